@@ -1,0 +1,62 @@
+apiVersion: moorage.dev/v1alpha1
+kind: Offering
+metadata:
+  name: cert-manager
+spec:
+  description: Issues and renews TLS certificates from ACME, Vault or a private CA
+  namespace: cert-manager
+  # Upstream advises upgrading one minor version at a time.
+  versions:
+    - version: "1.21.1"
+      kubernetes: ">=1.33, <1.37"
+      chart: {url: "oci://quay.io/jetstack/charts/cert-manager", version: "v1.21.1"}
+      values: &common
+        # The chart installs no CRDs unless asked. Keeping them keeps users' Certificates and Issuers.
+        crds: {enabled: true, keep: true}
+    - version: "1.20.3"
+      kubernetes: ">=1.32, <1.36"
+      chart: {url: "oci://quay.io/jetstack/charts/cert-manager", version: "v1.20.3"}
+      values: *common
+  channels:
+    stable: "1.21.1"
+  presets:
+    standard:
+      description: One replica each of the controller, the webhook and the CA injector
+    ha:
+      description: Several replicas of each part, with disruption budgets, for clusters with more than one node
+      values:
+        replicaCount: 2
+        podDisruptionBudget: {enabled: true}
+        webhook:
+          # While it is down, no cert-manager object can be written.
+          replicaCount: 3
+          podDisruptionBudget: {enabled: true}
+        cainjector:
+          replicaCount: 2
+          podDisruptionBudget: {enabled: true}
+  defaultPreset: standard
+  parameters:
+    - global.logLevel
+    - global.imagePullSecrets
+    - global.priorityClassName
+    - global.leaderElection.namespace
+    - dns01RecursiveNameservers
+    - dns01RecursiveNameserversOnly
+    - ingressShim
+    - serviceAccount.annotations
+    - prometheus.servicemonitor.enabled
+    - replicaCount
+    - resources
+    - nodeSelector
+    - tolerations
+    - webhook.replicaCount
+    - webhook.resources
+    - webhook.nodeSelector
+    - webhook.tolerations
+    - cainjector.replicaCount
+    - cainjector.resources
+    - cainjector.nodeSelector
+    - cainjector.tolerations
+    - startupapicheck.enabled
+    - startupapicheck.nodeSelector
+    - startupapicheck.tolerations

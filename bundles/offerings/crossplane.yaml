@@ -1,0 +1,58 @@
+apiVersion: moorage.dev/v1alpha1
+kind: Offering
+metadata:
+  name: crossplane
+spec:
+  description: Manages cloud resources, and APIs composed from them, as Kubernetes objects
+  namespace: crossplane-system
+  # Upstream asks only for a maintained Kubernetes, so the lower bound is Moorage's own.
+  # Crossplane installs its CRDs when it starts, so Helm never deletes them.
+  versions:
+    - version: "2.3.4"
+      kubernetes: ">=1.33"
+      chart: {url: "https://charts.crossplane.io/stable", name: crossplane, version: "2.3.4"}
+    - version: "2.2.4"
+      kubernetes: ">=1.33"
+      chart: {url: "https://charts.crossplane.io/stable", name: crossplane, version: "2.2.4"}
+  channels:
+    stable: "2.3.4"
+  presets:
+    standard:
+      description: One replica; every kind of each installed provider is activated
+    selective:
+      description: One replica; providers that support it add only the kinds that you activate
+      values:
+        # A provider can bring hundreds of CRDs. A default policy made by an earlier install stays.
+        provider: {defaultActivations: []}
+    ha:
+      description: Two replicas each of Crossplane and its RBAC manager
+      values:
+        replicas: 2
+        rbacManager: {replicas: 2}
+  defaultPreset: standard
+  parameters:
+    - provider.packages
+    - provider.defaultActivations
+    - function.packages
+    - configuration.packages
+    - imagePullSecrets
+    - metrics.enabled
+    - packageCache.sizeLimit
+    - functionCache.sizeLimit
+    - priorityClassName
+    - replicas
+    - resourcesCrossplane
+    - nodeSelector
+    - tolerations
+    - resourcesRBACManager
+    - rbacManager.replicas
+    - rbacManager.nodeSelector
+    - rbacManager.tolerations
+  # Deleting these can delete cloud resources, and removing Crossplane from under them strands those resources.
+  precious:
+    - {category: managed}
+    - {group: apiextensions.crossplane.io, kind: CompositeResourceDefinition}
+    - {group: apiextensions.crossplane.io, kind: Composition}
+    - {group: pkg.crossplane.io, kind: Provider}
+    - {group: pkg.crossplane.io, kind: Function}
+    - {group: pkg.crossplane.io, kind: Configuration}

@@ -1,0 +1,73 @@
+apiVersion: moorage.dev/v1alpha1
+kind: Offering
+metadata:
+  name: external-secrets
+spec:
+  description: Keeps Kubernetes Secrets in step with Vault and cloud secret managers
+  namespace: external-secrets
+  # The ranges are upstream's support table. It advises upgrading one minor version at a time.
+  versions:
+    - version: "2.9.0"
+      kubernetes: ">=1.36, <1.37"
+      chart: {url: "https://charts.external-secrets.io", name: external-secrets, version: "2.9.0"}
+      values: &common
+        crds:
+          # Deleting the CRDs would delete every ExternalSecret, and the Secrets that they own.
+          annotations: {helm.sh/resource-policy: keep}
+    - version: "2.8.0"
+      kubernetes: ">=1.35, <1.37"
+      chart: {url: "https://charts.external-secrets.io", name: external-secrets, version: "2.8.0"}
+      values: *common
+    - version: "2.7.0"
+      kubernetes: ">=1.35, <1.36"
+      chart: {url: "https://charts.external-secrets.io", name: external-secrets, version: "2.7.0"}
+      values: *common
+    - version: "2.6.0"
+      kubernetes: ">=1.34, <1.36"
+      chart: {url: "https://charts.external-secrets.io", name: external-secrets, version: "2.6.0"}
+      values: *common
+  channels:
+    # The newest that lists both Kubernetes 1.34 and 1.35. Upstream patches only its newest minor version.
+    stable: "2.6.0"
+    latest: "2.9.0"
+  presets:
+    standard:
+      description: One replica of each part, serving every namespace
+    ha:
+      description: Two replicas of the controller and the webhook, with disruption budgets
+      values:
+        replicaCount: 2
+        # Without it, both replicas would write every Secret.
+        leaderElect: true
+        podDisruptionBudget: {enabled: true}
+        webhook:
+          replicaCount: 2
+          podDisruptionBudget: {enabled: true}
+    single-namespace:
+      description: Serves only its own namespace, or the one in scopedNamespace, and no cluster-wide stores
+      values:
+        scopedRBAC: true
+  defaultPreset: standard
+  parameters:
+    - global.imagePullSecrets
+    - global.nodeSelector
+    - global.tolerations
+    - scopedNamespace
+    - concurrent
+    - leaderElect
+    - serviceAccount.annotations
+    - serviceMonitor.enabled
+    - log
+    - replicaCount
+    - resources
+    - nodeSelector
+    - tolerations
+    - webhook.log
+    - webhook.replicaCount
+    - webhook.resources
+    - webhook.nodeSelector
+    - webhook.tolerations
+    - certController.log
+    - certController.resources
+    - certController.nodeSelector
+    - certController.tolerations

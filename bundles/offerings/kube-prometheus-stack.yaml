@@ -1,0 +1,134 @@
+apiVersion: moorage.dev/v1alpha1
+kind: Offering
+metadata:
+  name: kube-prometheus-stack
+spec:
+  description: Prometheus, Alertmanager and Grafana, with dashboards and alerts for Kubernetes
+  namespace: monitoring
+  # These are the chart's versions, because it bundles several programs.
+  # Moorage upgrades the CRDs in crds/ itself, so crds.upgradeJob stays off.
+  versions:
+    - version: "88.5.3"
+      kubernetes: ">=1.25"
+      chart: {url: "oci://ghcr.io/prometheus-community/charts/kube-prometheus-stack", version: "88.5.3"}
+      values: &common
+        # Hosted control planes do not expose these, so their alerts would fire for ever.
+        kubeControllerManager: {enabled: false}
+        kubeEtcd: {enabled: false}
+        kubeProxy: {enabled: false}
+        kubeScheduler: {enabled: false}
+        prometheus:
+          prometheusSpec:
+            # Select other add-ons' monitors and rules too, not only those with this release's label.
+            podMonitorSelectorNilUsesHelmValues: false
+            probeSelectorNilUsesHelmValues: false
+            ruleSelectorNilUsesHelmValues: false
+            scrapeConfigSelectorNilUsesHelmValues: false
+            serviceMonitorSelectorNilUsesHelmValues: false
+    - version: "87.21.0"
+      kubernetes: ">=1.25"
+      chart: {url: "oci://ghcr.io/prometheus-community/charts/kube-prometheus-stack", version: "87.21.0"}
+      values: *common
+    - version: "86.3.2"
+      kubernetes: ">=1.25"
+      chart: {url: "oci://ghcr.io/prometheus-community/charts/kube-prometheus-stack", version: "86.3.2"}
+      values: *common
+  channels:
+    stable: "88.5.3"
+  presets:
+    minimal:
+      description: Prometheus and its exporters only; metrics are lost with the pod
+      values:
+        alertmanager: {enabled: false}
+        grafana: {enabled: false}
+    standard:
+      description: Prometheus, Alertmanager and Grafana; their data is lost with the pods
+    persistent:
+      description: Prometheus, Alertmanager and Grafana on volumes of the default StorageClass
+      values:
+        prometheus:
+          prometheusSpec:
+            storageSpec:
+              volumeClaimTemplate:
+                spec:
+                  accessModes: [ReadWriteOnce]
+                  resources: {requests: {storage: 20Gi}}
+        alertmanager:
+          alertmanagerSpec:
+            storage:
+              volumeClaimTemplate:
+                spec:
+                  accessModes: [ReadWriteOnce]
+                  resources: {requests: {storage: 1Gi}}
+        grafana:
+          persistence:
+            enabled: true
+            size: 5Gi
+            # Unlike the other two, this claim is part of the release, so Helm would delete it.
+            annotations: {helm.sh/resource-policy: keep}
+          # The old pod must give up the volume before a new one can start on another node.
+          deploymentStrategy:
+            rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+      before:
+        - name: default-storage-class
+          during: [Install, Upgrade]
+          resources: {apiVersion: storage.k8s.io/v1, kind: StorageClass}
+          expect: >-
+            items.exists(s, has(s.metadata.annotations) &&
+            "storageclass.kubernetes.io/is-default-class" in s.metadata.annotations &&
+            s.metadata.annotations["storageclass.kubernetes.io/is-default-class"] == "true")
+          message: >-
+            Annotate a StorageClass with storageclass.kubernetes.io/is-default-class=true,
+            or choose the standard preset, which needs no volumes.
+  defaultPreset: standard
+  parameters:
+    - global.imagePullSecrets
+    - defaultRules.disabled
+    # For clusters that do expose their control plane.
+    - kubeControllerManager.enabled
+    - kubeEtcd.enabled
+    - kubeProxy.enabled
+    - kubeScheduler.enabled
+    # It needs the host's network and PID namespace, which some clusters forbid.
+    - nodeExporter.enabled
+    - prometheus.prometheusSpec.logLevel
+    - prometheus.prometheusSpec.replicas
+    - prometheus.prometheusSpec.retention
+    - prometheus.prometheusSpec.retentionSize
+    - prometheus.prometheusSpec.scrapeInterval
+    - prometheus.prometheusSpec.evaluationInterval
+    - prometheus.prometheusSpec.externalLabels
+    - prometheus.prometheusSpec.remoteWrite
+    - prometheus.prometheusSpec.resources
+    - prometheus.prometheusSpec.nodeSelector
+    - prometheus.prometheusSpec.tolerations
+    - prometheus.prometheusSpec.storageSpec.volumeClaimTemplate.spec.resources.requests.storage
+    - prometheus.prometheusSpec.storageSpec.volumeClaimTemplate.spec.storageClassName
+    - alertmanager.config
+    - alertmanager.alertmanagerSpec.logLevel
+    - alertmanager.alertmanagerSpec.replicas
+    - alertmanager.alertmanagerSpec.retention
+    - alertmanager.alertmanagerSpec.resources
+    - alertmanager.alertmanagerSpec.nodeSelector
+    - alertmanager.alertmanagerSpec.tolerations
+    - alertmanager.alertmanagerSpec.storage.volumeClaimTemplate.spec.resources.requests.storage
+    - alertmanager.alertmanagerSpec.storage.volumeClaimTemplate.spec.storageClassName
+    - grafana.admin
+    - grafana.ingress
+    - grafana.resources
+    - grafana.nodeSelector
+    - grafana.tolerations
+    - grafana.persistence.size
+    - grafana.persistence.storageClassName
+    - prometheusOperator.logLevel
+    - prometheusOperator.resources
+    - prometheusOperator.nodeSelector
+    - prometheusOperator.tolerations
+    - prometheusOperator.admissionWebhooks.patch.nodeSelector
+    - prometheusOperator.admissionWebhooks.patch.tolerations
+    - kube-state-metrics.resources
+    - kube-state-metrics.nodeSelector
+    - kube-state-metrics.tolerations
+    - prometheus-node-exporter.resources
+    - prometheus-node-exporter.nodeSelector
+    - prometheus-node-exporter.tolerations
