@@ -1,0 +1,64 @@
+//! The kinds of `moorage.dev/v1alpha1`. Doc comments here become the descriptions in the CRDs.
+
+mod addon;
+mod check;
+mod cluster;
+mod installation;
+mod offering;
+mod status;
+mod values;
+
+pub use addon::*;
+pub use check::*;
+pub use cluster::*;
+pub use installation::*;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+pub use offering::*;
+pub use status::*;
+pub use values::*;
+
+pub const FIELD_MANAGER: &str = "moorage";
+/// Holds an object until what it installed has been released.
+pub const FINALIZER: &str = "moorage.dev/release";
+/// On the appliance: revision records, and the credentials of chart sources.
+pub const SYSTEM_NAMESPACE: &str = "moorage-system";
+
+const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
+const RELEASE_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$";
+
+pub fn definitions() -> [CustomResourceDefinition; 4] {
+    [Offering::crd(), Addon::crd(), Cluster::crd(), Installation::crd()]
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn every_field_of_every_kind_has_a_description() {
+        fn check(schema: &Value, path: &str) {
+            for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+                assert!(field["description"].is_string(), "{path}.{name}");
+                check(field, &format!("{path}.{name}"));
+            }
+            for inner in ["items", "additionalProperties"].iter().filter_map(|key| schema.get(key)) {
+                check(inner, path);
+            }
+        }
+        for crd in definitions() {
+            let json = serde_json::to_value(&crd).unwrap();
+            let schema = &json["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+            assert!(!schema["description"].as_str().unwrap().contains("Auto-generated"));
+            for part in ["spec", "status"] {
+                check(&schema["properties"][part], &crd.spec.names.kind);
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The part of `status` that every reconciled kind shares.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Progressing,
+    Ready,
+    Failed,
+    Paused,
+    Unmanaged,
+}
+
+impl Phase {
+    pub const ALL: [Self; 6] = [Self::Pending, Self::Progressing, Self::Ready, Self::Failed, Self::Paused, Self::Unmanaged];
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// Pending, Progressing, Ready, Failed, Paused or Unmanaged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    /// The generation of the spec that this status is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Why it is in this phase, as one word for programs.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// Why it is in this phase, for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// What a person can do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_step: Option<String>,
+    /// Since when it has been so for this reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// When a wait counts as failed. Moorage keeps watching after that, and recovers by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+    /// Ready, Reconciling and Stalled, as kstatus reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+impl Report {
+    pub fn phase(&self) -> Phase {
+        self.phase.unwrap_or_default()
+    }
+}
+
+/// A kind whose status has a [`Report`].
+pub trait Reported: kube::Resource {
+    fn report(&self) -> Option<&Report>;
+
+    /// The report, if it is about the spec as it is now.
+    fn current_report(&self) -> Option<&Report> {
+        self.report().filter(|report| report.observed_generation == self.meta().generation)
+    }
+
+    fn current_phase(&self) -> Phase {
+        self.current_report().map(Report::phase).unwrap_or_default()
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+}

@@ -1,0 +1,21 @@
+//! The files under `bundles/`, as embedded in the binary.
+
+use std::path::Path;
+
+use include_dir::{Dir, DirEntry, include_dir};
+
+static BUNDLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundles");
+
+/// Every file below a folder, by its path from that folder.
+pub fn files(folder: &str) -> Vec<(&'static Path, &'static [u8])> {
+    let mut found = Vec::new();
+    let mut pending: Vec<_> = BUNDLES.get_dir(folder).into_iter().flat_map(Dir::entries).collect();
+    while let Some(entry) = pending.pop() {
+        match entry {
+            DirEntry::Dir(inner) => pending.extend(inner.entries()),
+            DirEntry::File(file) => found.extend(file.path().strip_prefix(folder).map(|path| (path, file.contents()))),
+        }
+    }
+    found.sort();
+    found
+}

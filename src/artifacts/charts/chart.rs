@@ -1,0 +1,227 @@
+//! A chart's files in memory, and what Moorage needs to know from them. Rendering is Helm's job.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Read},
+    path::{Component, Path},
+};
+
+use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use serde_json::Value;
+
+use crate::{
+    manifest::{self, Fields, yaml},
+    plan::values::{self, Tree, ValuePath},
+    support::{digest::Hasher, files, text},
+};
+
+/// Helm's own limit for an unpacked chart.
+pub(super) const LARGEST_CHART: u64 = 100 << 20;
+const DEEPEST_SUBCHART: usize = 8;
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+pub struct Chart {
+    pub name: String,
+    pub version: String,
+    metadata: Value,
+    /// By path from the chart's root.
+    files: Files,
+}
+
+fn invalid(problem: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem.into())
+}
+
+/// An archive of these files, in the layout that Helm expects.
+pub(super) fn pack(files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    for (path, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(0o644);
+        header.set_size(content.as_ref().len() as u64);
+        archive.append_data(&mut header, Path::new("chart").join(path), content.as_ref())?;
+    }
+    archive.into_inner()?.finish()
+}
+
+/// Reads an archive into memory, so no path in it can reach the disk.
+fn unpack_files(archive: &[u8], budget: &mut u64) -> io::Result<Files> {
+    let tar = files::read_at_most(MultiGzDecoder::new(archive), *budget)?;
+    *budget -= tar.len() as u64;
+    let mut files = Files::new();
+    for entry in tar::Archive::new(tar.as_slice()).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        if path.components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(invalid(format!("{} leads out of the chart", path.display())));
+        }
+        if entry.header().entry_type().is_file() {
+            let mut content = Vec::new();
+            entry.read_to_end(&mut content)?;
+            files.insert(path.iter().skip(1).collect::<std::path::PathBuf>().to_string_lossy().into(), content);
+        }
+    }
+    Ok(files)
+}
+
+fn read_yaml<T>(files: &Files, path: &str, read: impl Fn(&str) -> Result<Vec<T>, yaml::Error>) -> io::Result<Vec<T>> {
+    let in_file = |error: &dyn std::fmt::Display| invalid(format!("{path}: {error}"));
+    let text = text::decode(files.get(path).map_or(&[], Vec::as_slice)).map_err(|error| in_file(&error))?;
+    read(&text).map_err(|error| in_file(&error))
+}
+
+impl Chart {
+    pub(super) fn unpack(archive: &[u8]) -> io::Result<Self> {
+        Self::from_files(unpack_files(archive, &mut LARGEST_CHART.clone())?)
+    }
+
+    fn from_files(files: Files) -> io::Result<Self> {
+        let metadata = read_yaml(&files, "Chart.yaml", yaml::documents)?.pop().ok_or_else(|| invalid("it has no Chart.yaml"))?;
+        let version = metadata["version"].as_str().map_or_else(|| metadata["version"].to_string(), Into::into);
+        Ok(Self { name: metadata.text("/name").into(), version, metadata, files })
+    }
+
+    /// A digest of the files, however they were packed. It is stored on releases, so its form is fixed for good.
+    pub fn id(&self) -> String {
+        let mut hasher = Hasher::default();
+        for (path, content) in &self.files {
+            hasher.update(format!("{path}\0{}\0", content.len()).as_bytes());
+            hasher.update(content);
+        }
+        hasher.finish().short()
+    }
+
+    /// The default values, with each subchart's under its name.
+    pub fn defaults(&self) -> io::Result<Tree> {
+        Ok(self.outline(0, &mut LARGEST_CHART.clone())?.defaults)
+    }
+
+    /// The objects in the `crds/` folders of the chart and of the subcharts that these values turn on.
+    pub fn crds(&self, values: &Tree) -> io::Result<Vec<Value>> {
+        let outline = self.outline(0, &mut LARGEST_CHART.clone())?;
+        let seen = values::effective(&outline.defaults, values);
+        let mut crds = Vec::new();
+        outline.collect_crds(&seen, seen.get("tags").unwrap_or(&Value::Null), &mut crds)?;
+        Ok(crds)
+    }
+
+    fn outline(&self, depth: usize, budget: &mut u64) -> io::Result<Outline> {
+        if depth > DEEPEST_SUBCHART {
+            return Err(invalid(format!("subcharts are nested over {DEEPEST_SUBCHART} deep")));
+        }
+        // Charts of apiVersion v1 list their dependencies in a file of their own.
+        let requirements = read_yaml(&self.files, "requirements.yaml", yaml::documents)?.pop();
+        let declared = requirements.as_ref().unwrap_or(&self.metadata).items("/dependencies");
+
+        let mut outline = Outline::default();
+        for subchart in self.subcharts(budget)? {
+            let uses: Vec<_> = declared.iter().filter(|dependency| dependency["name"] == subchart.name).collect();
+            let inner = std::rc::Rc::new(subchart.outline(depth + 1, budget)?);
+            for dependency in if uses.is_empty() { vec![&Value::Null] } else { uses } {
+                let key = dependency["alias"].as_str().unwrap_or(&subchart.name).to_owned();
+                outline.defaults.insert(key.clone(), inner.defaults.clone().into());
+                outline.subcharts.push((key, dependency.clone(), inner.clone()));
+            }
+        }
+        for document in read_yaml(&self.files, "values.yaml", yaml::documents)?.iter().filter_map(Value::as_object) {
+            values::merge(&mut outline.defaults, document);
+        }
+        let is_crd = |path: &str| path.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| path.ends_with(end));
+        outline.crd_files = self.files.iter().filter(|(path, _)| is_crd(path)).map(|(path, text)| (path.clone(), text.clone())).collect();
+        Ok(outline)
+    }
+
+    fn subcharts(&self, budget: &mut u64) -> io::Result<Vec<Self>> {
+        let mut found = BTreeMap::<&str, Files>::new();
+        let inside = self.files.iter().filter_map(|(path, content)| Some((path.strip_prefix("charts/")?, content)));
+        for (path, content) in inside.filter(|(path, _)| !path.starts_with(['_', '.'])) {
+            match path.split_once('/') {
+                Some((folder, rest)) => drop(found.entry(folder).or_default().insert(rest.into(), content.clone())),
+                None if path.ends_with(".tgz") => drop(found.insert(path, unpack_files(content, budget)?)),
+                None => {}
+            }
+        }
+        found.into_values().map(Self::from_files).collect()
+    }
+}
+
+/// A chart without its templates.
+#[derive(Default)]
+struct Outline {
+    defaults: Tree,
+    crd_files: Files,
+    /// Each with its key in the values, and its entry in `dependencies`.
+    subcharts: Vec<(String, Value, std::rc::Rc<Self>)>,
+}
+
+impl Outline {
+    fn collect_crds(&self, values: &Tree, tags: &Value, crds: &mut Vec<Value>) -> io::Result<()> {
+        for path in self.crd_files.keys() {
+            crds.extend(read_yaml(&self.crd_files, path, manifest::objects)?);
+        }
+        for (key, _, subchart) in self.subcharts.iter().filter(|(_, dependency, _)| is_enabled(dependency, values, tags)) {
+            subchart.collect_crds(values.get(key).and_then(Value::as_object).unwrap_or(&Tree::new()), tags, crds)?;
+        }
+        Ok(())
+    }
+}
+
+/// As in Helm: the first condition that is set decides, then any tag that is on; otherwise it is on.
+fn is_enabled(dependency: &Value, values: &Tree, tags: &Value) -> bool {
+    let condition = dependency.text("/condition").split(',').find_map(|path| ValuePath::parse(path.trim()).get(values)?.as_bool());
+    let tagged = dependency.items("/tags").iter().filter_map(|tag| tags[tag.as_str()?].as_bool()).max();
+    condition.or(tagged).unwrap_or(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    fn umbrella() -> Chart {
+        let packed = pack([("Chart.yaml", "name: packed"), ("crds/c.yml", "kind: C"), ("values.yaml", "{size: 1, hue: red}")]).unwrap();
+        let dependencies = "[{name: plain, condition: 'absent, plain.enabled'}, {name: packed, alias: extra, tags: [more]}]";
+        let metadata = format!("{{name: top, version: 1.0.0, dependencies: {dependencies}}}");
+        let files: [(&str, &[u8]); 8] = [
+            ("Chart.yaml", metadata.as_bytes()),
+            ("values.yaml", b"\xef\xbb\xbfextra: {size: 2}\r\n"),
+            ("crds/a.yaml", b"kind: A"),
+            ("crds/README.md", b"not: [yaml"),
+            ("charts/plain/Chart.yaml", b"name: plain"),
+            ("charts/plain/values.yaml", b"enabled: false"),
+            ("charts/plain/crds/b.yaml", b"kind: B"),
+            ("charts/packed-1.0.0.tgz", &packed),
+        ];
+        Chart::unpack(&pack(files).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn crds_follow_the_conditions_and_tags_of_subcharts() {
+        for (values, expected) in [("{}", "AC"), ("{plain: {enabled: true}}", "ACB"), ("{tags: {more: false}}", "A")] {
+            let crds = umbrella().crds(&from_yaml(values)).unwrap();
+            assert_eq!(crds.iter().map(|crd| crd.text("/kind")).collect::<String>(), expected, "{values}");
+        }
+    }
+
+    #[test]
+    fn defaults_include_those_of_subcharts() {
+        assert_eq!(umbrella().defaults().unwrap(), from_yaml("{extra: {size: 2, hue: red}, plain: {enabled: false}}"));
+    }
+
+    #[test]
+    fn the_id_depends_on_the_files_alone_and_never_changes() {
+        let id = |files: [(&str, &str); 2]| Chart::unpack(&pack(files).unwrap()).unwrap().id();
+        let expected = crate::support::digest::Digest::of("Chart.yaml\x007\0name: ax\x001\0y").short();
+        assert_eq!(id([("Chart.yaml", "name: a"), ("x", "y")]), expected);
+        assert_eq!(id([("x", "y"), ("Chart.yaml", "name: a")]), expected);
+    }
+
+    #[test]
+    fn what_is_no_chart_is_refused() {
+        assert!(Chart::unpack(b"<html>").is_err());
+        assert!(Chart::unpack(&pack([("values.yaml", "a: 1")]).unwrap()).is_err());
+        let zeros = pack([("Chart.yaml", vec![0; 4096])]).unwrap();
+        assert_eq!(unpack_files(&zeros, &mut 1024).unwrap_err().kind(), io::ErrorKind::FileTooLarge);
+    }
+}

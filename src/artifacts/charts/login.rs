@@ -1,0 +1,61 @@
+//! Credentials for a chart's source, as a Secret gives them.
+
+use base64::prelude::*;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
+
+use crate::manifest::Fields;
+
+#[derive(Default)]
+pub struct Login {
+    basic: Option<(String, String)>,
+    docker_config: Value,
+    /// PEM to trust beside the system's certificates.
+    pub(super) authority: Option<Vec<u8>>,
+}
+
+impl Login {
+    /// `None` if the Secret has none of the keys that count.
+    pub fn from_secret(secret: Secret) -> Option<Self> {
+        let mut data = secret.data?;
+        let mut take = |key: &str| data.remove(key).map(|bytes| bytes.0);
+        // `kubectl create secret --from-file` keeps the file's last newline, which is never part of a password.
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned();
+        let login = Self {
+            basic: take("username").map(text).zip(take("password").map(text)),
+            docker_config: take(".dockerconfigjson").and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default(),
+            authority: take("ca.crt"),
+        };
+        (login.basic.is_some() || login.authority.is_some() || !login.docker_config.is_null()).then_some(login)
+    }
+
+    /// The user name and password for a `host[:port]`.
+    pub(super) fn for_host(&self, host: &str) -> Option<(String, String)> {
+        let bare = |address: &str| {
+            let host = address.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
+            if host.ends_with(".docker.io") { "docker.io".to_owned() } else { host.to_owned() }
+        };
+        self.basic.clone().or_else(|| {
+            let (_, entry) = self.docker_config["auths"].as_object()?.iter().find(|(address, _)| bare(address) == bare(host))?;
+            let joined = String::from_utf8(BASE64_STANDARD.decode(entry.text("/auth")).ok()?).ok()?;
+            let (user, password) = joined.split_once(':').unwrap_or((entry.text("/username"), entry.text("/password")));
+            Some((user.into(), password.into()))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_docker_config_gives_each_host_only_its_own_password() {
+        let auths = json!({"https://index.docker.io/v1/": {"auth": "YTpiOmM="}, "example.com:5000": {"username": "d", "password": "e"}});
+        let login = Login { docker_config: json!({"auths": auths}), ..Login::default() };
+        assert_eq!(login.for_host("docker.io"), Some(("a".into(), "b:c".into())));
+        assert_eq!(login.for_host("example.com:5000"), Some(("d".into(), "e".into())));
+        assert_eq!(login.for_host("example.com"), None);
+    }
+}

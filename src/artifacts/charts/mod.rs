@@ -1,0 +1,176 @@
+//! Charts: getting them from wherever they are, and keeping each one that was ever installed.
+
+mod chart;
+mod folder;
+mod login;
+mod registry;
+mod repository;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub use chart::Chart;
+pub use login::Login;
+use url::Url;
+
+use super::{bundles, http};
+use crate::{
+    api::{ChartSource, Package},
+    support::{
+        blocking,
+        digest::Digest,
+        files::{self, Doing},
+        suggest,
+    },
+};
+
+const LARGEST_ARCHIVE: u64 = 20 << 20;
+const FETCH_TIMEOUT: Duration = Duration::from_mins(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] files::Error),
+    #[error(transparent)]
+    Http(#[from] http::Error),
+    #[error("cannot pull {reference}: {cause}")]
+    Registry { reference: String, cause: String },
+    #[error("it is not a Helm chart")]
+    Malformed(#[source] io::Error),
+    #[error("{0}")]
+    Source(String),
+}
+
+/// Where a chart is, checked.
+#[derive(Debug)]
+pub enum Location {
+    Registry { repository: String, version: String },
+    Repository { url: Url, name: String, version: String },
+    Archive(Url),
+    File(PathBuf),
+    Bundle(String),
+}
+
+impl Location {
+    pub fn of(package: &Package) -> Result<Self, Error> {
+        let ChartSource { url, name, version, .. } = &package.chart;
+        let version = version.clone().unwrap_or_else(|| package.version.clone());
+        let invalid = |why: &str| Error::Source(format!("chart.url is not valid: {why}"));
+        let parsed = Url::parse(url).map_err(|error| invalid(&error.to_string()))?;
+        let rest = url.split_once("://").map_or("", |(_, rest)| rest).trim_end_matches('/');
+        match (parsed.scheme(), name) {
+            ("oci", Some(name)) if !rest.ends_with(&format!("/{name}")) => {
+                Ok(Self::Registry { repository: format!("{rest}/{name}"), version })
+            }
+            ("oci", _) => Ok(Self::Registry { repository: rest.into(), version }),
+            ("http" | "https", _) if [".tgz", ".tar.gz"].iter().any(|end| parsed.path().ends_with(end)) => Ok(Self::Archive(parsed)),
+            ("http" | "https", Some(name)) => Ok(Self::Repository { url: parsed, name: name.clone(), version }),
+            ("http" | "https", None) => Err(invalid("it does not end in .tgz, and a repository needs chart.name")),
+            ("file", _) => parsed.to_file_path().map(Self::File).map_err(|()| invalid("write file:///absolute/path")),
+            ("bundle", _) => Ok(Self::Bundle(rest.into())),
+            _ => Err(invalid("it must start with oci://, https://, http://, file:// or bundle://")),
+        }
+    }
+
+    fn is_remote(&self) -> bool {
+        !matches!(self, Self::File(_) | Self::Bundle(_))
+    }
+}
+
+/// A published version never changes, so each is downloaded once. What is on this machine is read every time.
+#[derive(Clone)]
+pub struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn archive(&self, id: &str) -> PathBuf {
+        self.folder.join(format!("{id}.tgz"))
+    }
+
+    /// The file that holds the id of the chart last read from this source.
+    fn pointer(&self, package: &Package) -> PathBuf {
+        let ChartSource { url, name, version, digest, .. } = &package.chart;
+        let source = serde_json::json!([url, name, version.as_ref().unwrap_or(&package.version), digest]);
+        self.folder.join("sources").join(Digest::of(source.to_string()).short())
+    }
+
+    /// The id of a chart that was downloaded before, without opening it.
+    pub fn known_id(&self, package: &Package) -> Option<String> {
+        Location::of(package).ok().filter(Location::is_remote)?;
+        files::read_text(&self.pointer(package)).ok()
+    }
+
+    /// The chart as it was last read from this source, if its copy is intact.
+    async fn kept(&self, package: &Package) -> Option<Chart> {
+        self.by_id(files::read_text(&self.pointer(package)).ok()?).await
+    }
+
+    pub async fn by_id(&self, id: String) -> Option<Chart> {
+        let path = self.archive(&id);
+        blocking(move || Chart::unpack(&std::fs::read(path).ok()?).ok().filter(|chart| chart.id() == id)).await
+    }
+
+    pub async fn get(&self, package: &Package, login: &Login) -> Result<Chart, Error> {
+        let location = Location::of(package)?;
+        // A file that has been moved away must not fail an add-on that is running.
+        let is_gone = matches!(&location, Location::File(path) if !path.exists());
+        if (location.is_remote() || is_gone)
+            && let Some(chart) = self.kept(package).await
+        {
+            return Ok(chart);
+        }
+        let archive = tokio::time::timeout(FETCH_TIMEOUT, fetch(location, &package.chart, login))
+            .await
+            .map_err(|_| Error::Source(format!("the download took over {FETCH_TIMEOUT:?}")))??;
+        check_digest(package.chart.digest.as_deref(), &archive, "chart.digest")?;
+
+        let (store, pointer) = (self.clone(), self.pointer(package));
+        blocking(move || {
+            let chart = Chart::unpack(&archive).map_err(Error::Malformed)?;
+            let id = chart.id();
+            for (path, content) in [(store.archive(&id), archive), (pointer, id.into_bytes())] {
+                if std::fs::read(&path).ok().as_ref() != Some(&content) {
+                    files::write_durably(&path, content)?;
+                }
+            }
+            Ok(chart)
+        })
+        .await
+    }
+}
+
+async fn fetch(location: Location, source: &ChartSource, login: &Login) -> Result<Vec<u8>, Error> {
+    match location {
+        Location::Registry { repository, version } => registry::pull(&repository, &version, source.plain_http, login).await,
+        Location::Repository { url, name, version } => repository::pull(url, &name, &version, login).await,
+        Location::Archive(url) => repository::download(&url, &url, LARGEST_ARCHIVE, login).await,
+        Location::File(path) if path.is_dir() => Ok(blocking(move || folder::pack(&path).doing("read", &path)).await?),
+        Location::File(path) => Ok(blocking(move || files::read_limited(&path, LARGEST_ARCHIVE)).await?),
+        Location::Bundle(name) => match bundles::files(&format!("charts/{name}")) {
+            found if found.is_empty() => {
+                let all = bundles::files("charts");
+                let names = all.iter().filter(|(path, _)| path.ends_with("Chart.yaml")).filter_map(|(path, _)| path.parent()?.to_str());
+                Err(Error::Source(format!("no chart `{name}` is bundled; {}", suggest::hint(&name, names))))
+            }
+            found => Ok(chart::pack(found).doing("pack", Path::new(&name))?),
+        },
+    }
+}
+
+fn check_digest(expected: Option<&str>, archive: &[u8], authority: &str) -> Result<(), Error> {
+    let found = Digest::of(archive);
+    match expected {
+        Some(expected) if expected.parse::<Digest>().ok() != Some(found) => {
+            Err(Error::Source(format!("its digest is {found}, but {authority} says {expected}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,73 @@
+//! Downloads over HTTP, through the environment's proxy and with the system's certificate store.
+
+use std::time::Duration;
+
+use reqwest::{Certificate, Client, RequestBuilder, StatusCode};
+use url::Url;
+
+use crate::support::text::redacted;
+
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// A download may be slow, but it may not stand still.
+pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const USER_AGENT: &str = concat!("moorage/", env!("CARGO_PKG_VERSION"));
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot set up HTTPS")]
+    Client(#[source] reqwest::Error),
+    #[error("cannot download {url}")]
+    Transfer { url: String, source: reqwest::Error },
+    #[error("{url} answered {status}")]
+    Refused { url: String, status: StatusCode },
+    #[error("{url} is larger than the {limit} bytes allowed")]
+    TooLarge { url: String, limit: u64 },
+    #[error("cannot store {url}")]
+    Store { url: String, source: std::io::Error },
+}
+
+impl Error {
+    /// Whether trying again at once might help.
+    pub(super) fn is_passing(&self) -> bool {
+        match self {
+            Self::Transfer { .. } => true,
+            Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
+            _ => false,
+        }
+    }
+}
+
+/// `authority` is PEM to trust beside the system's certificates.
+pub(super) fn client(authority: Option<&[u8]>) -> Result<Client, Error> {
+    let extra = authority.map(Certificate::from_pem_bundle).transpose().map_err(Error::Client)?;
+    Client::builder()
+        .user_agent(USER_AGENT)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
+        .tls_certs_merge(extra.unwrap_or_default())
+        .build()
+        .map_err(Error::Client)
+}
+
+/// Hands the body to `sink` piece by piece, up to `limit` bytes.
+pub(super) async fn download(
+    request: RequestBuilder,
+    url: &Url,
+    limit: u64,
+    mut sink: impl FnMut(&[u8]) -> std::io::Result<()>,
+) -> Result<(), Error> {
+    let transfer = |source: reqwest::Error| Error::Transfer { url: redacted(url), source: source.without_url() };
+    let mut response = request.send().await.map_err(transfer)?;
+    if !response.status().is_success() {
+        return Err(Error::Refused { url: redacted(url), status: response.status() });
+    }
+    let mut received = 0;
+    while let Some(piece) = response.chunk().await.map_err(transfer)? {
+        received += piece.len() as u64;
+        if received > limit {
+            return Err(Error::TooLarge { url: redacted(url), limit });
+        }
+        sink(&piece).map_err(|source| Error::Store { url: redacted(url), source })?;
+    }
+    Ok(())
+}

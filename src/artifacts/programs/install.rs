@@ -1,0 +1,131 @@
+//! One package's way into the cache: download, verify, unpack, and appear all at once.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File, Permissions},
+    io::Write,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Error, Package, progress, unpack};
+use crate::{
+    artifacts::http,
+    support::{
+        blocking,
+        digest::{Digest, Hasher},
+        files::{self, Doing, Stamped},
+        text::redacted,
+        time::Backoff,
+    },
+};
+
+const ATTEMPTS: u32 = 3;
+const RETRY: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(5) };
+const STAGING_PREFIX: &str = ".staging-";
+const RECEIPT: &str = "receipt.json";
+
+/// How closely to look at what the cache already holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scrutiny {
+    /// Quick enough for every start.
+    Sizes,
+    Digests,
+}
+
+/// The size and digest of each file, as it came out of the verified package.
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    files: BTreeMap<PathBuf, (u64, Digest)>,
+}
+
+impl Stamped for Receipt {
+    const FORMAT: u32 = 1;
+}
+
+pub(super) fn is_intact(folder: &Path, scrutiny: Scrutiny) -> bool {
+    let Ok(Some(receipt)) = Receipt::load(&folder.join(RECEIPT)) else { return false };
+    receipt.files.iter().all(|(inside, (size, digest))| {
+        let path = folder.join(inside);
+        fs::metadata(&path).is_ok_and(|found| found.len() == *size)
+            && (scrutiny == Scrutiny::Sizes || File::open(&path).and_then(Digest::of_reader).ok() == Some(*digest))
+    })
+}
+
+/// Removes what a killed process left half unpacked. The caller holds the cache's lock.
+pub(super) fn sweep(cache: &Path) -> files::Result<()> {
+    let is_staging = |path: &&PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING_PREFIX));
+    files::list(cache)?.iter().filter(is_staging).try_for_each(|path| files::remove(path))
+}
+
+pub(super) async fn install(
+    package: &Package,
+    url: Url,
+    cache: &Path,
+    client: &reqwest::Client,
+    display: &progress::Display,
+) -> Result<(), Error> {
+    let bar = display.add(package.name(), package.size);
+    let mut failures = 0;
+    let archive = loop {
+        match download(package, &url, cache, client, &bar).await {
+            Err(Error::Download { source, .. }) if source.is_passing() && failures + 1 < ATTEMPTS => failures += 1,
+            outcome => break outcome?,
+        }
+        tokio::time::sleep(RETRY.after(failures)).await;
+    };
+    bar.unpacking();
+    let (package, cache) = (package.clone(), cache.to_owned());
+    blocking(move || place(&package, archive, &cache)).await?;
+    bar.done();
+    Ok(())
+}
+
+/// Downloads into a file with no name, of which even a kill leaves nothing.
+async fn download(
+    package: &Package,
+    url: &Url,
+    cache: &Path,
+    client: &reqwest::Client,
+    bar: &progress::Bar,
+) -> Result<File, Error> {
+    let mut archive = tempfile::tempfile_in(cache).doing("write in", cache)?;
+    let (mut hasher, mut size) = (Hasher::default(), 0);
+    let altered = |difference| Error::Altered { url: redacted(url), difference };
+
+    let transfer = http::download(client.get(url.clone()), url, package.size, |piece| {
+        hasher.update(piece);
+        size += piece.len() as u64;
+        bar.reached(size);
+        archive.write_all(piece)
+    });
+    transfer.await.map_err(|source| match source {
+        http::Error::TooLarge { limit, .. } => altered(format!("it has more than {limit} bytes")),
+        source => Error::Download { file: package.file.clone(), source },
+    })?;
+
+    match hasher.finish() {
+        digest if digest == package.sha256 => Ok(archive),
+        _ if size < package.size => Err(altered(format!("it is truncated: {size} of {} bytes", package.size))),
+        digest => Err(altered(format!("its checksum is {digest}, not {}", package.sha256))),
+    }
+}
+
+fn place(package: &Package, archive: File, cache: &Path) -> files::Result<()> {
+    let staging = tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(cache).doing("write in", cache)?;
+    let files = unpack::programs(package, archive, staging.path()).doing("unpack", Path::new(&package.file))?;
+    let receipt = staging.path().join(RECEIPT);
+    Receipt { files }.save(&receipt)?;
+    // The cache holds nothing secret, and one user may fill it for another.
+    for (path, mode) in [(receipt.as_path(), 0o644), (staging.path(), 0o755)] {
+        fs::set_permissions(path, Permissions::from_mode(mode)).doing("write", path)?;
+    }
+
+    let folder = package.folder(cache);
+    files::remove(&folder)?;
+    fs::rename(staging.keep(), &folder).doing("create", &folder)
+}

@@ -1,0 +1,206 @@
+//! CEL with a bound on its cost.
+//!
+//! The interpreter has no budget of its own, so the syntax tree is rewritten first: each turn of a loop, and
+//! each value that is copied into a larger one, passes through a meter that can end the evaluation.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use kube::core::cel::cel::{
+    self, Context, ExecutionError, IdedExpr, Program, Value,
+    common::ast::{CallExpr, EntryExpr, Expr, operators},
+};
+use serde_json::Value as Json;
+
+use crate::{api::LONGEST_EXPRESSION, support::text::one_line};
+
+/// In roughly bytes copied; a turn of a loop counts as `VALUE_COST`.
+const BUDGET: usize = 32 << 20;
+const VALUE_COST: usize = 128;
+/// A backstop for work that the meter does not see, such as comparing large values.
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+/// The parser and the interpreter recurse, and the longest expression must not overflow them.
+const STACK_BYTES: usize = 256 << 20;
+/// No expression can name it.
+const METER: &str = "@meter";
+
+pub fn validate(source: &str) -> Result<(), String> {
+    isolated(|| compile(source).map(drop))
+}
+
+pub fn holds(source: &str, items: Vec<Json>) -> Result<bool, String> {
+    isolated(|| evaluate(&compile(source)?, items))
+}
+
+/// On a thread of its own, where a panic in the interpreter is just an error.
+fn isolated<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        thread.map_err(|error| error.to_string())?.join().map_err(|_| "the expression is not valid CEL".to_owned())?
+    })
+}
+
+fn compile(source: &str) -> Result<IdedExpr, String> {
+    if source.chars().count() > LONGEST_EXPRESSION {
+        return Err(format!("the expression is over the limit of {LONGEST_EXPRESSION} characters"));
+    }
+    let program = Program::compile(source).map_err(|errors| match errors.errors.first() {
+        Some(error) => one_line(&format!("the expression is not valid CEL at column {}: {}", error.pos.1, error.msg)),
+        None => "the expression is not valid CEL".into(),
+    })?;
+    let mut tree = program.expression().clone();
+    add_meters(&mut tree, &mut vec!["items".into()])?;
+    Ok(tree)
+}
+
+fn add_meters(node: &mut IdedExpr, scope: &mut Vec<String>) -> Result<(), String> {
+    let metered = |node: &mut IdedExpr, scope: &mut Vec<String>| {
+        add_meters(node, scope)?;
+        // A loop's running result grows only by what has been metered already.
+        if !matches!(&node.expr, Expr::Ident(name) if name.starts_with('@')) {
+            node.expr = Expr::Call(CallExpr { func_name: METER.into(), target: None, args: vec![node.clone()] });
+        }
+        Ok(())
+    };
+    match &mut node.expr {
+        Expr::Literal(_) => Ok(()),
+        Expr::Ident(name) if scope.contains(name) || name == "optional" => Ok(()),
+        Expr::Ident(name) => Err(format!("the expression uses `{name}`, but only `items` is defined")),
+        Expr::Select(select) => add_meters(&mut select.operand, scope),
+        Expr::List(list) => list.elements.iter_mut().try_for_each(|element| metered(element, scope)),
+        Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
+            EntryExpr::MapEntry(entry) => metered(&mut entry.key, scope).and_then(|()| metered(&mut entry.value, scope)),
+            EntryExpr::StructField(field) => metered(&mut field.value, scope),
+        }),
+        Expr::Call(call) => {
+            call.target.iter_mut().try_for_each(|target| add_meters(target, scope))?;
+            let copies = call.func_name == operators::ADD || (call.args.len() > 2 && call.func_name != operators::CONDITIONAL);
+            call.args.iter_mut().try_for_each(|arg| if copies { metered(arg, scope) } else { add_meters(arg, scope) })
+        }
+        Expr::Comprehension(looping) => {
+            add_meters(&mut looping.iter_range, scope)?;
+            let mut inner = [scope.clone(), vec![looping.iter_var.clone(), looping.accu_var.clone()]].concat();
+            metered(&mut looping.loop_cond, &mut inner)?;
+            add_meters(&mut looping.loop_step, &mut inner)
+        }
+        Expr::Struct(_) | Expr::Unspecified => Err("the expression builds a message, which checks cannot do".into()),
+    }
+}
+
+fn cost(value: &Value) -> usize {
+    VALUE_COST
+        + match value {
+            Value::List(items) => items.iter().map(cost).sum(),
+            Value::Map(map) => map.map.iter().map(|(key, value)| cost(&key.into()) + cost(value)).sum(),
+            Value::String(text) => text.len(),
+            Value::Bytes(bytes) => bytes.len(),
+            // What an optional holds cannot be seen, and may be large.
+            Value::Opaque(_) => BUDGET / 16,
+            _ => 0,
+        }
+}
+
+fn evaluate(tree: &IdedExpr, items: Vec<Json>) -> Result<bool, String> {
+    let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
+    let meter = spent.clone();
+    let mut context = Context::default();
+    context.add_variable_from_value("items", items.into_iter().map(from_json).collect::<Vec<_>>());
+    context.add_function(METER, move |value: Value| {
+        let charge = if began.elapsed() > TIME_LIMIT { BUDGET } else { cost(&value) };
+        match meter.fetch_add(charge, Ordering::Relaxed) + charge {
+            ..BUDGET => Ok(value),
+            _ => Err(ExecutionError::NoSuchOverload),
+        }
+    });
+
+    match context.resolve(tree) {
+        // `||` and `&&` can swallow the meter's error, so the total has the last word.
+        _ if spent.load(Ordering::Relaxed) >= BUDGET => {
+            Err("the expression costs too much; narrow the resources, or nest fewer loops".into())
+        }
+        Ok(Value::Bool(holds)) => Ok(holds),
+        Ok(_) => Err("the expression must give true or false".into()),
+        Err(ExecutionError::UndeclaredReference(name)) => Err(format!("the expression calls `{name}`, which does not exist")),
+        // The interpreter's own messages quote values, which may come from a Secret.
+        Err(ExecutionError::NoSuchKey(key)) if names(tree, &key) => Err(format!("an object has no `{key}`; guard it with has()")),
+        Err(_) => Err("the expression does not fit the objects: a key or an index is missing, or a type is wrong".into()),
+    }
+}
+
+/// Whether the expression itself spells out this key.
+fn names(tree: &IdedExpr, key: &str) -> bool {
+    format!("{tree:?}").contains(&format!("{key:?}"))
+}
+
+/// Integers become CEL's signed ones, so that they compare with literals.
+fn from_json(json: Json) -> Value {
+    match json {
+        Json::Null => Value::Null,
+        Json::Bool(flag) => flag.into(),
+        Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Value::Int),
+        Json::String(text) => text.into(),
+        Json::Array(items) => items.into_iter().map(from_json).collect::<Vec<_>>().into(),
+        Json::Object(fields) => {
+            let fields = fields.into_iter().filter(|(key, _)| key != "managedFields");
+            Value::Map(cel::objects::Map { map: Arc::new(fields.map(|(key, value)| (key.into(), from_json(value))).collect()) })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn run(source: &str) -> Result<bool, String> {
+        let marked = json!({"metadata": {"annotations": {"default": "true"}}, "replicas": 2, "data": "hunter2"});
+        holds(source, vec![json!({"metadata": {}, "replicas": 1}), marked])
+    }
+
+    #[test]
+    fn ordinary_expressions_are_untouched_by_the_meter() {
+        for (source, expected) in [
+            ("items.exists(s, has(s.metadata.annotations) && 'default' in s.metadata.annotations)", true),
+            ("items.all(s, s.replicas >= 2)", false),
+            ("size(items.filter(s, s.replicas + 1 == 3)) == 1", true),
+            ("items.map(s, {'n': [s.replicas]})[1].n == [2]", true),
+            ("items.exists_one(s, s.replicas in [1, 5]) ? 'a' + 'b' == 'ab' : false", true),
+        ] {
+            assert_eq!(run(source), Ok(expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn mistakes_are_explained_without_quoting_the_objects() {
+        for (source, expected) in [
+            ("items.all(", "not valid CEL"),
+            ("item.size() > 0", "uses `item`"),
+            ("size(items)", "true or false"),
+            ("items.all(s, s.spec.ready)", "no `spec`; guard it"),
+            ("items[1].data - 1 == 0", "does not fit"),
+            ("{'a': true}[items[1].data]", "does not fit"),
+            ("Thing{a: 1} == 1", "builds a message"),
+            (&"(".repeat(2000), "not valid CEL"),
+            (&"1".repeat(3000), "over the limit"),
+        ] {
+            let problem = run(source).unwrap_err();
+            assert!(problem.contains(expected) && !problem.contains("hunter2"), "{source}: {problem}");
+        }
+    }
+
+    #[test]
+    fn runaway_loops_and_values_are_stopped() {
+        let loops = "[0,1,2,3,4,5,6,7,8,9].all(a, ".repeat(12) + "true" + &")".repeat(12);
+        let doubled = |step: &str| format!("size(['x']{}) > 0", format!(".map(x, {step})").repeat(60));
+        for source in [format!("{loops} || true"), doubled("x + x"), doubled("[x, x]"), doubled("{1: x, 2: x}")] {
+            assert!(run(&source).unwrap_err().contains("costs too much"), "{source}");
+        }
+        assert_eq!(run(&format!("1{} > 0", "+1".repeat(1000))), Ok(true));
+    }
+}

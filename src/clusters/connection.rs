@@ -1,0 +1,241 @@
+//! Reading and writing objects of any kind on one cluster.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{Credentials, Error, if_found, request::Request};
+use crate::{
+    api::FIELD_MANAGER,
+    manifest::{Fields, ObjectKey},
+    support::digest::Digest,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PAGE: usize = 250;
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const DIGEST_ANNOTATION: &str = "moorage.dev/digest";
+
+/// Cheap to clone; clones share their connections.
+#[derive(Clone)]
+pub struct Connection(Arc<Shared>);
+
+struct Shared {
+    client: kube::Client,
+    credentials: Credentials,
+    /// By API version, the kinds that the cluster was last seen to serve.
+    kinds: Mutex<HashMap<String, Arc<Vec<APIResource>>>>,
+}
+
+/// Some objects of one kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub labels: String,
+    pub fields: String,
+}
+
+impl Query {
+    pub fn all(api_version: &str, kind: &str) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into(), ..Self::default() }
+    }
+
+    pub fn within(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(Into::into), ..self }
+    }
+
+    pub fn labelled(self, labels: impl Into<String>) -> Self {
+        Self { labels: labels.into(), ..self }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        Self { fields: format!("metadata.name={name}"), ..self }
+    }
+}
+
+/// The path of a kind's objects, or of one of them.
+pub(super) fn path<'a>(api_version: &'a str, namespace: Option<&'a str>, rest: &[&'a str]) -> Vec<&'a str> {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let within = namespace.into_iter().flat_map(|namespace| ["namespaces", namespace]);
+    [root].into_iter().chain(api_version.split('/')).chain(within).chain(rest.iter().copied()).collect()
+}
+
+impl Connection {
+    pub fn open(credentials: &Credentials) -> Result<Self, Error> {
+        Self::from_config(credentials.client_config()?, credentials.clone())
+    }
+
+    pub(super) fn from_config(mut config: kube::Config, credentials: Credentials) -> Result<Self, Error> {
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let client = kube::Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
+        Ok(Self(Arc::new(Shared { client, credentials, kinds: Mutex::default() })))
+    }
+
+    /// For watches, which have no deadline of their own.
+    pub fn client(&self) -> &kube::Client {
+        &self.0.client
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.0.credentials
+    }
+
+    pub fn server(&self) -> &str {
+        self.0.credentials.server()
+    }
+
+    /// Equal for clones, and for nothing else while any of them lives.
+    pub(super) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub fn silent_for(&self, deadline: Duration) -> Error {
+        Error::Unreachable { server: self.server().into(), cause: format!("no answer in {deadline:?}") }
+    }
+
+    pub async fn version(&self) -> Result<String, Error> {
+        Ok(Request::new(Method::GET, ["version"]).send::<Value>(self).await?.text("/gitVersion").into())
+    }
+
+    /// The UID of `kube-system`, which a cluster keeps for life.
+    pub async fn cluster_id(&self) -> Result<String, Error> {
+        let request = Request::new(Method::GET, path("v1", None, &["namespaces", "kube-system"]));
+        Ok(request.send::<Value>(self).await?.text("/metadata/uid").into())
+    }
+
+    /// Asks the cluster again whenever the kind is not known yet, since a CRD may just have brought it.
+    pub async fn resource(&self, api_version: &str, kind: &str) -> Result<APIResource, Error> {
+        let find = |served: &[APIResource]| served.iter().find(|one| one.kind == kind && !one.name.contains('/')).cloned();
+        let known = self.0.kinds.lock().get(api_version).cloned();
+        if let Some(resource) = known.and_then(|served| find(&served)) {
+            return Ok(resource);
+        }
+        let listed = if_found(Request::new(Method::GET, path(api_version, None, &[])).send::<APIResourceList>(self).await)?;
+        let served = Arc::new(listed.map(|list| list.resources).unwrap_or_default());
+        self.0.kinds.lock().insert(api_version.into(), served.clone());
+        find(&served).ok_or_else(|| Error::UnknownKind { api_version: api_version.into(), kind: kind.into() })
+    }
+
+    /// The key with a namespace exactly if its kind has one. A kind that is not served keeps what it says.
+    pub async fn locate(&self, mut key: ObjectKey, default_namespace: &str) -> Result<ObjectKey, Error> {
+        match self.resource(&key.api_version, &key.kind).await {
+            Ok(resource) if resource.namespaced => drop(key.namespace.get_or_insert_with(|| default_namespace.into())),
+            Ok(_) => key.namespace = None,
+            Err(Error::UnknownKind { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(key)
+    }
+
+    async fn about(&self, method: Method, key: &ObjectKey) -> Result<Request, Error> {
+        // Such a name would address the whole collection.
+        if matches!(key.name.as_str(), "" | "." | "..") {
+            return Err(Error::Refused { code: 404, message: format!("a {} has no name", key.kind) });
+        }
+        let resource = self.resource(&key.api_version, &key.kind).await?;
+        let namespace = key.namespace.as_deref().filter(|_| resource.namespaced);
+        Ok(Request::new(method, path(&key.api_version, namespace, &[&resource.name, &key.name])))
+    }
+
+    pub async fn get(&self, key: &ObjectKey) -> Result<Option<Value>, Error> {
+        if_found(async { self.about(Method::GET, key).await?.send(self).await }.await)
+    }
+
+    /// An object with nothing but its `metadata`.
+    pub async fn get_metadata(&self, key: &ObjectKey) -> Result<Option<Value>, Error> {
+        if_found(async { self.about(Method::GET, key).await?.accept(METADATA).send(self).await }.await)
+    }
+
+    /// Fails if there are more than `most`. A kind that is not served has no objects.
+    pub async fn list(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
+        let mut objects = if_found(self.pages(query, "application/json", most).await)?.unwrap_or_default();
+        // Built-in kinds leave these out of a list's items.
+        for object in objects.iter_mut().filter_map(Value::as_object_mut) {
+            object.insert("apiVersion".into(), query.api_version.as_str().into());
+            object.insert("kind".into(), query.kind.as_str().into());
+        }
+        Ok(objects)
+    }
+
+    pub async fn list_metadata(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
+        Ok(if_found(self.pages(query, METADATA_LIST, most).await)?.unwrap_or_default())
+    }
+
+    async fn pages(&self, query: &Query, accept: &'static str, most: usize) -> Result<Vec<Value>, Error> {
+        let (mut objects, mut next) = (Vec::new(), String::new());
+        loop {
+            let mut page = self.page(query, accept, PAGE, &next).await?;
+            objects.append(page.get_mut("items").and_then(Value::as_array_mut).unwrap_or(&mut Vec::new()));
+            next = page.text("/metadata/continue").into();
+            if objects.len() > most {
+                return Err(Error::TooMany(most));
+            } else if next.is_empty() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    async fn page(&self, query: &Query, accept: &'static str, size: usize, next: &str) -> Result<Value, Error> {
+        let resource = self.resource(&query.api_version, &query.kind).await?;
+        let namespace = query.namespace.as_deref().filter(|_| resource.namespaced);
+        Request::new(Method::GET, path(&query.api_version, namespace, &[&resource.name]))
+            .query("labelSelector", &query.labels)
+            .query("fieldSelector", &query.fields)
+            .query("limit", &size.to_string())
+            .query("continue", next)
+            .accept(accept)
+            .send(self)
+            .await
+    }
+
+    /// How many objects of a kind there are, without reading them.
+    pub async fn count(&self, api_version: &str, kind: &str) -> Result<i64, Error> {
+        let page = self.page(&Query::all(api_version, kind), METADATA_LIST, 1, "").await?;
+        Ok(page.number("/metadata/remainingItemCount").unwrap_or(0).saturating_add(page.items("/items").len() as i64))
+    }
+
+    async fn applying(&self, object: &Value, manager: &str) -> Result<Request, Error> {
+        let request = self.about(Method::PATCH, &ObjectKey::of(object)).await?;
+        Ok(request.content_type("application/apply-patch+yaml").query("fieldManager", manager).json(object))
+    }
+
+    /// Server-side apply, taking whatever fields it conflicts on.
+    pub async fn apply(&self, object: &Value, manager: &str) -> Result<Value, Error> {
+        self.applying(object, manager).await?.query("force", "true").send(self).await
+    }
+
+    /// What `apply` would leave. Nothing is stored.
+    pub async fn preview(&self, object: &Value, manager: &str) -> Result<Value, Error> {
+        self.applying(object, manager).await?.query("force", "true").query("dryRun", "All").send(self).await
+    }
+
+    /// Applies one of the appliance's own objects, unless this very content was applied before.
+    pub async fn ensure(&self, mut object: Value) -> Result<(), Error> {
+        let digest = Digest::of(object.to_string()).short();
+        let live = self.get_metadata(&ObjectKey::of(&object)).await?.unwrap_or_default();
+        if live["metadata"]["annotations"][DIGEST_ANNOTATION] != digest {
+            object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
+            self.apply(&object, FIELD_MANAGER).await?;
+        }
+        Ok(())
+    }
+
+    /// A JSON merge patch. With a `resourceVersion` in it, it fails if the object has changed.
+    pub async fn merge(&self, key: &ObjectKey, patch: &Value, manager: &str) -> Result<Value, Error> {
+        let request = self.about(Method::PATCH, key).await?.content_type("application/merge-patch+json");
+        request.query("fieldManager", manager).json(patch).send(self).await
+    }
+
+    /// Deletes the object if it is there and, when a UID is given, only if it is that very one.
+    pub async fn delete(&self, key: &ObjectKey, uid: Option<&str>) -> Result<(), Error> {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        if_found(async { self.about(Method::DELETE, key).await?.json(&options).send::<Value>(self).await }.await).map(drop)
+    }
+}

@@ -1,0 +1,217 @@
+//! A way into one cluster that is complete in itself: it names no file and runs no program.
+
+use base64::prelude::*;
+use kube::config::Kubeconfig;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::Error;
+use crate::{
+    manifest::{Fields, yaml},
+    support::{suggest, text},
+};
+
+/// Why a kubeconfig is not accepted. It never quotes the kubeconfig's secrets.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("it is not a kubeconfig: {0}")]
+    Unreadable(String),
+    #[error("it has no {what} `{name}`; {hint}")]
+    Missing { what: &'static str, name: String, hint: String },
+    #[error("`{0}` is not allowed: only inline credentials are, so that no file is read and no program is run")]
+    Field(String),
+    #[error("`{0}` must be an https address with no credentials in it")]
+    Server(String),
+    #[error("its user has neither a token nor a client certificate and key")]
+    Anonymous,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Credentials {
+    pub(super) cluster: Endpoint,
+    pub(super) user: User,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Endpoint {
+    pub server: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_authority_data: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub insecure_skip_tls_verify: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_server_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy_url: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct User {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_certificate_data: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_key_data: Option<String>,
+}
+
+const ENDPOINT_FIELDS: [&str; 7] = [
+    "server",
+    "certificate-authority-data",
+    "insecure-skip-tls-verify",
+    "tls-server-name",
+    "proxy-url",
+    "disable-compression",
+    "extensions",
+];
+const USER_FIELDS: [&str; 4] = ["token", "client-certificate-data", "client-key-data", "extensions"];
+
+impl Credentials {
+    pub fn with_certificate(server: String, authority: &str, certificate: &str, key: &str) -> Self {
+        let data = |pem: &str| Some(BASE64_STANDARD.encode(pem));
+        Self {
+            cluster: Endpoint { server, certificate_authority_data: data(authority), ..Endpoint::default() },
+            user: User { client_certificate_data: data(certificate), client_key_data: data(key), token: None },
+        }
+    }
+
+    /// Reads the current context of a kubeconfig.
+    pub fn parse(kubeconfig: &[u8]) -> Result<Self, Refusal> {
+        let document = read_kubeconfig(kubeconfig)?;
+        let context = choose_context(&document, None)?;
+        let cluster = inline_only(&document, "cluster", context.text("/context/cluster"), &ENDPOINT_FIELDS)?;
+        let user = inline_only(&document, "user", context.text("/context/user"), &USER_FIELDS)?;
+        let credentials = Self { cluster, user };
+
+        let is_plain_https = |url: Url| url.scheme() == "https" && url.username().is_empty() && url.password().is_none();
+        if !Url::parse(credentials.server()).is_ok_and(is_plain_https) {
+            return Err(Refusal::Server(format!("clusters[{}].cluster.server", context.text("/context/cluster"))));
+        }
+        match &credentials.user {
+            User { token: Some(_), .. } | User { client_certificate_data: Some(_), client_key_data: Some(_), .. } => Ok(credentials),
+            _ => Err(Refusal::Anonymous),
+        }
+    }
+
+    pub fn server(&self) -> &str {
+        &self.cluster.server
+    }
+
+    pub fn at(mut self, server: String) -> Self {
+        self.cluster.server = server;
+        self
+    }
+
+    pub fn to_kubeconfig(&self, name: &str) -> String {
+        yaml::write(&self.document(name))
+    }
+
+    fn document(&self, name: &str) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": name, "cluster": self.cluster}],
+            "users": [{"name": name, "user": self.user}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "current-context": name,
+        })
+    }
+
+    pub(super) fn client_config(&self) -> Result<kube::Config, Error> {
+        client_config(self.document("cluster"))
+    }
+}
+
+/// Makes a client's settings from a kubeconfig, reading whatever files it names.
+pub(super) fn client_config(document: Value) -> Result<kube::Config, Error> {
+    let kubeconfig: Kubeconfig =
+        serde_json::from_value(document).map_err(|_| Error::Client("a field of the kubeconfig has the wrong type".into()))?;
+    let has_own_proxy = kubeconfig.clusters.iter().filter_map(|one| one.cluster.as_ref()).any(|one| one.proxy_url.is_some());
+    let mut config = kube::Config::try_from(kubeconfig).map_err(|error| Error::Client(error.into()))?;
+    // As in kubectl and Helm, the environment's proxy is not for this machine's own servers.
+    if !has_own_proxy && config.cluster_url.host().is_some_and(super::reach::is_loopback) {
+        config.proxy_url = None;
+    }
+    Ok(config)
+}
+
+pub(super) fn read_kubeconfig(bytes: &[u8]) -> Result<Value, Refusal> {
+    let text = text::decode(bytes).map_err(|error| Refusal::Unreadable(error.to_string()))?;
+    match yaml::documents(&text).map_err(|error| Refusal::Unreadable(error.to_string()))?.as_mut_slice() {
+        [document] if document.get("clusters").is_some() => Ok(document.take()),
+        _ => Err(Refusal::Unreadable("it must be one YAML document with `clusters`, `users` and `contexts`".into())),
+    }
+}
+
+/// The context of that name, or else the current one, or else the only one.
+pub(super) fn choose_context<'a>(document: &'a Value, name: Option<&str>) -> Result<&'a Value, Refusal> {
+    match (name.unwrap_or(document.text("/current-context")), document.items("/contexts")) {
+        ("", [only]) => Ok(only),
+        (name, _) => named(document, "context", name),
+    }
+}
+
+pub(super) fn named<'a>(document: &'a Value, what: &'static str, name: &str) -> Result<&'a Value, Refusal> {
+    let entries = document.items(&format!("/{what}s"));
+    entries.iter().find(|entry| entry["name"] == name).ok_or_else(|| Refusal::Missing {
+        what,
+        name: name.into(),
+        hint: suggest::hint(name, entries.iter().map(|entry| entry.text("/name"))),
+    })
+}
+
+fn inline_only<T: serde::de::DeserializeOwned>(
+    document: &Value,
+    what: &'static str,
+    name: &str,
+    allowed: &[&str],
+) -> Result<T, Refusal> {
+    let fields = &named(document, what, name)?[what];
+    let mut present = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    if let Some((field, _)) = present.find(|(field, _)| !allowed.contains(&field.as_str())) {
+        return Err(Refusal::Field(format!("{what}s[{name}].{what}.{field}")));
+    }
+    T::deserialize(fields).map_err(|_| Refusal::Unreadable(format!("{what} `{name}` lacks a field or has one of the wrong type")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(cluster: &str, user: &str) -> Result<Credentials, String> {
+        let text = format!(
+            "clusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]\n\
+             contexts: [{{name: x, context: {{cluster: c, user: u}}}}]"
+        );
+        Credentials::parse(text.as_bytes()).map_err(|refusal| refusal.to_string())
+    }
+
+    #[test]
+    fn whatever_reads_a_file_or_runs_a_program_is_refused_by_name() {
+        let server = "server: 'https://example.com'";
+        for (cluster, user, expected) in [
+            (server, "token: hunter2, exec: {command: sh}", "`users[u].user.exec` is not allowed"),
+            (server, "auth-provider: {name: gcp}", "`users[u].user.auth-provider`"),
+            (server, "tokenFile: /x", "`users[u].user.tokenFile`"),
+            (server, "client-key: /x", "`users[u].user.client-key`"),
+            (server, "token: hunter2, as: admin", "`users[u].user.as`"),
+            ("server: 'https://a', certificate-authority: /x", "token: hunter2", "`clusters[c].cluster.certificate-authority`"),
+            ("server: 'http://example.com'", "token: hunter2", "must be an https address"),
+            ("server: 'https://me:hunter2@example.com'", "token: t", "must be an https address"),
+            (server, "token: [hunter2]", "wrong type"),
+            (server, "", "neither a token nor"),
+        ] {
+            let refusal = parse(cluster, user).err().unwrap();
+            assert!(refusal.contains(expected) && !refusal.contains("hunter2"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn what_is_written_reads_back() {
+        let credentials = parse("server: 'https://example.com', tls-server-name: k", "token: '0123', exec: null").unwrap();
+        assert!(Credentials::parse(credentials.to_kubeconfig("on").as_bytes()).unwrap() == credentials);
+    }
+}

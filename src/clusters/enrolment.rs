@@ -1,0 +1,156 @@
+//! The ServiceAccount that the appliance has on each workload cluster: making, renewing and revoking it.
+
+use std::{path::Path, time::Duration};
+
+use base64::prelude::*;
+use http::Method;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    Connection, Credentials, Error, Refusal,
+    connection::path,
+    credentials::{self, Endpoint, User},
+    request::Request,
+};
+use crate::{
+    api::FIELD_MANAGER,
+    manifest::{Fields, ObjectKey},
+    support::{digest::Digest, files, time},
+};
+
+/// On a Secret that `cluster add` made, the name of the ServiceAccount whose token it holds.
+pub const ACCOUNT_ANNOTATION: &str = "moorage.dev/service-account";
+
+/// It always exists, so an enrolment leaves no namespace behind.
+const NAMESPACE: &str = "kube-system";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+/// Asked for. Many clusters grant less, which is why tokens are renewed.
+const TOKEN_LIFE: Duration = Duration::from_hours(24 * 365);
+const LARGEST_KUBECONFIG: u64 = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallerError {
+    #[error(transparent)]
+    File(#[from] files::Error),
+    #[error(transparent)]
+    Kubeconfig(#[from] Refusal),
+    #[error(transparent)]
+    Client(#[from] Error),
+}
+
+/// Connects as the person at the keyboard, with their files and exec plugins. Never for the daemon.
+pub fn connect_as_caller(file: &Path, context: Option<&str>) -> Result<Connection, CallerError> {
+    let document = credentials::read_kubeconfig(&files::read_limited(file, LARGEST_KUBECONFIG)?)?;
+    let context = credentials::choose_context(&document, context)?;
+    let mut chosen = json!({
+        "clusters": [credentials::named(&document, "cluster", context.text("/context/cluster"))?],
+        "users": [credentials::named(&document, "user", context.text("/context/user"))?],
+        "contexts": [context],
+        "current-context": context["name"],
+    });
+    anchor_paths(&mut chosen, file.parent().unwrap_or(file));
+    let proxy_url = chosen["clusters"][0]["cluster"]["proxy-url"].as_str().map(Into::into);
+    let server = chosen.text("/clusters/0/cluster/server").into();
+
+    let config = credentials::client_config(chosen)?;
+    let to_pem = |chain: &Vec<Vec<u8>>| {
+        pem::encode_many(&chain.iter().map(|der| pem::Pem::new("CERTIFICATE", der.clone())).collect::<Vec<_>>())
+    };
+    let cluster = Endpoint {
+        server,
+        proxy_url,
+        certificate_authority_data: config.root_cert.as_ref().map(|chain| BASE64_STANDARD.encode(to_pem(chain))),
+        insecure_skip_tls_verify: config.accept_invalid_certs.then_some(true),
+        tls_server_name: config.tls_server_name.clone(),
+    };
+    Ok(Connection::from_config(config, Credentials { cluster, user: User::default() })?)
+}
+
+/// Paths in a kubeconfig start from its own folder. A bare command is looked up on `PATH` instead.
+fn anchor_paths(kubeconfig: &mut Value, folder: &Path) {
+    let files = ["/clusters/0/cluster/certificate-authority", "/users/0/user/client-certificate", "/users/0/user/client-key"];
+    let command = Some("/users/0/user/exec/command").filter(|pointer| kubeconfig.text(pointer).contains('/'));
+    for pointer in files.into_iter().chain(["/users/0/user/tokenFile"]).chain(command) {
+        if let Some(Value::String(path)) = kubeconfig.pointer_mut(pointer) {
+            *path = Path::new(".").join(folder).join(&path).to_string_lossy().into_owned();
+        }
+    }
+}
+
+/// The same for every `cluster add` of one Cluster, and different for every other.
+pub fn account_name(appliance: &str, namespace: &str, cluster: &str) -> String {
+    format!("moorage-{cluster}-{:.10}", Digest::of(format!("{appliance}/{namespace}/{cluster}")).short())
+}
+
+/// Makes the account, an administrator since add-ons bring CRDs and roles, and returns its credentials.
+pub async fn enrol(caller: &Connection, account: &str) -> Result<Credentials, Error> {
+    let binding = json!({
+        "apiVersion": RBAC,
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": account},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": account}],
+    });
+    let binding = caller.apply(&binding, FIELD_MANAGER).await?;
+    // The account cannot delete both itself and its rights, so the binding owns it and takes it along.
+    let owner = json!({"apiVersion": RBAC, "kind": "ClusterRoleBinding", "name": account, "uid": binding["metadata"]["uid"]});
+    let service_account = json!({
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        "metadata": {"name": account, "namespace": NAMESPACE, "ownerReferences": [owner]},
+        "automountServiceAccountToken": false,
+    });
+    caller.apply(&service_account, FIELD_MANAGER).await?;
+    renew(caller, account).await
+}
+
+pub async fn renew(cluster: &Connection, account: &str) -> Result<Credentials, Error> {
+    let wish = json!({"spec": {"expirationSeconds": TOKEN_LIFE.as_secs()}});
+    let request = Request::new(Method::POST, path("v1", Some(NAMESPACE), &["serviceaccounts", account, "token"]));
+    let granted: Value = request.json(&wish).send(cluster).await?;
+    let user = User { token: Some(granted.text("/status/token").into()), ..User::default() };
+    Ok(Credentials { cluster: cluster.credentials().cluster.clone(), user })
+}
+
+pub async fn revoke(cluster: &Connection, account: &str) -> Result<(), Error> {
+    match cluster.delete(&ObjectKey::new(RBAC, "ClusterRoleBinding", None, account), None).await {
+        // It has no rights left: an earlier attempt got through.
+        Err(error) if matches!(error.code(), Some(401 | 403)) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// When a token was issued and when it expires, as the token itself says.
+#[derive(Clone, Copy)]
+pub struct Lifetime {
+    issued: Timestamp,
+    pub expires: Timestamp,
+}
+
+impl Lifetime {
+    pub fn of(credentials: &Credentials) -> Option<Self> {
+        let claims = credentials.user.token.as_ref()?.split('.').nth(1)?;
+        let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
+        let time = |claim| Timestamp::from_second(claims.number(claim)?).ok();
+        Some(Self { issued: time("/iat")?, expires: time("/exp")? })
+    }
+
+    pub fn is_half_over(self, now: Timestamp) -> bool {
+        time::between(self.issued, now) >= time::between(now, self.expires)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_due_for_renewal_half_way() {
+        let token = format!("header.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(r#"{"iat":100,"exp":300}"#));
+        let credentials = Credentials { cluster: Endpoint::default(), user: User { token: Some(token), ..User::default() } };
+        let lifetime = Lifetime::of(&credentials).unwrap();
+        let due = [0, 199, 200, 999].map(|second| lifetime.is_half_over(Timestamp::from_second(second).unwrap()));
+        assert_eq!(due, [false, false, true, true]);
+    }
+}

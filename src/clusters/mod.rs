@@ -1,0 +1,66 @@
+//! Reaching clusters: credentials, connections with deadlines, enrolment and shared watches.
+
+mod connection;
+mod credentials;
+mod directory;
+pub mod enrolment;
+mod reach;
+mod request;
+mod typed;
+pub mod watches;
+
+pub use connection::{Connection, Query};
+pub use credentials::{Credentials, Refusal};
+pub use directory::{Directory, Unusable};
+pub use typed::Kind;
+
+use crate::support::{chain, text::one_line};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    #[error("cannot reach {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("the cluster does not serve {kind} in {api_version}")]
+    UnknownKind { api_version: String, kind: String },
+    #[error("there are more than {0} objects to read")]
+    TooMany(usize),
+    #[error("cannot set up a client")]
+    Client(#[source] Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    fn from_kube(error: kube::Error, server: &str) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: one_line(&status.message) },
+            // Its text could quote the answer, which may be a Secret.
+            kube::Error::SerdeError(_) => {
+                Self::Unreachable { server: server.into(), cause: "its answer is not what Kubernetes sends".into() }
+            }
+            other => {
+                let root = std::iter::successors(Some(&other as &dyn std::error::Error), |&error| error.source()).last();
+                Self::Unreachable { server: server.into(), cause: chain(root.unwrap_or(&other)) }
+            }
+        }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+}
+
+/// Turns "no such object" and "no such kind" into `None`.
+pub fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::Refused { code: 404, .. } | Error::UnknownKind { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,85 @@
+//! Reading and writing the kinds that have a Rust type.
+
+use std::fmt::Debug;
+
+use http::Method;
+use kube::{Resource, ResourceExt, core::ObjectList};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{Connection, Error, connection::path, if_found, request::Request};
+use crate::api::{FIELD_MANAGER, FINALIZER};
+
+pub trait Kind: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {}
+
+impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static> Kind for K {}
+
+fn request<K: Kind>(method: Method, namespace: Option<&str>, rest: &[&str]) -> Request {
+    let (api_version, plural) = (K::api_version(&()), K::plural(&()));
+    Request::new(method, path(&api_version, namespace, &[&[plural.as_ref()], rest].concat()))
+}
+
+fn writing<K: Kind>(method: Method, object: &K, rest: &[&str]) -> Request {
+    request::<K>(method, object.meta().namespace.as_deref(), rest).query("fieldManager", FIELD_MANAGER)
+}
+
+impl Connection {
+    pub async fn fetch<K: Kind>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>, Error> {
+        if matches!(name, "" | "." | "..") {
+            return Ok(None);
+        }
+        if_found(request::<K>(Method::GET, namespace, &[name]).send(self).await)
+    }
+
+    /// Sorted by namespace and name. A kind whose CRD is gone has no objects.
+    pub async fn fetch_all<K: Kind>(&self, namespace: Option<&str>, labels: &str) -> Result<Vec<K>, Error> {
+        let listed = request::<K>(Method::GET, namespace, &[]).query("labelSelector", labels).send::<ObjectList<K>>(self);
+        Ok(if_found(listed.await)?.map(|list| list.items).unwrap_or_default())
+    }
+
+    pub async fn create<K: Kind>(&self, object: &K) -> Result<K, Error> {
+        writing(Method::POST, object, &[]).json(object).send(self).await
+    }
+
+    /// Fails with a conflict if the object has changed since it was read.
+    pub async fn replace<K: Kind>(&self, object: &K) -> Result<K, Error> {
+        writing(Method::PUT, object, &[&object.name_any()]).json(object).send(self).await
+    }
+
+    /// Sets the status whatever has happened to the rest meanwhile, as long as it is the same object.
+    pub async fn set_status<K: Kind>(&self, object: &K, status: &impl Serialize) -> Result<K, Error> {
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": object.meta().uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let request = writing(Method::PATCH, object, &[&object.name_any(), "status"]);
+        request.content_type("application/json-patch+json").json(&patch).send(self).await
+    }
+
+    pub async fn remove<K: Kind>(&self, object: &K) -> Result<(), Error> {
+        let request = request::<K>(Method::DELETE, object.meta().namespace.as_deref(), &[&object.name_any()]);
+        if_found(request.json(&json!({"preconditions": {"uid": object.meta().uid}})).send::<Value>(self).await).map(drop)
+    }
+
+    /// Adds our finalizer, unless it is there or it is too late for one.
+    pub async fn hold<K: Kind>(&self, object: K) -> Result<K, Error> {
+        if object.finalizers().iter().any(|name| name == FINALIZER) || object.meta().deletion_timestamp.is_some() {
+            return Ok(object);
+        }
+        self.set_finalizers(&object, [object.finalizers(), &[FINALIZER.into()]].concat()).await
+    }
+
+    pub async fn unhold<K: Kind>(&self, object: &K) -> Result<(), Error> {
+        let others: Vec<_> = object.finalizers().iter().filter(|name| *name != FINALIZER).cloned().collect();
+        if others.len() < object.finalizers().len() {
+            if_found(self.set_finalizers(object, others).await)?;
+        }
+        Ok(())
+    }
+
+    async fn set_finalizers<K: Kind>(&self, object: &K, finalizers: Vec<String>) -> Result<K, Error> {
+        let patch = json!({"metadata": {"resourceVersion": object.meta().resource_version, "finalizers": finalizers}});
+        let request = writing(Method::PATCH, object, &[&object.name_any()]);
+        request.content_type("application/merge-patch+json").json(&patch).send(self).await
+    }
+}

@@ -1,0 +1,169 @@
+//! One source of settings: the file, or the flags and environment together.
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    num::NonZeroU16,
+    path::{Path, PathBuf},
+};
+
+use clap::{ValueEnum, builder::BoolishValueParser};
+use ipnet::Ipv4Net;
+use serde::Deserialize;
+use url::Url;
+
+use super::{EngineChoice, HostName, LogFormat, LogLevel, Name, Program};
+use crate::support::suggest;
+
+const KEYS: [&str; 14] = [
+    "apiPort",
+    "binaries",
+    "cacheDir",
+    "dataDir",
+    "engine",
+    "externalAddress",
+    "listen",
+    "logFormat",
+    "logLevel",
+    "mirror",
+    "noNode",
+    "ownerNamespaces",
+    "podCidr",
+    "serviceCidr",
+];
+
+#[derive(Debug, Default, Deserialize, clap::Args)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Layer {
+    /// What runs the control plane [default: auto]
+    #[arg(long, env = "MOORAGE_ENGINE")]
+    pub engine: Option<EngineChoice>,
+    /// Run a control plane only, and no pods
+    #[arg(long, env = "MOORAGE_NO_NODE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub no_node: Option<bool>,
+    /// The port of the Kubernetes API [default: 6443]
+    #[arg(long, env = "MOORAGE_API_PORT", value_name = "PORT")]
+    pub api_port: Option<NonZeroU16>,
+    /// Where the daemon serves /healthz, /readyz and /metrics [default: 127.0.0.1:8443]
+    #[arg(long, env = "MOORAGE_LISTEN", value_name = "IP:PORT")]
+    pub listen: Option<SocketAddr>,
+    /// The name or address by which other machines reach this one
+    #[arg(long, env = "MOORAGE_EXTERNAL_ADDRESS", value_name = "HOST")]
+    pub external_address: Option<HostName>,
+    /// The namespaces that act with the appliance's own rights [default: default]
+    #[arg(long, env = "MOORAGE_OWNER_NAMESPACES", value_name = "NAME,...", value_delimiter = ',')]
+    pub owner_namespaces: Option<Vec<Name>>,
+    /// Download the engine from this copy of the conda-forge channel
+    #[arg(long, env = "MOORAGE_MIRROR", hide_env_values = true, value_name = "URL")]
+    pub mirror: Option<Url>,
+    /// The addresses of pods [default: 10.42.0.0/16]
+    #[arg(long, env = "MOORAGE_POD_CIDR", value_name = "CIDR")]
+    pub pod_cidr: Option<Ipv4Net>,
+    /// The addresses of Services [default: 10.43.0.0/16]
+    #[arg(long, env = "MOORAGE_SERVICE_CIDR", value_name = "CIDR")]
+    pub service_cidr: Option<Ipv4Net>,
+    /// How much the daemon logs [default: info]
+    #[arg(long, env = "MOORAGE_LOG_LEVEL", value_name = "LEVEL")]
+    pub log_level: Option<LogLevel>,
+    /// How the daemon logs [default: text]
+    #[arg(long, env = "MOORAGE_LOG_FORMAT", value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+    #[arg(skip)]
+    pub data_dir: Option<PathBuf>,
+    #[arg(skip)]
+    pub cache_dir: Option<PathBuf>,
+    #[arg(skip)]
+    #[serde(default)]
+    pub binaries: BTreeMap<Program, PathBuf>,
+}
+
+impl Layer {
+    /// Reads a settings file whose relative paths start from `folder`.
+    pub(super) fn parse(text: &str, folder: &Path) -> Result<Self, String> {
+        // The parser's own report quotes the line, which may hold the mirror's password.
+        let locate = |error: toml::de::Error| {
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        };
+        let table: toml::Table = toml::from_str(text).map_err(locate)?;
+        check_keys(&table, "", &KEYS)?;
+        if let Some(toml::Value::Table(binaries)) = table.get("binaries") {
+            let programs: Vec<_> = Program::value_variants().iter().map(|program| program.name()).collect();
+            check_keys(binaries, "binaries.", &programs)?;
+        }
+        let mut layer: Self = toml::from_str(text).map_err(locate)?;
+        for path in layer.data_dir.iter_mut().chain(&mut layer.cache_dir).chain(layer.binaries.values_mut()) {
+            *path = folder.join(&path);
+        }
+        Ok(layer)
+    }
+
+    pub(super) fn over(self, below: Self) -> Self {
+        Self {
+            engine: self.engine.or(below.engine),
+            no_node: self.no_node.or(below.no_node),
+            api_port: self.api_port.or(below.api_port),
+            listen: self.listen.or(below.listen),
+            external_address: self.external_address.or(below.external_address),
+            owner_namespaces: self.owner_namespaces.or(below.owner_namespaces),
+            mirror: self.mirror.or(below.mirror),
+            pod_cidr: self.pod_cidr.or(below.pod_cidr),
+            service_cidr: self.service_cidr.or(below.service_cidr),
+            log_level: self.log_level.or(below.log_level),
+            log_format: self.log_format.or(below.log_format),
+            data_dir: self.data_dir.or(below.data_dir),
+            cache_dir: self.cache_dir.or(below.cache_dir),
+            binaries: below.binaries.into_iter().chain(self.binaries).collect(),
+        }
+    }
+
+    /// The keys as they are spelt in the environment, after `MOORAGE_`.
+    pub(super) fn variables() -> impl Iterator<Item = String> {
+        let shout = |c: char| c.is_uppercase().then_some('_').into_iter().chain([c.to_ascii_uppercase()]);
+        KEYS.iter().filter(|key| **key != "binaries").map(move |key| key.chars().flat_map(shout).collect())
+    }
+}
+
+fn check_keys(table: &toml::Table, prefix: &str, known: &[&str]) -> Result<(), String> {
+    match table.keys().find(|key| !known.contains(&key.as_str())) {
+        Some(key) => Err(format!("unknown key `{prefix}{key}`; {}", suggest::hint(key, known.iter().copied()))),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Args;
+
+    use super::*;
+
+    #[test]
+    fn mistakes_in_the_file_say_where_and_what_to_write() {
+        for (text, expected) in [
+            ("external_address = 'a'", "unknown key `external_address`; did you mean `externalAddress`?"),
+            ("[binaries]\netdc = '/x'", "unknown key `binaries.etdc`; did you mean `etcd`?"),
+            ("\napiPort = 'high'", "line 2: invalid type"),
+            ("apiPort = 0", "nonzero"),
+            ("externalAddress = 'https://a.example:6443'", "no scheme or port"),
+            ("ownerNamespaces = ['Team A']", "lower-case"),
+        ] {
+            let problem = Layer::parse(text, Path::new("/")).unwrap_err();
+            assert!(problem.contains(expected), "{text}: {problem}");
+        }
+    }
+
+    #[test]
+    fn a_syntax_error_does_not_quote_the_line() {
+        let problem = Layer::parse("mirror = 'https://me:hunter2@example.com", Path::new("/")).unwrap_err();
+        assert!(problem.starts_with("line 1") && !problem.contains("hunter2"), "{problem}");
+    }
+
+    #[test]
+    fn every_flag_has_a_key_and_a_variable() {
+        let variables: Vec<_> = Layer::variables().map(|name| format!("MOORAGE_{name}")).collect();
+        for flag in Layer::augment_args(clap::Command::new("up")).get_arguments() {
+            assert!(variables.iter().any(|name| flag.get_env() == Some(name.as_ref())), "{flag}");
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! The types of single settings, each checked once, where it is read.
+
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr},
+    str::FromStr,
+};
+
+use clap::ValueEnum;
+use ipnet::{IpAdd, Ipv4Net};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineChoice {
+    /// The data directory's engine, or else the best one at hand
+    #[default]
+    Auto,
+    /// etcd and the upstream Kubernetes binaries
+    Upstream,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// A bundled program. The `binaries` setting can name another copy of each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Program {
+    Etcd,
+    KubeApiserver,
+    KubeControllerManager,
+    KubeScheduler,
+    Kubelet,
+    KubeProxy,
+    Coredns,
+    /// A folder of programs.
+    CniPlugins,
+    Helm,
+    Kubectl,
+}
+
+impl Program {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::KubeApiserver => "kube-apiserver",
+            Self::KubeControllerManager => "kube-controller-manager",
+            Self::KubeScheduler => "kube-scheduler",
+            Self::Kubelet => "kubelet",
+            Self::KubeProxy => "kube-proxy",
+            Self::Coredns => "coredns",
+            Self::CniPlugins => "cni-plugins",
+            Self::Helm => "helm",
+            Self::Kubectl => "kubectl",
+        }
+    }
+}
+
+/// A DNS label: the name of a namespace, an Addon or a Cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+}
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if is_dns_label(&text) {
+            Ok(Self(text))
+        } else {
+            Err(format!("`{text}` is not a name: use up to 63 lower-case letters, digits and inner hyphens"))
+        }
+    }
+}
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.to_owned().try_into()
+    }
+}
+
+impl From<Name> for String {
+    fn from(name: Name) -> Self {
+        name.0
+    }
+}
+
+impl std::ops::Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What can stand in a certificate and in a URL.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum HostName {
+    Dns(String),
+    Ip(IpAddr),
+}
+
+impl HostName {
+    pub const LOOPBACK: Self = Self::Ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+
+    pub fn https(&self, port: u16) -> String {
+        match self {
+            Self::Ip(IpAddr::V6(address)) => format!("https://[{address}]:{port}"),
+            _ => format!("https://{self}:{port}"),
+        }
+    }
+}
+
+impl FromStr for HostName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.trim_end_matches('.').to_lowercase();
+        let is_number = |label: &str| label.bytes().all(|byte| byte.is_ascii_digit());
+        match text.trim_matches(['[', ']']).parse::<IpAddr>() {
+            Ok(address) if !address.is_unspecified() => Ok(Self::Ip(address)),
+            _ if name.len() <= 253 && name.split('.').all(is_dns_label) && !name.split('.').all(is_number) => {
+                Ok(Self::Dns(name))
+            }
+            _ => Err(format!("`{text}` is not a host: give a DNS name or an IP address, with no scheme or port")),
+        }
+    }
+}
+
+impl TryFrom<String> for HostName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for HostName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dns(name) => name.fmt(f),
+            Self::Ip(address) => address.fmt(f),
+        }
+    }
+}
+
+/// The cluster's two address ranges: apart from each other, and of a workable size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Network {
+    pub pods: Ipv4Net,
+    pub services: Ipv4Net,
+}
+
+impl Network {
+    pub(super) fn new(pods: Ipv4Net, services: Ipv4Net) -> Result<Self, String> {
+        for (key, range) in [("podCidr", pods), ("serviceCidr", services)] {
+            if !(12..=24).contains(&range.prefix_len()) {
+                return Err(format!("{key} is {range}; choose a prefix length from /12 to /24"));
+            }
+        }
+        if pods.contains(&services) || services.contains(&pods) {
+            return Err(format!("podCidr {pods} and serviceCidr {services} overlap; move one of them"));
+        }
+        Ok(Self { pods: pods.trunc(), services: services.trunc() })
+    }
+
+    /// The host's address among its pods. It never changes, whatever happens to the host's other addresses.
+    pub fn gateway(&self) -> Ipv4Addr {
+        self.pods.network().saturating_add(1)
+    }
+
+    /// The address of the `kubernetes` Service.
+    pub fn api_service(&self) -> Ipv4Addr {
+        self.services.network().saturating_add(1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_become_urls() {
+        let url = |text: &str| text.parse::<HostName>().map(|host| host.https(1)).ok();
+        assert_eq!(url("VM.Example.com.").unwrap(), "https://vm.example.com:1");
+        assert_eq!(url("192.0.2.1").unwrap(), "https://192.0.2.1:1");
+        assert_eq!(url("2001:db8::1").unwrap(), "https://[2001:db8::1]:1");
+        for wrong in ["", "0.0.0.0", "192.0.2.300", "a:1", "a/b", "a b"] {
+            assert_eq!(url(wrong), None, "{wrong}");
+        }
+    }
+
+    #[test]
+    fn ranges_must_be_apart_and_roomy() {
+        let network = |pods: &str, services: &str| Network::new(pods.parse().unwrap(), services.parse().unwrap());
+        assert_eq!(network("10.1.0.9/16", "10.2.0.0/24").unwrap().gateway(), Ipv4Addr::new(10, 1, 0, 1));
+        assert!(network("10.1.0.0/16", "10.1.5.0/24").unwrap_err().contains("overlap"));
+        assert!(network("10.1.0.0/30", "10.2.0.0/24").unwrap_err().contains("prefix length"));
+    }
+}

@@ -1,0 +1,153 @@
+//! Certificate authorities, which are made once, and their certificates, which every start issues anew.
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+
+use crate::{
+    config::{HostName, Settings},
+    support::files,
+};
+
+const DAY: Duration = Duration::from_hours(24);
+const AUTHORITY_DAYS: u32 = 3650;
+const CERTIFICATE_DAYS: u32 = 365;
+
+/// The authority behind the Kubernetes API and the daemon's own HTTPS.
+pub const CLUSTER_AUTHORITY: &str = "ca";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] files::Error),
+    #[error("{} or its key is damaged; put back a good copy of both", path.display())]
+    Damaged { path: PathBuf, source: rcgen::Error },
+    #[error("cannot issue a certificate")]
+    Issue(#[from] rcgen::Error),
+}
+
+pub struct Authority {
+    folder: PathBuf,
+    issuer: Issuer<'static, KeyPair>,
+    pub certificate: Pem,
+    pub key_path: PathBuf,
+}
+
+/// PEM text, and the file that holds it.
+#[derive(Clone)]
+pub struct Pem {
+    pub text: String,
+    pub path: PathBuf,
+}
+
+pub struct Issued {
+    pub certificate: Pem,
+    pub key: Pem,
+}
+
+/// Whom a certificate is for.
+pub enum Subject<'a> {
+    Client { user: &'a str, group: Option<&'a str> },
+    Server(&'a [HostName]),
+    /// A server that also calls its own kind.
+    Peer(&'a [HostName]),
+}
+
+/// The names by which this machine's servers are called.
+pub fn own_names(settings: &Settings) -> Vec<HostName> {
+    let loopback = [HostName::Dns("localhost".into()), HostName::LOOPBACK];
+    loopback.into_iter().chain(settings.external_address.clone()).collect()
+}
+
+impl Authority {
+    pub fn open(folder: &Path, name: &str) -> Result<Self, Error> {
+        let (path, key_path) = (folder.join(format!("{name}.crt")), folder.join(format!("{name}.key")));
+        // The certificate is written last, so a kill in between leaves a key that nothing has trusted yet.
+        if !path.exists() {
+            let key = KeyPair::generate()?;
+            let mut params = base_params(&format!("moorage-{name}"), AUTHORITY_DAYS);
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
+            files::write_durably(&key_path, key.serialize_pem())?;
+            files::write_durably(&path, params.self_signed(&key)?.pem())?;
+        }
+        let (text, key) = (files::read_text(&path)?, files::read_text(&key_path)?);
+        let issuer = KeyPair::from_pem(&key)
+            .and_then(|key| Issuer::from_ca_cert_pem(&text, key))
+            .map_err(|source| Error::Damaged { path: path.clone(), source })?;
+        Ok(Self { folder: folder.to_owned(), issuer, certificate: Pem { text, path }, key_path })
+    }
+
+    /// Writes `issued/<name>.crt` and `.key`.
+    pub fn issue(&self, name: &str, subject: Subject<'_>) -> Result<Issued, Error> {
+        use ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+        let (user, group, hosts, usages) = match subject {
+            Subject::Client { user, group } => (user, group, &[][..], vec![ClientAuth]),
+            Subject::Server(hosts) => (name, None, hosts, vec![ServerAuth]),
+            Subject::Peer(hosts) => (name, None, hosts, vec![ServerAuth, ClientAuth]),
+        };
+        let mut params = base_params(user, CERTIFICATE_DAYS);
+        if let Some(group) = group {
+            params.distinguished_name.push(DnType::OrganizationName, group);
+        }
+        let hosts: Vec<_> = hosts.iter().map(HostName::to_string).collect();
+        params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
+        params.extended_key_usages = usages;
+        params.use_authority_key_identifier_extension = true;
+
+        let key = KeyPair::generate()?;
+        let save = |extension: &str, text: String| {
+            let path = self.folder.join(format!("issued/{name}.{extension}"));
+            files::write(&path, &text).map(|()| Pem { text, path })
+        };
+        Ok(Issued {
+            certificate: save("crt", params.signed_by(&key, &self.issuer)?.pem())?,
+            key: save("key", key.serialize_pem())?,
+        })
+    }
+}
+
+fn base_params(common_name: &str, days: u32) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    // Backdated, for clients whose clocks run behind.
+    params.not_before = (SystemTime::now() - DAY).into();
+    params.not_after = (SystemTime::now() + DAY * days).into();
+    params
+}
+
+/// The private and the public key for ServiceAccount tokens.
+pub fn token_keys(folder: &Path) -> Result<(PathBuf, PathBuf), Error> {
+    let (private, public) = (folder.join("service-account.key"), folder.join("service-account.pub"));
+    if !private.exists() {
+        files::write_durably(&private, KeyPair::generate()?.serialize_pem())?;
+    }
+    let key = KeyPair::from_pem(&files::read_text(&private)?)
+        .map_err(|source| Error::Damaged { path: private.clone(), source })?;
+    files::write(&public, key.public_key_pem())?;
+    Ok((private, public))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_authority_is_made_once_and_never_silently_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Authority::open(folder.path(), "ca").unwrap();
+        assert_eq!(Authority::open(folder.path(), "ca").unwrap().certificate.text, first.certificate.text);
+
+        std::fs::write(&first.key_path, "").unwrap();
+        assert!(matches!(Authority::open(folder.path(), "ca"), Err(Error::Damaged { .. })));
+        assert_eq!(files::read_text(&first.certificate.path).unwrap(), first.certificate.text);
+    }
+}

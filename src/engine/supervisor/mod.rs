@@ -1,0 +1,123 @@
+//! Keeps the engine's processes running: started in order, restarted when they die, stopped in reverse.
+
+mod logs;
+mod part;
+mod watch;
+
+use std::{path::PathBuf, time::Duration};
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+pub use part::{Part, Probe};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::{oneshot, watch::Receiver},
+    task::JoinHandle,
+};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use crate::{
+    config::DataDir,
+    journal::Journal,
+    support::{
+        files::{self, Doing},
+        process::Process,
+    },
+};
+
+const STOP_GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{part} did not start: {cause}\nThe last lines of {}:\n{tail}", log.display())]
+pub struct Error {
+    part: &'static str,
+    cause: String,
+    log: PathBuf,
+    tail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PartState {
+    Starting,
+    Running,
+    /// Alive, but failing its probe.
+    Unhealthy,
+    Restarting,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PartStatus {
+    pub name: String,
+    pub state: PartState,
+    pub pid: Option<u32>,
+    pub restarts: u32,
+    /// Why it last went down.
+    pub last_failure: Option<String>,
+}
+
+pub struct Supervisor {
+    data_dir: DataDir,
+    journal: Journal,
+    /// In the order of starting.
+    supervised: Mutex<Vec<Supervised>>,
+}
+
+struct Supervised {
+    status: Receiver<PartStatus>,
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Supervisor {
+    pub fn new(data_dir: DataDir, journal: Journal) -> Self {
+        Self { data_dir, journal, supervised: Mutex::default() }
+    }
+
+    /// Starts these parts side by side, and returns when all are ready. If that fails or is cancelled,
+    /// `stop` still stops them.
+    pub async fn start(&self, parts: impl IntoIterator<Item = Part>) -> Result<(), Error> {
+        let launches: Vec<_> = parts.into_iter().map(|part| self.launch(part)).collect();
+        // A part's task drops its sender only when told to stop, and then nobody waits here.
+        try_join_all(launches.into_iter().map(|ready| async { ready.await.unwrap_or(Ok(())) })).await.map(drop)
+    }
+
+    fn launch(&self, part: Part) -> oneshot::Receiver<Result<(), Error>> {
+        let mut supervised = self.supervised.lock();
+        let (report_ready, ready) = oneshot::channel();
+        let watcher = watch::Watcher::new(
+            self.data_dir.leashes().join(format!("{:02}-{}", supervised.len(), part.name)),
+            logs::Log::new(self.data_dir.logs().join(format!("{}.log", part.name))),
+            self.journal.clone(),
+            part,
+        );
+        let (status, stop) = (watcher.status.subscribe(), CancellationToken::new());
+        supervised.push(Supervised { status, stop: stop.clone(), task: tokio::spawn(watcher.run(report_ready, stop)) });
+        ready
+    }
+
+    pub fn status(&self) -> Vec<PartStatus> {
+        self.supervised.lock().iter().map(|part| part.status.borrow().clone()).collect()
+    }
+
+    pub async fn stop(&self) {
+        let supervised = std::mem::take(&mut *self.supervised.lock());
+        for part in supervised.into_iter().rev() {
+            part.stop.cancel();
+            let _ = part.task.await;
+        }
+    }
+}
+
+/// Stops whatever a killed daemon left running, last started first. The caller holds the data directory's lock.
+pub async fn stop_orphans(data_dir: &DataDir) -> files::Result<()> {
+    for leash in files::list(&data_dir.leashes())?.iter().rev() {
+        for orphan in Process::on_leash(leash) {
+            warn!(pid = orphan.pid, leash = ?leash.file_name().unwrap_or_default(), "stopping an orphan of an earlier run");
+            orphan.stop(STOP_GRACE).await.doing("stop the process that holds", leash)?;
+        }
+        files::remove(leash)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! One process of the engine: how to start it, and how to tell that it works.
+
+use std::{
+    fmt::Display,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::net::UnixStream;
+
+use crate::support::{chain, text::one_line};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Part {
+    pub(super) name: &'static str,
+    pub(super) program: PathBuf,
+    pub(super) args: Vec<String>,
+    pub(super) env: Vec<(String, String)>,
+    pub(super) probe: Probe,
+}
+
+impl Part {
+    pub fn new(name: &'static str, program: &Path, probe: Probe) -> Self {
+        Self { name, program: program.to_owned(), args: Vec::new(), env: Vec::new(), probe }
+    }
+
+    pub fn flag(mut self, name: &str, value: impl Display) -> Self {
+        self.args.push(format!("--{name}={value}"));
+        self
+    }
+
+    pub fn file(self, name: &str, path: &Path) -> Self {
+        self.flag(name, path.display())
+    }
+
+    pub fn env(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        self.env.extend(variables);
+        self
+    }
+}
+
+#[derive(Clone)]
+pub enum Probe {
+    /// Answers 200.
+    Http(reqwest::Client, String),
+    /// Accepts a connection.
+    Socket(PathBuf),
+}
+
+impl Probe {
+    pub(super) async fn check(&self) -> Result<(), String> {
+        let attempt = async {
+            match self {
+                Self::Socket(path) => UnixStream::connect(path).await.map(drop).map_err(|error| error.to_string()),
+                Self::Http(client, url) => match client.get(url).send().await.map_err(|error| chain(&error))? {
+                    response if response.status().is_success() => Ok(()),
+                    response => Err(format!("{url} answered {}", describe(response).await)),
+                },
+            }
+        };
+        tokio::time::timeout(PROBE_TIMEOUT, attempt).await.unwrap_or_else(|_| Err("it does not answer".into()))
+    }
+}
+
+/// Kubernetes' health endpoints list every check, and mark the passing ones with `[+]`.
+async fn describe(response: reqwest::Response) -> String {
+    let status = response.status();
+    let body = response.text().await.unwrap_or_default();
+    let failing: Vec<_> = body.lines().filter(|line| !line.starts_with("[+]")).collect();
+    one_line(&format!("{status} {}", failing.join("; ")))
+}

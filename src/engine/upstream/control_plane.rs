@@ -1,0 +1,168 @@
+//! etcd, the API server and the controller manager.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use base64::prelude::*;
+use serde_json::json;
+
+use super::workshop::{Workshop, prober};
+use crate::{
+    config::{DataDir, HostName, Program},
+    engine::{
+        Error,
+        pki::{self, Authority, Issued, Subject},
+        ports,
+        supervisor::{Part, Probe},
+    },
+    support::{files, random},
+};
+
+pub(super) struct ControlPlane {
+    pub etcd: Part,
+    pub api_server: Part,
+    pub controller_manager: Part,
+}
+
+/// How the API server reaches etcd. etcd has an authority of its own, so no cluster user's certificate opens it.
+struct Datastore {
+    authority: Authority,
+    client: Issued,
+    address: SocketAddr,
+}
+
+impl ControlPlane {
+    pub fn prepare(workshop: &mut Workshop<'_>) -> Result<Self, Error> {
+        let pki = workshop.settings.data_dir.pki();
+        let authority = Authority::open(&pki, "etcd-ca")?;
+        let client = authority.issue("etcd-client", Subject::Client { user: "kube-apiserver", group: None })?;
+        let datastore = Datastore { authority, client, address: workshop.reserve_port()? };
+        let (signing_key, public_key) = pki::token_keys(&pki)?;
+
+        Ok(Self {
+            etcd: etcd(workshop, &datastore)?,
+            api_server: api_server(workshop, &datastore)?
+                .file("service-account-signing-key-file", &signing_key)
+                .file("service-account-key-file", &public_key),
+            controller_manager: controller_manager(workshop)?.file("service-account-private-key-file", &signing_key),
+        })
+    }
+}
+
+fn etcd_dir(data_dir: &DataDir) -> PathBuf {
+    data_dir.engine().join("etcd")
+}
+
+fn etcd(workshop: &mut Workshop<'_>, datastore: &Datastore) -> Result<Part, Error> {
+    let url = format!("https://{}", datastore.address);
+    let peer_url = format!("https://{}", workshop.reserve_port()?);
+    let serving = datastore.authority.issue("etcd", Subject::Peer(&[HostName::LOOPBACK]))?;
+    let probe = Probe::Http(prober(&datastore.authority, &datastore.client)?, format!("{url}/health"));
+
+    let mut part = Part::new("etcd", workshop.programs.path(Program::Etcd), probe)
+        .flag("name", "moorage")
+        .file("data-dir", &etcd_dir(&workshop.settings.data_dir))
+        .flag("listen-client-urls", &url)
+        .flag("advertise-client-urls", &url)
+        .flag("listen-peer-urls", &peer_url)
+        .flag("initial-advertise-peer-urls", &peer_url)
+        .flag("initial-cluster", format!("moorage={peer_url}"))
+        .flag("logger", "zap")
+        // Entries since the last snapshot stay in memory, 100,000 of them by default.
+        .flag("snapshot-count", 5000);
+    for side in ["", "peer-"] {
+        part = part
+            .file(&format!("{side}cert-file"), &serving.certificate.path)
+            .file(&format!("{side}key-file"), &serving.key.path)
+            .file(&format!("{side}trusted-ca-file"), &datastore.authority.certificate.path)
+            .flag(&format!("{side}client-cert-auth"), true);
+    }
+    Ok(part)
+}
+
+fn api_server(workshop: &Workshop<'_>, datastore: &Datastore) -> Result<Part, Error> {
+    let Workshop { settings, identity, authority, .. } = workshop;
+    let has_outside_callers = settings.runs_node() || settings.external_address.is_some();
+    let bind = if has_outside_callers { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+    ports::listen("the API server", (bind, settings.api_port).into(), "choose another port with --api-port")?;
+
+    let service_names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
+    let mut names = pki::own_names(settings);
+    names.extend(service_names.map(|name| HostName::Dns(name.into())));
+    names.extend([identity.network.gateway(), identity.network.api_service()].map(|ip| HostName::Ip(IpAddr::V4(ip))));
+    let serving = authority.issue("kube-apiserver", Subject::Server(&names))?;
+    let for_kubelets =
+        authority.issue("kubelet-caller", Subject::Client { user: "kube-apiserver", group: Some("system:masters") })?;
+    let proxy_authority = Authority::open(&settings.data_dir.pki(), "front-proxy-ca")?;
+    let proxy = proxy_authority.issue("front-proxy", Subject::Client { user: "front-proxy", group: None })?;
+
+    let part = workshop
+        .part(Program::KubeApiserver, HostName::LOOPBACK.https(settings.api_port) + "/readyz")
+        .flag("bind-address", bind)
+        .flag("secure-port", settings.api_port)
+        .file("tls-cert-file", &serving.certificate.path)
+        .file("tls-private-key-file", &serving.key.path)
+        .file("client-ca-file", &authority.certificate.path)
+        .flag("authorization-mode", "Node,RBAC")
+        .flag("enable-admission-plugins", "NodeRestriction")
+        .flag("allow-privileged", true)
+        .flag("profiling", false)
+        .flag("service-cluster-ip-range", identity.network.services)
+        .flag("service-account-issuer", "https://kubernetes.default.svc.cluster.local")
+        .file("encryption-provider-config", &encryption_config(&settings.data_dir)?)
+        .flag("etcd-servers", format!("https://{}", datastore.address))
+        .file("etcd-cafile", &datastore.authority.certificate.path)
+        .file("etcd-certfile", &datastore.client.certificate.path)
+        .file("etcd-keyfile", &datastore.client.key.path)
+        .file("kubelet-certificate-authority", &authority.certificate.path)
+        .file("kubelet-client-certificate", &for_kubelets.certificate.path)
+        .file("kubelet-client-key", &for_kubelets.key.path)
+        .flag("kubelet-preferred-address-types", "InternalIP")
+        .file("requestheader-client-ca-file", &proxy_authority.certificate.path)
+        .flag("requestheader-allowed-names", "front-proxy")
+        .flag("requestheader-username-headers", "X-Remote-User")
+        .flag("requestheader-group-headers", "X-Remote-Group")
+        .flag("requestheader-extra-headers-prefix", "X-Remote-Extra-")
+        .file("proxy-client-cert-file", &proxy.certificate.path)
+        .file("proxy-client-key-file", &proxy.key.path)
+        // Otherwise open watches hold up every shutdown for a minute.
+        .flag("shutdown-watch-termination-grace-period", "1s")
+        .flag("shutdown-send-retry-after", true);
+
+    // Left to itself the API server looks for a default route, which the host need not have.
+    Ok(if settings.runs_node() {
+        part.flag("advertise-address", identity.network.gateway())
+    } else {
+        part.flag("advertise-address", Ipv4Addr::LOCALHOST).flag("endpoint-reconciler-type", "none")
+    })
+}
+
+fn encryption_config(data_dir: &DataDir) -> Result<PathBuf, Error> {
+    let path = data_dir.pki().join("encryption.json");
+    if !path.exists() {
+        if etcd_dir(data_dir).exists() {
+            return Err(Error::LostKey(path));
+        }
+        let key = json!({"name": "key1", "secret": BASE64_STANDARD.encode(random::<32>())});
+        let config = json!({
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "EncryptionConfiguration",
+            "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": [key]}}]}],
+        });
+        files::write_durably(&path, config.to_string())?;
+    }
+    Ok(path)
+}
+
+fn controller_manager(workshop: &mut Workshop<'_>) -> Result<Part, Error> {
+    Ok(workshop
+        .controller(Program::KubeControllerManager, "/healthz")?
+        .flag("use-service-account-credentials", true)
+        .file("root-ca-file", &workshop.authority.certificate.path)
+        .file("cluster-signing-cert-file", &workshop.authority.certificate.path)
+        .file("cluster-signing-key-file", &workshop.authority.key_path)
+        // By default it creates this folder under /usr.
+        .file("flex-volume-plugin-dir", &workshop.settings.data_dir.engine().join("volume-plugins")))
+}

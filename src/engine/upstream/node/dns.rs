@@ -1,0 +1,61 @@
+//! CoreDNS, as a process on the host that pods reach at their gateway. It needs no image that way.
+
+use serde_json::{Value, json};
+
+use crate::{
+    config::Program,
+    engine::{Error, supervisor::Part, upstream::workshop::Workshop},
+};
+
+const USER: &str = "system:coredns";
+const HOST_RESOLVERS: &str = "/etc/resolv.conf";
+
+pub(super) fn coredns(workshop: &mut Workshop<'_>) -> Result<Part, Error> {
+    let ready = workshop.reserve_port()?;
+    let address = workshop.identity.network.gateway();
+    let kubeconfig = workshop.kubeconfig(Program::Coredns, USER, None)?;
+    // CoreDNS refuses to start when told to forward to nobody.
+    let has_resolver = std::fs::read_to_string(HOST_RESOLVERS)
+        .is_ok_and(|text| text.lines().any(|line| line.starts_with("nameserver")));
+    let forward = if has_resolver { format!("forward . {HOST_RESOLVERS}") } else { String::new() };
+
+    let corefile = format!(
+        ".:53 {{
+    bind {address}
+    errors
+    ready {ready}
+    kubernetes cluster.local in-addr.arpa ip6.arpa {{
+        kubeconfig {kubeconfig:?} moorage
+        pods insecure
+        fallthrough in-addr.arpa ip6.arpa
+    }}
+    cache 30 {{
+        denial 1024 1 0
+    }}
+    {forward}
+}}
+"
+    );
+    let corefile = workshop.write_config("Corefile", corefile)?;
+    Ok(workshop.part(Program::Coredns, format!("http://{ready}/ready")).file("conf", &corefile))
+}
+
+pub(super) fn access_rules() -> [Value; 2] {
+    let rbac = "rbac.authorization.k8s.io";
+    let watch = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["list", "watch"]});
+    [
+        json!({
+            "apiVersion": format!("{rbac}/v1"),
+            "kind": "ClusterRole",
+            "metadata": {"name": USER},
+            "rules": [watch("", &["endpoints", "namespaces", "pods", "services"]), watch("discovery.k8s.io", &["endpointslices"])],
+        }),
+        json!({
+            "apiVersion": format!("{rbac}/v1"),
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": USER},
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": USER},
+            "subjects": [{"apiGroup": rbac, "kind": "User", "name": USER}],
+        }),
+    ]
+}

@@ -1,0 +1,104 @@
+//! The firewall rules that pods need, and taking away all that the node added.
+
+use std::{collections::BTreeSet, fmt::Write};
+
+use super::{kubelet, network::BRIDGE, tools};
+use crate::{config::Network, engine::Error};
+
+pub(super) const FAMILIES: [&str; 2] = ["iptables", "ip6tables"];
+
+/// The chains that we, kube-proxy, the kubelet and the CNI plugins make.
+const PREFIXES: [&str; 3] = ["MOORAGE-", "KUBE-", "CNI-"];
+
+pub(super) async fn open(network: Network, api_port: u16) -> Result<(), Error> {
+    let (pods, kubelet_port) = (network.pods, kubelet::PORT);
+    let mut rules = format!(
+        "*filter
+:MOORAGE-INPUT - [0:0]
+:MOORAGE-FORWARD - [0:0]
+-A MOORAGE-INPUT -i {BRIDGE} -p udp --dport 53 -j ACCEPT
+-A MOORAGE-INPUT -i {BRIDGE} -p tcp -m multiport --dports 53,{api_port},{kubelet_port} -j ACCEPT
+-A MOORAGE-FORWARD -i {BRIDGE} -j ACCEPT
+-A MOORAGE-FORWARD -o {BRIDGE} -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT
+COMMIT
+*nat
+:MOORAGE-POSTROUTING - [0:0]
+-A MOORAGE-POSTROUTING -s {pods} ! -d {pods} -j MASQUERADE
+COMMIT
+"
+    );
+    let present = save("iptables").await?;
+    for (table, hook) in [("filter", "INPUT"), ("filter", "FORWARD"), ("nat", "POSTROUTING")] {
+        if !present.contains(&format!("-A {hook} -j MOORAGE-{hook}")) {
+            let _ = write!(rules, "*{table}\n-I {hook} -j MOORAGE-{hook}\nCOMMIT\n");
+        }
+    }
+    restore("iptables", &rules).await
+}
+
+/// Removes the node's chains and the jumps to them, except the chains in `kept`.
+pub(super) async fn close(family: &str, kept: &BTreeSet<String>) -> Result<(), Error> {
+    restore(family, &removal(&save(family).await?, kept)).await
+}
+
+/// The chains with one of the node's prefixes that exist now.
+pub(super) async fn chains(family: &str) -> Result<BTreeSet<String>, Error> {
+    Ok(save(family).await?.lines().filter_map(declared_chain).map(Into::into).collect())
+}
+
+async fn save(family: &str) -> Result<String, Error> {
+    match tools::run(&format!("{family}-save"), &[]).await {
+        // The kernel may have no IPv6.
+        Err(_) if family == "ip6tables" => Ok(String::new()),
+        saved => saved,
+    }
+}
+
+async fn restore(family: &str, rules: &str) -> Result<(), Error> {
+    if rules.is_empty() {
+        return Ok(());
+    }
+    tools::run_with_input(&format!("{family}-restore"), &["--noflush", "--wait"], rules).await.map(drop)
+}
+
+fn declared_chain(line: &str) -> Option<&str> {
+    let chain = line.strip_prefix(':')?.split(' ').next()?;
+    PREFIXES.iter().any(|prefix| chain.starts_with(prefix)).then_some(chain)
+}
+
+/// Input for `iptables-restore --noflush` that touches no rule of anyone else's.
+fn removal(saved: &str, kept: &BTreeSet<String>) -> String {
+    let mut script = Vec::new();
+    for table in saved.split_inclusive("COMMIT\n") {
+        let doomed: Vec<_> = table.lines().filter_map(declared_chain).filter(|chain| !kept.contains(*chain)).collect();
+        if doomed.is_empty() {
+            continue;
+        }
+        let jumps_in = |rule: &&str| {
+            let words: Vec<_> = rule.split(' ').collect();
+            !doomed.contains(&words[0])
+                && words.windows(2).any(|pair| matches!(pair[0], "-j" | "-g") && doomed.contains(&pair[1]))
+        };
+        script.extend(table.lines().filter(|line| line.starts_with('*')).map(String::from));
+        script.extend(table.lines().filter_map(|line| line.strip_prefix("-A ")).filter(jumps_in).map(|rule| format!("-D {rule}")));
+        script.extend(["-F", "-X"].iter().flat_map(|verb| doomed.iter().map(move |chain| format!("{verb} {chain}"))));
+        script.push("COMMIT".into());
+    }
+    script.into_iter().map(|line| line + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn removal_spares_other_peoples_rules_and_chains_that_were_there_before() {
+        let saved = "*raw\n:OUTPUT ACCEPT [0:0]\nCOMMIT\n*filter\n:INPUT DROP [0:0]\n:DOCKER - [0:0]\n:CNI-ADMIN - [0:0]\n\
+                     :KUBE-A - [0:0]\n:KUBE-B - [0:0]\n-A INPUT -p tcp --dport 22 -j ACCEPT\n-A INPUT -j CNI-ADMIN\n\
+                     -A INPUT -m comment --comment \"a b\" -j KUBE-A\n-A KUBE-A -j KUBE-B\nCOMMIT\n";
+        assert_eq!(
+            removal(saved, &["CNI-ADMIN".to_owned()].into()),
+            "*filter\n-D INPUT -m comment --comment \"a b\" -j KUBE-A\n-F KUBE-A\n-F KUBE-B\n-X KUBE-A\n-X KUBE-B\nCOMMIT\n"
+        );
+    }
+}

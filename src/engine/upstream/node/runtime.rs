@@ -1,0 +1,67 @@
+//! The host's containerd, run as an instance of our own beside any other.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{
+    Places,
+    host::{Quirk, Quirks},
+    image, network, tools,
+};
+use crate::{
+    config::Program,
+    engine::{
+        Error,
+        supervisor::{Part, Probe},
+        upstream::workshop::Workshop,
+    },
+    support::{
+        files::Doing,
+        process::{self, PROXY_VARIABLES},
+    },
+};
+
+pub(super) fn containerd(workshop: &Workshop<'_>, places: &Places, quirks: &Quirks) -> Result<Part, Error> {
+    let cni = workshop.write_config("cni/10-moorage.conflist", network::cni_config(workshop.identity.network, places))?;
+    let config = json!({
+        "version": 2,
+        "root": places.state.join("containerd"),
+        "state": places.run.join("containerd"),
+        "grpc": {"address": places.runtime_socket()},
+        "plugins": {
+            "io.containerd.internal.v1.opt": {"path": places.state.join("containerd/opt")},
+            "io.containerd.grpc.v1.cri": {
+                "sandbox_image": image::NAME,
+                "netns_mounts_under_state_dir": true,
+                "restrict_oom_score_adj": quirks.has(Quirk::FixedOomScore),
+                "disable_apparmor": quirks.has(Quirk::NoAppArmorParser),
+                "cni": {"bin_dir": workshop.programs.path(Program::CniPlugins), "conf_dir": cni.parent()},
+                "containerd": {
+                    "snapshotter": snapshotter(quirks),
+                    "runtimes": {"runc": {
+                        "runtime_type": "io.containerd.runc.v2",
+                        "options": {"Root": places.run.join("runc"), "SystemdCgroup": !quirks.has(Quirk::NoSystemd)},
+                    }},
+                },
+            },
+        },
+    });
+    let config = toml::to_string(&config).map_err(std::io::Error::other).doing("configure", Path::new("containerd"))?;
+
+    Ok(Part::new("containerd", Path::new("containerd"), Probe::Socket(places.runtime_socket()))
+        .file("config", &workshop.write_config("containerd.toml", config)?)
+        // It pulls images, so it alone among the parts needs the proxy.
+        .env(process::inherited(&PROXY_VARIABLES)))
+}
+
+fn snapshotter(quirks: &Quirks) -> &'static str {
+    if quirks.has(Quirk::NestedOverlay) { "native" } else { "overlayfs" }
+}
+
+pub(super) async fn import(places: &Places, archive: &Path) -> Result<(), Error> {
+    let (socket, archive) = (places.runtime_socket(), archive.to_string_lossy());
+    // Unpacking is left to the first pod, which does it with the configured snapshotter.
+    let args = ["--address", &socket.to_string_lossy(), "--namespace", "k8s.io", "images", "import", "--no-unpack", &archive];
+    tools::run("ctr", &args).await.map(drop)
+}

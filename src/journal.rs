@@ -1,0 +1,138 @@
+//! This daemon's history, in sled. Nothing depends on it: losing it loses only history.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tracing::{info, warn};
+
+use crate::support::{
+    blocking,
+    files::{self, Doing, Stamped},
+    text::one_line,
+    time,
+};
+
+const MOST_ENTRIES: u64 = 10_000;
+const CACHE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub time: Timestamp,
+    /// `appliance`, or an object as `<kind>/<namespace>/<name>`.
+    pub subject: String,
+    pub action: String,
+    pub detail: String,
+}
+
+impl Stamped for Entry {
+    const FORMAT: u32 = 1;
+}
+
+impl Entry {
+    pub fn new(subject: String, action: &str, detail: impl AsRef<str>) -> Self {
+        Self { time: time::now(), subject, action: action.into(), detail: one_line(detail.as_ref()) }
+    }
+
+    pub fn appliance(action: &str, detail: impl AsRef<str>) -> Self {
+        Self::new("appliance".into(), action, detail)
+    }
+}
+
+#[derive(Clone)]
+pub struct Journal(sled::Db);
+
+impl Journal {
+    /// A journal that will not open is set aside, so that it cannot keep the appliance down.
+    pub fn open(folder: &Path) -> files::Result<Self> {
+        Self::open_sled(folder).or_else(|error| {
+            let aside = folder.join("damaged");
+            warn!(%error, aside = %aside.display(), "the journal is damaged, so a new one begins");
+            files::remove(&aside)?;
+            std::fs::rename(database(folder), &aside).doing("set aside", &database(folder))?;
+            Self::open_sled(folder).doing("open", folder)
+        })
+    }
+
+    fn open_sled(folder: &Path) -> std::io::Result<Self> {
+        files::create_private_dir(folder).map_err(std::io::Error::other)?;
+        // A kill during a snapshot leaves a file that sled would take for a finished one.
+        for path in files::list(&database(folder)).unwrap_or_default() {
+            if path.extension().is_some_and(|extension| extension == "generating") {
+                std::fs::remove_file(path)?;
+            }
+        }
+        let config = sled::Config::new().path(database(folder)).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        // sled panics on some kinds of damage.
+        let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
+        Ok(Self(opened.map_err(|_| std::io::Error::other("sled panicked"))??))
+    }
+
+    /// Also logs the entry. A failure to store it is only a warning.
+    pub async fn record(&self, entry: Entry) {
+        info!(subject = entry.subject, "{}: {}", entry.action, entry.detail);
+        let journal = self.clone();
+        if let Err(error) = blocking(move || journal.append(&entry).and_then(|()| Ok(journal.0.flush()?))).await {
+            warn!(%error, "cannot write to the journal");
+        }
+    }
+
+    fn append(&self, entry: &Entry) -> std::io::Result<()> {
+        let json = entry.to_json()?;
+        loop {
+            let last = self.0.last()?.and_then(|(key, _)| Some(u64::from_be_bytes(key.as_ref().try_into().ok()?)));
+            let number = last.map_or(0, |last| last + 1);
+            if self.0.compare_and_swap(number.to_be_bytes(), None::<&[u8]>, Some(json.as_slice()))?.is_ok() {
+                if let Some(expired) = number.checked_sub(MOST_ENTRIES) {
+                    self.0.remove(expired.to_be_bytes())?;
+                }
+                return Ok(());
+            }
+        }
+    }
+
+    /// The latest entries about one subject, oldest first.
+    pub async fn recent(&self, subject: String, most: usize) -> Vec<Entry> {
+        let database = self.0.clone();
+        let mut entries: Vec<_> = blocking(move || {
+            let all = database.iter().values().rev().map_while(Result::ok);
+            all.filter_map(|json| Entry::from_json(&json).ok()).filter(|entry| entry.subject == subject).take(most).collect()
+        })
+        .await;
+        entries.reverse();
+        entries
+    }
+}
+
+fn database(folder: &Path) -> PathBuf {
+    folder.join("sled")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_oldest_entries_give_way() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::open(folder.path()).unwrap();
+        for number in 0..MOST_ENTRIES + 2 {
+            journal.append(&Entry::appliance("Test", number.to_string())).unwrap();
+        }
+        journal.record(Entry::new("other".into(), "Test", "")).await;
+
+        let kept = journal.recent("appliance".into(), usize::MAX).await;
+        assert_eq!((kept.len() as u64, kept[0].detail.as_str()), (MOST_ENTRIES - 1, "3"));
+    }
+
+    #[tokio::test]
+    async fn a_damaged_journal_is_set_aside() {
+        let folder = tempfile::tempdir().unwrap();
+        files::write(&database(folder.path()).join("conf"), "segment_size: rubbish, and more of it").unwrap();
+
+        let journal = Journal::open(folder.path()).unwrap();
+        journal.record(Entry::appliance("Start", "")).await;
+        assert_eq!(journal.recent("appliance".into(), 9).await.len(), 1);
+        assert!(folder.path().join("damaged/conf").exists());
+    }
+}

@@ -1,0 +1,10 @@
+mod api;
+mod artifacts;
+mod checks;
+mod clusters;
+mod config;
+mod engine;
+mod journal;
+mod manifest;
+mod plan;
+mod support;

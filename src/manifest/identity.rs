@@ -1,0 +1,67 @@
+//! What makes two objects the same object.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Fields;
+
+/// A kind apart from its versions, as (group, kind).
+pub type GroupKind<'a> = (&'a str, &'a str);
+
+/// One object on a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectKey {
+    /// The object's group and version.
+    pub api_version: String,
+    /// The object's kind.
+    pub kind: String,
+    /// The object's namespace, unless its kind is cluster-wide.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The object's name.
+    pub name: String,
+}
+
+impl ObjectKey {
+    pub const CRD: GroupKind<'static> = ("apiextensions.k8s.io", "CustomResourceDefinition");
+
+    pub fn new(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into(), namespace: namespace.map(Into::into), name: name.into() }
+    }
+
+    /// An object of the core group, such as a Secret or a Node.
+    pub fn core(kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self::new("v1", kind, namespace, name)
+    }
+
+    pub fn crd(name: &str) -> Self {
+        Self::new("apiextensions.k8s.io/v1", Self::CRD.1, None, name)
+    }
+
+    pub fn of(object: &Value) -> Self {
+        let namespace = Some(object.text("/metadata/namespace")).filter(|name| !name.is_empty());
+        Self::new(object.text("/apiVersion"), object.text("/kind"), namespace, object.text("/metadata/name"))
+    }
+
+    pub fn group_kind(&self) -> GroupKind<'_> {
+        (self.api_version.split_once('/').map_or("", |(group, _)| group), &self.kind)
+    }
+
+    /// Equal for one object seen through two API versions.
+    pub fn identity(&self) -> (GroupKind<'_>, Option<&str>, &str) {
+        (self.group_kind(), self.namespace.as_deref(), &self.name)
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}

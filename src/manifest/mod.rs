@@ -1,0 +1,71 @@
+//! Kubernetes objects as plain data: reading them, naming them, and judging whether they are ready.
+
+pub mod fields;
+mod identity;
+pub mod readiness;
+mod scalar;
+pub mod yaml;
+
+pub use identity::{GroupKind, ObjectKey};
+use serde_json::Value;
+
+/// The objects in a YAML stream, with lists flattened.
+pub fn objects(text: &str) -> Result<Vec<Value>, yaml::Error> {
+    let mut objects = Vec::new();
+    for document in yaml::documents(text)? {
+        flatten(document, &mut objects);
+    }
+    Ok(objects)
+}
+
+fn flatten(mut document: Value, objects: &mut Vec<Value>) {
+    let is_list = document.text("/kind").ends_with("List") && document.get("items").is_some();
+    match document.get_mut("items").filter(|_| is_list).map(Value::take) {
+        Some(Value::Array(items)) => items.into_iter().for_each(|item| flatten(item, objects)),
+        Some(_) => {}
+        None => objects.push(document),
+    }
+}
+
+/// Lenient reading by JSON pointer: what is absent, or of another type, reads as empty.
+pub trait Fields {
+    fn text(&self, pointer: &str) -> &str;
+    fn number(&self, pointer: &str) -> Option<i64>;
+    fn items(&self, pointer: &str) -> &[Value];
+
+    fn condition(&self, kind: &str) -> Option<&Value> {
+        self.items("/status/conditions").iter().find(|condition| condition.text("/type") == kind)
+    }
+
+    /// The condition of this type, if it has this status.
+    fn condition_with(&self, kind: &str, status: &str) -> Option<&Value> {
+        self.condition(kind).filter(|condition| condition.text("/status") == status)
+    }
+}
+
+impl Fields for Value {
+    fn text(&self, pointer: &str) -> &str {
+        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn number(&self, pointer: &str) -> Option<i64> {
+        self.pointer(pointer).and_then(Value::as_i64)
+    }
+
+    fn items(&self, pointer: &str) -> &[Value] {
+        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_flattened_and_kinds_that_only_sound_like_lists_are_not() {
+        let text = "kind: List\nitems: [{kind: RoleList, items: [{kind: Role}]}, {kind: Secret}]\n\
+                    ---\nkind: List\nitems:\n---\nkind: AllowList\n";
+        let kinds: Vec<_> = objects(text).unwrap().iter().map(|object| object.text("/kind").to_owned()).collect();
+        assert_eq!(kinds, ["Role", "Secret", "AllowList"]);
+    }
+}

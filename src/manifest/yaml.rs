@@ -1,0 +1,244 @@
+//! The one YAML reader. It builds values as kubectl and Helm do, and its errors never quote the input.
+
+use std::collections::HashMap;
+
+use base64::prelude::*;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
+
+use super::scalar;
+
+pub const MOST_BYTES: u64 = 64 << 20;
+const MOST_DEPTH: usize = 100;
+/// What anchors and aliases may copy in one stream.
+const MOST_COPIED_BYTES: usize = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("document {document}, line {line}: {problem}")]
+pub struct Error {
+    document: usize,
+    line: usize,
+    problem: String,
+}
+
+/// The documents of a stream, without the empty ones.
+pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
+    let mut reader = Reader::default();
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| reader.error(error.marker().line(), error.info()))?;
+        reader.accept(event).map_err(|problem| reader.error(span.start.line(), problem))?;
+    }
+    Ok(reader.documents)
+}
+
+/// YAML that reads back as the same data, here and in kubectl and Helm.
+pub fn write(value: &impl Serialize) -> String {
+    let json = serde_json::to_value(value).unwrap_or_default();
+    // JSON is YAML too, and is the way out should the writer leave some string looking like a number.
+    serde_saphyr::to_string(&json)
+        .ok()
+        .filter(|text| documents(text).is_ok_and(|read| read.first() == Some(&json)))
+        .unwrap_or_else(|| format!("{json:#}\n"))
+}
+
+#[derive(Default)]
+struct Reader {
+    documents: Vec<Value>,
+    finished: usize,
+    /// The collections that have begun and not ended, each with its anchor.
+    open: Vec<(Collection, usize)>,
+    anchors: HashMap<usize, Value>,
+    copied: usize,
+}
+
+enum Collection {
+    Sequence(Vec<Value>),
+    Mapping(Map<String, Value>, Option<Key>),
+}
+
+enum Key {
+    Named(String),
+    Merge,
+}
+
+impl Reader {
+    fn error(&self, line: usize, problem: String) -> Error {
+        Error { document: self.finished + 1, line, problem }
+    }
+
+    fn accept(&mut self, event: Event<'_>) -> Result<(), String> {
+        match event {
+            Event::DocumentEnd => {
+                self.finished += 1;
+                self.anchors.clear();
+            }
+            Event::SequenceStart(_, anchor, _) => self.begin(Collection::Sequence(Vec::new()), anchor)?,
+            Event::MappingStart(_, anchor, _) => self.begin(Collection::Mapping(Map::new(), None), anchor)?,
+            Event::SequenceEnd | Event::MappingEnd => match self.open.pop() {
+                Some((Collection::Sequence(items), anchor)) => self.place(items.into(), anchor)?,
+                Some((Collection::Mapping(entries, _), anchor)) => self.place(entries.into(), anchor)?,
+                None => {}
+            },
+            Event::Scalar(text, style, anchor, tag) => match self.open.last_mut() {
+                Some((Collection::Mapping(_, key @ None), _)) if text == "<<" && style == ScalarStyle::Plain => {
+                    *key = Some(Key::Merge);
+                }
+                _ => self.place(read_scalar(&text, style, tag.as_deref())?, anchor)?,
+            },
+            Event::Alias(anchor) => {
+                let value = self.anchors.get(&anchor).ok_or("this alias has no finished anchor in its document")?;
+                let value = value.clone();
+                self.charge(&value)?;
+                self.place(value, 0)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, collection: Collection, anchor: usize) -> Result<(), String> {
+        self.open.push((collection, anchor));
+        check_depth(self.open.len())
+    }
+
+    fn charge(&mut self, copy: &Value) -> Result<(), String> {
+        let (bytes, depth) = measure(copy);
+        self.copied += bytes;
+        if self.copied > MOST_COPIED_BYTES {
+            return Err(format!("aliases expand to over the limit of {} MiB", MOST_COPIED_BYTES >> 20));
+        }
+        check_depth(self.open.len() + depth)
+    }
+
+    fn place(&mut self, value: Value, anchor: usize) -> Result<(), String> {
+        if anchor != 0 {
+            self.charge(&value)?;
+            self.anchors.insert(anchor, value.clone());
+        }
+        match self.open.last_mut() {
+            None if value.is_null() => {}
+            None => self.documents.push(value),
+            Some((Collection::Sequence(items), _)) => items.push(value),
+            Some((Collection::Mapping(entries, key), _)) => match key.take() {
+                None => *key = Some(Key::Named(read_key(value)?)),
+                Some(Key::Named(name)) => drop(entries.insert(name, value)),
+                Some(Key::Merge) => merge(entries, value)?,
+            },
+        }
+        Ok(())
+    }
+}
+
+fn check_depth(depth: usize) -> Result<(), String> {
+    if depth > MOST_DEPTH { Err(format!("nesting is over the limit of {MOST_DEPTH} levels")) } else { Ok(()) }
+}
+
+/// Roughly the memory that a value takes, and its depth.
+fn measure(value: &Value) -> (usize, usize) {
+    let own = size_of::<Value>();
+    let add = |(bytes, depth): (usize, usize), (key, child): (usize, &Value)| {
+        let (child_bytes, child_depth) = measure(child);
+        (bytes + key + child_bytes, depth.max(child_depth + 1))
+    };
+    match value {
+        Value::String(text) => (own + text.len(), 0),
+        Value::Array(items) => items.iter().map(|item| (0, item)).fold((own, 1), add),
+        Value::Object(entries) => entries.iter().map(|(key, child)| (own + key.len(), child)).fold((own, 1), add),
+        _ => (own, 0),
+    }
+}
+
+fn read_scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
+    let resolve = || scalar::resolve(text).ok_or_else(|| "this number is not finite; quote it if it is text".into());
+    match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default()).as_deref() {
+        Some("binary") => BASE64_STANDARD
+            .decode(text.split_whitespace().collect::<String>())
+            .map(|bytes| String::from_utf8_lossy(&bytes).into())
+            .map_err(|_| "this !!binary value is not base64".into()),
+        Some("int" | "float" | "bool" | "null") => resolve(),
+        None if style == ScalarStyle::Plain => resolve(),
+        _ => Ok(text.into()),
+    }
+}
+
+fn read_key(value: Value) -> Result<String, String> {
+    match value {
+        Value::String(name) => Ok(name),
+        Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
+        _ => Err("a key must be text, a number or a boolean; quote it".into()),
+    }
+}
+
+/// Merged entries replace earlier ones. That is against YAML's rule, and is what kubectl does.
+fn merge(entries: &mut Map<String, Value>, source: Value) -> Result<(), String> {
+    let sources = match source {
+        Value::Array(sources) => sources,
+        single => vec![single],
+    };
+    for source in sources.into_iter().rev() {
+        let Value::Object(source) = source else { return Err("`<<` takes a mapping or a list of mappings".into()) };
+        entries.extend(source);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn scalars_read_as_they_do_in_kubectl() {
+        for (text, expected) in [
+            ("[0644, 0o644, 0x1F, 0b11, 1_000, 1e3, 08, -7]", json!([420, 420, 31, 3, 1000, 1000, 8, -7])),
+            ("[1.10, 1.0, 9007199254740993, .5]", json!([1.1, 1, 9_007_199_254_740_993_u64, 0.5])),
+            (r#"[12:30, 2024-01-01, =, tRUE, "on"]"#, json!(["12:30", "2024-01-01", "=", "tRUE", "on"])),
+            ("[1.2.3, +inf, 0x, 1e999, 0x+1]", json!(["1.2.3", "+inf", "0x", "1e999", "0x+1"])),
+            ("[on, yes, y, Y, True]", json!([true, true, true, true, true])),
+            ("[off, no, n, NO, ~]", json!([false, false, false, false, null])),
+            ("{on: 1, n: 2, 80: 3}", json!({"true": 1, "false": 2, "80": 3})),
+            ("[!!binary aGk=, !!str 12]", json!(["hi", "12"])),
+            ("{a: 1, a: 2}", json!({"a": 2})),
+            ("[&b {q: 1}, {<<: *b, q: 3}, {q: 3, <<: *b}]", json!([{"q": 1}, {"q": 3}, {"q": 1}])),
+            ("---\n--- # c\n# only a comment\n---\nnull\n---\na:\n", json!({"a": null})),
+        ] {
+            assert_eq!(documents(text).unwrap(), [expected], "{text}");
+        }
+    }
+
+    #[test]
+    fn errors_name_the_document_and_line_but_not_the_text() {
+        for (text, expected) in [
+            ("a: &x 1\n---\nb: *x\n", "document 2, line 3"),
+            ("a: 1\nb: .inf\n", "document 1, line 2: this number is not finite"),
+            ("token: \"hunter2\nb: [", "document 1"),
+            ("? [hunter2]\n: 1", "a key must be"),
+        ] {
+            let error = documents(text).unwrap_err().to_string();
+            assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn bombs_are_refused() {
+        let lines = |count, line: fn(usize) -> String| format!("a0: &a0 x\n{}", (1..count).map(line).collect::<String>());
+        let wide = lines(40, |n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
+        let deep_by_alias = lines(500, |n| format!("a{n}: &a{n} [*a{}]\n", n - 1));
+        for (text, expected) in [(wide, "aliases expand"), (deep_by_alias, "nesting"), ("- ".repeat(200), "nesting")] {
+            assert!(documents(&text).unwrap_err().to_string().contains(expected));
+        }
+    }
+
+    #[test]
+    fn whatever_is_written_reads_back_the_same() {
+        let pieces = ["on", "0", "64", "_", ".", "e", "x", "-", ":", " ", "\n", "#", "~", "é", "'", "<<", "y", "\t"];
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut word = || (0..rng.usize(..5)).map(|_| pieces[rng.usize(..pieces.len())]).collect::<String>();
+            let value = json!({word(): [word(), 1.5, null], "k": {word(): word()}});
+            assert_eq!(documents(&write(&value)).unwrap(), [value]);
+        }
+    }
+}

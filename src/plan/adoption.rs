@@ -1,0 +1,89 @@
+//! The spec that describes a live release exactly, so that taking it over changes nothing.
+
+use serde_json::Value;
+
+use super::{
+    resolve,
+    values::{self, Tree},
+};
+use crate::api::{OfferingSpec, Package};
+
+/// The least values that, on top of `below`, give the templates what the live values give them.
+pub fn own_values(live: &Tree, below: &Tree, defaults: &Tree) -> Tree {
+    let mut own = Tree::new();
+    for key in live.keys().chain(below.keys()) {
+        let wanted = live.get(key).or(defaults.get(key)).unwrap_or(&Value::Null);
+        let value = match (wanted, below.get(key)) {
+            (Value::Object(_), Some(Value::Object(inner))) => {
+                let subtree = |tree: &Tree| tree.get(key).and_then(Value::as_object).cloned().unwrap_or_default();
+                Some(own_values(&subtree(live), inner, &subtree(defaults))).filter(|own| !own.is_empty()).map(Value::Object)
+            }
+            (wanted, lower) => (lower != Some(wanted)).then(|| wanted.clone()),
+        };
+        own.extend(value.map(|value| (key.clone(), value)));
+    }
+    own
+}
+
+/// The preset that leaves the fewest custom values, and the values that then remain to be set.
+/// `from` is what the Addon's `valuesFrom` gives, and `preferred` wins a tie.
+pub fn best_fit(
+    name: &str,
+    offering: &OfferingSpec,
+    version: &str,
+    preferred: Option<&str>,
+    (live, from, defaults): (&Tree, &Tree, &Tree),
+) -> Result<(Package, Tree), resolve::Error> {
+    let fit = |preset: Option<&str>| {
+        let package = resolve::package(name, offering, version, preset)?;
+        let own = own_values(live, &values::layered([&package.values.0, from]), defaults);
+        Ok((package, own))
+    };
+    let cost = |(package, own): &(Package, Tree)| (values::beyond(&package.rules.parameters, own).len(), values::leaves(own).len());
+    let preferred = preferred.filter(|preset| offering.presets.contains_key(*preset));
+    let mut best = fit(preferred.or(offering.default_preset.as_deref()))?;
+    for preset in offering.presets.keys() {
+        let candidate = fit(Some(preset))?;
+        if cost(&candidate) < cost(&best) {
+            best = candidate;
+        }
+    }
+    Ok(best)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    /// Keys `m` and `n` always hold maps, as in a real chart, where a value keeps its type.
+    fn random_tree(rng: &mut fastrand::Rng, depth: u8) -> Tree {
+        let keys: Vec<_> = ["a", "b", "m", "n"].into_iter().filter(|_| rng.bool()).collect();
+        let entry = |key: &str| match key {
+            "a" | "b" => Some((key.into(), Some(rng.u8(..3)).filter(|number| *number > 0).into())),
+            _ => (depth > 0).then(|| (key.into(), random_tree(rng, depth - 1).into())),
+        };
+        keys.into_iter().filter_map(entry).collect()
+    }
+
+    #[test]
+    fn the_adopted_spec_gives_the_templates_the_live_values() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..3000 {
+            let [live, below, defaults] = [(); 3].map(|()| random_tree(&mut rng, 2));
+            let adopted = values::layered([&below, &own_values(&live, &below, &defaults)]);
+            assert_eq!(values::effective(&defaults, &adopted), values::effective(&defaults, &live), "{live:?} {below:?} {defaults:?}");
+        }
+    }
+
+    #[test]
+    fn the_preset_that_matches_is_recognised() {
+        let offering = from_yaml(
+            "{versions: [{version: '1', chart: {url: x}}], parameters: [replicas], defaultPreset: small,
+              presets: {small: {values: {extras: false}}, large: {values: {extras: true, cache: true}}}}",
+        );
+        let (live, defaults) = (from_yaml("{replicas: 3, cache: true}"), from_yaml("{extras: true, cache: false}"));
+        let (package, own) = best_fit("web", &offering, "1", None, (&live, &Tree::new(), &defaults)).unwrap();
+        assert_eq!((package.preset.as_deref(), own), (Some("large"), from_yaml("{replicas: 3}")));
+    }
+}

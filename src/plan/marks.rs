@@ -1,0 +1,91 @@
+//! Moorage's marks. They are labels on Helm's own release records, and never on an add-on's objects.
+
+use std::{collections::BTreeMap, fmt};
+
+use kube::ResourceExt;
+
+use crate::api::{ADDON_LABEL, CLUSTER_LABEL, Installation};
+
+pub type Labels = BTreeMap<String, String>;
+
+const PREFIX: &str = "moorage.dev/";
+const APPLIANCE: &str = "moorage.dev/appliance";
+const NAMESPACE: &str = "moorage.dev/namespace";
+const OWNER: &str = "moorage.dev/owner";
+const CHART: &str = "moorage.dev/chart";
+const VALUES: &str = "moorage.dev/values";
+const REVISION: &str = "moorage.dev/revision";
+
+pub fn is_mark(label: &str) -> bool {
+    label.starts_with(PREFIX)
+}
+
+/// Who manages a release.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub appliance: String,
+    pub namespace: String,
+    pub addon: String,
+    /// The Addon's UID, so that a new Addon of an old name inherits nothing.
+    pub owner: String,
+    pub cluster: String,
+}
+
+/// What a revision was made from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fingerprint {
+    pub chart: String,
+    pub values: String,
+}
+
+impl Claim {
+    pub fn of(appliance: &str, installation: &Installation) -> Self {
+        Self {
+            appliance: appliance.into(),
+            namespace: installation.namespace().unwrap_or_default(),
+            addon: installation.spec.owner.name.clone(),
+            owner: installation.spec.owner.uid.clone(),
+            cluster: installation.spec.cluster.clone(),
+        }
+    }
+
+    pub fn read(labels: &Labels) -> Option<Self> {
+        let label = |name: &str| labels.get(name).cloned();
+        Some(Self {
+            appliance: label(APPLIANCE)?,
+            namespace: label(NAMESPACE)?,
+            addon: label(ADDON_LABEL)?,
+            owner: label(OWNER)?,
+            cluster: label(CLUSTER_LABEL)?,
+        })
+    }
+
+    /// The marks for one revision. Without a fingerprint it is ours, but not known to be what is wanted.
+    pub fn labels(&self, revision: i32, fingerprint: Option<&Fingerprint>) -> Labels {
+        let labels = [
+            (APPLIANCE, self.appliance.as_str()),
+            (NAMESPACE, &self.namespace),
+            (ADDON_LABEL, &self.addon),
+            (OWNER, &self.owner),
+            (CLUSTER_LABEL, &self.cluster),
+            (REVISION, &revision.to_string()),
+            (CHART, fingerprint.map_or("unknown", |known| &known.chart)),
+            (VALUES, fingerprint.map_or("unknown", |known| &known.values)),
+        ];
+        labels.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+    }
+}
+
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Addon {}/{} (cluster {}) of appliance {}", self.namespace, self.addon, self.cluster, self.appliance)
+    }
+}
+
+impl Fingerprint {
+    /// Helm copies labels to each new revision, so they count only on the revision that they name.
+    pub fn read(labels: &Labels, revision: i32) -> Option<Self> {
+        let fingerprint = Self { chart: labels.get(CHART)?.clone(), values: labels.get(VALUES)?.clone() };
+        (*labels.get(REVISION)? == revision.to_string()).then_some(fingerprint)
+    }
+}

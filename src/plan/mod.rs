@@ -1,0 +1,25 @@
+//! Pure decisions. Nothing here has a client or reads a clock.
+
+pub mod adoption;
+pub mod crds;
+pub mod marks;
+pub mod order;
+pub mod outcome;
+pub mod ownership;
+pub mod placement;
+pub mod protection;
+pub mod resolve;
+pub mod secrets;
+pub mod step;
+pub mod summary;
+pub mod values;
+pub mod versions;
+
+#[cfg(test)]
+pub mod fixtures {
+    use serde::de::DeserializeOwned;
+
+    pub fn from_yaml<T: DeserializeOwned>(text: &str) -> T {
+        serde_json::from_value(crate::manifest::yaml::documents(text).unwrap().remove(0)).unwrap()
+    }
+}

@@ -1,0 +1,146 @@
+//! `dependsOn`: what must be there before an install, and what must be gone before an uninstall.
+
+use std::{collections::HashSet, time::Duration};
+
+use kube::ResourceExt;
+
+use super::outcome::Outcome;
+use crate::api::{Goal, Installation, LOCAL, Offering, Operation, Phase, Reported};
+
+const PATIENCE: Duration = Duration::from_mins(15);
+
+/// The path into and around the first cycle that can be reached from `start`.
+pub fn cycle(catalog: &[&Offering], start: &str) -> Option<Vec<String>> {
+    fn search(catalog: &[&Offering], path: &mut Vec<String>, cleared: &mut HashSet<String>, name: &str) -> bool {
+        let is_repeat = path.iter().any(|earlier| earlier == name);
+        path.push(name.into());
+        let offering = catalog.iter().find(|offering| offering.name_any() == name).filter(|_| !cleared.contains(name));
+        let mut needs = offering.iter().flat_map(|offering| &offering.spec.rules.depends_on);
+        if is_repeat || needs.any(|need| search(catalog, path, cleared, need)) {
+            return true;
+        }
+        cleared.extend(path.pop());
+        false
+    }
+    let mut path = Vec::new();
+    search(catalog, &mut path, &mut HashSet::new(), start).then_some(path)
+}
+
+/// `local` is the same cluster in every namespace.
+pub fn share_a_cluster(one: &Installation, other: &Installation) -> bool {
+    one.spec.cluster == other.spec.cluster && (one.spec.cluster == LOCAL || one.namespace() == other.namespace())
+}
+
+/// What holds the operation up, given the other Installations on the same cluster.
+pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Installation]) -> Option<Outcome> {
+    let providers = |offering: &str| {
+        let provides = |other: &&&Installation| other.spec.package.offering == offering && other.spec.goal != Goal::Uninstalled;
+        neighbours.iter().filter(provides).copied().collect::<Vec<_>>()
+    };
+    if operation == Operation::Uninstall {
+        let offering = &this.spec.package.offering;
+        let needs_it = |other: &&&Installation| other.spec.package.rules.depends_on.contains(offering) && is_present(other);
+        let dependent = &neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?.spec.owner.name;
+        let outcome = Outcome::pending("WaitingForDependent", format!("{dependent} depends on it"), PATIENCE);
+        return Some(outcome.then(format!("Remove that first, with `moorage addon uninstall {dependent}`.")));
+    }
+
+    this.spec.package.rules.depends_on.iter().find_map(|need| match providers(need)[..] {
+        // It was there at the install, and its tenant has since taken it off the service.
+        [] if operation == Operation::Upgrade => None,
+        [] => {
+            let (cluster, namespace) = (&this.spec.cluster, this.namespace().unwrap_or_default());
+            let command = format!("moorage addon install {need} --cluster {cluster} -n {namespace}");
+            let outcome = Outcome::pending("MissingDependency", format!("it needs {need}, which is not on this cluster"), PATIENCE);
+            Some(outcome.then(format!("Run `{command}`, or add this cluster to the Addon that you have for {need}.")))
+        }
+        ref found if found.iter().any(|provider| is_serving(provider)) => None,
+        [provider, ..] => {
+            let outcome = Outcome::pending("WaitingForDependency", format!("it needs {need}, which is not Ready"), PATIENCE);
+            Some(outcome.then(format!("See `moorage addon show {}`.", provider.spec.owner.name)))
+        }
+    })
+}
+
+fn was_deployed(installation: &Installation) -> bool {
+    installation.status.as_ref().is_some_and(|status| status.revision.is_some())
+}
+
+/// What is paused or released still runs.
+fn is_serving(installation: &Installation) -> bool {
+    match installation.current_phase() {
+        Phase::Ready => true,
+        Phase::Paused | Phase::Unmanaged => was_deployed(installation),
+        _ => false,
+    }
+}
+
+fn is_present(installation: &Installation) -> bool {
+    let touched = installation.status.as_ref().is_some_and(|status| status.touched);
+    match installation.spec.goal {
+        Goal::Uninstalled => touched && !installation.is_finished(),
+        _ => touched || was_deployed(installation),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        api::{InstallationSpec, InstallationStatus},
+        plan::fixtures::from_yaml,
+    };
+
+    fn installation(offering: &str, needs: &[&str], goal: Goal, phase: Phase) -> Installation {
+        let mut spec = InstallationSpec { goal, cluster: "eu".into(), ..InstallationSpec::default() };
+        (spec.owner.name, spec.package.offering) = (offering.into(), offering.into());
+        spec.package.rules.depends_on = needs.iter().map(ToString::to_string).collect();
+        let touched = phase != Phase::Pending;
+        let mut status = InstallationStatus { touched, revision: touched.then_some(1), ..InstallationStatus::default() };
+        status.report.phase = Some(phase);
+        Installation { status: Some(status), ..Installation::new(offering, spec) }
+    }
+
+    fn reason(this: &Installation, operation: Operation, others: &[Installation]) -> Option<String> {
+        obstacle(this, operation, &others.iter().collect::<Vec<_>>()).map(|outcome| outcome.reason)
+    }
+
+    #[test]
+    fn a_cycle_is_told_by_its_path_and_a_diamond_is_none() {
+        let offering = |(name, needs)| Offering::new(name, from_yaml(&format!("{{versions: [], dependsOn: [{needs}]}}")));
+        let catalog = [("a", "b"), ("b", "d, c"), ("c", "b"), ("d", "e, f"), ("e", "f"), ("f", "absent")].map(offering);
+        assert_eq!(cycle(&catalog.each_ref(), "a").unwrap(), ["a", "b", "c", "b"]);
+        assert_eq!(cycle(&catalog.each_ref(), "d"), None);
+    }
+
+    #[test]
+    fn an_install_waits_for_what_it_needs() {
+        let app = installation("app", &["db"], Goal::Managed, Phase::Pending);
+        for (database, expected) in [
+            (None, Some("MissingDependency")),
+            (Some((Goal::Managed, Phase::Progressing)), Some("WaitingForDependency")),
+            (Some((Goal::Uninstalled, Phase::Ready)), Some("MissingDependency")),
+            (Some((Goal::Managed, Phase::Ready)), None),
+            (Some((Goal::Released, Phase::Unmanaged)), None),
+        ] {
+            let others = Vec::from_iter(database.map(|(goal, phase)| installation("db", &[], goal, phase)));
+            assert_eq!(reason(&app, Operation::Install, &others).as_deref(), expected, "{database:?}");
+        }
+        assert_eq!(reason(&app, Operation::Upgrade, &[]), None);
+    }
+
+    #[test]
+    fn an_uninstall_waits_for_what_needs_it() {
+        let database = installation("db", &[], Goal::Uninstalled, Phase::Ready);
+        for (goal, phase, waits) in [
+            (Goal::Managed, Phase::Ready, true),
+            (Goal::Released, Phase::Unmanaged, true),
+            (Goal::Uninstalled, Phase::Progressing, true),
+            (Goal::Uninstalled, Phase::Unmanaged, false),
+            (Goal::Managed, Phase::Pending, false),
+        ] {
+            let others = [installation("app", &["db"], goal, phase)];
+            assert_eq!(reason(&database, Operation::Uninstall, &others).is_some(), waits, "{goal:?} {phase}");
+        }
+    }
+}

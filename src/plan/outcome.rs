@@ -1,0 +1,131 @@
+//! How one pass of a controller ended, and the status that follows from it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use crate::{
+    api::{Phase, Report},
+    support::{text::one_line, time},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub phase: Phase,
+    pub reason: String,
+    pub message: String,
+    pub next_step: Option<String>,
+    /// How long this may last before it counts as a failure.
+    pub patience: Option<Duration>,
+}
+
+impl Outcome {
+    pub fn new(phase: Phase, reason: &str, message: impl AsRef<str>) -> Self {
+        Self { phase, reason: reason.into(), message: one_line(message.as_ref()), next_step: None, patience: None }
+    }
+
+    pub fn ready(message: impl AsRef<str>) -> Self {
+        Self::new(Phase::Ready, "Ready", message)
+    }
+
+    /// Waiting for something else, with nothing changed yet.
+    pub fn pending(reason: &str, message: impl AsRef<str>, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..Self::new(Phase::Pending, reason, message) }
+    }
+
+    pub fn progressing(reason: &str, message: impl AsRef<str>, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..Self::new(Phase::Progressing, reason, message) }
+    }
+
+    pub fn failed(reason: &str, message: impl AsRef<str>) -> Self {
+        Self::new(Phase::Failed, reason, message)
+    }
+
+    pub fn then(self, next_step: impl AsRef<str>) -> Self {
+        Self { next_step: Some(one_line(next_step.as_ref())), ..self }
+    }
+
+    /// The same outcome gives the same report, times included, so that an unchanged status is never written.
+    pub fn into_report(self, previous: Option<&Report>, generation: Option<i64>, now: Timestamp) -> Report {
+        // A new spec gets a new wait.
+        let continued = previous.filter(|previous| {
+            previous.reason == self.reason && (self.patience.is_none() || previous.observed_generation == generation)
+        });
+        let since = continued.and_then(|previous| previous.since).unwrap_or(now);
+        let deadline = self.patience.map(|patience| time::later(since, patience));
+        let (phase, message) = match self.patience.filter(|_| deadline <= Some(now)) {
+            Some(patience) => (Phase::Failed, format!("timed out after {}: {}", time::roughly(patience), self.message)),
+            None => (self.phase, self.message),
+        };
+
+        let condition = |kind: &str, holds: bool| {
+            let status = if holds { "True" } else { "False" };
+            let earlier = previous.iter().flat_map(|previous| &previous.conditions);
+            let unchanged = earlier.into_iter().find(|earlier| earlier.type_ == kind && earlier.status == status);
+            Condition {
+                type_: kind.into(),
+                status: status.into(),
+                reason: self.reason.clone(),
+                message: if holds || kind == "Ready" { message.clone() } else { String::new() },
+                observed_generation: generation,
+                last_transition_time: unchanged.map_or(Time(now), |earlier| earlier.last_transition_time.clone()),
+            }
+        };
+        // Paused and Unmanaged are what was asked for, so tools that wait on Ready are not kept waiting.
+        let conditions = vec![
+            condition("Ready", matches!(phase, Phase::Ready | Phase::Paused | Phase::Unmanaged)),
+            condition("Reconciling", matches!(phase, Phase::Pending | Phase::Progressing)),
+            condition("Stalled", phase == Phase::Failed),
+        ];
+        Report {
+            phase: Some(phase),
+            observed_generation: generation,
+            reason: self.reason,
+            message,
+            next_step: self.next_step,
+            since: Some(since),
+            deadline,
+            conditions,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::manifest::readiness::{self, Readiness};
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    #[test]
+    fn a_wait_is_steady_then_fails_at_its_deadline_and_a_new_spec_starts_it_again() {
+        let waiting = || Outcome::pending("Waiting", "no class", Duration::from_secs(60));
+        let first = waiting().into_report(None, Some(1), at(0));
+        assert_eq!(waiting().into_report(Some(&first), Some(1), at(59)), first);
+
+        let late = waiting().into_report(Some(&first), Some(1), at(60));
+        assert_eq!((late.phase(), late.message.as_str()), (Phase::Failed, "timed out after 60s: no class"));
+        assert_eq!(waiting().into_report(Some(&late), Some(1), at(999)), late);
+
+        let renewed = waiting().into_report(Some(&late), Some(2), at(100));
+        assert_eq!((renewed.phase(), renewed.deadline), (Phase::Pending, Some(at(160))));
+    }
+
+    #[test]
+    fn kstatus_reads_each_phase_as_meant() {
+        let read = Phase::ALL.map(|phase| {
+            let status = Outcome::new(phase, "Why", "because").into_report(None, Some(1), at(0));
+            match readiness::of(&json!({"metadata": {"generation": 1}, "status": status}), at(0)) {
+                Readiness::Current => "current",
+                Readiness::Failed(_) => "failed",
+                _ => "waiting",
+            }
+        });
+        assert_eq!(read, ["waiting", "waiting", "current", "failed", "current", "current"]);
+    }
+}

@@ -1,0 +1,123 @@
+//! Which clusters an Addon is on, and the goal for each.
+
+use std::collections::BTreeSet;
+
+use kube::{
+    ResourceExt,
+    core::{Selector, SelectorExt},
+};
+
+use super::outcome::Outcome;
+use crate::api::{
+    Addon, AddonSpec, Cluster, DeletionPolicy, Goal, InstallationSpec, LOCAL, Management, Owner, Package, Placement,
+    Reported,
+};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Targets {
+    pub clusters: BTreeSet<String>,
+    /// Named, but not enrolled.
+    pub missing: Vec<String>,
+}
+
+/// A broken selector is an error, never an empty choice.
+pub fn targets(placement: &Placement, enrolled: &[&Cluster]) -> Result<Targets, Outcome> {
+    let selector = placement.selector.clone().map(Selector::try_from).transpose().map_err(|error| {
+        Outcome::failed("InvalidSelector", format!("clusters.selector is not valid: {error}")).then("Correct the selector.")
+    })?;
+    let names = if *placement == Placement::default() { &[LOCAL.to_owned()][..] } else { &placement.names };
+    let is_chosen = |cluster: &&&Cluster| {
+        names.contains(&cluster.name_any()) || selector.as_ref().is_some_and(|selector| selector.matches(cluster.labels()))
+    };
+    let clusters: BTreeSet<_> = enrolled.iter().filter(|one| !one.is_deleting()).filter(is_chosen).map(|one| one.name_any()).collect();
+    Ok(Targets { missing: names.iter().filter(|name| !clusters.contains(*name)).cloned().collect(), clusters })
+}
+
+/// How an Addon stands to one cluster.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tie {
+    Wanted,
+    /// The Addon no longer chooses the cluster.
+    LeftOut,
+    /// The Addon is being deleted, and by itself.
+    Deleted,
+    /// The Cluster, the namespace or one of Moorage's CRDs is going. Nobody asked for this add-on's removal.
+    SweptAway,
+}
+
+pub fn goal(addon: &AddonSpec, cluster: &str, tie: Tie) -> Goal {
+    let lists = |clusters: &[String]| clusters.iter().any(|listed| listed == cluster);
+    if lists(&addon.abandoned_on) {
+        return Goal::Abandoned;
+    }
+    if lists(&addon.released_from) {
+        return Goal::Released;
+    }
+    match (tie, addon.management, addon.deletion_policy) {
+        (Tie::SweptAway, ..) | (_, Management::Unmanaged, _) => Goal::Released,
+        (Tie::Wanted | Tie::LeftOut, Management::Paused, _) => Goal::Paused,
+        (Tie::Wanted, Management::Managed, _) => Goal::Managed,
+        (Tie::LeftOut | Tie::Deleted, _, DeletionPolicy::Release) => Goal::Released,
+        (Tie::LeftOut | Tie::Deleted, _, DeletionPolicy::Uninstall) => Goal::Uninstalled,
+    }
+}
+
+/// The Installation that an Addon wants on one cluster. A release stays where it first went.
+pub fn installation(addon: &Addon, cluster: &str, tie: Tie, package: &Package, existing: Option<&InstallationSpec>) -> InstallationSpec {
+    let spec = &addon.spec;
+    let first_namespace = || spec.target_namespace.clone().unwrap_or_else(|| package.namespace.clone());
+    InstallationSpec {
+        owner: Owner { kind: "Addon".into(), name: addon.name_any(), uid: addon.uid().unwrap_or_default() },
+        cluster: cluster.into(),
+        goal: goal(spec, cluster, tie),
+        release_name: spec.release_name.clone().unwrap_or_else(|| addon.name_any()),
+        target_namespace: existing.map_or_else(first_namespace, |existing| existing.target_namespace.clone()),
+        package: package.clone(),
+        adopt: spec.adopt.iter().find(|adoption| adoption.cluster == cluster).cloned(),
+        wishes: spec.wishes.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn clusters_are_chosen_by_name_by_label_or_both() {
+        let enrolled: Vec<Cluster> = from_yaml(
+            "- {metadata: {name: local}, spec: {}}\n- {metadata: {name: eu, labels: {env: prod}}, spec: {}}\n\
+             - {metadata: {name: going, labels: {env: prod}, deletionTimestamp: '2030-01-01T00:00:00Z'}, spec: {}}",
+        );
+        let choose = |placement| targets(&from_yaml(placement), &enrolled.iter().collect::<Vec<_>>());
+        for (placement, clusters, missing) in [
+            ("{}", "local", ""),
+            ("{names: [eu, us, going]}", "eu", "us going"),
+            ("{selector: {matchLabels: {env: prod}}}", "eu", ""),
+            ("{names: [local], selector: {matchExpressions: [{key: env, operator: Exists}]}}", "eu local", ""),
+            ("{selector: {matchLabels: {env: none}}}", "", ""),
+        ] {
+            let chosen = choose(placement).unwrap();
+            assert_eq!((Vec::from_iter(chosen.clusters).join(" "), chosen.missing.join(" ")), (clusters.into(), missing.into()));
+        }
+        assert!(choose("{selector: {matchExpressions: [{key: env, operator: Near}]}}").is_err());
+    }
+
+    #[test]
+    fn only_an_explicit_wish_ever_uninstalls() {
+        use Goal::*;
+        for (addon, expected) in [
+            ("", [Managed, Released, Released, Released]),
+            ("deletionPolicy: Uninstall", [Managed, Uninstalled, Uninstalled, Released]),
+            ("deletionPolicy: Uninstall, management: Paused", [Paused, Paused, Uninstalled, Released]),
+            ("deletionPolicy: Uninstall, management: Unmanaged", [Released; 4]),
+            ("deletionPolicy: Uninstall, releasedFrom: [eu]", [Released; 4]),
+            ("deletionPolicy: Uninstall, abandonedOn: [eu]", [Abandoned; 4]),
+            ("releasedFrom: [us], abandonedOn: [us]", [Managed, Released, Released, Released]),
+        ] {
+            let spec = from_yaml(&format!("{{offering: a, {addon}}}"));
+            let goals = [Tie::Wanted, Tie::LeftOut, Tie::Deleted, Tie::SweptAway].map(|tie| goal(&spec, "eu", tie));
+            assert_eq!(goals, expected, "{addon}");
+        }
+    }
+}

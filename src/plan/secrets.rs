@@ -1,0 +1,81 @@
+//! Keeping secret values out of messages and diffs.
+
+use std::collections::BTreeSet;
+
+use base64::prelude::*;
+use serde_json::Value;
+
+use super::values::{self, Tree, ValuePath};
+
+pub const MASK: &str = "***";
+/// Masking anything shorter wherever it appears would garble everything, so it is masked only standing alone.
+const SHORTEST_INSIDE_TEXT: usize = 4;
+
+/// Whether a value is a secret by its name alone, as `password` is and `secretName` is not.
+pub fn looks_secret(path: &ValuePath, value: &Value) -> bool {
+    const ENDINGS: [&str; 10] =
+        ["password", "passwd", "passphrase", "token", "secret", "apikey", "accesskey", "secretkey", "privatekey", "credentials"];
+    let key = path.0.last().map(|key| key.to_lowercase().replace(['_', '-'], "")).unwrap_or_default();
+    (value.is_string() || value.is_number()) && !key.starts_with("existing") && ENDINGS.iter().any(|ending| key.ends_with(ending))
+}
+
+/// Texts that must not be shown.
+#[derive(Clone, Default)]
+pub struct Secrets(BTreeSet<String>);
+
+impl Secrets {
+    /// Adds everything in a value, in the forms that templates commonly give it.
+    pub fn add(&mut self, value: &Value) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
+            Value::Object(entries) => entries.values().for_each(|entry| self.add(entry)),
+            Value::Number(number) if number.to_string().len() >= SHORTEST_INSIDE_TEXT => self.add(&number.to_string().into()),
+            Value::String(text) if !text.trim().is_empty() => {
+                let quoted = value.to_string();
+                self.0.extend([text.clone(), BASE64_STANDARD.encode(text), quoted[1..quoted.len() - 1].into()]);
+                self.0.extend(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Into::into));
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds the values that look secret, and those at places that are known to be.
+    pub fn add_from(&mut self, tree: &Tree, known: &[ValuePath]) {
+        for (path, value) in values::leaves(tree) {
+            if known.contains(&path) || looks_secret(&path, value) {
+                self.add(value);
+            }
+        }
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        if self.0.contains(text) {
+            return MASK.into();
+        }
+        let mut secrets: Vec<_> = self.0.iter().filter(|secret| secret.len() >= SHORTEST_INSIDE_TEXT).collect();
+        // Longest first, or a secret that holds another would show its remainder.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn secrets_are_masked_plain_encoded_and_quoted() {
+        let mut secrets = Secrets::default();
+        let values = from_yaml(r#"{db: {password: 'hun"ter2', secretName: db-auth}, dsn: "one line\nother line", token: abc}"#);
+        secrets.add_from(&values, &[ValuePath::parse("dsn")]);
+        for (text, expected) in [
+            (r#"got hun"ter2, "hun\"ter2" and aHVuInRlcjI="#, r#"got ***, "***" and ***"#),
+            ("  other line in db-auth", "  *** in db-auth"),
+            ("abc", "***"),
+            ("abcess", "abcess"),
+        ] {
+            assert_eq!(secrets.mask(text), expected);
+        }
+    }
+}

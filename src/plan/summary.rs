@@ -1,0 +1,98 @@
+//! One phase and one message for an Addon, from those of its Installations.
+
+use std::time::Duration;
+
+use super::outcome::Outcome;
+use crate::{
+    api::{Installation, LOCAL, Management, Phase, Reported},
+    support::{suggest, text::count},
+};
+
+pub const NO_CLUSTER: &str = "NoSuchCluster";
+const CLUSTER_PATIENCE: Duration = Duration::from_mins(10);
+
+/// The wait for a cluster that is named but not there.
+pub fn missing_cluster(name: &str, enrolled: &[String], restricted: bool) -> Outcome {
+    if name == LOCAL && restricted {
+        return local_is_restricted();
+    }
+    let hint = suggest::hint(name, enrolled.iter().map(String::as_str));
+    Outcome::pending(NO_CLUSTER, format!("there is no cluster `{name}`; {hint}"), CLUSTER_PATIENCE)
+        .then(format!("Enrol it with `moorage cluster add {name} --kubeconfig FILE`, or take it out of the Addon's clusters."))
+}
+
+pub fn local_is_restricted() -> Outcome {
+    Outcome::failed("Restricted", "only the namespaces in the `ownerNamespaces` setting may use the cluster `local`")
+        .then("Choose a cluster that is enrolled in this namespace, or ask the owner to change the setting.")
+}
+
+/// `own` is what is wrong with the Addon itself, if anything.
+pub fn summarise(management: Management, own: Option<Outcome>, installations: &[Installation]) -> Outcome {
+    let in_phase = |phase| installations.iter().filter(move |one| one.current_phase() == phase);
+    let worst = |phase| {
+        let first = in_phase(phase).next()?;
+        let others = match in_phase(phase).count() - 1 {
+            0 => String::new(),
+            more => format!(" (and {more} more)"),
+        };
+        let report = first.current_report();
+        let (reason, message) = report.map_or(("Starting", "starting"), |report| (&report.reason, &report.message));
+        let outcome = Outcome::new(phase, reason, format!("{}: {message}{others}", first.spec.cluster));
+        Some(Outcome { next_step: report.and_then(|report| report.next_step.clone()), ..outcome })
+    };
+    let (own_failure, own_wait) = match own {
+        Some(own) if own.phase == Phase::Failed => (Some(own), None),
+        own => (None, own),
+    };
+    let unsettled = own_failure.or_else(|| worst(Phase::Failed)).or_else(|| worst(Phase::Progressing));
+    if let Some(outcome) = unsettled.or_else(|| worst(Phase::Pending)).or(own_wait) {
+        return outcome;
+    }
+
+    match (management, in_phase(Phase::Ready).count(), in_phase(Phase::Unmanaged).count()) {
+        (Management::Paused, ..) => Outcome::new(Phase::Paused, "Paused", "paused: nothing is changed on any cluster"),
+        (Management::Unmanaged, ..) | (_, 0, 1..) => Outcome::new(Phase::Unmanaged, "Released", "released: it runs on, unmanaged"),
+        (_, 0, 0) => Outcome::pending(NO_CLUSTER, "no cluster matches its selector", CLUSTER_PATIENCE)
+            .then("Label a cluster, or change the selector; `moorage cluster list` shows the labels."),
+        (_, ready, 0) => Outcome::ready(format!("ready on {}", count(ready, "cluster"))),
+        (_, ready, released) => Outcome::ready(format!("ready on {}, released from {released}", count(ready, "cluster"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{InstallationSpec, InstallationStatus};
+
+    fn on(cluster: &str, phase: Phase) -> Installation {
+        let mut status = InstallationStatus::default();
+        (status.report.phase, status.report.message) = (Some(phase), "why".into());
+        let spec = InstallationSpec { cluster: cluster.into(), ..InstallationSpec::default() };
+        Installation { status: Some(status), ..Installation::new(cluster, spec) }
+    }
+
+    #[test]
+    fn the_worst_cluster_speaks_for_the_addon() {
+        use Phase::*;
+        for (management, phases, phase, message) in [
+            (Management::Managed, &[Ready, Ready][..], Ready, "ready on 2 clusters"),
+            (Management::Managed, &[Progressing, Failed, Failed], Failed, "c1: why (and 1 more)"),
+            (Management::Managed, &[Ready, Pending], Pending, "c1: why"),
+            (Management::Managed, &[Ready, Unmanaged], Ready, "ready on 1 cluster, released from 1"),
+            (Management::Managed, &[], Pending, "no cluster matches its selector"),
+            (Management::Unmanaged, &[Unmanaged, Progressing], Progressing, "c1: why"),
+            (Management::Unmanaged, &[Unmanaged], Unmanaged, "released: it runs on, unmanaged"),
+        ] {
+            let installations: Vec<_> = phases.iter().enumerate().map(|(n, phase)| on(&format!("c{n}"), *phase)).collect();
+            let outcome = summarise(management, None, &installations);
+            assert_eq!((outcome.phase, outcome.message.as_str()), (phase, message));
+        }
+    }
+
+    #[test]
+    fn ready_at_an_older_generation_is_not_ready() {
+        let mut stale = on("eu", Phase::Ready);
+        stale.metadata.generation = Some(2);
+        assert_eq!(summarise(Management::Managed, None, &[stale]).phase, Phase::Pending);
+    }
+}

@@ -1,0 +1,40 @@
+//! Small tools that know nothing of Kubernetes or of Moorage.
+
+pub mod digest;
+pub mod files;
+pub mod process;
+pub mod suggest;
+pub mod text;
+pub mod time;
+
+use std::error::Error;
+
+/// An error and its causes on one line, for a status field or a log.
+pub fn chain(error: &(dyn Error + 'static)) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        // Some libraries repeat their source in their own message.
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
+}
+
+/// Runs file or processor work off the async threads. A panic in it stays a panic.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) => match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            // Cancelled: the runtime is shutting down, and is about to drop this task too.
+            Err(_) => std::future::pending().await,
+        },
+    }
+}
+
+/// Bytes from the operating system's generator, fit for keys.
+pub fn random<const N: usize>() -> [u8; N] {
+    ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the kernel supplies random bytes").expose()
+}

@@ -1,0 +1,53 @@
+//! Back-off, and spans of time in words.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+/// A delay that doubles with each failure in a row.
+#[derive(Clone, Copy)]
+pub struct Backoff {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    pub fn after(self, failures: u32) -> Duration {
+        self.first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(self.longest)
+    }
+}
+
+/// The present to the second, as Kubernetes stores times.
+pub fn now() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+}
+
+pub fn later(time: Timestamp, by: Duration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}
+
+/// The time from `start` to `end`, or none if `end` came first.
+pub fn between(start: Timestamp, end: Timestamp) -> Duration {
+    end.duration_since(start).try_into().unwrap_or_default()
+}
+
+/// A span in its largest sensible unit, as kubectl shows ages.
+pub fn roughly(span: Duration) -> String {
+    match span.as_secs() {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn back_off_doubles_up_to_its_ceiling() {
+        let backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
+        assert_eq!([1, 2, 3, 6, u32::MAX].map(|failures| backoff.after(failures).as_secs()), [1, 2, 4, 30, 30]);
+    }
+}
