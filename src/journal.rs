@@ -62,7 +62,8 @@ impl Journal {
                 std::fs::remove_file(path)?;
             }
         }
-        let config = sled::Config::new().path(database(folder)).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let config =
+            sled::Config::new().path(database(folder)).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         // sled panics on some kinds of damage.
         let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
         Ok(Self(opened.map_err(|_| std::io::Error::other("sled panicked"))??))
@@ -72,7 +73,9 @@ impl Journal {
     pub async fn record(&self, entry: Entry) {
         info!(subject = entry.subject, "{}: {}", entry.action, entry.detail);
         let journal = self.clone();
-        if let Err(error) = blocking(move || journal.append(&entry).and_then(|()| Ok(journal.0.flush()?))).await {
+        if let Err(error) =
+            blocking(move || journal.append(&entry).and_then(|()| Ok(journal.0.flush()?))).await
+        {
             warn!(%error, "cannot write to the journal");
         }
     }
@@ -80,7 +83,8 @@ impl Journal {
     fn append(&self, entry: &Entry) -> std::io::Result<()> {
         let json = entry.to_json()?;
         loop {
-            let last = self.0.last()?.and_then(|(key, _)| Some(u64::from_be_bytes(key.as_ref().try_into().ok()?)));
+            let last =
+                self.0.last()?.and_then(|(key, _)| Some(u64::from_be_bytes(key.as_ref().try_into().ok()?)));
             let number = last.map_or(0, |last| last + 1);
             if self.0.compare_and_swap(number.to_be_bytes(), None::<&[u8]>, Some(json.as_slice()))?.is_ok() {
                 if let Some(expired) = number.checked_sub(MOST_ENTRIES) {
@@ -96,7 +100,10 @@ impl Journal {
         let database = self.0.clone();
         let mut entries: Vec<_> = blocking(move || {
             let all = database.iter().values().rev().map_while(Result::ok);
-            all.filter_map(|json| Entry::from_json(&json).ok()).filter(|entry| entry.subject == subject).take(most).collect()
+            all.filter_map(|json| Entry::from_json(&json).ok())
+                .filter(|entry| entry.subject == subject)
+                .take(most)
+                .collect()
         })
         .await;
         entries.reverse();

@@ -1,10 +1,22 @@
+//! Moorage: a hosted Kubernetes control plane that runs add-ons as managed services, and lets them go.
+//!
+//! Its interface is the `moorage` command and the kinds of `moorage.dev`. `docs/architecture.md` maps the modules.
+
 mod api;
 mod artifacts;
 mod checks;
+mod cli;
 mod clusters;
 mod config;
+mod controllers;
+mod daemon;
+mod delivery;
 mod engine;
 mod journal;
 mod manifest;
 mod plan;
+mod problems;
+mod server;
 mod support;
+
+pub use cli::run;

@@ -1,7 +1,7 @@
 //! Which offering is wanted, where and how.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::{CustomResource, KubeSchema, core::Rule};
+use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,10 @@ use super::{DNS_LABEL, Phase, RELEASE_NAME, Report, Reported, Span, Values, Valu
 /// What the tenant wants.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[kube(group = "moorage.dev", version = "v1alpha1", kind = "Addon", namespaced, category = "moorage")]
-#[kube(status = "AddonStatus")]
-#[kube(doc = "An offering that is wanted on some clusters. Deleting it releases the add-on, which keeps running.")]
+#[kube(status = "AddonStatus", derive = "PartialEq")]
+#[kube(
+    doc = "An offering that is wanted on some clusters. Deleting it releases the add-on, which keeps running."
+)]
 #[kube(validation = Rule::new("self.metadata.name.matches('^[-a-z0-9]{1,53}$')")
     .message("the name must be at most 53 lower-case letters, digits and hyphens"))]
 #[kube(printcolumn(name = "Offering", type_ = "string", json_path = ".spec.offering"))]

@@ -32,7 +32,11 @@ pub struct Check {
 
 impl Check {
     pub fn applies_to(&self, operation: Operation) -> bool {
-        if self.during.is_empty() { operation != Operation::Uninstall } else { self.during.contains(&operation) }
+        if self.during.is_empty() {
+            operation != Operation::Uninstall
+        } else {
+            self.during.contains(&operation)
+        }
     }
 }
 

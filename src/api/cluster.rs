@@ -1,7 +1,7 @@
 //! How to reach a workload cluster.
 
 use jiff::Timestamp;
-use kube::{CustomResource, KubeSchema, core::Rule};
+use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub const LOCAL: &str = "local";
 /// How to reach the cluster, and what must hold on it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[kube(group = "moorage.dev", version = "v1alpha1", kind = "Cluster", namespaced, category = "moorage")]
-#[kube(status = "ClusterStatus")]
+#[kube(status = "ClusterStatus", derive = "PartialEq")]
 #[kube(doc = "A cluster that add-ons can be put on. Deleting it releases them, and they keep running.")]
 #[kube(validation = Rule::new("self.metadata.name.matches('^[-a-z0-9]{1,63}$')")
     .message("the name must be at most 63 lower-case letters, digits and hyphens"))]

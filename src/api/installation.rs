@@ -17,7 +17,7 @@ pub const CLUSTER_LABEL: &str = "moorage.dev/cluster";
 /// All that is needed to run the add-on on one cluster, so that it outlasts its offering.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "moorage.dev", version = "v1alpha1", kind = "Installation", namespaced, category = "moorage")]
-#[kube(status = "InstallationStatus")]
+#[kube(status = "InstallationStatus", derive = "PartialEq")]
 #[kube(doc = "One Addon on one cluster. Moorage writes these; change the Addon instead.")]
 #[kube(printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.cluster"))]
 #[kube(printcolumn(name = "Version", type_ = "string", json_path = ".status.version"))]

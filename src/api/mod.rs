@@ -31,6 +31,10 @@ pub fn definitions() -> [CustomResourceDefinition; 4] {
     [Offering::crd(), Addon::crd(), Cluster::crd(), Installation::crd()]
 }
 
+pub fn definition_names() -> [&'static str; 4] {
+    [Offering::crd_name(), Addon::crd_name(), Cluster::crd_name(), Installation::crd_name()]
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -116,7 +116,10 @@ pub struct Preset {
 pub struct ChartSource {
     /// `oci://` for a registry, `https://` for a repository or a .tgz, `file://` for a folder or archive on the
     /// appliance, or `bundle://` for a chart inside Moorage. Credentials belong in `secretRef`.
-    #[schemars(length(max = 2048), regex(pattern = "^((oci|https?|bundle)://[^/@]+|file://(localhost)?)(/.*)?$"))]
+    #[schemars(
+        length(max = 2048),
+        regex(pattern = "^((oci|https?|bundle)://[^/@]+|file://(localhost)?)(/.*)?$")
+    )]
     pub url: String,
     /// The chart's name, when `url` is a repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]

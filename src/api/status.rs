@@ -19,7 +19,8 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Self; 6] = [Self::Pending, Self::Progressing, Self::Ready, Self::Failed, Self::Paused, Self::Unmanaged];
+    pub const ALL: [Self; 6] =
+        [Self::Pending, Self::Progressing, Self::Ready, Self::Failed, Self::Paused, Self::Unmanaged];
 }
 
 impl fmt::Display for Phase {

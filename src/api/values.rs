@@ -28,7 +28,13 @@ impl Span {
     pub fn duration(&self) -> Duration {
         let part = |part: &str| {
             let count: u64 = part.trim_end_matches(['h', 'm', 's']).parse().unwrap_or(0);
-            count.saturating_mul(if part.ends_with('h') { 3600 } else if part.ends_with('m') { 60 } else { 1 })
+            count.saturating_mul(if part.ends_with('h') {
+                3600
+            } else if part.ends_with('m') {
+                60
+            } else {
+                1
+            })
         };
         Duration::from_secs(self.0.split_inclusive(['h', 'm', 's']).map(part).fold(0, u64::saturating_add))
     }
@@ -75,6 +81,9 @@ mod tests {
 
     #[test]
     fn spans_add_up_their_units() {
-        assert_eq!(["90s", "10m", "1h0m30s"].map(|text| Span(text.into()).duration().as_secs()), [90, 600, 3630]);
+        assert_eq!(
+            ["90s", "10m", "1h0m30s"].map(|text| Span(text.into()).duration().as_secs()),
+            [90, 600, 3630]
+        );
     }
 }

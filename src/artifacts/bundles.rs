@@ -13,9 +13,19 @@ pub fn files(folder: &str) -> Vec<(&'static Path, &'static [u8])> {
     while let Some(entry) = pending.pop() {
         match entry {
             DirEntry::Dir(inner) => pending.extend(inner.entries()),
-            DirEntry::File(file) => found.extend(file.path().strip_prefix(folder).map(|path| (path, file.contents()))),
+            DirEntry::File(file) => {
+                found.extend(file.path().strip_prefix(folder).map(|path| (path, file.contents())))
+            }
         }
     }
     found.sort();
     found
+}
+
+pub fn offerings() -> Vec<serde_json::Value> {
+    let read = |content| {
+        crate::manifest::objects(&String::from_utf8_lossy(content))
+            .expect("a test lints the bundled offerings")
+    };
+    files("offerings").into_iter().flat_map(|(_, content)| read(content)).collect()
 }

@@ -31,7 +31,9 @@ impl Error {
     pub(super) fn is_passing(&self) -> bool {
         match self {
             Self::Transfer { .. } => true,
-            Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
+            Self::Refused { status, .. } => {
+                status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
+            }
             _ => false,
         }
     }
@@ -56,7 +58,8 @@ pub(super) async fn download(
     limit: u64,
     mut sink: impl FnMut(&[u8]) -> std::io::Result<()>,
 ) -> Result<(), Error> {
-    let transfer = |source: reqwest::Error| Error::Transfer { url: redacted(url), source: source.without_url() };
+    let transfer =
+        |source: reqwest::Error| Error::Transfer { url: redacted(url), source: source.without_url() };
     let mut response = request.send().await.map_err(transfer)?;
     if !response.status().is_success() {
         return Err(Error::Refused { url: redacted(url), status: response.status() });

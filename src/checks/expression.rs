@@ -41,7 +41,10 @@ pub fn holds(source: &str, items: Vec<Json>) -> Result<bool, String> {
 fn isolated<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        thread.map_err(|error| error.to_string())?.join().map_err(|_| "the expression is not valid CEL".to_owned())?
+        thread
+            .map_err(|error| error.to_string())?
+            .join()
+            .map_err(|_| "the expression is not valid CEL".to_owned())?
     })
 }
 
@@ -50,7 +53,9 @@ fn compile(source: &str) -> Result<IdedExpr, String> {
         return Err(format!("the expression is over the limit of {LONGEST_EXPRESSION} characters"));
     }
     let program = Program::compile(source).map_err(|errors| match errors.errors.first() {
-        Some(error) => one_line(&format!("the expression is not valid CEL at column {}: {}", error.pos.1, error.msg)),
+        Some(error) => {
+            one_line(&format!("the expression is not valid CEL at column {}: {}", error.pos.1, error.msg))
+        }
         None => "the expression is not valid CEL".into(),
     })?;
     let mut tree = program.expression().clone();
@@ -63,7 +68,8 @@ fn add_meters(node: &mut IdedExpr, scope: &mut Vec<String>) -> Result<(), String
         add_meters(node, scope)?;
         // A loop's running result grows only by what has been metered already.
         if !matches!(&node.expr, Expr::Ident(name) if name.starts_with('@')) {
-            node.expr = Expr::Call(CallExpr { func_name: METER.into(), target: None, args: vec![node.clone()] });
+            node.expr =
+                Expr::Call(CallExpr { func_name: METER.into(), target: None, args: vec![node.clone()] });
         }
         Ok(())
     };
@@ -74,21 +80,29 @@ fn add_meters(node: &mut IdedExpr, scope: &mut Vec<String>) -> Result<(), String
         Expr::Select(select) => add_meters(&mut select.operand, scope),
         Expr::List(list) => list.elements.iter_mut().try_for_each(|element| metered(element, scope)),
         Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
-            EntryExpr::MapEntry(entry) => metered(&mut entry.key, scope).and_then(|()| metered(&mut entry.value, scope)),
+            EntryExpr::MapEntry(entry) => {
+                metered(&mut entry.key, scope).and_then(|()| metered(&mut entry.value, scope))
+            }
             EntryExpr::StructField(field) => metered(&mut field.value, scope),
         }),
         Expr::Call(call) => {
             call.target.iter_mut().try_for_each(|target| add_meters(target, scope))?;
-            let copies = call.func_name == operators::ADD || (call.args.len() > 2 && call.func_name != operators::CONDITIONAL);
-            call.args.iter_mut().try_for_each(|arg| if copies { metered(arg, scope) } else { add_meters(arg, scope) })
+            let copies = call.func_name == operators::ADD
+                || (call.args.len() > 2 && call.func_name != operators::CONDITIONAL);
+            call.args
+                .iter_mut()
+                .try_for_each(|arg| if copies { metered(arg, scope) } else { add_meters(arg, scope) })
         }
         Expr::Comprehension(looping) => {
             add_meters(&mut looping.iter_range, scope)?;
-            let mut inner = [scope.clone(), vec![looping.iter_var.clone(), looping.accu_var.clone()]].concat();
+            let mut inner =
+                [scope.clone(), vec![looping.iter_var.clone(), looping.accu_var.clone()]].concat();
             metered(&mut looping.loop_cond, &mut inner)?;
             add_meters(&mut looping.loop_step, &mut inner)
         }
-        Expr::Struct(_) | Expr::Unspecified => Err("the expression builds a message, which checks cannot do".into()),
+        Expr::Struct(_) | Expr::Unspecified => {
+            Err("the expression builds a message, which checks cannot do".into())
+        }
     }
 }
 
@@ -125,10 +139,17 @@ fn evaluate(tree: &IdedExpr, items: Vec<Json>) -> Result<bool, String> {
         }
         Ok(Value::Bool(holds)) => Ok(holds),
         Ok(_) => Err("the expression must give true or false".into()),
-        Err(ExecutionError::UndeclaredReference(name)) => Err(format!("the expression calls `{name}`, which does not exist")),
+        Err(ExecutionError::UndeclaredReference(name)) => {
+            Err(format!("the expression calls `{name}`, which does not exist"))
+        }
         // The interpreter's own messages quote values, which may come from a Secret.
-        Err(ExecutionError::NoSuchKey(key)) if names(tree, &key) => Err(format!("an object has no `{key}`; guard it with has()")),
-        Err(_) => Err("the expression does not fit the objects: a key or an index is missing, or a type is wrong".into()),
+        Err(ExecutionError::NoSuchKey(key)) if names(tree, &key) => {
+            Err(format!("an object has no `{key}`; guard it with has()"))
+        }
+        Err(_) => {
+            Err("the expression does not fit the objects: a key or an index is missing, or a type is wrong"
+                .into())
+        }
     }
 }
 
@@ -142,12 +163,16 @@ fn from_json(json: Json) -> Value {
     match json {
         Json::Null => Value::Null,
         Json::Bool(flag) => flag.into(),
-        Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Value::Int),
+        Json::Number(number) => {
+            number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Value::Int)
+        }
         Json::String(text) => text.into(),
         Json::Array(items) => items.into_iter().map(from_json).collect::<Vec<_>>().into(),
         Json::Object(fields) => {
             let fields = fields.into_iter().filter(|(key, _)| key != "managedFields");
-            Value::Map(cel::objects::Map { map: Arc::new(fields.map(|(key, value)| (key.into(), from_json(value))).collect()) })
+            Value::Map(cel::objects::Map {
+                map: Arc::new(fields.map(|(key, value)| (key.into(), from_json(value))).collect()),
+            })
         }
     }
 }
@@ -159,7 +184,8 @@ mod tests {
     use super::*;
 
     fn run(source: &str) -> Result<bool, String> {
-        let marked = json!({"metadata": {"annotations": {"default": "true"}}, "replicas": 2, "data": "hunter2"});
+        let marked =
+            json!({"metadata": {"annotations": {"default": "true"}}, "replicas": 2, "data": "hunter2"});
         holds(source, vec![json!({"metadata": {}, "replicas": 1}), marked])
     }
 
@@ -198,7 +224,9 @@ mod tests {
     fn runaway_loops_and_values_are_stopped() {
         let loops = "[0,1,2,3,4,5,6,7,8,9].all(a, ".repeat(12) + "true" + &")".repeat(12);
         let doubled = |step: &str| format!("size(['x']{}) > 0", format!(".map(x, {step})").repeat(60));
-        for source in [format!("{loops} || true"), doubled("x + x"), doubled("[x, x]"), doubled("{1: x, 2: x}")] {
+        for source in
+            [format!("{loops} || true"), doubled("x + x"), doubled("[x, x]"), doubled("{1: x, 2: x}")]
+        {
             assert!(run(&source).unwrap_err().contains("costs too much"), "{source}");
         }
         assert_eq!(run(&format!("1{} > 0", "+1".repeat(1000))), Ok(true));

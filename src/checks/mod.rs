@@ -38,7 +38,9 @@ pub async fn obstacle(
 
     for check in checks {
         let name = &check.name;
-        let invalid = |problem| Outcome::failed("InvalidCheck", format!("check {name}: {problem}")).then("Correct the check.");
+        let invalid = |problem| {
+            Outcome::failed("InvalidCheck", format!("check {name}: {problem}")).then("Correct the check.")
+        };
         let query = match validate(check).await {
             Ok(query) => query,
             Err(problem) => return Ok(Some(invalid(problem))),
@@ -48,7 +50,9 @@ pub async fn obstacle(
                 let source = check.expect.clone();
                 blocking(move || expression::holds(&source, items)).await
             }
-            Err(error) if matches!(error, clusters::Error::TooMany(_)) || error.code() == Some(400) => Err(chain(&error)),
+            Err(error) if matches!(error, clusters::Error::TooMany(_)) || error.code() == Some(400) => {
+                Err(chain(&error))
+            }
             Err(error) => return Err(error),
         };
         let detail = match verdict {
@@ -73,7 +77,8 @@ pub async fn validate(check: &Check) -> Result<Query, String> {
     let source = check.expect.clone();
     blocking(move || expression::validate(&source)).await?;
     let Resources { api_version, kind, namespace, name, selector } = &check.resources;
-    let selector = Selector::try_from(selector.clone().unwrap_or_default()).map_err(|error| format!("its selector: {error}"))?;
+    let selector = Selector::try_from(selector.clone().unwrap_or_default())
+        .map_err(|error| format!("its selector: {error}"))?;
     let query = Query::all(api_version, kind).within(namespace.as_deref()).labelled(selector.to_string());
     Ok(match name {
         Some(name) => query.named(name),

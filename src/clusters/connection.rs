@@ -17,7 +17,8 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE: usize = 250;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const DIGEST_ANNOTATION: &str = "moorage.dev/digest";
 
 /// Cheap to clone; clones share their connections.
@@ -112,12 +113,16 @@ impl Connection {
 
     /// Asks the cluster again whenever the kind is not known yet, since a CRD may just have brought it.
     pub async fn resource(&self, api_version: &str, kind: &str) -> Result<APIResource, Error> {
-        let find = |served: &[APIResource]| served.iter().find(|one| one.kind == kind && !one.name.contains('/')).cloned();
+        let find = |served: &[APIResource]| {
+            served.iter().find(|one| one.kind == kind && !one.name.contains('/')).cloned()
+        };
         let known = self.0.kinds.lock().get(api_version).cloned();
         if let Some(resource) = known.and_then(|served| find(&served)) {
             return Ok(resource);
         }
-        let listed = if_found(Request::new(Method::GET, path(api_version, None, &[])).send::<APIResourceList>(self).await)?;
+        let listed = if_found(
+            Request::new(Method::GET, path(api_version, None, &[])).send::<APIResourceList>(self).await,
+        )?;
         let served = Arc::new(listed.map(|list| list.resources).unwrap_or_default());
         self.0.kinds.lock().insert(api_version.into(), served.clone());
         find(&served).ok_or_else(|| Error::UnknownKind { api_version: api_version.into(), kind: kind.into() })
@@ -126,7 +131,7 @@ impl Connection {
     /// The key with a namespace exactly if its kind has one. A kind that is not served keeps what it says.
     pub async fn locate(&self, mut key: ObjectKey, default_namespace: &str) -> Result<ObjectKey, Error> {
         match self.resource(&key.api_version, &key.kind).await {
-            Ok(resource) if resource.namespaced => drop(key.namespace.get_or_insert_with(|| default_namespace.into())),
+            Ok(resource) if resource.namespaced => key.namespace = key.namespace.or(Some(default_namespace.into())),
             Ok(_) => key.namespace = None,
             Err(Error::UnknownKind { .. }) => {}
             Err(error) => return Err(error),
@@ -182,7 +187,13 @@ impl Connection {
         }
     }
 
-    async fn page(&self, query: &Query, accept: &'static str, size: usize, next: &str) -> Result<Value, Error> {
+    async fn page(
+        &self,
+        query: &Query,
+        accept: &'static str,
+        size: usize,
+        next: &str,
+    ) -> Result<Value, Error> {
         let resource = self.resource(&query.api_version, &query.kind).await?;
         let namespace = query.namespace.as_deref().filter(|_| resource.namespaced);
         Request::new(Method::GET, path(&query.api_version, namespace, &[&resource.name]))
@@ -198,7 +209,10 @@ impl Connection {
     /// How many objects of a kind there are, without reading them.
     pub async fn count(&self, api_version: &str, kind: &str) -> Result<i64, Error> {
         let page = self.page(&Query::all(api_version, kind), METADATA_LIST, 1, "").await?;
-        Ok(page.number("/metadata/remainingItemCount").unwrap_or(0).saturating_add(page.items("/items").len() as i64))
+        Ok(page
+            .number("/metadata/remainingItemCount")
+            .unwrap_or(0)
+            .saturating_add(page.items("/items").len() as i64))
     }
 
     async fn applying(&self, object: &Value, manager: &str) -> Result<Request, Error> {
@@ -236,6 +250,9 @@ impl Connection {
     /// Deletes the object if it is there and, when a UID is given, only if it is that very one.
     pub async fn delete(&self, key: &ObjectKey, uid: Option<&str>) -> Result<(), Error> {
         let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
-        if_found(async { self.about(Method::DELETE, key).await?.json(&options).send::<Value>(self).await }.await).map(drop)
+        if_found(
+            async { self.about(Method::DELETE, key).await?.json(&options).send::<Value>(self).await }.await,
+        )
+        .map(drop)
     }
 }

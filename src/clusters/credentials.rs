@@ -19,7 +19,9 @@ pub enum Refusal {
     Unreadable(String),
     #[error("it has no {what} `{name}`; {hint}")]
     Missing { what: &'static str, name: String, hint: String },
-    #[error("`{0}` is not allowed: only inline credentials are, so that no file is read and no program is run")]
+    #[error(
+        "`{0}` is not allowed: only inline credentials are, so that no file is read and no program is run"
+    )]
     Field(String),
     #[error("`{0}` must be an https address with no credentials in it")]
     Server(String),
@@ -74,7 +76,11 @@ impl Credentials {
         let data = |pem: &str| Some(BASE64_STANDARD.encode(pem));
         Self {
             cluster: Endpoint { server, certificate_authority_data: data(authority), ..Endpoint::default() },
-            user: User { client_certificate_data: data(certificate), client_key_data: data(key), token: None },
+            user: User {
+                client_certificate_data: data(certificate),
+                client_key_data: data(key),
+                token: None,
+            },
         }
     }
 
@@ -86,12 +92,17 @@ impl Credentials {
         let user = inline_only(&document, "user", context.text("/context/user"), &USER_FIELDS)?;
         let credentials = Self { cluster, user };
 
-        let is_plain_https = |url: Url| url.scheme() == "https" && url.username().is_empty() && url.password().is_none();
+        let is_plain_https =
+            |url: Url| url.scheme() == "https" && url.username().is_empty() && url.password().is_none();
         if !Url::parse(credentials.server()).is_ok_and(is_plain_https) {
-            return Err(Refusal::Server(format!("clusters[{}].cluster.server", context.text("/context/cluster"))));
+            return Err(Refusal::Server(format!(
+                "clusters[{}].cluster.server",
+                context.text("/context/cluster")
+            )));
         }
         match &credentials.user {
-            User { token: Some(_), .. } | User { client_certificate_data: Some(_), client_key_data: Some(_), .. } => Ok(credentials),
+            User { token: Some(_), .. }
+            | User { client_certificate_data: Some(_), client_key_data: Some(_), .. } => Ok(credentials),
             _ => Err(Refusal::Anonymous),
         }
     }
@@ -127,9 +138,10 @@ impl Credentials {
 
 /// Makes a client's settings from a kubeconfig, reading whatever files it names.
 pub(super) fn client_config(document: Value) -> Result<kube::Config, Error> {
-    let kubeconfig: Kubeconfig =
-        serde_json::from_value(document).map_err(|_| Error::Client("a field of the kubeconfig has the wrong type".into()))?;
-    let has_own_proxy = kubeconfig.clusters.iter().filter_map(|one| one.cluster.as_ref()).any(|one| one.proxy_url.is_some());
+    let kubeconfig: Kubeconfig = serde_json::from_value(document)
+        .map_err(|_| Error::Client("a field of the kubeconfig has the wrong type".into()))?;
+    let has_own_proxy =
+        kubeconfig.clusters.iter().filter_map(|one| one.cluster.as_ref()).any(|one| one.proxy_url.is_some());
     let mut config = kube::Config::try_from(kubeconfig).map_err(|error| Error::Client(error.into()))?;
     // As in kubectl and Helm, the environment's proxy is not for this machine's own servers.
     if !has_own_proxy && config.cluster_url.host().is_some_and(super::reach::is_loopback) {
@@ -142,7 +154,9 @@ pub(super) fn read_kubeconfig(bytes: &[u8]) -> Result<Value, Refusal> {
     let text = text::decode(bytes).map_err(|error| Refusal::Unreadable(error.to_string()))?;
     match yaml::documents(&text).map_err(|error| Refusal::Unreadable(error.to_string()))?.as_mut_slice() {
         [document] if document.get("clusters").is_some() => Ok(document.take()),
-        _ => Err(Refusal::Unreadable("it must be one YAML document with `clusters`, `users` and `contexts`".into())),
+        _ => Err(Refusal::Unreadable(
+            "it must be one YAML document with `clusters`, `users` and `contexts`".into(),
+        )),
     }
 }
 
@@ -174,7 +188,9 @@ fn inline_only<T: serde::de::DeserializeOwned>(
     if let Some((field, _)) = present.find(|(field, _)| !allowed.contains(&field.as_str())) {
         return Err(Refusal::Field(format!("{what}s[{name}].{what}.{field}")));
     }
-    T::deserialize(fields).map_err(|_| Refusal::Unreadable(format!("{what} `{name}` lacks a field or has one of the wrong type")))
+    T::deserialize(fields).map_err(|_| {
+        Refusal::Unreadable(format!("{what} `{name}` lacks a field or has one of the wrong type"))
+    })
 }
 
 #[cfg(test)]
@@ -198,7 +214,11 @@ mod tests {
             (server, "tokenFile: /x", "`users[u].user.tokenFile`"),
             (server, "client-key: /x", "`users[u].user.client-key`"),
             (server, "token: hunter2, as: admin", "`users[u].user.as`"),
-            ("server: 'https://a', certificate-authority: /x", "token: hunter2", "`clusters[c].cluster.certificate-authority`"),
+            (
+                "server: 'https://a', certificate-authority: /x",
+                "token: hunter2",
+                "`clusters[c].cluster.certificate-authority`",
+            ),
             ("server: 'http://example.com'", "token: hunter2", "must be an https address"),
             ("server: 'https://me:hunter2@example.com'", "token: t", "must be an https address"),
             (server, "token: [hunter2]", "wrong type"),
@@ -211,7 +231,8 @@ mod tests {
 
     #[test]
     fn what_is_written_reads_back() {
-        let credentials = parse("server: 'https://example.com', tls-server-name: k", "token: '0123', exec: null").unwrap();
+        let credentials =
+            parse("server: 'https://example.com', tls-server-name: k", "token: '0123', exec: null").unwrap();
         assert!(Credentials::parse(credentials.to_kubeconfig("on").as_bytes()).unwrap() == credentials);
     }
 }

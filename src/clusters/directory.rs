@@ -59,23 +59,32 @@ impl Directory {
         let Some(kubeconfig) = self.secret(cluster).await?.and_then(|secret| secret.data?.remove(key)) else {
             return Err(Unusable::NoSecret { name, key: key.into() });
         };
-        let credentials = Credentials::parse(&kubeconfig.0).map_err(|source| Unusable::Kubeconfig { name, source })?;
+        let credentials =
+            Credentials::parse(&kubeconfig.0).map_err(|source| Unusable::Kubeconfig { name, source })?;
 
-        if self.is_restricted(&cluster.namespace().unwrap_or_default()) {
-            for url in [&credentials.cluster.server].into_iter().chain(&credentials.cluster.proxy_url) {
-                if let Some(address) = reach::privileged_address(url).await {
-                    return Err(Unusable::Privileged(address));
-                }
-            }
-        }
-
+        self.admit(&cluster.namespace().unwrap_or_default(), &credentials).await?;
         let mut open = self.open.lock();
-        if let Some(known) = open.get(&cluster.metadata.uid).filter(|known| *known.credentials() == credentials) {
+        if let Some(known) =
+            open.get(&cluster.metadata.uid).filter(|known| *known.credentials() == credentials)
+        {
             return Ok(known.clone());
         }
         let connection = Connection::open(&credentials)?;
         open.insert(cluster.uid(), connection.clone());
         Ok(connection)
+    }
+
+    /// Refuses an address that the namespace may not point the appliance at.
+    pub async fn admit(&self, namespace: &str, credentials: &Credentials) -> Result<(), Unusable> {
+        if !self.is_restricted(namespace) {
+            return Ok(());
+        }
+        for url in [&credentials.cluster.server].into_iter().chain(&credentials.cluster.proxy_url) {
+            if let Some(address) = reach::privileged_address(url).await {
+                return Err(Unusable::Privileged(address));
+            }
+        }
+        Ok(())
     }
 
     pub fn forget(&self, cluster: &Cluster) {

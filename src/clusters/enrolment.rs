@@ -55,12 +55,17 @@ pub fn connect_as_caller(file: &Path, context: Option<&str>) -> Result<Connectio
 
     let config = credentials::client_config(chosen)?;
     let to_pem = |chain: &Vec<Vec<u8>>| {
-        pem::encode_many(&chain.iter().map(|der| pem::Pem::new("CERTIFICATE", der.clone())).collect::<Vec<_>>())
+        pem::encode_many(
+            &chain.iter().map(|der| pem::Pem::new("CERTIFICATE", der.clone())).collect::<Vec<_>>(),
+        )
     };
     let cluster = Endpoint {
         server,
         proxy_url,
-        certificate_authority_data: config.root_cert.as_ref().map(|chain| BASE64_STANDARD.encode(to_pem(chain))),
+        certificate_authority_data: config
+            .root_cert
+            .as_ref()
+            .map(|chain| BASE64_STANDARD.encode(to_pem(chain))),
         insecure_skip_tls_verify: config.accept_invalid_certs.then_some(true),
         tls_server_name: config.tls_server_name.clone(),
     };
@@ -69,7 +74,11 @@ pub fn connect_as_caller(file: &Path, context: Option<&str>) -> Result<Connectio
 
 /// Paths in a kubeconfig start from its own folder. A bare command is looked up on `PATH` instead.
 fn anchor_paths(kubeconfig: &mut Value, folder: &Path) {
-    let files = ["/clusters/0/cluster/certificate-authority", "/users/0/user/client-certificate", "/users/0/user/client-key"];
+    let files = [
+        "/clusters/0/cluster/certificate-authority",
+        "/users/0/user/client-certificate",
+        "/users/0/user/client-key",
+    ];
     let command = Some("/users/0/user/exec/command").filter(|pointer| kubeconfig.text(pointer).contains('/'));
     for pointer in files.into_iter().chain(["/users/0/user/tokenFile"]).chain(command) {
         if let Some(Value::String(path)) = kubeconfig.pointer_mut(pointer) {
@@ -107,7 +116,8 @@ pub async fn enrol(caller: &Connection, account: &str) -> Result<Credentials, Er
 
 pub async fn renew(cluster: &Connection, account: &str) -> Result<Credentials, Error> {
     let wish = json!({"spec": {"expirationSeconds": TOKEN_LIFE.as_secs()}});
-    let request = Request::new(Method::POST, path("v1", Some(NAMESPACE), &["serviceaccounts", account, "token"]));
+    let request =
+        Request::new(Method::POST, path("v1", Some(NAMESPACE), &["serviceaccounts", account, "token"]));
     let granted: Value = request.json(&wish).send(cluster).await?;
     let user = User { token: Some(granted.text("/status/token").into()), ..User::default() };
     Ok(Credentials { cluster: cluster.credentials().cluster.clone(), user })
@@ -148,9 +158,13 @@ mod tests {
     #[test]
     fn a_token_is_due_for_renewal_half_way() {
         let token = format!("header.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(r#"{"iat":100,"exp":300}"#));
-        let credentials = Credentials { cluster: Endpoint::default(), user: User { token: Some(token), ..User::default() } };
+        let credentials = Credentials {
+            cluster: Endpoint::default(),
+            user: User { token: Some(token), ..User::default() },
+        };
         let lifetime = Lifetime::of(&credentials).unwrap();
-        let due = [0, 199, 200, 999].map(|second| lifetime.is_half_over(Timestamp::from_second(second).unwrap()));
+        let due =
+            [0, 199, 200, 999].map(|second| lifetime.is_half_over(Timestamp::from_second(second).unwrap()));
         assert_eq!(due, [false, false, true, true]);
     }
 }

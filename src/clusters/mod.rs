@@ -33,13 +33,18 @@ pub enum Error {
 impl Error {
     fn from_kube(error: kube::Error, server: &str) -> Self {
         match error {
-            kube::Error::Api(status) => Self::Refused { code: status.code, message: one_line(&status.message) },
-            // Its text could quote the answer, which may be a Secret.
-            kube::Error::SerdeError(_) => {
-                Self::Unreachable { server: server.into(), cause: "its answer is not what Kubernetes sends".into() }
+            kube::Error::Api(status) => {
+                Self::Refused { code: status.code, message: one_line(&status.message) }
             }
+            // Its text could quote the answer, which may be a Secret.
+            kube::Error::SerdeError(_) => Self::Unreachable {
+                server: server.into(),
+                cause: "its answer is not what Kubernetes sends".into(),
+            },
             other => {
-                let root = std::iter::successors(Some(&other as &dyn std::error::Error), |&error| error.source()).last();
+                let root =
+                    std::iter::successors(Some(&other as &dyn std::error::Error), |&error| error.source())
+                        .last();
                 Self::Unreachable { server: server.into(), cause: chain(root.unwrap_or(&other)) }
             }
         }

@@ -18,7 +18,9 @@ pub(super) fn is_loopback(host: &str) -> bool {
 fn is_privileged(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => address.is_loopback() || address.is_link_local() || address.octets()[0] == 0,
-        IpAddr::V6(address) => address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified(),
+        IpAddr::V6(address) => {
+            address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified()
+        }
     }
 }
 
@@ -26,7 +28,8 @@ fn is_privileged(address: IpAddr) -> bool {
 pub(super) async fn privileged_address(url: &str) -> Option<IpAddr> {
     let url = Url::parse(url).ok()?;
     let host = url.host_str()?.trim_matches(['[', ']']);
-    let addresses = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, 0))).await.ok()?.ok()?;
+    let addresses =
+        tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, 0))).await.ok()?.ok()?;
     addresses.map(|address| address.ip()).find(|address| is_privileged(*address))
 }
 
@@ -36,7 +39,9 @@ mod tests {
 
     #[test]
     fn loopback_and_link_local_are_privileged_in_every_spelling() {
-        for address in ["127.0.0.1", "127.9.9.9", "0.0.0.0", "169.254.0.1", "::1", "::", "fe80::1", "::ffff:127.0.0.1"] {
+        for address in
+            ["127.0.0.1", "127.9.9.9", "0.0.0.0", "169.254.0.1", "::1", "::", "fe80::1", "::ffff:127.0.0.1"]
+        {
             assert!(is_privileged(address.parse().unwrap()), "{address}");
         }
         for address in ["10.0.0.1", "192.0.2.1", "2001:db8::1"] {

@@ -10,9 +10,15 @@ use serde_json::{Value, json};
 use super::{Connection, Error, connection::path, if_found, request::Request};
 use crate::api::{FIELD_MANAGER, FINALIZER};
 
-pub trait Kind: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {}
+pub trait Kind:
+    Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+}
 
-impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static> Kind for K {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static>
+    Kind for K
+{
+}
 
 fn request<K: Kind>(method: Method, namespace: Option<&str>, rest: &[&str]) -> Request {
     let (api_version, plural) = (K::api_version(&()), K::plural(&()));
@@ -33,7 +39,9 @@ impl Connection {
 
     /// Sorted by namespace and name. A kind whose CRD is gone has no objects.
     pub async fn fetch_all<K: Kind>(&self, namespace: Option<&str>, labels: &str) -> Result<Vec<K>, Error> {
-        let listed = request::<K>(Method::GET, namespace, &[]).query("labelSelector", labels).send::<ObjectList<K>>(self);
+        let listed = request::<K>(Method::GET, namespace, &[])
+            .query("labelSelector", labels)
+            .send::<ObjectList<K>>(self);
         Ok(if_found(listed.await)?.map(|list| list.items).unwrap_or_default())
     }
 
@@ -48,22 +56,45 @@ impl Connection {
 
     /// Sets the status whatever has happened to the rest meanwhile, as long as it is the same object.
     pub async fn set_status<K: Kind>(&self, object: &K, status: &impl Serialize) -> Result<K, Error> {
+        self.set_part(object, &[&object.name_any(), "status"], "/status", json!(status)).await
+    }
+
+    /// Likewise the spec, which its own controller's reports must not get in the way of.
+    pub async fn set_spec<K: Kind>(&self, object: &K, spec: &impl Serialize) -> Result<K, Error> {
+        self.set_part(object, &[&object.name_any()], "/spec", json!(spec)).await
+    }
+
+    async fn set_part<K: Kind>(
+        &self,
+        object: &K,
+        route: &[&str],
+        part: &str,
+        value: Value,
+    ) -> Result<K, Error> {
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": object.meta().uid},
-            {"op": "add", "path": "/status", "value": status},
+            {"op": "add", "path": part, "value": value},
         ]);
-        let request = writing(Method::PATCH, object, &[&object.name_any(), "status"]);
-        request.content_type("application/json-patch+json").json(&patch).send(self).await
+        writing(Method::PATCH, object, route)
+            .content_type("application/json-patch+json")
+            .json(&patch)
+            .send(self)
+            .await
     }
 
     pub async fn remove<K: Kind>(&self, object: &K) -> Result<(), Error> {
         let request = request::<K>(Method::DELETE, object.meta().namespace.as_deref(), &[&object.name_any()]);
-        if_found(request.json(&json!({"preconditions": {"uid": object.meta().uid}})).send::<Value>(self).await).map(drop)
+        if_found(
+            request.json(&json!({"preconditions": {"uid": object.meta().uid}})).send::<Value>(self).await,
+        )
+        .map(drop)
     }
 
     /// Adds our finalizer, unless it is there or it is too late for one.
     pub async fn hold<K: Kind>(&self, object: K) -> Result<K, Error> {
-        if object.finalizers().iter().any(|name| name == FINALIZER) || object.meta().deletion_timestamp.is_some() {
+        if object.finalizers().iter().any(|name| name == FINALIZER)
+            || object.meta().deletion_timestamp.is_some()
+        {
             return Ok(object);
         }
         self.set_finalizers(&object, [object.finalizers(), &[FINALIZER.into()]].concat()).await

@@ -42,7 +42,9 @@ impl Only {
         match self {
             Self::Any => true,
             Self::Objects(objects) => objects.contains(&(object.namespace.clone(), name)),
-            Self::Prefixed(namespace, prefix) => object.namespace.as_ref() == Some(namespace) && name.starts_with(prefix),
+            Self::Prefixed(namespace, prefix) => {
+                object.namespace.as_ref() == Some(namespace) && name.starts_with(prefix)
+            }
         }
     }
 }
@@ -71,12 +73,15 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
     /// Replaces what a subscriber watches. If that is anything new it is woken once, since it may have missed
     /// an event between reading and subscribing.
     pub fn subscribe(&self, subscriber: &S, cluster: &Connection, interests: Interests) {
-        self.keep_only(subscriber, |(connection, query)| *connection == cluster.id() && interests.contains_key(query));
+        self.keep_only(subscriber, |(connection, query)| {
+            *connection == cluster.id() && interests.contains_key(query)
+        });
         let mut running = self.running.lock();
         for (query, only) in interests {
             let watch = running.entry((cluster.id(), query.clone())).or_insert_with(|| {
                 let subscribers = Subscribers::default();
-                let task = tokio::spawn(follow(cluster.clone(), query, subscribers.clone(), self.wake.clone()));
+                let task =
+                    tokio::spawn(follow(cluster.clone(), query, subscribers.clone(), self.wake.clone()));
                 Watch { subscribers, _task: AbortOnDropHandle::new(task) }
             });
             if watch.subscribers.lock().insert(subscriber.clone(), only.clone()) != Some(only) {
@@ -103,10 +108,12 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
 async fn follow<S: Clone>(cluster: Connection, query: Query, subscribers: Subscribers<S>, wake: Wake<S>) {
     let notify = |object: Option<&ObjectMeta>| {
         let subscribers = subscribers.lock();
-        let concerned = subscribers.iter().filter(|(_, only)| object.is_none_or(|object| only.covers(object)));
+        let concerned =
+            subscribers.iter().filter(|(_, only)| object.is_none_or(|object| only.covers(object)));
         concerned.for_each(|(subscriber, _)| wake(subscriber.clone()));
     };
-    let config = watcher::Config::default().labels(&query.labels).fields(&query.fields).timeout(WATCH_SECONDS);
+    let config =
+        watcher::Config::default().labels(&query.labels).fields(&query.fields).timeout(WATCH_SECONDS);
     let mut events = pin!(watcher::watcher(metadata_api(&cluster, &query).await, config));
     let mut failures = 0;
     while let Some(event) = events.next().await {
@@ -136,7 +143,8 @@ async fn metadata_api(cluster: &Connection, query: &Query) -> Api<PartialObjectM
         }
     };
     let (group, version) = query.api_version.split_once('/').unwrap_or(("", &query.api_version));
-    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &query.kind), &served.name);
+    let resource =
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &query.kind), &served.name);
     match query.namespace.as_deref().filter(|_| served.namespaced) {
         Some(namespace) => Api::namespaced_with(cluster.client().clone(), namespace, &resource),
         None => Api::all_with(cluster.client().clone(), &resource),

@@ -69,6 +69,14 @@ impl DataDir {
 
     /// All that Moorage keeps here, apart from the identity and the lock.
     pub fn contents(&self) -> [PathBuf; 7] {
-        [self.engine(), self.charts(), self.journal(), self.logs(), self.run(), self.admin_kubeconfig(), self.pki()]
+        [
+            self.engine(),
+            self.charts(),
+            self.journal(),
+            self.logs(),
+            self.run(),
+            self.admin_kubeconfig(),
+            self.pki(),
+        ]
     }
 }

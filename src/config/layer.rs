@@ -127,7 +127,9 @@ impl Layer {
 
 fn check_keys(table: &toml::Table, prefix: &str, known: &[&str]) -> Result<(), String> {
     match table.keys().find(|key| !known.contains(&key.as_str())) {
-        Some(key) => Err(format!("unknown key `{prefix}{key}`; {}", suggest::hint(key, known.iter().copied()))),
+        Some(key) => {
+            Err(format!("unknown key `{prefix}{key}`; {}", suggest::hint(key, known.iter().copied())))
+        }
         None => Ok(()),
     }
 }

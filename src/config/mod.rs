@@ -85,10 +85,15 @@ impl Settings {
 
     fn complete(layer: Layer) -> Result<Self, Error> {
         let absolute = |path: PathBuf| std::path::absolute(&path).doing("find", &path);
-        let data_dir = layer.data_dir.map_or_else(|| usual_dir("/var/lib", "XDG_DATA_HOME", ".local/share"), Ok)?;
-        let cache_dir = layer.cache_dir.map_or_else(|| usual_dir("/var/cache", "XDG_CACHE_HOME", ".cache"), Ok)?;
+        let data_dir =
+            layer.data_dir.map_or_else(|| usual_dir("/var/lib", "XDG_DATA_HOME", ".local/share"), Ok)?;
+        let cache_dir =
+            layer.cache_dir.map_or_else(|| usual_dir("/var/cache", "XDG_CACHE_HOME", ".cache"), Ok)?;
         let binaries = layer.binaries.into_iter().map(|(program, path)| Ok((program, absolute(path)?)));
-        let network = Network::new(layer.pod_cidr.unwrap_or(DEFAULT_PODS), layer.service_cidr.unwrap_or(DEFAULT_SERVICES));
+        let network = Network::new(
+            layer.pod_cidr.unwrap_or(DEFAULT_PODS),
+            layer.service_cidr.unwrap_or(DEFAULT_SERVICES),
+        );
         Ok(Self {
             data_dir: DataDir::new(absolute(data_dir)?),
             cache_dir: absolute(cache_dir)?,
@@ -151,8 +156,10 @@ mod tests {
 
     #[test]
     fn a_given_value_beats_the_file_and_the_file_beats_the_default() {
-        let file = Layer::parse("apiPort = 7000\nnoNode = true\ndataDir = 'state'", Path::new("/etc/x")).unwrap();
-        let given = Layer { api_port: NonZeroU16::new(7001), cache_dir: Some("/c".into()), ..Layer::default() };
+        let file =
+            Layer::parse("apiPort = 7000\nnoNode = true\ndataDir = 'state'", Path::new("/etc/x")).unwrap();
+        let given =
+            Layer { api_port: NonZeroU16::new(7001), cache_dir: Some("/c".into()), ..Layer::default() };
         let settings = Settings::complete(given.over(file)).unwrap();
 
         assert_eq!((settings.api_port, settings.no_node), (7001, true));
@@ -163,12 +170,14 @@ mod tests {
 
     #[test]
     fn a_misspelt_variable_is_refused_and_an_unrelated_one_is_not() {
-        let check = |name: &str| check_variables([name.to_owned()].into_iter()).map_err(|error| error.to_string());
+        let check =
+            |name: &str| check_variables([name.to_owned()].into_iter()).map_err(|error| error.to_string());
         assert_eq!(
             check("MOORAGE_DATADIR").unwrap_err(),
             "unknown environment variable `MOORAGE_DATADIR`; did you mean `MOORAGE_DATA_DIR`?"
         );
-        for fine in ["MOORAGE_DATA_DIR", "MOORAGE_SERVICE_HOST", "MOORAGE_PORT", "MOORAGE_TEST_DATA", "PATH"] {
+        for fine in ["MOORAGE_DATA_DIR", "MOORAGE_SERVICE_HOST", "MOORAGE_PORT", "MOORAGE_TEST_DATA", "PATH"]
+        {
             assert_eq!(check(fine), Ok(()), "{fine}");
         }
     }

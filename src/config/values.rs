@@ -151,10 +151,15 @@ impl FromStr for HostName {
         let is_number = |label: &str| label.bytes().all(|byte| byte.is_ascii_digit());
         match text.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) if !address.is_unspecified() => Ok(Self::Ip(address)),
-            _ if name.len() <= 253 && name.split('.').all(is_dns_label) && !name.split('.').all(is_number) => {
+            _ if name.len() <= 253
+                && name.split('.').all(is_dns_label)
+                && !name.split('.').all(is_number) =>
+            {
                 Ok(Self::Dns(name))
             }
-            _ => Err(format!("`{text}` is not a host: give a DNS name or an IP address, with no scheme or port")),
+            _ => Err(format!(
+                "`{text}` is not a host: give a DNS name or an IP address, with no scheme or port"
+            )),
         }
     }
 }
@@ -224,7 +229,8 @@ mod tests {
 
     #[test]
     fn ranges_must_be_apart_and_roomy() {
-        let network = |pods: &str, services: &str| Network::new(pods.parse().unwrap(), services.parse().unwrap());
+        let network =
+            |pods: &str, services: &str| Network::new(pods.parse().unwrap(), services.parse().unwrap());
         assert_eq!(network("10.1.0.9/16", "10.2.0.0/24").unwrap().gateway(), Ipv4Addr::new(10, 1, 0, 1));
         assert!(network("10.1.0.0/16", "10.1.5.0/24").unwrap_err().contains("overlap"));
         assert!(network("10.1.0.0/30", "10.2.0.0/24").unwrap_err().contains("prefix length"));

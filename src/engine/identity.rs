@@ -53,6 +53,11 @@ impl Identity {
             Ok(HostName::Dns(name)) if name.len() <= 63 => name,
             _ => "appliance".into(),
         };
-        Self { id: hex::encode(random::<6>()), engine: settings.engine.into(), node_name, network: settings.network }
+        Self {
+            id: hex::encode(random::<6>()),
+            engine: settings.engine.into(),
+            node_name,
+            network: settings.network,
+        }
     }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyPair, KeyUsagePurpose,
 };
 
 use crate::{
@@ -53,7 +53,10 @@ pub struct Issued {
 
 /// Whom a certificate is for.
 pub enum Subject<'a> {
-    Client { user: &'a str, group: Option<&'a str> },
+    Client {
+        user: &'a str,
+        group: Option<&'a str>,
+    },
     Server(&'a [HostName]),
     /// A server that also calls its own kind.
     Peer(&'a [HostName]),

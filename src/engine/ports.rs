@@ -33,7 +33,9 @@ pub fn listen(user: &'static str, address: SocketAddr, remedy: &'static str) -> 
 
 fn holder(port: u16) -> Option<String> {
     const LISTENING: &str = "0A";
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| fs::read_to_string(table).unwrap_or_default()).concat();
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
+        .map(|table| fs::read_to_string(table).unwrap_or_default())
+        .concat();
     let socket = tables.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [_, local, _, LISTENING, _, _, _, _, _, inode, ..] if local.ends_with(&format!(":{port:04X}")) => {
             Some(PathBuf::from(format!("socket:[{inode}]")))

@@ -30,7 +30,12 @@ impl ObjectKey {
     pub const CRD: GroupKind<'static> = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
     pub fn new(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
-        Self { api_version: api_version.into(), kind: kind.into(), namespace: namespace.map(Into::into), name: name.into() }
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.map(Into::into),
+            name: name.into(),
+        }
     }
 
     /// An object of the core group, such as a Secret or a Node.

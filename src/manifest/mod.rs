@@ -4,6 +4,7 @@ pub mod fields;
 mod identity;
 pub mod readiness;
 mod scalar;
+pub mod schema;
 pub mod yaml;
 
 pub use identity::{GroupKind, ObjectKey};
@@ -65,7 +66,8 @@ mod tests {
     fn lists_are_flattened_and_kinds_that_only_sound_like_lists_are_not() {
         let text = "kind: List\nitems: [{kind: RoleList, items: [{kind: Role}]}, {kind: Secret}]\n\
                     ---\nkind: List\nitems:\n---\nkind: AllowList\n";
-        let kinds: Vec<_> = objects(text).unwrap().iter().map(|object| object.text("/kind").to_owned()).collect();
+        let kinds: Vec<_> =
+            objects(text).unwrap().iter().map(|object| object.text("/kind").to_owned()).collect();
         assert_eq!(kinds, ["Role", "Secret", "AllowList"]);
     }
 }

@@ -9,7 +9,9 @@ pub(super) fn resolve(text: &str) -> Option<Value> {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
         ".nan" | ".NaN" | ".NAN" => return None,
-        _ if matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF") => return None,
+        _ if matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF") => {
+            return None;
+        }
         _ => number(text).map_or_else(|| text.into(), Value::Number),
     })
 }

@@ -81,13 +81,16 @@ impl Reader {
                 None => {}
             },
             Event::Scalar(text, style, anchor, tag) => match self.open.last_mut() {
-                Some((Collection::Mapping(_, key @ None), _)) if text == "<<" && style == ScalarStyle::Plain => {
+                Some((Collection::Mapping(_, key @ None), _))
+                    if text == "<<" && style == ScalarStyle::Plain =>
+                {
                     *key = Some(Key::Merge);
                 }
                 _ => self.place(read_scalar(&text, style, tag.as_deref())?, anchor)?,
             },
             Event::Alias(anchor) => {
-                let value = self.anchors.get(&anchor).ok_or("this alias has no finished anchor in its document")?;
+                let value =
+                    self.anchors.get(&anchor).ok_or("this alias has no finished anchor in its document")?;
                 let value = value.clone();
                 self.charge(&value)?;
                 self.place(value, 0)?;
@@ -144,13 +147,16 @@ fn measure(value: &Value) -> (usize, usize) {
     match value {
         Value::String(text) => (own + text.len(), 0),
         Value::Array(items) => items.iter().map(|item| (0, item)).fold((own, 1), add),
-        Value::Object(entries) => entries.iter().map(|(key, child)| (own + key.len(), child)).fold((own, 1), add),
+        Value::Object(entries) => {
+            entries.iter().map(|(key, child)| (own + key.len(), child)).fold((own, 1), add)
+        }
         _ => (own, 0),
     }
 }
 
 fn read_scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
-    let resolve = || scalar::resolve(text).ok_or_else(|| "this number is not finite; quote it if it is text".into());
+    let resolve =
+        || scalar::resolve(text).ok_or_else(|| "this number is not finite; quote it if it is text".into());
     match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default()).as_deref() {
         Some("binary") => BASE64_STANDARD
             .decode(text.split_whitespace().collect::<String>())
@@ -177,7 +183,9 @@ fn merge(entries: &mut Map<String, Value>, source: Value) -> Result<(), String> 
         single => vec![single],
     };
     for source in sources.into_iter().rev() {
-        let Value::Object(source) = source else { return Err("`<<` takes a mapping or a list of mappings".into()) };
+        let Value::Object(source) = source else {
+            return Err("`<<` takes a mapping or a list of mappings".into());
+        };
         entries.extend(source);
     }
     Ok(())
@@ -223,20 +231,26 @@ mod tests {
 
     #[test]
     fn bombs_are_refused() {
-        let lines = |count, line: fn(usize) -> String| format!("a0: &a0 x\n{}", (1..count).map(line).collect::<String>());
+        let lines = |count, line: fn(usize) -> String| {
+            format!("a0: &a0 x\n{}", (1..count).map(line).collect::<String>())
+        };
         let wide = lines(40, |n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
         let deep_by_alias = lines(500, |n| format!("a{n}: &a{n} [*a{}]\n", n - 1));
-        for (text, expected) in [(wide, "aliases expand"), (deep_by_alias, "nesting"), ("- ".repeat(200), "nesting")] {
+        for (text, expected) in
+            [(wide, "aliases expand"), (deep_by_alias, "nesting"), ("- ".repeat(200), "nesting")]
+        {
             assert!(documents(&text).unwrap_err().to_string().contains(expected));
         }
     }
 
     #[test]
     fn whatever_is_written_reads_back_the_same() {
-        let pieces = ["on", "0", "64", "_", ".", "e", "x", "-", ":", " ", "\n", "#", "~", "é", "'", "<<", "y", "\t"];
+        let pieces =
+            ["on", "0", "64", "_", ".", "e", "x", "-", ":", " ", "\n", "#", "~", "é", "'", "<<", "y", "\t"];
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
-            let mut word = || (0..rng.usize(..5)).map(|_| pieces[rng.usize(..pieces.len())]).collect::<String>();
+            let mut word =
+                || (0..rng.usize(..5)).map(|_| pieces[rng.usize(..pieces.len())]).collect::<String>();
             let value = json!({word(): [word(), 1.5, null], "k": {word(): word()}});
             assert_eq!(documents(&write(&value)).unwrap(), [value]);
         }

@@ -15,8 +15,11 @@ pub fn own_values(live: &Tree, below: &Tree, defaults: &Tree) -> Tree {
         let wanted = live.get(key).or(defaults.get(key)).unwrap_or(&Value::Null);
         let value = match (wanted, below.get(key)) {
             (Value::Object(_), Some(Value::Object(inner))) => {
-                let subtree = |tree: &Tree| tree.get(key).and_then(Value::as_object).cloned().unwrap_or_default();
-                Some(own_values(&subtree(live), inner, &subtree(defaults))).filter(|own| !own.is_empty()).map(Value::Object)
+                let subtree =
+                    |tree: &Tree| tree.get(key).and_then(Value::as_object).cloned().unwrap_or_default();
+                Some(own_values(&subtree(live), inner, &subtree(defaults)))
+                    .filter(|own| !own.is_empty())
+                    .map(Value::Object)
             }
             (wanted, lower) => (lower != Some(wanted)).then(|| wanted.clone()),
         };
@@ -39,7 +42,9 @@ pub fn best_fit(
         let own = own_values(live, &values::layered([&package.values.0, from]), defaults);
         Ok((package, own))
     };
-    let cost = |(package, own): &(Package, Tree)| (values::beyond(&package.rules.parameters, own).len(), values::leaves(own).len());
+    let cost = |(package, own): &(Package, Tree)| {
+        (values::beyond(&package.rules.parameters, own).len(), values::leaves(own).len())
+    };
     let preferred = preferred.filter(|preset| offering.presets.contains_key(*preset));
     let mut best = fit(preferred.or(offering.default_preset.as_deref()))?;
     for preset in offering.presets.keys() {
@@ -72,7 +77,11 @@ mod tests {
         for _ in 0..3000 {
             let [live, below, defaults] = [(); 3].map(|()| random_tree(&mut rng, 2));
             let adopted = values::layered([&below, &own_values(&live, &below, &defaults)]);
-            assert_eq!(values::effective(&defaults, &adopted), values::effective(&defaults, &live), "{live:?} {below:?} {defaults:?}");
+            assert_eq!(
+                values::effective(&defaults, &adopted),
+                values::effective(&defaults, &live),
+                "{live:?} {below:?} {defaults:?}"
+            );
         }
     }
 
@@ -82,7 +91,8 @@ mod tests {
             "{versions: [{version: '1', chart: {url: x}}], parameters: [replicas], defaultPreset: small,
               presets: {small: {values: {extras: false}}, large: {values: {extras: true, cache: true}}}}",
         );
-        let (live, defaults) = (from_yaml("{replicas: 3, cache: true}"), from_yaml("{extras: true, cache: false}"));
+        let (live, defaults) =
+            (from_yaml("{replicas: 3, cache: true}"), from_yaml("{extras: true, cache: false}"));
         let (package, own) = best_fit("web", &offering, "1", None, (&live, &Tree::new(), &defaults)).unwrap();
         assert_eq!((package.preset.as_deref(), own), (Some("large"), from_yaml("{replicas: 3}")));
     }

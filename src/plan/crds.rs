@@ -21,20 +21,26 @@ pub enum Verdict {
 /// `direction` compares the chart's version with the highest that the cluster's CRDs are known to come from.
 pub fn judge(new: &Value, live: Option<&Value>, direction: Option<Ordering>) -> Verdict {
     let Some(live) = live else { return Verdict::Apply };
-    if contains(&live["spec"], &new["spec"]) && lost_field(&live["spec"]["versions"], &new["spec"]["versions"]).is_none() {
+    if contains(&live["spec"], &new["spec"])
+        && lost_field(&live["spec"]["versions"], &new["spec"]["versions"]).is_none()
+    {
         return Verdict::Unchanged;
     }
     let declared = declared_version(new).zip(declared_version(live));
-    let direction = declared.as_ref().map(|(new, live)| new.cmp(live)).filter(|order| order.is_ne()).or(direction);
+    let direction =
+        declared.as_ref().map(|(new, live)| new.cmp(live)).filter(|order| order.is_ne()).or(direction);
 
     let newest = |crd| api_versions(crd).max_by_key(|name| ApiVersion::parse(name).generation());
     if direction == Some(Ordering::Less) {
         Verdict::Keep("it comes from a later version".into())
-    } else if let Some(name) = newest(live).filter(|name| direction.is_none() && is_later(name, newest(new))) {
+    } else if let Some(name) = newest(live).filter(|name| direction.is_none() && is_later(name, newest(new)))
+    {
         Verdict::Keep(format!("it has the later API version {name}"))
     } else if let Some(version) = dropped_stored_version(new, live) {
         Verdict::DropsStored(version)
-    } else if let Some(field) = lost_field(&live["spec"]["versions"], &new["spec"]["versions"]).filter(|_| direction.is_none()) {
+    } else if let Some(field) =
+        lost_field(&live["spec"]["versions"], &new["spec"]["versions"]).filter(|_| direction.is_none())
+    {
         // With nothing to say which is newer, the one that would prune users' fields loses.
         Verdict::Keep(format!("it has the field `{field}`, which the chart's lacks"))
     } else {
@@ -57,10 +63,14 @@ fn is_later(name: &str, other: Option<&str>) -> bool {
 
 /// Projects stamp their CRDs with a label or annotation such as `app.kubernetes.io/version`.
 fn declared_version(crd: &Value) -> Option<semver::Version> {
-    let stamps = ["labels", "annotations"].into_iter().filter_map(|part| crd["metadata"][part].as_object()).flatten();
+    let stamps =
+        ["labels", "annotations"].into_iter().filter_map(|part| crd["metadata"][part].as_object()).flatten();
     stamps
         // That one is the version of the generator.
-        .filter(|(key, _)| (key.ends_with("/version") || key.ends_with("/bundle-version")) && !key.starts_with("controller-gen."))
+        .filter(|(key, _)| {
+            (key.ends_with("/version") || key.ends_with("/bundle-version"))
+                && !key.starts_with("controller-gen.")
+        })
         .find_map(|(_, value)| versions::parse(value.as_str()?))
 }
 
@@ -69,7 +79,9 @@ pub fn contains(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (_, Value::Null) => true,
         (_, Value::Object(fields)) => fields.iter().all(|(key, field)| contains(&whole[key], field)),
-        (Value::Array(have), Value::Array(want)) => have.len() == want.len() && have.iter().zip(want).all(|(a, b)| contains(a, b)),
+        (Value::Array(have), Value::Array(want)) => {
+            have.len() == want.len() && have.iter().zip(want).all(|(a, b)| contains(a, b))
+        }
         (Value::Null, _) => *part == false || *part == "" || part.as_array().is_some_and(Vec::is_empty),
         _ => whole == part,
     }
@@ -84,7 +96,9 @@ fn lost_field(live: &Value, new: &Value) -> Option<String> {
                 Some(counterpart) => compare(field, counterpart).map(|inner| format!("{name}.{inner}")),
                 None => Some(name.clone()),
             })
-            .or_else(|| ["items", "additionalProperties"].iter().find_map(|key| compare(live.get(key)?, &new[key])))
+            .or_else(|| {
+                ["items", "additionalProperties"].iter().find_map(|key| compare(live.get(key)?, &new[key]))
+            })
     }
     live.items("").iter().find_map(|version| {
         let counterpart = new.items("").iter().find(|other| other["name"] == version["name"])?;
@@ -102,9 +116,11 @@ mod tests {
 
     /// The first version is the stored one.
     fn crd(api_versions: &[&str], fields: &[&str]) -> Value {
-        let properties: serde_json::Map<_, _> = fields.iter().map(|name| (name.to_string(), json!({"type": "string"}))).collect();
+        let properties: serde_json::Map<_, _> =
+            fields.iter().map(|name| (name.to_string(), json!({"type": "string"}))).collect();
         let schema = json!({"openAPIV3Schema": {"properties": {"spec": {"properties": properties}}}});
-        let versions: Vec<_> = api_versions.iter().map(|name| json!({"name": name, "schema": schema})).collect();
+        let versions: Vec<_> =
+            api_versions.iter().map(|name| json!({"name": name, "schema": schema})).collect();
         json!({"spec": {"versions": versions}, "status": {"storedVersions": [api_versions[0]]}})
     }
 

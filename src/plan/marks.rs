@@ -78,7 +78,11 @@ impl Claim {
 
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Addon {}/{} (cluster {}) of appliance {}", self.namespace, self.addon, self.cluster, self.appliance)
+        write!(
+            f,
+            "Addon {}/{} (cluster {}) of appliance {}",
+            self.namespace, self.addon, self.cluster, self.appliance
+        )
     }
 }
 

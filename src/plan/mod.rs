@@ -1,5 +1,6 @@
 //! Pure decisions. Nothing here has a client or reads a clock.
 
+pub mod addon;
 pub mod adoption;
 pub mod crds;
 pub mod marks;

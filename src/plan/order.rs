@@ -11,10 +11,16 @@ const PATIENCE: Duration = Duration::from_mins(15);
 
 /// The path into and around the first cycle that can be reached from `start`.
 pub fn cycle(catalog: &[&Offering], start: &str) -> Option<Vec<String>> {
-    fn search(catalog: &[&Offering], path: &mut Vec<String>, cleared: &mut HashSet<String>, name: &str) -> bool {
+    fn search(
+        catalog: &[&Offering],
+        path: &mut Vec<String>,
+        cleared: &mut HashSet<String>,
+        name: &str,
+    ) -> bool {
         let is_repeat = path.iter().any(|earlier| earlier == name);
         path.push(name.into());
-        let offering = catalog.iter().find(|offering| offering.name_any() == name).filter(|_| !cleared.contains(name));
+        let offering =
+            catalog.iter().find(|offering| offering.name_any() == name).filter(|_| !cleared.contains(name));
         let mut needs = offering.iter().flat_map(|offering| &offering.spec.rules.depends_on);
         if is_repeat || needs.any(|need| search(catalog, path, cleared, need)) {
             return true;
@@ -28,19 +34,25 @@ pub fn cycle(catalog: &[&Offering], start: &str) -> Option<Vec<String>> {
 
 /// `local` is the same cluster in every namespace.
 pub fn share_a_cluster(one: &Installation, other: &Installation) -> bool {
-    one.spec.cluster == other.spec.cluster && (one.spec.cluster == LOCAL || one.namespace() == other.namespace())
+    one.spec.cluster == other.spec.cluster
+        && (one.spec.cluster == LOCAL || one.namespace() == other.namespace())
 }
 
 /// What holds the operation up, given the other Installations on the same cluster.
 pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Installation]) -> Option<Outcome> {
     let providers = |offering: &str| {
-        let provides = |other: &&&Installation| other.spec.package.offering == offering && other.spec.goal != Goal::Uninstalled;
+        let provides = |other: &&&Installation| {
+            other.spec.package.offering == offering && other.spec.goal != Goal::Uninstalled
+        };
         neighbours.iter().filter(provides).copied().collect::<Vec<_>>()
     };
     if operation == Operation::Uninstall {
         let offering = &this.spec.package.offering;
-        let needs_it = |other: &&&Installation| other.spec.package.rules.depends_on.contains(offering) && is_present(other);
-        let dependent = &neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?.spec.owner.name;
+        let needs_it = |other: &&&Installation| {
+            other.spec.package.rules.depends_on.contains(offering) && is_present(other)
+        };
+        let dependent =
+            &neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?.spec.owner.name;
         let outcome = Outcome::pending("WaitingForDependent", format!("{dependent} depends on it"), PATIENCE);
         return Some(outcome.then(format!("Remove that first, with `moorage addon uninstall {dependent}`.")));
     }
@@ -51,12 +63,24 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
         [] => {
             let (cluster, namespace) = (&this.spec.cluster, this.namespace().unwrap_or_default());
             let command = format!("moorage addon install {need} --cluster {cluster} -n {namespace}");
-            let outcome = Outcome::pending("MissingDependency", format!("it needs {need}, which is not on this cluster"), PATIENCE);
-            Some(outcome.then(format!("Run `{command}`, or add this cluster to the Addon that you have for {need}.")))
+            let outcome = Outcome::pending(
+                "MissingDependency",
+                format!("it needs {need}, which is not on this cluster"),
+                PATIENCE,
+            );
+            Some(
+                outcome.then(format!(
+                    "Run `{command}`, or add this cluster to the Addon that you have for {need}."
+                )),
+            )
         }
         ref found if found.iter().any(|provider| is_serving(provider)) => None,
         [provider, ..] => {
-            let outcome = Outcome::pending("WaitingForDependency", format!("it needs {need}, which is not Ready"), PATIENCE);
+            let outcome = Outcome::pending(
+                "WaitingForDependency",
+                format!("it needs {need}, which is not Ready"),
+                PATIENCE,
+            );
             Some(outcome.then(format!("See `moorage addon show {}`.", provider.spec.owner.name)))
         }
     })
@@ -96,7 +120,8 @@ mod tests {
         (spec.owner.name, spec.package.offering) = (offering.into(), offering.into());
         spec.package.rules.depends_on = needs.iter().map(ToString::to_string).collect();
         let touched = phase != Phase::Pending;
-        let mut status = InstallationStatus { touched, revision: touched.then_some(1), ..InstallationStatus::default() };
+        let mut status =
+            InstallationStatus { touched, revision: touched.then_some(1), ..InstallationStatus::default() };
         status.report.phase = Some(phase);
         Installation { status: Some(status), ..Installation::new(offering, spec) }
     }
@@ -107,8 +132,11 @@ mod tests {
 
     #[test]
     fn a_cycle_is_told_by_its_path_and_a_diamond_is_none() {
-        let offering = |(name, needs)| Offering::new(name, from_yaml(&format!("{{versions: [], dependsOn: [{needs}]}}")));
-        let catalog = [("a", "b"), ("b", "d, c"), ("c", "b"), ("d", "e, f"), ("e", "f"), ("f", "absent")].map(offering);
+        let offering = |(name, needs)| {
+            Offering::new(name, from_yaml(&format!("{{versions: [], dependsOn: [{needs}]}}")))
+        };
+        let catalog =
+            [("a", "b"), ("b", "d, c"), ("c", "b"), ("d", "e, f"), ("e", "f"), ("f", "absent")].map(offering);
         assert_eq!(cycle(&catalog.each_ref(), "a").unwrap(), ["a", "b", "c", "b"]);
         assert_eq!(cycle(&catalog.each_ref(), "d"), None);
     }

@@ -22,7 +22,13 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn new(phase: Phase, reason: &str, message: impl AsRef<str>) -> Self {
-        Self { phase, reason: reason.into(), message: one_line(message.as_ref()), next_step: None, patience: None }
+        Self {
+            phase,
+            reason: reason.into(),
+            message: one_line(message.as_ref()),
+            next_step: None,
+            patience: None,
+        }
     }
 
     pub fn ready(message: impl AsRef<str>) -> Self {
@@ -50,26 +56,31 @@ impl Outcome {
     pub fn into_report(self, previous: Option<&Report>, generation: Option<i64>, now: Timestamp) -> Report {
         // A new spec gets a new wait.
         let continued = previous.filter(|previous| {
-            previous.reason == self.reason && (self.patience.is_none() || previous.observed_generation == generation)
+            previous.reason == self.reason
+                && (self.patience.is_none() || previous.observed_generation == generation)
         });
         let since = continued.and_then(|previous| previous.since).unwrap_or(now);
         let deadline = self.patience.map(|patience| time::later(since, patience));
         let (phase, message) = match self.patience.filter(|_| deadline <= Some(now)) {
-            Some(patience) => (Phase::Failed, format!("timed out after {}: {}", time::roughly(patience), self.message)),
+            Some(patience) => {
+                (Phase::Failed, format!("timed out after {}: {}", time::roughly(patience), self.message))
+            }
             None => (self.phase, self.message),
         };
 
         let condition = |kind: &str, holds: bool| {
             let status = if holds { "True" } else { "False" };
             let earlier = previous.iter().flat_map(|previous| &previous.conditions);
-            let unchanged = earlier.into_iter().find(|earlier| earlier.type_ == kind && earlier.status == status);
+            let unchanged =
+                earlier.into_iter().find(|earlier| earlier.type_ == kind && earlier.status == status);
             Condition {
                 type_: kind.into(),
                 status: status.into(),
                 reason: self.reason.clone(),
                 message: if holds || kind == "Ready" { message.clone() } else { String::new() },
                 observed_generation: generation,
-                last_transition_time: unchanged.map_or(Time(now), |earlier| earlier.last_transition_time.clone()),
+                last_transition_time: unchanged
+                    .map_or(Time(now), |earlier| earlier.last_transition_time.clone()),
             }
         };
         // Paused and Unmanaged are what was asked for, so tools that wait on Ready are not kept waiting.

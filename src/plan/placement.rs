@@ -9,8 +9,8 @@ use kube::{
 
 use super::outcome::Outcome;
 use crate::api::{
-    Addon, AddonSpec, Cluster, DeletionPolicy, Goal, InstallationSpec, LOCAL, Management, Owner, Package, Placement,
-    Reported,
+    Addon, AddonSpec, Cluster, DeletionPolicy, Goal, InstallationSpec, LOCAL, Management, Owner, Package,
+    Placement, Reported,
 };
 
 #[derive(Debug, Default, PartialEq)]
@@ -23,14 +23,24 @@ pub struct Targets {
 /// A broken selector is an error, never an empty choice.
 pub fn targets(placement: &Placement, enrolled: &[&Cluster]) -> Result<Targets, Outcome> {
     let selector = placement.selector.clone().map(Selector::try_from).transpose().map_err(|error| {
-        Outcome::failed("InvalidSelector", format!("clusters.selector is not valid: {error}")).then("Correct the selector.")
+        Outcome::failed("InvalidSelector", format!("clusters.selector is not valid: {error}"))
+            .then("Correct the selector.")
     })?;
     let names = if *placement == Placement::default() { &[LOCAL.to_owned()][..] } else { &placement.names };
     let is_chosen = |cluster: &&&Cluster| {
-        names.contains(&cluster.name_any()) || selector.as_ref().is_some_and(|selector| selector.matches(cluster.labels()))
+        names.contains(&cluster.name_any())
+            || selector.as_ref().is_some_and(|selector| selector.matches(cluster.labels()))
     };
-    let clusters: BTreeSet<_> = enrolled.iter().filter(|one| !one.is_deleting()).filter(is_chosen).map(|one| one.name_any()).collect();
-    Ok(Targets { missing: names.iter().filter(|name| !clusters.contains(*name)).cloned().collect(), clusters })
+    let clusters: BTreeSet<_> = enrolled
+        .iter()
+        .filter(|one| !one.is_deleting())
+        .filter(is_chosen)
+        .map(|one| one.name_any())
+        .collect();
+    Ok(Targets {
+        missing: names.iter().filter(|name| !clusters.contains(*name)).cloned().collect(),
+        clusters,
+    })
 }
 
 /// How an Addon stands to one cluster.
@@ -63,7 +73,13 @@ pub fn goal(addon: &AddonSpec, cluster: &str, tie: Tie) -> Goal {
 }
 
 /// The Installation that an Addon wants on one cluster. A release stays where it first went.
-pub fn installation(addon: &Addon, cluster: &str, tie: Tie, package: &Package, existing: Option<&InstallationSpec>) -> InstallationSpec {
+pub fn installation(
+    addon: &Addon,
+    cluster: &str,
+    tie: Tie,
+    package: &Package,
+    existing: Option<&InstallationSpec>,
+) -> InstallationSpec {
     let spec = &addon.spec;
     let first_namespace = || spec.target_namespace.clone().unwrap_or_else(|| package.namespace.clone());
     InstallationSpec {
@@ -94,11 +110,18 @@ mod tests {
             ("{}", "local", ""),
             ("{names: [eu, us, going]}", "eu", "us going"),
             ("{selector: {matchLabels: {env: prod}}}", "eu", ""),
-            ("{names: [local], selector: {matchExpressions: [{key: env, operator: Exists}]}}", "eu local", ""),
+            (
+                "{names: [local], selector: {matchExpressions: [{key: env, operator: Exists}]}}",
+                "eu local",
+                "",
+            ),
             ("{selector: {matchLabels: {env: none}}}", "", ""),
         ] {
             let chosen = choose(placement).unwrap();
-            assert_eq!((Vec::from_iter(chosen.clusters).join(" "), chosen.missing.join(" ")), (clusters.into(), missing.into()));
+            assert_eq!(
+                (Vec::from_iter(chosen.clusters).join(" "), chosen.missing.join(" ")),
+                (clusters.into(), missing.into())
+            );
         }
         assert!(choose("{selector: {matchExpressions: [{key: env, operator: Near}]}}").is_err());
     }
@@ -116,7 +139,8 @@ mod tests {
             ("releasedFrom: [us], abandonedOn: [us]", [Managed, Released, Released, Released]),
         ] {
             let spec = from_yaml(&format!("{{offering: a, {addon}}}"));
-            let goals = [Tie::Wanted, Tie::LeftOut, Tie::Deleted, Tie::SweptAway].map(|tie| goal(&spec, "eu", tie));
+            let goals =
+                [Tie::Wanted, Tie::LeftOut, Tie::Deleted, Tie::SweptAway].map(|tie| goal(&spec, "eu", tie));
             assert_eq!(goals, expected, "{addon}");
         }
     }

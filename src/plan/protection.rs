@@ -42,17 +42,34 @@ pub struct Allowed<'a>(pub &'a [String]);
 impl Allowed<'_> {
     pub fn covers(self, (group, kind): GroupKind<'_>, plural: &str) -> bool {
         let full_name = format!("{plural}.{group}");
-        self.0.iter().any(|name| !name.is_empty() && (name.eq_ignore_ascii_case(kind) || *name == group || *name == full_name))
+        self.0.iter().any(|name| {
+            !name.is_empty() && (name.eq_ignore_ascii_case(kind) || *name == group || *name == full_name)
+        })
     }
 }
 
+pub const KEPT: &str = "it is marked to be kept";
+
+pub fn is_kept(object: &Value) -> bool {
+    object["metadata"]["annotations"]["helm.sh/resource-policy"]
+        .as_str()
+        .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+}
+
 /// Why an object that leaves the release must stay on the cluster, if it must.
-pub fn reason_to_keep(key: &ObjectKey, live: &Value, release: (&str, &str), precious: bool, allowed: bool) -> Option<String> {
-    let holds_data = matches!(key.group_kind(), ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume"));
+pub fn reason_to_keep(
+    key: &ObjectKey,
+    live: &Value,
+    release: (&str, &str),
+    precious: bool,
+    allowed: bool,
+) -> Option<String> {
+    let holds_data =
+        matches!(key.group_kind(), ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume"));
     if release_of(live) != Some(release) {
         Some(format!("it belongs to {}", owner(live)))
-    } else if live["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep" {
-        Some("it is marked to be kept".into())
+    } else if is_kept(live) {
+        Some(KEPT.into())
     } else if (holds_data || precious) && !allowed {
         Some("it may hold data".into())
     } else {
@@ -68,7 +85,9 @@ pub fn is_users(key: &ObjectKey, object: &Value, own: &[ObjectKey]) -> bool {
             && (parent.namespace.is_none() || parent.namespace == key.namespace)
     };
     let references = object.items("/metadata/ownerReferences");
-    !own.iter().any(|ours| ours.identity() == key.identity() || references.iter().any(|reference| made_by(ours, reference)))
+    !own.iter().any(|ours| {
+        ours.identity() == key.identity() || references.iter().any(|reference| made_by(ours, reference))
+    })
 }
 
 #[cfg(test)]
@@ -79,7 +98,8 @@ mod tests {
 
     #[test]
     fn data_and_other_peoples_objects_are_kept() {
-        let in_release = |name: &str| json!({"metadata": {"annotations": {RELEASE_NAME: name, RELEASE_NAMESPACE: "n"}}});
+        let in_release =
+            |name: &str| json!({"metadata": {"annotations": {RELEASE_NAME: name, RELEASE_NAMESPACE: "n"}}});
         let mut marked = in_release("ours");
         marked["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
         let by_hand = json!({"metadata": {"managedFields": [{"manager": "kubectl-create"}]}});
@@ -94,7 +114,8 @@ mod tests {
             ("ConfigMap", in_release("other"), false, true, Some("it belongs to the Helm release n/other")),
             ("ConfigMap", by_hand, false, true, Some("it belongs to whoever made it with `kubectl-create`")),
         ] {
-            let reason = reason_to_keep(&ObjectKey::core(kind, None, "a"), &live, ("n", "ours"), precious, allowed);
+            let reason =
+                reason_to_keep(&ObjectKey::core(kind, None, "a"), &live, ("n", "ours"), precious, allowed);
             assert_eq!(reason.as_deref(), expected, "{kind} {live}");
         }
     }
@@ -102,7 +123,10 @@ mod tests {
     #[test]
     fn an_override_names_a_kind_a_group_or_a_crd() {
         let covers = |name: &str| Allowed(&[name.into()]).covers(("example.com", "Widget"), "widgets");
-        assert_eq!(["Widget", "example.com", "widgets.example.com", "widgets.other.com", ""].map(covers), [true, true, true, false, false]);
+        assert_eq!(
+            ["Widget", "example.com", "widgets.example.com", "widgets.other.com", ""].map(covers),
+            [true, true, true, false, false]
+        );
     }
 
     #[test]

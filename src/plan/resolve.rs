@@ -7,13 +7,15 @@ use super::{
     versions,
 };
 use crate::{
-    api::{AddonSpec, CustomValues, Offering, OfferingSpec, Package, Rules, Support, Values},
+    api::{
+        AddonSpec, CustomValues, Goal, Installation, Offering, OfferingSpec, Package, Rules, Support, Values,
+    },
     support::{suggest, text::some_of},
 };
 
 const DEFAULT_CHANNEL: &str = "stable";
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     #[error("there is no {what} `{name}`; {hint}")]
     Unknown { what: &'static str, name: String, hint: String },
@@ -27,8 +29,12 @@ impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
         let (reason, next_step) = match error {
             Error::Unknown { .. } => ("NotInCatalog", "See what is on offer with `moorage catalog`."),
-            Error::Denied(_) => ("ValuesDenied", "Remove those values, or ask the owner to make them parameters."),
-            Error::Cycle(_) => ("DependencyCycle", "Remove one of those entries from an Offering's dependsOn."),
+            Error::Denied(_) => {
+                ("ValuesDenied", "Remove those values, or ask the owner to make them parameters.")
+            }
+            Error::Cycle(_) => {
+                ("DependencyCycle", "Remove one of those entries from an Offering's dependsOn.")
+            }
         };
         Self::failed(reason, error.to_string()).then(next_step)
     }
@@ -84,6 +90,13 @@ pub fn resolve(
     Ok(Resolution { custom: permitted(&package.rules, tenant_values)?, package, available, withdrawn })
 }
 
+/// What an Addon resolved to last time. A released Installation no longer follows it.
+pub fn installed<'a>(installations: impl IntoIterator<Item = &'a Installation>) -> Option<&'a Package> {
+    let last =
+        installations.into_iter().min_by_key(|one| !matches!(one.spec.goal, Goal::Managed | Goal::Paused))?;
+    Some(&last.spec.package)
+}
+
 /// The values beyond the parameters, if the offering allows any.
 pub fn permitted(rules: &Rules, tenant_values: &Tree) -> Result<Vec<ValuePath>, Error> {
     let custom = values::beyond(&rules.parameters, tenant_values);
@@ -100,7 +113,8 @@ pub fn permitted(rules: &Rules, tenant_values: &Tree) -> Result<Vec<ValuePath>, 
 /// Compares each leading part of the path, since a slip may lie above the value: `resorces.limits.cpu`.
 fn nearest_parameter<'a>(path: &ValuePath, rules: &'a Rules) -> Option<&'a str> {
     (1..=path.0.len()).rev().find_map(|length| {
-        let same_depth = rules.parameters.iter().filter(|parameter| ValuePath::parse(parameter).0.len() == length);
+        let same_depth =
+            rules.parameters.iter().filter(|parameter| ValuePath::parse(parameter).0.len() == length);
         suggest::nearest(&ValuePath(path.0[..length].to_vec()).to_string(), same_depth.map(String::as_str))
     })
 }
@@ -130,7 +144,10 @@ fn choose(
 ) -> Result<(Package, Option<String>), Error> {
     let offering = &find(catalog, &addon.offering)?.spec;
     // The owner's choosing another default must not change what is running.
-    let preset = addon.preset.as_ref().or(installed.map_or(offering.default_preset.as_ref(), |old| old.preset.as_ref()));
+    let preset = addon
+        .preset
+        .as_ref()
+        .or(installed.map_or(offering.default_preset.as_ref(), |old| old.preset.as_ref()));
     let build = |version: &str| package(&addon.offering, offering, version, preset.map(String::as_str));
     if let Some(version) = &addon.version {
         return Ok((build(version)?, None));
@@ -145,7 +162,10 @@ fn choose(
             let parsed = versions::parse(version);
             (parsed.as_ref().is_some_and(|parsed| parsed.pre.is_empty()), parsed)
         });
-        return Ok((build(installed.map(|old| &old.version).or(newest).map_or("latest", String::as_str))?, None));
+        return Ok((
+            build(installed.map(|old| &old.version).or(newest).map_or("latest", String::as_str))?,
+            None,
+        ));
     };
 
     let is_customized = !values::beyond(&offering.rules.parameters, tenant_values).is_empty();
@@ -161,12 +181,20 @@ fn choose(
     Ok((Package { channel: Some(channel.into()), ..package }, held.map(|_| head.clone())))
 }
 
-pub fn package(name: &str, offering: &OfferingSpec, version: &str, preset: Option<&str>) -> Result<Package, Error> {
+pub fn package(
+    name: &str,
+    offering: &OfferingSpec,
+    version: &str,
+    preset: Option<&str>,
+) -> Result<Package, Error> {
     let Some(chosen) = offering.versions.iter().find(|one| one.version == version) else {
         return Err(unknown("version", version, offering.versions.iter().map(|one| one.version.as_str())));
     };
     let find_preset = |preset| {
-        offering.presets.get(preset).ok_or_else(|| unknown("preset", preset, offering.presets.keys().map(String::as_str)))
+        offering
+            .presets
+            .get(preset)
+            .ok_or_else(|| unknown("preset", preset, offering.presets.keys().map(String::as_str)))
     };
     let extras = preset.map(find_preset).transpose()?.cloned().unwrap_or_default();
 
@@ -216,7 +244,7 @@ mod tests {
     fn defaults_are_the_stable_channel_and_the_default_preset() {
         let package = installed("");
         assert_eq!((package.version.as_str(), package.preset.as_deref()), ("1.9.0", Some("small")));
-        assert_eq!(package.values.0, from_yaml("{a: version, b: preset}"));
+        assert_eq!(package.values.0, from_yaml::<Tree>("{a: version, b: preset}"));
     }
 
     #[test]
@@ -255,7 +283,11 @@ mod tests {
             ("values: {other: 2}, version: 1.10.0", "1.10.0", None),
         ] {
             let resolved = run(addon, &moved, Some(&installed(""))).unwrap();
-            assert_eq!((resolved.package.version.as_str(), resolved.available.as_deref()), (version, available), "{addon}");
+            assert_eq!(
+                (resolved.package.version.as_str(), resolved.available.as_deref()),
+                (version, available),
+                "{addon}"
+            );
             assert_eq!(run(addon, &moved, Some(&resolved.package)).unwrap(), resolved, "{addon}");
         }
     }
@@ -264,7 +296,9 @@ mod tests {
     fn what_is_withdrawn_stays_as_installed() {
         let before = installed("version: 1.9.0");
         let gone = Offering::new("other", offering(|_| {}).spec);
-        for catalog in [gone, offering(|spec| drop(spec.versions.remove(0))), offering(|spec| spec.presets.clear())] {
+        for catalog in
+            [gone, offering(|spec| drop(spec.versions.remove(0))), offering(|spec| spec.presets.clear())]
+        {
             let resolved = run("version: 1.9.0", &catalog, Some(&before)).unwrap();
             assert_eq!((&resolved.package, resolved.withdrawn.is_some()), (&before, true));
             assert!(run("version: 1.9.0", &catalog, None).is_err());

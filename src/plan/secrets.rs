@@ -13,10 +13,51 @@ const SHORTEST_INSIDE_TEXT: usize = 4;
 
 /// Whether a value is a secret by its name alone, as `password` is and `secretName` is not.
 pub fn looks_secret(path: &ValuePath, value: &Value) -> bool {
-    const ENDINGS: [&str; 10] =
-        ["password", "passwd", "passphrase", "token", "secret", "apikey", "accesskey", "secretkey", "privatekey", "credentials"];
+    const ENDINGS: [&str; 10] = [
+        "password",
+        "passwd",
+        "passphrase",
+        "token",
+        "secret",
+        "apikey",
+        "accesskey",
+        "secretkey",
+        "privatekey",
+        "credentials",
+    ];
     let key = path.0.last().map(|key| key.to_lowercase().replace(['_', '-'], "")).unwrap_or_default();
-    (value.is_string() || value.is_number()) && !key.starts_with("existing") && ENDINGS.iter().any(|ending| key.ends_with(ending))
+    (value.is_string() || value.is_number())
+        && !key.starts_with("existing")
+        && ENDINGS.iter().any(|ending| key.ends_with(ending))
+}
+
+/// Takes the values that look secret out of a tree, with those at places that are known to be.
+pub fn take_from(tree: &mut Tree, known: &[ValuePath]) -> Tree {
+    let is_secret = |(path, value): &(ValuePath, &Value)| known.contains(path) || holds_secret(path, value);
+    let paths: Vec<_> = values::leaves(tree).into_iter().filter(is_secret).map(|(path, _)| path).collect();
+    let taken: Vec<_> = paths.iter().filter_map(|path| Some(path.holding(path.take(tree)?))).collect();
+    values::layered(&taken)
+}
+
+/// A list counts as one value, so it is secret if anything in it is.
+fn holds_secret(path: &ValuePath, value: &Value) -> bool {
+    looks_secret(path, value) || !secrets_in_list(value).is_empty()
+}
+
+/// Also finds the `value` beside a `name` such as `DB_PASSWORD`, as in a container's environment.
+fn secrets_in_list(list: &Value) -> Vec<&Value> {
+    let mut found = Vec::new();
+    for item in list.as_array().into_iter().flatten().filter_map(Value::as_object) {
+        let named = item
+            .get("name")
+            .and_then(Value::as_str)
+            .map(|name| ValuePath(vec![name.into()]))
+            .zip(item.get("value"));
+        for (path, value) in values::leaves(item).into_iter().chain(named) {
+            found.extend(if looks_secret(&path, value) { vec![value] } else { secrets_in_list(value) });
+        }
+    }
+    found
 }
 
 /// Texts that must not be shown.
@@ -29,10 +70,16 @@ impl Secrets {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.add(item)),
             Value::Object(entries) => entries.values().for_each(|entry| self.add(entry)),
-            Value::Number(number) if number.to_string().len() >= SHORTEST_INSIDE_TEXT => self.add(&number.to_string().into()),
+            Value::Number(number) if number.to_string().len() >= SHORTEST_INSIDE_TEXT => {
+                self.add(&number.to_string().into())
+            }
             Value::String(text) if !text.trim().is_empty() => {
                 let quoted = value.to_string();
-                self.0.extend([text.clone(), BASE64_STANDARD.encode(text), quoted[1..quoted.len() - 1].into()]);
+                self.0.extend([
+                    text.clone(),
+                    BASE64_STANDARD.encode(text),
+                    quoted[1..quoted.len() - 1].into(),
+                ]);
                 self.0.extend(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Into::into));
             }
             _ => {}
@@ -45,6 +92,7 @@ impl Secrets {
             if known.contains(&path) || looks_secret(&path, value) {
                 self.add(value);
             }
+            secrets_in_list(value).into_iter().for_each(|secret| self.add(secret));
         }
     }
 
@@ -52,7 +100,8 @@ impl Secrets {
         if self.0.contains(text) {
             return MASK.into();
         }
-        let mut secrets: Vec<_> = self.0.iter().filter(|secret| secret.len() >= SHORTEST_INSIDE_TEXT).collect();
+        let mut secrets: Vec<_> =
+            self.0.iter().filter(|secret| secret.len() >= SHORTEST_INSIDE_TEXT).collect();
         // Longest first, or a secret that holds another would show its remainder.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
@@ -67,7 +116,9 @@ mod tests {
     #[test]
     fn secrets_are_masked_plain_encoded_and_quoted() {
         let mut secrets = Secrets::default();
-        let values = from_yaml(r#"{db: {password: 'hun"ter2', secretName: db-auth}, dsn: "one line\nother line", token: abc}"#);
+        let values = from_yaml(
+            r#"{db: {password: 'hun"ter2', secretName: db-auth}, dsn: "one line\nother line", token: abc}"#,
+        );
         secrets.add_from(&values, &[ValuePath::parse("dsn")]);
         for (text, expected) in [
             (r#"got hun"ter2, "hun\"ter2" and aHVuInRlcjI="#, r#"got ***, "***" and ***"#),

@@ -49,7 +49,8 @@ impl History {
 
     /// The revisions whose objects may be live: the deployed one, and whatever was tried since.
     pub fn live(&self) -> &[Revision] {
-        let start = self.0.iter().rposition(|one| matches!(one.status, Status::Deployed | Status::Uninstalled));
+        let start =
+            self.0.iter().rposition(|one| matches!(one.status, Status::Deployed | Status::Uninstalled));
         let live = &self.0[start.unwrap_or(0)..];
         if live.first().is_some_and(|first| first.status == Status::Uninstalled) { &live[1..] } else { live }
     }
@@ -71,9 +72,11 @@ impl History {
             (claim, _) if claim.as_ref() != Some(us) => State::Foreign(latest, claim),
             // We run one operation at a time, so one of ours that is pending was killed.
             (_, Status::Pending) if latest.fingerprint().is_some() => State::Interrupted(latest),
-            (_, Status::Pending) if time::between(latest.created, now) > patience => State::Interrupted(latest),
+            (_, Status::Pending) if time::between(latest.created, now) > patience => {
+                State::Interrupted(latest)
+            }
             (_, Status::Pending) => State::Busy,
-            (_, Status::Uninstalling) => State::HalfUninstalled,
+            (_, Status::Uninstalling) => State::HalfUninstalled(latest),
             _ => State::Settled(latest),
         }
     }
@@ -87,7 +90,7 @@ pub enum State<'a> {
     Interrupted(&'a Revision),
     /// A person's helm is at work on our release.
     Busy,
-    HalfUninstalled,
+    HalfUninstalled(&'a Revision),
     Settled(&'a Revision),
 }
 
@@ -99,7 +102,9 @@ pub enum Change {
 
 /// The change that makes a release of ours what is wanted, if it needs one.
 pub fn change(history: &History, wanted: &Fingerprint) -> Option<Change> {
-    let is_current = |latest: &Revision| latest.status == Status::Deployed && latest.fingerprint().as_ref() == Some(wanted);
+    let is_current = |latest: &Revision| {
+        latest.status == Status::Deployed && latest.fingerprint().as_ref() == Some(wanted)
+    };
     if history.latest().is_some_and(is_current) {
         None
     } else if history.live().iter().all(|revision| revision.status == Status::Failed) {
@@ -120,7 +125,13 @@ pub enum Memory {
 }
 
 /// Whether a foreign release may be taken. `rival_is_here` says that an Installation on this appliance holds it.
-pub fn may_take(latest: &Revision, claim: Option<&Claim>, permission: Option<&Adoption>, memory: &Memory, rival_is_here: bool) -> bool {
+pub fn may_take(
+    latest: &Revision,
+    claim: Option<&Claim>,
+    permission: Option<&Adoption>,
+    memory: &Memory,
+    rival_is_here: bool,
+) -> bool {
     let pinned = permission.is_some_and(|permission| permission.revision == Some(latest.number));
     let open = permission.is_some_and(|permission| permission.revision.is_none());
     match claim {
@@ -139,7 +150,13 @@ mod tests {
 
     fn claim(owner: &str) -> Claim {
         let text = String::from("x");
-        Claim { appliance: text.clone(), namespace: text.clone(), addon: text.clone(), owner: owner.into(), cluster: text }
+        Claim {
+            appliance: text.clone(),
+            namespace: text.clone(),
+            addon: text.clone(),
+            owner: owner.into(),
+            cluster: text,
+        }
     }
 
     fn fingerprint(values: &str) -> Fingerprint {
@@ -156,7 +173,13 @@ mod tests {
                 "person" => history.latest().unwrap().labels.clone(),
                 owner => claim(owner).labels(number, Some(&fingerprint(values))),
             };
-            history.0.push(Revision { number, status, uid: number.to_string(), created: Timestamp::UNIX_EPOCH, labels });
+            history.0.push(Revision {
+                number,
+                status,
+                uid: number.to_string(),
+                created: Timestamp::UNIX_EPOCH,
+                labels,
+            });
         }
         history
     }
@@ -217,7 +240,13 @@ mod tests {
         ] {
             let adoption = permission.map(|revision| Adoption { cluster: "x".into(), revision });
             let rival = marked.then(|| claim("them"));
-            let taken = may_take(history.latest().unwrap(), rival.as_ref(), adoption.as_ref(), &memory, rival_is_here);
+            let taken = may_take(
+                history.latest().unwrap(),
+                rival.as_ref(),
+                adoption.as_ref(),
+                &memory,
+                rival_is_here,
+            );
             assert_eq!(taken, expected, "{marked} {permission:?} {memory:?} {rival_is_here}");
         }
     }

@@ -22,8 +22,11 @@ pub fn missing_cluster(name: &str, enrolled: &[String], restricted: bool) -> Out
 }
 
 pub fn local_is_restricted() -> Outcome {
-    Outcome::failed("Restricted", "only the namespaces in the `ownerNamespaces` setting may use the cluster `local`")
-        .then("Choose a cluster that is enrolled in this namespace, or ask the owner to change the setting.")
+    Outcome::failed(
+        "Restricted",
+        "only the namespaces in the `ownerNamespaces` setting may use the cluster `local`",
+    )
+    .then("Choose a cluster that is enrolled in this namespace, or ask the owner to change the setting.")
 }
 
 /// `own` is what is wrong with the Addon itself, if anything.
@@ -36,7 +39,8 @@ pub fn summarise(management: Management, own: Option<Outcome>, installations: &[
             more => format!(" (and {more} more)"),
         };
         let report = first.current_report();
-        let (reason, message) = report.map_or(("Starting", "starting"), |report| (&report.reason, &report.message));
+        let (reason, message) =
+            report.map_or(("Starting", "starting"), |report| (&report.reason, &report.message));
         let outcome = Outcome::new(phase, reason, format!("{}: {message}{others}", first.spec.cluster));
         Some(Outcome { next_step: report.and_then(|report| report.next_step.clone()), ..outcome })
     };
@@ -50,12 +54,18 @@ pub fn summarise(management: Management, own: Option<Outcome>, installations: &[
     }
 
     match (management, in_phase(Phase::Ready).count(), in_phase(Phase::Unmanaged).count()) {
-        (Management::Paused, ..) => Outcome::new(Phase::Paused, "Paused", "paused: nothing is changed on any cluster"),
-        (Management::Unmanaged, ..) | (_, 0, 1..) => Outcome::new(Phase::Unmanaged, "Released", "released: it runs on, unmanaged"),
+        (Management::Paused, ..) => {
+            Outcome::new(Phase::Paused, "Paused", "paused: nothing is changed on any cluster")
+        }
+        (Management::Unmanaged, ..) | (_, 0, 1..) => {
+            Outcome::new(Phase::Unmanaged, "Released", "released: it runs on, unmanaged")
+        }
         (_, 0, 0) => Outcome::pending(NO_CLUSTER, "no cluster matches its selector", CLUSTER_PATIENCE)
             .then("Label a cluster, or change the selector; `moorage cluster list` shows the labels."),
         (_, ready, 0) => Outcome::ready(format!("ready on {}", count(ready, "cluster"))),
-        (_, ready, released) => Outcome::ready(format!("ready on {}, released from {released}", count(ready, "cluster"))),
+        (_, ready, released) => {
+            Outcome::ready(format!("ready on {}, released from {released}", count(ready, "cluster")))
+        }
     }
 }
 
@@ -83,7 +93,8 @@ mod tests {
             (Management::Unmanaged, &[Unmanaged, Progressing], Progressing, "c1: why"),
             (Management::Unmanaged, &[Unmanaged], Unmanaged, "released: it runs on, unmanaged"),
         ] {
-            let installations: Vec<_> = phases.iter().enumerate().map(|(n, phase)| on(&format!("c{n}"), *phase)).collect();
+            let installations: Vec<_> =
+                phases.iter().enumerate().map(|(n, phase)| on(&format!("c{n}"), *phase)).collect();
             let outcome = summarise(management, None, &installations);
             assert_eq!((outcome.phase, outcome.message.as_str()), (phase, message));
         }

@@ -131,17 +131,26 @@ mod tests {
 
     #[test]
     fn maps_merge_and_all_else_replaces() {
-        let layers: [Tree; 3] = ["{a: {b: 1, c: [1, 2]}, d: 1}", "{a: {c: [3]}, e: {f: 1}}", "{d: null, e: 2}"].map(from_yaml);
+        let layers: [Tree; 3] =
+            ["{a: {b: 1, c: [1, 2]}, d: 1}", "{a: {c: [3]}, e: {f: 1}}", "{d: null, e: 2}"].map(from_yaml);
         let merged = layered(&layers);
-        assert_eq!(merged, from_yaml("{a: {b: 1, c: [3]}, d: null, e: 2}"));
-        assert_eq!(effective(&from_yaml("{d: 9, g: 9}"), &merged), from_yaml("{a: {b: 1, c: [3]}, e: 2, g: 9}"));
+        assert_eq!(merged, from_yaml::<Tree>("{a: {b: 1, c: [3]}, d: null, e: 2}"));
+        assert_eq!(
+            effective(&from_yaml("{d: 9, g: 9}"), &merged),
+            from_yaml::<Tree>("{a: {b: 1, c: [3]}, e: 2, g: 9}")
+        );
     }
 
     #[test]
     fn a_parameter_covers_what_is_below_it_and_no_more() {
-        let values = from_yaml("{resources: {limits: {cpu: 1}}, resourcesExtra: 1, image: null, labels: {a.b/c: x}, empty: {}}");
+        let values = from_yaml(
+            "{resources: {limits: {cpu: 1}}, resourcesExtra: 1, image: null, labels: {a.b/c: x}, empty: {}}",
+        );
         let custom = beyond(&["resources".into(), "image.tag".into()], &values);
-        assert_eq!(custom.iter().map(ToString::to_string).collect::<Vec<_>>(), ["image", r"labels.a\.b/c", "resourcesExtra"]);
+        assert_eq!(
+            custom.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            ["image", r"labels.a\.b/c", "resourcesExtra"]
+        );
         assert_eq!(ValuePath::parse(r"labels.a\.b/c"), custom[1]);
     }
 

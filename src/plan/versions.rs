@@ -8,6 +8,10 @@ pub fn parse(text: &str) -> Option<Version> {
     ["", ".0", ".0.0"].iter().find_map(|padding| Version::parse(&format!("{text}{padding}")).ok())
 }
 
+pub fn higher<'a>(known: Option<&'a str>, other: &'a str) -> &'a str {
+    known.filter(|known| parse(known) > parse(other)).unwrap_or(other)
+}
+
 /// Reads a range such as `>=1.33, <1.36`. As in Helm, the commas are optional and a bare `1.34` means `1.34.*`.
 pub fn range(text: &str) -> Result<VersionReq, String> {
     let mut comparators = Vec::new();
@@ -16,8 +20,11 @@ pub fn range(text: &str) -> Result<VersionReq, String> {
         let version = word.trim_start_matches(['<', '>', '=', '~', '^']);
         operator += &word[..word.len() - version.len()];
         if !version.is_empty() {
-            let operator = Some(std::mem::take(&mut operator)).filter(|operator| !operator.is_empty() || version == "*");
-            comparators.push(operator.unwrap_or("=".into()) + version.trim_start_matches('v').trim_end_matches("-0"));
+            let operator =
+                Some(std::mem::take(&mut operator)).filter(|operator| !operator.is_empty() || version == "*");
+            comparators.push(
+                operator.unwrap_or("=".into()) + version.trim_start_matches('v').trim_end_matches("-0"),
+            );
         }
     }
     let parsed = VersionReq::parse(&comparators.join(",")).ok().filter(|_| operator.is_empty());

@@ -54,7 +54,10 @@ pub fn read_at_most(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {} MiB", limit >> 20)));
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is over the limit of {} MiB", limit >> 20),
+        ));
     }
     Ok(bytes)
 }
@@ -127,7 +130,8 @@ pub trait Stamped: Serialize + DeserializeOwned {
         }
         let Stamp { format } = serde_json::from_slice(json)?;
         if format > Self::FORMAT {
-            let advice = format!("it has format {format}, from a newer Moorage; run that release or a later one");
+            let advice =
+                format!("it has format {format}, from a newer Moorage; run that release or a later one");
             return Err(io::Error::new(io::ErrorKind::Unsupported, advice));
         }
         Ok(serde_json::from_slice(json)?)

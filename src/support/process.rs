@@ -13,21 +13,26 @@ use std::{
 };
 
 use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
     fd::OwnedFd,
+    io::retry_on_intr,
     process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
 };
 use tokio::{
-    io::unix::AsyncFd,
     process::{Child, Command},
     time::timeout,
 };
 
-use super::files::{self, Doing};
+use super::{
+    blocking,
+    files::{self, Doing},
+};
 
 /// How long the kernel gets to finish off a killed process.
 const LAST_BREATH: Duration = Duration::from_secs(10);
 
-pub const PROXY_VARIABLES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
+pub const PROXY_VARIABLES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 
 /// A command with next to none of our environment, in a process group of its own, so that Ctrl-C reaches
 /// only the daemon, which then stops its children in order.
@@ -41,7 +46,10 @@ pub fn command(program: &Path) -> Command {
 /// `PATH`, and the system folders that `su` and cron leave out of it.
 pub fn search_path() -> String {
     let system = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-    std::env::var("PATH").ok().filter(|own| !own.is_empty()).map_or(system.into(), |own| format!("{own}:{system}"))
+    std::env::var("PATH")
+        .ok()
+        .filter(|own| !own.is_empty())
+        .map_or(system.into(), |own| format!("{own}:{system}"))
 }
 
 /// Those of the named variables that are set here.
@@ -98,19 +106,24 @@ impl Process {
     pub fn children(&self) -> Vec<Self> {
         let parent = format!("PPid:\t{}", self.pid);
         Self::find(|process| {
-            fs::read_to_string(process.join("status")).is_ok_and(|status| status.lines().any(|line| line == parent))
+            fs::read_to_string(process.join("status"))
+                .is_ok_and(|status| status.lines().any(|line| line == parent))
         })
     }
 
     /// Asks the process to stop, kills it after `grace`, and returns once it is gone.
     pub async fn stop(self, grace: Duration) -> io::Result<()> {
-        let exit = AsyncFd::new(self.handle)?;
+        blocking(move || self.signal_until_gone(grace)).await
+    }
+
+    fn signal_until_gone(&self, grace: Duration) -> io::Result<()> {
         for (signal, patience) in [(Signal::TERM, grace), (Signal::KILL, LAST_BREATH)] {
-            match pidfd_send_signal(exit.get_ref(), signal) {
+            match pidfd_send_signal(&self.handle, signal) {
                 Ok(()) | Err(rustix::io::Errno::SRCH) => {}
                 Err(error) => return Err(error.into()),
             }
-            if timeout(patience, exit.readable()).await.is_ok() {
+            let patience = Timespec::try_from(patience).map_err(io::Error::other)?;
+            if retry_on_intr(|| poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], Some(&patience)))? > 0 {
                 return Ok(());
             }
         }
@@ -126,7 +139,11 @@ mod tests {
     async fn only_the_process_on_our_leash_is_found_and_stopped() {
         let (ours, theirs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let start = |folder: &Path| {
-            command(Path::new("sleep")).arg("600").stdin(leash(&folder.join("part")).unwrap()).spawn().unwrap()
+            command(Path::new("sleep"))
+                .arg("600")
+                .stdin(leash(&folder.join("part")).unwrap())
+                .spawn()
+                .unwrap()
         };
         let (mut child, mut lookalike) = (start(ours.path()), start(theirs.path()));
 

@@ -69,7 +69,8 @@ mod tests {
 
     #[test]
     fn every_common_encoding_reads_the_same() {
-        let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+        let utf16 =
+            |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
         for saved in [
             "a: é\nb: 2\n".into(),
             "\u{feff}a: é\r\nb: 2\r\n".into(),

@@ -48,6 +48,9 @@ mod tests {
     #[test]
     fn back_off_doubles_up_to_its_ceiling() {
         let backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
-        assert_eq!([1, 2, 3, 6, u32::MAX].map(|failures| backoff.after(failures).as_secs()), [1, 2, 4, 30, 30]);
+        assert_eq!(
+            [1, 2, 3, 6, u32::MAX].map(|failures| backoff.after(failures).as_secs()),
+            [1, 2, 4, 30, 30]
+        );
     }
 }

@@ -34,7 +34,9 @@ fn invalid(problem: impl Into<String>) -> io::Error {
 }
 
 /// An archive of these files, in the layout that Helm expects.
-pub(super) fn pack(files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>) -> io::Result<Vec<u8>> {
+pub(super) fn pack(
+    files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>,
+) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for (path, content) in files {
         let mut header = tar::Header::new_gnu();
@@ -59,13 +61,20 @@ fn unpack_files(archive: &[u8], budget: &mut u64) -> io::Result<Files> {
         if entry.header().entry_type().is_file() {
             let mut content = Vec::new();
             entry.read_to_end(&mut content)?;
-            files.insert(path.iter().skip(1).collect::<std::path::PathBuf>().to_string_lossy().into(), content);
+            files.insert(
+                path.iter().skip(1).collect::<std::path::PathBuf>().to_string_lossy().into(),
+                content,
+            );
         }
     }
     Ok(files)
 }
 
-fn read_yaml<T>(files: &Files, path: &str, read: impl Fn(&str) -> Result<Vec<T>, yaml::Error>) -> io::Result<Vec<T>> {
+fn read_yaml<T>(
+    files: &Files,
+    path: &str,
+    read: impl Fn(&str) -> Result<Vec<T>, yaml::Error>,
+) -> io::Result<Vec<T>> {
     let in_file = |error: &dyn std::fmt::Display| invalid(format!("{path}: {error}"));
     let text = text::decode(files.get(path).map_or(&[], Vec::as_slice)).map_err(|error| in_file(&error))?;
     read(&text).map_err(|error| in_file(&error))
@@ -77,8 +86,11 @@ impl Chart {
     }
 
     fn from_files(files: Files) -> io::Result<Self> {
-        let metadata = read_yaml(&files, "Chart.yaml", yaml::documents)?.pop().ok_or_else(|| invalid("it has no Chart.yaml"))?;
-        let version = metadata["version"].as_str().map_or_else(|| metadata["version"].to_string(), Into::into);
+        let metadata = read_yaml(&files, "Chart.yaml", yaml::documents)?
+            .pop()
+            .ok_or_else(|| invalid("it has no Chart.yaml"))?;
+        let version =
+            metadata["version"].as_str().map_or_else(|| metadata["version"].to_string(), Into::into);
         Ok(Self { name: metadata.text("/name").into(), version, metadata, files })
     }
 
@@ -116,7 +128,8 @@ impl Chart {
 
         let mut outline = Outline::default();
         for subchart in self.subcharts(budget)? {
-            let uses: Vec<_> = declared.iter().filter(|dependency| dependency["name"] == subchart.name).collect();
+            let uses: Vec<_> =
+                declared.iter().filter(|dependency| dependency["name"] == subchart.name).collect();
             let inner = std::rc::Rc::new(subchart.outline(depth + 1, budget)?);
             for dependency in if uses.is_empty() { vec![&Value::Null] } else { uses } {
                 let key = dependency["alias"].as_str().unwrap_or(&subchart.name).to_owned();
@@ -124,20 +137,32 @@ impl Chart {
                 outline.subcharts.push((key, dependency.clone(), inner.clone()));
             }
         }
-        for document in read_yaml(&self.files, "values.yaml", yaml::documents)?.iter().filter_map(Value::as_object) {
+        for document in
+            read_yaml(&self.files, "values.yaml", yaml::documents)?.iter().filter_map(Value::as_object)
+        {
             values::merge(&mut outline.defaults, document);
         }
-        let is_crd = |path: &str| path.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| path.ends_with(end));
-        outline.crd_files = self.files.iter().filter(|(path, _)| is_crd(path)).map(|(path, text)| (path.clone(), text.clone())).collect();
+        let is_crd = |path: &str| {
+            path.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| path.ends_with(end))
+        };
+        outline.crd_files = self
+            .files
+            .iter()
+            .filter(|(path, _)| is_crd(path))
+            .map(|(path, text)| (path.clone(), text.clone()))
+            .collect();
         Ok(outline)
     }
 
     fn subcharts(&self, budget: &mut u64) -> io::Result<Vec<Self>> {
         let mut found = BTreeMap::<&str, Files>::new();
-        let inside = self.files.iter().filter_map(|(path, content)| Some((path.strip_prefix("charts/")?, content)));
+        let inside =
+            self.files.iter().filter_map(|(path, content)| Some((path.strip_prefix("charts/")?, content)));
         for (path, content) in inside.filter(|(path, _)| !path.starts_with(['_', '.'])) {
             match path.split_once('/') {
-                Some((folder, rest)) => drop(found.entry(folder).or_default().insert(rest.into(), content.clone())),
+                Some((folder, rest)) => {
+                    drop(found.entry(folder).or_default().insert(rest.into(), content.clone()))
+                }
                 None if path.ends_with(".tgz") => drop(found.insert(path, unpack_files(content, budget)?)),
                 None => {}
             }
@@ -160,8 +185,14 @@ impl Outline {
         for path in self.crd_files.keys() {
             crds.extend(read_yaml(&self.crd_files, path, manifest::objects)?);
         }
-        for (key, _, subchart) in self.subcharts.iter().filter(|(_, dependency, _)| is_enabled(dependency, values, tags)) {
-            subchart.collect_crds(values.get(key).and_then(Value::as_object).unwrap_or(&Tree::new()), tags, crds)?;
+        for (key, _, subchart) in
+            self.subcharts.iter().filter(|(_, dependency, _)| is_enabled(dependency, values, tags))
+        {
+            subchart.collect_crds(
+                values.get(key).and_then(Value::as_object).unwrap_or(&Tree::new()),
+                tags,
+                crds,
+            )?;
         }
         Ok(())
     }
@@ -169,7 +200,10 @@ impl Outline {
 
 /// As in Helm: the first condition that is set decides, then any tag that is on; otherwise it is on.
 fn is_enabled(dependency: &Value, values: &Tree, tags: &Value) -> bool {
-    let condition = dependency.text("/condition").split(',').find_map(|path| ValuePath::parse(path.trim()).get(values)?.as_bool());
+    let condition = dependency
+        .text("/condition")
+        .split(',')
+        .find_map(|path| ValuePath::parse(path.trim()).get(values)?.as_bool());
     let tagged = dependency.items("/tags").iter().filter_map(|tag| tags[tag.as_str()?].as_bool()).max();
     condition.or(tagged).unwrap_or(true)
 }
@@ -180,8 +214,14 @@ mod tests {
     use crate::plan::fixtures::from_yaml;
 
     fn umbrella() -> Chart {
-        let packed = pack([("Chart.yaml", "name: packed"), ("crds/c.yml", "kind: C"), ("values.yaml", "{size: 1, hue: red}")]).unwrap();
-        let dependencies = "[{name: plain, condition: 'absent, plain.enabled'}, {name: packed, alias: extra, tags: [more]}]";
+        let packed = pack([
+            ("Chart.yaml", "name: packed"),
+            ("crds/c.yml", "kind: C"),
+            ("values.yaml", "{size: 1, hue: red}"),
+        ])
+        .unwrap();
+        let dependencies =
+            "[{name: plain, condition: 'absent, plain.enabled'}, {name: packed, alias: extra, tags: [more]}]";
         let metadata = format!("{{name: top, version: 1.0.0, dependencies: {dependencies}}}");
         let files: [(&str, &[u8]); 8] = [
             ("Chart.yaml", metadata.as_bytes()),
@@ -198,7 +238,9 @@ mod tests {
 
     #[test]
     fn crds_follow_the_conditions_and_tags_of_subcharts() {
-        for (values, expected) in [("{}", "AC"), ("{plain: {enabled: true}}", "ACB"), ("{tags: {more: false}}", "A")] {
+        for (values, expected) in
+            [("{}", "AC"), ("{plain: {enabled: true}}", "ACB"), ("{tags: {more: false}}", "A")]
+        {
             let crds = umbrella().crds(&from_yaml(values)).unwrap();
             assert_eq!(crds.iter().map(|crd| crd.text("/kind")).collect::<String>(), expected, "{values}");
         }
@@ -206,7 +248,10 @@ mod tests {
 
     #[test]
     fn defaults_include_those_of_subcharts() {
-        assert_eq!(umbrella().defaults().unwrap(), from_yaml("{extra: {size: 2, hue: red}, plain: {enabled: false}}"));
+        assert_eq!(
+            umbrella().defaults().unwrap(),
+            from_yaml::<Tree>("{extra: {size: 2, hue: red}, plain: {enabled: false}}")
+        );
     }
 
     #[test]

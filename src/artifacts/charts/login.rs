@@ -23,22 +23,30 @@ impl Login {
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned();
         let login = Self {
             basic: take("username").map(text).zip(take("password").map(text)),
-            docker_config: take(".dockerconfigjson").and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default(),
+            docker_config: take(".dockerconfigjson")
+                .and_then(|json| serde_json::from_slice(&json).ok())
+                .unwrap_or_default(),
             authority: take("ca.crt"),
         };
-        (login.basic.is_some() || login.authority.is_some() || !login.docker_config.is_null()).then_some(login)
+        (login.basic.is_some() || login.authority.is_some() || !login.docker_config.is_null())
+            .then_some(login)
     }
 
     /// The user name and password for a `host[:port]`.
     pub(super) fn for_host(&self, host: &str) -> Option<(String, String)> {
         let bare = |address: &str| {
-            let host = address.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
+            let host =
+                address.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
             if host.ends_with(".docker.io") { "docker.io".to_owned() } else { host.to_owned() }
         };
         self.basic.clone().or_else(|| {
-            let (_, entry) = self.docker_config["auths"].as_object()?.iter().find(|(address, _)| bare(address) == bare(host))?;
+            let (_, entry) = self.docker_config["auths"]
+                .as_object()?
+                .iter()
+                .find(|(address, _)| bare(address) == bare(host))?;
             let joined = String::from_utf8(BASE64_STANDARD.decode(entry.text("/auth")).ok()?).ok()?;
-            let (user, password) = joined.split_once(':').unwrap_or((entry.text("/username"), entry.text("/password")));
+            let (user, password) =
+                joined.split_once(':').unwrap_or((entry.text("/username"), entry.text("/password")));
             Some((user.into(), password.into()))
         })
     }

@@ -66,10 +66,18 @@ impl Location {
                 Ok(Self::Registry { repository: format!("{rest}/{name}"), version })
             }
             ("oci", _) => Ok(Self::Registry { repository: rest.into(), version }),
-            ("http" | "https", _) if [".tgz", ".tar.gz"].iter().any(|end| parsed.path().ends_with(end)) => Ok(Self::Archive(parsed)),
-            ("http" | "https", Some(name)) => Ok(Self::Repository { url: parsed, name: name.clone(), version }),
-            ("http" | "https", None) => Err(invalid("it does not end in .tgz, and a repository needs chart.name")),
-            ("file", _) => parsed.to_file_path().map(Self::File).map_err(|()| invalid("write file:///absolute/path")),
+            ("http" | "https", _) if [".tgz", ".tar.gz"].iter().any(|end| parsed.path().ends_with(end)) => {
+                Ok(Self::Archive(parsed))
+            }
+            ("http" | "https", Some(name)) => {
+                Ok(Self::Repository { url: parsed, name: name.clone(), version })
+            }
+            ("http" | "https", None) => {
+                Err(invalid("it does not end in .tgz, and a repository needs chart.name"))
+            }
+            ("file", _) => {
+                parsed.to_file_path().map(Self::File).map_err(|()| invalid("write file:///absolute/path"))
+            }
             ("bundle", _) => Ok(Self::Bundle(rest.into())),
             _ => Err(invalid("it must start with oci://, https://, http://, file:// or bundle://")),
         }
@@ -109,13 +117,14 @@ impl Store {
     }
 
     /// The chart as it was last read from this source, if its copy is intact.
-    async fn kept(&self, package: &Package) -> Option<Chart> {
+    pub async fn kept(&self, package: &Package) -> Option<Chart> {
         self.by_id(files::read_text(&self.pointer(package)).ok()?).await
     }
 
     pub async fn by_id(&self, id: String) -> Option<Chart> {
         let path = self.archive(&id);
-        blocking(move || Chart::unpack(&std::fs::read(path).ok()?).ok().filter(|chart| chart.id() == id)).await
+        blocking(move || Chart::unpack(&std::fs::read(path).ok()?).ok().filter(|chart| chart.id() == id))
+            .await
     }
 
     pub async fn get(&self, package: &Package, login: &Login) -> Result<Chart, Error> {
@@ -149,15 +158,22 @@ impl Store {
 
 async fn fetch(location: Location, source: &ChartSource, login: &Login) -> Result<Vec<u8>, Error> {
     match location {
-        Location::Registry { repository, version } => registry::pull(&repository, &version, source.plain_http, login).await,
+        Location::Registry { repository, version } => {
+            registry::pull(&repository, &version, source.plain_http, login).await
+        }
         Location::Repository { url, name, version } => repository::pull(url, &name, &version, login).await,
         Location::Archive(url) => repository::download(&url, &url, LARGEST_ARCHIVE, login).await,
-        Location::File(path) if path.is_dir() => Ok(blocking(move || folder::pack(&path).doing("read", &path)).await?),
+        Location::File(path) if path.is_dir() => {
+            Ok(blocking(move || folder::pack(&path).doing("read", &path)).await?)
+        }
         Location::File(path) => Ok(blocking(move || files::read_limited(&path, LARGEST_ARCHIVE)).await?),
         Location::Bundle(name) => match bundles::files(&format!("charts/{name}")) {
             found if found.is_empty() => {
                 let all = bundles::files("charts");
-                let names = all.iter().filter(|(path, _)| path.ends_with("Chart.yaml")).filter_map(|(path, _)| path.parent()?.to_str());
+                let names = all
+                    .iter()
+                    .filter(|(path, _)| path.ends_with("Chart.yaml"))
+                    .filter_map(|(path, _)| path.parent()?.to_str());
                 Err(Error::Source(format!("no chart `{name}` is bundled; {}", suggest::hint(&name, names))))
             }
             found => Ok(chart::pack(found).doing("pack", Path::new(&name))?),

@@ -13,7 +13,12 @@ use crate::{
     },
 };
 
-pub(super) async fn pull(mut repository: Url, name: &str, version: &str, login: &Login) -> Result<Vec<u8>, Error> {
+pub(super) async fn pull(
+    mut repository: Url,
+    name: &str,
+    version: &str,
+    login: &Login,
+) -> Result<Vec<u8>, Error> {
     repository.set_path(&format!("{}/index.yaml", repository.path().trim_end_matches('/')));
     let in_index = |problem: String| Error::Source(format!("{}: {problem}", redacted(&repository)));
 
@@ -27,7 +32,11 @@ pub(super) async fn pull(mut repository: Url, name: &str, version: &str, login: 
         return registry::pull(reference, version, false, &Login::default()).await;
     }
     let archive = download(&url, &repository, LARGEST_ARCHIVE, login).await?;
-    check_digest(entry["digest"].as_str().filter(|digest| !digest.is_empty()), &archive, "the repository's index")?;
+    check_digest(
+        entry["digest"].as_str().filter(|digest| !digest.is_empty()),
+        &archive,
+        "the repository's index",
+    )?;
     Ok(archive)
 }
 
@@ -37,11 +46,18 @@ fn find(index: &[u8], name: &str, version: &str) -> Result<Value, String> {
     let charts = index["entries"].as_object().ok_or("it is not a repository's index")?;
     let entries = charts
         .get(name)
-        .ok_or_else(|| format!("there is no chart `{name}`; {}", suggest::hint(name, charts.keys().map(String::as_str))))?
+        .ok_or_else(|| {
+            format!("there is no chart `{name}`; {}", suggest::hint(name, charts.keys().map(String::as_str)))
+        })?
         .items("");
-    let entry = entries.iter().find(|entry| entry.text("/version").trim_start_matches('v') == version.trim_start_matches('v'));
+    let entry = entries
+        .iter()
+        .find(|entry| entry.text("/version").trim_start_matches('v') == version.trim_start_matches('v'));
     entry.cloned().ok_or_else(|| {
-        format!("{name} has no version `{version}`; {}", suggest::hint(version, entries.iter().map(|entry| entry.text("/version"))))
+        format!(
+            "{name} has no version `{version}`; {}",
+            suggest::hint(version, entries.iter().map(|entry| entry.text("/version")))
+        )
     })
 }
 

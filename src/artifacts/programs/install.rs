@@ -52,13 +52,16 @@ pub(super) fn is_intact(folder: &Path, scrutiny: Scrutiny) -> bool {
     receipt.files.iter().all(|(inside, (size, digest))| {
         let path = folder.join(inside);
         fs::metadata(&path).is_ok_and(|found| found.len() == *size)
-            && (scrutiny == Scrutiny::Sizes || File::open(&path).and_then(Digest::of_reader).ok() == Some(*digest))
+            && (scrutiny == Scrutiny::Sizes
+                || File::open(&path).and_then(Digest::of_reader).ok() == Some(*digest))
     })
 }
 
 /// Removes what a killed process left half unpacked. The caller holds the cache's lock.
 pub(super) fn sweep(cache: &Path) -> files::Result<()> {
-    let is_staging = |path: &&PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING_PREFIX));
+    let is_staging = |path: &&PathBuf| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING_PREFIX))
+    };
     files::list(cache)?.iter().filter(is_staging).try_for_each(|path| files::remove(path))
 }
 
@@ -73,7 +76,9 @@ pub(super) async fn install(
     let mut failures = 0;
     let archive = loop {
         match download(package, &url, cache, client, &bar).await {
-            Err(Error::Download { source, .. }) if source.is_passing() && failures + 1 < ATTEMPTS => failures += 1,
+            Err(Error::Download { source, .. }) if source.is_passing() && failures + 1 < ATTEMPTS => {
+                failures += 1
+            }
             outcome => break outcome?,
         }
         tokio::time::sleep(RETRY.after(failures)).await;
@@ -110,14 +115,18 @@ async fn download(
 
     match hasher.finish() {
         digest if digest == package.sha256 => Ok(archive),
-        _ if size < package.size => Err(altered(format!("it is truncated: {size} of {} bytes", package.size))),
+        _ if size < package.size => {
+            Err(altered(format!("it is truncated: {size} of {} bytes", package.size)))
+        }
         digest => Err(altered(format!("its checksum is {digest}, not {}", package.sha256))),
     }
 }
 
 fn place(package: &Package, archive: File, cache: &Path) -> files::Result<()> {
-    let staging = tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(cache).doing("write in", cache)?;
-    let files = unpack::programs(package, archive, staging.path()).doing("unpack", Path::new(&package.file))?;
+    let staging =
+        tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(cache).doing("write in", cache)?;
+    let files =
+        unpack::programs(package, archive, staging.path()).doing("unpack", Path::new(&package.file))?;
     let receipt = staging.path().join(RECEIPT);
     Receipt { files }.save(&receipt)?;
     // The cache holds nothing secret, and one user may fill it for another.

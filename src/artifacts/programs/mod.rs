@@ -30,11 +30,15 @@ const PARALLEL_DOWNLOADS: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot fetch {file}; check the network, HTTPS_PROXY and the `mirror` setting, then run `moorage fetch`")]
+    #[error(
+        "cannot fetch {file}; check the network, HTTPS_PROXY and the `mirror` setting, then run `moorage fetch`"
+    )]
     Download { file: String, source: http::Error },
     #[error("{url} is not the pinned file ({difference}), so nothing was kept; check the mirror or proxy")]
     Altered { url: String, difference: String },
-    #[error("the programs are pinned for {pinned} only; name this machine's own under [binaries] in the settings")]
+    #[error(
+        "the programs are pinned for {pinned} only; name this machine's own under [binaries] in the settings"
+    )]
     Architecture { pinned: String },
     #[error("`binaries.{}` names {}, which does not exist", program.name(), path.display())]
     Missing { program: Program, path: PathBuf },
@@ -70,12 +74,16 @@ impl Pins {
     }
 
     fn url(&self, package: &Package, mirror: Option<&Url>) -> Result<Url, Error> {
-        let channel = || Channel::from_name(&self.channel, &ChannelConfig::default_with_root_dir("/".into())).base_url;
+        let channel =
+            || Channel::from_name(&self.channel, &ChannelConfig::default_with_root_dir("/".into())).base_url;
         let mut url = mirror.cloned().unwrap_or_else(|| channel().into());
         if !matches!(url.scheme(), "http" | "https") {
             return Err(Error::Mirror);
         }
-        url.path_segments_mut().map_err(|()| Error::Mirror)?.pop_if_empty().extend([&self.platform, &package.file]);
+        url.path_segments_mut()
+            .map_err(|()| Error::Mirror)?
+            .pop_if_empty()
+            .extend([&self.platform, &package.file]);
         Ok(url)
     }
 }
@@ -101,7 +109,8 @@ impl Programs {
         if let Some((&program, path)) = settings.binaries.iter().find(|(_, path)| !path.exists()) {
             return Err(Error::Missing { program, path: path.clone() });
         }
-        let from_cache = |program: &Program| needed.contains(program) && !settings.binaries.contains_key(program);
+        let from_cache =
+            |program: &Program| needed.contains(program) && !settings.binaries.contains_key(program);
         let lacking: Vec<&Package> = pins
             .packages
             .iter()
@@ -122,7 +131,12 @@ impl Programs {
     }
 }
 
-async fn fetch(pins: &Pins, lacking: &[&Package], settings: &Settings, scrutiny: Scrutiny) -> Result<(), Error> {
+async fn fetch(
+    pins: &Pins,
+    lacking: &[&Package],
+    settings: &Settings,
+    scrutiny: Scrutiny,
+) -> Result<(), Error> {
     if pins.arch != std::env::consts::ARCH {
         return Err(Error::Architecture { pinned: pins.arch.clone() });
     }
@@ -134,7 +148,13 @@ async fn fetch(pins: &Pins, lacking: &[&Package], settings: &Settings, scrutiny:
     let mut installs = Vec::new();
     // Another process may have done some of the work while this one waited for the lock.
     for package in lacking.iter().filter(|package| !install::is_intact(&package.folder(cache), scrutiny)) {
-        installs.push(install::install(package, pins.url(package, settings.mirror.as_ref())?, cache, &client, &display));
+        installs.push(install::install(
+            package,
+            pins.url(package, settings.mirror.as_ref())?,
+            cache,
+            &client,
+            &display,
+        ));
     }
     stream::iter(installs).buffer_unordered(PARALLEL_DOWNLOADS).try_collect().await
 }
@@ -157,7 +177,8 @@ mod tests {
 
     #[test]
     fn every_program_is_pinned_exactly_once() {
-        let mut pinned: Vec<_> = Pins::bundled().packages.into_iter().flat_map(|one| one.programs.into_keys()).collect();
+        let mut pinned: Vec<_> =
+            Pins::bundled().packages.into_iter().flat_map(|one| one.programs.into_keys()).collect();
         pinned.sort();
         assert_eq!(pinned, Program::value_variants());
     }
@@ -165,7 +186,8 @@ mod tests {
     #[test]
     fn a_mirror_stands_in_for_the_channel() {
         let pins = Pins::bundled();
-        let url = |mirror: &str| pins.url(&pins.packages[0], Some(&mirror.parse().unwrap())).map(String::from).ok();
+        let url =
+            |mirror: &str| pins.url(&pins.packages[0], Some(&mirror.parse().unwrap())).map(String::from).ok();
         let expected = format!("https://example.com/forge/linux-64/{}", pins.packages[0].file);
         assert_eq!(url("https://example.com/forge"), Some(expected.clone()));
         assert_eq!(url("https://example.com/forge/"), Some(expected));

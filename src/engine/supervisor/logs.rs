@@ -58,7 +58,11 @@ impl Log {
         });
         let text = String::from_utf8_lossy(&bytes);
         let lines: Vec<_> = text.lines().map(|line| format!("  {line}")).collect();
-        if lines.is_empty() { "  (it wrote nothing)".into() } else { lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n") }
+        if lines.is_empty() {
+            "  (it wrote nothing)".into()
+        } else {
+            lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+        }
     }
 }
 
@@ -80,7 +84,11 @@ mod tests {
         writer.write_all(b"earlier run\nthis run\n").unwrap();
         log.rotate_if_full().unwrap();
 
-        let names: Vec<_> = files::list(folder.path()).unwrap().iter().map(|path| path.file_name().unwrap().to_owned()).collect();
+        let names: Vec<_> = files::list(folder.path())
+            .unwrap()
+            .iter()
+            .map(|path| path.file_name().unwrap().to_owned())
+            .collect();
         assert_eq!(names, ["part.log", "part.log.1", "part.log.2", "part.log.3"]);
         assert_eq!(log.tail("earlier run\n".len() as u64), "  this run");
     }

@@ -80,7 +80,9 @@ impl Supervisor {
     pub async fn start(&self, parts: impl IntoIterator<Item = Part>) -> Result<(), Error> {
         let launches: Vec<_> = parts.into_iter().map(|part| self.launch(part)).collect();
         // A part's task drops its sender only when told to stop, and then nobody waits here.
-        try_join_all(launches.into_iter().map(|ready| async { ready.await.unwrap_or(Ok(())) })).await.map(drop)
+        try_join_all(launches.into_iter().map(|ready| async { ready.await.unwrap_or(Ok(())) }))
+            .await
+            .map(drop)
     }
 
     fn launch(&self, part: Part) -> oneshot::Receiver<Result<(), Error>> {
@@ -93,7 +95,11 @@ impl Supervisor {
             part,
         );
         let (status, stop) = (watcher.status.subscribe(), CancellationToken::new());
-        supervised.push(Supervised { status, stop: stop.clone(), task: tokio::spawn(watcher.run(report_ready, stop)) });
+        supervised.push(Supervised {
+            status,
+            stop: stop.clone(),
+            task: tokio::spawn(watcher.run(report_ready, stop)),
+        });
         ready
     }
 

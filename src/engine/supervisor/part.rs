@@ -53,14 +53,20 @@ impl Probe {
     pub(super) async fn check(&self) -> Result<(), String> {
         let attempt = async {
             match self {
-                Self::Socket(path) => UnixStream::connect(path).await.map(drop).map_err(|error| error.to_string()),
-                Self::Http(client, url) => match client.get(url).send().await.map_err(|error| chain(&error))? {
-                    response if response.status().is_success() => Ok(()),
-                    response => Err(format!("{url} answered {}", describe(response).await)),
-                },
+                Self::Socket(path) => {
+                    UnixStream::connect(path).await.map(drop).map_err(|error| error.to_string())
+                }
+                Self::Http(client, url) => {
+                    match client.get(url).send().await.map_err(|error| chain(&error))? {
+                        response if response.status().is_success() => Ok(()),
+                        response => Err(format!("{url} answered {}", describe(response).await)),
+                    }
+                }
             }
         };
-        tokio::time::timeout(PROBE_TIMEOUT, attempt).await.unwrap_or_else(|_| Err("it does not answer".into()))
+        tokio::time::timeout(PROBE_TIMEOUT, attempt)
+            .await
+            .unwrap_or_else(|_| Err("it does not answer".into()))
     }
 }
 

@@ -48,8 +48,13 @@ pub(super) struct Watcher {
 
 impl Watcher {
     pub(super) fn new(leash: PathBuf, log: Log, journal: Journal, part: Part) -> Self {
-        let status =
-            PartStatus { name: part.name.into(), state: PartState::Starting, pid: None, restarts: 0, last_failure: None };
+        let status = PartStatus {
+            name: part.name.into(),
+            state: PartState::Starting,
+            pid: None,
+            restarts: 0,
+            last_failure: None,
+        };
         Self { part, leash, log, journal, status: watch::Sender::new(status) }
     }
 
@@ -65,7 +70,8 @@ impl Watcher {
                 return info!(part, "stopped");
             };
             if let Some(report) = report_ready.take() {
-                let error = Error { part, cause, log: self.log.path.clone(), tail: self.log.tail(log_offset) };
+                let error =
+                    Error { part, cause, log: self.log.path.clone(), tail: self.log.tail(log_offset) };
                 return drop(report.send(Err(error)));
             }
 
@@ -73,7 +79,8 @@ impl Watcher {
             let delay = RESTART.after(failures);
             warn!(part, cause, log = %self.log.path.display(), "restarting in {delay:?}");
             self.status.send_modify(|status| {
-                (status.state, status.pid, status.last_failure) = (PartState::Restarting, None, Some(cause.clone()));
+                (status.state, status.pid, status.last_failure) =
+                    (PartState::Restarting, None, Some(cause.clone()));
                 status.restarts += 1;
             });
             self.journal.record(Entry::appliance("Restart", format!("{part}: {cause}"))).await;
@@ -84,7 +91,11 @@ impl Watcher {
     }
 
     /// Returns why the part went down, or nothing if it was told to stop.
-    async fn run_once(&self, report_ready: &mut Option<ReportReady>, stop: &CancellationToken) -> Option<String> {
+    async fn run_once(
+        &self,
+        report_ready: &mut Option<ReportReady>,
+        stop: &CancellationToken,
+    ) -> Option<String> {
         let mut child = match self.spawn() {
             Ok(child) => child,
             Err(error) => return Some(chain(&error)),
@@ -134,10 +145,12 @@ impl Watcher {
                     last_healthy = Instant::now();
                     self.status.send_modify(|status| status.state = PartState::Running);
                 }
-                Err(cause) if last_healthy.elapsed() > UNHEALTHY_TIMEOUT => return format!("it stayed unhealthy: {cause}"),
-                Err(cause) => self
-                    .status
-                    .send_modify(|status| (status.state, status.last_failure) = (PartState::Unhealthy, Some(cause))),
+                Err(cause) if last_healthy.elapsed() > UNHEALTHY_TIMEOUT => {
+                    return format!("it stayed unhealthy: {cause}");
+                }
+                Err(cause) => self.status.send_modify(|status| {
+                    (status.state, status.last_failure) = (PartState::Unhealthy, Some(cause))
+                }),
             }
         }
     }

@@ -37,7 +37,8 @@ impl ControlPlane {
     pub fn prepare(workshop: &mut Workshop<'_>) -> Result<Self, Error> {
         let pki = workshop.settings.data_dir.pki();
         let authority = Authority::open(&pki, "etcd-ca")?;
-        let client = authority.issue("etcd-client", Subject::Client { user: "kube-apiserver", group: None })?;
+        let client =
+            authority.issue("etcd-client", Subject::Client { user: "kube-apiserver", group: None })?;
         let datastore = Datastore { authority, client, address: workshop.reserve_port()? };
         let (signing_key, public_key) = pki::token_keys(&pki)?;
 
@@ -46,7 +47,8 @@ impl ControlPlane {
             api_server: api_server(workshop, &datastore)?
                 .file("service-account-signing-key-file", &signing_key)
                 .file("service-account-key-file", &public_key),
-            controller_manager: controller_manager(workshop)?.file("service-account-private-key-file", &signing_key),
+            controller_manager: controller_manager(workshop)?
+                .file("service-account-private-key-file", &signing_key),
         })
     }
 }
@@ -88,13 +90,20 @@ fn api_server(workshop: &Workshop<'_>, datastore: &Datastore) -> Result<Part, Er
     let bind = if has_outside_callers { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
     ports::listen("the API server", (bind, settings.api_port).into(), "choose another port with --api-port")?;
 
-    let service_names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
+    let service_names = [
+        "kubernetes",
+        "kubernetes.default",
+        "kubernetes.default.svc",
+        "kubernetes.default.svc.cluster.local",
+    ];
     let mut names = pki::own_names(settings);
     names.extend(service_names.map(|name| HostName::Dns(name.into())));
-    names.extend([identity.network.gateway(), identity.network.api_service()].map(|ip| HostName::Ip(IpAddr::V4(ip))));
+    names.extend(
+        [identity.network.gateway(), identity.network.api_service()].map(|ip| HostName::Ip(IpAddr::V4(ip))),
+    );
     let serving = authority.issue("kube-apiserver", Subject::Server(&names))?;
-    let for_kubelets =
-        authority.issue("kubelet-caller", Subject::Client { user: "kube-apiserver", group: Some("system:masters") })?;
+    let for_kubelets = authority
+        .issue("kubelet-caller", Subject::Client { user: "kube-apiserver", group: Some("system:masters") })?;
     let proxy_authority = Authority::open(&settings.data_dir.pki(), "front-proxy-ca")?;
     let proxy = proxy_authority.issue("front-proxy", Subject::Client { user: "front-proxy", group: None })?;
 

@@ -26,9 +26,14 @@ pub(super) struct Workshop<'a> {
 }
 
 impl<'a> Workshop<'a> {
-    pub fn open(settings: &'a Settings, identity: &'a Identity, programs: &'a Programs) -> Result<Self, Error> {
+    pub fn open(
+        settings: &'a Settings,
+        identity: &'a Identity,
+        programs: &'a Programs,
+    ) -> Result<Self, Error> {
         let authority = Authority::open(&settings.data_dir.pki(), CLUSTER_AUTHORITY)?;
-        let admin = authority.issue("admin", Subject::Client { user: "admin", group: Some("system:masters") })?;
+        let admin =
+            authority.issue("admin", Subject::Client { user: "admin", group: Some("system:masters") })?;
         let prober = prober(&authority, &admin)?;
         let admin = credentials(settings, &authority, &admin);
         Ok(Self { settings, identity, programs, authority, admin, ports: Vec::new(), prober })
@@ -53,7 +58,8 @@ impl<'a> Workshop<'a> {
     }
 
     pub fn kubeconfig(&self, program: Program, user: &str, group: Option<&str>) -> Result<PathBuf, Error> {
-        let issued = self.authority.issue(&format!("{}-client", program.name()), Subject::Client { user, group })?;
+        let issued =
+            self.authority.issue(&format!("{}-client", program.name()), Subject::Client { user, group })?;
         let kubeconfig = credentials(self.settings, &self.authority, &issued).to_kubeconfig("moorage");
         self.write_config(&format!("{}.kubeconfig", program.name()), kubeconfig)
     }
@@ -77,7 +83,12 @@ impl<'a> Workshop<'a> {
 
 fn credentials(settings: &Settings, authority: &Authority, client: &Issued) -> Credentials {
     let server = HostName::LOOPBACK.https(settings.api_port);
-    Credentials::with_certificate(server, &authority.certificate.text, &client.certificate.text, &client.key.text)
+    Credentials::with_certificate(
+        server,
+        &authority.certificate.text,
+        &client.certificate.text,
+        &client.key.text,
+    )
 }
 
 /// A client for health probes, which trusts only `authority` and never uses a proxy.
@@ -86,7 +97,9 @@ pub(super) fn prober(authority: &Authority, client: &Issued) -> Result<reqwest::
         reqwest::Client::builder()
             .no_proxy()
             .tls_certs_only([reqwest::Certificate::from_pem(authority.certificate.text.as_bytes())?])
-            .identity(reqwest::Identity::from_pem(format!("{}{}", client.certificate.text, client.key.text).as_bytes())?)
+            .identity(reqwest::Identity::from_pem(
+                format!("{}{}", client.certificate.text, client.key.text).as_bytes(),
+            )?)
             .build()
     };
     Ok(build().map_err(|error| clusters::Error::Client(error.into()))?)

@@ -44,9 +44,14 @@ fn in_progress(reason: &str, message: impl Into<String>) -> Readiness {
 pub fn of(object: &Value, now: Timestamp) -> Readiness {
     match (kstatus(object, now), ObjectKey::of(object).group_kind()) {
         (Readiness::Current, ("batch", "Job")) if object.condition_with("Complete", "True").is_none() => {
-            if is_suspended(object) { Readiness::Current } else { in_progress("JobRunning", "it has not finished") }
+            if is_suspended(object) {
+                Readiness::Current
+            } else {
+                in_progress("JobRunning", "it has not finished")
+            }
         }
-        (Readiness::Current, ("apiregistration.k8s.io", "APIService")) => match object.condition("Available") {
+        (Readiness::Current, ("apiregistration.k8s.io", "APIService")) => match object.condition("Available")
+        {
             Some(condition) if condition.text("/status") == "True" => Readiness::Current,
             Some(condition) => Readiness::InProgress(Cause::from_condition(condition)),
             None => in_progress("NotAvailable", "it is not available yet"),
@@ -59,7 +64,8 @@ fn kstatus(object: &Value, now: Timestamp) -> Readiness {
     if !object.text("/metadata/deletionTimestamp").is_empty() {
         return Readiness::Terminating;
     }
-    if let (Some(wanted), Some(seen)) = (object.number("/metadata/generation"), object.number("/status/observedGeneration"))
+    if let (Some(wanted), Some(seen)) =
+        (object.number("/metadata/generation"), object.number("/status/observedGeneration"))
         && wanted != seen
     {
         return in_progress("LatestGenerationNotObserved", "its controller has not seen the latest change");
@@ -121,7 +127,8 @@ fn job(job: &Value) -> Readiness {
 }
 
 fn definition(crd: &Value) -> Readiness {
-    let refused = crd.condition_with("Established", "False").filter(|found| found.text("/reason") != "Installing");
+    let refused =
+        crd.condition_with("Established", "False").filter(|found| found.text("/reason") != "Installing");
     match crd.condition_with("NamesAccepted", "False").or(refused) {
         Some(condition) => Readiness::Failed(Cause::from_condition(condition)),
         None if crd.condition_with("Established", "True").is_some() => Readiness::Current,
@@ -161,7 +168,8 @@ mod tests {
     #[test]
     fn jobs_must_finish_and_api_services_must_be_available() {
         let judge = |api_version: &str, kind: &str, condition: (&str, &str)| {
-            let conditions = json!([{"type": condition.0, "status": condition.1, "reason": "Why", "message": "because"}]);
+            let conditions =
+                json!([{"type": condition.0, "status": condition.1, "reason": "Why", "message": "because"}]);
             let status = json!({"startTime": "2030-01-01T00:00:00Z", "conditions": conditions});
             of(&json!({"apiVersion": api_version, "kind": kind, "status": status}), Timestamp::UNIX_EPOCH)
         };

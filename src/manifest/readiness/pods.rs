@@ -12,9 +12,11 @@ use crate::{manifest::Fields, support::time};
 const SCHEDULING_WINDOW: Duration = Duration::from_secs(15);
 
 pub(super) fn pod(pod: &Value, now: Timestamp) -> Readiness {
-    let cause = |reason, otherwise: &str| Cause::new(reason, trouble(pod).unwrap_or_else(|| otherwise.into()));
+    let cause =
+        |reason, otherwise: &str| Cause::new(reason, trouble(pod).unwrap_or_else(|| otherwise.into()));
     let crash_looping = |container: &Value| container.text("/state/waiting/reason") == "CrashLoopBackOff";
-    let unschedulable = pod.condition_with("PodScheduled", "False").is_some_and(|found| found["reason"] == "Unschedulable");
+    let unschedulable =
+        pod.condition_with("PodScheduled", "False").is_some_and(|found| found["reason"] == "Unschedulable");
     let age = time::between(pod.text("/metadata/creationTimestamp").parse().unwrap_or_default(), now);
 
     match pod.text("/status/phase") {
@@ -38,7 +40,8 @@ pub fn trouble(pod: &Value) -> Option<String> {
     if let Some(condition) = pod.condition_with("PodScheduled", "False") {
         return Some(Cause::from_condition(condition).message);
     }
-    let containers = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+    let containers =
+        pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
     containers.into_iter().find_map(|container| {
         let exit = |state: &str| {
             let ended = &container[state]["terminated"];
@@ -48,7 +51,9 @@ pub fn trouble(pod: &Value) -> Option<String> {
         let problem = match container.text("/state/waiting/reason") {
             "" => exit("state")?,
             "ContainerCreating" | "PodInitializing" => return None,
-            "CrashLoopBackOff" => format!("CrashLoopBackOff: {}", exit("lastState").unwrap_or("keeps exiting".into())),
+            "CrashLoopBackOff" => {
+                format!("CrashLoopBackOff: {}", exit("lastState").unwrap_or("keeps exiting".into()))
+            }
             reason => format!("{reason}: {}", container.text("/state/waiting/message")),
         };
         Some(format!("container {}: {problem}", container.text("/name")))
@@ -68,8 +73,14 @@ mod tests {
             (json!({"waiting": {"reason": "ContainerCreating"}}), None),
             (json!({"running": {}}), None),
             (json!({"terminated": {"exitCode": 0}}), None),
-            (json!({"waiting": {"reason": "ErrImagePull", "message": "not found"}}), Some("ErrImagePull: not found")),
-            (json!({"waiting": {"reason": "CrashLoopBackOff"}}), Some("CrashLoopBackOff: exited with code 137 (OOMKilled)")),
+            (
+                json!({"waiting": {"reason": "ErrImagePull", "message": "not found"}}),
+                Some("ErrImagePull: not found"),
+            ),
+            (
+                json!({"waiting": {"reason": "CrashLoopBackOff"}}),
+                Some("CrashLoopBackOff: exited with code 137 (OOMKilled)"),
+            ),
             (crashed.clone(), Some("exited with code 137 (OOMKilled)")),
         ] {
             let pod = json!({"status": {"containerStatuses": [{"name": "web", "state": state, "lastState": crashed}]}});

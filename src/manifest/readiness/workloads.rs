@@ -37,8 +37,11 @@ pub(super) fn deployment(object: &Value) -> Readiness {
         return Readiness::Failed(Cause::from_condition(stalled));
     }
     // Without a deadline the controller never sets the Progressing condition.
-    let rolled_out = object.number("/spec/progressDeadlineSeconds").is_none_or(|limit| limit == i64::from(i32::MAX))
-        || object.condition_with("Progressing", "True").is_some_and(|found| found["reason"] == "NewReplicaSetAvailable");
+    let rolled_out =
+        object.number("/spec/progressDeadlineSeconds").is_none_or(|limit| limit == i64::from(i32::MAX))
+            || object
+                .condition_with("Progressing", "True")
+                .is_some_and(|found| found["reason"] == "NewReplicaSetAvailable");
     let available = object.condition_with("Available", "True").is_some();
 
     let replicas = Replicas::of(object);
@@ -48,7 +51,9 @@ pub(super) fn deployment(object: &Value) -> Readiness {
         .or_else(|| replicas.too_many())
         .or_else(|| replicas.too_few("availableReplicas", "LessAvailable", "available"))
         .or_else(|| replicas.too_few("readyReplicas", "LessReady", "ready"))
-        .or_else(|| (!rolled_out).then(|| in_progress("ReplicaSetNotAvailable", "its rollout has not finished")))
+        .or_else(|| {
+            (!rolled_out).then(|| in_progress("ReplicaSetNotAvailable", "its rollout has not finished"))
+        })
         .or_else(|| (!available).then(|| in_progress("DeploymentNotAvailable", "it is not available yet")))
         .unwrap_or(Readiness::Current)
 }
@@ -74,7 +79,9 @@ pub(super) fn daemon_set(object: &Value) -> Readiness {
     if object.number("/status/observedGeneration").is_none() {
         return unseen("NoObservedGeneration");
     }
-    let Some(wanted) = object.number("/status/desiredNumberScheduled") else { return unseen("NoDesiredNumber") };
+    let Some(wanted) = object.number("/status/desiredNumberScheduled") else {
+        return unseen("NoDesiredNumber");
+    };
     let replicas = Replicas { object, wanted };
     replicas
         .too_few("currentNumberScheduled", "LessCurrent", "scheduled")
@@ -89,17 +96,15 @@ pub(super) fn stateful_set(object: &Value) -> Readiness {
         return Readiness::Current;
     }
     let replicas = Replicas::of(object);
-    let rollout = || match object.number("/spec/updateStrategy/rollingUpdate/partition") {
-        Some(partition) => Replicas { object, wanted: replicas.wanted.saturating_sub(partition) }.too_few(
-            "updatedReplicas",
-            "PartitionRollout",
-            "updated",
-        ),
-        None => replicas.too_few("currentReplicas", "LessCurrent", "current").or_else(|| {
-            (object.text("/status/currentRevision") != object.text("/status/updateRevision"))
-                .then(|| in_progress("RevisionMismatch", "its rollout has not finished"))
-        }),
-    };
+    let rollout =
+        || match object.number("/spec/updateStrategy/rollingUpdate/partition") {
+            Some(partition) => Replicas { object, wanted: replicas.wanted.saturating_sub(partition) }
+                .too_few("updatedReplicas", "PartitionRollout", "updated"),
+            None => replicas.too_few("currentReplicas", "LessCurrent", "current").or_else(|| {
+                (object.text("/status/currentRevision") != object.text("/status/updateRevision"))
+                    .then(|| in_progress("RevisionMismatch", "its rollout has not finished"))
+            }),
+        };
     replicas
         .too_few("replicas", "LessReplicas", "created")
         .or_else(|| replicas.too_few("readyReplicas", "LessReady", "ready"))

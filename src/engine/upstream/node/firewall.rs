@@ -70,7 +70,8 @@ fn declared_chain(line: &str) -> Option<&str> {
 fn removal(saved: &str, kept: &BTreeSet<String>) -> String {
     let mut script = Vec::new();
     for table in saved.split_inclusive("COMMIT\n") {
-        let doomed: Vec<_> = table.lines().filter_map(declared_chain).filter(|chain| !kept.contains(*chain)).collect();
+        let doomed: Vec<_> =
+            table.lines().filter_map(declared_chain).filter(|chain| !kept.contains(*chain)).collect();
         if doomed.is_empty() {
             continue;
         }
@@ -80,8 +81,16 @@ fn removal(saved: &str, kept: &BTreeSet<String>) -> String {
                 && words.windows(2).any(|pair| matches!(pair[0], "-j" | "-g") && doomed.contains(&pair[1]))
         };
         script.extend(table.lines().filter(|line| line.starts_with('*')).map(String::from));
-        script.extend(table.lines().filter_map(|line| line.strip_prefix("-A ")).filter(jumps_in).map(|rule| format!("-D {rule}")));
-        script.extend(["-F", "-X"].iter().flat_map(|verb| doomed.iter().map(move |chain| format!("{verb} {chain}"))));
+        script.extend(
+            table
+                .lines()
+                .filter_map(|line| line.strip_prefix("-A "))
+                .filter(jumps_in)
+                .map(|rule| format!("-D {rule}")),
+        );
+        script.extend(
+            ["-F", "-X"].iter().flat_map(|verb| doomed.iter().map(move |chain| format!("{verb} {chain}"))),
+        );
         script.push("COMMIT".into());
     }
     script.into_iter().map(|line| line + "\n").collect()

@@ -34,7 +34,9 @@ impl Facts {
             apparmor_enabled: read("/sys/module/apparmor/parameters/enabled").starts_with('Y'),
             apparmor_parser: tools::find("apparmor_parser").is_some(),
             data_on_overlay: disk.is_some_and(|disk| disk.f_type == OVERLAY_FILESYSTEM),
-            free_disk_percent: disk.and_then(|disk| (disk.f_bavail * 100).checked_div(disk.f_blocks)).unwrap_or(100),
+            free_disk_percent: disk
+                .and_then(|disk| (disk.f_bavail * 100).checked_div(disk.f_blocks))
+                .unwrap_or(100),
         }
     }
 }
@@ -72,10 +74,14 @@ impl Quirks {
         for quirk in &self.0 {
             let consequence = match quirk {
                 Quirk::NoSystemd => continue,
-                Quirk::FixedOomScore => "root lacks CAP_SYS_RESOURCE, so nothing is shielded from the out-of-memory killer",
+                Quirk::FixedOomScore => {
+                    "root lacks CAP_SYS_RESOURCE, so nothing is shielded from the out-of-memory killer"
+                }
                 Quirk::Swap => "swap is on; pods will not use it",
                 Quirk::NoAppArmorParser => "apparmor_parser is missing, so pods run without AppArmor",
-                Quirk::NestedOverlay => "the data directory is on overlayfs, so image layers are copied, not shared",
+                Quirk::NestedOverlay => {
+                    "the data directory is on overlayfs, so image layers are copied, not shared"
+                }
                 Quirk::TightDisk => "the disk is over 80% full, so pods are evicted only below 100 MiB free",
             };
             warn!("{consequence}");

@@ -23,15 +23,18 @@ pub(super) const NODE_LABEL: &str = "moorage.dev/bundled-images=true";
 /// As a pod's first process, the shell reaps orphans while it waits.
 const PAUSE: &str = "trap exit TERM INT; while :; do sleep 86400 & wait; done";
 const APPLETS: [&str; 16] = [
-    "cat", "echo", "env", "false", "grep", "hostname", "httpd", "ls", "nc", "nslookup", "ps", "sh", "sleep", "test",
-    "true", "wget",
+    "cat", "echo", "env", "false", "grep", "hostname", "httpd", "ls", "nc", "nslookup", "ps", "sh", "sleep",
+    "test", "true", "wget",
 ];
 
 pub(super) fn assemble(places: &Places) -> Result<PathBuf, Error> {
     let source = tools::find("busybox").unwrap_or_default();
     let busybox = std::fs::read(&source).doing("read", &source)?;
     if needs_loader(&busybox) {
-        return Err(Error::Host(format!("{} is not static; on Debian, run `apt-get install busybox-static`", source.display())));
+        return Err(Error::Host(format!(
+            "{} is not static; on Debian, run `apt-get install busybox-static`",
+            source.display()
+        )));
     }
     let path = places.state.join("busybox.tar");
     files::write(&path, archive(&busybox).doing("assemble", &path)?)?;
@@ -64,7 +67,11 @@ fn archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
     let mut manifest = blob("manifest.v1+json", manifest.to_string().as_bytes())?;
     manifest["annotations"] = json!({"io.containerd.image.name": NAME});
 
-    add_file(&mut archive, "index.json", json!({"schemaVersion": 2, "manifests": [manifest]}).to_string().as_bytes())?;
+    add_file(
+        &mut archive,
+        "index.json",
+        json!({"schemaVersion": 2, "manifests": [manifest]}).to_string().as_bytes(),
+    )?;
     add_file(&mut archive, "oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#)?;
     archive.into_inner()
 }

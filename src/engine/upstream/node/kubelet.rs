@@ -22,7 +22,8 @@ const RESOLVED_UPSTREAMS: &str = "/run/systemd/resolve/resolv.conf";
 pub(super) fn kubelet(workshop: &mut Workshop<'_>, places: &Places, quirks: &Quirks) -> Result<Part, Error> {
     let health = workshop.reserve_port()?;
     let (name, address) = (&workshop.identity.node_name, workshop.identity.network.gateway());
-    let kubeconfig = workshop.kubeconfig(Program::Kubelet, &format!("system:node:{name}"), Some("system:nodes"))?;
+    let kubeconfig =
+        workshop.kubeconfig(Program::Kubelet, &format!("system:node:{name}"), Some("system:nodes"))?;
     let serving = workshop.authority.issue("kubelet", Subject::Server(&[HostName::Ip(address.into())]))?;
 
     let mut config = json!({
@@ -49,7 +50,8 @@ pub(super) fn kubelet(workshop: &mut Workshop<'_>, places: &Places, quirks: &Qui
         config["oomScoreAdj"] = 0.into();
     }
     if quirks.has(Quirk::TightDisk) {
-        config["evictionHard"] = json!({"memory.available": "100Mi", "nodefs.available": "100Mi", "imagefs.available": "100Mi"});
+        config["evictionHard"] =
+            json!({"memory.available": "100Mi", "nodefs.available": "100Mi", "imagefs.available": "100Mi"});
         config["imageGCHighThresholdPercent"] = 100.into();
     }
 

@@ -25,8 +25,14 @@ const KUBELET_SYSCTLS: [&str; 6] = [
 ];
 
 /// Folders that the kubelet, containerd and the CNI library create, wherever they are told to keep their state.
-const FIXED_FOLDERS: [&str; 6] =
-    ["/var/lib/kubelet", "/var/log/containers", "/var/lib/cni/results", "/var/lib/cni", "/run/containerd/s", "/run/containerd"];
+const FIXED_FOLDERS: [&str; 6] = [
+    "/var/lib/kubelet",
+    "/var/log/containers",
+    "/var/lib/cni/results",
+    "/var/lib/cni",
+    "/run/containerd/s",
+    "/run/containerd",
+];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -101,6 +107,7 @@ fn boot_id() -> String {
 pub(super) fn pod_cgroups() -> Vec<PathBuf> {
     let root = Path::new("/sys/fs/cgroup");
     let hierarchies = files::list(root).unwrap_or_default().into_iter().chain([root.to_owned()]);
-    let candidates = hierarchies.flat_map(|hierarchy| ["kubepods", "kubepods.slice"].map(|name| hierarchy.join(name)));
+    let candidates =
+        hierarchies.flat_map(|hierarchy| ["kubepods", "kubepods.slice"].map(|name| hierarchy.join(name)));
     candidates.filter(|cgroup| cgroup.is_dir()).collect()
 }

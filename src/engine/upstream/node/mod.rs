@@ -111,7 +111,8 @@ impl Node {
                 return Ok(());
             }
             if began.elapsed() > READY_TIMEOUT {
-                let cause = node.condition("Ready").map_or("it never registered", |ready| ready.text("/message"));
+                let cause =
+                    node.condition("Ready").map_or("it never registered", |ready| ready.text("/message"));
                 return Err(Error::Host(format!("its Node is not ready ({cause}); see logs/kubelet.log")));
             }
             tokio::time::sleep(READY_POLL).await;

@@ -13,7 +13,8 @@ use crate::{
 };
 
 pub(super) const BRIDGE: &str = "moorage0";
-pub(super) const SYSCTLS: [&str; 2] = ["/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/bridge/bridge-nf-call-iptables"];
+pub(super) const SYSCTLS: [&str; 2] =
+    ["/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/bridge/bridge-nf-call-iptables"];
 
 /// The bridge's hardware address is made from the appliance's id, and so says whose bridge it is.
 fn hardware_address(identity: &Identity) -> String {
@@ -29,7 +30,8 @@ enum Bridge {
 }
 
 async fn bridge(identity: &Identity) -> Result<Bridge, Error> {
-    let links: Value = serde_json::from_str(&tools::run("ip", &["-json", "link", "show"]).await?).unwrap_or_default();
+    let links: Value =
+        serde_json::from_str(&tools::run("ip", &["-json", "link", "show"]).await?).unwrap_or_default();
     Ok(match links.items("").iter().find(|link| link["ifname"] == BRIDGE) {
         None => Bridge::Absent,
         Some(link) if link["address"] == hardware_address(identity) => Bridge::Ours,
@@ -54,7 +56,8 @@ pub(super) async fn check_free(identity: &Identity) -> Result<(), Error> {
 pub(super) async fn set_up(identity: &Identity, api_port: u16) -> Result<(), Error> {
     let network = identity.network;
     if bridge(identity).await? == Bridge::Absent {
-        tools::run("ip", &["link", "add", BRIDGE, "address", &hardware_address(identity), "type", "bridge"]).await?;
+        tools::run("ip", &["link", "add", BRIDGE, "address", &hardware_address(identity), "type", "bridge"])
+            .await?;
     }
     let gateway = format!("{}/{}", network.gateway(), network.pods.prefix_len());
     tools::run("ip", &["address", "replace", &gateway, "dev", BRIDGE]).await?;

@@ -23,7 +23,8 @@ use crate::{
 };
 
 pub(super) fn containerd(workshop: &Workshop<'_>, places: &Places, quirks: &Quirks) -> Result<Part, Error> {
-    let cni = workshop.write_config("cni/10-moorage.conflist", network::cni_config(workshop.identity.network, places))?;
+    let cni = workshop
+        .write_config("cni/10-moorage.conflist", network::cni_config(workshop.identity.network, places))?;
     let config = json!({
         "version": 2,
         "root": places.state.join("containerd"),
@@ -47,7 +48,9 @@ pub(super) fn containerd(workshop: &Workshop<'_>, places: &Places, quirks: &Quir
             },
         },
     });
-    let config = toml::to_string(&config).map_err(std::io::Error::other).doing("configure", Path::new("containerd"))?;
+    let config = toml::to_string(&config)
+        .map_err(std::io::Error::other)
+        .doing("configure", Path::new("containerd"))?;
 
     Ok(Part::new("containerd", Path::new("containerd"), Probe::Socket(places.runtime_socket()))
         .file("config", &workshop.write_config("containerd.toml", config)?)
@@ -62,6 +65,15 @@ fn snapshotter(quirks: &Quirks) -> &'static str {
 pub(super) async fn import(places: &Places, archive: &Path) -> Result<(), Error> {
     let (socket, archive) = (places.runtime_socket(), archive.to_string_lossy());
     // Unpacking is left to the first pod, which does it with the configured snapshotter.
-    let args = ["--address", &socket.to_string_lossy(), "--namespace", "k8s.io", "images", "import", "--no-unpack", &archive];
+    let args = [
+        "--address",
+        &socket.to_string_lossy(),
+        "--namespace",
+        "k8s.io",
+        "images",
+        "import",
+        "--no-unpack",
+        &archive,
+    ];
     tools::run("ctr", &args).await.map(drop)
 }

@@ -70,7 +70,8 @@ fn unmount_below(folders: &[&Path]) -> files::Result<()> {
     // Read anew each time, since one unmount can take others along.
     loop {
         let mounts = fs::read(table).doing("read", table)?;
-        let ours = mount_points(&mounts).filter(|point| folders.iter().any(|folder| point.starts_with(folder)));
+        let ours =
+            mount_points(&mounts).filter(|point| folders.iter().any(|folder| point.starts_with(folder)));
         let Some(point) = ours.last() else { return Ok(()) };
         unmount(&point, UnmountFlags::DETACH).doing("unmount", &point)?;
     }
@@ -90,7 +91,10 @@ fn mount_points(table: &[u8]) -> impl Iterator<Item = PathBuf> {
         }
         PathBuf::from(OsString::from_vec(path))
     };
-    table.split(|byte| *byte == b'\n').filter_map(|line| line.split(|byte| *byte == b' ').nth(1)).map(unescape)
+    table
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| line.split(|byte| *byte == b' ').nth(1))
+        .map(unescape)
 }
 
 async fn restore(kernel: &Kernel) -> Result<(), Error> {
@@ -123,7 +127,10 @@ fn clear_fixed_folders(ledger: &Ledger, places: &Places) -> files::Result<()> {
     let results = files::list(Path::new("/var/lib/cni/results"))?;
     for container in results.iter().filter_map(|path| path.file_name()?.to_str()?.strip_prefix("moorage-")) {
         let id = container.split('-').next().unwrap_or(container);
-        results.iter().filter(|path| path.to_string_lossy().contains(id)).try_for_each(|path| files::remove(path))?;
+        results
+            .iter()
+            .filter(|path| path.to_string_lossy().contains(id))
+            .try_for_each(|path| files::remove(path))?;
     }
     for folder in &ledger.new_folders {
         if folder.ends_with("kubelet") {

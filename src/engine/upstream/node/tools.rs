@@ -26,11 +26,14 @@ const REQUIRED: [(&str, &str); 6] = [
 ];
 
 pub(super) fn find(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&process::search_path()).map(|folder| folder.join(program)).find(|path| path.is_file())
+    std::env::split_paths(&process::search_path())
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
 }
 
 pub(super) fn require() -> Result<(), Error> {
-    let mut missing: Vec<_> = REQUIRED.iter().filter(|(program, _)| find(program).is_none()).map(|pair| pair.1).collect();
+    let mut missing: Vec<_> =
+        REQUIRED.iter().filter(|(program, _)| find(program).is_none()).map(|pair| pair.1).collect();
     missing.dedup();
     if missing.is_empty() {
         return Ok(());
@@ -47,7 +50,8 @@ pub(super) async fn run_with_input(program: &str, args: &[&str], input: &str) ->
     let failed = |output: String| Error::Command { command: format!("{program} {}", args.join(" ")), output };
     let work = async {
         let mut command = process::command(Path::new(program));
-        let mut child = command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let mut child =
+            command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         if let Some(mut stdin) = child.stdin.take() {
             stdin.write_all(input.as_bytes()).await?;
         }

@@ -1,0 +1,358 @@
+//! `moorage addon adopt`.
+
+use anyhow::{Context, Result, bail};
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{
+    change::{announce, follow},
+    choices::add_clusters,
+    export, resolve,
+};
+use crate::{
+    api::{
+        Addon, AddonSpec, Adoption, FIELD_MANAGER, LOCAL, Management, Placement, Reported, Values,
+        ValuesKind, ValuesSource,
+    },
+    cli::{session::Session, wait::Wait},
+    config::Name,
+    delivery::{
+        adoption::{self, Live},
+        values,
+    },
+    manifest::yaml,
+    plan::{
+        self, secrets,
+        step::Status,
+        values::{Tree, layered},
+    },
+    support::text::some_of,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Adopt {
+    /// The add-on's name, which is the Helm release's too unless --release-name says otherwise
+    name: Name,
+    /// The offering that the release is of. One that Moorage released needs none
+    #[arg(long)]
+    offering: Option<String>,
+    /// The clusters that it is on [default: those it was released from, or else local]
+    #[arg(long = "cluster", value_name = "NAME")]
+    clusters: Vec<Name>,
+    /// The release's namespace [default: the one that has a release of this name]
+    #[arg(long, value_name = "NAME")]
+    target_namespace: Option<Name>,
+    /// The release's name
+    #[arg(long, value_name = "NAME")]
+    release_name: Option<String>,
+    /// Move it to this version, as when the catalog does not have the live one
+    #[arg(long)]
+    version: Option<String>,
+    /// Keep the Addon's own version and values, and upgrade the release to them
+    #[arg(long, conflicts_with = "version")]
+    keep_spec: bool,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+/// What is known of the add-on before any cluster is asked.
+struct Start {
+    /// It has a UID only if it exists.
+    addon: Addon,
+    /// Each with the release's namespace there, if that is known.
+    clusters: Vec<(String, Option<String>)>,
+    /// The clusters on which it is managed all along.
+    managed: Vec<String>,
+}
+
+impl Adopt {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let Start { mut addon, clusters, managed } = self.start(session).await?;
+        let before = addon.spec.clone();
+        let mut found = Vec::new();
+        for (cluster, namespace) in clusters {
+            found.push((self.find(session, &addon, &cluster, namespace.as_deref()).await?, cluster));
+        }
+        let Some((live, first)) = found.first() else {
+            bail!("{} is managed on all of its clusters already", self.name)
+        };
+        let essence = |live: &Live| (live.namespace.clone(), live.chart_version.clone(), live.values.clone());
+        if let Some((_, other)) =
+            found.iter().find(|(other, _)| !self.keep_spec && essence(other) != essence(live))
+        {
+            bail!(
+                "the releases on {first} and {other} differ. Adopt one with --cluster, then the other with --keep-spec to make it the same"
+            );
+        }
+        let secret =
+            if self.keep_spec { Tree::new() } else { self.describe(session, &mut addon, live).await? };
+        let spec = &mut addon.spec;
+        if !managed.is_empty() && (*spec != before || !secret.is_empty()) {
+            bail!(
+                "on {first} it differs from the Addon, which still runs {}. Pass --keep-spec to upgrade it to the Addon's version and values",
+                some_of(&managed, 3)
+            );
+        }
+        if !secret.is_empty() {
+            spec.wishes.values_from.extend(
+                Some(self.secret_source()).filter(|source| !before.wishes.values_from.contains(source)),
+            );
+        }
+        self.permit(session, &mut addon, &found).await?;
+        self.write(session, &addon, &secret).await?;
+        let installations = session.installations(&addon).await?;
+        announce("Adopting", &self.name, &resolve(session, &addon, &installations).await?);
+        follow(session, &self.name, self.wait).await
+    }
+
+    async fn start(&self, session: &Session) -> Result<Start> {
+        let (mut known, mut managed) = (Vec::new(), Vec::new());
+        let addon = if let Some(addon) = session.find::<Addon>(&self.name).await? {
+            if addon.is_deleting()
+                || self.offering.as_ref().is_some_and(|offering| *offering != addon.spec.offering)
+            {
+                bail!(
+                    "the Addon {} is of another offering, or is being deleted; adopt it under another name, with --release-name",
+                    self.name
+                );
+            }
+            for one in session.installations(&addon).await? {
+                if one
+                    .status
+                    .as_ref()
+                    .is_some_and(|status| status.touched && status.report.reason != "Conflict")
+                {
+                    managed.push(one.spec.cluster);
+                } else {
+                    known.push((one.spec.cluster, Some(one.spec.target_namespace)));
+                }
+            }
+            addon
+        } else {
+            let mut records = export::records(session, &self.name, &[]).await?;
+            records.retain(|record| {
+                self.offering.as_ref().is_none_or(|offering| *offering == record.spec.package.offering)
+            });
+            let last = records.first().map(|record| &record.spec);
+            let offering = self.offering.clone().or(last.map(|last| last.package.offering.clone()));
+            let offering = offering.with_context(|| {
+                format!("Moorage never managed {}; say what it is with --offering", self.name)
+            })?;
+            let release_name = self
+                .release_name
+                .clone()
+                .or(last.map(|last| last.release_name.clone()))
+                .filter(|name| *name != *self.name);
+            let mut spec = AddonSpec {
+                offering,
+                release_name,
+                preset: last.and_then(|last| last.package.preset.clone()),
+                ..AddonSpec::default()
+            };
+            spec.wishes = last.map(|last| last.wishes.clone()).unwrap_or_default();
+            known = records
+                .into_iter()
+                .map(|record| (record.spec.cluster, Some(record.spec.target_namespace)))
+                .collect();
+            if known.is_empty() {
+                known.push((LOCAL.into(), None));
+            }
+            let mut addon = Addon::new(&self.name, spec);
+            addon.metadata.namespace = Some(session.namespace.clone());
+            addon
+        };
+        if !self.clusters.is_empty() {
+            let namespace = |name: &str| {
+                known.iter().find(|(cluster, _)| cluster == name).and_then(|(_, namespace)| namespace.clone())
+            };
+            known = self
+                .clusters
+                .iter()
+                .filter(|name| !managed.contains(&name.to_string()))
+                .map(|name| (name.to_string(), namespace(name)))
+                .collect();
+        }
+        let given = self.target_namespace.as_ref().map(Name::to_string);
+        let clusters =
+            known.into_iter().map(|(cluster, namespace)| (cluster, given.clone().or(namespace))).collect();
+        Ok(Start { addon, clusters, managed })
+    }
+
+    async fn find(
+        &self,
+        session: &Session,
+        addon: &Addon,
+        cluster: &str,
+        namespace: Option<&str>,
+    ) -> Result<Live> {
+        let name = addon.spec.release_name.as_deref().unwrap_or(&self.name);
+        let connection = session.delivery.connect(&session.cluster(cluster).await?).await?;
+        let mut found = adoption::find(&connection, name, namespace).await?;
+        let namespaces: Vec<_> = found.iter().map(|live| live.namespace.clone()).collect();
+        let Some(live) = found.pop() else {
+            let within =
+                namespace.map_or(String::new(), |namespace| format!(" in the namespace {namespace}"));
+            bail!(
+                "{cluster} has no Helm release {name}{within}; check --cluster, --release-name and --target-namespace"
+            );
+        };
+        if namespaces.len() > 1 {
+            bail!(
+                "{cluster} has a release {name} in each of {}; choose one with --target-namespace",
+                some_of(&namespaces, 5)
+            );
+        } else if matches!(live.latest.status, Status::Pending | Status::Uninstalling) {
+            bail!(
+                "helm is at work on {name} on {cluster}, or was killed; let it finish, or run `helm rollback`, and try again"
+            );
+        }
+        if let Some(claim) = live.claim.as_ref().filter(|claim| {
+            claim.appliance == session.delivery.id && addon.uid().as_ref() != Some(&claim.owner)
+        }) {
+            let rival = session.api().fetch::<Addon>(Some(&claim.namespace), &claim.addon).await?;
+            if rival.is_some_and(|rival| {
+                rival.uid().as_ref() == Some(&claim.owner)
+                    && !rival.spec.abandoned_on.contains(&claim.cluster)
+            }) {
+                bail!("the release {name} on {cluster} belongs to {claim}; release it from that Addon first");
+            }
+        }
+        Ok(live)
+    }
+
+    /// Makes the spec say what is live. Returns the values that are too secret for it.
+    async fn describe(&self, session: &Session, addon: &mut Addon, live: &Live) -> Result<Tree> {
+        let catalog = session.catalog().await?;
+        let offering = plan::resolve::find(&catalog.iter().collect::<Vec<_>>(), &addon.spec.offering)?;
+        let installations = session.installations(addon).await?;
+        let current = resolve(session, addon, &installations).await.ok().map(|resolution| resolution.package);
+        let running = match &self.version {
+            Some(version) => Some(version.clone()),
+            None => {
+                session
+                    .delivery
+                    .version_running(offering, live, current.as_ref().map(|package| package.version.as_str()))
+                    .await?
+            }
+        };
+        let Live { chart_name, chart_version, .. } = live;
+        let version = running.with_context(|| {
+            format!("no version in the catalog has the live chart, {chart_name} {chart_version}; pass --version to adopt it and move it to one")
+        })?;
+        let spec = &mut addon.spec;
+        let defaults = session
+            .delivery
+            .chart(&plan::resolve::package(&spec.offering, &offering.spec, &version, None)?)
+            .await?
+            .defaults()?;
+        let sources = crate::api::Wishes { values: Values::default(), ..spec.wishes.clone() };
+        let from = values::gather(session.api(), &session.namespace, &sources).await?;
+        let preferred = current.as_ref().and_then(|package| package.preset.as_deref());
+        let (package, mut own) = plan::adoption::best_fit(
+            &spec.offering,
+            &offering.spec,
+            &version,
+            preferred,
+            (&live.values, &from.tree, &defaults),
+        )?;
+        plan::resolve::permitted(&package.rules, &layered([&from.tree, &own]))?;
+        // A channel stays only if it leads here, or adoption would be an upgrade.
+        if addon.metadata.uid.is_none() || current.as_ref().is_none_or(|current| current.version != version) {
+            (spec.version, spec.channel) = (Some(version), None);
+        }
+        if addon.metadata.uid.is_none() || package.preset.as_deref() != preferred {
+            spec.preset = package.preset;
+        }
+        if plan::values::effective(
+            &defaults,
+            &layered([&package.values.0, &from.tree, &spec.wishes.values.0]),
+        ) == plan::values::effective(&defaults, &live.values)
+        {
+            return Ok(Tree::new());
+        }
+        let secret = secrets::take_from(&mut own, &from.secret_paths);
+        spec.wishes.values = Values(own);
+        Ok(secret)
+    }
+
+    fn secret_source(&self) -> ValuesSource {
+        ValuesSource {
+            kind: ValuesKind::Secret,
+            name: format!("{}-adopted-values", self.name),
+            key: None,
+            target_path: None,
+            optional: false,
+        }
+    }
+
+    /// Each permission is for the revision that was read, so that a later one of someone else's is not overwritten.
+    async fn permit(&self, session: &Session, addon: &mut Addon, found: &[(Live, String)]) -> Result<()> {
+        let clusters: Vec<Name> = found.iter().filter_map(|(_, cluster)| cluster.parse().ok()).collect();
+        let installations = session.installations(addon).await?;
+        let spec = &mut addon.spec;
+        if addon.metadata.uid.is_none() {
+            spec.target_namespace = found.first().map(|(live, _)| live.namespace.clone());
+            spec.clusters =
+                Placement { names: clusters.iter().map(Name::to_string).collect(), selector: None };
+        } else {
+            let new: Vec<_> = clusters
+                .into_iter()
+                .filter(|name| !installations.iter().any(|one| one.spec.cluster == **name))
+                .collect();
+            add_clusters(session, &mut spec.clusters, &new).await?;
+        }
+        if spec.management == Management::Unmanaged {
+            spec.released_from = installations.iter().map(|one| one.spec.cluster.clone()).collect();
+        }
+        spec.management =
+            if spec.management == Management::Paused { Management::Paused } else { Management::Managed };
+        spec.wishes.allow_deleting.clear();
+        for (live, cluster) in found {
+            let fixed =
+                installations.iter().find(|one| one.spec.cluster == *cluster).or(installations.first());
+            if let Some(fixed) = spec
+                .target_namespace
+                .as_ref()
+                .or(fixed.map(|one| &one.spec.target_namespace))
+                .filter(|fixed| **fixed != live.namespace)
+            {
+                bail!(
+                    "on {cluster} the release is in {}, but the Addon's is {fixed}; adopt it under another name, with --release-name",
+                    live.namespace
+                );
+            }
+            spec.released_from.retain(|other| other != cluster);
+            spec.abandoned_on.retain(|other| other != cluster);
+            spec.adopt.retain(|other| other.cluster != *cluster);
+            spec.adopt.push(Adoption { cluster: cluster.clone(), revision: Some(live.latest.number) });
+        }
+        Ok(())
+    }
+
+    async fn write(&self, session: &Session, addon: &Addon, secret: &Tree) -> Result<()> {
+        if !secret.is_empty() {
+            let source = self.secret_source();
+            let earlier = crate::api::Wishes {
+                values_from: vec![ValuesSource { optional: true, ..source.clone() }],
+                ..Default::default()
+            };
+            let earlier = values::gather(session.api(), &session.namespace, &earlier).await?.tree;
+            let kept = if addon.spec.wishes.values_from.contains(&source) {
+                layered([&earlier, secret])
+            } else {
+                secret.clone()
+            };
+            let metadata = json!({"name": source.name, "namespace": session.namespace});
+            let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"values.yaml": yaml::write(&kept)}});
+            session.api().apply(&object, FIELD_MANAGER).await?;
+            say!("Its secret values are kept in the Secret {}, and not in the Addon.", source.name);
+        }
+        match addon.metadata.uid {
+            Some(_) => session
+                .edit(&self.name, async |live: &mut Addon| Ok(live.spec = addon.spec.clone()))
+                .await
+                .map(drop),
+            None => Ok(session.api().create(addon).await.map(drop)?),
+        }
+    }
+}

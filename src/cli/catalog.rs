@@ -1,0 +1,190 @@
+//! `moorage catalog`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use kube::ResourceExt;
+use serde::Serialize;
+
+use super::{
+    output::{self, Format},
+    session::Session,
+};
+use crate::{
+    api::{Check, CustomValues, Offering},
+    artifacts::{
+        charts::Store,
+        programs::{Programs, Scrutiny},
+    },
+    config::{Program, Settings},
+    delivery::{
+        Helm,
+        lint::{self, Finding},
+    },
+    manifest::{self, Fields},
+    plan::resolve,
+    support::text::{self, count},
+};
+
+const LARGEST_FILE: u64 = 4 << 20;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(super) struct Catalog {
+    /// Show one offering's versions, channels, presets and parameters
+    name: Option<String>,
+    #[command(flatten)]
+    format: Format,
+    #[command(subcommand)]
+    lint: Option<Subcommand>,
+}
+
+#[derive(clap::Subcommand)]
+enum Subcommand {
+    /// Check offerings before publishing them. It needs no appliance
+    Lint(Lint),
+}
+
+#[derive(clap::Args)]
+struct Lint {
+    /// YAML files with Offerings in them
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Check the form only, and fetch no chart
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Session {
+    pub(super) async fn catalog(&self) -> Result<Vec<Offering>> {
+        Ok(output::tidied(self.api().fetch_all(None, "").await?))
+    }
+}
+
+impl Catalog {
+    pub async fn run(self, settings: Settings) -> Result<()> {
+        if let Some(Subcommand::Lint(lint)) = self.lint {
+            return lint.run(&settings).await;
+        }
+        let catalog = Session::open(settings, None)?.catalog().await?;
+        match self.name {
+            Some(name) => {
+                self.format.show(resolve::find(&catalog.iter().collect::<Vec<_>>(), &name)?, describe)
+            }
+            None => self.format.show(&catalog, |catalog| {
+                output::table(["NAME", "VERSIONS", "PRESETS", "DESCRIPTION"], catalog.iter().map(row));
+            }),
+        }
+        Ok(())
+    }
+}
+
+fn row(offering: &Offering) -> [String; 4] {
+    let spec = &offering.spec;
+    let versions: Vec<_> = spec.versions.iter().map(|one| &one.version).collect();
+    let presets: Vec<_> = spec.presets.keys().collect();
+    [offering.name_any(), text::some_of(&versions, 3), text::some_of(&presets, 4), spec.description.clone()]
+}
+
+fn describe(offering: &Offering) {
+    let (spec, rules) = (&offering.spec, &offering.spec.rules);
+    let names =
+        |checks: &[Check]| checks.iter().map(|check| check.name.as_str()).collect::<Vec<_>>().join(", ");
+    output::fields([
+        ("Offering", offering.name_any()),
+        ("Description", spec.description.clone()),
+        ("Namespace", spec.namespace.clone().unwrap_or_else(|| offering.name_any())),
+        ("Depends on", rules.depends_on.join(", ")),
+        ("Waits for", names(&rules.before)),
+    ]);
+    say!("");
+    let versions = spec.versions.iter().map(|one| {
+        let channels: Vec<_> = spec
+            .channels
+            .iter()
+            .filter(|(_, version)| **version == one.version)
+            .map(|(name, _)| name.as_str())
+            .collect();
+        [
+            one.version.clone(),
+            channels.join(", "),
+            output::text(one.kubernetes.as_ref()),
+            one.chart.url.clone(),
+        ]
+    });
+    output::table(["VERSION", "CHANNELS", "KUBERNETES", "CHART"], versions);
+    if !spec.presets.is_empty() {
+        say!("");
+        let presets = spec.presets.iter().map(|(name, preset)| {
+            let default = if spec.default_preset.as_ref() == Some(name) { " (default)" } else { "" };
+            [format!("{name}{default}"), names(&preset.before), preset.description.clone()]
+        });
+        output::table(["PRESET", "WAITS FOR", "DESCRIPTION"], presets);
+    }
+    let others =
+        if rules.custom_values == CustomValues::Deny { "is refused" } else { "makes the add-on Customized" };
+    if rules.parameters.is_empty() {
+        say!("\nIt has no parameters. Any value {others}.");
+    } else {
+        say!("\nParameters (any other value {others}):\n  {}", rules.parameters.join("\n  "));
+    }
+}
+
+#[derive(Serialize)]
+struct Linted {
+    file: PathBuf,
+    offering: String,
+    findings: Vec<Finding>,
+}
+
+impl Lint {
+    async fn run(self, settings: &Settings) -> Result<()> {
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let mut all = Vec::new();
+        for file in self.files {
+            let objects = manifest::objects(&text::read(&file, LARGEST_FILE)?)
+                .with_context(|| file.display().to_string())?;
+            if objects.is_empty() {
+                bail!("{} holds no Offering; it is empty", file.display());
+            }
+            for object in objects {
+                let findings = match lint::form(&object).await {
+                    Err(findings) => findings,
+                    Ok(_) if self.offline => Vec::new(),
+                    Ok(offering) => {
+                        let programs = Programs::provide(settings, &[Program::Helm], Scrutiny::Sizes).await?;
+                        let helm = Helm::new(programs.path(Program::Helm).into(), scratch.path().into());
+                        lint::charts(&offering, &Store::new(scratch.path().into()), &helm).await
+                    }
+                };
+                all.push(Linted {
+                    file: file.clone(),
+                    offering: object.text("/metadata/name").into(),
+                    findings,
+                });
+            }
+        }
+        self.format.show(&all, |all| all.iter().for_each(report));
+        match all
+            .iter()
+            .flat_map(|linted| &linted.findings)
+            .filter(|finding| matches!(finding, Finding::Error(_)))
+            .count()
+        {
+            0 => Ok(()),
+            errors => bail!("found {}", count(errors, "error")),
+        }
+    }
+}
+
+fn report(Linted { file, offering, findings }: &Linted) {
+    say!("{}: {offering}{}", file.display(), if findings.is_empty() { ": ok" } else { "" });
+    for finding in findings {
+        match finding {
+            Finding::Error(message) => say!("  error: {message}"),
+            Finding::Warning(message) => say!("  warning: {message}"),
+        }
+    }
+}

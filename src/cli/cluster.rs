@@ -1,0 +1,234 @@
+//! `moorage cluster`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::*;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{
+    output::{self, Format},
+    session::Session,
+    wait::{Verdict, Wait},
+};
+use crate::{
+    api::{Cluster, ClusterSpec, FIELD_MANAGER, KubeconfigRef, LOCAL, Phase, Reported},
+    clusters::{
+        Connection,
+        enrolment::{self, ACCOUNT_ANNOTATION},
+    },
+    config::Name,
+    manifest::ObjectKey,
+};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Enrol a workload cluster or, run again, renew its credentials
+    Add(Add),
+    /// List the clusters
+    List(Format),
+    /// Release every add-on on a cluster, and revoke Moorage's access to it
+    Remove(Remove),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Add {
+    name: Name,
+    /// Used once, to make a ServiceAccount on the cluster. Only that account's token is stored
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: PathBuf,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long)]
+    context: Option<String>,
+    /// A label that Addons can select
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Remove {
+    name: Name,
+    /// Give up on a cluster that cannot be reached. Moorage's labels and ServiceAccount stay there
+    #[arg(long)]
+    abandon: bool,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+pub(super) fn label(text: &str) -> Result<(String, String), String> {
+    let is_word = |word: &str, also: &str| {
+        word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c) || also.contains(c))
+    };
+    match text.split_once('=') {
+        Some((key, value))
+            if !key.is_empty() && is_word(key, "/") && is_word(value, "") && value.len() <= 63 =>
+        {
+            Ok((key.into(), value.into()))
+        }
+        _ => Err("write KEY=VALUE, with letters, digits, `-`, `_` and `.`".into()),
+    }
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        match self {
+            Self::Add(add) => add.run(session).await,
+            Self::Remove(remove) => remove.run(session).await,
+            Self::List(format) => {
+                let header = ["NAME", "PHASE", "VERSION", "NODES", "LABELS", "AGE", "MESSAGE"];
+                format.show(&session.all::<Cluster>().await?, |clusters| {
+                    output::table(header, clusters.iter().map(row))
+                });
+                Ok(())
+            }
+        }
+    }
+}
+
+fn row(cluster: &Cluster) -> [String; 7] {
+    let status = cluster.status.clone().unwrap_or_default();
+    let labels: Vec<_> = cluster.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let (version, nodes) = (output::text(status.version), output::text(status.nodes));
+    [
+        cluster.name_any(),
+        cluster.current_phase().to_string(),
+        version,
+        nodes,
+        labels.join(","),
+        output::age_of(cluster),
+        status.report.message,
+    ]
+}
+
+impl Add {
+    async fn run(self, session: &Session) -> Result<()> {
+        let name = &*self.name;
+        let existing = session.find::<Cluster>(name).await?;
+        let reference = existing.as_ref().and_then(|cluster| cluster.spec.secret_ref.clone());
+        let reference = reference.unwrap_or(KubeconfigRef { name: format!("{name}-kubeconfig"), key: None });
+        let caller = enrolment::connect_as_caller(&self.kubeconfig, self.context.as_deref());
+        let caller = caller.with_context(|| format!("cannot use {}", self.kubeconfig.display()))?;
+        self.check(session, &caller, existing.as_ref(), &reference).await?;
+
+        let account = enrolment::account_name(&session.delivery.id, &session.namespace, name);
+        let credentials = enrolment::enrol(&caller, &account).await;
+        let credentials = credentials.context(
+            "cannot make Moorage's ServiceAccount, which takes the rights of a cluster administrator",
+        )?;
+        Connection::open(&credentials)?
+            .cluster_id()
+            .await
+            .context("the cluster does not accept the new ServiceAccount's token")?;
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": reference.name, "namespace": session.namespace, "annotations": {ACCOUNT_ANNOTATION: account}},
+            "data": {reference.key(): BASE64_STANDARD.encode(credentials.to_kubeconfig(name))},
+        });
+        session.api().apply(&secret, FIELD_MANAGER).await?;
+        self.store(session, existing.is_some(), reference).await?;
+        if self.wait.wait {
+            // A failure from before the renewal is no verdict on the new credentials.
+            let earlier = existing.as_ref().and_then(Reported::report);
+            let look = async || {
+                let cluster = session.get::<Cluster>(name).await?;
+                let is_stale = cluster.current_phase() == Phase::Failed && cluster.report() == earlier;
+                Ok(if is_stale { Verdict::NotYet(None) } else { Verdict::of(&cluster, &[Phase::Ready]) })
+            };
+            self.wait.until::<Cluster>(session, name, look).await?;
+        }
+        let done = if existing.is_some() { "Renewed the credentials of" } else { "Enrolled" };
+        say!("{done} {name} at {}, as the ServiceAccount kube-system/{account}.", caller.server());
+        Ok(())
+    }
+
+    /// All that can be known to go wrong, before anything is made on the cluster.
+    async fn check(
+        &self,
+        session: &Session,
+        caller: &Connection,
+        existing: Option<&Cluster>,
+        reference: &KubeconfigRef,
+    ) -> Result<()> {
+        let (name, namespace) = (&*self.name, &session.namespace);
+        if name == LOCAL {
+            bail!("`local` is the appliance itself; choose another name");
+        } else if existing.is_some_and(Reported::is_deleting)
+            && existing.is_some_and(|cluster| cluster.spec.abandon)
+        {
+            bail!("{name} is being removed; add it when that is done");
+        } else if session.api().get_metadata(&ObjectKey::core("Namespace", None, namespace)).await?.is_none()
+        {
+            bail!(
+                "there is no namespace {namespace}; make it with `moorage kubectl create namespace {namespace}`"
+            );
+        }
+        let secret = session.find::<Secret>(&reference.name).await?;
+        if existing.is_none()
+            && secret.is_some_and(|secret| !secret.annotations().contains_key(ACCOUNT_ANNOTATION))
+        {
+            bail!(
+                "the Secret {} exists and is not Moorage's; choose another name for the cluster",
+                reference.name
+            );
+        }
+        session.delivery.clusters.admit(namespace, caller.credentials()).await?;
+        let id = caller.cluster_id().await?;
+        for other in session.all::<Cluster>().await? {
+            match (
+                other.name_any() == name,
+                other.status.as_ref().and_then(|status| status.id.as_ref()).map(|known| *known == id),
+            ) {
+                (true, Some(false)) => bail!(
+                    "{name} is another cluster than this kubeconfig's; choose another name, or remove it first"
+                ),
+                (false, Some(true)) => {
+                    bail!("that cluster is already enrolled here, as {}", other.name_any())
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn store(&self, session: &Session, exists: bool, reference: KubeconfigRef) -> Result<()> {
+        let labels: BTreeMap<_, _> = self.labels.iter().cloned().collect();
+        if exists {
+            let relabel = async |cluster: &mut Cluster| Ok(cluster.labels_mut().extend(labels.clone()));
+            return session.edit(&self.name, relabel).await.map(drop);
+        }
+        let mut cluster =
+            Cluster::new(&self.name, ClusterSpec { secret_ref: Some(reference), ..ClusterSpec::default() });
+        (cluster.metadata.namespace, cluster.metadata.labels) =
+            (Some(session.namespace.clone()), Some(labels));
+        Ok(session.api().create(&cluster).await.map(drop)?)
+    }
+}
+
+impl Remove {
+    async fn run(self, session: &Session) -> Result<()> {
+        let name = &*self.name;
+        if name == LOCAL && !session.delivery.clusters.is_restricted(&session.namespace) {
+            bail!("`local` is the appliance itself, and cannot be removed; release its add-ons instead");
+        }
+        let cluster = session.get::<Cluster>(name).await?;
+        if self.abandon {
+            session.edit(name, async |cluster: &mut Cluster| Ok(cluster.spec.abandon = true)).await?;
+        }
+        session.api().remove(&cluster).await?;
+        if !self.wait.wait {
+            say!(
+                "Removing {name}. Its add-ons keep running. Follow it with `moorage cluster list{}`.",
+                session.namespace_flag()
+            );
+            return Ok(());
+        }
+        self.wait.until_gone::<Cluster>(session, name).await?;
+        say!("Removed {name}. Its add-ons keep running, unmanaged.");
+        Ok(())
+    }
+}

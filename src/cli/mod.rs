@@ -1,0 +1,165 @@
+//! The command line.
+
+#[macro_use]
+mod output;
+
+mod addon;
+mod appliance;
+mod catalog;
+mod cluster;
+mod problems;
+mod session;
+mod wait;
+
+use std::{ffi::OsString, process::ExitCode};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::{output::Format, session::Session};
+use crate::{
+    config::{self, Layer, Locations, Name, Program, Settings},
+    daemon, server,
+    support::chain,
+};
+
+const MISUSE: u8 = 2;
+
+/// A hosted Kubernetes control plane that runs add-ons as managed services, and lets them go
+#[derive(Parser)]
+#[command(name = "moorage", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The namespace on the appliance [default: default]
+    #[arg(short, long, global = true, value_name = "NAME", help_heading = "Locations")]
+    namespace: Option<Name>,
+    #[command(flatten)]
+    locations: Locations,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon in the foreground
+    Up(Layer),
+    /// Download and verify the engine's programs, so that `up` needs no network
+    Fetch(Layer),
+    /// Show how the appliance and its parts are doing
+    Status(Format),
+    /// Print the administrator's kubeconfig
+    Kubeconfig,
+    /// Remove the appliance with its pods and data, and undo what it did to this machine
+    Reset(appliance::Reset),
+    /// Show what can be installed, or check an offering
+    Catalog(catalog::Catalog),
+    /// Install, change, release and adopt add-ons
+    #[command(subcommand)]
+    Addon(addon::Command),
+    /// Enrol and remove workload clusters
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    /// List everything that has failed or is waiting, in every namespace unless -n is given
+    Problems(Format),
+    /// Run the bundled kubectl on the appliance
+    #[command(disable_help_flag = true)]
+    Kubectl(Passed),
+    /// Run the bundled helm on the appliance
+    #[command(disable_help_flag = true)]
+    Helm(Passed),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+struct Passed {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+/// Runs the command that this process was started with. 0 is success, 1 failure and 2 misuse.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse_from(end_own_flags(std::env::args_os().collect()));
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but the rest of the stack is built on it"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(execute(cli));
+        runtime.shutdown_background();
+        result
+    });
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    remark!("error: {}", chain(error.as_ref()));
+    if error.is::<config::Error>() { ExitCode::from(MISUSE) } else { ExitCode::FAILURE }
+}
+
+/// All that follows `kubectl` or `helm` is that program's, even `-n`.
+fn end_own_flags(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let mut position = 1;
+    // Every flag that may come before the command takes a value.
+    while let Some(flag) =
+        arguments.get(position).and_then(|word| word.to_str()).filter(|word| word.starts_with('-'))
+    {
+        position += if flag.contains('=') || (flag.len() > 2 && !flag.starts_with("--")) { 1 } else { 2 };
+    }
+    if arguments.get(position).is_some_and(|command| command == "kubectl" || command == "helm") {
+        arguments.insert(position + 1, "--".into());
+    }
+    arguments
+}
+
+async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
+    let settings = |layer| Settings::load(&locations, layer);
+    let session = || Session::open(settings(Layer::default())?, namespace.as_deref());
+    match command {
+        Command::Up(layer) => {
+            let settings = settings(layer)?;
+            daemon::logging::start(&settings);
+            daemon::run(&settings, server::serve).await
+        }
+        Command::Fetch(layer) => appliance::fetch(&settings(layer)?).await,
+        Command::Status(format) => appliance::status(&session()?, format).await,
+        Command::Kubeconfig => appliance::kubeconfig(&session()?),
+        Command::Reset(reset) => reset.run(&settings(Layer::default())?).await,
+        Command::Catalog(catalog) => catalog.run(settings(Layer::default())?).await,
+        Command::Addon(command) => command.run(&session()?).await,
+        Command::Cluster(command) => command.run(&session()?).await,
+        Command::Problems(format) => problems::list(&session()?, namespace.as_deref(), format).await,
+        Command::Kubectl(passed) => {
+            appliance::pass_to(Program::Kubectl, &session()?, namespace.as_deref(), &passed.arguments)
+        }
+        Command::Helm(passed) => {
+            appliance::pass_to(Program::Helm, &session()?, namespace.as_deref(), &passed.arguments)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "moorage", &mut script);
+            say!("{}", String::from_utf8_lossy(&script));
+            Ok(())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn what_follows_kubectl_is_kubectls() {
+        let words =
+            "moorage --data-dir kubectl kubectl -n x exec p -- ls".split(' ').map(Into::into).collect();
+        let cli = Cli::parse_from(end_own_flags(words));
+        let Command::Kubectl(passed) = cli.command else { panic!("it is another command") };
+        assert_eq!(
+            (cli.namespace, passed.arguments),
+            (None, ["-n", "x", "exec", "p", "--", "ls"].map(OsString::from).into())
+        );
+    }
+}

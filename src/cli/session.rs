@@ -1,0 +1,118 @@
+//! One command's way into the local appliance.
+
+use anyhow::{Context, Result, anyhow, bail};
+use kube::ResourceExt;
+
+use super::output::tidied;
+use crate::{
+    api::{ADDON_LABEL, Addon, Cluster, Installation, InstallationSpec, LOCAL},
+    clusters::{Connection, Credentials, Kind},
+    config::Settings,
+    daemon::{self, Contact, home},
+    delivery::{Delivery, Release},
+    support::{
+        files::{self, Stamped},
+        suggest,
+    },
+};
+
+const LARGEST_KUBECONFIG: u64 = 1 << 20;
+/// Controllers write the status of the object that is being edited.
+const EDIT_ATTEMPTS: usize = 20;
+
+pub(super) struct Session {
+    pub settings: Settings,
+    pub contact: Contact,
+    pub delivery: Delivery,
+    pub namespace: String,
+}
+
+impl Session {
+    pub fn open(settings: Settings, namespace: Option<&str>) -> Result<Self> {
+        let data_dir = &settings.data_dir;
+        let identity = home::existing(data_dir)?;
+        let contact = Contact::load(&data_dir.contact())?.filter(|_| home::is_in_use(data_dir));
+        let contact = contact.context("the appliance is not running; start it with `moorage up`")?;
+        let kubeconfig =
+            files::if_present(files::read_limited(&data_dir.admin_kubeconfig(), LARGEST_KUBECONFIG))?;
+        let kubeconfig = kubeconfig.context("the appliance is still starting; try again in a moment")?;
+        let appliance =
+            Connection::open(&Credentials::parse(&kubeconfig).context("cannot use admin.kubeconfig")?)?;
+        let delivery = daemon::delivery(&settings, &contact, &identity, appliance);
+        Ok(Self { settings, contact, delivery, namespace: namespace.unwrap_or("default").into() })
+    }
+
+    pub fn api(&self) -> &Connection {
+        &self.delivery.appliance
+    }
+
+    /// What a suggested command needs in order to work in this namespace.
+    pub fn namespace_flag(&self) -> String {
+        if self.namespace == "default" { String::new() } else { format!(" -n {}", self.namespace) }
+    }
+
+    pub async fn all<K: Kind>(&self) -> Result<Vec<K>> {
+        Ok(tidied(self.api().fetch_all(Some(&self.namespace), "").await?))
+    }
+
+    pub async fn find<K: Kind>(&self, name: &str) -> Result<Option<K>> {
+        Ok(self.api().fetch(Some(&self.namespace), name).await?)
+    }
+
+    pub async fn get<K: Kind>(&self, name: &str) -> Result<K> {
+        if let Some(object) = self.find(name).await? {
+            return Ok(object);
+        }
+        let names: Vec<_> = self.all::<K>().await?.iter().map(ResourceExt::name_any).collect();
+        let hint = suggest::hint(name, names.iter().map(String::as_str));
+        bail!("there is no {} `{name}` in the namespace {}; {hint}", K::kind(&()), self.namespace)
+    }
+
+    pub async fn cluster(&self, name: &str) -> Result<Cluster> {
+        if name == LOCAL
+            && self.delivery.clusters.is_restricted(&self.namespace)
+            && self.find::<Cluster>(name).await?.is_none()
+        {
+            bail!(
+                "only the `ownerNamespaces` may use the cluster `local`; name one of this namespace's own with --cluster"
+            );
+        }
+        self.get(name).await
+    }
+
+    /// Changes an object, starting afresh if someone else changes it meanwhile. Says whether anything changed.
+    pub async fn edit<K: Kind + PartialEq>(
+        &self,
+        name: &str,
+        change: impl AsyncFn(&mut K) -> Result<()>,
+    ) -> Result<bool> {
+        for _ in 0..EDIT_ATTEMPTS {
+            let before: K = self.get(name).await?;
+            let mut after = before.clone();
+            change(&mut after).await?;
+            if after == before {
+                return Ok(false);
+            }
+            match self.api().replace(&after).await {
+                Err(error) if error.is_conflict() => {}
+                written => return Ok(written.map(|_| true)?),
+            }
+        }
+        Err(anyhow!("{name} keeps changing; try again"))
+    }
+
+    pub async fn installations(&self, addon: &Addon) -> Result<Vec<Installation>> {
+        let mut found: Vec<Installation> = self
+            .api()
+            .fetch_all(Some(&self.namespace), &format!("{ADDON_LABEL}={}", addon.name_any()))
+            .await?;
+        found.retain(|one| addon.metadata.uid.as_ref() == Some(&one.spec.owner.uid));
+        Ok(tidied(found))
+    }
+
+    /// The outer error is about the appliance, and the inner about the release's cluster.
+    pub async fn release(&self, spec: &InstallationSpec) -> Result<Result<Release, crate::delivery::Error>> {
+        let connection = self.delivery.connect(&self.cluster(&spec.cluster).await?).await;
+        Ok(connection.map(|connection| Release::of(connection, spec)))
+    }
+}

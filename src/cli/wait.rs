@@ -1,0 +1,116 @@
+//! `--wait`: following an object until it is as wanted, with its progress on standard error.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow};
+use tokio::sync::Notify;
+
+use super::session::Session;
+use crate::{
+    api::{Phase, Report, Reported},
+    clusters::{
+        Kind, Query,
+        watches::{Interests, Only, Watches},
+    },
+};
+
+/// For when the watch is down.
+const POLL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Wait {
+    /// Return only when it is done, showing progress
+    #[arg(long)]
+    pub wait: bool,
+    /// How long to wait, such as 90s or 10m
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = span)]
+    timeout: Duration,
+}
+
+fn span(text: &str) -> Result<Duration, String> {
+    let span = text.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok());
+    span.ok_or_else(|| "write a number with a unit, such as 90s or 10m".into())
+}
+
+pub(super) enum Verdict {
+    Done,
+    /// With the report that says why not, if there is one yet.
+    NotYet(Option<Report>),
+}
+
+impl Verdict {
+    pub fn of(object: &impl Reported, wanted: &[Phase]) -> Self {
+        match object.current_report() {
+            Some(report) if wanted.contains(&report.phase()) => Self::Done,
+            report => Self::NotYet(report.cloned()),
+        }
+    }
+}
+
+impl Wait {
+    /// Until the object is in one of these phases.
+    pub async fn until_in<K: Kind + Reported>(
+        self,
+        session: &Session,
+        name: &str,
+        phases: &[Phase],
+    ) -> Result<()> {
+        self.until::<K>(session, name, async || Ok(Verdict::of(&session.get::<K>(name).await?, phases))).await
+    }
+
+    pub async fn until_gone<K: Kind + Reported>(self, session: &Session, name: &str) -> Result<()> {
+        let look = async || {
+            Ok(session.find::<K>(name).await?.map_or(Verdict::Done, |object| Verdict::of(&object, &[])))
+        };
+        self.until::<K>(session, name, look).await
+    }
+
+    /// Looks again whenever an object of the kind changes. A failure ends the wait.
+    pub async fn until<K: Kind>(
+        self,
+        session: &Session,
+        name: &str,
+        look: impl AsyncFn() -> Result<Verdict>,
+    ) -> Result<()> {
+        let changed = Arc::new(Notify::new());
+        let watches = Watches::new({
+            let changed = changed.clone();
+            move |()| changed.notify_one()
+        });
+        let objects = Query::all(&K::api_version(&()), &K::kind(&())).within(Some(&session.namespace));
+        watches.subscribe(&(), session.api(), Interests::from([(objects, Only::Any)]));
+        let mut last = Report { message: "the daemon has not looked at it".into(), ..Report::default() };
+        let follow = async {
+            while let Verdict::NotYet(report) = look().await? {
+                match report {
+                    Some(report) if report.phase() == Phase::Failed => {
+                        return Err(anyhow!("{name} failed: {}", explain(&report)));
+                    }
+                    Some(report) if report.message != last.message => {
+                        remark!("  {name}: {}", report.message);
+                        last = report;
+                    }
+                    _ => {}
+                }
+                let _ = tokio::time::timeout(POLL, changed.notified()).await;
+            }
+            Ok(())
+        };
+        match tokio::time::timeout(self.timeout, follow).await {
+            Ok(result) => result,
+            Err(_) => Err(anyhow!(
+                "timed out waiting for {name}, which Moorage is still working on: {}",
+                explain(&last)
+            )),
+        }
+    }
+}
+
+fn explain(report: &Report) -> String {
+    [Some(&report.message), report.next_step.as_ref()]
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join("\n")
+}

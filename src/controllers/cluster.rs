@@ -1,0 +1,162 @@
+//! Probes each cluster, keeps its credentials fresh, and lets go of it when it is removed.
+
+use std::{sync::Arc, time::Duration};
+
+use base64::prelude::*;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{ResourceExt, runtime::controller::Action};
+use serde_json::json;
+
+use super::{Context, next_pass, subject};
+use crate::{
+    api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Installation, LOCAL, Phase, Reported},
+    clusters::{
+        self, Connection,
+        enrolment::{self, ACCOUNT_ANNOTATION, Lifetime},
+    },
+    delivery::Error,
+    journal::Entry,
+    manifest::ObjectKey,
+    plan::{outcome::Outcome, summary},
+    support::{text::some_of, time},
+};
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(super) async fn reconcile(cluster: Cluster, context: Arc<Context>) -> Result<Action, clusters::Error> {
+    let appliance = &context.delivery.appliance;
+    let cluster = appliance.hold(cluster).await?;
+    // Held, so that deleting the namespace leaves the way in until all is released.
+    let secret = match context.delivery.clusters.secret(&cluster).await? {
+        Some(secret) => Some(appliance.hold(secret).await?),
+        None => None,
+    };
+    let mut status = cluster.status.clone().unwrap_or_default();
+    let outcome = if cluster.is_deleting() {
+        match remove(&cluster, secret.as_ref(), &context).await? {
+            Some(outcome) => outcome,
+            None => return Ok(Action::await_change()),
+        }
+    } else if cluster.name_any() == LOCAL
+        && context.delivery.clusters.is_restricted(&cluster.namespace().unwrap_or_default())
+    {
+        summary::local_is_restricted()
+    } else {
+        probe(&cluster, secret.as_ref(), &context, &mut status).await.unwrap_or_else(|error| failure(&error))
+    };
+    status.report = outcome.into_report(cluster.report(), cluster.metadata.generation, time::now());
+    if cluster.status.as_ref() != Some(&status) {
+        appliance.set_status(&cluster, &status).await?;
+        context.note(&cluster, cluster.report(), &status.report).await;
+    }
+    Ok(next_pass(
+        &status.report,
+        if status.report.phase() == Phase::Ready { PROBE_INTERVAL } else { RETRY_INTERVAL },
+    ))
+}
+
+fn failure(error: &Error) -> Outcome {
+    Outcome { phase: Phase::Failed, patience: None, ..error.outcome() }
+}
+
+async fn probe(
+    cluster: &Cluster,
+    secret: Option<&Secret>,
+    context: &Context,
+    status: &mut ClusterStatus,
+) -> Result<Outcome, Error> {
+    let connection = context.delivery.clusters.connect(cluster).await?;
+    status.server = Some(connection.server().into());
+    let facts = async {
+        tokio::try_join!(connection.cluster_id(), connection.version(), connection.count("v1", "Node"))
+    };
+    let (id, version, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts)
+        .await
+        .map_err(|_| connection.silent_for(PROBE_TIMEOUT))??;
+    if *status.id.get_or_insert_with(|| id.clone()) != id {
+        return Err(Error::AnotherCluster);
+    }
+    let lifetime = Lifetime::of(connection.credentials());
+    (status.version, status.nodes, status.credentials_expire) =
+        (Some(version), Some(nodes), lifetime.map(|life| life.expires));
+    if let Some(secret) = secret.filter(|_| lifetime.is_some_and(|life| life.is_half_over(time::now()))) {
+        renew(cluster, secret, &connection, context).await?;
+    }
+    Ok(Outcome::ready("it answers"))
+}
+
+fn account(secret: &Secret) -> Option<&String> {
+    secret.annotations().get(ACCOUNT_ANNOTATION)
+}
+
+/// Only a token that `cluster add` made is ours to replace.
+async fn renew(
+    cluster: &Cluster,
+    secret: &Secret,
+    connection: &Connection,
+    context: &Context,
+) -> Result<(), clusters::Error> {
+    let Some((account, reference)) = account(secret).zip(cluster.spec.secret_ref.as_ref()) else {
+        return Ok(());
+    };
+    let kubeconfig = enrolment::renew(connection, account).await?.to_kubeconfig(&cluster.name_any());
+    let patch = json!({
+        "metadata": {"resourceVersion": secret.metadata.resource_version},
+        "data": {reference.key(): BASE64_STANDARD.encode(kubeconfig)},
+    });
+    let key = ObjectKey::core("Secret", cluster.metadata.namespace.as_deref(), &reference.name);
+    context.delivery.appliance.merge(&key, &patch, FIELD_MANAGER).await?;
+    context.journal.record(Entry::new(subject(cluster), "Renewed", "its token was half-way to expiry")).await;
+    Ok(())
+}
+
+/// Returns what holds the removal up, if anything does.
+async fn remove(
+    cluster: &Cluster,
+    secret: Option<&Secret>,
+    context: &Context,
+) -> Result<Option<Outcome>, clusters::Error> {
+    let (appliance, name, namespace) =
+        (&context.delivery.appliance, cluster.name_any(), cluster.metadata.namespace.as_deref());
+    let or_abandon =
+        format!("Make it reachable, or give it up with `moorage cluster remove {name} --abandon`.");
+    let left: Vec<Installation> = appliance.fetch_all(namespace, &format!("{CLUSTER_LABEL}={name}")).await?;
+    if let Some(stuck) = left.iter().find(|one| one.current_phase() == Phase::Failed && !cluster.spec.abandon)
+    {
+        let message =
+            format!("{}: {}", stuck.spec.owner.name, stuck.report().map_or("", |report| &report.message));
+        return Ok(Some(Outcome::failed("CannotRelease", message).then(or_abandon)));
+    } else if !left.is_empty() {
+        let names: Vec<_> = left.iter().map(|one| &one.spec.owner.name).collect();
+        let outcome = Outcome::progressing(
+            "Releasing",
+            format!("releasing {}", some_of(&names, 5)),
+            Duration::from_mins(10),
+        );
+        return Ok(Some(outcome.then("See `moorage problems`.")));
+    }
+    let shares_secret = |other: &Cluster| {
+        other.metadata.uid != cluster.metadata.uid && other.spec.secret_ref == cluster.spec.secret_ref
+    };
+    let others: Vec<Cluster> = appliance.fetch_all(namespace, "").await?;
+    if let Some(secret) = secret.filter(|_| !others.iter().any(shares_secret)) {
+        if let Some(account) = account(secret).filter(|_| !cluster.spec.abandon)
+            && let Err(error) = revoke(cluster, account, context).await
+        {
+            return Ok(Some(failure(&error).then(or_abandon)));
+        }
+        appliance.unhold(secret).await?;
+        if account(secret).is_some() {
+            appliance.remove(secret).await?;
+        }
+    }
+    appliance.unhold(cluster).await?;
+    context.journal.record(Entry::new(subject(cluster), "Removed", "it is no longer enrolled")).await;
+    Ok(None)
+}
+
+async fn revoke(cluster: &Cluster, account: &str, context: &Context) -> Result<(), Error> {
+    Ok(enrolment::revoke(&context.delivery.clusters.connect(cluster).await?, account).await?)
+}

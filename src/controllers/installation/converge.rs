@@ -1,0 +1,188 @@
+//! The way to Ready: claim the release, wait for what must come first, and deploy.
+
+use std::time::Duration;
+
+use kube::ResourceExt;
+
+use super::{
+    Visit,
+    setbacks::{Attempt, Turn},
+};
+use crate::{
+    api::Operation,
+    delivery::{Deployment, Error, Wanted, record::Record},
+    plan::{
+        marks::Claim,
+        outcome::Outcome,
+        step::{self, Change, History, Revision, State},
+        versions,
+    },
+    support::time,
+};
+
+/// A person's uninstall that is still running looks the same as one that was killed, until this has passed.
+const UNINSTALL_GRACE: Duration = Duration::from_mins(1);
+const HALF_UNINSTALLED: &str = "HalfUninstalled";
+
+impl Visit<'_> {
+    pub(super) async fn converge(&mut self) -> Result<Outcome, Error> {
+        let wanted = self.context.delivery.wanted(&self.progress.namespace, &self.installation.spec).await?;
+        let mut history = self.release.history().await?;
+        if !matches!(self.state(&history), State::Absent | State::Settled(_)) {
+            if let Some(wait) = self.make_ours(&history, &wanted).await? {
+                return Ok(wait);
+            }
+            history = self.release.history().await?;
+        }
+        if let Some(change) = step::change(&history, &wanted.fingerprint()) {
+            if let Some(wait) = self.deploy(&history, &wanted, change).await? {
+                return Ok(wait);
+            }
+            history = self.release.history().await?;
+        }
+        self.observe(&history, &wanted).await
+    }
+
+    pub(super) fn state<'h>(&self, history: &'h History) -> State<'h> {
+        history.state(&self.claim, time::now(), self.installation.spec.timeout())
+    }
+
+    /// Leaves the release ours and at rest, or says why not.
+    async fn make_ours(&mut self, history: &History, wanted: &Wanted) -> Result<Option<Outcome>, Error> {
+        match self.state(history) {
+            State::Foreign(latest, rival) => return self.adopt(latest, rival.as_ref(), wanted).await,
+            State::Busy => return Ok(Some(self.busy())),
+            State::Interrupted(revision) => self.release.settle(revision).await?,
+            State::HalfUninstalled(latest) => {
+                let report = &self.progress.status.report;
+                let since = report.since.filter(|_| report.reason == HALF_UNINSTALLED);
+                if since.is_none_or(|since| time::between(since, time::now()) < UNINSTALL_GRACE) {
+                    let wait = Outcome::pending(
+                        HALF_UNINSTALLED,
+                        "an uninstall has begun, and may still be running",
+                        UNINSTALL_GRACE * 2,
+                    );
+                    return Ok(Some(
+                        wait.then("Moorage installs it again. To remove it, use `moorage addon uninstall`."),
+                    ));
+                }
+                self.release.settle(latest).await?;
+            }
+            State::Absent | State::Settled(_) => {}
+        }
+        Ok(None)
+    }
+
+    pub(super) fn busy(&self) -> Outcome {
+        Outcome::pending(
+            "HelmBusy",
+            "someone else's helm is changing the release",
+            self.installation.spec.timeout() * 2,
+        )
+        .then("Let it finish. If it was killed, Moorage unlocks the release after spec.timeout.")
+    }
+
+    async fn adopt(
+        &mut self,
+        latest: &Revision,
+        rival: Option<&Claim>,
+        wanted: &Wanted,
+    ) -> Result<Option<Outcome>, Error> {
+        let (delivery, spec) = (&self.context.delivery, &self.installation.spec);
+        let record = Record::load(&delivery.appliance, &self.progress.namespace, spec).await?;
+        let holds_it = |other: &_| {
+            rival == Some(&Claim::of(&delivery.id, other))
+                && other.status.as_ref().is_some_and(|status| status.touched)
+        };
+        let rival_is_here = self.context.installations.cache.find(holds_it).is_some();
+        if !step::may_take(
+            latest,
+            rival,
+            spec.adopt.as_ref(),
+            &Record::memory(record.as_ref(), spec),
+            rival_is_here,
+        ) {
+            let owner = rival.map_or("was installed or changed with helm by someone else".into(), |rival| {
+                format!("belongs to {rival}")
+            });
+            let command = format!(
+                "moorage addon adopt {} -n {}",
+                spec.owner.name,
+                self.installation.namespace().unwrap_or_default()
+            );
+            let conflict = Outcome::failed("Conflict", format!("the Helm release {} {owner}", self.release));
+            return Ok(Some(conflict.then(if rival_is_here {
+                "Release it from that Addon first, or choose another name or namespace.".into()
+            } else {
+                format!("Take it over with `{command}`, or choose another name or namespace.")
+            })));
+        }
+        self.announce("Adopting", format!("adopting revision {}", latest.number)).await?;
+        delivery.take_over(&self.release, latest, spec, wanted, &self.claim).await?;
+        Ok(None)
+    }
+
+    /// Returns the wait that keeps it from being tried, if there is one.
+    async fn deploy(
+        &mut self,
+        history: &History,
+        wanted: &Wanted,
+        change: Change,
+    ) -> Result<Option<Outcome>, Error> {
+        let spec = &self.installation.spec;
+        let (operation, reason, doing) = match change {
+            Change::Install => (Operation::Install, "Installing", "installing"),
+            Change::Upgrade => (Operation::Upgrade, "Upgrading", "upgrading to"),
+        };
+        if let Some(wait) = self.unsupported().await?.or(self.obstacle(operation).await?) {
+            return Ok(Some(wait));
+        }
+        let attempt =
+            Attempt { generation: self.installation.metadata.generation, wanted: Some(wanted.fingerprint()) };
+        match self.context.setbacks.turn(self.installation, &attempt) {
+            Turn::Wait(failure) => return Ok(Some(failure)),
+            Turn::First => {
+                self.announce(reason, format!("{doing} {} {}", spec.package.offering, spec.package.version))
+                    .await?
+            }
+            // The failure stays in the status until something else is known.
+            Turn::Again => {}
+        }
+        self.progress.attempt = Some(attempt);
+        let deployment = Deployment {
+            delivery: &self.context.delivery,
+            release: &self.release,
+            spec,
+            history,
+            wanted,
+            change,
+        };
+        self.progress.status.notices =
+            deployment.run(&self.claim, &mut self.progress.status.crds_from).await?;
+        self.progress.attempt = None;
+        self.context.setbacks.clear(self.installation);
+        Ok(None)
+    }
+
+    async fn unsupported(&self) -> Result<Option<Outcome>, Error> {
+        let package = &self.installation.spec.package;
+        let Some(range) = &package.kubernetes else { return Ok(None) };
+        let found = self.release.cluster.version().await?;
+        Ok(match versions::range(range) {
+            Ok(admitted) if versions::admits(&admitted, &found) => None,
+            Ok(_) => {
+                let message = format!(
+                    "{} {} needs Kubernetes {range}, and the cluster runs {found}",
+                    package.offering, package.version
+                );
+                Some(
+                    Outcome::failed("UnsupportedKubernetes", message)
+                        .then(format!("Choose another version from `moorage catalog {}`.", package.offering)),
+                )
+            }
+            Err(problem) => {
+                Some(Outcome::failed("InvalidOffering", problem).then("Correct the offering's `kubernetes`."))
+            }
+        })
+    }
+}

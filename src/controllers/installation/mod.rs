@@ -1,0 +1,225 @@
+//! Takes one add-on on one cluster towards its goal.
+
+mod converge;
+mod leave;
+mod observe;
+mod setbacks;
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    ResourceExt,
+    runtime::{controller::Action, reflector::ObjectRef},
+};
+pub(super) use setbacks::Setbacks;
+
+use self::setbacks::Attempt;
+use super::{Context, SAFETY_NET, next_pass};
+use crate::{
+    api::{Addon, Cluster, Goal, Installation, InstallationStatus, LOCAL, Operation, Phase, Reported},
+    checks::{self, Moment},
+    clusters::{self, watches::Interests},
+    delivery::{Error, Release},
+    plan::{marks::Claim, order, outcome::Outcome, summary},
+    support::time,
+};
+
+/// Not everything that explains a wait is watched: events are not, nor a cluster's version.
+const WAITING_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(super) async fn reconcile(
+    installation: Installation,
+    context: Arc<Context>,
+) -> Result<Action, clusters::Error> {
+    let appliance = &context.delivery.appliance;
+    if !installation.is_deleting() && is_orphan(&installation, &context).await? {
+        appliance.remove(&installation).await?;
+        return Ok(Action::await_change());
+    }
+    let mut progress = Progress::new(appliance.hold(installation).await?, context.clone());
+    let mut interval = SAFETY_NET;
+    if !progress.installation.is_finished() {
+        let outcome;
+        (outcome, interval) = progress.advance().await;
+        progress.report(outcome).await?;
+    }
+    if progress.status.report.phase() == Phase::Unmanaged {
+        context.watches.unsubscribe(&ObjectRef::from_obj(&progress.installation));
+        if progress.installation.is_deleting() {
+            appliance.unhold(&progress.installation).await?;
+        }
+        return Ok(Action::await_change());
+    }
+    Ok(next_pass(&progress.status.report, interval))
+}
+
+/// Its Addon went without waiting, because someone removed the finalizer.
+async fn is_orphan(installation: &Installation, context: &Context) -> Result<bool, clusters::Error> {
+    let (namespace, owner) = (installation.namespace().unwrap_or_default(), &installation.spec.owner);
+    let is_owner = |addon: &Addon| addon.metadata.uid.as_ref() == Some(&owner.uid);
+    if context
+        .addons
+        .cache
+        .get(&ObjectRef::new(&owner.name).within(&namespace))
+        .is_some_and(|addon| is_owner(&addon))
+    {
+        return Ok(false);
+    }
+    Ok(!context.delivery.appliance.fetch(Some(&namespace), &owner.name).await?.as_ref().is_some_and(is_owner))
+}
+
+/// An Installation, and its status as it takes shape during a pass.
+struct Progress {
+    context: Arc<Context>,
+    /// With the status as it was last written.
+    installation: Installation,
+    namespace: String,
+    status: InstallationStatus,
+    /// The Helm operation that this pass tried, or held back.
+    attempt: Option<Attempt>,
+}
+
+/// The part of a pass that has reached the cluster.
+struct Visit<'a> {
+    progress: &'a mut Progress,
+    context: &'a Context,
+    installation: &'a Installation,
+    cluster: &'a Cluster,
+    release: Release,
+    claim: Claim,
+    interests: Interests,
+}
+
+impl Progress {
+    fn new(installation: Installation, context: Arc<Context>) -> Self {
+        let (namespace, status) =
+            (installation.namespace().unwrap_or_default(), installation.status.clone().unwrap_or_default());
+        Self { context, installation, namespace, status, attempt: None }
+    }
+
+    /// Returns how far it got, and when to look again if nothing happens.
+    async fn advance(&mut self) -> (Outcome, Duration) {
+        let spec = &self.installation.spec;
+        let cluster = self.context.clusters.cache.get(&ObjectRef::new(&spec.cluster).within(&self.namespace));
+        let goal = goal(&self.installation, cluster.as_deref());
+        let result = match cluster {
+            _ if matches!(goal, Goal::Released | Goal::Uninstalled | Goal::Abandoned)
+                && !self.status.touched =>
+            {
+                Ok(self.let_go("Released", "nothing here is Moorage's"))
+            }
+            Some(cluster) if goal != Goal::Abandoned => self.visit(&cluster, goal).await,
+            _ => Ok(self.let_go("Abandoned", "abandoned: Moorage's labels stay on its Helm release")),
+        };
+        let setbacks = &self.context.setbacks;
+        match result {
+            Ok(outcome) if matches!(outcome.phase, Phase::Ready | Phase::Paused | Phase::Unmanaged) => {
+                setbacks.clear(&self.installation);
+                (outcome, SAFETY_NET)
+            }
+            Ok(outcome) => (outcome, setbacks.remaining(&self.installation).unwrap_or(WAITING_INTERVAL)),
+            Err(error) => {
+                let outcome = if goal == Goal::Managed || goal == Goal::Paused {
+                    error.outcome()
+                } else {
+                    leave::failure(&self.installation, &error)
+                };
+                let delay = setbacks.add(&self.installation, self.attempt.take(), &outcome, error.backoff());
+                (outcome, delay)
+            }
+        }
+    }
+
+    async fn visit(&mut self, cluster: &Cluster, goal: Goal) -> Result<Outcome, Error> {
+        let (context, installation) = (self.context.clone(), self.installation.clone());
+        let delivery = &context.delivery;
+        // A release is allowed, so that a namespace which the owner has since restricted can still leave.
+        if installation.spec.cluster == LOCAL
+            && delivery.clusters.is_restricted(&self.namespace)
+            && goal != Goal::Released
+        {
+            return Ok(summary::local_is_restricted());
+        }
+        let release = Release::of(delivery.connect(cluster).await?, &installation.spec);
+        let (claim, mut interests) = (Claim::of(&delivery.id, &installation), Interests::new());
+        release.watch_records(&mut interests);
+        let mut visit = Visit {
+            progress: self,
+            context: &context,
+            installation: &installation,
+            cluster,
+            release,
+            claim,
+            interests,
+        };
+        let result = match goal {
+            Goal::Managed => visit.converge().await,
+            Goal::Paused => visit.watch_paused().await,
+            Goal::Uninstalled => visit.uninstall().await,
+            Goal::Released | Goal::Abandoned => visit.release().await,
+        };
+        context.watches.subscribe(
+            &ObjectRef::from_obj(&installation),
+            &visit.release.cluster,
+            visit.interests,
+        );
+        result
+    }
+
+    fn let_go(&mut self, reason: &str, message: &str) -> Outcome {
+        (self.status.touched, self.status.revision_uid) = (false, None);
+        Outcome::new(Phase::Unmanaged, reason, message)
+    }
+
+    async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
+        let before = self.installation.report().cloned();
+        self.status.report =
+            outcome.into_report(before.as_ref(), self.installation.metadata.generation, time::now());
+        if self.installation.status.as_ref() != Some(&self.status) {
+            let written =
+                self.context.delivery.appliance.set_status(&self.installation, &self.status).await?;
+            // A newer spec is for the next pass.
+            if written.metadata.generation == self.installation.metadata.generation {
+                self.installation.metadata = written.metadata;
+            }
+            self.installation.status = Some(self.status.clone());
+            self.context.note(&self.installation, before.as_ref(), &self.status.report).await;
+        }
+        Ok(())
+    }
+}
+
+/// Whatever deletes an Installation or its Cluster has not asked for an uninstall.
+fn goal(installation: &Installation, cluster: Option<&Cluster>) -> Goal {
+    match (installation.spec.goal, cluster) {
+        (Goal::Abandoned, _) | (_, None) => Goal::Abandoned,
+        (_, Some(cluster)) if cluster.is_deleting() && cluster.spec.abandon => Goal::Abandoned,
+        (_, Some(cluster)) if cluster.is_deleting() || installation.is_deleting() => Goal::Released,
+        (goal, _) => goal,
+    }
+}
+
+impl Visit<'_> {
+    /// Says what is about to be done. It is stored first, so that a kill cannot hide that the cluster was touched.
+    async fn announce(&mut self, reason: &str, message: String) -> Result<(), Error> {
+        self.progress.status.touched = true;
+        let outcome = Outcome::progressing(reason, message, self.installation.spec.timeout());
+        Ok(self.progress.report(outcome.then("If it lasts, look at the pods of the chart's hooks.")).await?)
+    }
+
+    /// The dependency or `before` check that holds an operation up.
+    async fn obstacle(&mut self, operation: Operation) -> Result<Option<Outcome>, Error> {
+        let this = self.installation;
+        let neighbours = self.context.installations.cache.state_filter(|other| {
+            other.metadata.uid != this.metadata.uid && order::share_a_cluster(this, other)
+        });
+        if let Some(wait) =
+            order::obstacle(this, operation, &neighbours.iter().map(Arc::as_ref).collect::<Vec<_>>())
+        {
+            return Ok(Some(wait));
+        }
+        let checks = self.cluster.spec.before.iter().chain(&this.spec.package.rules.before);
+        let checks: Vec<_> = checks.filter(|check| check.applies_to(operation)).collect();
+        Ok(checks::obstacle(&self.release.cluster, checks, Moment::Before, &mut self.interests).await?)
+    }
+}

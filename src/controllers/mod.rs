@@ -1,0 +1,178 @@
+//! The controllers. Each pass reads its object afresh, so a wake-up carries nothing and a restart is ordinary.
+
+mod addon;
+mod cache;
+mod cluster;
+mod installation;
+pub mod metrics;
+mod queue;
+mod routing;
+mod setup;
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::StreamExt;
+use kube::{
+    ResourceExt,
+    runtime::{
+        applier,
+        controller::{Action, Config},
+        reflector::{ObjectRef, Store},
+    },
+};
+use tokio::task::JoinSet;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tracing::{debug, warn};
+
+use self::{installation::Setbacks, metrics::Metrics, queue::Queue};
+use crate::{
+    api::{Addon, Cluster, Installation, Offering, Report},
+    clusters::{self, Kind, watches::Watches},
+    delivery::Delivery,
+    journal::{Entry, Journal},
+    support::{chain, time},
+};
+
+/// Lets a burst of events become one pass.
+const DEBOUNCE: Duration = Duration::from_millis(10);
+/// Watches drive everything. This only catches what they might miss.
+const SAFETY_NET: Duration = Duration::from_mins(10);
+/// How long a running helm may go on when the daemon stops.
+const DRAIN: Duration = Duration::from_secs(15);
+
+/// One kind's cache, and the objects of it that are due for a pass.
+pub struct Watched<K: Kind> {
+    pub cache: Store<K>,
+    queue: Arc<Queue<K>>,
+}
+
+pub struct Context {
+    delivery: Delivery,
+    journal: Journal,
+    metrics: Arc<Metrics>,
+    offerings: Store<Offering>,
+    pub addons: Watched<Addon>,
+    pub clusters: Watched<Cluster>,
+    pub installations: Watched<Installation>,
+    watches: Watches<ObjectRef<Installation>>,
+    setbacks: Setbacks,
+}
+
+pub struct Controllers {
+    pub context: Arc<Context>,
+    stop: CancellationToken,
+    passes: JoinSet<()>,
+    _background: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Controllers {
+    /// Returns once Moorage's kinds are served and every cache is full.
+    pub async fn start(
+        delivery: Delivery,
+        journal: Journal,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, clusters::Error> {
+        setup::run(&delivery).await?;
+        let (context, mut background) = routing::start(delivery, journal, metrics).await;
+        background.push(AbortOnDropHandle::new(tokio::spawn(setup::keep(context.clone()))));
+        let (stop, mut passes) = (CancellationToken::new(), JoinSet::new());
+        passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone()));
+        passes.spawn(drive(context.clone(), |context| &context.clusters, cluster::reconcile, stop.clone()));
+        passes.spawn(drive(
+            context.clone(),
+            |context| &context.installations,
+            installation::reconcile,
+            stop.clone(),
+        ));
+        Ok(Self { context, stop, passes, _background: background })
+    }
+
+    /// Lets passes finish for a while. What is cut short, the next start takes up.
+    pub async fn stop(mut self) {
+        self.stop.cancel();
+        for _ in 0..2 {
+            let _ =
+                tokio::time::timeout(DRAIN, async { while self.passes.join_next().await.is_some() {} }).await;
+            self.context.delivery.helm.interrupt();
+        }
+    }
+}
+
+/// Runs passes for one kind: one at a time for each object, and any number side by side.
+async fn drive<K: Kind, Pass: Future<Output = Result<Action, clusters::Error>> + Send + 'static>(
+    context: Arc<Context>,
+    watched: fn(&Context) -> &Watched<K>,
+    reconcile: fn(K, Arc<Context>) -> Pass,
+    stop: CancellationToken,
+) {
+    let pass = move |cached: Arc<K>, context: Arc<Context>| {
+        let work = async move {
+            let began = Instant::now();
+            // The cache may lag behind this controller's own last write.
+            let result = match context
+                .delivery
+                .appliance
+                .fetch(cached.meta().namespace.as_deref(), &cached.name_any())
+                .await?
+            {
+                Some(object) => reconcile(object, context.clone()).await,
+                None => Ok(Action::await_change()),
+            };
+            context.metrics.passed(&K::kind(&()), began.elapsed(), result.is_ok());
+            result
+        };
+        // A task of its own, so that a slow or panicking pass affects no other.
+        let task = AbortOnDropHandle::new(tokio::spawn(work));
+        Box::pin(async { task.await.unwrap_or(Ok(Action::requeue(Duration::from_mins(1)))) })
+    };
+    let retry = |object: Arc<K>, error: &clusters::Error, _| {
+        if error.is_conflict() || error.code() == Some(404) {
+            debug!(subject = subject(&*object), "it changed meanwhile");
+            return Action::requeue(Duration::from_millis(100));
+        }
+        warn!(subject = subject(&*object), "{}", chain(error));
+        Action::requeue(Duration::from_secs(2))
+    };
+    let Watched { cache, queue } = watched(&context);
+    let due = queue.clone().into_stream().take_until(stop.cancelled_owned()).map(Ok::<_, Infallible>);
+    applier(pass, retry, context.clone(), cache.clone(), due, Config::default().debounce(DEBOUNCE))
+        .count()
+        .await;
+}
+
+/// An object as the journal names it.
+pub fn subject<K: Kind>(object: &K) -> String {
+    format!(
+        "{}/{}/{}",
+        K::kind(&()).to_lowercase(),
+        object.namespace().unwrap_or_default(),
+        object.name_any()
+    )
+}
+
+impl Context {
+    /// Records a change of phase or reason. A change of wording is not history.
+    async fn note<K: Kind>(&self, object: &K, before: Option<&Report>, after: &Report) {
+        if before.is_none_or(|before| (before.phase, &before.reason) != (after.phase, &after.reason)) {
+            self.journal.record(Entry::new(subject(object), &after.reason, &after.message)).await;
+        }
+    }
+}
+
+/// Comes back after `interval`, or at the report's deadline if that is sooner.
+fn next_pass(report: &Report, interval: Duration) -> Action {
+    let now = time::now();
+    let deadline =
+        report.deadline.filter(|deadline| *deadline > now).map(|deadline| time::between(now, deadline));
+    let overdue = report.deadline.is_some_and(|deadline| deadline <= now)
+        && report.phase() != crate::api::Phase::Failed;
+    Action::requeue(if overdue {
+        Duration::ZERO
+    } else {
+        deadline.map_or(interval, |deadline| deadline.min(interval))
+    })
+}

@@ -1,0 +1,116 @@
+//! What every appliance has: Moorage's kinds, its namespace, the bundled offerings and the Cluster `local`.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tracing::warn;
+
+use super::Context;
+use crate::{
+    api::{self, FIELD_MANAGER, LOCAL, SYSTEM_NAMESPACE},
+    artifacts::bundles,
+    clusters::{
+        Connection, Error, Query,
+        watches::{Interests, Only, Watches},
+    },
+    delivery::Delivery,
+    manifest::{Fields, ObjectKey},
+    support::{chain, digest::Digest},
+};
+
+const API_VERSION: &str = "moorage.dev/v1alpha1";
+const BUNDLED_LABEL: &str = "moorage.dev/bundled";
+const SERVED_TIMEOUT: Duration = Duration::from_mins(1);
+const POLL: Duration = Duration::from_millis(20);
+
+/// Writes nothing that is there already.
+pub(super) async fn run(delivery: &Delivery) -> Result<(), Error> {
+    let appliance = &delivery.appliance;
+    appliance
+        .ensure(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}}))
+        .await?;
+    try_join_all(api::definitions().map(|definition| define(appliance, json!(definition)))).await?;
+    for namespace in delivery.clusters.owner_namespaces() {
+        add_local(appliance, namespace).await?;
+    }
+    offer_bundled(appliance).await
+}
+
+/// Puts back whatever of it is deleted, and gives `local` to an owner namespace that is made later.
+pub(super) async fn keep(context: Arc<Context>) {
+    let (delivery, changed) = (&context.delivery, Arc::new(Notify::new()));
+    let watches = Watches::new({
+        let changed = changed.clone();
+        move |()| changed.notify_one()
+    });
+    let cluster_wide =
+        |names: Vec<String>| Only::Objects(names.into_iter().map(|name| (None, name)).collect());
+    let namespaces =
+        delivery.clusters.owner_namespaces().iter().cloned().chain([SYSTEM_NAMESPACE.into()]).collect();
+    let interests = Interests::from([
+        (Query::all("v1", "Namespace"), cluster_wide(namespaces)),
+        (
+            Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1),
+            cluster_wide(api::definition_names().map(Into::into).into()),
+        ),
+        (Query::all(API_VERSION, "Cluster").named(LOCAL), Only::Any),
+    ]);
+    watches.subscribe(&(), &delivery.appliance, interests);
+    loop {
+        changed.notified().await;
+        while let Err(error) = run(delivery).await {
+            warn!("cannot restore Moorage's own objects: {}", chain(&error));
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+    }
+}
+
+async fn define(appliance: &Connection, definition: Value) -> Result<(), Error> {
+    let query = Query::all(API_VERSION, definition.text("/spec/names/kind"));
+    appliance.ensure(definition).await?;
+    let served = async {
+        while appliance.count(&query.api_version, &query.kind).await.is_err() {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    tokio::time::timeout(SERVED_TIMEOUT, served).await.map_err(|_| appliance.silent_for(SERVED_TIMEOUT))
+}
+
+async fn add_local(appliance: &Connection, namespace: &str) -> Result<(), Error> {
+    let local = json!({"apiVersion": API_VERSION, "kind": "Cluster", "metadata": {"name": LOCAL, "namespace": namespace}, "spec": {}});
+    let home = appliance.get_metadata(&ObjectKey::core("Namespace", None, namespace)).await?;
+    let is_open = home.is_some_and(|home| home["metadata"].get("deletionTimestamp").is_none());
+    if is_open && appliance.get_metadata(&ObjectKey::of(&local)).await?.is_none() {
+        appliance.apply(&local, FIELD_MANAGER).await?;
+    }
+    Ok(())
+}
+
+/// Each is applied once for each content, as noted on the Offering CRD. So the owner's edits last until a
+/// release of Moorage changes that offering, and a withdrawal lasts for good.
+async fn offer_bundled(appliance: &Connection) -> Result<(), Error> {
+    let ledger = ObjectKey::crd("offerings.moorage.dev");
+    let noted = appliance.get_metadata(&ledger).await?.unwrap_or_default();
+    let mut notes = serde_json::Map::new();
+    for mut offering in bundles::offerings() {
+        let (key, digest) = (ObjectKey::of(&offering), Digest::of(offering.to_string()).short());
+        let note = format!("bundled.moorage.dev/{}", key.name);
+        let applied = noted["metadata"]["annotations"][&note].as_str();
+        let is_due = match appliance.get_metadata(&key).await? {
+            // One of this name that the owner wrote stays theirs.
+            Some(live) => applied != Some(&digest) && live["metadata"]["labels"].get(BUNDLED_LABEL).is_some(),
+            None => applied.is_none(),
+        };
+        if is_due {
+            offering["metadata"]["labels"][BUNDLED_LABEL] = "true".into();
+            appliance.apply(&offering, FIELD_MANAGER).await?;
+            notes.insert(note, digest.into());
+        }
+    }
+    if !notes.is_empty() {
+        appliance.merge(&ledger, &json!({"metadata": {"annotations": notes}}), "moorage-catalog").await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! What a running daemon leaves for the command line, which may not share its flags.
+
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    artifacts::programs::Programs,
+    config::{DataDir, HostName, Program, Settings},
+    engine::pki::CLUSTER_AUTHORITY,
+    support::{
+        files::{self, Stamped},
+        random,
+    },
+};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Contact {
+    listen: SocketAddr,
+    /// Opens the routes under `/internal`. Each start makes a new one.
+    pub token: String,
+    /// The Kubernetes API, as others are to call it.
+    pub server: String,
+    pub helm: PathBuf,
+    pub kubectl: PathBuf,
+    pub owner_namespaces: BTreeSet<String>,
+}
+
+impl Stamped for Contact {
+    const FORMAT: u32 = 1;
+}
+
+impl Contact {
+    pub(super) fn new(settings: &Settings, listen: SocketAddr, programs: &Programs) -> Self {
+        Self {
+            listen,
+            token: hex::encode(random::<32>()),
+            server: settings
+                .external_address
+                .as_ref()
+                .unwrap_or(&HostName::LOOPBACK)
+                .https(settings.api_port),
+            helm: programs.path(Program::Helm).into(),
+            kubectl: programs.path(Program::Kubectl).into(),
+            owner_namespaces: settings.owner_namespaces.clone(),
+        }
+    }
+
+    /// The address at which this machine reaches the daemon.
+    pub(super) fn host(&self) -> HostName {
+        if self.listen.ip().is_unspecified() { HostName::LOOPBACK } else { HostName::Ip(self.listen.ip()) }
+    }
+
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        data_dir: &DataDir,
+        route: &str,
+        query: &[(&str, &str)],
+    ) -> Result<T> {
+        let authority = files::read_text(&data_dir.pki().join(format!("{CLUSTER_AUTHORITY}.crt")))?;
+        let trusted = [reqwest::Certificate::from_pem(authority.as_bytes())?];
+        let client =
+            reqwest::Client::builder().no_proxy().tls_certs_only(trusted).timeout(TIMEOUT).build()?;
+        let request =
+            client.get(self.host().https(self.listen.port()) + route).query(query).bearer_auth(&self.token);
+        Ok(request.send().await?.error_for_status()?.json().await?)
+    }
+}

@@ -1,0 +1,25 @@
+//! The daemon's log, on standard error.
+
+use std::io::{IsTerminal, stderr};
+
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use crate::config::{LogFormat, LogLevel, Settings};
+
+pub fn start(settings: &Settings) {
+    let level = match settings.log_level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    // Libraries stay silent: the Kubernetes client would log the bodies of answers, Secrets included.
+    let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let lines = fmt::layer().with_writer(stderr).with_target(false);
+    let lines = match settings.log_format {
+        LogFormat::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines.with_filter(only_ours)).init();
+}

@@ -1,0 +1,120 @@
+//! Taking over a release that is already there.
+
+use super::{Delivery, Error, Refusal, Release, Wanted};
+use crate::{
+    api::{InstallationSpec, Offering},
+    artifacts::charts::{self, Chart, Location},
+    clusters::Connection,
+    plan::{
+        marks::Claim,
+        resolve,
+        step::{Revision, Status},
+        values::{self, Tree},
+    },
+};
+
+/// A release as a person left it.
+pub struct Live {
+    pub namespace: String,
+    pub latest: Revision,
+    pub claim: Option<Claim>,
+    pub chart_name: String,
+    pub chart_version: String,
+    pub values: Tree,
+}
+
+/// The releases of this name on a cluster, in one namespace or in all.
+pub async fn find(cluster: &Connection, name: &str, namespace: Option<&str>) -> Result<Vec<Live>, Error> {
+    let namespaces = match namespace {
+        Some(namespace) => vec![namespace.to_owned()],
+        None => Release::namespaces_with(cluster, name).await?,
+    };
+    let mut found = Vec::new();
+    for namespace in namespaces {
+        let release = Release { cluster: cluster.clone(), namespace, name: name.into() };
+        let history = release.history().await?;
+        let Some(latest) = history.latest().filter(|latest| latest.status != Status::Uninstalled) else {
+            continue;
+        };
+        let stored = release.read(history.deployed().unwrap_or(latest)).await?;
+        found.push(Live {
+            latest: latest.clone(),
+            claim: history.claim(),
+            chart_name: stored.chart_name().into(),
+            chart_version: stored.chart_version().into(),
+            values: stored.values(),
+            namespace: release.namespace,
+        });
+    }
+    Ok(found)
+}
+
+fn is_same_version(one: &str, other: &str) -> bool {
+    one.trim_start_matches('v') == other.trim_start_matches('v')
+}
+
+impl Delivery {
+    /// The offering's version whose chart the release runs. `preferred` wins if several have that chart.
+    pub async fn version_running(
+        &self,
+        offering: &Offering,
+        live: &Live,
+        preferred: Option<&str>,
+    ) -> Result<Option<String>, Error> {
+        let mut versions: Vec<_> = offering.spec.versions.iter().map(|one| one.version.as_str()).collect();
+        versions.sort_by_key(|version| Some(*version) != preferred);
+        let mut first_failure = None;
+        for version in versions {
+            let package = resolve::package(
+                offering.metadata.name.as_deref().unwrap_or_default(),
+                &offering.spec,
+                version,
+                None,
+            )?;
+            // Only an archive or a folder must be opened to learn its version.
+            if let Location::Registry { version, .. } | Location::Repository { version, .. } =
+                Location::of(&package)?
+                && !is_same_version(&version, &live.chart_version)
+            {
+                continue;
+            }
+            match self.chart(&package).await {
+                Ok(chart) if chart.name != live.chart_name => {
+                    return Err(other_chart(&live.chart_name, &chart));
+                }
+                Ok(chart) if is_same_version(&chart.version, &live.chart_version) => {
+                    return Ok(Some(version.into()));
+                }
+                Ok(_) => {}
+                Err(error) => drop(first_failure.get_or_insert(error)),
+            }
+        }
+        first_failure.map_or(Ok(None), Err)
+    }
+
+    /// Puts our marks on a release. If it is what is wanted already, no upgrade follows.
+    pub async fn take_over(
+        &self,
+        release: &Release,
+        latest: &Revision,
+        spec: &InstallationSpec,
+        wanted: &Wanted,
+        claim: &Claim,
+    ) -> Result<(), Error> {
+        let (stored, chart) = (release.read(latest).await?, self.chart(&spec.package).await?);
+        if stored.chart_name() != chart.name {
+            return Err(other_chart(stored.chart_name(), &chart));
+        }
+        let defaults = chart.defaults().map_err(charts::Error::Malformed)?;
+        let is_wanted = latest.status == Status::Deployed
+            && is_same_version(stored.chart_version(), &chart.version)
+            && values::effective(&defaults, &stored.values()) == values::effective(&defaults, &wanted.values);
+        release
+            .mark(latest, claim.labels(latest.number, is_wanted.then(|| wanted.fingerprint()).as_ref()))
+            .await
+    }
+}
+
+fn other_chart(live: &str, offered: &Chart) -> Error {
+    Refusal::OtherChart { live: live.into(), offered: offered.name.clone() }.into()
+}

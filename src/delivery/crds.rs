@@ -1,0 +1,102 @@
+//! The definitions in a chart's `crds/`, which Helm would never upgrade, and on install might downgrade.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::{Deployment, Error, Refusal, in_parallel};
+use crate::{
+    artifacts::charts::{self, Chart},
+    clusters::Connection,
+    manifest::{
+        ObjectKey,
+        readiness::{self, Readiness},
+    },
+    plan::{
+        crds::{self, Verdict},
+        ownership::HELM,
+        step::Revision,
+        values::Tree,
+        versions,
+    },
+    support::time,
+};
+
+const ESTABLISH_TIMEOUT: Duration = Duration::from_mins(1);
+const ESTABLISH_POLL: Duration = Duration::from_millis(25);
+
+/// What bringing a cluster's definitions up to a chart's would do.
+#[derive(Default)]
+pub(super) struct Plan {
+    /// Each with whether the cluster has it already.
+    pub changes: Vec<(Value, bool)>,
+    pub notices: Vec<String>,
+}
+
+pub(super) fn of(chart: &Chart, values: &Tree) -> Result<Vec<Value>, Error> {
+    let objects = chart.crds(values).map_err(charts::Error::Malformed)?;
+    Ok(objects.into_iter().filter(|object| ObjectKey::of(object).group_kind() == ObjectKey::CRD).collect())
+}
+
+/// `known_from` is the highest version of the chart that this cluster's definitions are known to come from.
+pub(super) async fn plan(
+    deployment: &Deployment<'_>,
+    chart: &Chart,
+    known_from: Option<&str>,
+) -> Result<Plan, Error> {
+    let (cluster, values) = (&deployment.release.cluster, &deployment.wanted.values);
+    let direction = versions::parse(&chart.version)
+        .zip(known_from.and_then(versions::parse))
+        .map(|(new, old)| new.cmp(&old));
+    let wanted = of(chart, values)?;
+    let keys: Vec<_> = wanted.iter().map(ObjectKey::of).collect();
+    let live = in_parallel(keys.iter().map(|key| cluster.get(key)).collect()).await?;
+    let deployed =
+        deployment.history.deployed().and_then(Revision::fingerprint).filter(|_| !wanted.is_empty());
+    let previous = match deployed {
+        Some(deployed) => {
+            deployment.delivery.charts.by_id(deployed.chart).await.and_then(|chart| of(&chart, values).ok())
+        }
+        None => None,
+    };
+    let mut plan = Plan::default();
+    for ((crd, key), live) in wanted.into_iter().zip(keys).zip(live) {
+        // Another release may have moved a definition on, so ours counts as newer only than what we put there.
+        let is_as_we_left_it = |old: &Value| {
+            ObjectKey::of(old) == key && crds::judge(old, live.as_ref(), None) == Verdict::Unchanged
+        };
+        let direction =
+            direction.filter(|order| order.is_lt() || previous.iter().flatten().any(is_as_we_left_it));
+        match crds::judge(&crd, live.as_ref(), direction) {
+            Verdict::Apply => plan.changes.push((crd, live.is_some())),
+            Verdict::Unchanged => {}
+            Verdict::Keep(why) => {
+                plan.notices.push(format!("CRD {} was left as it is, since {why}", key.name))
+            }
+            Verdict::DropsStored(version) => {
+                return Err(Refusal::DropsStored { crd: key.name, version }.into());
+            }
+        }
+    }
+    Ok(plan)
+}
+
+/// Applied under Helm's name, so that a later `helm install` meets no conflict.
+pub(super) async fn apply(cluster: &Connection, definitions: Vec<&Value>) -> Result<(), Error> {
+    let one = async |crd: &Value| {
+        let (began, key) = (Instant::now(), ObjectKey::of(crd));
+        let mut live = cluster.apply(crd, HELM).await?;
+        loop {
+            match readiness::of(&live, time::now()) {
+                Readiness::Current => return Ok(()),
+                Readiness::Failed(cause) => return Err(Error::unreadable(key.to_string(), cause.message)),
+                _ if began.elapsed() > ESTABLISH_TIMEOUT => {
+                    return Err(cluster.silent_for(ESTABLISH_TIMEOUT).into());
+                }
+                _ => tokio::time::sleep(ESTABLISH_POLL).await,
+            }
+            live = cluster.get(&key).await?.unwrap_or(live);
+        }
+    };
+    in_parallel(definitions.into_iter().map(|crd| one(crd)).collect()).await.map(drop)
+}

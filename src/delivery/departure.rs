@@ -1,0 +1,234 @@
+//! Objects that leave a release, in an upgrade or an uninstall: which may go, which stay, and what forbids it.
+
+use serde_json::Value;
+
+use super::{Error, Refusal, Release, in_parallel, release::Listed};
+use crate::{
+    api::InstallationSpec,
+    clusters::{self, Connection, Query},
+    manifest::{Fields, ObjectKey},
+    plan::{
+        protection::{self, Allowed},
+        step::History,
+    },
+};
+
+const MOST_CRDS: usize = 5000;
+const MOST_OBJECTS: usize = 20_000;
+
+#[derive(Default)]
+pub struct Departure {
+    /// Each with the reason why it stays.
+    spared: Vec<(Listed, String)>,
+    /// Of kinds that the cluster no longer serves, on which Helm would fail.
+    unserved: Vec<Listed>,
+    /// Each with its UID.
+    doomed: Vec<(ObjectKey, String)>,
+}
+
+/// What a CRD says about its kind.
+struct Definition {
+    name: String,
+    group: String,
+    kind: String,
+    plural: String,
+    categories: Vec<String>,
+    served_version: Option<String>,
+}
+
+impl Definition {
+    fn of(crd: &Value) -> Self {
+        let served = crd.items("/spec/versions").iter().filter(|version| version["served"] == true);
+        Self {
+            name: crd.text("/metadata/name").into(),
+            group: crd.text("/spec/group").into(),
+            kind: crd.text("/spec/names/kind").into(),
+            plural: crd.text("/spec/names/plural").into(),
+            categories: serde_json::from_value(crd["spec"]["names"]["categories"].clone())
+                .unwrap_or_default(),
+            // The stored version needs no conversion webhook, which may be down.
+            served_version: served
+                .max_by_key(|version| version["storage"] == true)
+                .map(|version| version.text("/name").into()),
+        }
+    }
+
+    fn group_kind(&self) -> (&str, &str) {
+        (&self.group, &self.kind)
+    }
+}
+
+impl Departure {
+    /// For an upgrade from the objects `old` to `new`.
+    pub(super) async fn of_upgrade(
+        release: &Release,
+        spec: &InstallationSpec,
+        old: &[Listed],
+        new: &[Listed],
+    ) -> Result<Self, Error> {
+        let leaving: Vec<_> = old.iter().filter(|listed| !listed.is_among(new)).collect();
+        let mut departure = Self::survey(release, spec, old, &leaving, Vec::new()).await?;
+        for staying in old.iter().filter(|listed| listed.is_among(new)) {
+            if clusters::if_found(
+                release.cluster.resource(&staying.key.api_version, &staying.key.kind).await,
+            )?
+            .is_none()
+            {
+                departure.unserved.push(staying.clone());
+            }
+        }
+        Ok(departure)
+    }
+
+    /// `crds` are those from the chart's `crds/`. They stay, but their objects would lose their controller.
+    pub(super) async fn of_uninstall(
+        release: &Release,
+        spec: &InstallationSpec,
+        history: &History,
+        crds: &[String],
+    ) -> Result<Self, Error> {
+        let old = release.objects(history.live()).await?;
+        let mut served = definitions(&release.cluster, crds.iter().map(String::as_str)).await?;
+        let precious = &spec.package.rules.precious;
+        if !precious.is_empty() {
+            let all = release
+                .cluster
+                .list(&Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1), MOST_CRDS)
+                .await?;
+            let is_precious =
+                |crd: &Definition| precious.iter().any(|rule| rule.covers(crd.group_kind(), &crd.categories));
+            served.extend(all.iter().map(Definition::of).filter(is_precious));
+        }
+        Self::survey(release, spec, &old, &old.iter().collect::<Vec<_>>(), served).await
+    }
+
+    async fn survey(
+        release: &Release,
+        spec: &InstallationSpec,
+        old: &[Listed],
+        leaving: &[&Listed],
+        mut at_stake: Vec<Definition>,
+    ) -> Result<Self, Error> {
+        let (cluster, allowed) = (&release.cluster, Allowed(&spec.wishes.allow_deleting));
+        let live =
+            in_parallel(leaving.iter().map(|listed| cluster.get_metadata(&listed.key)).collect()).await?;
+        let (mut departure, mut own_crds) = (Self::default(), Vec::new());
+        for (&listed, live) in leaving.iter().zip(live) {
+            let key = &listed.key;
+            let Some(resource) = clusters::if_found(cluster.resource(&key.api_version, &key.kind).await)?
+            else {
+                departure.unserved.push(listed.clone());
+                continue;
+            };
+            let Some(live) = live else { continue };
+            if key.group_kind() == ObjectKey::CRD && protection::release_of(&live) == Some(release.id()) {
+                own_crds.push(key.name.as_str());
+            }
+            let categories = resource.categories.unwrap_or_default();
+            let precious =
+                spec.package.rules.precious.iter().any(|rule| rule.covers(key.group_kind(), &categories));
+            let allowed = allowed.covers(key.group_kind(), &resource.name);
+            let reason = protection::reason_to_keep(key, &live, release.id(), precious, allowed);
+            match reason.or_else(|| protection::is_kept(&listed.object).then(|| protection::KEPT.into())) {
+                Some(reason) => departure.spared.push((listed.clone(), reason)),
+                None => departure.doomed.push((key.clone(), live.text("/metadata/uid").into())),
+            }
+        }
+        at_stake.extend(definitions(cluster, own_crds).await?);
+        departure.spare_what_holds_the_spared(old, &at_stake);
+        at_stake.retain(|crd| !allowed.covers(crd.group_kind(), &crd.plural));
+        refuse_if_in_use(cluster, at_stake, old, leaving).await?;
+        Ok(departure)
+    }
+
+    /// Deleting a definition or a namespace would take a spared object along.
+    fn spare_what_holds_the_spared(&mut self, old: &[Listed], definitions: &[Definition]) {
+        let holds = |holder: &ObjectKey, object: &ObjectKey| match holder.group_kind() {
+            ObjectKey::CRD => definitions
+                .iter()
+                .any(|crd| crd.name == holder.name && crd.group_kind() == object.group_kind()),
+            ("", "Namespace") => object.namespace.as_ref() == Some(&holder.name),
+            _ => false,
+        };
+        for (key, uid) in std::mem::take(&mut self.doomed) {
+            let held = self
+                .spared
+                .iter()
+                .find(|(spared, _)| holds(&key, &spared.key))
+                .map(|(spared, _)| spared.key.to_string());
+            match held.zip(old.iter().find(|listed| listed.key == key)) {
+                Some((held, listed)) => self.spared.push((listed.clone(), format!("{held} needs it"))),
+                None => self.doomed.push((key, uid)),
+            }
+        }
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        self.spared
+            .iter()
+            .map(|(listed, reason)| format!("{} stays on the cluster, since {reason}", listed.key))
+            .collect()
+    }
+
+    /// Before Helm runs.
+    pub(super) async fn protect(&self, release: &Release, history: &History) -> Result<(), Error> {
+        let forgotten: Vec<_> = self.spared.iter().map(|(listed, _)| listed).chain(&self.unserved).collect();
+        release.forget(history.live(), &forgotten).await
+    }
+
+    /// After Helm ran. It works from one revision, and so misses what only a failed one made.
+    pub(super) async fn sweep(&self, cluster: &Connection) -> Result<(), Error> {
+        let delete = async |key: &ObjectKey, uid: &str| match cluster.delete(key, Some(uid)).await {
+            Err(error) if error.is_conflict() => Ok(()),
+            deleted => deleted,
+        };
+        in_parallel(self.doomed.iter().map(|(key, uid)| delete(key, uid)).collect()).await?;
+        Ok(())
+    }
+}
+
+async fn definitions(
+    cluster: &Connection,
+    names: impl IntoIterator<Item = &str>,
+) -> Result<Vec<Definition>, Error> {
+    let keys: Vec<_> = names.into_iter().map(ObjectKey::crd).collect();
+    let live = in_parallel(keys.iter().map(|key| cluster.get(key)).collect()).await?;
+    Ok(live.iter().flatten().map(Definition::of).collect())
+}
+
+/// The release's own objects are no obstacle, unless they stay in it while their definition leaves.
+async fn refuse_if_in_use(
+    cluster: &Connection,
+    mut at_stake: Vec<Definition>,
+    old: &[Listed],
+    leaving: &[&Listed],
+) -> Result<(), Error> {
+    at_stake.sort_by(|a, b| a.name.cmp(&b.name));
+    at_stake.dedup_by(|a, b| a.name == b.name);
+    let own: Vec<_> = old.iter().map(|listed| listed.key.clone()).collect();
+    let stays = |key: &ObjectKey| {
+        own.iter().any(|own| own.identity() == key.identity())
+            && !leaving.iter().any(|one| one.key.identity() == key.identity())
+    };
+    let (mut objects, mut crds, mut kinds) = (Vec::new(), Vec::new(), Vec::new());
+    for crd in at_stake {
+        let Some(version) = &crd.served_version else { continue };
+        let query = Query::all(&format!("{}/{version}", crd.group), &crd.kind);
+        let before = objects.len();
+        for object in cluster.list_metadata(&query, MOST_OBJECTS).await? {
+            let key = ObjectKey {
+                api_version: query.api_version.clone(),
+                kind: crd.kind.clone(),
+                ..ObjectKey::of(&object)
+            };
+            if protection::is_users(&key, &object, &own) || stays(&key) {
+                objects.push(key);
+            }
+        }
+        if objects.len() > before {
+            crds.push(crd.name);
+            kinds.push(query);
+        }
+    }
+    if objects.is_empty() { Ok(()) } else { Err(Refusal::InUse { objects, crds, kinds }.into()) }
+}

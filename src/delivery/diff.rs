@@ -1,0 +1,198 @@
+//! What a change would do to a release, with nothing secret in it.
+
+use serde::Serialize;
+use serde_json::Value;
+use similar::TextDiff;
+
+use super::{Delivery, Deployment, Error, Release, crds, helm, record::Record, release::Listed};
+use crate::{
+    api::InstallationSpec,
+    manifest::{ObjectKey, yaml},
+    plan::{
+        secrets::{MASK, Secrets},
+        step::Change,
+    },
+    support::chain,
+};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Diff {
+    pub changes: Vec<ObjectChange>,
+    pub notices: Vec<String>,
+    /// Why Moorage would not make the change.
+    pub refusal: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectChange {
+    pub object: ObjectKey,
+    pub action: Action,
+    /// In unified form.
+    pub diff: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Action {
+    Create,
+    Update,
+    Remove,
+}
+
+/// Compares the deployed revision with what `spec` renders. `namespace` is the Addon's.
+pub async fn of(
+    delivery: &Delivery,
+    release: &Release,
+    namespace: &str,
+    spec: &InstallationSpec,
+    crds_from: Option<&str>,
+) -> Result<Diff, Error> {
+    let (wanted, history) = (delivery.wanted(namespace, spec).await?, release.history().await?);
+    let change = if history.deployed().is_some() { Change::Upgrade } else { Change::Install };
+    let deployment = Deployment { delivery, release, spec, history: &history, wanted: &wanted, change };
+    let chart = delivery.chart(&spec.package).await?;
+    let old = release.objects(history.live()).await?;
+    let new = match deployment.render().await {
+        // Its definitions are not on the cluster yet, and a diff must not put them there.
+        Err(Error::Helm(helm::Error::Failed(cause))) if cause.contains("no matches for kind") => {
+            deployment
+                .render_as_template(&[&format!("--kube-version={}", release.cluster.version().await?)])
+                .await?
+        }
+        rendered => rendered?,
+    };
+    let mut secrets = wanted.secrets();
+    let mut known = Record::load(&delivery.appliance, namespace, spec)
+        .await?
+        .map(|record| record.secret_paths())
+        .unwrap_or_default();
+    known.extend(wanted.secret_paths.iter().cloned());
+    for revision in history.live() {
+        secrets.add_from(&release.read(revision).await?.values(), &known);
+    }
+    let mut diff = Diff { changes: compare(&old, &new, &secrets), ..Diff::default() };
+    let verdict = async {
+        let definitions = crds::plan(&deployment, &chart, crds_from).await?;
+        Ok::<_, Error>((definitions, deployment.judge(&old, &new).await?))
+    };
+    match verdict.await {
+        Ok((definitions, departure)) => {
+            diff.changes.extend(definitions.changes.iter().map(|(crd, exists)| ObjectChange {
+                object: ObjectKey::of(crd),
+                action: if *exists { Action::Update } else { Action::Create },
+                diff: String::new(),
+            }));
+            diff.notices = [definitions.notices, departure.notices()].concat();
+        }
+        Err(Error::Refused(refusal)) => {
+            diff.refusal = Some(format!("{}. {}", chain(&refusal), refusal.next_step()))
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(diff)
+}
+
+fn compare(old: &[Listed], new: &[Listed], secrets: &Secrets) -> Vec<ObjectChange> {
+    let counterpart =
+        |listed: &Listed| old.iter().find(|other| other.key.identity() == listed.key.identity());
+    let kept_or_new = new
+        .iter()
+        .map(|listed| (&listed.key, counterpart(listed).map(|old| &old.object), Some(&listed.object)));
+    let removed = old
+        .iter()
+        .filter(|listed| !listed.is_among(new))
+        .map(|listed| (&listed.key, Some(&listed.object), None));
+    let describe = |(key, old, new): (&ObjectKey, Option<&Value>, Option<&Value>)| {
+        let is_secret = key.group_kind() == ("", "Secret");
+        let show = |object: Option<&Value>, other: Option<&Value>, side| {
+            object.map_or(String::new(), |object| {
+                yaml::write(&Masking { secrets, side, is_secret }.mask(object, other, 0, false))
+            })
+        };
+        let (before, after) = (show(old, new, "before"), show(new, old, "after"));
+        let action = old.map_or(Action::Create, |_| new.map_or(Action::Remove, |_| Action::Update));
+        let diff = TextDiff::from_lines(&before, &after).unified_diff().to_string();
+        ObjectChange { object: key.clone(), action, diff }
+    };
+    kept_or_new.chain(removed).filter(|(_, old, new)| old != new).map(describe).collect()
+}
+
+/// Masks one side of a diff, so that a secret that changed still shows as a change.
+struct Masking<'a> {
+    secrets: &'a Secrets,
+    side: &'static str,
+    is_secret: bool,
+}
+
+impl Masking<'_> {
+    fn mask(&self, value: &Value, other: Option<&Value>, depth: usize, hidden: bool) -> Value {
+        let text = match value {
+            Value::Object(fields) => {
+                let field = |(name, field): (&String, &Value)| {
+                    let hidden = hidden
+                        || (self.is_secret && depth == 0 && matches!(name.as_str(), "data" | "stringData"));
+                    (
+                        name.clone(),
+                        self.mask(field, other.and_then(|other| other.get(name)), depth + 1, hidden),
+                    )
+                };
+                return Value::Object(fields.iter().map(field).collect());
+            }
+            Value::Array(items) => {
+                let item = |(index, item)| {
+                    self.mask(item, other.and_then(|other: &Value| other.get(index)), depth + 1, hidden)
+                };
+                return items.iter().enumerate().map(item).collect();
+            }
+            Value::String(text) => text.clone(),
+            scalar => scalar.to_string(),
+        };
+        let masked = if hidden { MASK.into() } else { self.secrets.mask(&text) };
+        match other {
+            _ if masked == text => value.clone(),
+            Some(other) if other != value => format!("{masked} ({})", self.side).into(),
+            _ => masked.into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    fn listed(text: &str) -> Listed {
+        let object = from_yaml(text);
+        Listed { key: ObjectKey::of(&object), object }
+    }
+
+    #[test]
+    fn secrets_show_that_they_changed_and_not_what_they_are() {
+        let secret = |a, b| {
+            listed(&format!(
+                "{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{a: {a}, b: {b}}}}}"
+            ))
+        };
+        let map = |url| {
+            listed(&format!(
+                "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {{url: '{url}'}}}}"
+            ))
+        };
+        let mut secrets = Secrets::default();
+        secrets.add(&from_yaml("[hunter2, hunter3]"));
+        let old = [secret("same", "first"), map("db://u:hunter2@h")];
+        let changes = compare(&old, &[secret("same", "second"), map("db://u:hunter3@h")], &secrets);
+        let text: String = changes.iter().map(|change| change.diff.as_str()).collect();
+        for hidden in ["same", "first", "second", "hunter"] {
+            assert!(!text.contains(hidden), "{text}");
+        }
+        assert_eq!(
+            text.lines().filter(|line| line.starts_with('+') && line.contains("(after)")).count(),
+            2,
+            "{text}"
+        );
+        assert!(compare(&old, &old, &secrets).is_empty());
+        assert_eq!(compare(&old, &old[..1], &secrets)[0].action, Action::Remove);
+    }
+}

@@ -1,0 +1,151 @@
+//! All that can keep a release from being changed, and what a person can do about each.
+
+use std::time::Duration;
+
+use super::{helm, values};
+use crate::{
+    api::SecretRef,
+    artifacts::charts,
+    clusters::{self, Query, Unusable},
+    manifest::ObjectKey,
+    plan::{outcome::Outcome, resolve},
+    support::{chain, files, text::some_of, time::Backoff},
+};
+
+/// How long trouble that usually passes may last before it counts as a failure.
+const PASSING: Duration = Duration::from_mins(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Cluster(#[from] clusters::Error),
+    #[error(transparent)]
+    Credentials(#[from] Unusable),
+    #[error("its credentials lead to another cluster than the one that was enrolled")]
+    AnotherCluster,
+    #[error("cannot get the chart")]
+    Chart(#[from] charts::Error),
+    #[error("Secret {}/{} is missing, or has no `username` and `password`, `.dockerconfigjson` or `ca.crt`", .0.namespace(), .0.name)]
+    NoLogin(SecretRef),
+    #[error(transparent)]
+    Values(#[from] values::Error),
+    #[error(transparent)]
+    Resolve(#[from] resolve::Error),
+    #[error(transparent)]
+    Helm(#[from] helm::Error),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("{what} cannot be read: {problem}")]
+    Unreadable { what: String, problem: String },
+    #[error(transparent)]
+    File(#[from] files::Error),
+}
+
+/// A change that Moorage will not make, since something would be lost or taken from its owner.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the chart renders no objects with these values, so the upgrade would delete everything")]
+    EmptyRender,
+    #[error("{object} already exists and belongs to {owner}")]
+    Foreign { object: ObjectKey, owner: String },
+    #[error("the release is of the chart `{live}`, but the offering's chart is `{offered}`")]
+    OtherChart { live: String, offered: String },
+    #[error("users' objects depend on it: {}", some_of(.objects, 10))]
+    InUse { objects: Vec<ObjectKey>, crds: Vec<String>, kinds: Vec<Query> },
+    #[error("the chart's CRD {crd} lacks the version {version}, in which objects are stored")]
+    DropsStored { crd: String, version: String },
+}
+
+impl Refusal {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::EmptyRender => "EmptyRender",
+            Self::Foreign { .. } | Self::OtherChart { .. } => "Conflict",
+            Self::InUse { .. } => "InUse",
+            Self::DropsStored { .. } => "DropsStoredVersion",
+        }
+    }
+
+    pub fn next_step(&self) -> String {
+        match self {
+            Self::EmptyRender => {
+                "Correct the values. To remove the add-on, use `moorage addon uninstall`.".into()
+            }
+            Self::Foreign { .. } => {
+                "Remove or rename that object, or choose another name or namespace for the add-on.".into()
+            }
+            Self::OtherChart { .. } => "Adopt it as the offering that has its chart.".into(),
+            Self::InUse { crds, .. } => format!(
+                "Delete those objects first, or accept their loss with `--allow-deleting {}` (spec.allowDeleting).",
+                crds.join(",")
+            ),
+            Self::DropsStored { crd, version } => format!(
+                "Rewrite the objects of {crd} in a version that stays, then take {version} out of its status.storedVersions."
+            ),
+        }
+    }
+}
+
+impl Error {
+    pub(super) fn unreadable(what: impl Into<String>, problem: impl ToString) -> Self {
+        Self::Unreadable { what: what.into(), problem: problem.to_string() }
+    }
+
+    /// Whether nothing can be done on the cluster, for lack of a route or of credentials.
+    pub fn is_out_of_reach(&self) -> bool {
+        let is_shut_out = matches!(self, Self::Cluster(error) if matches!(error.code(), Some(401 | 403)));
+        is_shut_out || self.is_unreachable() || matches!(self, Self::Credentials(_) | Self::AnotherCluster)
+    }
+
+    fn is_unreachable(&self) -> bool {
+        use clusters::Error::Unreachable;
+        matches!(
+            self,
+            Self::Cluster(Unreachable { .. }) | Self::Credentials(Unusable::Api(Unreachable { .. }))
+        )
+    }
+
+    /// A failed Helm operation leaves a revision and may run hooks, so it is repeated far less eagerly.
+    pub fn backoff(&self) -> Backoff {
+        let (first, longest) = match self {
+            Self::Helm(error) if !error.is_passing() => (10, 600),
+            Self::Chart(_) => (2, 120),
+            _ => (1, 30),
+        };
+        Backoff { first: Duration::from_secs(first), longest: Duration::from_secs(longest) }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let message = chain(self);
+        let failed = |reason, next_step: &str| Outcome::failed(reason, &message).then(next_step);
+        let passing = |reason| Outcome::progressing(reason, &message, PASSING).then("Moorage keeps trying.");
+        match self {
+            _ if self.is_unreachable() => Outcome::pending("ClusterUnreachable", &message, PASSING)
+                .then("Check the cluster and the network. Moorage keeps trying."),
+            Self::Cluster(error) if matches!(error.code(), Some(401 | 403)) => {
+                failed("Forbidden", "If the credentials were revoked, renew them with `moorage cluster add`.")
+            }
+            Self::Cluster(_) | Self::Credentials(Unusable::Api(clusters::Error::Refused { .. })) => {
+                passing("ApiError")
+            }
+            Self::Credentials(_) => {
+                failed("BadCredentials", "Enrol the cluster again with `moorage cluster add`.")
+            }
+            Self::AnotherCluster => failed(
+                "AnotherCluster",
+                "Put the old credentials back or, if that cluster is gone, run `moorage cluster remove --abandon` and add the new one.",
+            ),
+            Self::Chart(_) | Self::NoLogin(_) => failed(
+                "ChartUnavailable",
+                "Check the offering's chart address and its credentials. Moorage keeps trying.",
+            ),
+            Self::Values(error) => error.outcome(),
+            Self::Resolve(error) => error.clone().into(),
+            Self::Helm(error) if error.is_passing() => passing("HelmRetrying"),
+            Self::Helm(error) => failed("HelmFailed", error.next_step()),
+            Self::Refused(refusal) => failed(refusal.reason(), &refusal.next_step()),
+            Self::Unreadable { .. } => failed("Unreadable", "Repair or remove it."),
+            Self::File(_) => failed("DiskError", "Check the appliance's disk. Moorage keeps trying."),
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Runs the real helm: with a deadline, a private home, and nothing secret on its command line.
+
+use std::{
+    collections::HashMap,
+    fmt::Write,
+    fs::File,
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{select, sync::Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::Wanted;
+use crate::{
+    clusters::Connection,
+    config::DataDir,
+    manifest::yaml,
+    plan::values::Tree,
+    support::{
+        files::{self, Doing},
+        process::{self, PROXY_VARIABLES},
+        text::one_line,
+        time::roughly,
+    },
+};
+
+const MOST_AT_ONCE: usize = 24;
+/// So that one slow cluster cannot take every slot.
+const MOST_PER_CLUSTER: usize = 6;
+/// On SIGTERM Helm records the operation as failed, which spares the next run an unlock.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("helm: {0}")]
+    Failed(String),
+    #[error("helm did not finish in {}", roughly(*.0))]
+    TimedOut(Duration),
+    #[error("helm was interrupted")]
+    Interrupted,
+    #[error(transparent)]
+    File(#[from] files::Error),
+}
+
+impl Error {
+    /// Whether the same operation may well work in a moment.
+    pub(super) fn is_passing(&self) -> bool {
+        const SIGNS: [&str; 7] = [
+            "failed calling webhook",
+            "connection refused",
+            "connection reset",
+            "cluster unreachable",
+            "the object has been modified",
+            "is being terminated",
+            "another operation",
+        ];
+        match self {
+            Self::Failed(message) => SIGNS.iter().any(|sign| message.contains(sign)),
+            Self::Interrupted => true,
+            Self::TimedOut(_) | Self::File(_) => false,
+        }
+    }
+
+    pub(super) fn next_step(&self) -> &'static str {
+        let says = |signs: &[&str]| matches!(self, Self::Failed(message) if signs.iter().any(|sign| message.contains(sign)));
+        if says(&["Too long", "too large"]) {
+            "Helm's record of a release must fit in 1 MiB. Make the chart or the values smaller."
+        } else if says(&[
+            "pre-install",
+            "post-install",
+            "pre-upgrade",
+            "post-upgrade",
+            "pre-delete",
+            "post-delete",
+        ]) {
+            "Look at the hook's pods; they need a node to run on. A slow hook needs a longer spec.timeout."
+        } else {
+            "Correct the values, or choose another version, with `moorage addon upgrade`."
+        }
+    }
+}
+
+pub struct Helm {
+    program: PathBuf,
+    scratch: PathBuf,
+    /// Only the daemon's are on a leash, since the next daemon stops whatever holds it.
+    leash: Option<PathBuf>,
+    interrupt: CancellationToken,
+    slots: Semaphore,
+    slots_by_server: Mutex<HashMap<String, Weak<Semaphore>>>,
+}
+
+/// One run of helm on one release.
+pub(super) struct Invocation<'a> {
+    /// None for what needs no cluster.
+    pub cluster: Option<&'a Connection>,
+    /// The release's namespace and name.
+    pub release: (&'a str, &'a str),
+    pub verb: &'static str,
+    /// The archive, and the values to go with it.
+    pub chart: Option<(PathBuf, &'a Wanted)>,
+    pub flags: Vec<String>,
+    /// For each of its hooks.
+    pub timeout: Duration,
+}
+
+impl Helm {
+    pub fn new(program: PathBuf, scratch: PathBuf) -> Self {
+        Self {
+            program,
+            scratch,
+            leash: None,
+            interrupt: CancellationToken::new(),
+            slots: Semaphore::new(MOST_AT_ONCE),
+            slots_by_server: Mutex::default(),
+        }
+    }
+
+    /// Numbered last, so that an orphaned helm is stopped while its API server still runs.
+    pub fn on_leash(self, data_dir: &DataDir) -> Self {
+        Self { leash: Some(data_dir.leashes().join("99-helm")), ..self }
+    }
+
+    /// Stops every run, now and from now on.
+    pub fn interrupt(&self) {
+        self.interrupt.cancel();
+    }
+
+    /// Returns what helm printed.
+    pub(super) async fn run(&self, invocation: Invocation<'_>) -> Result<String, Error> {
+        let cluster_slots = self.slots_of(invocation.cluster.map_or("", Connection::server));
+        let _slots = (cluster_slots.acquire().await, self.slots.acquire().await);
+        if self.interrupt.is_cancelled() {
+            return Err(Error::Interrupted);
+        }
+        files::create_private_dir(&self.scratch)?;
+        let home = tempfile::tempdir_in(&self.scratch).doing("write in", &self.scratch)?;
+        let mut child = self.command(&invocation, home.path())?.spawn().doing("run", &self.program)?;
+        // The hooks before and the hooks after may each take the timeout, and the apply lies between them.
+        let deadline = invocation.timeout.saturating_mul(2).saturating_add(Duration::from_mins(2));
+        let exit = select! {
+            exit = child.wait() => Ok(exit),
+            () = tokio::time::sleep(deadline) => Err(Error::TimedOut(deadline)),
+            () = self.interrupt.cancelled() => Err(Error::Interrupted),
+        };
+        process::stop(&mut child, STOP_GRACE).await;
+        let read = |name| {
+            files::read_limited(&home.path().join(name), yaml::MOST_BYTES)
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        };
+        match exit?.doing("run", &self.program)? {
+            status if status.success() => Ok(read("out")?),
+            status if status.code().is_none() => Err(Error::Interrupted),
+            _ => {
+                let secrets = invocation.chart.map(|(_, wanted)| wanted.secrets()).unwrap_or_default();
+                Err(Error::Failed(cause(&secrets.mask(&read("err")?))))
+            }
+        }
+    }
+
+    /// Output goes to files, not pipes, so that a killed daemon does not kill helm part-way with it.
+    fn command(&self, invocation: &Invocation<'_>, home: &Path) -> files::Result<tokio::process::Command> {
+        let Invocation { cluster, release: (namespace, name), verb, chart, flags, timeout } = invocation;
+        let (kubeconfig, values) = (home.join("kubeconfig"), home.join("values.json"));
+        files::write(
+            &kubeconfig,
+            cluster.map(|cluster| cluster.credentials().to_kubeconfig("cluster")).unwrap_or_default(),
+        )?;
+        let create = |name| File::create(home.join(name)).doing("write in", home);
+        let mut command = process::command(&self.program);
+        command
+            .arg(verb)
+            .args([format!("--namespace={namespace}"), format!("--timeout={}s", timeout.as_secs())])
+            .args(flags)
+            .envs([("HOME", home), ("KUBECONFIG", &kubeconfig), ("TMPDIR", home)])
+            .envs(process::inherited(&PROXY_VARIABLES))
+            .current_dir(home)
+            .stdin(self.leash.as_deref().map(process::leash).transpose()?.map_or(Stdio::null(), Stdio::from))
+            .stdout(create("out")?)
+            .stderr(create("err")?);
+        match chart {
+            Some((archive, wanted)) => {
+                files::write(&values, json_for_yaml_reader(&wanted.values))?;
+                command.arg("--values").arg(values).args(["--", name]).arg(archive)
+            }
+            None => command.args(["--", name]),
+        };
+        Ok(command)
+    }
+
+    fn slots_of(&self, server: &str) -> Arc<Semaphore> {
+        let mut by_server = self.slots_by_server.lock();
+        by_server.retain(|_, slots| slots.strong_count() > 0);
+        let slots = by_server
+            .get(server)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| Semaphore::new(MOST_PER_CLUSTER).into());
+        by_server.insert(server.into(), Arc::downgrade(&slots));
+        slots
+    }
+}
+
+/// Helm reads JSON as YAML, which refuses some characters and takes others for line ends.
+fn json_for_yaml_reader(values: &Tree) -> String {
+    let mut text = String::new();
+    for character in serde_json::Value::Object(values.clone()).to_string().chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                let _ = write!(text, "\\u{:04x}", u32::from(character));
+            }
+            _ => text.push(character),
+        }
+    }
+    text
+}
+
+/// Helm's error, without the warnings before it and the boilerplate around it.
+fn cause(stderr: &str) -> String {
+    let from_error = stderr.rfind("\nError: ").map_or(stderr, |start| &stderr[start + 1..]);
+    let bare = ["Error: ", "INSTALLATION FAILED: ", "UPGRADE FAILED: "]
+        .iter()
+        .fold(from_error, |text, prefix| text.strip_prefix(prefix).unwrap_or(text));
+    one_line(&bare.replace("Use --debug flag to render out invalid YAML", ""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn the_cause_is_helms_own_last_error() {
+        let stderr = "level=WARN msg=\"upgrade failed\"\nError: UPGRADE FAILED: execution error at (a.yaml:1:3):\n  no name\n";
+        assert_eq!(cause(stderr), "execution error at (a.yaml:1:3): no name");
+        assert_eq!(cause("panic: boom\n"), "panic: boom");
+    }
+
+    #[test]
+    fn characters_that_yaml_would_bend_are_escaped() {
+        let values = from_yaml(r#"{a: "x\u0085y\u2028z\u00e9"}"#);
+        assert_eq!(json_for_yaml_reader(&values), r#"{"a":"x\u0085y\u2028zé"}"#);
+    }
+}

@@ -1,0 +1,123 @@
+//! The handover kit: all that someone needs to carry on without Moorage.
+
+mod gitops;
+
+use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+
+use super::{Delivery, Error, record::Record};
+use crate::{
+    manifest::yaml,
+    support::files::{self, Doing},
+};
+
+const SCRIPT: &str = "upgrade.sh";
+
+/// Only the owner can read the files, since values can be secret.
+pub async fn write(delivery: &Delivery, record: &Record, folder: &Path) -> Result<(), Error> {
+    let chart = match record.chart_id.clone().filter(|id| delivery.charts.archive(id).exists()) {
+        Some(id) => id,
+        None => match delivery.chart(&record.spec.package).await? {
+            chart if chart.version == record.chart_version => chart.id(),
+            _ => {
+                let problem = "it was deployed by hand, and the appliance never had it";
+                return Err(Error::unreadable(
+                    format!("the chart {} {}", record.chart_name, record.chart_version),
+                    problem,
+                ));
+            }
+        },
+    };
+    let archive = delivery.charts.archive(&chart);
+    files::write(&folder.join(archive_name(record)), fs::read(&archive).doing("read", &archive)?)?;
+    let texts = [
+        ("README.md", readme(record)),
+        ("values.yaml", yaml::write(&record.values)),
+        ("inventory.yaml", yaml::write(&record.inventory)),
+        (SCRIPT, script(record)),
+    ];
+    for (name, text) in texts.into_iter().chain(gitops::files(record)) {
+        files::write(&folder.join(name), text)?;
+    }
+    let script = folder.join(SCRIPT);
+    Ok(fs::set_permissions(&script, fs::Permissions::from_mode(0o700)).doing("write", &script)?)
+}
+
+/// A chart may call itself anything, and this name goes into a path and a command.
+fn archive_name(record: &Record) -> String {
+    let name = format!("{}-{}.tgz", record.chart_name, record.chart_version);
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-+._".contains(c), "_")
+}
+
+/// The same for Helm 3 and Helm 4.
+pub fn command(record: &Record) -> String {
+    let (name, namespace) = (&record.spec.release_name, &record.spec.target_namespace);
+    format!(
+        "helm upgrade --install {name} ./{} --namespace {namespace} --reset-values --values values.yaml",
+        archive_name(record)
+    )
+}
+
+fn script(record: &Record) -> String {
+    format!(
+        "#!/bin/sh
+# Upgrades the release with Helm 3 or 4, on the cluster of your current kubeconfig. Arguments go to helm.
+set -eu
+cd \"$(dirname \"$0\")\"
+exec {} \"$@\"
+",
+        command(record)
+    )
+}
+
+fn readme(record: &Record) -> String {
+    let spec = &record.spec;
+    let (name, namespace, cluster, archive) =
+        (&spec.release_name, &spec.target_namespace, &spec.cluster, archive_name(record));
+    let mut notes = record.released.as_ref().map(|released| released.findings.clone()).unwrap_or_else(|| {
+        vec![format!(
+            "Moorage had not released it when this was written. Run `moorage addon release {}` first",
+            spec.owner.name
+        )]
+    });
+    if !record.crds.is_empty() {
+        notes.push(format!(
+            "Helm never upgrades the chart's own CRDs. Before a new version, run `helm show crds CHART | kubectl apply \
+             --server-side --field-manager helm -f -`, with the new chart in place of CHART"
+        ));
+    }
+    notes.extend(gitops::notes(record, &archive));
+    let notes: String = notes.iter().map(|note| format!("- {note}.\n")).collect();
+    format!(
+        "# {name} on {cluster}
+
+This is revision {revision} of the Helm release `{name}` in the namespace `{namespace}`: {offering} {version}.
+
+## Carry on with Helm
+
+Point your kubeconfig at the cluster, and run `./{SCRIPT}` or, in this folder:
+
+```sh
+{command}
+```
+
+Always pass the whole of `values.yaml`. Given any value at all, Helm drops those that it is not given.
+
+| File | Holds |
+| --- | --- |
+| `{archive}` | The chart that is deployed |
+| `values.yaml` | Every value that it was deployed with, **secrets included** |
+| `inventory.yaml` | The release's objects |
+| `flux.yaml` | The same release for Flux, which takes it over as it is |
+| `argocd.yaml` | The same objects for Argo CD, which renders the chart and leaves Helm's records behind |
+
+## Worth knowing
+
+- Give the release one manager: Helm, Flux or Argo CD. `moorage addon adopt {addon}` takes it back.
+{notes}",
+        revision = record.revision,
+        offering = spec.package.offering,
+        version = spec.package.version,
+        addon = spec.owner.name,
+        command = command(record),
+    )
+}

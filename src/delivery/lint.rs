@@ -1,0 +1,224 @@
+//! Checks an offering before it is published: its form, and then its values against its real charts.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Helm, Wanted, helm::Invocation};
+use crate::{
+    api::{Offering, OfferingSpec, Package},
+    artifacts::charts::{Location, Login, Store},
+    checks,
+    manifest::schema,
+    plan::{
+        order, resolve,
+        values::{self, Tree, ValuePath},
+        versions,
+    },
+    support::{chain, suggest},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "severity", content = "message")]
+pub enum Finding {
+    Error(String),
+    Warning(String),
+}
+
+/// The offering, if its form is sound, or else all that is wrong with that.
+pub async fn form(object: &Value) -> Result<Offering, Vec<Finding>> {
+    let definition = json!(<Offering as kube::CustomResourceExt>::crd());
+    let mut problems =
+        schema::violations(&definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"], object);
+    if (&object["apiVersion"], &object["kind"]) != (&json!("moorage.dev/v1alpha1"), &json!("Offering")) {
+        problems = vec!["it must have `apiVersion: moorage.dev/v1alpha1` and `kind: Offering`".into()];
+    }
+    if problems.is_empty() {
+        match serde_json::from_value::<Offering>(object.clone()) {
+            Ok(offering) => match references(&offering).await {
+                found if found.is_empty() => return Ok(offering),
+                found => problems = found,
+            },
+            Err(error) => problems.push(error.to_string()),
+        }
+    }
+    Err(problems.into_iter().map(Finding::Error).collect())
+}
+
+async fn references(offering: &Offering) -> Vec<String> {
+    let (name, spec) = (offering.metadata.name.as_deref().unwrap_or_default(), &offering.spec);
+    let mut problems = Vec::new();
+    problems
+        .extend(name.parse::<crate::config::Name>().err().map(|problem| format!("metadata.name: {problem}")));
+    problems.extend(spec.versions.is_empty().then(|| "it has no versions".into()));
+    let mut seen = BTreeSet::new();
+    for version in &spec.versions {
+        let about = |problem: String| format!("version {}: {problem}", version.version);
+        problems.extend((!seen.insert(&version.version)).then(|| about("it is listed twice".into())));
+        problems
+            .extend(version.kubernetes.as_deref().and_then(|range| versions::range(range).err()).map(about));
+        let package =
+            Package { version: version.version.clone(), chart: version.chart.clone(), ..Package::default() };
+        problems.extend(Location::of(&package).err().map(|error| about(chain(&error))));
+    }
+    for (channel, version) in &spec.channels {
+        problems.extend(
+            resolve::package(name, spec, version, None)
+                .err()
+                .map(|error| format!("channel {channel}: {error}")),
+        );
+    }
+    if let Some(preset) = spec.default_preset.as_ref().filter(|preset| !spec.presets.contains_key(*preset)) {
+        problems.push(format!(
+            "defaultPreset: there is no preset `{preset}`; {}",
+            suggest::hint(preset, spec.presets.keys().map(String::as_str))
+        ));
+    }
+    problems.extend(order::cycle(&[offering], name).map(|_| "it depends on itself".into()));
+    for check in spec
+        .rules
+        .before
+        .iter()
+        .chain(&spec.rules.after)
+        .chain(spec.presets.values().flat_map(|preset| &preset.before))
+    {
+        problems.extend(
+            checks::validate(check).await.err().map(|problem| format!("check {}: {problem}", check.name)),
+        );
+    }
+    problems
+}
+
+/// Fetches each version's chart, looks every value path up in it, and renders each preset.
+pub async fn charts(offering: &Offering, store: &Store, helm: &Helm) -> Vec<Finding> {
+    let (name, spec) = (offering.metadata.name.as_deref().unwrap_or_default(), &offering.spec);
+    let mut findings = Vec::new();
+    for version in spec.versions.iter().map(|one| &one.version) {
+        let presets = spec
+            .presets
+            .keys()
+            .map(|preset| Some(preset.as_str()))
+            .chain(spec.default_preset.is_none().then_some(None));
+        for package in presets.filter_map(|preset| resolve::package(name, spec, version, preset).ok()) {
+            findings.extend(
+                try_package(spec, &package, store, helm).await.unwrap_or_else(|finding| vec![finding]),
+            );
+        }
+    }
+    findings.sort();
+    findings.dedup();
+    findings
+}
+
+async fn try_package(
+    spec: &OfferingSpec,
+    package: &Package,
+    store: &Store,
+    helm: &Helm,
+) -> Result<Vec<Finding>, Finding> {
+    let version = &package.version;
+    let chart =
+        store.get(package, &Login::default()).await.map_err(|error| match package.chart.secret_ref {
+            Some(_) => {
+                Finding::Warning(format!("version {version}: its chart needs a login, so it was not checked"))
+            }
+            None => Finding::Error(format!("version {version}: cannot get the chart: {}", chain(&error))),
+        })?;
+    let defaults = chart.defaults().map_err(|error| Finding::Error(format!("version {version}: {error}")))?;
+    let set = values::leaves(&package.values.0).into_iter().map(|(path, _)| path);
+    let paths = set.chain(spec.rules.parameters.iter().map(|parameter| ValuePath::parse(parameter)));
+    let mut findings: Vec<_> = paths.filter_map(|path| unknown_path(version, &path, &defaults)).collect();
+    let wanted = Wanted { chart: chart.id(), values: package.values.0.clone(), secret_paths: Vec::new() };
+    // A chart may refuse Kubernetes versions that the offering does not claim either.
+    let range = package.kubernetes.as_deref().and_then(|range| versions::range(range).ok());
+    let kubernetes = (20..60)
+        .map(|minor| format!("1.{minor}.0"))
+        .rfind(|one| range.as_ref().is_some_and(|range| versions::admits(range, one)));
+    let invocation = Invocation {
+        cluster: None,
+        release: (&package.namespace, &package.offering),
+        verb: "template",
+        chart: Some((store.archive(&wanted.chart), &wanted)),
+        flags: kubernetes.map(|version| format!("--kube-version={version}")).into_iter().collect(),
+        timeout: Duration::from_mins(1),
+    };
+    if let Err(error) = helm.run(invocation).await {
+        let preset = package.preset.as_ref().map_or(String::new(), |preset| format!(", preset {preset}"));
+        findings.push(Finding::Error(format!("version {version}{preset}: {}", chain(&error))));
+    }
+    Ok(findings)
+}
+
+/// Anything goes below an empty default. Charts also read values that they do not list, so only a near miss is an error.
+fn unknown_path(version: &str, path: &ValuePath, defaults: &Tree) -> Option<Finding> {
+    let mut level = defaults;
+    for key in &path.0 {
+        let Some(value) = level.get(key) else {
+            return Some(match suggest::nearest(key, level.keys().map(String::as_str)) {
+                Some(meant) => Finding::Error(format!(
+                    "version {version}: the chart has no value `{path}`; did you mean `{meant}` for `{key}`?"
+                )),
+                None => Finding::Warning(format!(
+                    "version {version}: the chart's values.yaml does not list `{path}`"
+                )),
+            });
+        };
+        level = value.as_object().filter(|inner| !inner.is_empty())?;
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{artifacts::bundles, plan::fixtures::from_yaml};
+
+    #[tokio::test]
+    async fn the_bundled_offerings_are_well_formed() {
+        let offerings = bundles::offerings();
+        assert!(offerings.len() >= 6);
+        for offering in offerings {
+            assert_eq!(form(&offering).await.err(), None, "{}", offering["metadata"]);
+        }
+    }
+
+    #[tokio::test]
+    async fn each_mistake_is_named() {
+        let version = "{version: '1', chart: {url: 'oci://r.example/c'}}";
+        let check = "{name: c, resources: {apiVersion: v1, kind: Pod}, expect: 'items.'}";
+        for (spec, expected) in [
+            (
+                format!("versions: [{version}], chanels: {{}}"),
+                "spec.chanels is not a field; did you mean `channels`?",
+            ),
+            (
+                "versions: [{version: 1.5, chart: {url: 'oci://r/c'}}]".into(),
+                "spec.versions[0].version must be text; put it in quotes",
+            ),
+            ("versions: [{version: '1'}]".into(), "spec.versions[0].chart is missing"),
+            (
+                "versions: [{version: '1', chart: {url: 'https://u:p@r/c.tgz'}}]".into(),
+                "spec.versions[0].chart.url must match",
+            ),
+            (format!("versions: [{version}], customValues: deny"), "did you mean `Deny`?"),
+            (format!("versions: [{version}, {version}]"), "listed twice"),
+            (
+                format!("versions: [{version}], channels: {{stable: '2'}}"),
+                "channel stable: there is no version `2`",
+            ),
+            (format!("versions: [{version}], defaultPreset: a"), "there is no preset `a`"),
+            (format!("versions: [{version}], dependsOn: [o]"), "depends on itself"),
+            (format!("versions: [{version}], after: [{check}]"), "check c:"),
+        ] {
+            let object = from_yaml(&format!(
+                "{{apiVersion: moorage.dev/v1alpha1, kind: Offering, metadata: {{name: o}}, spec: {{{spec}}}}}"
+            ));
+            let findings = form(&object).await.err().unwrap_or_default();
+            assert!(
+                matches!(&findings[..], [Finding::Error(message)] if message.contains(expected)),
+                "{spec}: {findings:?}"
+            );
+        }
+    }
+}

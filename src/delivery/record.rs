@@ -1,0 +1,235 @@
+//! Revision records: what was last deployed for an Installation. They are Secrets on the appliance, since
+//! values can be secret, and they outlive their Addon.
+
+use std::io::{self, Write};
+
+use base64::prelude::*;
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Delivery, Error, Release, crds};
+use crate::{
+    api::{ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, Goal, InstallationSpec, SYSTEM_NAMESPACE},
+    clusters::{Connection, Query},
+    manifest::{Fields, ObjectKey, yaml},
+    plan::{
+        step::{Memory, Revision},
+        values::{Tree, ValuePath},
+    },
+    support::{
+        digest::Digest,
+        files::{self, Stamped},
+    },
+};
+
+const NAMESPACE_LABEL: &str = "moorage.dev/namespace";
+/// On the first Secret of a record, the names of the others, in order.
+const CONTINUED: &str = "moorage.dev/continued-in";
+/// A Secret holds 1 MiB.
+const PART_BYTES: usize = 900 << 10;
+const MOST_SECRETS: usize = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The Addon's namespace.
+    pub namespace: String,
+    pub spec: InstallationSpec,
+    pub revision: i32,
+    pub chart_name: String,
+    pub chart_version: String,
+    /// In the appliance's store. Unknown if a person deployed the revision from another chart.
+    pub chart_id: Option<String>,
+    /// Everything that Helm was given.
+    pub values: Tree,
+    pub secret_paths: Vec<String>,
+    pub inventory: Vec<ObjectKey>,
+    /// The definitions from the chart's `crds/` folders.
+    pub crds: Vec<String>,
+    pub released: Option<Released>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Released {
+    /// The UID of Helm's latest record at the time.
+    pub latest_uid: String,
+    pub findings: Vec<String>,
+}
+
+impl Stamped for Record {
+    const FORMAT: u32 = 1;
+}
+
+fn secret(name: &str) -> ObjectKey {
+    ObjectKey::core("Secret", Some(SYSTEM_NAMESPACE), name)
+}
+
+fn head_name(namespace: &str, spec: &InstallationSpec) -> String {
+    format!("record.{namespace}.{}", spec.name())
+}
+
+fn of_addon(namespace: &str, addon: &str) -> Query {
+    Query::all("v1", "Secret")
+        .within(Some(SYSTEM_NAMESPACE))
+        .labelled(format!("{NAMESPACE_LABEL}={namespace},{ADDON_LABEL}={addon}"))
+}
+
+impl Record {
+    /// Describes a revision as Helm stored it. `secret_paths` adds to those that earlier records knew.
+    pub async fn capture(
+        delivery: &Delivery,
+        release: &Release,
+        revision: &Revision,
+        (namespace, spec): (&str, &InstallationSpec),
+        secret_paths: &[ValuePath],
+    ) -> Result<Self, Error> {
+        let stored = release.read(revision).await?;
+        let earlier = Self::load(&delivery.appliance, namespace, spec).await?;
+        let same_chart = |earlier: &&Self| {
+            (&*earlier.chart_name, &*earlier.chart_version) == (stored.chart_name(), stored.chart_version())
+        };
+        let inherited = earlier.as_ref().filter(same_chart);
+        let id =
+            revision.fingerprint().map(|known| known.chart).filter(|id| delivery.charts.archive(id).exists());
+        let chart = match id.or(inherited.and_then(|earlier| earlier.chart_id.clone())) {
+            Some(id) => delivery.charts.by_id(id).await,
+            None => None,
+        };
+        let values = stored.values();
+        let crds = chart.as_ref().map(|chart| crds::of(chart, &values)).transpose()?.unwrap_or_default();
+        let mut secret_paths: Vec<_> = secret_paths.iter().map(ValuePath::to_string).collect();
+        secret_paths.extend(earlier.iter().flat_map(|earlier| earlier.secret_paths.clone()));
+        secret_paths.retain(|path| ValuePath::parse(path).get(&values).is_some());
+        secret_paths.sort();
+        secret_paths.dedup();
+        let mut spec = spec.clone();
+        // By the time of a release, the spec may have moved on to a version that was never deployed.
+        if let Some(earlier) =
+            inherited.filter(|earlier| earlier.revision == revision.number && spec.goal != Goal::Managed)
+        {
+            spec.package = earlier.spec.package.clone();
+        }
+        Ok(Self {
+            namespace: namespace.into(),
+            spec,
+            revision: revision.number,
+            chart_name: stored.chart_name().into(),
+            chart_version: stored.chart_version().into(),
+            chart_id: chart.map(|chart| chart.id()),
+            inventory: release.list(stored.manifest()).await?.into_iter().map(|listed| listed.key).collect(),
+            crds: crds.iter().map(|crd| crd.text("/metadata/name").into()).collect(),
+            values,
+            secret_paths,
+            released: None,
+        })
+    }
+
+    pub fn secret_paths(&self) -> Vec<ValuePath> {
+        self.secret_paths.iter().map(|path| ValuePath::parse(path)).collect()
+    }
+
+    /// A record of an earlier Addon of the same name says nothing about this one.
+    pub fn memory(record: Option<&Self>, spec: &InstallationSpec) -> Memory {
+        match record.filter(|record| record.spec.owner == spec.owner) {
+            Some(Self { released: Some(released), .. }) => Memory::Released(released.latest_uid.clone()),
+            Some(_) => Memory::Managing,
+            None => Memory::None,
+        }
+    }
+
+    pub async fn load(
+        appliance: &Connection,
+        namespace: &str,
+        spec: &InstallationSpec,
+    ) -> Result<Option<Self>, Error> {
+        match appliance.get(&secret(&head_name(namespace, spec))).await? {
+            Some(head) => Self::assemble(appliance, &head).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// One for each cluster that an Addon of this name is, or was last, deployed on.
+    pub async fn all_of(appliance: &Connection, namespace: &str, addon: &str) -> Result<Vec<Self>, Error> {
+        let mut records = Vec::new();
+        for head in appliance.list(&of_addon(namespace, addon), MOST_SECRETS).await? {
+            if head["metadata"]["annotations"].get(CONTINUED).is_some() {
+                records.push(Self::assemble(appliance, &head).await?);
+            }
+        }
+        Ok(records)
+    }
+
+    async fn assemble(appliance: &Connection, head: &Value) -> Result<Self, Error> {
+        let content =
+            |secret: &Value| BASE64_STANDARD.decode(secret.text("/data/record")).unwrap_or_default();
+        let mut packed = content(head);
+        for name in
+            head["metadata"]["annotations"][CONTINUED].as_str().unwrap_or_default().split_terminator(',')
+        {
+            packed.extend(content(&appliance.get(&secret(name)).await?.unwrap_or_default()));
+        }
+        let json = files::read_at_most(GzDecoder::new(packed.as_slice()), yaml::MOST_BYTES);
+        json.and_then(|json| Self::from_json(&json))
+            .map_err(|error| Error::unreadable(ObjectKey::of(head).to_string(), error))
+    }
+
+    /// The first Secret is written last, and names the others by their content, so a kill leaves a whole record.
+    pub async fn save(&self, appliance: &Connection) -> Result<(), Error> {
+        let head = head_name(&self.namespace, &self.spec);
+        let packed = self.pack().map_err(|error| Error::unreadable(&head, error))?;
+        let mut names = vec![head.clone()];
+        names.extend(
+            packed.chunks(PART_BYTES).skip(1).map(|part| format!("{head}.{:.16}", Digest::of(part).short())),
+        );
+        for (name, part) in names.iter().zip(packed.chunks(PART_BYTES)).rev() {
+            let mut object = json!({
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "type": "moorage.dev/record",
+                "metadata": {
+                    "name": name,
+                    "namespace": SYSTEM_NAMESPACE,
+                    "labels": {NAMESPACE_LABEL: self.namespace, ADDON_LABEL: self.spec.owner.name, CLUSTER_LABEL: self.spec.cluster},
+                },
+                "data": {"record": BASE64_STANDARD.encode(part)},
+            });
+            if *name == head {
+                object["metadata"]["annotations"][CONTINUED] = names[1..].join(",").into();
+            }
+            appliance.apply(&object, FIELD_MANAGER).await?;
+        }
+        delete_except(appliance, &self.namespace, &self.spec, &names).await
+    }
+
+    pub async fn delete(
+        appliance: &Connection,
+        namespace: &str,
+        spec: &InstallationSpec,
+    ) -> Result<(), Error> {
+        delete_except(appliance, namespace, spec, &[]).await
+    }
+
+    fn pack(&self) -> io::Result<Vec<u8>> {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        gzip.write_all(&self.to_json()?)?;
+        gzip.finish()
+    }
+}
+
+async fn delete_except(
+    appliance: &Connection,
+    namespace: &str,
+    spec: &InstallationSpec,
+    kept: &[String],
+) -> Result<(), Error> {
+    let mut query = of_addon(namespace, &spec.owner.name);
+    query.labels += &format!(",{CLUSTER_LABEL}={}", spec.cluster);
+    for part in appliance.list_metadata(&query, MOST_SECRETS).await? {
+        if !kept.iter().any(|name| name == part.text("/metadata/name")) {
+            appliance.delete(&secret(part.text("/metadata/name")), None).await?;
+        }
+    }
+    Ok(())
+}

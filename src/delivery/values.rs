@@ -1,0 +1,151 @@
+//! A tenant's own values: `valuesFrom`, with `values` on top.
+
+use std::time::Duration;
+
+use base64::prelude::*;
+use serde_json::Value;
+
+use crate::{
+    api::{ValuesKind, ValuesSource, Wishes},
+    clusters::Connection,
+    manifest::{ObjectKey, yaml},
+    plan::{
+        outcome::Outcome,
+        values::{self, Tree, ValuePath},
+    },
+    support::{suggest, text},
+};
+
+const DEFAULT_KEY: &str = "values.yaml";
+const PATIENCE: Duration = Duration::from_mins(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("valuesFrom names {0}, which does not exist")]
+    NoObject(ObjectKey),
+    #[error("{object} has no key `{key}`; {hint}")]
+    NoKey { object: ObjectKey, key: String, hint: String },
+    #[error("`{key}` in {object}: {problem}")]
+    Invalid { object: ObjectKey, key: String, problem: String },
+}
+
+impl Error {
+    pub(super) fn outcome(&self) -> Outcome {
+        match self {
+            Self::NoObject(_) | Self::NoKey { .. } => {
+                Outcome::pending("WaitingForValues", self.to_string(), PATIENCE)
+                    .then("Create it, or mark that entry of valuesFrom as optional.")
+            }
+            Self::Invalid { .. } => {
+                Outcome::failed("InvalidValues", self.to_string()).then("Correct it there.")
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Gathered {
+    pub tree: Tree,
+    /// The values that came from Secrets.
+    pub secret_paths: Vec<ValuePath>,
+}
+
+pub async fn gather(
+    appliance: &Connection,
+    namespace: &str,
+    wishes: &Wishes,
+) -> Result<Gathered, super::Error> {
+    let mut gathered = Gathered::default();
+    for source in &wishes.values_from {
+        let key = ObjectKey::core(source.kind.name(), Some(namespace), &source.name);
+        let tree = match appliance
+            .get(&key)
+            .await?
+            .ok_or(Error::NoObject(key))
+            .and_then(|object| read(source, &object))
+        {
+            Err(Error::NoObject(_) | Error::NoKey { .. }) if source.optional => continue,
+            read => read?,
+        };
+        if source.kind == ValuesKind::Secret {
+            gathered.secret_paths.extend(values::leaves(&tree).into_iter().map(|(path, _)| path));
+        }
+        values::merge(&mut gathered.tree, &tree);
+    }
+    values::merge(&mut gathered.tree, &wishes.values.0);
+    Ok(gathered)
+}
+
+fn read(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
+    let key = source.key.as_deref().unwrap_or(DEFAULT_KEY);
+    let invalid =
+        |problem: String| Error::Invalid { object: ObjectKey::of(object), key: key.into(), problem };
+    let decode = |part: &str| BASE64_STANDARD.decode(object[part][key].as_str()?).ok();
+    let content = match source.kind {
+        ValuesKind::Secret => decode("data"),
+        ValuesKind::ConfigMap => object["data"][key].as_str().map(Vec::from).or_else(|| decode("binaryData")),
+    };
+    let Some(content) = content else {
+        let keys = object["data"].as_object().into_iter().flat_map(|data| data.keys().map(String::as_str));
+        return Err(Error::NoKey {
+            object: ObjectKey::of(object),
+            key: key.into(),
+            hint: suggest::hint(key, keys),
+        });
+    };
+    match &source.target_path {
+        Some(path) => {
+            let text = String::from_utf8(content).map_err(|_| invalid("it is not UTF-8 text".into()))?;
+            Ok(ValuePath::parse(path).holding(text.into()))
+        }
+        None => text::decode(&content)
+            .map_err(|error| error.to_string())
+            .and_then(|text| parse(&text))
+            .map_err(invalid),
+    }
+}
+
+/// Reads a values file. As in Helm, its documents are merged in order.
+pub fn parse(text: &str) -> Result<Tree, String> {
+    let documents = yaml::documents(text).map_err(|error| error.to_string())?;
+    let trees: Option<Vec<_>> = documents.iter().map(Value::as_object).collect();
+    Ok(values::layered(trees.ok_or("values must be a map of names to values, such as `replicas: 2`")?))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    fn secret(key: &str, content: &[u8]) -> Value {
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {key: BASE64_STANDARD.encode(content)}})
+    }
+
+    #[test]
+    fn a_target_path_takes_the_content_as_it_is() {
+        let source = from_yaml("{kind: Secret, name: s, key: pw, targetPath: auth.password}");
+        let tree = read(&source, &secret("pw", b"1e3: [\r\n")).unwrap();
+        assert_eq!(Value::Object(tree), json!({"auth": {"password": "1e3: [\r\n"}}));
+    }
+
+    #[test]
+    fn documents_are_merged_however_the_file_was_saved() {
+        let content = "\u{feff}---\r\na: {b: 1}\r\n---\r\n---\r\na: {c: 2}\r\n";
+        let tree =
+            read(&from_yaml("{kind: Secret, name: s}"), &secret("values.yaml", content.as_bytes())).unwrap();
+        assert_eq!(Value::Object(tree), json!({"a": {"b": 1, "c": 2}}));
+    }
+
+    #[test]
+    fn errors_suggest_a_key_and_never_quote_the_content() {
+        let source = from_yaml("{kind: Secret, name: s}");
+        let error = read(&source, &secret("values.yml", b"")).unwrap_err().to_string();
+        assert_eq!(error, "Secret s has no key `values.yaml`; did you mean `values.yml`?");
+        for content in ["hunter2", "a: [hunter2", "a: *hunter2"] {
+            let error = read(&source, &secret("values.yaml", content.as_bytes())).unwrap_err().to_string();
+            assert!(!error.contains("hunter2"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Checks an object against the schema in one of Moorage's own CRDs, with no API server at hand.
+
+use serde_json::Value;
+
+use super::Fields;
+use crate::support::suggest;
+
+/// Knows the keywords that those schemas use, but for their CEL rules.
+pub fn violations(schema: &Value, object: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut content = object.as_object().cloned().unwrap_or_default();
+    content.retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"));
+    check(schema, &content.into(), "", &mut found);
+    found
+}
+
+fn check(schema: &Value, value: &Value, path: &str, found: &mut Vec<String>) {
+    match (schema.text("/type"), value) {
+        (_, Value::Null) | ("boolean", Value::Bool(_)) | ("integer", Value::Number(_)) | ("", _) => {}
+        ("object", Value::Object(_)) if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
+        ("object", Value::Object(fields)) => {
+            let at = |name: &str| format!("{path}.{name}").trim_start_matches('.').to_owned();
+            let required = schema.items("/required").iter().filter_map(Value::as_str);
+            found.extend(
+                required.filter(|name| value[name].is_null()).map(|name| format!("{} is missing", at(name))),
+            );
+            for (name, field) in fields {
+                match schema["properties"].get(name).or(schema.get("additionalProperties")) {
+                    Some(inner) => check(inner, field, &at(name), found),
+                    None => {
+                        let known = schema["properties"]
+                            .as_object()
+                            .into_iter()
+                            .flat_map(|known| known.keys().map(String::as_str));
+                        found.push(format!("{} is not a field; {}", at(name), suggest::hint(name, known)));
+                    }
+                }
+            }
+        }
+        ("array", Value::Array(items)) => {
+            found.extend(size(schema, "Items", items.len(), path));
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| check(&schema["items"], item, &format!("{path}[{index}]"), found));
+        }
+        ("string", Value::String(text)) => {
+            found.extend(size(schema, "Length", text.chars().count(), path));
+            let (choices, pattern) = (schema.items("/enum"), schema.text("/pattern"));
+            if !choices.is_empty() && !choices.contains(value) {
+                found.push(format!(
+                    "{path} cannot be `{text}`; {}",
+                    suggest::hint(text, choices.iter().filter_map(Value::as_str))
+                ));
+            } else if regex::Regex::new(pattern).is_ok_and(|pattern| !pattern.is_match(text)) {
+                found.push(format!("{path} must match {pattern}"));
+            }
+        }
+        ("string", Value::Number(_) | Value::Bool(_)) => {
+            found.push(format!("{path} must be text; put it in quotes"))
+        }
+        (wanted, _) => found.push(format!("{path} must be of type {wanted}")),
+    }
+}
+
+fn size(schema: &Value, unit: &str, size: usize, path: &str) -> Option<String> {
+    let limit = |end: &str| usize::try_from(schema.number(&format!("/{end}{unit}"))?).ok();
+    let too_long =
+        limit("max").filter(|most| size > *most).map(|most| format!("{path} is longer than {most}"));
+    too_long.or_else(|| limit("min").filter(|least| size < *least).map(|_| format!("{path} is empty")))
+}

@@ -1,0 +1,101 @@
+//! Everything that has failed or is waiting, in one list.
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::Serialize;
+
+use crate::{
+    api::{Addon, Cluster, Installation, Phase, Report, Reported},
+    clusters::{Connection, Error, Kind},
+    engine::supervisor::{PartState, PartStatus},
+};
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Problem {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub cluster: Option<String>,
+    pub phase: Phase,
+    pub reason: String,
+    pub message: String,
+    pub next_step: Option<String>,
+    pub since: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+}
+
+/// Failures first, then waits. Each is listed once, where its cause is.
+pub async fn collect(
+    appliance: &Connection,
+    namespace: Option<&str>,
+    parts: &[PartStatus],
+) -> Result<Vec<Problem>, Error> {
+    let (clusters, addons, installations) = tokio::try_join!(
+        appliance.fetch_all::<Cluster>(namespace, ""),
+        appliance.fetch_all::<Addon>(namespace, ""),
+        appliance.fetch_all::<Installation>(namespace, ""),
+    )?;
+    let mut problems: Vec<_> = parts.iter().filter_map(of_part).collect();
+    problems.extend(
+        clusters
+            .iter()
+            .filter_map(|cluster| Some(Problem { cluster: Some(cluster.name_any()), ..of(cluster)? })),
+    );
+    problems.extend(addons.iter().filter(|addon| !only_repeats(addon, &installations)).filter_map(of));
+    problems.extend(installations.iter().filter_map(|installation| {
+        let (owner, cluster) = (installation.spec.owner.clone(), Some(installation.spec.cluster.clone()));
+        Some(Problem { kind: owner.kind, name: owner.name, cluster, ..of(installation)? })
+    }));
+    problems.sort_by_key(|problem| problem.phase != Phase::Failed);
+    Ok(problems)
+}
+
+/// An Addon's message mostly sums up one of its Installations, and then begins with that cluster's name.
+fn only_repeats(addon: &Addon, installations: &[Installation]) -> bool {
+    let mut own = installations.iter().filter(|one| addon.metadata.uid.as_ref() == Some(&one.spec.owner.uid));
+    addon
+        .current_report()
+        .is_some_and(|report| own.any(|one| report.message.starts_with(&format!("{}: ", one.spec.cluster))))
+}
+
+fn of<K: Kind + Reported>(object: &K) -> Option<Problem> {
+    let report = object.current_report().cloned().unwrap_or_else(|| Report {
+        reason: "Starting".into(),
+        message: "its latest change has not been looked at yet".into(),
+        next_step: Some("If this lasts, see `moorage status`.".into()),
+        ..Report::default()
+    });
+    let phase = report.phase();
+    let Report { reason, message, next_step, since, deadline, .. } = report;
+    let (kind, namespace, name) = (K::kind(&()).into(), object.namespace(), object.name_any());
+    matches!(phase, Phase::Pending | Phase::Progressing | Phase::Failed).then_some(Problem {
+        kind,
+        namespace,
+        name,
+        cluster: None,
+        phase,
+        reason,
+        message,
+        next_step,
+        since,
+        deadline,
+    })
+}
+
+fn of_part(part: &PartStatus) -> Option<Problem> {
+    let phase = match part.state {
+        PartState::Running => return None,
+        PartState::Starting => Phase::Progressing,
+        PartState::Unhealthy | PartState::Restarting => Phase::Failed,
+    };
+    Some(Problem {
+        kind: "Part".into(),
+        name: part.name.clone(),
+        phase,
+        reason: format!("{:?}", part.state),
+        message: part.last_failure.clone().unwrap_or_else(|| "it is starting".into()),
+        next_step: Some(format!("See logs/{}.log in the data directory.", part.name)),
+        ..Problem::default()
+    })
+}

@@ -1,0 +1,68 @@
+//! The daemon's HTTPS: health and metrics for anyone who can reach it, and its own state for the command line.
+
+use std::{net::TcpListener, sync::Arc};
+
+use axum::{
+    Json, Router,
+    extract::{Query, Request, State},
+    http::{StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use axum_server::tls_rustls::RustlsConfig;
+use serde::Deserialize;
+
+use crate::{daemon::Vitals, engine::pki::Issued, journal::Entry, support::digest::Digest};
+
+const MOST_ENTRIES: usize = 20;
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Shared = State<Arc<Vitals>>;
+
+pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>) -> anyhow::Result<()> {
+    let internal = Router::new()
+        .route("/status", get(async |State(vitals): Shared| Json(vitals.status())))
+        .route("/journal", get(journal))
+        .route_layer(middleware::from_fn_with_state(vitals.clone(), require_token));
+    let routes = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route(
+            "/metrics",
+            get(async |State(vitals): Shared| {
+                ([(header::CONTENT_TYPE, OPEN_METRICS)], vitals.metrics_text())
+            }),
+        )
+        .nest("/internal", internal)
+        .with_state(vitals);
+    let tls = RustlsConfig::from_pem(identity.certificate.text.into(), identity.key.text.into()).await?;
+    listener.set_nonblocking(true)?;
+    Ok(axum_server::from_tcp_rustls(listener, tls)?.serve(routes.into_make_service()).await?)
+}
+
+async fn readiness(State(vitals): Shared) -> (StatusCode, String) {
+    match vitals.unready() {
+        Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"),
+        None => (StatusCode::OK, "ok\n".into()),
+    }
+}
+
+#[derive(Deserialize)]
+struct About {
+    subject: String,
+}
+
+async fn journal(State(vitals): Shared, Query(about): Query<About>) -> Json<Vec<Entry>> {
+    Json(vitals.journal.recent(about.subject, MOST_ENTRIES).await)
+}
+
+async fn require_token(State(vitals): Shared, request: Request, next: Next) -> Response {
+    // Digests are compared, so that the time it takes says nothing about the token.
+    let offered = request.headers().get(header::AUTHORIZATION).map(Digest::of);
+    if offered == Some(Digest::of(format!("Bearer {}", vitals.contact.token))) {
+        next.run(request).await
+    } else {
+        StatusCode::UNAUTHORIZED.into_response()
+    }
+}
