@@ -25,8 +25,11 @@ use super::{DNS_LABEL, Phase, RELEASE_NAME, Report, Reported, Span, Values, Valu
 #[kube(printcolumn(name = "Message", type_ = "string", json_path = ".status.message"))]
 #[x_kube(validation = Rule::new("!(has(self.version) && has(self.channel))").message("set version or channel, not both"))]
 #[x_kube(validation = Rule::new(
-    "self.offering == oldSelf.offering && self.?releaseName == oldSelf.?releaseName \
-     && self.?targetNamespace == oldSelf.?targetNamespace"
+    "self.offering == oldSelf.offering \
+     && has(self.releaseName) == has(oldSelf.releaseName) \
+     && (!has(self.releaseName) || self.releaseName == oldSelf.releaseName) \
+     && has(self.targetNamespace) == has(oldSelf.targetNamespace) \
+     && (!has(self.targetNamespace) || self.targetNamespace == oldSelf.targetNamespace)"
 ).message("offering, releaseName and targetNamespace cannot change; make another Addon"))]
 #[serde(rename_all = "camelCase")]
 pub struct AddonSpec {

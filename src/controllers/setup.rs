@@ -1,8 +1,9 @@
 //! What every appliance has: Moorage's kinds, its namespace, the bundled offerings and the Cluster `local`.
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::{Duration, Instant}};
 
 use futures::future::try_join_all;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tracing::warn;
@@ -23,6 +24,7 @@ use crate::{
 const API_VERSION: &str = "moorage.dev/v1alpha1";
 const BUNDLED_LABEL: &str = "moorage.dev/bundled";
 const SERVED_TIMEOUT: Duration = Duration::from_mins(1);
+const NUDGE_AFTER: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(20);
 
 /// Writes nothing that is there already.
@@ -68,14 +70,20 @@ pub(super) async fn keep(context: Arc<Context>) {
 }
 
 async fn define(appliance: &Connection, definition: Value) -> Result<(), Error> {
-    let query = Query::all(API_VERSION, definition.text("/spec/names/kind"));
+    let (key, kind) = (ObjectKey::of(&definition), definition.text("/spec/names/kind").to_owned());
     appliance.ensure(definition).await?;
-    let served = async {
-        while appliance.count(&query.api_version, &query.kind).await.is_err() {
-            tokio::time::sleep(POLL).await;
+    let (began, mut nudged) = (Instant::now(), false);
+    while let Err(error) = appliance.count(API_VERSION, &kind).await {
+        if began.elapsed() > SERVED_TIMEOUT {
+            return Err(error);
+        } else if began.elapsed() > NUDGE_AFTER && !nudged {
+            // An API server that stopped while establishing a CRD takes it up again only when the CRD changes.
+            let nudge = json!({"metadata": {"annotations": {"moorage.dev/nudged": Timestamp::now()}}});
+            nudged = appliance.merge(&key, &nudge, FIELD_MANAGER).await.is_ok();
         }
-    };
-    tokio::time::timeout(SERVED_TIMEOUT, served).await.map_err(|_| appliance.silent_for(SERVED_TIMEOUT))
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
 }
 
 async fn add_local(appliance: &Connection, namespace: &str) -> Result<(), Error> {

@@ -72,6 +72,9 @@ fn etcd(workshop: &mut Workshop<'_>, datastore: &Datastore) -> Result<Part, Erro
         .flag("initial-advertise-peer-urls", &peer_url)
         .flag("initial-cluster", format!("moorage={peer_url}"))
         .flag("logger", "zap")
+        // It has no peers to wait for, and would otherwise sit out an election timeout of a second at each start.
+        .flag("heartbeat-interval", 20)
+        .flag("election-timeout", 100)
         // Entries since the last snapshot stay in memory, 100,000 of them by default.
         .flag("snapshot-count", 5000);
     for side in ["", "peer-"] {
