@@ -131,7 +131,9 @@ impl Connection {
     /// The key with a namespace exactly if its kind has one. A kind that is not served keeps what it says.
     pub async fn locate(&self, mut key: ObjectKey, default_namespace: &str) -> Result<ObjectKey, Error> {
         match self.resource(&key.api_version, &key.kind).await {
-            Ok(resource) if resource.namespaced => key.namespace = key.namespace.or(Some(default_namespace.into())),
+            Ok(resource) if resource.namespaced => {
+                key.namespace = key.namespace.or(Some(default_namespace.into()))
+            }
             Ok(_) => key.namespace = None,
             Err(Error::UnknownKind { .. }) => {}
             Err(error) => return Err(error),

@@ -1,6 +1,9 @@
 //! What every appliance has: Moorage's kinds, its namespace, the bundled offerings and the Cluster `local`.
 
-use std::{sync::Arc, time::{Duration, Instant}};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::future::try_join_all;
 use jiff::Timestamp;

@@ -111,9 +111,8 @@ impl Deployment<'_> {
         // Ownership is judged afterwards, with a message that names the owner.
         let flags = ["--dry-run=server", "--take-ownership", "--output=json"].map(String::from).into();
         let printed = match self.delivery.helm.run(self.invocation(flags)).await {
-            Err(helm::Error::Failed(cause))
-                if cause.contains("current release manifest contains removed kubernetes api") =>
-            {
+            // The deployed revision has a kind that is gone, which Helm is made to forget only after this.
+            Err(helm::Error::Failed(cause)) if cause.contains("current release manifest") => {
                 return self.render_as_template(&["--dry-run=server", "--take-ownership"]).await;
             }
             printed => printed?,

@@ -1,0 +1,87 @@
+//! Taking over, and never taking what was not offered.
+
+use crate::harness::{Chart, appliance, assert_says};
+
+#[test]
+fn a_persons_release_is_adopted_as_it_is() {
+    let host = appliance();
+    Chart::new(host, "foundling", "1.0.0").with_deployment();
+    Chart::new(host, "foundling", "2.0.0").with_deployment().offer("channels: {stable: 2.0.0}, presets: {plain: {}, big: {values: {settings: {size: big}}}}, defaultPreset: big");
+    for (helm, name) in [("helm3", "by-three"), ("helm", "by-four")] {
+        host.run(&format!("{helm} install {name} charts/foundling-1.0.0 -n {name} --create-namespace --wait --set replicas=1,settings.colour=teal,settings.password=hush-hush"));
+        let before = host.identities(name, "pods,deployments,configmaps");
+        host.run(&format!("moorage addon adopt {name} --offering foundling --wait"));
+        assert_eq!(host.revisions(name), ["deployed"]);
+        let addon = host.json(&format!("kubectl get addon {name}"));
+        assert_eq!(
+            [
+                &addon["spec"]["version"],
+                &addon["spec"]["preset"],
+                &addon["spec"]["values"]["settings"]["colour"]
+            ],
+            ["1.0.0", "plain", "teal"]
+        );
+        assert!(!addon.to_string().contains("hush-hush"));
+
+        host.run(&format!("moorage addon upgrade {name} --version 2.0.0 --wait"));
+        assert_eq!(
+            ["version", "colour", "password"].map(|key| host.setting(name, key)),
+            ["2.0.0", "teal", "hush-hush"]
+        );
+        assert_eq!(host.identities(name, "pods,deployments,configmaps"), before);
+    }
+}
+
+#[test]
+fn someone_elses_release_is_never_overwritten() {
+    let host = appliance();
+    let chart = Chart::new(host, "theirs", "1.0.0").offer("");
+    host.run(&format!(
+        "helm install theirs {} -n theirs --create-namespace --set settings.colour=teal",
+        chart.path
+    ));
+    assert_says(
+        &host.fails("moorage addon install theirs --wait"),
+        &["the Helm release theirs/theirs", "someone else", "addon adopt theirs"],
+    );
+    host.run("moorage addon uninstall theirs --wait");
+    assert_eq!((host.revisions("theirs").len(), host.setting("theirs", "colour")), (1, "teal".into()));
+
+    host.fails("moorage addon install theirs --wait");
+    host.run("moorage addon adopt theirs --wait");
+    host.apply("{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: rival}, spec: {offering: theirs, releaseName: theirs}}");
+    host.until_addon("rival", "belongs to Addon default/theirs");
+    assert_says(&host.fails("moorage addon adopt rival"), &["belongs to Addon default/theirs"]);
+
+    // What a person changed after a release is not undone by merely flipping the field back.
+    host.run(&format!(
+        "moorage addon release theirs && helm upgrade theirs {} -n theirs --set settings.colour=gold",
+        chart.path
+    ));
+    host.run("kubectl patch addon theirs --type merge -p 'spec: {management: Managed}'");
+    host.until_addon("theirs", "Failed Conflict");
+    host.run("moorage addon adopt theirs --wait");
+    assert_eq!((host.revisions("theirs").len(), host.setting("theirs", "colour")), (2, "gold".into()));
+}
+
+#[test]
+fn someone_elses_object_is_never_overwritten() {
+    let host = appliance();
+    Chart::new(host, "squat", "1.0.0").offer("");
+    host.run("kubectl create namespace squat && kubectl -n squat create configmap squat --from-literal colour=mine");
+    assert_says(
+        &host.fails("moorage addon install squat --wait"),
+        &["ConfigMap squat/squat already exists", "kubectl-create"],
+    );
+    assert_eq!(host.setting("squat", "colour"), "mine");
+    host.run("kubectl -n squat delete configmap squat");
+    host.until_ready("squat");
+
+    host.run("kubectl -n squat annotate --overwrite configmap squat meta.helm.sh/release-name=other");
+    assert_says(
+        &host.fails("moorage addon upgrade squat --set settings.colour=red --wait"),
+        &["belongs to the Helm release squat/other"],
+    );
+    host.run("moorage addon uninstall squat --wait");
+    assert_eq!(host.setting("squat", "colour"), "grey");
+}

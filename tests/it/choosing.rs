@@ -1,0 +1,148 @@
+//! Versions, channels, presets and values.
+
+use serde_json::json;
+
+use crate::harness::{Chart, appliance, assert_says};
+
+#[test]
+fn values_layer_in_order_and_their_sources_are_followed() {
+    let host = appliance();
+    let chart = Chart::new(host, "layers", "1.0.0");
+    let all = |layer: &str, keys: &str| {
+        format!(
+            "{{settings: {{{}}}}}",
+            keys.chars().map(|key| format!("{key}: {layer}, ")).collect::<String>()
+        )
+    };
+    host.apply(&format!(
+        "{{apiVersion: moorage.dev/v1alpha1, kind: Offering, metadata: {{name: layers}}, spec: {{parameters: [settings],
+           versions: [{{version: 1.0.0, chart: {{url: 'file://{}/{}'}}, values: {}}}], presets: {{big: {{values: {}}}}}}}}}",
+        host.folder.display(), chart.path, all("version", "abcde"), all("preset", "bcde"),
+    ));
+    let source = |kind: &str, field: &str, values: &str| {
+        host.apply(&format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: layers}}, {field}: {{values.yaml: '{values}'}}}}"));
+    };
+    source("ConfigMap", "data", &all("map", "cde"));
+    host.write("layers.yaml", "\u{feff}settings:\r\n  e: own\r\n  odd: \"a,b {{ x }} \\u0085$(id)\"\r\n");
+    host.run("moorage addon install layers --preset big --values-from configmap/layers --values-from secret/layers -f layers.yaml");
+    host.until_addon("layers", "valuesFrom names Secret default/layers");
+    source("Secret", "stringData", &all("secret", "de"));
+    host.until_ready("layers");
+    assert_eq!(
+        ["a", "b", "c", "d", "e"].map(|key| host.setting("layers", key)),
+        ["version", "preset", "map", "secret", "own"]
+    );
+    assert_eq!(host.json("helm get values layers -n layers")["settings"]["odd"], "a,b {{ x }} \u{85}$(id)");
+
+    source("Secret", "stringData", &all("rotated", "d"));
+    host.until("kubectl -n layers get configmap layers -o yaml", "d: rotated");
+    host.fails("kubectl get addon/layers installation/addon.layers.local -o yaml | grep rotated");
+}
+
+#[test]
+fn a_customized_addon_waits_for_consent_to_a_new_version() {
+    let host = appliance();
+    Chart::new(host, "rolling", "1.0.0");
+    let chart = Chart::new(host, "rolling", "2.0.0")
+        .offer("channels: {stable: 1.0.0}, parameters: [settings.colour]");
+    host.run("moorage addon install rolling --set settings.colour=red --wait");
+    let said = host.run("moorage addon install rolling --name bespoke --target-namespace bespoke --set settings.color=red --wait");
+    assert_says(&said, &["Customized by settings.color", "did you mean `settings.colour`?"]);
+
+    chart.offer("channels: {stable: 2.0.0}, parameters: [settings.colour]");
+    host.until("kubectl -n rolling get configmap rolling -o yaml", "version: 2.0.0");
+    host.until("moorage addon show bespoke", "Version 2.0.0 waits");
+    let status = &host.json("moorage addon show bespoke")["status"];
+    assert_eq!(
+        [&status["support"], &status["customValues"], &status["version"]],
+        [&json!("Customized"), &json!(["settings.color"]), &json!("1.0.0")]
+    );
+    host.run("moorage addon upgrade bespoke --set settings.colour=blue --wait");
+    assert_eq!([host.setting("bespoke", "version"), host.setting("bespoke", "colour")], ["1.0.0", "blue"]);
+    host.run("moorage addon upgrade bespoke --accept --wait");
+    assert_eq!(host.setting("bespoke", "version"), "2.0.0");
+
+    // With no values at all, Helm would keep the old ones.
+    host.run("moorage addon upgrade bespoke --reset-values --wait");
+    assert_eq!(host.setting("bespoke", "colour"), "grey");
+}
+
+#[test]
+fn slips_get_the_nearest_match_and_denied_values_are_refused() {
+    let host = appliance();
+    Chart::new(host, "locked", "1.0.0")
+        .offer("customValues: Deny, parameters: [settings.colour], presets: {small: {}}");
+    for (command, expected) in [
+        ("addon install lockd", "did you mean `locked`?"),
+        ("addon install locked --version 1.0.1", "did you mean `1.0.0`?"),
+        ("addon install locked --preset smal", "did you mean `small`?"),
+        ("addon install locked --set setings.colour=red", "did you mean `settings.colour`?"),
+        ("addon install locked --cluster remot", "did you mean `remote`?"),
+        ("catalog flx", "did you mean `flux`?"),
+    ] {
+        assert_says(&host.fails(&format!("moorage {command}")), &[expected]);
+    }
+    host.apply("{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: locked}, spec: {offering: locked, values: {empty: true}}}");
+    host.until_addon("locked", "Failed ValuesDenied");
+    assert_says(&host.run("moorage problems"), &["Addon default/locked: Failed (ValuesDenied)"]);
+    assert_says(
+        &host.fails("kubectl patch addon locked --type merge -p '{\"spec\": {\"offering\": \"hello\"}}'"),
+        &["cannot change"],
+    );
+    assert_says(&host.run("moorage catalog flux"), &["stable", "standard (default)", "logLevel"]);
+}
+
+#[test]
+fn withdrawing_an_offering_breaks_nothing() {
+    let host = appliance();
+    Chart::new(host, "retired", "1.0.0").offer("");
+    host.run("moorage addon install retired --wait && moorage addon install retired --name leaver --target-namespace leaver --wait");
+    host.run("kubectl delete offering retired && rm -r charts/retired-1.0.0");
+    host.until("moorage addon show retired", "It stays as installed");
+    host.run("moorage addon upgrade retired --set settings.colour=red --wait && moorage addon uninstall retired --wait");
+    assert_eq!(host.run("helm list -q -n retired"), "");
+    host.run("moorage addon release leaver --export leaver-kit && leaver-kit/upgrade.sh");
+}
+
+#[test]
+fn a_diff_shows_each_cluster_masks_secrets_and_changes_nothing() {
+    let host = appliance();
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key}, data: {key: {{ b64enc .Values.settings.dsn }}}}";
+    Chart::new(host, "peek", "1.0.0").with("templates/secret.yaml", secret).offer("");
+    host.run("kubectl create secret generic peek --from-literal 'values.yaml=settings: {dsn: old-dsn-text}'");
+    host.run(
+        "moorage addon install peek --values-from secret/peek --set settings.password=old-password --wait",
+    );
+    assert_eq!(host.run("moorage addon diff peek"), "local: no change");
+    let diff = host.run("moorage addon diff peek --add-cluster remote --set settings.colour=red,settings.dsn=new-dsn-text,settings.password=new-password");
+    assert_says(
+        &diff,
+        &[
+            "local: 2 objects would change",
+            "-  colour: grey",
+            "+  colour: red",
+            "*** (after)",
+            "remote: 2 objects",
+            "Create Secret peek/key",
+        ],
+    );
+    for secret in ["dsn-text", "-password", "b2xkLWRzbi10ZXh0"] {
+        assert!(!diff.contains(secret), "{diff}");
+    }
+    assert_eq!(host.revisions("peek"), ["deployed"]);
+    assert!(!host.run("moorage addon show peek").contains("old-password"));
+}
+
+#[test]
+fn a_paused_addon_is_reported_on_and_not_touched() {
+    let host = appliance();
+    Chart::new(host, "still", "1.0.0").offer("");
+    host.run("moorage addon install still --wait && moorage addon pause still --wait");
+    host.run(
+        "moorage addon upgrade still --set settings.colour=red && kubectl -n still delete configmap still",
+    );
+    host.until("moorage addon show still", "paused, and missing ConfigMap still/still");
+    assert_eq!(host.revisions("still"), ["deployed"]);
+    host.run("moorage addon resume still --wait");
+    assert_eq!(host.setting("still", "colour"), "red");
+}

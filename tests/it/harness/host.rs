@@ -1,0 +1,292 @@
+//! A machine in namespaces. Its folder under `target/tmp/hosts` keeps its commands and logs until the next run.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    net::TcpListener,
+    os::{fd::AsFd, unix::fs::symlink},
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    sync::{LazyLock, Mutex},
+    time::{Duration, Instant},
+};
+
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use serde_json::Value;
+
+const SANDBOX: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/sandbox");
+/// Generous, since tests share two cores. Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_mins(2);
+const POLL: Duration = Duration::from_millis(100);
+
+fn from_make(variable: &str) -> PathBuf {
+    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; run `make test`")).into()
+}
+
+/// What `tests/tools/fetch.rs` downloaded.
+pub fn tools() -> PathBuf {
+    from_make("MOORAGE_TEST_TOOLS")
+}
+
+/// `moorage`, the pinned `kubectl` and `helm`, and `helm3`.
+static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
+    let bin = fresh_folder("bin");
+    let packages: Vec<_> =
+        fs::read_dir(from_make("MOORAGE_CACHE_DIR")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    for program in ["kubectl", "helm"] {
+        let path =
+            packages.iter().map(|package| package.join("bin").join(program)).find(|path| path.exists());
+        symlink(path.expect("the cache is full"), bin.join(program)).unwrap();
+    }
+    symlink(tools().join("helm3"), bin.join("helm3")).unwrap();
+    symlink(env!("CARGO_BIN_EXE_moorage"), bin.join("moorage")).unwrap();
+    bin
+});
+
+fn fresh_folder(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+pub struct Host {
+    /// Where its commands run. The test sees the same files.
+    pub folder: PathBuf,
+    pid: String,
+    sandbox: Child,
+    background: Mutex<Vec<Child>>,
+}
+
+impl Host {
+    pub fn new(name: &str) -> Self {
+        let folder = fresh_folder(&format!("hosts/{name}"));
+        let log = || File::options().create(true).append(true).open(folder.join("sandbox.log")).unwrap();
+        let mut sandbox = Command::new(SANDBOX);
+        let mut sandbox = sandbox
+            .arg("run")
+            .arg(&folder)
+            .arg("cat")
+            .stdin(Stdio::piped())
+            .stdout(log())
+            .stderr(log())
+            .spawn()
+            .unwrap();
+        let pid = loop {
+            if let Ok(pid) = fs::read_to_string(folder.join("pid")) {
+                break pid.trim().to_owned();
+            }
+            let ended = sandbox.try_wait().unwrap();
+            assert!(
+                ended.is_none(),
+                "no test host; it needs root: {:?}",
+                fs::read_to_string(folder.join("sandbox.log"))
+            );
+            std::thread::sleep(POLL);
+        };
+        Self { folder, pid, sandbox, background: Mutex::default() }
+    }
+
+    /// A cable between two hosts. Each end is named after the other's address.
+    pub fn connect(&self, address: &str, other: &Self, other_address: &str) {
+        let cable = format!(
+            "link add to{other_address} netns {} type veth peer name to{address} netns {}",
+            self.pid, other.pid
+        );
+        assert!(
+            Command::new("ip").args(cable.split(' ')).env("PATH", search_path()).status().unwrap().success()
+        );
+        for (host, own, peer) in [(self, address, other_address), (other, other_address, address)] {
+            host.run(&format!("ip address add {own} peer {peer} dev to{peer} && ip link set to{peer} up"));
+        }
+    }
+
+    fn in_shell(&self, mut command: Command, script: &str) -> Command {
+        self.note(&format!("$ {script}"));
+        command
+            .args(["bash", "-eo", "pipefail", "-c", script])
+            .current_dir(&self.folder)
+            .stdin(Stdio::null());
+        command
+            .env_clear()
+            .env("PATH", search_path())
+            .env("HOME", "/run/home")
+            .env("KUBECONFIG", "/var/lib/moorage/admin.kubeconfig");
+        command.env("MOORAGE_CACHE_DIR", from_make("MOORAGE_CACHE_DIR"));
+        command
+    }
+
+    fn note(&self, line: &str) {
+        let mut log =
+            File::options().create(true).append(true).open(self.folder.join("commands.log")).unwrap();
+        log.write_all(format!("{:.3} {line}\n", jiff::Timestamp::now()).as_bytes()).unwrap();
+    }
+
+    pub fn output(&self, script: &str) -> Output {
+        let mut enter = Command::new("nsenter");
+        enter
+            .args(["--target", &self.pid, "--net", "--mount", "--pid", "--uts"])
+            .arg(format!("--wdns={}", self.folder.display()));
+        enter.args(["timeout", &PATIENCE.as_secs().to_string()]);
+        self.in_shell(enter, script).output().unwrap()
+    }
+
+    fn describe(&self, script: &str, output: &Output) -> String {
+        let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        format!(
+            "`{script}` ended with {}\n{out}{err}\nThe logs are in {}",
+            output.status,
+            self.folder.display()
+        )
+    }
+
+    /// The standard output of a script that must succeed.
+    #[track_caller]
+    pub fn run(&self, script: &str) -> String {
+        let output = self.output(script);
+        assert!(output.status.success(), "{}", self.describe(script, &output));
+        String::from_utf8(output.stdout).unwrap().trim_end().into()
+    }
+
+    /// All that a script says, which must end with status 1.
+    #[track_caller]
+    pub fn fails(&self, script: &str) -> String {
+        let output = self.output(script);
+        assert_eq!(output.status.code(), Some(1), "{}", self.describe(script, &output));
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, script: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{script} -o json"))).unwrap()
+    }
+
+    /// Repeats a script until it succeeds and its output holds `expected`.
+    #[track_caller]
+    pub fn until(&self, script: &str, expected: &str) -> String {
+        let began = Instant::now();
+        loop {
+            let output = self.output(script);
+            let text = String::from_utf8_lossy(&output.stdout);
+            if output.status.success() && text.contains(expected) {
+                return text.trim_end().into();
+            }
+            assert!(
+                began.elapsed() < PATIENCE,
+                "waited in vain for `{expected}`: {}",
+                self.describe(script, &output)
+            );
+            std::thread::sleep(POLL);
+        }
+    }
+
+    /// Waits for an Addon's status, as `<phase> <reason>: <message> <next step>`, to hold `expected`.
+    #[track_caller]
+    pub fn until_addon(&self, name: &str, expected: &str) -> String {
+        let status = "{{if eq .metadata.generation .status.observedGeneration}}{{with .status}}\
+                      {{.phase}} {{.reason}}: {{.message}} {{.nextStep}}{{end}}{{end}}";
+        self.until(&format!("kubectl get addon {name} -o 'go-template={status}'"), expected)
+    }
+
+    #[track_caller]
+    pub fn until_ready(&self, addon: &str) {
+        self.until_addon(addon, "Ready Ready: ");
+    }
+
+    pub fn write(&self, name: &str, content: &str) {
+        let path = self.folder.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    #[track_caller]
+    pub fn apply(&self, manifest: &str) {
+        self.run(&format!(
+            "kubectl apply --server-side --force-conflicts -f - <<'END'\n---\n{manifest}\nEND"
+        ));
+    }
+
+    /// Starts a script that ends with the host. Its output goes to `<name>.log`.
+    pub fn spawn(&self, name: &str, script: &str) {
+        let log = || {
+            File::options().create(true).append(true).open(self.folder.join(format!("{name}.log"))).unwrap()
+        };
+        let mut enter = Command::new(SANDBOX);
+        enter.arg("enter").arg(&self.folder);
+        self.background
+            .lock()
+            .unwrap()
+            .push(self.in_shell(enter, script).stdout(log()).stderr(log()).spawn().unwrap());
+    }
+
+    pub fn start(&self, flags: &str) {
+        self.spawn("daemon", &format!("exec moorage up --engine upstream {flags}"));
+    }
+
+    pub fn wait_until_ready(&self) {
+        self.until("curl -sf --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/readyz", "ok");
+    }
+
+    /// Signals the daemon, and returns when it is gone.
+    pub fn stop(&self, signal: &str) {
+        let pid = self.run("cat /var/lib/moorage/daemon.lock");
+        self.run(&format!("kill -{signal} {pid}"));
+        self.until(&format!("test ! -e /proc/{pid}"), "");
+    }
+
+    /// A socket in the host's network, for a server that the test runs itself.
+    pub fn listen(&self, address: &str) -> TcpListener {
+        let network = File::open(format!("/proc/{}/ns/net", self.pid)).unwrap();
+        let bind = || {
+            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+            TcpListener::bind(address).unwrap()
+        };
+        std::thread::scope(|scope| scope.spawn(bind).join().unwrap())
+    }
+
+    /// Each object of a namespace with its UID and, for a pod, its restarts. It is the same while nothing is disturbed.
+    pub fn identities(&self, namespace: &str, kinds: &str) -> String {
+        let columns = "K:.kind,N:.metadata.name,U:.metadata.uid,R:.status.containerStatuses[*].restartCount";
+        let listed = self
+            .run(&format!("kubectl -n {namespace} get {kinds} --no-headers -o 'custom-columns={columns}'"));
+        let lines: Vec<_> = listed.lines().filter(|line| !line.contains("kube-root-ca.crt")).collect();
+        assert!(!lines.is_empty(), "there are no {kinds} in {namespace}");
+        lines.iter().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+    }
+
+    /// The status of each revision of a release whose namespace has its name.
+    pub fn revisions(&self, release: &str) -> Vec<String> {
+        let history = self.json(&format!("helm history {release} -n {release}"));
+        history
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|revision| revision["status"].as_str().unwrap().into())
+            .collect()
+    }
+
+    /// A key of the ConfigMap that [`super::Chart`] makes.
+    pub fn setting(&self, release: &str, key: &str) -> String {
+        self.run(&format!("kubectl -n {release} get configmap {release} -o 'jsonpath={{.data.{key}}}'"))
+    }
+
+    #[track_caller]
+    pub fn assert_unmarked(&self, namespace: &str) {
+        let everything = self.run(&format!("kubectl -n {namespace} get all,configmaps,secrets --show-managed-fields -o yaml; kubectl get namespace {namespace} --show-managed-fields -o yaml"));
+        for mark in ["moorage.dev", "manager: moorage"] {
+            assert!(!everything.contains(mark), "`{mark}` is left in:\n{everything}");
+        }
+    }
+}
+
+fn search_path() -> String {
+    format!("{}:/usr/sbin:/usr/bin:/sbin:/bin", BIN.display())
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        // Waiting closes the sandbox's input, which ends it.
+        let _ = self.sandbox.wait();
+        self.background.get_mut().unwrap().iter_mut().for_each(|child| drop(child.wait()));
+    }
+}

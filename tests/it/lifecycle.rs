@@ -1,0 +1,180 @@
+//! Starting, stopping, killing and removing an appliance.
+
+use crate::harness::{Chart, Host, assert_says, own_appliance};
+
+/// On a cluster with no nodes, this hook keeps helm waiting.
+const HANGING_HOOK: &str = "
+{{- if lookup \"v1\" \"ConfigMap\" \"default\" \"hang\" }}
+apiVersion: batch/v1
+kind: Job
+metadata: {name: hook, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: none}]}}}
+{{- end }}";
+
+fn part_pid(host: &Host, name: &str) -> String {
+    let status = host.json("moorage status");
+    status["parts"].as_array().unwrap().iter().find(|part| part["name"] == name).unwrap()["pid"].to_string()
+}
+
+#[test]
+fn a_restart_writes_nothing_and_a_killed_api_server_comes_back() {
+    let host = own_appliance("restart", "--no-node");
+    Chart::new(&host, "calm", "1.0.0").offer("");
+    host.run("moorage addon install calm --wait && kubectl delete offering flux");
+    let versions = "kubectl get moorage,secrets,crds -A -o 'jsonpath={range .items[*]}{.metadata.name}={.metadata.resourceVersion} {end}'";
+    let before = host.run(versions);
+    assert_says(&host.fails("moorage up --listen 127.0.0.1:1"), &["another Moorage", "--data-dir"]);
+
+    host.stop("TERM");
+    assert_eq!(host.run("pgrep -c 'etcd|kube' || true"), "0");
+    assert_says(&host.fails("moorage addon list"), &["not running", "moorage up"]);
+    assert_says(&host.fails("moorage up --no-node --pod-cidr 10.9.0.0/16"), &["cannot change"]);
+    host.start("--no-node");
+    host.wait_until_ready();
+    for kind in ["Addon", "Installation", "Cluster"] {
+        host.until(
+            "curl -sk https://127.0.0.1:8443/metrics",
+            &format!("reconciles_total{{kind=\"{kind}\",result=\"ok\"}}"),
+        );
+    }
+    assert_eq!(host.run(versions), before);
+    assert_eq!(host.revisions("calm"), ["deployed"]);
+
+    host.run(&format!("kill -9 {}", part_pid(&host, "kube-apiserver")));
+    host.until("curl -sk https://127.0.0.1:8443/metrics", "part_restarts_total{part=\"kube-apiserver\"} 1");
+    host.wait_until_ready();
+    host.run("moorage addon upgrade calm --set settings.colour=red --wait");
+    assert_eq!(host.setting("calm", "colour"), "red");
+
+    host.run("kubectl create secret generic s --from-literal k=top-secret-text && kubectl create configmap c --from-literal k=in-plain-sight");
+    host.run("grep -rq in-plain-sight /var/lib/moorage/engine/etcd");
+    host.fails("grep -rq top-secret-text /var/lib/moorage");
+}
+
+#[test]
+fn a_kill_in_the_middle_of_helm_is_recovered_from() {
+    let host = own_appliance("killed", "--no-node");
+    Chart::new(&host, "torn", "1.0.0").with("templates/hook.yaml", HANGING_HOOK).offer("");
+    // It goes by a part's name, and must still be left alone.
+    host.spawn("stranger", "exec -a etcd sleep 9999");
+    for (command, colour, revisions) in [
+        ("install torn", "red", &["failed", "deployed"][..]),
+        ("upgrade torn", "blue", &["failed", "superseded", "failed", "deployed"]),
+    ] {
+        host.run(&format!(
+            "kubectl create configmap hang && moorage addon {command} --set settings.colour={colour}"
+        ));
+        host.until("kubectl -n torn get job hook", "hook");
+        host.run("kubectl delete configmap hang");
+        let orphan = part_pid(&host, "etcd");
+        host.stop("KILL");
+        host.run("pkill -9 -x helm && kubectl -n torn delete job hook");
+        host.start("--no-node");
+        host.wait_until_ready();
+        host.until_ready("torn");
+        assert_eq!(host.setting("torn", "colour"), colour);
+        assert_eq!(host.revisions("torn"), revisions);
+        host.run(&format!("test ! -e /proc/{orphan} && pgrep -f '^etcd 9999'"));
+    }
+
+    // A release that is asked for while an operation is in flight settles that first.
+    host.run("kubectl create configmap hang && moorage addon upgrade torn --set settings.colour=green");
+    host.until("kubectl -n torn get job hook", "hook");
+    host.stop("KILL");
+    host.run("kubectl patch addon torn --type merge -p '{\"spec\": {\"management\": \"Unmanaged\"}}'");
+    host.run(
+        "kubectl patch installation addon.torn.local --type merge -p '{\"spec\": {\"goal\": \"Released\"}}'",
+    );
+    host.run("pkill -9 -x helm && kubectl delete configmap hang");
+    host.start("--no-node");
+    host.wait_until_ready();
+    assert_says(&host.run("moorage addon release torn"), &["revision 5 did not succeed"]);
+    host.run("helm upgrade torn charts/torn-1.0.0 -n torn");
+}
+
+#[test]
+fn deleting_moorages_crds_uninstalls_nothing() {
+    let host = own_appliance("crds", "--no-node");
+    Chart::new(&host, "safe", "1.0.0").offer("");
+    host.apply("{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: safe}, spec: {offering: safe, deletionPolicy: Uninstall}}");
+    host.until_ready("safe");
+    let before = host.identities("safe", "configmaps,secrets");
+    host.run("kubectl delete crd installations.moorage.dev");
+    host.until("kubectl get installations", "Ready");
+    host.run("kubectl delete crd addons.moorage.dev clusters.moorage.dev installations.moorage.dev offerings.moorage.dev");
+    assert_eq!(host.identities("safe", "configmaps,secrets"), before);
+    host.assert_unmarked("safe");
+    host.until("moorage cluster list", "Ready");
+    host.run("moorage addon export safe kit && kit/upgrade.sh");
+}
+
+#[test]
+fn reset_gives_the_host_back() {
+    let host = Host::new("reset");
+    host.run("iptables -N MINE && iptables -A INPUT -j MINE && mkdir /var/lib/moorage && echo mine > /var/lib/moorage/notes");
+    let state = "iptables-save | grep -E '^(-A|:[A-Z-]+ -)'; ip -brief link; ip route; cat /proc/sys/net/ipv4/ip_forward; \
+                 awk '{print $2}' /proc/self/mounts; find /sys/fs/cgroup -name 'kubepods*'; \
+                 find /var/lib /var/log /run -not -path '/run/home*' -not -path '/run/mount*' | sort; \
+                 pgrep -l 'containerd|httpd|kube|etcd|coredns' || true";
+    let before = host.run(state);
+    host.start("");
+    host.wait_until_ready();
+    host.run("moorage addon install hello --wait");
+    assert_says(&host.fails("moorage reset --yes"), &["another Moorage"]);
+
+    let pods = host.identities("hello", "pods");
+    host.stop("KILL");
+    host.start("");
+    host.wait_until_ready();
+    host.until("kubectl -n hello exec deploy/hello -- wget -qO- http://hello", "Hello");
+    assert_eq!(host.identities("hello", "pods"), pods);
+
+    host.stop("KILL");
+    assert_says(&host.fails("moorage reset"), &["--yes"]);
+    host.run("moorage reset --yes");
+    assert_eq!(host.run(state), before);
+}
+
+#[test]
+fn what_keeps_it_from_starting_is_named() {
+    let host = Host::new("unstartable");
+    let up = "moorage up --engine upstream --no-node";
+    host.write("typo.toml", "apiport = 1\n");
+    let refused = host.output(&format!("{up} --config typo.toml"));
+    assert_eq!(refused.status.code(), Some(2));
+    assert_says(
+        &String::from_utf8_lossy(&refused.stderr),
+        &["unknown key `apiport`", "did you mean `apiPort`?"],
+    );
+
+    host.spawn("squatter", "exec busybox httpd -f -p 6443");
+    host.until("curl -s http://127.0.0.1:6443", "");
+    assert_says(&host.fails(up), &["6443", "in use by busybox", "--api-port"]);
+
+    host.write("broken.toml", "apiPort = 7443\n[binaries]\nkube-apiserver = 'broken'\n");
+    host.write("broken", "#!/bin/sh\necho 'the flux capacitor is missing' >&2\nexit 3\n");
+    let failure = host.fails(&format!("chmod +x broken && {up} --config broken.toml"));
+    assert_says(
+        &failure,
+        &["kube-apiserver did not start", "exit status: 3", "the flux capacitor is missing"],
+    );
+    assert_eq!(host.run("pgrep -c etcd || true"), "0");
+
+    assert_says(
+        &host.fails(&format!("mkdir -p mine/logs && {up} --data-dir mine")),
+        &["is not an appliance"],
+    );
+}
+
+#[test]
+fn without_root_it_is_a_control_plane_and_says_so() {
+    let host = Host::new("rootless");
+    // The build and the cache may lie in a folder that only root can enter.
+    host.run("install -d -o nobody /run/nobody /run/nobody/cache && cp -L $(which moorage) /run/nobody/ && mount --bind $MOORAGE_CACHE_DIR /run/nobody/cache");
+    let moorage = "cd /run/nobody && setpriv --reuid nobody --regid nogroup --clear-groups ./moorage --data-dir data --cache-dir cache";
+    host.spawn("daemon", &format!("{moorage} up --engine upstream"));
+    host.until(&format!("{moorage} status"), "control plane only");
+    assert_says(&host.run("cat daemon.log"), &["without root"]);
+    host.run(&format!("{moorage} addon install hello"));
+    host.until(&format!("{moorage} problems"), "the cluster has no nodes");
+}

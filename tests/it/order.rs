@@ -1,0 +1,89 @@
+//! Dependencies and checks.
+
+use crate::harness::{Chart, appliance, assert_says, remote};
+
+fn needs_config_map(name: &str) -> String {
+    format!(
+        "{{name: {name}, resources: {{apiVersion: v1, kind: ConfigMap, namespace: default, name: {name}}}, expect: 'size(items) == 1'}}"
+    )
+}
+
+#[test]
+fn dependencies_go_in_first_and_come_out_last() {
+    let host = appliance();
+    Chart::new(host, "floor", "1.0.0").offer("");
+    Chart::new(host, "wall", "1.0.0").offer("dependsOn: [floor]");
+    host.run("moorage addon install wall");
+    assert_says(
+        &host.until_addon("wall", "Pending MissingDependency"),
+        &["moorage addon install floor --cluster local"],
+    );
+    host.fails("kubectl get namespace wall");
+    host.run("moorage addon install floor");
+    host.until_ready("wall");
+
+    host.run("moorage addon uninstall floor");
+    host.until_addon("floor", "wall depends on it");
+    assert_eq!(host.revisions("floor"), ["deployed"]);
+    host.run("moorage addon uninstall wall --wait && kubectl wait --for delete addon/floor --timeout 100s");
+    assert_eq!(host.run("helm list -q -n floor"), "");
+}
+
+#[test]
+fn a_cycle_is_reported_with_its_path() {
+    let host = appliance();
+    Chart::new(host, "hen", "1.0.0").offer("dependsOn: [egg]");
+    Chart::new(host, "egg", "1.0.0").offer("dependsOn: [hen]");
+    assert_says(&host.fails("moorage addon install hen"), &["hen -> egg -> hen"]);
+}
+
+#[test]
+fn the_monitoring_stack_waits_for_a_default_storage_class_on_each_cluster() {
+    let (host, remote) = (appliance(), remote());
+    // The bundled offering's own check, with less patience.
+    let mut check =
+        host.json("moorage catalog kube-prometheus-stack")["spec"]["presets"]["persistent"]["before"][0]
+            .take();
+    check["timeout"] = "5s".into();
+    Chart::new(host, "monitoring", "1.0.0").offer(&format!("presets: {{persistent: {{before: [{check}]}}}}"));
+    let class = |is_default| {
+        let annotations = format!("{{storageclass.kubernetes.io/is-default-class: '{is_default}'}}");
+        format!(
+            "{{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {{name: disk, annotations: {annotations}}}, provisioner: example.com/none}}"
+        )
+    };
+    host.apply(&class(true));
+    remote.apply(&class(false));
+    host.run("moorage addon install monitoring --preset persistent --cluster local --cluster remote");
+    host.until("moorage problems", "Addon default/monitoring on remote");
+    assert_says(
+        &host.until_addon("monitoring", "Failed WaitingForCheck"),
+        &["remote: timed out after 5s", "StorageClass"],
+    );
+    host.until("kubectl get installation addon.monitoring.local", "Ready");
+    host.run("moorage addon install monitoring --name unhindered --target-namespace unhindered --cluster remote --wait");
+    remote.fails("kubectl get namespace monitoring");
+
+    remote.apply(&class(true));
+    host.until_addon("monitoring", "ready on 2 clusters");
+    assert!(!host.run("moorage problems").contains("default/monitoring"));
+}
+
+#[test]
+fn a_clusters_own_checks_and_after_checks_hold_too() {
+    let (host, remote) = (appliance(), remote());
+    host.run(
+        "kubectl create namespace gated && moorage -n gated cluster add eu --kubeconfig remote.kubeconfig",
+    );
+    host.run(&format!(
+        "kubectl -n gated patch cluster eu --type merge -p \"spec: {{before: [{}]}}\"",
+        needs_config_map("go")
+    ));
+    Chart::new(host, "gated", "1.0.0").offer(&format!("after: [{}]", needs_config_map("works")));
+    host.run("moorage -n gated addon install gated --cluster eu");
+    host.until("moorage problems -n gated", "Pending (WaitingForCheck)");
+    remote.run("kubectl create configmap go");
+    host.until_addon("gated -n gated", "Progressing WaitingForAfterCheck");
+    remote.run("kubectl create configmap works");
+    host.until_ready("gated -n gated");
+}

@@ -1,0 +1,131 @@
+//! What is never deleted unasked.
+
+use crate::harness::{Chart, appliance, assert_says};
+
+/// A definition of `Thing` in `<group>.example.com`. The last version is the stored one.
+fn crd(group: &str, versions: &[&str], fields: &str) -> String {
+    let schema = format!("{{openAPIV3Schema: {{type: object, properties: {{ {fields} }} }} }}");
+    let version = |name| {
+        format!(
+            "{{name: {name}, served: true, storage: {}, schema: {schema} }}",
+            Some(name) == versions.last()
+        )
+    };
+    format!(
+        "apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {{name: things.{group}.example.com}}
+spec:
+  group: {group}.example.com
+  scope: Namespaced
+  names: {{kind: Thing, plural: things}}
+  versions: [{}]
+",
+        versions.iter().map(version).collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn make_thing(group: &str) {
+    appliance().apply(&format!(
+        "{{apiVersion: {group}.example.com/v1, kind: Thing, metadata: {{name: production-db}}}}"
+    ));
+}
+
+#[test]
+fn a_crd_with_users_objects_is_dropped_only_on_an_explicit_override() {
+    let host = appliance();
+    let template = format!("{{{{ if not .Values.small }}}}\n{}{{{{ end }}}}", crd("guard", &["v1"], ""));
+    Chart::new(host, "guard", "1.0.0")
+        .with("templates/crd.yaml", &template)
+        .offer("presets: {full: {}, small: {values: {small: true}}}, defaultPreset: full");
+    host.run("moorage addon install guard --wait");
+    make_thing("guard");
+    let refusal = ["Thing default/production-db", "--allow-deleting things.guard.example.com"];
+    assert_says(&host.fails("moorage addon uninstall guard"), &refusal);
+    assert_says(&host.run("moorage addon diff guard --preset small"), &refusal);
+    assert_says(&host.fails("moorage addon upgrade guard --preset small --wait"), &refusal);
+    host.run("kubectl get things.guard.example.com production-db");
+    host.run("moorage addon upgrade guard --allow-deleting things.guard.example.com --wait");
+    host.until("! kubectl get crd things.guard.example.com", "");
+
+    // Asked through the API, the uninstall waits, and goes on when the last object does.
+    host.run("moorage addon upgrade guard --preset full --wait");
+    make_thing("guard");
+    host.run("kubectl patch addon guard --type merge -p 'spec: {deletionPolicy: Uninstall}' && kubectl delete addon guard --wait=false");
+    host.until_addon("guard", "Failed InUse");
+    host.run("kubectl delete things.guard.example.com production-db && kubectl wait --for delete addon/guard --timeout 100s");
+    host.until("! kubectl get crd things.guard.example.com", "");
+}
+
+#[test]
+fn crds_are_upgraded_never_downgraded_and_keep_their_stored_versions() {
+    let host = appliance();
+    let (one, two) = ("size: {type: string}", "size: {type: string}, shape: {type: string}");
+    Chart::new(host, "kinds", "1.0.0").with("crds/thing.yaml", &crd("kinds", &["v1"], one));
+    Chart::new(host, "kinds", "2.0.0").with("crds/thing.yaml", &crd("kinds", &["v1"], two));
+    Chart::new(host, "kinds", "3.0.0").with("crds/thing.yaml", &crd("kinds", &["v2"], two)).offer("");
+    let has_new_field = || {
+        host.run("kubectl get crd things.kinds.example.com -o 'jsonpath={.spec.versions}'").contains("shape")
+    };
+    host.run("moorage addon install kinds --version 1.0.0 --wait");
+    make_thing("kinds");
+    assert!(!has_new_field());
+    host.run("moorage addon upgrade kinds --version 2.0.0 --wait");
+    assert!(has_new_field());
+    assert_says(&host.run("moorage addon upgrade kinds --version 1.0.0 --wait"), &["was left as it is"]);
+    host.run(
+        "moorage addon install kinds --name latecomer --target-namespace latecomer --version 1.0.0 --wait",
+    );
+    assert!(has_new_field());
+
+    assert_says(
+        &host.fails("moorage addon upgrade kinds --version 3.0.0 --wait"),
+        &["lacks the version v1", "storedVersions"],
+    );
+    assert_eq!(host.setting("kinds", "version"), "1.0.0");
+    assert_says(&host.fails("moorage addon uninstall kinds"), &["Thing default/production-db"]);
+}
+
+#[test]
+fn what_may_hold_data_outlives_upgrades_and_uninstalls() {
+    let host = appliance();
+    let data = "{{ range .Values.stores }}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: vault-{{ . }} } }
+---
+{apiVersion: v1, kind: Secret, metadata: {name: {{ . }} } }
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: {{ . }} } }
+{{ end }}";
+    Chart::new(host, "vault", "1.0.0").with("templates/data.yaml", data).offer("precious: [{kind: Secret}]");
+    host.run("moorage addon install vault --set 'stores={a,b,c}' --wait");
+    let said = host.run("moorage addon upgrade vault --set 'stores={b,c}' --wait");
+    assert_says(&said, &["Namespace vault-a stays on the cluster", "Secret vault/a stays"]);
+    host.run("moorage addon upgrade vault --set 'stores={c}' --allow-deleting Secret --wait");
+    assert_says(
+        &host.fails("moorage addon upgrade vault --set 'stores={},empty=true' --wait"),
+        &["renders no objects"],
+    );
+    host.run("moorage addon uninstall vault --wait");
+    assert_eq!(
+        host.run("kubectl -n vault get secrets,serviceaccounts -o name"),
+        "secret/a\nsecret/c\nserviceaccount/default"
+    );
+    assert_eq!(
+        host.run("kubectl get namespace vault vault-a vault-b vault-c -o 'jsonpath={..phase}'"),
+        "Active Active Active Active"
+    );
+}
+
+#[test]
+fn a_kind_that_is_no_longer_served_blocks_neither_upgrade_nor_uninstall() {
+    let host = appliance();
+    let thing = "{{ if .Values.thing }}\n{apiVersion: gone.example.com/v1, kind: Thing, metadata: {name: t}}\n{{ end }}";
+    Chart::new(host, "gone", "1.0.0").with("templates/thing.yaml", thing).offer("");
+    for (arrive, leave) in [("install", "upgrade gone --unset thing"), ("upgrade", "uninstall gone")] {
+        host.apply(&crd("gone", &["v1"], ""));
+        host.run(&format!("kubectl wait --for condition=Established crd/things.gone.example.com && moorage addon {arrive} gone --set thing=true --wait"));
+        host.run(&format!("kubectl delete crd things.gone.example.com && moorage addon {leave} --wait"));
+    }
+    assert_eq!(host.run("kubectl -n gone get secrets -o name"), "");
+}

@@ -1,0 +1,44 @@
+//! Downloads what the tests need and the product does not: Helm 3, and one real package to serve as a mirror.
+//! `make test` runs it first, so that the tests themselves need no network.
+
+use std::{fs, io::Cursor, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rattler_conda_types::{Channel, ChannelConfig};
+use ring::digest::{SHA256, digest};
+
+const HELM_3: (&str, &str) =
+    ("kubernetes-helm-3.19.0-h519d9b9_0", "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899");
+const HELM_4: (&str, &str) =
+    ("kubernetes-helm-4.2.0-h519d9b9_0", "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b");
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    #[expect(deprecated, reason = "the product's own provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let folder = PathBuf::from(std::env::args_os().nth(1).context("name the folder to fill")?);
+    fs::create_dir_all(folder.join("mirror/linux-64"))?;
+    fs::write(folder.join(format!("mirror/linux-64/{}.conda", HELM_4.0)), download(HELM_4).await?)?;
+
+    let mut package = zip::ZipArchive::new(Cursor::new(download(HELM_3).await?))?;
+    let mut files =
+        tar::Archive::new(zstd::Decoder::new(package.by_name(&format!("pkg-{}.tar.zst", HELM_3.0))?)?);
+    let mut helm = files
+        .entries()?
+        .flatten()
+        .find(|file| *file.path_bytes() == *b"bin/helm")
+        .context("it has no helm")?;
+    helm.unpack(folder.join("helm3"))?;
+    Ok(())
+}
+
+async fn download((name, sha256): (&str, &str)) -> Result<Vec<u8>> {
+    let channel =
+        Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir("/".into())).base_url;
+    let base = std::env::var("MOORAGE_MIRROR").unwrap_or(channel.to_string());
+    let url = format!("{}/linux-64/{name}.conda", base.trim_end_matches('/'));
+    let client = reqwest::Client::builder().timeout(std::time::Duration::from_mins(10)).build()?;
+    let bytes = client.get(url).send().await?.error_for_status()?.bytes().await?;
+    ensure!(hex::encode(digest(&SHA256, &bytes)) == sha256, "{name} is not the pinned file");
+    Ok(bytes.into())
+}
