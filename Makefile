@@ -44,7 +44,7 @@ test: build $(MOORAGE_TEST_TOOLS)/helm3
 bench: build $(MOORAGE_TEST_TOOLS)/helm3
 	@scripts/packages $(TEST_PACKAGES)
 	$(AS_ROOT) $(TARGET)/debug/moorage fetch --engine upstream
-	$(CARGO_AS_ROOT) bench --locked --bench targets
+	$(CARGO_AS_ROOT) bench --locked --bench targets -- $(ONLY)
 
 lint:
 	@scripts/packages $(BUILD_PACKAGES)

@@ -60,12 +60,7 @@ fn only_repeats(addon: &Addon, installations: &[Installation]) -> bool {
 }
 
 fn of<K: Kind + Reported>(object: &K) -> Option<Problem> {
-    let report = object.current_report().cloned().unwrap_or_else(|| Report {
-        reason: "Starting".into(),
-        message: "its latest change has not been looked at yet".into(),
-        next_step: Some("If this lasts, see `moorage status`.".into()),
-        ..Report::default()
-    });
+    let report = object.latest_word();
     let phase = report.phase();
     let Report { reason, message, next_step, since, deadline, .. } = report;
     let (kind, namespace, name) = (K::kind(&()).into(), object.namespace(), object.name_any());

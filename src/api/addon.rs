@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{DNS_LABEL, Phase, RELEASE_NAME, Report, Reported, Span, Values, ValuesSource, is_default};
 
+/// On an Addon, has `allowDeleting` cleared once the Addon is Ready. The command line sets it.
+pub const ALLOW_ONCE_ANNOTATION: &str = "moorage.dev/allow-deleting-once";
+
 /// What the tenant wants.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[kube(group = "moorage.dev", version = "v1alpha1", kind = "Addon", namespaced, category = "moorage")]
@@ -131,6 +134,9 @@ pub struct Adoption {
     /// Only while this is its latest revision, so that no later change of someone else's is overwritten.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<i32>,
+    /// And only if that revision's record has this UID, since Helm counts from 1 again after an uninstall.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
 }
 
 /// How the Addon is doing on all of its clusters.

@@ -131,6 +131,9 @@ pub struct InstallationStatus {
     /// The first 500 of them. `moorage addon export` writes them all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<ObjectKey>,
+    /// Jobs that were last seen failed or unfinished, and so do not count as finished if they vanish.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfinished_jobs: Vec<ObjectKey>,
     /// The definitions that came from the chart's `crds/` folders.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub crds: Vec<String>,
@@ -145,7 +148,9 @@ pub struct InstallationStatus {
 impl Installation {
     /// Whether Moorage has let go, one way or another, as the spec asks.
     pub fn is_finished(&self) -> bool {
-        self.current_phase() == Phase::Unmanaged
+        // A deletion raises the generation too.
+        let report = if self.is_deleting() { self.report() } else { self.current_report() };
+        report.is_some_and(|report| report.phase() == Phase::Unmanaged)
     }
 }
 

@@ -62,6 +62,11 @@ impl Report {
     pub fn phase(&self) -> Phase {
         self.phase.unwrap_or_default()
     }
+
+    /// The next step, unless the message has said it already.
+    pub fn advice(&self) -> Option<&str> {
+        self.next_step.as_deref().filter(|step| !self.message.contains(step))
+    }
 }
 
 /// A kind whose status has a [`Report`].
@@ -71,6 +76,20 @@ pub trait Reported: kube::Resource {
     /// The report, if it is about the spec as it is now.
     fn current_report(&self) -> Option<&Report> {
         self.report().filter(|report| report.observed_generation == self.meta().generation)
+    }
+
+    /// The current report or, while there is none, what keeps its controller from making one.
+    fn latest_word(&self) -> Report {
+        let (reason, message, next_step) = match (self.current_report(), self.report()) {
+            (Some(current), _) => return current.clone(),
+            (None, Some(earlier)) if matches!(earlier.reason.as_str(), "Installing" | "Upgrading") => (
+                "Queued",
+                format!("the latest change waits for helm, which is still {}", earlier.message),
+                earlier.next_step.clone(),
+            ),
+            (None, _) => ("Starting", "starting".into(), Some("If this lasts, see `moorage status`.".into())),
+        };
+        Report { reason: reason.into(), message, next_step, ..Report::default() }
     }
 
     fn current_phase(&self) -> Phase {

@@ -1,6 +1,6 @@
 //! `moorage cluster`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::*;
@@ -17,7 +17,7 @@ use crate::{
     api::{Cluster, ClusterSpec, FIELD_MANAGER, KubeconfigRef, LOCAL, Phase, Reported},
     clusters::{
         Connection,
-        enrolment::{self, ACCOUNT_ANNOTATION},
+        enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION},
     },
     config::Name,
     manifest::ObjectKey,
@@ -123,12 +123,16 @@ impl Add {
             .cluster_id()
             .await
             .context("the cluster does not accept the new ServiceAccount's token")?;
-        let secret = json!({
+        let found = session.find::<Secret>(&reference.name).await?;
+        let mut secret = json!({
             "apiVersion": "v1",
             "kind": "Secret",
             "metadata": {"name": reference.name, "namespace": session.namespace, "annotations": {ACCOUNT_ANNOTATION: account}},
             "data": {reference.key(): BASE64_STANDARD.encode(credentials.to_kubeconfig(name))},
         });
+        if found.is_none_or(|found| found.annotations().contains_key(CREATED_ANNOTATION)) {
+            secret["metadata"]["annotations"][CREATED_ANNOTATION] = "true".into();
+        }
         session.api().apply(&secret, FIELD_MANAGER).await?;
         self.store(session, existing.is_some(), reference).await?;
         if self.wait.wait {
@@ -176,6 +180,7 @@ impl Add {
                 reference.name
             );
         }
+        session.api().preview(&json!(self.cluster(session, reference.clone())), FIELD_MANAGER).await?;
         session.delivery.clusters.admit(namespace, caller.credentials()).await?;
         let id = caller.cluster_id().await?;
         for other in session.all::<Cluster>().await? {
@@ -195,17 +200,23 @@ impl Add {
         Ok(())
     }
 
-    async fn store(&self, session: &Session, exists: bool, reference: KubeconfigRef) -> Result<()> {
-        let labels: BTreeMap<_, _> = self.labels.iter().cloned().collect();
-        if exists {
-            let relabel = async |cluster: &mut Cluster| Ok(cluster.labels_mut().extend(labels.clone()));
-            return session.edit(&self.name, relabel).await.map(drop);
-        }
+    fn cluster(&self, session: &Session, reference: KubeconfigRef) -> Cluster {
         let mut cluster =
             Cluster::new(&self.name, ClusterSpec { secret_ref: Some(reference), ..ClusterSpec::default() });
-        (cluster.metadata.namespace, cluster.metadata.labels) =
-            (Some(session.namespace.clone()), Some(labels));
-        Ok(session.api().create(&cluster).await.map(drop)?)
+        cluster.metadata.namespace = Some(session.namespace.clone());
+        cluster.labels_mut().extend(self.labels.clone());
+        cluster
+    }
+
+    async fn store(&self, session: &Session, exists: bool, reference: KubeconfigRef) -> Result<()> {
+        if !exists {
+            return Ok(session.api().create(&self.cluster(session, reference)).await.map(drop)?);
+        }
+        let relabel = async |cluster: &mut Cluster| {
+            cluster.labels_mut().extend(self.labels.clone());
+            Ok(())
+        };
+        session.edit(&self.name, relabel).await.map(drop)
     }
 }
 
@@ -217,7 +228,12 @@ impl Remove {
         }
         let cluster = session.get::<Cluster>(name).await?;
         if self.abandon {
-            session.edit(name, async |cluster: &mut Cluster| Ok(cluster.spec.abandon = true)).await?;
+            session
+                .edit(name, async |cluster: &mut Cluster| {
+                    cluster.spec.abandon = true;
+                    Ok(())
+                })
+                .await?;
         }
         session.api().remove(&cluster).await?;
         if !self.wait.wait {

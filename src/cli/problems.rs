@@ -30,7 +30,7 @@ fn describe(problem: &Problem) -> String {
     let left =
         problem.deadline.map(|deadline| time::between(time::now(), deadline)).filter(|left| !left.is_zero());
     let deadline = output::text(left.map(|left| format!(", fails in {}", time::roughly(left))));
-    let next_step = problem.next_step.as_ref().filter(|step| !message.ends_with(*step));
+    let next_step = problem.next_step.as_ref().filter(|step| !message.contains(*step));
     let next_step = output::text(next_step.map(|step| format!("  Next: {step}\n")));
     format!("{kind} {namespace}{name}{cluster}: {phase} ({reason}){age}{deadline}\n  {message}\n{next_step}")
 }

@@ -107,10 +107,5 @@ impl Wait {
 }
 
 fn explain(report: &Report) -> String {
-    [Some(&report.message), report.next_step.as_ref()]
-        .into_iter()
-        .flatten()
-        .cloned()
-        .collect::<Vec<_>>()
-        .join("\n")
+    report.advice().map_or(report.message.clone(), |advice| format!("{}\n{advice}", report.message))
 }

@@ -19,9 +19,11 @@ use crate::{
     support::{digest::Digest, files, time},
 };
 
-/// On a Secret that `cluster add` made, the name of the ServiceAccount whose token it holds.
+/// On a Secret that `cluster add` filled, the name of the ServiceAccount whose token it holds.
 pub const ACCOUNT_ANNOTATION: &str = "moorage.dev/service-account";
 
+/// On a Secret that `cluster add` created, and that therefore goes with its Cluster.
+pub const CREATED_ANNOTATION: &str = "moorage.dev/created";
 /// It always exists, so an enrolment leaves no namespace behind.
 const NAMESPACE: &str = "kube-system";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -124,9 +126,10 @@ pub async fn renew(cluster: &Connection, account: &str) -> Result<Credentials, E
 }
 
 pub async fn revoke(cluster: &Connection, account: &str) -> Result<(), Error> {
+    let has_expired = Lifetime::of(cluster.credentials()).is_some_and(|life| life.expires <= time::now());
     match cluster.delete(&ObjectKey::new(RBAC, "ClusterRoleBinding", None, account), None).await {
         // It has no rights left: an earlier attempt got through.
-        Err(error) if matches!(error.code(), Some(401 | 403)) => Ok(()),
+        Err(error) if matches!(error.code(), Some(401 | 403)) && !has_expired => Ok(()),
         outcome => outcome,
     }
 }

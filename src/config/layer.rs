@@ -94,6 +94,9 @@ impl Layer {
         }
         let mut layer: Self = toml::from_str(text).map_err(locate)?;
         for path in layer.data_dir.iter_mut().chain(&mut layer.cache_dir).chain(layer.binaries.values_mut()) {
+            if path.as_os_str().is_empty() {
+                return Err("a path is empty; write one, or take its key out".into());
+            }
             *path = folder.join(&path);
         }
         Ok(layer)

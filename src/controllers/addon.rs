@@ -7,8 +7,8 @@ use kube::{ResourceExt, runtime::controller::Action};
 use super::{Context, SAFETY_NET, next_pass};
 use crate::{
     api::{
-        self, ADDON_LABEL, Addon, AddonStatus, CLUSTER_LABEL, ClusterPhase, DeletionPolicy, FINALIZER,
-        Installation, InstallationSpec, Phase, Reported,
+        self, ADDON_LABEL, ALLOW_ONCE_ANNOTATION, Addon, AddonStatus, CLUSTER_LABEL, ClusterPhase,
+        DeletionPolicy, FINALIZER, Installation, InstallationSpec, Phase, Reported,
     },
     clusters::{Connection, Error},
     delivery::{self, values},
@@ -54,9 +54,18 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
         return Ok(Action::await_change());
     }
     let (installations, refusal) = take_steps(appliance, &namespace, plan.steps).await?;
+    if addon.is_deleting() && installations.is_empty() && refusal.is_none() {
+        return Ok(Action::requeue(SAFETY_NET));
+    }
     let interval = if refusal.is_some() { Duration::from_secs(5) } else { SAFETY_NET };
     let outcome = summary::summarise(addon.spec.management, plan.trouble.or(refusal), &installations);
     let status = status(&addon, outcome, plan.resolution.as_ref(), &installations);
+    if status.report.phase() == Phase::Ready && addon.annotations().contains_key(ALLOW_ONCE_ANNOTATION) {
+        let mut spent = addon;
+        spent.annotations_mut().remove(ALLOW_ONCE_ANNOTATION);
+        spent.spec.wishes.allow_deleting.clear();
+        return appliance.replace(&spent).await.map(|_| Action::requeue(Duration::ZERO));
+    }
     if addon.status.as_ref() != Some(&status) {
         appliance.set_status(&addon, &status).await?;
     }
@@ -90,10 +99,14 @@ async fn take_steps(
     let (mut installations, mut refusal) = (Vec::new(), None);
     for step in steps {
         let written = match step {
+            Step::Keep(installation) if installation.is_deleting() && installation.is_finished() => continue,
             Step::Keep(installation) => Ok(installation.clone()),
             Step::Create(spec) => appliance.create(&new_installation(namespace, spec)).await,
             Step::Update(installation, spec) => appliance.set_spec(installation, &spec).await,
-            Step::Delete(installation) => appliance.remove(installation).await.map(|()| installation.clone()),
+            Step::Delete(installation) => {
+                appliance.remove(installation).await?;
+                continue;
+            }
         };
         match written {
             Ok(installation) => installations.push(installation),

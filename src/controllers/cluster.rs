@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::{Context, next_pass, subject};
 use crate::{
-    api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Installation, LOCAL, Phase, Reported},
+    api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, LOCAL, Phase, Reported},
     clusters::{
         self, Connection,
-        enrolment::{self, ACCOUNT_ANNOTATION, Lifetime},
+        enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION, Lifetime},
     },
     delivery::Error,
     journal::Entry,
@@ -120,11 +120,13 @@ async fn remove(
 ) -> Result<Option<Outcome>, clusters::Error> {
     let (appliance, name, namespace) =
         (&context.delivery.appliance, cluster.name_any(), cluster.metadata.namespace.as_deref());
-    let or_abandon =
-        format!("Make it reachable, or give it up with `moorage cluster remove {name} --abandon`.");
+    let or_abandon = format!(
+        "Make it reachable, renew its credentials with `moorage cluster add`, or give it up with `moorage cluster remove {name} --abandon`."
+    );
     let left: Vec<Installation> = appliance.fetch_all(namespace, &format!("{CLUSTER_LABEL}={name}")).await?;
-    if let Some(stuck) = left.iter().find(|one| one.current_phase() == Phase::Failed && !cluster.spec.abandon)
-    {
+    if let Some(stuck) = left.iter().find(|one| {
+        one.spec.goal == Goal::Released && one.current_phase() == Phase::Failed && !cluster.spec.abandon
+    }) {
         let message =
             format!("{}: {}", stuck.spec.owner.name, stuck.report().map_or("", |report| &report.message));
         return Ok(Some(Outcome::failed("CannotRelease", message).then(or_abandon)));
@@ -137,10 +139,15 @@ async fn remove(
         );
         return Ok(Some(outcome.then("See `moorage problems`.")));
     }
+    let (others, installations): (Vec<Cluster>, Vec<Installation>) =
+        tokio::try_join!(appliance.fetch_all(namespace, ""), appliance.fetch_all(namespace, ""))?;
     let shares_secret = |other: &Cluster| {
-        other.metadata.uid != cluster.metadata.uid && other.spec.secret_ref == cluster.spec.secret_ref
+        let is_in_use =
+            !other.is_deleting() || installations.iter().any(|one| one.spec.cluster == other.name_any());
+        is_in_use
+            && other.spec.secret_ref.as_ref().map(|reference| reference.name.clone())
+                == secret.map(Secret::name_any)
     };
-    let others: Vec<Cluster> = appliance.fetch_all(namespace, "").await?;
     if let Some(secret) = secret.filter(|_| !others.iter().any(shares_secret)) {
         if let Some(account) = account(secret).filter(|_| !cluster.spec.abandon)
             && let Err(error) = revoke(cluster, account, context).await
@@ -148,7 +155,7 @@ async fn remove(
             return Ok(Some(failure(&error).then(or_abandon)));
         }
         appliance.unhold(secret).await?;
-        if account(secret).is_some() {
+        if secret.annotations().contains_key(CREATED_ANNOTATION) {
             appliance.remove(secret).await?;
         }
     }

@@ -28,7 +28,11 @@ use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{debug, warn};
 
-use self::{installation::Setbacks, metrics::Metrics, queue::Queue};
+use self::{
+    installation::{Fights, Setbacks},
+    metrics::Metrics,
+    queue::Queue,
+};
 use crate::{
     api::{Addon, Cluster, Installation, Offering, Report},
     clusters::{self, Kind, watches::Watches},
@@ -60,6 +64,7 @@ pub struct Context {
     pub installations: Watched<Installation>,
     watches: Watches<ObjectRef<Installation>>,
     setbacks: Setbacks,
+    fights: Fights,
 }
 
 pub struct Controllers {

@@ -74,6 +74,7 @@ pub(super) async fn start(
         installations,
         watches,
         setbacks: Default::default(),
+        fights: Default::default(),
     });
     let tasks = vec![
         fill(&context, offering_writer, offering_changed),

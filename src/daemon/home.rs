@@ -67,7 +67,12 @@ pub(super) fn identity(settings: &Settings) -> Result<Identity> {
         identity.save(&data_dir.identity())?;
         return Ok(identity);
     };
-    if identity.network != settings.network {
+    if identity.network != settings.network && !data_dir.admin_kubeconfig().exists() {
+        // It has never got as far as an API server, so nothing has an address yet.
+        let identity = Identity { network: settings.network, ..identity };
+        identity.save(&data_dir.identity())?;
+        return Ok(identity);
+    } else if identity.network != settings.network {
         let (pods, services) = (identity.network.pods, identity.network.services);
         bail!(
             "this appliance has podCidr {pods} and serviceCidr {services}, which cannot change; set those, or start over with `moorage reset`"

@@ -15,6 +15,7 @@ use crate::{
     plan::{
         crds::{self, Verdict},
         ownership::HELM,
+        protection,
         step::Revision,
         values::Tree,
         versions,
@@ -31,6 +32,8 @@ pub(super) struct Plan {
     /// Each with whether the cluster has it already.
     pub changes: Vec<(Value, bool)>,
     pub notices: Vec<String>,
+    /// All of the chart's, changed or not.
+    pub names: Vec<String>,
 }
 
 pub(super) fn of(chart: &Chart, values: &Tree) -> Result<Vec<Value>, Error> {
@@ -59,7 +62,7 @@ pub(super) async fn plan(
         }
         None => None,
     };
-    let mut plan = Plan::default();
+    let mut plan = Plan { names: keys.iter().map(|key| key.name.clone()).collect(), ..Plan::default() };
     for ((crd, key), live) in wanted.into_iter().zip(keys).zip(live) {
         // Another release may have moved a definition on, so ours counts as newer only than what we put there.
         let is_as_we_left_it = |old: &Value| {
@@ -67,7 +70,16 @@ pub(super) async fn plan(
         };
         let direction =
             direction.filter(|order| order.is_lt() || previous.iter().flatten().any(is_as_we_left_it));
-        match crds::judge(&crd, live.as_ref(), direction) {
+        let rival = live.as_ref().filter(|live| {
+            protection::release_of(live).is_some_and(|owner| owner != deployment.release.id())
+        });
+        let verdict = match (crds::judge(&crd, live.as_ref(), direction), rival) {
+            (Verdict::Apply | Verdict::DropsStored(_), Some(live)) => {
+                Verdict::Keep(format!("it belongs to {}", protection::owner(live)))
+            }
+            (verdict, _) => verdict,
+        };
+        match verdict {
             Verdict::Apply => plan.changes.push((crd, live.is_some())),
             Verdict::Unchanged => {}
             Verdict::Keep(why) => {
@@ -98,5 +110,5 @@ pub(super) async fn apply(cluster: &Connection, definitions: Vec<&Value>) -> Res
             live = cluster.get(&key).await?.unwrap_or(live);
         }
     };
-    in_parallel(definitions.into_iter().map(|crd| one(crd)).collect()).await.map(drop)
+    in_parallel(definitions.into_iter().map(one).collect()).await.map(drop)
 }

@@ -1,5 +1,7 @@
 //! Objects that leave a release, in an upgrade or an uninstall: which may go, which stay, and what forbids it.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::{Error, Refusal, Release, in_parallel, release::Listed};
@@ -11,6 +13,7 @@ use crate::{
         protection::{self, Allowed},
         step::History,
     },
+    support::text::some_of,
 };
 
 const MOST_CRDS: usize = 5000;
@@ -20,8 +23,8 @@ const MOST_OBJECTS: usize = 20_000;
 pub struct Departure {
     /// Each with the reason why it stays.
     spared: Vec<(Listed, String)>,
-    /// Of kinds that the cluster no longer serves, on which Helm would fail.
-    unserved: Vec<Listed>,
+    /// Of kinds that the cluster no longer serves, on which Helm would fail, or definitions now in `crds/`.
+    unlisted: Vec<Listed>,
     /// Each with its UID.
     doomed: Vec<(ObjectKey, String)>,
 }
@@ -59,22 +62,27 @@ impl Definition {
 }
 
 impl Departure {
-    /// For an upgrade from the objects `old` to `new`.
+    /// For an upgrade from the objects `old` to `new`, with `crds` in the new chart's `crds/`.
     pub(super) async fn of_upgrade(
         release: &Release,
         spec: &InstallationSpec,
         old: &[Listed],
         new: &[Listed],
+        crds: &[String],
     ) -> Result<Self, Error> {
-        let leaving: Vec<_> = old.iter().filter(|listed| !listed.is_among(new)).collect();
+        let has_moved =
+            |Listed { key, .. }: &&Listed| key.group_kind() == ObjectKey::CRD && crds.contains(&key.name);
+        let (moved, leaving): (Vec<_>, Vec<_>) =
+            old.iter().filter(|listed| !listed.is_among(new)).partition(has_moved);
         let mut departure = Self::survey(release, spec, old, &leaving, Vec::new()).await?;
+        departure.unlisted.extend(moved.into_iter().cloned());
         for staying in old.iter().filter(|listed| listed.is_among(new)) {
             if clusters::if_found(
                 release.cluster.resource(&staying.key.api_version, &staying.key.kind).await,
             )?
             .is_none()
             {
-                departure.unserved.push(staying.clone());
+                departure.unlisted.push(staying.clone());
             }
         }
         Ok(departure)
@@ -117,7 +125,7 @@ impl Departure {
             let key = &listed.key;
             let Some(resource) = clusters::if_found(cluster.resource(&key.api_version, &key.kind).await)?
             else {
-                departure.unserved.push(listed.clone());
+                departure.unlisted.push(listed.clone());
                 continue;
             };
             let Some(live) = live else { continue };
@@ -137,7 +145,7 @@ impl Departure {
         at_stake.extend(definitions(cluster, own_crds).await?);
         departure.spare_what_holds_the_spared(old, &at_stake);
         at_stake.retain(|crd| !allowed.covers(crd.group_kind(), &crd.plural));
-        refuse_if_in_use(cluster, at_stake, old, leaving).await?;
+        refuse_if_in_use(cluster, at_stake, old, leaving, &departure.doomed).await?;
         Ok(departure)
     }
 
@@ -164,15 +172,23 @@ impl Departure {
     }
 
     pub fn notices(&self) -> Vec<String> {
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         self.spared
             .iter()
-            .map(|(listed, reason)| format!("{} stays on the cluster, since {reason}", listed.key))
+            .for_each(|(listed, reason)| by_reason.entry(reason).or_default().push(&listed.key));
+        by_reason
+            .iter()
+            .map(|(reason, keys)| format!("left on the cluster, each since {reason}: {}", some_of(keys, 8)))
             .collect()
+    }
+
+    pub(super) fn spares(&self, key: &ObjectKey) -> bool {
+        self.spared.iter().map(|(listed, _)| listed).chain(&self.unlisted).any(|listed| listed.key == *key)
     }
 
     /// Before Helm runs.
     pub(super) async fn protect(&self, release: &Release, history: &History) -> Result<(), Error> {
-        let forgotten: Vec<_> = self.spared.iter().map(|(listed, _)| listed).chain(&self.unserved).collect();
+        let forgotten: Vec<_> = self.spared.iter().map(|(listed, _)| listed).chain(&self.unlisted).collect();
         release.forget(history.live(), &forgotten).await
     }
 
@@ -202,6 +218,7 @@ async fn refuse_if_in_use(
     mut at_stake: Vec<Definition>,
     old: &[Listed],
     leaving: &[&Listed],
+    doomed: &[(ObjectKey, String)],
 ) -> Result<(), Error> {
     at_stake.sort_by(|a, b| a.name.cmp(&b.name));
     at_stake.dedup_by(|a, b| a.name == b.name);
@@ -230,5 +247,11 @@ async fn refuse_if_in_use(
             kinds.push(query);
         }
     }
-    if objects.is_empty() { Ok(()) } else { Err(Refusal::InUse { objects, crds, kinds }.into()) }
+    let would_delete =
+        doomed.iter().any(|(key, _)| key.group_kind() == ObjectKey::CRD && crds.contains(&key.name));
+    if objects.is_empty() {
+        Ok(())
+    } else {
+        Err(Refusal::InUse { objects, crds, kinds, would_delete }.into())
+    }
 }

@@ -1,21 +1,16 @@
 //! Installing, upgrading and uninstalling, each after a look at what it would do.
 
-use serde_json::Value;
-
 use super::{
     Delivery, Error, Refusal, Release, Wanted, crds,
     departure::Departure,
     helm::{self, Invocation},
-    in_parallel,
-    release::Listed,
 };
 use crate::{
-    api::InstallationSpec,
-    manifest::{Fields, ObjectKey},
+    api::{InstallationSpec, Package},
+    clusters::Connection,
+    manifest::ObjectKey,
     plan::{
-        crds::dropped_stored_version,
         marks::Claim,
-        protection,
         step::{Change, History, Status},
         versions,
     },
@@ -31,6 +26,8 @@ pub struct Deployment<'a> {
     pub history: &'a History,
     pub wanted: &'a Wanted,
     pub change: Change,
+    /// The definitions that the deployed chart has in `crds/`.
+    pub known_crds: &'a [String],
 }
 
 impl Deployment<'_> {
@@ -48,18 +45,26 @@ impl Deployment<'_> {
         // Helm cannot even rehearse with a kind that is missing. Definitions that exist wait for the verdict.
         crds::apply(&release.cluster, changes(false)).await?;
         let old = release.objects(history.live()).await?;
-        let departure = match self.rehearse(&old).await {
+        let departure = match self.rehearse(&old, &definitions.names).await {
             // The chart may use an API version that only its new definitions have.
             Err(Error::Helm(helm::Error::Failed(cause))) if cause.contains("no matches for kind") => {
                 crds::apply(&release.cluster, changes(true)).await?;
-                self.rehearse(&old).await?
+                self.rehearse(&old, &definitions.names).await?
             }
             rehearsed => rehearsed?,
         };
         crds::apply(&release.cluster, changes(true)).await?;
         departure.protect(release, history).await?;
         self.drop_old_failures().await?;
-        delivery.helm.run(self.invocation(self.flags(claim).await?)).await?;
+        let mut flags = self.flags(claim).await?;
+        // A definition that has left `crds/` may be a template now, and Helm would take it for a stranger's.
+        flags.extend(
+            self.known_crds
+                .iter()
+                .any(|name| !definitions.names.contains(name))
+                .then(|| "--take-ownership".into()),
+        );
+        delivery.helm.run(self.invocation(flags)).await?;
         departure.sweep(&release.cluster).await?;
         Ok([definitions.notices, departure.notices()].concat())
     }
@@ -82,7 +87,7 @@ impl Deployment<'_> {
         Ok(flags)
     }
 
-    fn invocation(&self, mut flags: Vec<String>) -> Invocation<'_> {
+    pub(super) fn invocation(&self, mut flags: Vec<String>) -> Invocation<'_> {
         let verb = match self.change {
             Change::Install => {
                 flags.push("--replace".into());
@@ -106,63 +111,6 @@ impl Deployment<'_> {
         }
     }
 
-    /// What Helm would apply.
-    pub(super) async fn render(&self) -> Result<Vec<Listed>, Error> {
-        // Ownership is judged afterwards, with a message that names the owner.
-        let flags = ["--dry-run=server", "--take-ownership", "--output=json"].map(String::from).into();
-        let printed = match self.delivery.helm.run(self.invocation(flags)).await {
-            // The deployed revision has a kind that is gone, which Helm is made to forget only after this.
-            Err(helm::Error::Failed(cause)) if cause.contains("current release manifest") => {
-                return self.render_as_template(&["--dry-run=server", "--take-ownership"]).await;
-            }
-            printed => printed?,
-        };
-        let release: Value = serde_json::from_str(&printed)
-            .map_err(|_| Error::unreadable("Helm's output", "it is not JSON"))?;
-        self.release.list(release.text("/manifest")).await
-    }
-
-    /// Needs nothing of the stored release, and without flags nothing of the cluster either.
-    pub(super) async fn render_as_template(&self, flags: &[&str]) -> Result<Vec<Listed>, Error> {
-        let upgrade = (self.change == Change::Upgrade).then_some("--is-upgrade");
-        let flags = flags.iter().copied().chain(["--no-hooks"]).chain(upgrade).map(String::from).collect();
-        let printed = self
-            .delivery
-            .helm
-            .run(Invocation { verb: "template", flags, ..self.invocation(Vec::new()) })
-            .await?;
-        self.release.list(&printed).await
-    }
-
-    async fn rehearse(&self, old: &[Listed]) -> Result<Departure, Error> {
-        self.judge(old, &self.render().await?).await
-    }
-
-    /// Refuses a change from `old` to `new` that would lose something, or take it from its owner.
-    pub(super) async fn judge(&self, old: &[Listed], new: &[Listed]) -> Result<Departure, Error> {
-        if new.is_empty() && !old.is_empty() {
-            return Err(Refusal::EmptyRender.into());
-        }
-        in_parallel(new.iter().map(|listed| self.may_write(listed, listed.is_among(old))).collect()).await?;
-        Departure::of_upgrade(self.release, self.spec, old, new).await
-    }
-
-    async fn may_write(&self, listed: &Listed, was_ours: bool) -> Result<(), Error> {
-        let (cluster, is_crd) = (&self.release.cluster, listed.key.group_kind() == ObjectKey::CRD);
-        let live =
-            if is_crd { cluster.get(&listed.key).await? } else { cluster.get_metadata(&listed.key).await? };
-        let Some(live) = live else { return Ok(()) };
-        if !protection::release_of(&live).map_or(was_ours, |owner| owner == self.release.id()) {
-            return Err(
-                Refusal::Foreign { object: listed.key.clone(), owner: protection::owner(&live) }.into()
-            );
-        }
-        match dropped_stored_version(&listed.object, &live).filter(|_| is_crd) {
-            Some(version) => Err(Refusal::DropsStored { crd: listed.key.name.clone(), version }.into()),
-            None => Ok(()),
-        }
-    }
-
     /// `--history-max` is for upgrades only, and an install may fail for ever.
     async fn drop_old_failures(&self) -> Result<(), Error> {
         let excess = (self.history.0.len() + 1).saturating_sub(KEPT_REVISIONS);
@@ -170,6 +118,18 @@ impl Deployment<'_> {
             self.release.delete_record(revision).await?;
         }
         Ok(())
+    }
+}
+
+pub async fn require_supported(cluster: &Connection, package: &Package) -> Result<(), Error> {
+    let Some(range) = package.kubernetes.clone() else { return Ok(()) };
+    let admitted = versions::range(&range)
+        .map_err(|problem| Error::unreadable("the offering's `kubernetes`", problem))?;
+    let (found, package) = (cluster.version().await?, format!("{} {}", package.offering, package.version));
+    if versions::admits(&admitted, &found) {
+        Ok(())
+    } else {
+        Err(Refusal::Kubernetes { package, range, found }.into())
     }
 }
 

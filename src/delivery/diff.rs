@@ -4,9 +4,11 @@ use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::{Delivery, Deployment, Error, Release, crds, helm, record::Record, release::Listed};
+use super::{
+    Delivery, Deployment, Error, Release, crds, helm, record::Record, release::Listed, require_supported,
+};
 use crate::{
-    api::InstallationSpec,
+    api::{InstallationSpec, InstallationStatus},
     manifest::{ObjectKey, yaml},
     plan::{
         secrets::{MASK, Secrets},
@@ -29,7 +31,7 @@ pub struct Diff {
 pub struct ObjectChange {
     pub object: ObjectKey,
     pub action: Action,
-    /// In unified form.
+    /// In unified form. Empty for a removal, and for a definition from `crds/`.
     pub diff: String,
 }
 
@@ -46,11 +48,19 @@ pub async fn of(
     release: &Release,
     namespace: &str,
     spec: &InstallationSpec,
-    crds_from: Option<&str>,
+    status: &InstallationStatus,
 ) -> Result<Diff, Error> {
     let (wanted, history) = (delivery.wanted(namespace, spec).await?, release.history().await?);
     let change = if history.deployed().is_some() { Change::Upgrade } else { Change::Install };
-    let deployment = Deployment { delivery, release, spec, history: &history, wanted: &wanted, change };
+    let deployment = Deployment {
+        delivery,
+        release,
+        spec,
+        history: &history,
+        wanted: &wanted,
+        change,
+        known_crds: &status.crds,
+    };
     let chart = delivery.chart(&spec.package).await?;
     let old = release.objects(history.live()).await?;
     let new = match deployment.render().await {
@@ -71,13 +81,17 @@ pub async fn of(
     for revision in history.live() {
         secrets.add_from(&release.read(revision).await?.values(), &known);
     }
-    let mut diff = Diff { changes: compare(&old, &new, &secrets), ..Diff::default() };
+    let mut diff = Diff { changes: compare(&old, &new.objects, &secrets), ..Diff::default() };
     let verdict = async {
-        let definitions = crds::plan(&deployment, &chart, crds_from).await?;
-        Ok::<_, Error>((definitions, deployment.judge(&old, &new).await?))
+        require_supported(&release.cluster, &spec.package).await?;
+        let definitions = crds::plan(&deployment, &chart, status.crds_from.as_deref()).await?;
+        let departure = deployment.judge(&old, &new, &definitions.names).await?;
+        Ok::<_, Error>((definitions, departure))
     };
     match verdict.await {
         Ok((definitions, departure)) => {
+            diff.changes
+                .retain(|change| change.action != Action::Remove || !departure.spares(&change.object));
             diff.changes.extend(definitions.changes.iter().map(|(crd, exists)| ObjectChange {
                 object: ObjectKey::of(crd),
                 action: if *exists { Action::Update } else { Action::Create },
@@ -112,7 +126,8 @@ fn compare(old: &[Listed], new: &[Listed], secrets: &Secrets) -> Vec<ObjectChang
         };
         let (before, after) = (show(old, new, "before"), show(new, old, "after"));
         let action = old.map_or(Action::Create, |_| new.map_or(Action::Remove, |_| Action::Update));
-        let diff = TextDiff::from_lines(&before, &after).unified_diff().to_string();
+        let diff =
+            new.map(|_| TextDiff::from_lines(&before, &after).unified_diff().to_string()).unwrap_or_default();
         ObjectChange { object: key.clone(), action, diff }
     };
     kept_or_new.chain(removed).filter(|(_, old, new)| old != new).map(describe).collect()

@@ -47,11 +47,15 @@ pub enum Refusal {
     #[error("the chart renders no objects with these values, so the upgrade would delete everything")]
     EmptyRender,
     #[error("{object} already exists and belongs to {owner}")]
-    Foreign { object: ObjectKey, owner: String },
+    Foreign { object: String, owner: String },
+    #[error("a hook of the chart would delete {object}, which may hold data, and make it anew")]
+    HookReplaces { object: String, kind: String },
     #[error("the release is of the chart `{live}`, but the offering's chart is `{offered}`")]
     OtherChart { live: String, offered: String },
     #[error("users' objects depend on it: {}", some_of(.objects, 10))]
-    InUse { objects: Vec<ObjectKey>, crds: Vec<String>, kinds: Vec<Query> },
+    InUse { objects: Vec<ObjectKey>, crds: Vec<String>, kinds: Vec<Query>, would_delete: bool },
+    #[error("{package} needs Kubernetes {range}, and the cluster runs {found}")]
+    Kubernetes { package: String, range: String, found: String },
     #[error("the chart's CRD {crd} lacks the version {version}, in which objects are stored")]
     DropsStored { crd: String, version: String },
 }
@@ -61,7 +65,8 @@ impl Refusal {
         match self {
             Self::EmptyRender => "EmptyRender",
             Self::Foreign { .. } | Self::OtherChart { .. } => "Conflict",
-            Self::InUse { .. } => "InUse",
+            Self::InUse { .. } | Self::HookReplaces { .. } => "InUse",
+            Self::Kubernetes { .. } => "UnsupportedKubernetes",
             Self::DropsStored { .. } => "DropsStoredVersion",
         }
     }
@@ -71,12 +76,16 @@ impl Refusal {
             Self::EmptyRender => {
                 "Correct the values. To remove the add-on, use `moorage addon uninstall`.".into()
             }
-            Self::Foreign { .. } => {
-                "Remove or rename that object, or choose another name or namespace for the add-on.".into()
+            Self::Foreign { object, .. } if object.starts_with(ObjectKey::CRD.1) => {
+                "Deleting a CRD deletes its objects, so do not. Install under its owner's name and namespace, or with values that leave the CRDs out.".into()
             }
+            Self::Foreign { .. } => "Remove or rename that object, or choose another name or namespace for the add-on.".into(),
+            Self::HookReplaces { kind, .. } => format!("To let it, pass `--allow-deleting {kind}` (spec.allowDeleting)."),
+            Self::Kubernetes { .. } => "Choose another version from `moorage catalog`.".into(),
             Self::OtherChart { .. } => "Adopt it as the offering that has its chart.".into(),
-            Self::InUse { crds, .. } => format!(
-                "Delete those objects first, or accept their loss with `--allow-deleting {}` (spec.allowDeleting).",
+            Self::InUse { crds, would_delete, .. } => format!(
+                "To go on anyway, {}, pass `--allow-deleting {}` (spec.allowDeleting).",
+                if *would_delete { "which deletes them" } else { "which keeps them with nothing to look after them" },
                 crds.join(",")
             ),
             Self::DropsStored { crd, version } => format!(

@@ -127,7 +127,17 @@ async fn survey_all(release: &Release, history: &History, act: Act) -> Result<Pl
 async fn visit(release: &Release, listed: &Listed, is_server_side: bool, act: Act) -> Result<Survey, Error> {
     let mut attempt = 1;
     loop {
-        let survey = survey(release, listed, is_server_side).await?;
+        let survey = match survey(release, listed, is_server_side).await {
+            // One object that the cluster will not show or take must not keep anyone from leaving.
+            Err(Error::Cluster(clusters::Error::Refused { code, .. })) if !matches!(code, 401 | 429) => {
+                let finding = format!(
+                    "{} could not be checked (status {code}), so `helm upgrade` may fail on it",
+                    listed.key
+                );
+                Survey { findings: vec![finding], ..Survey::default() }
+            }
+            surveyed => surveyed?,
+        };
         let Some(patch) = survey.patch.as_ref().filter(|_| act == Act::Repair) else { return Ok(survey) };
         match release.cluster.merge(&listed.key, patch, HELM).await {
             Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
@@ -161,15 +171,7 @@ async fn survey(release: &Release, listed: &Listed, is_server_side: bool) -> Res
         return Ok(Survey::default());
     }
     // Only the API server knows which lists are maps, so it is asked which fields the chart's object sets.
-    let applied = match cluster.preview(&release.as_helm_applies(listed), HELM).await {
-        Ok(applied) => applied,
-        Err(clusters::Error::Refused { code, .. }) if code != 401 && code != 429 => {
-            return finding(format!(
-                "the cluster refuses the chart's {key} (status {code}), so `helm upgrade` may fail on it"
-            ));
-        }
-        Err(error) => return Err(error.into()),
-    };
+    let applied = cluster.preview(&release.as_helm_applies(listed), HELM).await?;
     let after = applied.items("/metadata/managedFields");
     let chart = &ownership::helm_fields(after) | &ownership::helm_fields(entries);
     let mut survey = Survey::default();
@@ -179,8 +181,13 @@ async fn survey(release: &Release, listed: &Listed, is_server_side: bool) -> Res
             after.iter().filter(|entry| entry["manager"] == manager).flat_map(fields::owned_by).collect();
         let changed: Vec<_> = shared.difference(&kept).map(fields::display).collect();
         if !changed.is_empty() {
+            let again = if manager.starts_with("kubectl") {
+                ""
+            } else {
+                ", and if it changes that again, later ones need --force-conflicts"
+            };
             survey.findings.push(format!(
-                "`{manager}` changed {} of {key}; the next `helm upgrade` puts the chart's value back",
+                "`{manager}` changed {} of {key}; the next `helm upgrade` puts the chart's value back{again}",
                 some_of(&changed, 3)
             ));
         }

@@ -32,10 +32,11 @@ pub enum Health {
     Failed(String),
 }
 
-/// `interests` gains whatever could change the answer.
+/// `interests` gains whatever could change the answer. `unfinished_jobs` is as in an Installation's status.
 pub async fn of(
     cluster: &Connection,
     inventory: &[ObjectKey],
+    unfinished_jobs: &mut Vec<ObjectKey>,
     interests: &mut Interests,
 ) -> Result<Health, Error> {
     for key in inventory {
@@ -48,7 +49,20 @@ pub async fn of(
     let live = in_parallel(inventory.iter().map(|key| read(cluster, key)).collect()).await?;
     let (mut missing, mut unready) = (Vec::new(), Vec::new());
     for (key, live) in inventory.iter().zip(live) {
-        match live.map(|live| (readiness::of(&live, time::now()), live)) {
+        let judged = live.map(|live| (readiness::of(&live, time::now()), live));
+        if let Some((readiness, job)) = judged.as_ref().filter(|_| key.group_kind() == ("batch", "Job")) {
+            // One that cleans up after itself may finish and vanish between two looks.
+            let may_vanish = job.number("/spec/ttlSecondsAfterFinished").is_some()
+                && job.condition_with("Failed", "True").is_none();
+            let is_done =
+                *readiness == Readiness::Current || job.condition_with("Complete", "True").is_some();
+            unfinished_jobs.retain(|other| other != key);
+            unfinished_jobs.extend((!is_done && !may_vanish).then(|| key.clone()));
+        }
+        match judged {
+            None if unfinished_jobs.contains(key) => {
+                unready.push((true, key, Value::Null, "it is gone, and never succeeded".into()))
+            }
             // A finished Job may be cleaned up, and must not run again.
             None if key.group_kind() == ("batch", "Job") => {}
             None => missing.push(key.clone()),
@@ -74,8 +88,31 @@ pub async fn of(
     let cause =
         explain(cluster, key, live).await.ok().flatten().map_or(String::new(), |cause| format!(": {cause}"));
     let others = if unready.len() > 1 { format!(" (and {} more)", unready.len() - 1) } else { String::new() };
-    let message = format!("{key}: {message}{cause}{others}");
+    let message = format!("{key}: {}{cause}{others}", message.trim_end_matches('.'));
     Ok(if *failed { Health::Failed(message) } else { Health::Progressing(message) })
+}
+
+/// A hook's Job that has not finished, with what holds it back.
+pub async fn unfinished_hook(release: &Release) -> Result<Option<String>, Error> {
+    let jobs = release
+        .cluster
+        .list(&Query::all("batch/v1", "Job").within(Some(&release.namespace)), MOST_PODS)
+        .await?;
+    let is_running_hook = |job: &&Value| {
+        job["metadata"]["annotations"].get("helm.sh/hook").is_some()
+            && ["Complete", "Failed"].iter().all(|end| job.condition_with(end, "True").is_none())
+    };
+    let Some(job) =
+        jobs.iter().filter(is_running_hook).max_by_key(|job| job.text("/metadata/creationTimestamp"))
+    else {
+        return Ok(None);
+    };
+    let key = ObjectKey::of(job);
+    Ok(Some(
+        explain(&release.cluster, &key, job)
+            .await?
+            .map_or(key.to_string(), |cause| format!("{key}: {cause}")),
+    ))
 }
 
 /// These have no status, and may be large or secret.

@@ -12,11 +12,12 @@ mod helm;
 pub mod kit;
 pub mod lint;
 pub mod record;
+mod rehearsal;
 mod release;
 mod stored;
 pub mod values;
 
-pub use deploy::Deployment;
+pub use deploy::{Deployment, require_supported};
 pub use error::{Error, Refusal};
 use futures::{StreamExt, TryStreamExt, stream};
 pub use helm::Helm;

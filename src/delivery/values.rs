@@ -24,9 +24,9 @@ pub enum Error {
     #[error("valuesFrom names {0}, which does not exist")]
     NoObject(ObjectKey),
     #[error("{object} has no key `{key}`; {hint}")]
-    NoKey { object: ObjectKey, key: String, hint: String },
+    NoKey { object: String, key: String, hint: String },
     #[error("`{key}` in {object}: {problem}")]
-    Invalid { object: ObjectKey, key: String, problem: String },
+    Invalid { object: String, key: String, problem: String },
 }
 
 impl Error {
@@ -78,8 +78,11 @@ pub async fn gather(
 
 fn read(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
     let key = source.key.as_deref().unwrap_or(DEFAULT_KEY);
-    let invalid =
-        |problem: String| Error::Invalid { object: ObjectKey::of(object), key: key.into(), problem };
+    let invalid = |problem: String| Error::Invalid {
+        object: ObjectKey::of(object).to_string(),
+        key: key.into(),
+        problem,
+    };
     let decode = |part: &str| BASE64_STANDARD.decode(object[part][key].as_str()?).ok();
     let content = match source.kind {
         ValuesKind::Secret => decode("data"),
@@ -88,7 +91,7 @@ fn read(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
     let Some(content) = content else {
         let keys = object["data"].as_object().into_iter().flat_map(|data| data.keys().map(String::as_str));
         return Err(Error::NoKey {
-            object: ObjectKey::of(object),
+            object: ObjectKey::of(object).to_string(),
             key: key.into(),
             hint: suggest::hint(key, keys),
         });

@@ -12,7 +12,8 @@ use super::{
     values::Tree,
 };
 use crate::api::{
-    Addon, Cluster, Goal, Installation, InstallationSpec, Management, Offering, Reported, Wishes,
+    Addon, Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, Offering, Reported,
+    Wishes,
 };
 
 pub struct Seen<'a> {
@@ -56,8 +57,12 @@ pub fn decide<'a>(addon: &Addon, seen: &Seen<'a>) -> Plan<'a> {
     let chosen = targets.as_ref().ok().map(|targets| &targets.clusters);
 
     let resolution = resolved.as_ref().ok();
+    // A name that matches nothing may be a slip for the very cluster that now looks left out.
+    let is_doubtful = addon.spec.deletion_policy == DeletionPolicy::Uninstall
+        && targets.as_ref().is_ok_and(|targets| !targets.missing.is_empty());
+    let kept = chosen.filter(|_| !is_doubtful);
     let mut steps: Vec<_> =
-        own.iter().map(|one| revise(addon, one, tie(addon, one, chosen, seen), resolution)).collect();
+        own.iter().map(|one| revise(addon, one, tie(addon, one, kept, seen), resolution)).collect();
     let is_new = |cluster: &&String| {
         !addon.is_deleting() && !seen.installations.iter().any(|one| one.spec.cluster == **cluster)
     };
@@ -76,7 +81,7 @@ pub fn decide<'a>(addon: &Addon, seen: &Seen<'a>) -> Plan<'a> {
     Plan { steps, resolution: resolved.ok(), trouble: trouble.filter(|_| !is_leaving) }
 }
 
-/// `chosen` is unknown while the selector is broken, and then no cluster counts as left out.
+/// `chosen` is unknown while the choice has a mistake in it, and then no cluster counts as left out.
 fn tie(
     addon: &Addon,
     installation: &Installation,
@@ -190,6 +195,7 @@ mod tests {
                 false,
                 ([Managed, Released], Some(Phase::Pending)),
             ),
+            ("", "clusters: {names: [one, twoo]}", both, false, ([Managed, Managed], Some(Phase::Pending))),
             ("", broken_selector, both, false, ([Managed, Managed], Some(Phase::Failed))),
             (
                 "",

@@ -21,9 +21,7 @@ pub enum Verdict {
 /// `direction` compares the chart's version with the highest that the cluster's CRDs are known to come from.
 pub fn judge(new: &Value, live: Option<&Value>, direction: Option<Ordering>) -> Verdict {
     let Some(live) = live else { return Verdict::Apply };
-    if contains(&live["spec"], &new["spec"])
-        && lost_field(&live["spec"]["versions"], &new["spec"]["versions"]).is_none()
-    {
+    if contains(&live["spec"], &new["spec"]) && has_the_schemas_of(new, live) {
         return Verdict::Unchanged;
     }
     let declared = declared_version(new).zip(declared_version(live));
@@ -46,6 +44,14 @@ pub fn judge(new: &Value, live: Option<&Value>, direction: Option<Ordering>) -> 
     } else {
         Verdict::Apply
     }
+}
+
+/// Not so if `new` has dropped a field, or a constraint such as an enum.
+fn has_the_schemas_of(new: &Value, live: &Value) -> bool {
+    new.items("/spec/versions")
+        .iter()
+        .zip(live.items("/spec/versions"))
+        .all(|(new, live)| contains(&new["schema"], &live["schema"]))
 }
 
 pub fn dropped_stored_version(new: &Value, live: &Value) -> Option<String> {

@@ -51,10 +51,15 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
         let needs_it = |other: &&&Installation| {
             other.spec.package.rules.depends_on.contains(offering) && is_present(other)
         };
-        let dependent =
-            &neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?.spec.owner.name;
-        let outcome = Outcome::pending("WaitingForDependent", format!("{dependent} depends on it"), PATIENCE);
-        return Some(outcome.then(format!("Remove that first, with `moorage addon uninstall {dependent}`.")));
+        let dependent = &neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?.spec;
+        let name = &dependent.owner.name;
+        let outcome = Outcome::pending("WaitingForDependent", format!("{name} depends on it"), PATIENCE);
+        return Some(outcome.then(match dependent.goal {
+            Goal::Released | Goal::Abandoned => format!(
+                "It is released. If it no longer needs this, run `moorage addon release {name} --forget`."
+            ),
+            _ => format!("Remove that first, with `moorage addon uninstall {name}`."),
+        }));
     }
 
     this.spec.package.rules.depends_on.iter().find_map(|need| match providers(need)[..] {

@@ -48,6 +48,12 @@ impl Allowed<'_> {
     }
 }
 
+/// `categories` are those of the object's kind.
+pub fn may_hold_data(key: &ObjectKey, categories: &[String], precious: &[Precious]) -> bool {
+    matches!(key.group_kind(), ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume"))
+        || precious.iter().any(|rule| rule.covers(key.group_kind(), categories))
+}
+
 pub const KEPT: &str = "it is marked to be kept";
 
 pub fn is_kept(object: &Value) -> bool {
@@ -64,13 +70,11 @@ pub fn reason_to_keep(
     precious: bool,
     allowed: bool,
 ) -> Option<String> {
-    let holds_data =
-        matches!(key.group_kind(), ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume"));
     if release_of(live) != Some(release) {
         Some(format!("it belongs to {}", owner(live)))
     } else if is_kept(live) {
         Some(KEPT.into())
-    } else if (holds_data || precious) && !allowed {
+    } else if (precious || may_hold_data(key, &[], &[])) && !allowed {
         Some("it may hold data".into())
     } else {
         None

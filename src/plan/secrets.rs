@@ -71,7 +71,16 @@ impl Secrets {
             Value::Array(items) => items.iter().for_each(|item| self.add(item)),
             Value::Object(entries) => entries.values().for_each(|entry| self.add(entry)),
             Value::Number(number) if number.to_string().len() >= SHORTEST_INSIDE_TEXT => {
-                self.add(&number.to_string().into())
+                self.add(&number.to_string().into());
+                // As Go prints a large number, without the exponent.
+                let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
+                self.0.extend(
+                    scientific
+                        .split('e')
+                        .next()
+                        .filter(|digits| digits.len() > SHORTEST_INSIDE_TEXT)
+                        .map(Into::into),
+                );
             }
             Value::String(text) if !text.trim().is_empty() => {
                 let quoted = value.to_string();
@@ -80,6 +89,7 @@ impl Secrets {
                     BASE64_STANDARD.encode(text),
                     quoted[1..quoted.len() - 1].into(),
                 ]);
+                self.0.insert(url::form_urlencoded::byte_serialize(text.as_bytes()).collect());
                 self.0.extend(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Into::into));
             }
             _ => {}
@@ -104,7 +114,17 @@ impl Secrets {
             self.0.iter().filter(|secret| secret.len() >= SHORTEST_INSIDE_TEXT).collect();
         // Longest first, or a secret that holds another would show its remainder.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+        let encodes_one = |word: &&str| {
+            let decoded = BASE64_STANDARD.decode(word).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            decoded.is_some_and(|decoded| secrets.iter().any(|secret| decoded.contains(*secret)))
+        };
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
+        let encoded = words
+            .flat_map(|word| [word, word.split_once('=').map_or("", |(_, value)| value)])
+            .filter(encodes_one);
+        encoded
+            .chain(secrets.iter().map(|secret| secret.as_str()))
+            .fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }
 }
 
@@ -128,5 +148,13 @@ mod tests {
         ] {
             assert_eq!(secrets.mask(text), expected);
         }
+    }
+
+    #[test]
+    fn common_encodings_are_masked_too() {
+        let mut secrets = Secrets::default();
+        secrets.add(&serde_json::json!(["S3cr3t/p@ss", 12345678]));
+        let text = "pg://u:S3cr3t%2Fp%40ss@h auth=dTpTM2NyM3QvcEBzcw== 1.2345678e+07";
+        assert_eq!(secrets.mask(text), "pg://u:***@h auth=*** ***e+07");
     }
 }

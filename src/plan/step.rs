@@ -132,6 +132,8 @@ pub fn may_take(
     memory: &Memory,
     rival_is_here: bool,
 ) -> bool {
+    let permission =
+        permission.filter(|permission| permission.uid.as_ref().is_none_or(|uid| *uid == latest.uid));
     let pinned = permission.is_some_and(|permission| permission.revision == Some(latest.number));
     let open = permission.is_some_and(|permission| permission.revision.is_none());
     match claim {
@@ -238,7 +240,7 @@ mod tests {
             (true, Some(Some(2)), Memory::None, true, false),
             (true, Some(Some(2)), Memory::Managing, false, false),
         ] {
-            let adoption = permission.map(|revision| Adoption { cluster: "x".into(), revision });
+            let adoption = permission.map(|revision| Adoption { cluster: "x".into(), revision, uid: None });
             let rival = marked.then(|| claim("them"));
             let taken = may_take(
                 history.latest().unwrap(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::outcome::Outcome;
 use crate::{
-    api::{Installation, LOCAL, Management, Phase, Reported},
+    api::{Installation, LOCAL, Management, Phase, Report, Reported},
     support::{suggest, text::count},
 };
 
@@ -38,11 +38,11 @@ pub fn summarise(management: Management, own: Option<Outcome>, installations: &[
             0 => String::new(),
             more => format!(" (and {more} more)"),
         };
-        let report = first.current_report();
-        let (reason, message) =
-            report.map_or(("Starting", "starting"), |report| (&report.reason, &report.message));
-        let outcome = Outcome::new(phase, reason, format!("{}: {message}{others}", first.spec.cluster));
-        Some(Outcome { next_step: report.and_then(|report| report.next_step.clone()), ..outcome })
+        let Report { reason, message, next_step, .. } = first.latest_word();
+        Some(Outcome {
+            next_step,
+            ..Outcome::new(phase, &reason, format!("{}: {message}{others}", first.spec.cluster))
+        })
     };
     let (own_failure, own_wait) = match own {
         Some(own) if own.phase == Phase::Failed => (Some(own), None),

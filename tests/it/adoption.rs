@@ -85,3 +85,27 @@ fn someone_elses_object_is_never_overwritten() {
     host.run("moorage addon uninstall squat --wait");
     assert_eq!(host.setting("squat", "colour"), "grey");
 }
+
+#[test]
+fn adoption_follows_neither_a_channel_nor_an_old_secret_away_from_what_runs() {
+    let host = appliance();
+    Chart::new(host, "stray", "1.0.0");
+    let newer = Chart::new(host, "stray", "2.0.0")
+        .offer("channels: {stable: 1.0.0}, parameters: [settings.password]");
+    host.run(
+        "kubectl create secret generic stray --from-literal 'values.yaml=settings: {password: first-one}'",
+    );
+    host.run("moorage addon install stray --values-from secret/stray --wait && moorage addon release stray");
+    let by_hand = format!(
+        "helm upgrade stray {} -n stray",
+        newer.offer("channels: {stable: 2.0.0}, parameters: [settings.password]").path
+    );
+    host.run(&format!("{by_hand} --set settings.colour=teal,settings.password=second-one && moorage addon adopt stray --wait"));
+    host.run("moorage addon upgrade stray --values-from secret/stray --wait && moorage addon release stray");
+    host.run(&format!("{by_hand} --set settings.password=third-one && moorage addon adopt stray --wait"));
+    host.run("moorage addon release stray --forget && kubectl delete secret stray && moorage addon adopt stray --wait");
+    assert_eq!(
+        (host.revisions("stray").len(), host.setting("stray", "version"), host.setting("stray", "password")),
+        (4, "2.0.0".into(), "third-one".into())
+    );
+}

@@ -70,3 +70,15 @@ spec:
     host.run("moorage addon upgrade chore --set code=0 --wait");
     assert_eq!(host.run("kubectl -n chore get job exit-0 -o 'jsonpath={.status.succeeded}'"), "1");
 }
+
+#[test]
+fn a_job_that_vanishes_unfinished_is_no_success() {
+    let host = appliance();
+    let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: j},
+      spec: {template: {spec: {restartPolicy: Never, nodeSelector: {nowhere: ever}, containers: [{name: c, image: none}]} } } }";
+    Chart::new(host, "vanish", "1.0.0").with("templates/job.yaml", job).offer("");
+    host.run("moorage addon install vanish");
+    host.until_addon("vanish", "WaitingForHealth");
+    host.run("kubectl -n vanish delete job j");
+    host.until_addon("vanish", "it is gone, and never succeeded");
+}

@@ -64,17 +64,18 @@ fn a_kill_in_the_middle_of_helm_is_recovered_from() {
         host.run(&format!(
             "kubectl create configmap hang && moorage addon {command} --set settings.colour={colour}"
         ));
-        host.until("kubectl -n torn get job hook", "hook");
+        host.until_addon("torn", "waiting for the hook Job torn/hook: the cluster has no nodes");
         host.run("kubectl delete configmap hang");
         let orphan = part_pid(&host, "etcd");
         host.stop("KILL");
-        host.run("pkill -9 -x helm && kubectl -n torn delete job hook");
+        // Once helm dies with the daemon, and once it is left an orphan.
+        host.run(if colour == "red" { "pkill -9 -x helm" } else { "pgrep -x helm" });
         host.start("--no-node");
         host.wait_until_ready();
         host.until_ready("torn");
         assert_eq!(host.setting("torn", "colour"), colour);
         assert_eq!(host.revisions("torn"), revisions);
-        host.run(&format!("test ! -e /proc/{orphan} && pgrep -f '^etcd 9999'"));
+        host.run(&format!("test ! -e /proc/{orphan} && ! pgrep -x helm && pgrep -f '^etcd 9999' && kubectl -n torn delete job hook"));
     }
 
     // A release that is asked for while an operation is in flight settles that first.
@@ -159,6 +160,11 @@ fn what_keeps_it_from_starting_is_named() {
         &["kube-apiserver did not start", "exit status: 3", "the flux capacitor is missing"],
     );
     assert_eq!(host.run("pgrep -c etcd || true"), "0");
+
+    let taken =
+        host.fails("ip route add 10.43.7.0/24 dev lo && moorage up --engine upstream --api-port 7443");
+    assert_says(&taken, &["10.43.7.0/24 through lo", "--service-cidr"]);
+    assert_says(&host.fails(&format!("{up} --service-cidr 10.44.0.0/16")), &["in use by busybox"]);
 
     assert_says(
         &host.fails(&format!("mkdir -p mine/logs && {up} --data-dir mine")),

@@ -100,7 +100,7 @@ fn what_may_hold_data_outlives_upgrades_and_uninstalls() {
     Chart::new(host, "vault", "1.0.0").with("templates/data.yaml", data).offer("precious: [{kind: Secret}]");
     host.run("moorage addon install vault --set 'stores={a,b,c}' --wait");
     let said = host.run("moorage addon upgrade vault --set 'stores={b,c}' --wait");
-    assert_says(&said, &["Namespace vault-a stays on the cluster", "Secret vault/a stays"]);
+    assert_says(&said, &["left on the cluster", "Namespace vault-a", "Secret vault/a"]);
     host.run("moorage addon upgrade vault --set 'stores={c}' --allow-deleting Secret --wait");
     assert_says(
         &host.fails("moorage addon upgrade vault --set 'stores={},empty=true' --wait"),
@@ -128,4 +128,49 @@ fn a_kind_that_is_no_longer_served_blocks_neither_upgrade_nor_uninstall() {
         host.run(&format!("kubectl delete crd things.gone.example.com && moorage addon {leave} --wait"));
     }
     assert_eq!(host.run("kubectl -n gone get secrets -o name"), "");
+}
+
+#[test]
+fn a_crd_survives_moving_between_templates_and_crds_and_is_not_taken_from_another_release() {
+    let host = appliance();
+    let (loose, strict) = (
+        crd("moving", &["v1"], "size: {type: string}"),
+        crd("moving", &["v1"], "size: {type: string, enum: [a]}"),
+    );
+    Chart::new(host, "moving", "1.0.0").with("templates/crd.yaml", &strict);
+    Chart::new(host, "moving", "2.0.0").with("crds/crd.yaml", &strict);
+    Chart::new(host, "moving", "3.0.0").with("crds/crd.yaml", &loose);
+    Chart::new(host, "moving", "4.0.0").with("templates/crd.yaml", &loose).offer("");
+    host.run("moorage addon install moving --version 1.0.0 --wait");
+    make_thing("moving");
+    for (version, is_strict) in [("2.0.0", true), ("3.0.0", false), ("4.0.0", false)] {
+        host.run(&format!("moorage addon upgrade moving --version {version} --wait && kubectl get things.moving.example.com production-db"));
+        assert_eq!(
+            host.run("kubectl get crd things.moving.example.com -o yaml").contains("enum:"),
+            is_strict,
+            "{version}"
+        );
+    }
+    let said = host.run(
+        "moorage addon install moving --name intruder --target-namespace intruder --version 2.0.0 --wait",
+    );
+    assert_says(&said, &["left as it is", "the Helm release moving/moving"]);
+}
+
+#[test]
+fn a_hook_replaces_nothing_precious_and_leave_to_delete_is_spent() {
+    let host = appliance();
+    let hook = "{apiVersion: v1, kind: Secret, metadata: {name: key, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'} } }";
+    Chart::new(host, "hooked", "1.0.0").with("templates/hook.yaml", hook).offer("precious: [{kind: Secret}]");
+    host.run("kubectl create namespace hooked && kubectl -n hooked create secret generic key");
+    assert_says(&host.fails("moorage addon install hooked --wait"), &["Secret hooked/key already exists"]);
+    host.run("kubectl -n hooked delete secret key");
+    host.until_ready("hooked");
+    assert_says(
+        &host.fails("moorage addon upgrade hooked --set a=1 --wait"),
+        &["a hook of the chart would delete Secret hooked/key"],
+    );
+    host.run("moorage addon upgrade hooked --allow-deleting Secret --wait");
+    host.run("kubectl patch addon hooked --type merge -p 'spec: {values: {a: 2}}'");
+    host.until_addon("hooked", "Failed InUse");
 }

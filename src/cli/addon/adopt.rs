@@ -12,19 +12,20 @@ use super::{
 use crate::{
     api::{
         Addon, AddonSpec, Adoption, FIELD_MANAGER, LOCAL, Management, Placement, Reported, Values,
-        ValuesKind, ValuesSource,
+        ValuesKind, ValuesSource, Wishes,
     },
     cli::{session::Session, wait::Wait},
     config::Name,
     delivery::{
         adoption::{self, Live},
+        record::Record,
         values,
     },
-    manifest::yaml,
+    manifest::{ObjectKey, yaml},
     plan::{
         self, secrets,
         step::Status,
-        values::{Tree, layered},
+        values::{Tree, effective, layered},
     },
     support::text::some_of,
 };
@@ -94,14 +95,22 @@ impl Adopt {
             );
         }
         if !secret.is_empty() {
-            spec.wishes.values_from.extend(
-                Some(self.secret_source()).filter(|source| !before.wishes.values_from.contains(source)),
-            );
+            // Last, so that it wins.
+            spec.wishes.values_from.retain(|source| *source != self.secret_source());
+            spec.wishes.values_from.push(self.secret_source());
         }
         self.permit(session, &mut addon, &found).await?;
         self.write(session, &addon, &secret).await?;
         let installations = session.installations(&addon).await?;
         announce("Adopting", &self.name, &resolve(session, &addon, &installations).await?);
+        if addon.spec.management == Management::Paused {
+            say!(
+                "It is paused, so that waits for `moorage addon resume {}{}`.",
+                self.name,
+                session.namespace_flag()
+            );
+            return Ok(());
+        }
         follow(session, &self.name, self.wait).await
     }
 
@@ -224,6 +233,7 @@ impl Adopt {
     async fn describe(&self, session: &Session, addon: &mut Addon, live: &Live) -> Result<Tree> {
         let catalog = session.catalog().await?;
         let offering = plan::resolve::find(&catalog.iter().collect::<Vec<_>>(), &addon.spec.offering)?;
+        drop_missing_sources(session, &mut addon.spec.wishes).await?;
         let installations = session.installations(addon).await?;
         let current = resolve(session, addon, &installations).await.ok().map(|resolution| resolution.package);
         let running = match &self.version {
@@ -245,7 +255,7 @@ impl Adopt {
             .chart(&plan::resolve::package(&spec.offering, &offering.spec, &version, None)?)
             .await?
             .defaults()?;
-        let sources = crate::api::Wishes { values: Values::default(), ..spec.wishes.clone() };
+        let sources = Wishes { values: Values::default(), ..spec.wishes.clone() };
         let from = values::gather(session.api(), &session.namespace, &sources).await?;
         let preferred = current.as_ref().and_then(|package| package.preset.as_deref());
         let (package, mut own) = plan::adoption::best_fit(
@@ -256,22 +266,31 @@ impl Adopt {
             (&live.values, &from.tree, &defaults),
         )?;
         plan::resolve::permitted(&package.rules, &layered([&from.tree, &own]))?;
-        // A channel stays only if it leads here, or adoption would be an upgrade.
-        if addon.metadata.uid.is_none() || current.as_ref().is_none_or(|current| current.version != version) {
-            (spec.version, spec.channel) = (Some(version), None);
-        }
         if addon.metadata.uid.is_none() || package.preset.as_deref() != preferred {
             spec.preset = package.preset;
         }
-        if plan::values::effective(
-            &defaults,
-            &layered([&package.values.0, &from.tree, &spec.wishes.values.0]),
-        ) == plan::values::effective(&defaults, &live.values)
-        {
-            return Ok(Tree::new());
+        let seen = |values: &Tree| effective(&defaults, values);
+        let mut secret = Tree::new();
+        if seen(&layered([&package.values.0, &from.tree, &spec.wishes.values.0])) != seen(&live.values) {
+            let records = export::records(session, &self.name, &[]).await?;
+            let known: Vec<_> =
+                records.iter().flat_map(Record::secret_paths).chain(from.secret_paths).collect();
+            secret = secrets::take_from(&mut own, &known);
+            spec.wishes.values = Values(own);
         }
-        let secret = secrets::take_from(&mut own, &from.secret_paths);
-        spec.wishes.values = Values(own);
+        // A channel stays only if, with these values, it leads to what runs. Otherwise adoption would be an upgrade.
+        let values = layered([&from.tree, &secret, &spec.wishes.values.0]);
+        let resolved = plan::resolve::resolve(
+            spec,
+            &catalog.iter().collect::<Vec<_>>(),
+            &values,
+            plan::resolve::installed(&installations),
+        );
+        if addon.metadata.uid.is_none()
+            || resolved.ok().is_none_or(|resolved| resolved.package.version != version)
+        {
+            (spec.version, spec.channel) = (Some(version), None);
+        }
         Ok(secret)
     }
 
@@ -324,7 +343,11 @@ impl Adopt {
             spec.released_from.retain(|other| other != cluster);
             spec.abandoned_on.retain(|other| other != cluster);
             spec.adopt.retain(|other| other.cluster != *cluster);
-            spec.adopt.push(Adoption { cluster: cluster.clone(), revision: Some(live.latest.number) });
+            spec.adopt.push(Adoption {
+                cluster: cluster.clone(),
+                revision: Some(live.latest.number),
+                uid: Some(live.latest.uid.clone()),
+            });
         }
         Ok(())
     }
@@ -332,7 +355,7 @@ impl Adopt {
     async fn write(&self, session: &Session, addon: &Addon, secret: &Tree) -> Result<()> {
         if !secret.is_empty() {
             let source = self.secret_source();
-            let earlier = crate::api::Wishes {
+            let earlier = Wishes {
                 values_from: vec![ValuesSource { optional: true, ..source.clone() }],
                 ..Default::default()
             };
@@ -349,10 +372,24 @@ impl Adopt {
         }
         match addon.metadata.uid {
             Some(_) => session
-                .edit(&self.name, async |live: &mut Addon| Ok(live.spec = addon.spec.clone()))
+                .edit(&self.name, async |live: &mut Addon| {
+                    live.spec = addon.spec.clone();
+                    Ok(())
+                })
                 .await
                 .map(drop),
             None => Ok(session.api().create(addon).await.map(drop)?),
         }
     }
+}
+
+/// What they held is in the live values, and its owner may have tidied up since the release.
+async fn drop_missing_sources(session: &Session, wishes: &mut Wishes) -> Result<()> {
+    for source in std::mem::take(&mut wishes.values_from) {
+        let key = ObjectKey::core(source.kind.name(), Some(&session.namespace), &source.name);
+        if source.optional || session.api().get_metadata(&key).await?.is_some() {
+            wishes.values_from.push(source);
+        }
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::set::Assignments;
 use crate::{
-    api::{Addon, AddonSpec, LOCAL, Placement, Values, ValuesKind, ValuesSource},
+    api::{ALLOW_ONCE_ANNOTATION, Addon, AddonSpec, LOCAL, Placement, Values, ValuesKind, ValuesSource},
     cli::{cluster::label, session::Session},
     config::Name,
     delivery,
@@ -150,8 +150,18 @@ impl Changes {
                 );
             }
         }
-        // Leave to delete is for one change, and is not inherited by the next.
-        wishes.allow_deleting = self.allow_deleting.clone();
+        if !self.allow_deleting.is_empty()
+            || addon.metadata.annotations.as_mut().and_then(|all| all.remove(ALLOW_ONCE_ANNOTATION)).is_some()
+        {
+            wishes.allow_deleting = self.allow_deleting.clone();
+        }
+        if !self.allow_deleting.is_empty() {
+            addon
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(ALLOW_ONCE_ANNOTATION.into(), "true".into());
+        }
         self.choices.apply(session, from_files, &mut addon.spec).await?;
         add_clusters(session, &mut addon.spec.clusters, &self.add_cluster).await?;
         if self.accept {

@@ -40,7 +40,11 @@ impl Diff {
         let mut addon: Addon = session.get(&self.name).await?;
         let installations = session.installations(&addon).await?;
         self.changes.apply(session, &self.changes.choices.read_files()?, &mut addon).await?;
-        resolve(session, &addon, &installations).await?;
+        resolve(session, &addon, &installations)
+            .await?
+            .notices(&self.name)
+            .iter()
+            .for_each(|notice| remark!("{notice}"));
         // For a paused or released add-on, this is what managing it again would do.
         addon.spec.management = Management::Managed;
         let (catalog, clusters) = (session.catalog().await?, session.all::<Cluster>().await?);
@@ -82,10 +86,9 @@ async fn compare(
         error: None,
     };
     if spec.goal == Goal::Managed {
-        let crds_from = existing.and_then(|existing| existing.status.as_ref()?.crds_from.as_deref());
+        let status = existing.and_then(|existing| existing.status.clone()).unwrap_or_default();
         let release = session.release(spec).await?;
-        match async { diff::of(&session.delivery, &release?, &session.namespace, spec, crds_from).await }
-            .await
+        match async { diff::of(&session.delivery, &release?, &session.namespace, spec, &status).await }.await
         {
             Ok(diff) => result.diff = diff,
             Err(error) => result.error = Some(chain(&error)),
@@ -102,9 +105,9 @@ fn describe(OnCluster { cluster, goal, diff, error }: &OnCluster) {
         (.., 0) => say!("{cluster}: no change"),
         (.., changes) => say!("{cluster}: {} would change", count(changes, "object")),
     }
+    diff.refusal.iter().for_each(|refusal| say!("{cluster}: this would be refused: {refusal}"));
+    diff.notices.iter().for_each(|notice| say!("{cluster}: {notice}."));
     for change in &diff.changes {
         say!("\n{:?} {}\n{}", change.action, change.object, change.diff);
     }
-    diff.notices.iter().for_each(|notice| say!("{cluster}: {notice}."));
-    diff.refusal.iter().for_each(|refusal| say!("{cluster}: this would be refused: {refusal}"));
 }

@@ -119,7 +119,12 @@ impl Release {
         all.iter_mut()
             .filter(|one| self.abandon && one.state == State::Unreachable)
             .for_each(|one| one.state = State::Abandoned);
-        session.edit(&self.name, async |addon: &mut Addon| Ok(self.ask(addon, all))).await?;
+        session
+            .edit(&self.name, async |addon: &mut Addon| {
+                self.ask(addon, all);
+                Ok(())
+            })
+            .await?;
         let awaited: Vec<_> =
             all.iter().filter(|one| one.state != State::Unreachable).map(|one| &one.cluster).collect();
         let is_whole = awaited.len() == all.len() && self.clusters.is_empty();

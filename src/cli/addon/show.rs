@@ -123,7 +123,7 @@ fn summary(addon: &Addon) {
         ("Version", output::text(status.version.map(|version| format!("{version}, {tracking}")))),
         ("Preset", output::text(status.preset)),
         ("Phase", format!("{}: {}", addon.current_phase(), status.report.message)),
-        ("Next", output::text(status.report.next_step)),
+        ("Next", output::text(status.report.advice())),
         ("Support", output::text(status.support.map(|support| format!("{support:?}")))),
         ("Custom values", status.custom_values.join(", ")),
         ("On deletion", format!("{:?}", spec.deletion_policy)),

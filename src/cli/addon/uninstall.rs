@@ -91,7 +91,7 @@ impl Uninstall {
             ))),
             Err(error) => {
                 let outcome = error.outcome();
-                bail!("nothing was changed, since on {} {}\n{}", spec.cluster, outcome.message, outcome.next_step.unwrap_or_default())
+                bail!("nothing was changed; {}: {}\n{}", spec.cluster, outcome.message, outcome.next_step.unwrap_or_default())
             }
         }
     }

@@ -10,18 +10,18 @@ use super::{
 };
 use crate::{
     api::Operation,
-    delivery::{Deployment, Error, Wanted, record::Record},
+    delivery::{self, Deployment, Error, Wanted, health, record::Record},
     plan::{
         marks::Claim,
         outcome::Outcome,
         step::{self, Change, History, Revision, State},
-        versions,
     },
     support::time,
 };
 
 /// A person's uninstall that is still running looks the same as one that was killed, until this has passed.
 const UNINSTALL_GRACE: Duration = Duration::from_mins(1);
+const HOOK_POLL: Duration = Duration::from_secs(3);
 const HALF_UNINSTALLED: &str = "HalfUninstalled";
 
 impl Visit<'_> {
@@ -117,7 +117,8 @@ impl Visit<'_> {
                 format!("Take it over with `{command}`, or choose another name or namespace.")
             })));
         }
-        self.announce("Adopting", format!("adopting revision {}", latest.number)).await?;
+        self.progress.status.notices.clear();
+        self.progress.announce("Adopting", &format!("adopting revision {}", latest.number)).await?;
         delivery.take_over(&self.release, latest, spec, wanted, &self.claim).await?;
         Ok(None)
     }
@@ -132,57 +133,47 @@ impl Visit<'_> {
         let spec = &self.installation.spec;
         let (operation, reason, doing) = match change {
             Change::Install => (Operation::Install, "Installing", "installing"),
-            Change::Upgrade => (Operation::Upgrade, "Upgrading", "upgrading to"),
+            Change::Upgrade => (Operation::Upgrade, "Upgrading", "deploying"),
         };
-        if let Some(wait) = self.unsupported().await?.or(self.obstacle(operation).await?) {
+        delivery::require_supported(&self.release.cluster, &spec.package).await?;
+        if let Some(wait) = self.obstacle(operation).await? {
             return Ok(Some(wait));
         }
         let attempt =
             Attempt { generation: self.installation.metadata.generation, wanted: Some(wanted.fingerprint()) };
-        match self.context.setbacks.turn(self.installation, &attempt) {
+        let doing = format!("{doing} {} {}", spec.package.offering, spec.package.version);
+        let turn = self.context.setbacks.turn(self.installation, &attempt);
+        match turn {
             Turn::Wait(failure) => return Ok(Some(failure)),
-            Turn::First => {
-                self.announce(reason, format!("{doing} {} {}", spec.package.offering, spec.package.version))
-                    .await?
-            }
+            Turn::First => self.progress.announce(reason, &doing).await?,
             // The failure stays in the status until something else is known.
             Turn::Again => {}
         }
         self.progress.attempt = Some(attempt);
-        let deployment = Deployment {
-            delivery: &self.context.delivery,
-            release: &self.release,
-            spec,
-            history,
-            wanted,
-            change,
+        let (delivery, known_crds) = (&self.context.delivery, &self.progress.status.crds.clone());
+        let deployment =
+            Deployment { delivery, release: &self.release, spec, history, wanted, change, known_crds };
+        let mut crds_from = self.progress.status.crds_from.clone();
+        let commentary = async {
+            loop {
+                tokio::time::sleep(HOOK_POLL).await;
+                if let Ok(Some(hook)) = health::unfinished_hook(&self.release).await {
+                    // Helm is not interrupted for the sake of a status.
+                    let _ = self
+                        .progress
+                        .announce(reason, &format!("{doing}; waiting for the hook {hook}"))
+                        .await;
+                }
+            }
         };
-        self.progress.status.notices =
-            deployment.run(&self.claim, &mut self.progress.status.crds_from).await?;
+        let deployed = tokio::select! {
+            deployed = deployment.run(&self.claim, &mut crds_from) => deployed,
+            never = commentary, if matches!(turn, Turn::First) => never,
+        };
+        self.progress.status.crds_from = crds_from;
+        self.progress.status.notices = deployed?;
         self.progress.attempt = None;
         self.context.setbacks.clear(self.installation);
         Ok(None)
-    }
-
-    async fn unsupported(&self) -> Result<Option<Outcome>, Error> {
-        let package = &self.installation.spec.package;
-        let Some(range) = &package.kubernetes else { return Ok(None) };
-        let found = self.release.cluster.version().await?;
-        Ok(match versions::range(range) {
-            Ok(admitted) if versions::admits(&admitted, &found) => None,
-            Ok(_) => {
-                let message = format!(
-                    "{} {} needs Kubernetes {range}, and the cluster runs {found}",
-                    package.offering, package.version
-                );
-                Some(
-                    Outcome::failed("UnsupportedKubernetes", message)
-                        .then(format!("Choose another version from `moorage catalog {}`.", package.offering)),
-                )
-            }
-            Err(problem) => {
-                Some(Outcome::failed("InvalidOffering", problem).then("Correct the offering's `kubernetes`."))
-            }
-        })
     }
 }

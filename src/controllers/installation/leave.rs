@@ -82,7 +82,7 @@ impl Visit<'_> {
             Turn::Wait(failure) => return Ok(Some(failure)),
             Turn::First => {
                 self.progress.status.notices = departure.notices();
-                self.announce("Uninstalling", "uninstalling".into()).await?;
+                self.progress.announce("Uninstalling", "uninstalling").await?;
             }
             Turn::Again => {}
         }

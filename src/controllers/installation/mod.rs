@@ -1,12 +1,14 @@
 //! Takes one add-on on one cluster towards its goal.
 
 mod converge;
+mod fights;
 mod leave;
 mod observe;
 mod setbacks;
 
 use std::{sync::Arc, time::Duration};
 
+pub(super) use fights::Fights;
 use kube::{
     ResourceExt,
     runtime::{controller::Action, reflector::ObjectRef},
@@ -50,7 +52,7 @@ pub(super) async fn reconcile(
         }
         return Ok(Action::await_change());
     }
-    Ok(next_pass(&progress.status.report, interval))
+    Ok(next_pass(&progress.status.report, progress.look_again.map_or(interval, |due| due.min(interval))))
 }
 
 /// Its Addon went without waiting, because someone removed the finalizer.
@@ -77,6 +79,8 @@ struct Progress {
     status: InstallationStatus,
     /// The Helm operation that this pass tried, or held back.
     attempt: Option<Attempt>,
+    /// When something that was put off is due.
+    look_again: Option<Duration>,
 }
 
 /// The part of a pass that has reached the cluster.
@@ -94,7 +98,7 @@ impl Progress {
     fn new(installation: Installation, context: Arc<Context>) -> Self {
         let (namespace, status) =
             (installation.namespace().unwrap_or_default(), installation.status.clone().unwrap_or_default());
-        Self { context, installation, namespace, status, attempt: None }
+        Self { context, installation, namespace, status, attempt: None, look_again: None }
     }
 
     /// Returns how far it got, and when to look again if nothing happens.
@@ -171,6 +175,13 @@ impl Progress {
         Outcome::new(Phase::Unmanaged, reason, message)
     }
 
+    /// Says what is about to be done. It is stored first, so that a kill cannot hide that the cluster was touched.
+    async fn announce(&mut self, reason: &str, message: &str) -> Result<(), clusters::Error> {
+        self.status.touched = true;
+        let outcome = Outcome::progressing(reason, message, self.installation.spec.timeout());
+        self.report(outcome.then("Let it finish. Helm gives up on a hook after spec.timeout.")).await
+    }
+
     async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
         let before = self.installation.report().cloned();
         self.status.report =
@@ -200,13 +211,6 @@ fn goal(installation: &Installation, cluster: Option<&Cluster>) -> Goal {
 }
 
 impl Visit<'_> {
-    /// Says what is about to be done. It is stored first, so that a kill cannot hide that the cluster was touched.
-    async fn announce(&mut self, reason: &str, message: String) -> Result<(), Error> {
-        self.progress.status.touched = true;
-        let outcome = Outcome::progressing(reason, message, self.installation.spec.timeout());
-        Ok(self.progress.report(outcome.then("If it lasts, look at the pods of the chart's hooks.")).await?)
-    }
-
     /// The dependency or `before` check that holds an operation up.
     async fn obstacle(&mut self, operation: Operation) -> Result<Option<Outcome>, Error> {
         let this = self.installation;

@@ -37,13 +37,25 @@ impl Visit<'_> {
         self.progress.status.version = Some(spec.package.version.clone());
         let inventory = self.inventory().await?;
         let look = "Look at that object on the cluster. Moorage keeps watching it.";
-        match health::of(&self.release.cluster, &inventory, &mut self.interests).await? {
+        match health::of(
+            &self.release.cluster,
+            &inventory,
+            &mut self.progress.status.unfinished_jobs,
+            &mut self.interests,
+        )
+        .await?
+        {
             Health::Healthy => self.after_checks(history, inventory.len()).await,
             Health::Progressing(cause) => {
                 Ok(Outcome::progressing("WaitingForHealth", cause, spec.timeout()).then(look))
             }
             Health::Failed(cause) => Ok(Outcome::failed("Unhealthy", cause).then(look)),
             Health::Missing(objects) => {
+                if let Some(wait) = self.context.fights.hold_back(self.installation, &objects[0]) {
+                    self.progress.look_again = Some(wait);
+                    return Ok(Outcome::failed("Fighting", format!("{} keeps being deleted", objects[0]))
+                        .then("Find out what deletes it."));
+                }
                 health::restore(&self.release, deployed, &objects).await?;
                 let objects = some_of(&objects, 5);
                 self.context
@@ -68,6 +80,7 @@ impl Visit<'_> {
         let status = &mut self.progress.status;
         (status.revision, status.revision_uid, status.checked) =
             (Some(deployed.number), Some(deployed.uid.clone()), false);
+        status.unfinished_jobs.clear();
         status.objects = record.inventory.len().try_into().ok();
         status.inventory = record.inventory.into_iter().take(MOST_IN_STATUS).collect();
         if !record.crds.is_empty() {
@@ -115,7 +128,14 @@ impl Visit<'_> {
     /// Reports, and writes nothing to the cluster.
     pub(super) async fn watch_paused(&mut self) -> Result<Outcome, Error> {
         let inventory = self.inventory().await?;
-        let state = match health::of(&self.release.cluster, &inventory, &mut self.interests).await? {
+        let state = match health::of(
+            &self.release.cluster,
+            &inventory,
+            &mut self.progress.status.unfinished_jobs,
+            &mut self.interests,
+        )
+        .await?
+        {
             Health::Healthy if self.progress.status.revision.is_none() => "not installed".into(),
             Health::Healthy => "healthy".into(),
             Health::Missing(objects) => format!("missing {}", some_of(&objects, 5)),

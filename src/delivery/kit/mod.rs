@@ -80,10 +80,8 @@ fn readme(record: &Record) -> String {
         )]
     });
     if !record.crds.is_empty() {
-        notes.push(format!(
-            "Helm never upgrades the chart's own CRDs. Before a new version, run `helm show crds CHART | kubectl apply \
-             --server-side --field-manager helm -f -`, with the new chart in place of CHART"
-        ));
+        notes.push("Helm never upgrades the chart's own CRDs. Before a new version, run `helm show crds CHART | kubectl apply \
+             --server-side --force-conflicts --field-manager helm -f -`, with the new chart in place of CHART".into());
     }
     notes.extend(gitops::notes(record, &archive));
     let notes: String = notes.iter().map(|note| format!("- {note}.\n")).collect();

@@ -11,7 +11,7 @@ metadata:
   name: {{ .Release.Name }}
   labels: {{ toJson $labels }}
 data:
-  index.html: {{ printf "%v\n" .Values.message | toJson }}
+  index.html: {{ printf "%v\n" (.Values.message | default "") | toJson }}
 ---
 apiVersion: v1
 kind: Service

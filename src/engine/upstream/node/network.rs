@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use super::{Places, firewall, tools};
@@ -50,7 +51,23 @@ pub(super) async fn check_free(identity: &Identity) -> Result<(), Error> {
              folder is gone, `ip link delete {BRIDGE}`"
         )));
     }
-    Ok(())
+    let routes: Value =
+        serde_json::from_str(&tools::run("ip", &["-json", "-4", "route", "show"]).await?).unwrap_or_default();
+    overlap(identity.network, routes.items("")).map_or(Ok(()), |problem| Err(Error::Host(problem)))
+}
+
+/// A route of the host's that the node's own would hide. A wider one, such as a VPC's, loses only a part.
+fn overlap(network: Network, routes: &[Value]) -> Option<String> {
+    routes.iter().filter(|route| route["dev"] != BRIDGE).find_map(|route| {
+        let text = route.text("/dst");
+        let taken = text.parse::<Ipv4Net>().or_else(|_| format!("{text}/32").parse()).ok()?;
+        let ranges = [(network.pods, "--pod-cidr"), (network.services, "--service-cidr")];
+        let (range, flag) = ranges.into_iter().find(|(range, _)| range.contains(&taken))?;
+        Some(format!(
+            "it reaches {text} through {}, which {range} would cut off; choose another range with {flag}",
+            route.text("/dev")
+        ))
+    })
 }
 
 pub(super) async fn set_up(identity: &Identity, api_port: u16) -> Result<(), Error> {

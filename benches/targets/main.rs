@@ -1,0 +1,56 @@
+//! Measures Moorage against its targets, each beside a baseline from the same run. Run it with `make bench`.
+
+#[expect(dead_code, unused_imports, reason = "the tests use more of it")]
+#[path = "../../tests/it/harness/mod.rs"]
+mod harness;
+
+mod appliance;
+
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+type Bench = fn() -> Vec<Figure>;
+
+/// One measured figure.
+pub struct Figure {
+    what: &'static str,
+    measured: String,
+    baseline: String,
+    target: &'static str,
+    is_met: bool,
+}
+
+fn main() -> ExitCode {
+    let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    let benches: [(&str, Bench); 2] = [("start", appliance::start), ("idle", appliance::idle)];
+    println!("| What | Moorage | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");
+    let mut all_met = true;
+    for (_, bench) in benches.iter().filter(|(name, _)| name.contains(&only)) {
+        for Figure { what, measured, baseline, target, is_met } in bench() {
+            println!(
+                "| {what} | {measured} | {baseline} | {target} | {} |",
+                if is_met { "yes" } else { "NO" }
+            );
+            all_met &= is_met;
+        }
+    }
+    if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+pub fn time<T>(work: impl FnOnce() -> T) -> Duration {
+    let began = Instant::now();
+    work();
+    began.elapsed()
+}
+
+pub fn median(mut samples: Vec<Duration>) -> Duration {
+    samples.sort();
+    samples[samples.len() / 2]
+}
+
+/// The resident memory of the one process of this name, in MiB.
+pub fn resident(host: &harness::Host, process: &str) -> f64 {
+    host.run(&format!("ps -o rss= -C {process}")).trim().parse::<f64>().unwrap() / 1024.0
+}
