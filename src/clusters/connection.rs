@@ -128,6 +128,11 @@ impl Connection {
         find(&served).ok_or_else(|| Error::UnknownKind { api_version: api_version.into(), kind: kind.into() })
     }
 
+    /// For before a decision that hangs on whether a kind is still served.
+    pub fn forget_kinds(&self) {
+        self.0.kinds.lock().clear();
+    }
+
     /// The key with a namespace exactly if its kind has one. A kind that is not served keeps what it says.
     pub async fn locate(&self, mut key: ObjectKey, default_namespace: &str) -> Result<ObjectKey, Error> {
         match self.resource(&key.api_version, &key.kind).await {

@@ -34,6 +34,7 @@ impl Deployment<'_> {
     /// Returns what is worth knowing afterwards. `crds_from`, as in an Installation's status, is kept up to date.
     pub async fn run(&self, claim: &Claim, crds_from: &mut Option<String>) -> Result<Vec<String>, Error> {
         let Self { delivery, release, history, .. } = self;
+        release.cluster.forget_kinds();
         let chart = delivery.chart(&self.spec.package).await?;
         let definitions = crds::plan(self, &chart, crds_from.as_deref()).await?;
         if !definitions.changes.is_empty() {
@@ -141,6 +142,7 @@ impl Delivery {
         spec: &InstallationSpec,
         crds: &[String],
     ) -> Result<Departure, Error> {
+        release.cluster.forget_kinds();
         Departure::of_uninstall(release, spec, &release.history().await?, crds).await
     }
 

@@ -104,6 +104,7 @@ enum Act {
 
 async fn survey_all(release: &Release, history: &History, act: Act) -> Result<Plan, Error> {
     let Some(latest) = history.latest() else { return Ok(Plan::default()) };
+    release.cluster.forget_kinds();
     let objects = release.objects(history.live()).await?;
     let is_server_side = release.read(latest).await?.is_server_side();
     let mut plan = Plan { objects: objects.len(), ..Plan::default() };

@@ -73,7 +73,7 @@ impl Authority {
         let (path, key_path) = (folder.join(format!("{name}.crt")), folder.join(format!("{name}.key")));
         // The certificate is written last, so a kill in between leaves a key that nothing has trusted yet.
         if !path.exists() {
-            let key = KeyPair::generate()?;
+            let key = new_key()?;
             let mut params = base_params(&format!("moorage-{name}"), AUTHORITY_DAYS);
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
@@ -104,7 +104,7 @@ impl Authority {
         params.extended_key_usages = usages;
         params.use_authority_key_identifier_extension = true;
 
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let save = |extension: &str, text: String| {
             let path = self.folder.join(format!("issued/{name}.{extension}"));
             files::write(&path, &text).map(|()| Pem { text, path })
@@ -114,6 +114,11 @@ impl Authority {
             key: save("key", key.serialize_pem())?,
         })
     }
+}
+
+/// The API server opens some 260 connections to etcd as it starts, and with P-384 that takes seconds.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn base_params(common_name: &str, days: u32) -> CertificateParams {
@@ -131,7 +136,7 @@ fn base_params(common_name: &str, days: u32) -> CertificateParams {
 pub fn token_keys(folder: &Path) -> Result<(PathBuf, PathBuf), Error> {
     let (private, public) = (folder.join("service-account.key"), folder.join("service-account.pub"));
     if !private.exists() {
-        files::write_durably(&private, KeyPair::generate()?.serialize_pem())?;
+        files::write_durably(&private, new_key()?.serialize_pem())?;
     }
     let key = KeyPair::from_pem(&files::read_text(&private)?)
         .map_err(|source| Error::Damaged { path: private.clone(), source })?;

@@ -18,7 +18,7 @@ fn an_exec_plugin_is_used_once_and_only_the_new_account_is_stored() {
     host.write("plugin/bin/token", &format!("#!/bin/sh\necho '{credential}'\n"));
     host.run(
         "chmod +x plugin/bin/token && cp remote.kubeconfig plugin/config && export KUBECONFIG=plugin/config
-         kubectl config set-credentials boss --exec-command plugin/bin/token --exec-api-version client.authentication.k8s.io/v1 --exec-interactive-mode Never
+         kubectl config set-credentials boss --exec-command bin/token --exec-api-version client.authentication.k8s.io/v1 --exec-interactive-mode Never
          kubectl config set-context boss --cluster moorage --user boss",
     );
     host.run("kubectl create namespace plugged && moorage -n plugged cluster add eu --kubeconfig plugin/config --context boss --wait");
