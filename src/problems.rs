@@ -5,7 +5,9 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::{
-    api::{Addon, Cluster, Installation, Phase, Report, Reported},
+    api::{Addon, Cluster, Installation, Phase, Placed, Report, Reported, SyncObject},
+plan::installations::is_own,
+support::text::some_of,
     clusters::{Connection, Error, Kind},
     engine::supervisor::{PartState, PartStatus},
 };
@@ -31,9 +33,10 @@ pub async fn collect(
     namespace: Option<&str>,
     parts: &[PartStatus],
 ) -> Result<Vec<Problem>, Error> {
-    let (clusters, addons, installations) = tokio::try_join!(
+    let (clusters, addons, syncs, installations) = tokio::try_join!(
         appliance.fetch_all::<Cluster>(namespace, ""),
         appliance.fetch_all::<Addon>(namespace, ""),
+        appliance.fetch_all::<SyncObject>(namespace, ""),
         appliance.fetch_all::<Installation>(namespace, ""),
     )?;
     let mut problems: Vec<_> = parts.iter().filter_map(of_part).collect();
@@ -42,21 +45,36 @@ pub async fn collect(
             .iter()
             .filter_map(|cluster| Some(Problem { cluster: Some(cluster.name_any()), ..of(cluster)? })),
     );
-    problems.extend(addons.iter().filter(|addon| !only_repeats(addon, &installations)).filter_map(of));
+    problems.extend(addons.iter().filter(|addon| !only_repeats(*addon, &installations)).filter_map(of));
+    problems.extend(syncs.iter().filter(|sync| !only_repeats(*sync, &installations)).filter_map(of));
     problems.extend(installations.iter().filter_map(|installation| {
         let (owner, cluster) = (installation.spec.owner.clone(), Some(installation.spec.cluster.clone()));
-        Some(Problem { kind: owner.kind, name: owner.name, cluster, ..of(installation)? })
+        Some(Problem { kind: owner.kind.to_string(), name: owner.name, cluster, ..of(installation).or_else(|| of_drift(installation))? })
     }));
     problems.sort_by_key(|problem| problem.phase != Phase::Failed);
     Ok(problems)
 }
 
-/// An Addon's message mostly sums up one of its Installations, and then begins with that cluster's name.
-fn only_repeats(addon: &Addon, installations: &[Installation]) -> bool {
-    let mut own = installations.iter().filter(|one| addon.metadata.uid.as_ref() == Some(&one.spec.owner.uid));
-    addon
-        .current_report()
-        .is_some_and(|report| own.any(|one| report.message.starts_with(&format!("{}: ", one.spec.cluster))))
+/// An owner's message mostly sums up one of its Installations, and then begins with that cluster's name.
+fn only_repeats(owner: &impl Placed, installations: &[Installation]) -> bool {
+    let mut own = installations.iter().filter(|one| is_own(owner, one));
+    owner.current_report().is_some_and(|report| own.any(|one| report.message.starts_with(&format!("{}: ", one.spec.cluster))))
+}
+
+fn of_drift(installation: &Installation) -> Option<Problem> {
+    let drift = installation.status.as_ref().map(|status| &status.drift).filter(|drift| !drift.is_empty())?;
+    let (reason, next_step) = match drift.iter().any(|one| one.fighting) {
+        true => ("Fighting", "Stop the other writer, or leave the field to it with spec.drift.ignore."),
+        false => ("Drifted", "Put it back, change the source or the values, or leave the field with spec.drift.ignore."),
+    };
+    Some(Problem {
+        namespace: installation.namespace(),
+        phase: installation.current_phase(),
+        reason: reason.into(),
+        message: some_of(drift, 3),
+        next_step: Some(next_step.into()),
+        ..Problem::default()
+    })
 }
 
 fn of<K: Kind + Reported>(object: &K) -> Option<Problem> {

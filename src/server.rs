@@ -1,14 +1,15 @@
-//! The daemon's HTTPS: health and metrics for anyone who can reach it, and its own state for the command line.
+//! The daemon's HTTPS: health, metrics and webhooks for anyone who can reach it, and its own state for the command line.
 
 use std::{net::TcpListener, sync::Arc};
 
 use axum::{
     Json, Router,
-    extract::{Query, Request, State},
-    http::{StatusCode, header},
+    body::Bytes,
+extract::{DefaultBodyLimit, Path, Query, Request, State},
+    http::{HeaderMap, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{get, post},
 };
 use axum_server::tls_rustls::RustlsConfig;
 use serde::Deserialize;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use crate::{daemon::Vitals, engine::pki::Issued, journal::Entry, support::digest::Digest};
 
 const MOST_ENTRIES: usize = 20;
+const LARGEST_HOOK: usize = 2 << 20;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Shared = State<Arc<Vitals>>;
@@ -24,6 +26,7 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
     let internal = Router::new()
         .route("/status", get(async |State(vitals): Shared| Json(vitals.status())))
         .route("/journal", get(journal))
+        .route("/sightings", get(async |State(vitals): Shared| Json(vitals.controllers().map(|context| context.sightings.all()).unwrap_or_default())))
         .route_layer(middleware::from_fn_with_state(vitals.clone(), require_token));
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
@@ -34,6 +37,7 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
                 ([(header::CONTENT_TYPE, OPEN_METRICS)], vitals.metrics_text())
             }),
         )
+        .route("/hooks/{namespace}/{name}", post(webhook).layer(DefaultBodyLimit::max(LARGEST_HOOK)))
         .nest("/internal", internal)
         .with_state(vitals);
     let tls = RustlsConfig::from_pem(identity.certificate.text.into(), identity.key.text.into()).await?;
@@ -45,6 +49,16 @@ async fn readiness(State(vitals): Shared) -> (StatusCode, String) {
     match vitals.unready() {
         Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"),
         None => (StatusCode::OK, "ok\n".into()),
+    }
+}
+
+/// Every refusal looks the same, so that it tells no one which Syncs exist.
+async fn webhook(State(vitals): Shared, Path((namespace, name)): Path<(String, String)>, headers: HeaderMap, body: Bytes) -> StatusCode {
+    let signature = headers.get("x-hub-signature-256").and_then(|value| value.to_str().ok()).unwrap_or_default();
+    match vitals.controllers() {
+        Some(context) if context.webhook(&namespace, &name, &body, signature).await.is_some() => StatusCode::ACCEPTED,
+        Some(_) => StatusCode::UNAUTHORIZED,
+        None => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 

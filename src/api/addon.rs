@@ -1,14 +1,10 @@
 //! Which offering is wanted, where and how.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::{CustomResource, KubeSchema};
+use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DNS_LABEL, Phase, RELEASE_NAME, Report, Reported, Span, Values, ValuesSource, is_default};
-
-/// On an Addon, has `allowDeleting` cleared once the Addon is Ready. The command line sets it.
-pub const ALLOW_ONCE_ANNOTATION: &str = "moorage.dev/allow-deleting-once";
+use super::{OwnerKind, Placed, RELEASE_NAME, Report, Reported, Spread, Stance, Wishes};
 
 /// What the tenant wants.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -51,92 +47,14 @@ pub struct AddonSpec {
     /// One of the offering's presets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preset: Option<String>,
-    /// Where it is wanted. `local` if omitted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub clusters: Placement,
-    /// Managed; Paused, to report and touch nothing; or Unmanaged, to release it.
-    #[serde(default)]
-    pub management: Management,
-    /// What deleting the Addon, or leaving a cluster out, does there: Release or Uninstall.
-    #[serde(default)]
-    pub deletion_policy: DeletionPolicy,
-    /// The namespace to install into, in place of the offering's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
-    pub target_namespace: Option<String>,
     /// The Helm release's name, in place of the Addon's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 53), regex(pattern = RELEASE_NAME))]
     pub release_name: Option<String>,
-    /// Clusters on which it is released, while it stays managed on the others.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub released_from: Vec<String>,
-    /// Clusters to let go of without reaching them. Moorage's labels stay on the Helm release there.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub abandoned_on: Vec<String>,
-    /// Existing Helm releases that may be taken over.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub adopt: Vec<Adoption>,
+    #[serde(flatten)]
+    pub stance: Stance,
     #[serde(flatten)]
     pub wishes: Wishes,
-}
-
-/// What an Addon passes on to each of its Installations unchanged.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Wishes {
-    /// Secrets and ConfigMaps with values, above the preset's. Later ones win, and changes are followed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32))]
-    pub values_from: Vec<ValuesSource>,
-    /// Values above all others. A null removes the chart's default.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub values: Values,
-    /// How long Helm's hooks, and then becoming healthy, may each take. 5m if omitted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub timeout: Option<Span>,
-    /// Lifts the protection from these: a CRD's name, with its users' objects, or a kind such as
-    /// PersistentVolumeClaim.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub allow_deleting: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Placement {
-    /// Clusters in this namespace, by name.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(min = 1))]
-    pub names: Vec<String>,
-    /// Clusters in this namespace, by label, besides any named.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub selector: Option<LabelSelector>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum Management {
-    #[default]
-    Managed,
-    Paused,
-    Unmanaged,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum DeletionPolicy {
-    #[default]
-    Release,
-    Uninstall,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Adoption {
-    /// The cluster that the release is on.
-    pub cluster: String,
-    /// Only while this is its latest revision, so that no later change of someone else's is overwritten.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub revision: Option<i32>,
-    /// And only if that revision's record has this UID, since Helm counts from 1 again after an uninstall.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub uid: Option<String>,
 }
 
 /// How the Addon is doing on all of its clusters.
@@ -163,12 +81,8 @@ pub struct AddonStatus {
     /// Things worth knowing that hold nothing up.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
-    /// On how many of its clusters it is Ready, such as `2/3`.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub ready: String,
-    /// Its phase on each cluster. The Installations have the details.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub clusters: Vec<ClusterPhase>,
+    #[serde(flatten)]
+    pub spread: Spread,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -177,16 +91,32 @@ pub enum Support {
     Customized,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ClusterPhase {
-    /// The cluster's name.
-    pub name: String,
-    /// The add-on's phase there.
-    pub phase: Phase,
-}
-
 impl Reported for Addon {
     fn report(&self) -> Option<&Report> {
         self.status.as_ref().map(|status| &status.report)
+    }
+}
+
+impl Placed for Addon {
+    const KIND: OwnerKind = OwnerKind::Addon;
+
+    fn stance(&self) -> &Stance {
+        &self.spec.stance
+    }
+
+    fn stance_mut(&mut self) -> &mut Stance {
+        &mut self.spec.stance
+    }
+
+    fn wishes(&self) -> &Wishes {
+        &self.spec.wishes
+    }
+
+    fn wishes_mut(&mut self) -> &mut Wishes {
+        &mut self.spec.wishes
+    }
+
+    fn release_name(&self) -> String {
+        self.spec.release_name.clone().unwrap_or_else(|| self.name_any())
     }
 }

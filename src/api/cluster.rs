@@ -74,6 +74,12 @@ pub struct ClusterStatus {
     /// The UID of its `kube-system` namespace. Credentials that lead to another cluster are refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// How long its API server takes to answer. It is rewritten only when it changes greatly.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency_milliseconds: Option<i64>,
+    /// When it last answered, as of the last change of this status. `moorage cluster list` has the present.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<Timestamp>,
     /// When the stored token expires. One made by `moorage cluster add` is renewed half-way there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credentials_expire: Option<Timestamp>,

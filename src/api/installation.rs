@@ -1,16 +1,18 @@
-//! One Addon on one cluster.
+//! One Addon or Sync on one cluster.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Adoption, ChartSource, Phase, Report, Reported, Rules, Span, Values, Wishes, is_default};
+use super::{Adoption, ChartSource, Drift, DriftPolicy, Phase, Source, Report, Reported, Rules, Span, Values, Wishes, is_default};
 use crate::manifest::ObjectKey;
 
 /// On an Installation, the name of its Addon.
 pub const ADDON_LABEL: &str = "moorage.dev/addon";
+/// On an Installation, the name of its Sync.
+const SYNC_LABEL: &str = "moorage.dev/sync";
 /// On an Installation, the name of its Cluster.
 pub const CLUSTER_LABEL: &str = "moorage.dev/cluster";
 
@@ -18,7 +20,7 @@ pub const CLUSTER_LABEL: &str = "moorage.dev/cluster";
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "moorage.dev", version = "v1alpha1", kind = "Installation", namespaced, category = "moorage")]
 #[kube(status = "InstallationStatus", derive = "PartialEq")]
-#[kube(doc = "One Addon on one cluster. Moorage writes these; change the Addon instead.")]
+#[kube(doc = "One Addon or Sync on one cluster. Moorage writes these; change their owner instead.")]
 #[kube(printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.cluster"))]
 #[kube(printcolumn(name = "Version", type_ = "string", json_path = ".status.version"))]
 #[kube(printcolumn(name = "Revision", type_ = "integer", json_path = ".status.revision"))]
@@ -49,7 +51,12 @@ pub struct InstallationSpec {
 impl InstallationSpec {
     /// Neither part can hold a dot, so no two Installations get the same name.
     pub fn name(&self) -> String {
-        format!("{}.{}.{}", self.owner.kind.to_lowercase(), self.owner.name, self.cluster)
+        format!("{}.{}.{}", self.owner.kind.noun(), self.owner.name, self.cluster)
+    }
+
+    /// The tenant's policy, with the offering's rules added.
+    pub fn drift_policy(&self) -> DriftPolicy {
+        DriftPolicy { mode: self.wishes.drift.mode, ignore: [&self.wishes.drift.ignore[..], &self.package.rules.ignore_drift].concat() }
     }
 
     pub fn timeout(&self) -> Duration {
@@ -60,11 +67,66 @@ impl InstallationSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Owner {
     /// Its kind.
-    pub kind: String,
+    pub kind: OwnerKind,
     /// Its name.
     pub name: String,
     /// Its UID.
     pub uid: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum OwnerKind {
+    #[default]
+    Addon,
+    Sync,
+}
+
+impl OwnerKind {
+    /// As in commands.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Addon => "addon",
+            Self::Sync => "sync",
+        }
+    }
+
+    /// The label that holds the owner's name.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Addon => ADDON_LABEL,
+            Self::Sync => SYNC_LABEL,
+        }
+    }
+}
+
+impl fmt::Display for OwnerKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl Owner {
+    /// The command that does this to it.
+    pub fn command(&self, verb: &str) -> String {
+        format!("moorage {} {verb} {}", self.kind.noun(), self.name)
+    }
+}
+
+/// Plain manifests, and how to deliver them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifests {
+    /// Where they are.
+    pub source: Source,
+    /// The commit or digest to deliver. Without one, whatever the source stood at when it was first read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// Delete what leaves the source. Otherwise it is released.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prune: bool,
+    /// Accept a source with no objects in it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_empty: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -80,7 +142,7 @@ pub enum Goal {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Package {
-    /// The offering's name.
+    /// The offering's name, or `sync/<name>`.
     pub offering: String,
     /// The resolved version.
     pub version: String,
@@ -95,8 +157,12 @@ pub struct Package {
     /// The Kubernetes versions that it runs on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubernetes: Option<String>,
-    /// Where its chart is.
-    pub chart: ChartSource,
+    /// Where its chart is, unless it has manifests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartSource>,
+    /// Its manifests, unless it has a chart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<Manifests>,
     /// The version's values with the preset's on top.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Values,
@@ -116,7 +182,7 @@ pub struct InstallationStatus {
     /// The Helm revision that is deployed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<i32>,
-    /// The UID of that revision's record, since Helm counts from 1 again after an uninstall.
+    /// The UID of that revision's record or, for manifests, a digest of all that they were made from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision_uid: Option<String>,
     /// Whether that revision has passed its `after` checks.
@@ -131,6 +197,9 @@ pub struct InstallationStatus {
     /// The first 500 of them. `moorage addon export` writes them all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<ObjectKey>,
+    /// The first 20 objects that have drifted and are not repaired.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drift: Vec<Drift>,
     /// Jobs that were last seen failed or unfinished, and so do not count as finished if they vanish.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unfinished_jobs: Vec<ObjectKey>,

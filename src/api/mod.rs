@@ -3,9 +3,13 @@
 mod addon;
 mod check;
 mod cluster;
+mod drift;
 mod installation;
 mod offering;
+mod source;
+mod stance;
 mod status;
+mod sync;
 mod values;
 
 pub use addon::*;
@@ -15,7 +19,11 @@ pub use installation::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 pub use offering::*;
+pub use drift::*;
+pub use source::*;
+pub use stance::*;
 pub use status::*;
+pub use sync::*;
 pub use values::*;
 
 pub const FIELD_MANAGER: &str = "moorage";
@@ -27,12 +35,12 @@ pub const SYSTEM_NAMESPACE: &str = "moorage-system";
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 const RELEASE_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$";
 
-pub fn definitions() -> [CustomResourceDefinition; 4] {
-    [Offering::crd(), Addon::crd(), Cluster::crd(), Installation::crd()]
+pub fn definitions() -> [CustomResourceDefinition; 5] {
+    [Offering::crd(), Addon::crd(), SyncObject::crd(), Cluster::crd(), Installation::crd()]
 }
 
-pub fn definition_names() -> [&'static str; 4] {
-    [Offering::crd_name(), Addon::crd_name(), Cluster::crd_name(), Installation::crd_name()]
+pub fn definition_names() -> [&'static str; 5] {
+    [Offering::crd_name(), Addon::crd_name(), SyncObject::crd_name(), Cluster::crd_name(), Installation::crd_name()]
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

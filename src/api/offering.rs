@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, DNS_LABEL, Values, is_default};
+use super::{Check, DNS_LABEL, Ignore, Source, Values, is_default};
 
 /// The versions, presets and rules of one add-on.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +71,10 @@ pub struct Rules {
     /// Kinds whose objects Moorage never deletes unasked, and whose users' objects block an uninstall.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub precious: Vec<Precious>,
+    /// Fields that the add-on itself, or something else, is meant to change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub ignore_drift: Vec<Ignore>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -82,6 +86,9 @@ pub enum CustomValues {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.chart) != has(self.manifests)", "message": "a version has either a chart or manifests"},
+]))]
 pub struct Version {
     /// The add-on's own version.
     #[schemars(length(min = 1, max = 63))]
@@ -90,7 +97,11 @@ pub struct Version {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubernetes: Option<String>,
     /// Where its chart is.
-    pub chart: ChartSource,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartSource>,
+    /// Where its plain manifests are, in place of a chart. `${values.a}` in them takes a value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<Source>,
     /// Values for this version, below the preset's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Values,
@@ -143,7 +154,7 @@ pub struct ChartSource {
 pub struct SecretRef {
     /// The Secret's name.
     pub name: String,
-    /// The Secret's namespace. `moorage-system` if omitted.
+    /// For an Offering, the Secret's namespace; `moorage-system` if omitted. A Sync always uses its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
 }

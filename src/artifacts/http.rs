@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use reqwest::{Certificate, Client, RequestBuilder, StatusCode};
-use url::Url;
+use url::{Position, Url};
 
+use super::Login;
 use crate::support::text::redacted;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -73,4 +74,17 @@ pub(super) async fn download(
         sink(&piece).map_err(|source| Error::Store { url: redacted(url), source })?;
     }
     Ok(())
+}
+
+/// The password goes only to the origin of `trusted`, wherever an index may point.
+pub(super) async fn get(url: &Url, trusted: &Url, limit: u64, login: &Login) -> Result<Vec<u8>, Error> {
+    let mut request = client(login.authority.as_deref())?.get(url.clone());
+    if url.origin() == trusted.origin()
+        && let Some((user, password)) = login.for_host(&url[Position::BeforeHost..Position::AfterPort])
+    {
+        request = request.basic_auth(user, Some(password));
+    }
+    let mut body = Vec::new();
+    download(request, url, limit, |piece| std::io::Write::write_all(&mut body, piece)).await?;
+    Ok(body)
 }

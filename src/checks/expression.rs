@@ -30,11 +30,33 @@ const STACK_BYTES: usize = 256 << 20;
 const METER: &str = "@meter";
 
 pub fn validate(source: &str) -> Result<(), String> {
-    isolated(|| compile(source).map(drop))
+    isolated(|| compile(source, &["items"]).map(drop))
 }
 
 pub fn holds(source: &str, items: Vec<Json>) -> Result<bool, String> {
-    isolated(|| evaluate(&compile(source)?, items))
+    isolated(|| match evaluate(&compile(source, &["items"])?, vec![("items", items.into())])? {
+        Value::Bool(holds) => Ok(holds),
+        _ => Err("the expression must give true or false".into()),
+    })
+}
+
+pub fn value(source: &str, variables: Vec<(&str, Json)>) -> Result<Json, String> {
+    let names: Vec<_> = variables.iter().map(|(name, _)| *name).collect();
+    isolated(|| to_json(&evaluate(&compile(source, &names)?, variables)?).ok_or_else(|| "the expression must give plain data".into()))
+}
+
+fn to_json(value: &Value) -> Option<Json> {
+    Some(match value {
+        Value::Null => Json::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Int(number) => (*number).into(),
+        Value::UInt(number) => (*number).into(),
+        Value::Float(number) => (*number).into(),
+        Value::String(text) => text.as_str().into(),
+        Value::List(items) => items.iter().map(to_json).collect::<Option<_>>()?,
+        Value::Map(map) => Json::Object(map.map.iter().map(|(key, value)| Some((key.to_string(), to_json(value)?))).collect::<Option<_>>()?),
+        _ => return None,
+    })
 }
 
 /// On a thread of its own, where a panic in the interpreter is just an error.
@@ -48,7 +70,7 @@ fn isolated<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<
     })
 }
 
-fn compile(source: &str) -> Result<IdedExpr, String> {
+fn compile(source: &str, variables: &[&str]) -> Result<IdedExpr, String> {
     if source.chars().count() > LONGEST_EXPRESSION {
         return Err(format!("the expression is over the limit of {LONGEST_EXPRESSION} characters"));
     }
@@ -59,7 +81,7 @@ fn compile(source: &str) -> Result<IdedExpr, String> {
         None => "the expression is not valid CEL".into(),
     })?;
     let mut tree = program.expression().clone();
-    add_meters(&mut tree, &mut vec!["items".into()])?;
+    add_meters(&mut tree, &mut variables.iter().map(ToString::to_string).collect())?;
     Ok(tree)
 }
 
@@ -76,7 +98,7 @@ fn add_meters(node: &mut IdedExpr, scope: &mut Vec<String>) -> Result<(), String
     match &mut node.expr {
         Expr::Literal(_) => Ok(()),
         Expr::Ident(name) if scope.contains(name) || name == "optional" => Ok(()),
-        Expr::Ident(name) => Err(format!("the expression uses `{name}`, but only `items` is defined")),
+        Expr::Ident(name) => Err(format!("the expression uses `{name}`, but only `{}` is defined", scope[0])),
         Expr::Select(select) => add_meters(&mut select.operand, scope),
         Expr::List(list) => list.elements.iter_mut().try_for_each(|element| metered(element, scope)),
         Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
@@ -119,11 +141,11 @@ fn cost(value: &Value) -> usize {
         }
 }
 
-fn evaluate(tree: &IdedExpr, items: Vec<Json>) -> Result<bool, String> {
+fn evaluate(tree: &IdedExpr, variables: Vec<(&str, Json)>) -> Result<Value, String> {
     let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
     let meter = spent.clone();
     let mut context = Context::default();
-    context.add_variable_from_value("items", items.into_iter().map(from_json).collect::<Vec<_>>());
+    variables.into_iter().for_each(|(name, value)| context.add_variable_from_value(name, from_json(value)));
     context.add_function(METER, move |value: Value| {
         let charge = if began.elapsed() > TIME_LIMIT { BUDGET } else { cost(&value) };
         match meter.fetch_add(charge, Ordering::Relaxed) + charge {
@@ -137,8 +159,7 @@ fn evaluate(tree: &IdedExpr, items: Vec<Json>) -> Result<bool, String> {
         _ if spent.load(Ordering::Relaxed) >= BUDGET => {
             Err("the expression costs too much; narrow the resources, or nest fewer loops".into())
         }
-        Ok(Value::Bool(holds)) => Ok(holds),
-        Ok(_) => Err("the expression must give true or false".into()),
+        Ok(value) => Ok(value),
         Err(ExecutionError::UndeclaredReference(name)) => {
             Err(format!("the expression calls `{name}`, which does not exist"))
         }

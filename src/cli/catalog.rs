@@ -11,9 +11,10 @@ use super::{
     session::Session,
 };
 use crate::{
-    api::{Check, CustomValues, Offering},
+    api::{Check, CustomValues, Offering, Source},
     artifacts::{
         charts::Store,
+        sources::Sources,
         programs::{Programs, Scrutiny},
     },
     config::{Program, Settings},
@@ -111,10 +112,10 @@ fn describe(offering: &Offering) {
             one.version.clone(),
             channels.join(", "),
             output::text(one.kubernetes.as_ref()),
-            one.chart.url.clone(),
+            output::text(one.chart.as_ref().map(|chart| chart.url.clone()).or(one.manifests.as_ref().map(Source::describe))),
         ]
     });
-    output::table(["VERSION", "CHANNELS", "KUBERNETES", "CHART"], versions);
+    output::table(["VERSION", "CHANNELS", "KUBERNETES", "FROM"], versions);
     if !spec.presets.is_empty() {
         say!("");
         let presets = spec.presets.iter().map(|(name, preset)| {
@@ -154,9 +155,10 @@ impl Lint {
                     Err(findings) => findings,
                     Ok(_) if self.offline => Vec::new(),
                     Ok(offering) => {
-                        let programs = Programs::provide(settings, &[Program::Helm], Scrutiny::Sizes).await?;
+                        let programs = Programs::provide(settings, &[Program::Helm, Program::Kubectl], Scrutiny::Sizes).await?;
                         let helm = Helm::new(programs.path(Program::Helm).into(), scratch.path().into());
-                        lint::charts(&offering, &Store::new(scratch.path().into()), &helm).await
+                        let sources = Sources::within(scratch.path().into(), scratch.path().into(), programs.path(Program::Kubectl).into());
+lint::charts(&offering, &Store::new(scratch.path().into()), &sources, &helm).await
                     }
                 };
                 all.push(Linted {

@@ -1,6 +1,6 @@
 //! `moorage cluster`.
 
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::*;
@@ -20,6 +20,7 @@ use crate::{
         enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION},
     },
     config::Name,
+    controllers::sightings::Sighting,
     manifest::ObjectKey,
 };
 
@@ -78,30 +79,31 @@ impl Command {
         match self {
             Self::Add(add) => add.run(session).await,
             Self::Remove(remove) => remove.run(session).await,
-            Self::List(format) => {
-                let header = ["NAME", "PHASE", "VERSION", "NODES", "LABELS", "AGE", "MESSAGE"];
-                format.show(&session.all::<Cluster>().await?, |clusters| {
-                    output::table(header, clusters.iter().map(row))
-                });
-                Ok(())
-            }
+            Self::List(format) => list(session, format).await,
         }
     }
 }
 
-fn row(cluster: &Cluster) -> [String; 7] {
+async fn list(session: &Session, format: Format) -> Result<()> {
+    let mut clusters = session.all::<Cluster>().await?;
+    let sightings: HashMap<String, Sighting> = session.contact.ask(&session.settings.data_dir, "/internal/sightings", &[]).await?;
+    for cluster in &mut clusters {
+        if let Some((sighting, status)) = sightings.get(&cluster.uid().unwrap_or_default()).zip(cluster.status.as_mut()) {
+            (status.last_seen, status.latency_milliseconds) = (Some(sighting.time), sighting.latency());
+        }
+    }
+    let header = ["NAME", "PHASE", "VERSION", "NODES", "LATENCY", "LAST SEEN", "LABELS", "MESSAGE"];
+    format.show(&clusters, |clusters| output::table(header, clusters.iter().map(row)));
+    Ok(())
+}
+
+fn row(cluster: &Cluster) -> [String; 8] {
     let status = cluster.status.clone().unwrap_or_default();
     let labels: Vec<_> = cluster.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
     let (version, nodes) = (output::text(status.version), output::text(status.nodes));
-    [
-        cluster.name_any(),
-        cluster.current_phase().to_string(),
-        version,
-        nodes,
-        labels.join(","),
-        output::age_of(cluster),
-        status.report.message,
-    ]
+    let latency = output::text(status.latency_milliseconds.map(|latency| format!("{latency}ms")));
+    let seen = output::text(status.last_seen.map(|seen| format!("{} ago", output::age(Some(seen)))));
+    [cluster.name_any(), cluster.current_phase().to_string(), version, nodes, latency, seen, labels.join(","), status.report.message]
 }
 
 impl Add {

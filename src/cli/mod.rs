@@ -5,10 +5,13 @@ mod output;
 
 mod addon;
 mod appliance;
+mod apply;
 mod catalog;
 mod cluster;
+mod life;
 mod problems;
 mod session;
+mod sync;
 mod wait;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -55,6 +58,11 @@ enum Command {
     /// Install, change, release and adopt add-ons
     #[command(subcommand)]
     Addon(addon::Command),
+    /// Keep manifests from Git, OCI or the appliance in sync on clusters
+    #[command(subcommand)]
+    Sync(sync::Command),
+    /// Apply manifests to the appliance, and wait for their outcome if asked to
+    Apply(apply::Apply),
     /// Enrol and remove workload clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -125,6 +133,8 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Reset(reset) => reset.run(&settings(Layer::default())?).await,
         Command::Catalog(catalog) => catalog.run(settings(Layer::default())?).await,
         Command::Addon(command) => command.run(&session()?).await,
+        Command::Sync(command) => command.run(&session()?).await,
+        Command::Apply(apply) => apply.run(&session()?).await,
         Command::Cluster(command) => command.run(&session()?).await,
         Command::Problems(format) => problems::list(&session()?, namespace.as_deref(), format).await,
         Command::Kubectl(passed) => {

@@ -5,11 +5,12 @@ use kube::ResourceExt;
 
 use super::output::tidied;
 use crate::{
-    api::{ADDON_LABEL, Addon, Cluster, Installation, InstallationSpec, LOCAL},
+    api::{Cluster, Installation, LOCAL, Placed},
     clusters::{Connection, Credentials, Kind},
     config::Settings,
     daemon::{self, Contact, home},
-    delivery::{Delivery, Release},
+    delivery::Delivery,
+plan::installations::is_own,
     support::{
         files::{self, Stamped},
         suggest,
@@ -101,18 +102,9 @@ impl Session {
         Err(anyhow!("{name} keeps changing; try again"))
     }
 
-    pub async fn installations(&self, addon: &Addon) -> Result<Vec<Installation>> {
-        let mut found: Vec<Installation> = self
-            .api()
-            .fetch_all(Some(&self.namespace), &format!("{ADDON_LABEL}={}", addon.name_any()))
-            .await?;
-        found.retain(|one| addon.metadata.uid.as_ref() == Some(&one.spec.owner.uid));
+    pub async fn installations<P: Placed>(&self, owner: &P) -> Result<Vec<Installation>> {
+        let mut found: Vec<Installation> = self.api().fetch_all(Some(&self.namespace), &format!("{}={}", P::KIND.label(), owner.name_any())).await?;
+        found.retain(|one| is_own(owner, one));
         Ok(tidied(found))
-    }
-
-    /// The outer error is about the appliance, and the inner about the release's cluster.
-    pub async fn release(&self, spec: &InstallationSpec) -> Result<Result<Release, crate::delivery::Error>> {
-        let connection = self.delivery.connect(&self.cluster(&spec.cluster).await?).await;
-        Ok(connection.map(|connection| Release::of(connection, spec)))
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct Wait {
     pub wait: bool,
     /// How long to wait, such as 90s or 10m
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = span)]
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
 fn span(text: &str) -> Result<Duration, String> {

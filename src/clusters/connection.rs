@@ -180,6 +180,19 @@ impl Connection {
         Ok(if_found(self.pages(query, METADATA_LIST, most).await)?.unwrap_or_default())
     }
 
+    /// Like `list_metadata`, for when there may be too many to hold.
+    pub async fn scan_metadata(&self, query: &Query, mut visit: impl FnMut(&Value)) -> Result<(), Error> {
+        let mut next = String::new();
+        while let Some(page) = if_found(self.page(query, METADATA_LIST, PAGE, &next).await)? {
+            page.items("/items").iter().for_each(&mut visit);
+            next = page.text("/metadata/continue").into();
+            if next.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     async fn pages(&self, query: &Query, accept: &'static str, most: usize) -> Result<Vec<Value>, Error> {
         let (mut objects, mut next) = (Vec::new(), String::new());
         loop {

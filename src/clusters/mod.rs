@@ -4,7 +4,7 @@ mod connection;
 mod credentials;
 mod directory;
 pub mod enrolment;
-mod reach;
+pub mod reach;
 mod request;
 mod typed;
 pub mod watches;

@@ -25,7 +25,7 @@ fn is_privileged(address: IpAddr) -> bool {
 }
 
 /// The privileged address that a URL leads to, if any. A name that does not resolve leads nowhere.
-pub(super) async fn privileged_address(url: &str) -> Option<IpAddr> {
+pub async fn privileged_address(url: &str) -> Option<IpAddr> {
     let url = Url::parse(url).ok()?;
     let host = url.host_str()?.trim_matches(['[', ']']);
     let addresses =

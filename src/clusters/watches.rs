@@ -52,7 +52,15 @@ impl Only {
 pub type Interests = HashMap<Query, Only>;
 
 type Subscribers<S> = Arc<Mutex<HashMap<S, Only>>>;
-type Wake<S> = Arc<dyn Fn(S) + Send + Sync>;
+/// Told which watch has news and, unless anything may have happened, about which object.
+type Wake<S> = Arc<dyn Fn(S, &Query, Option<News<'_>>) + Send + Sync>;
+
+#[derive(Clone, Copy)]
+pub struct News<'a> {
+    pub object: &'a ObjectMeta,
+    /// Deleted, or no longer selected.
+    pub is_gone: bool,
+}
 
 pub struct Watches<S> {
     /// By connection and query.
@@ -67,6 +75,10 @@ struct Watch<S> {
 
 impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
     pub fn new(wake: impl Fn(S) + Send + Sync + 'static) -> Self {
+        Self::with_news(move |subscriber, _, _| wake(subscriber))
+    }
+
+    pub fn with_news(wake: impl Fn(S, &Query, Option<News<'_>>) + Send + Sync + 'static) -> Self {
         Self { running: Mutex::default(), wake: Arc::new(wake) }
     }
 
@@ -81,11 +93,11 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
             let watch = running.entry((cluster.id(), query.clone())).or_insert_with(|| {
                 let subscribers = Subscribers::default();
                 let task =
-                    tokio::spawn(follow(cluster.clone(), query, subscribers.clone(), self.wake.clone()));
+                    tokio::spawn(follow(cluster.clone(), query.clone(), subscribers.clone(), self.wake.clone()));
                 Watch { subscribers, _task: AbortOnDropHandle::new(task) }
             });
             if watch.subscribers.lock().insert(subscriber.clone(), only.clone()) != Some(only) {
-                (self.wake)(subscriber.clone());
+                (self.wake)(subscriber.clone(), &query, None);
             }
         }
     }
@@ -106,19 +118,20 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
 }
 
 async fn follow<S: Clone>(cluster: Connection, query: Query, subscribers: Subscribers<S>, wake: Wake<S>) {
-    let notify = |object: Option<&ObjectMeta>| {
+    let notify = |news: Option<News<'_>>| {
         let subscribers = subscribers.lock();
         let concerned =
-            subscribers.iter().filter(|(_, only)| object.is_none_or(|object| only.covers(object)));
-        concerned.for_each(|(subscriber, _)| wake(subscriber.clone()));
+            subscribers.iter().filter(|(_, only)| news.is_none_or(|news| only.covers(news.object)));
+        concerned.for_each(|(subscriber, _)| wake(subscriber.clone(), &query, news));
     };
     let config =
-        watcher::Config::default().labels(&query.labels).fields(&query.fields).timeout(WATCH_SECONDS);
+        watcher::Config::default().labels(&query.labels).fields(&query.fields).timeout(WATCH_SECONDS).page_size(250);
     let mut events = pin!(watcher::watcher(metadata_api(&cluster, &query).await, config));
     let mut failures = 0;
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Apply(object) | Event::Delete(object)) => notify(Some(&object.metadata)),
+            Ok(Event::Apply(object)) => notify(Some(News { object: &object.metadata, is_gone: false })),
+            Ok(Event::Delete(object)) => notify(Some(News { object: &object.metadata, is_gone: true })),
             // Anything may have happened before this list.
             Ok(Event::InitDone) => {
                 failures = 0;

@@ -40,6 +40,11 @@ impl DataDir {
         self.0.join("charts")
     }
 
+    /// Manifests from Git and the like, as they were last read.
+    pub fn sources(&self) -> PathBuf {
+        self.0.join("sources")
+    }
+
     pub fn journal(&self) -> PathBuf {
         self.0.join("journal")
     }
@@ -68,10 +73,10 @@ impl DataDir {
     }
 
     /// All that Moorage keeps here, apart from the identity and the lock.
-    pub fn contents(&self) -> [PathBuf; 7] {
+    pub fn contents(&self) -> [PathBuf; 8] {
         [
             self.engine(),
-            self.charts(),
+            self.charts(), self.sources(),
             self.journal(),
             self.logs(),
             self.run(),

@@ -1,6 +1,6 @@
 //! Probes each cluster, keeps its credentials fresh, and lets go of it when it is removed.
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::{Duration, Instant}};
 
 use base64::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
@@ -44,10 +44,15 @@ pub(super) async fn reconcile(cluster: Cluster, context: Arc<Context>) -> Result
     {
         summary::local_is_restricted()
     } else {
-        probe(&cluster, secret.as_ref(), &context, &mut status).await.unwrap_or_else(|error| failure(&error))
+        probe(&cluster, secret.as_ref(), &context, &mut status).await.unwrap_or_else(|error| {
+            // Connections that died in silence, and the watches on them, must not outlive the outage.
+            context.delivery.clusters.forget(&cluster);
+            failure(&error)
+        })
     };
     status.report = outcome.into_report(cluster.report(), cluster.metadata.generation, time::now());
     if cluster.status.as_ref() != Some(&status) {
+        status.last_seen = context.sightings.last_seen(&cluster).or(status.last_seen);
         appliance.set_status(&cluster, &status).await?;
         context.note(&cluster, cluster.report(), &status.report).await;
     }
@@ -70,14 +75,16 @@ async fn probe(
     let connection = context.delivery.clusters.connect(cluster).await?;
     status.server = Some(connection.server().into());
     let facts = async {
-        tokio::try_join!(connection.cluster_id(), connection.version(), connection.count("v1", "Node"))
+        let id = connection.cluster_id().await?;
+        // The second request finds the connection made, so it is the one to time.
+        let (began, version) = (Instant::now(), connection.version().await?);
+        Ok::<_, clusters::Error>((id, version, began.elapsed(), connection.count("v1", "Node").await?))
     };
-    let (id, version, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts)
-        .await
-        .map_err(|_| connection.silent_for(PROBE_TIMEOUT))??;
+    let (id, version, latency, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts).await.map_err(|_| connection.silent_for(PROBE_TIMEOUT))??;
     if *status.id.get_or_insert_with(|| id.clone()) != id {
         return Err(Error::AnotherCluster);
     }
+    status.latency_milliseconds = context.sightings.add(cluster, latency).latency_to_write(status.latency_milliseconds);
     let lifetime = Lifetime::of(connection.credentials());
     (status.version, status.nodes, status.credentials_expire) =
         (Some(version), Some(nodes), lifetime.map(|life| life.expires));

@@ -5,9 +5,13 @@ mod cache;
 mod cluster;
 mod installation;
 pub mod metrics;
+mod owner;
 mod queue;
 mod routing;
 mod setup;
+pub mod sightings;
+mod sync;
+mod webhook;
 
 use std::{
     convert::Infallible,
@@ -29,20 +33,16 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{debug, warn};
 
 use self::{
-    installation::{Fights, Setbacks},
-    metrics::Metrics,
-    queue::Queue,
+    installation::{Setbacks, Trackers}, metrics::Metrics, queue::Queue, sightings::Sightings, sync::Polls,
 };
 use crate::{
-    api::{Addon, Cluster, Installation, Offering, Report},
+    api::{Addon, Cluster, Installation, Offering, Phase, Report, SyncObject},
     clusters::{self, Kind, watches::Watches},
     delivery::Delivery,
     journal::{Entry, Journal},
     support::{chain, time},
 };
 
-/// Lets a burst of events become one pass.
-const DEBOUNCE: Duration = Duration::from_millis(10);
 /// Watches drive everything. This only catches what they might miss.
 const SAFETY_NET: Duration = Duration::from_mins(10);
 /// How long a running helm may go on when the daemon stops.
@@ -62,9 +62,15 @@ pub struct Context {
     pub addons: Watched<Addon>,
     pub clusters: Watched<Cluster>,
     pub installations: Watched<Installation>,
+    pub syncs: Watched<SyncObject>,
+    /// On each Installation's cluster.
     watches: Watches<ObjectRef<Installation>>,
+    /// On the appliance, for the objects that Installations mirror.
+    mirrors: Watches<ObjectRef<Installation>>,
     setbacks: Setbacks,
-    fights: Fights,
+    trackers: Arc<Trackers>,
+    polls: Polls,
+    pub sightings: Sightings,
 }
 
 pub struct Controllers {
@@ -86,6 +92,7 @@ impl Controllers {
         background.push(AbortOnDropHandle::new(tokio::spawn(setup::keep(context.clone()))));
         let (stop, mut passes) = (CancellationToken::new(), JoinSet::new());
         passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone()));
+        passes.spawn(drive(context.clone(), |context| &context.syncs, sync::reconcile, stop.clone()));
         passes.spawn(drive(context.clone(), |context| &context.clusters, cluster::reconcile, stop.clone()));
         passes.spawn(drive(
             context.clone(),
@@ -144,7 +151,7 @@ async fn drive<K: Kind, Pass: Future<Output = Result<Action, clusters::Error>> +
     };
     let Watched { cache, queue } = watched(&context);
     let due = queue.clone().into_stream().take_until(stop.cancelled_owned()).map(Ok::<_, Infallible>);
-    applier(pass, retry, context.clone(), cache.clone(), due, Config::default().debounce(DEBOUNCE))
+    applier(pass, retry, context.clone(), cache.clone(), due, Config::default())
         .count()
         .await;
 }
@@ -160,6 +167,15 @@ pub fn subject<K: Kind>(object: &K) -> String {
 }
 
 impl Context {
+    /// Drops all that is kept in memory for an Installation.
+    fn forget(&self, installation: &Installation) {
+        let reference = ObjectRef::from_obj(installation);
+        self.watches.unsubscribe(&reference);
+        self.mirrors.unsubscribe(&reference);
+        self.trackers.remove(&reference);
+        self.setbacks.clear(installation);
+    }
+
     /// Records a change of phase or reason. A change of wording is not history.
     async fn note<K: Kind>(&self, object: &K, before: Option<&Report>, after: &Report) {
         if before.is_none_or(|before| (before.phase, &before.reason) != (after.phase, &after.reason)) {
@@ -174,7 +190,7 @@ fn next_pass(report: &Report, interval: Duration) -> Action {
     let deadline =
         report.deadline.filter(|deadline| *deadline > now).map(|deadline| time::between(now, deadline));
     let overdue = report.deadline.is_some_and(|deadline| deadline <= now)
-        && report.phase() != crate::api::Phase::Failed;
+        && report.phase() != Phase::Failed;
     Action::requeue(if overdue {
         Duration::ZERO
     } else {

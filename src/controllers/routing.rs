@@ -16,11 +16,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Context, Watched,
     cache::{self, Change},
+    installation::Trackers,
     metrics::Metrics,
     queue::Queue,
 };
 use crate::{
-    api::{Addon, Cluster, Installation, Offering, Reported, ValuesKind, Wishes},
+    api::{Addon, Cluster, Installation, Offering, OwnerKind, Package, Reported, SyncObject, ValuesKind, Wishes},
     clusters::{Kind, watches::Watches},
     delivery::Delivery,
     journal::Journal,
@@ -46,7 +47,7 @@ impl<K: Kind> Watched<K> {
 
     /// Its own status is of no news to a controller.
     fn wake_unless_only_status_changed(&self, object: &K, before: Option<&K>) {
-        let essence = |object: &K| (object.uid(), object.meta().generation, object.finalizers().to_vec());
+        let essence = |object: &K| (object.uid(), object.meta().generation, object.finalizers().to_vec(), object.annotations().clone());
         if before.map(essence) != Some(essence(object)) {
             self.queue.add(ObjectRef::from_obj(object));
         }
@@ -62,23 +63,22 @@ pub(super) async fn start(
     let (offerings, offering_writer) = reflector::store();
     let ((addons, addon_writer), (clusters, cluster_writer)) = (Watched::new(), Watched::new());
     let (installations, installation_writer) = Watched::new();
-    let due = installations.queue.clone();
-    let watches = Watches::new(move |installation| due.add(installation));
+    let ((syncs, sync_writer), trackers) = (Watched::new(), Arc::new(Trackers::default()));
+    let (due, also_due, hearers) = (installations.queue.clone(), installations.queue.clone(), trackers.clone());
+    let watches = Watches::with_news(move |installation, query, news| {
+        if hearers.calls_for_a_pass(&installation, query, news) {
+            due.add(installation);
+        }
+    });
+    let mirrors = Watches::new(move |installation| also_due.add(installation));
+    let (setbacks, polls, sightings) = Default::default();
     let context = Arc::new(Context {
-        delivery,
-        journal,
-        metrics,
-        offerings,
-        addons,
-        clusters,
-        installations,
-        watches,
-        setbacks: Default::default(),
-        fights: Default::default(),
+        delivery, journal, metrics, offerings, addons, syncs, clusters, installations, watches, mirrors, trackers, setbacks, polls, sightings,
     });
     let tasks = vec![
         fill(&context, offering_writer, offering_changed),
         fill(&context, addon_writer, addon_changed),
+        fill(&context, sync_writer, sync_changed),
         fill(&context, cluster_writer, cluster_changed),
         fill(&context, installation_writer, installation_changed),
         follow_metadata::<Secret>(&context, ValuesKind::Secret),
@@ -87,6 +87,7 @@ pub(super) async fn start(
     let _ = tokio::join!(
         context.offerings.wait_until_ready(),
         context.addons.cache.wait_until_ready(),
+        context.syncs.cache.wait_until_ready(),
         context.clusters.cache.wait_until_ready(),
         context.installations.cache.wait_until_ready(),
     );
@@ -118,6 +119,7 @@ fn follow_metadata<K: Kind>(context: &Arc<Context>, kind: ValuesKind) -> AbortOn
 
 fn wake_all(context: &Context) {
     context.addons.wake_those(|_| true);
+    context.syncs.wake_those(|_| true);
     context.clusters.wake_those(|_| true);
     context.installations.wake_those(|_| true);
 }
@@ -139,6 +141,25 @@ fn addon_changed(context: &Context, change: Change<'_, Addon>) {
     }
 }
 
+/// Its siblings may be concerned, through a cycle of dependencies.
+fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
+    let sync = match change {
+        Change::Applied(sync, before) => {
+            context.syncs.wake_unless_only_status_changed(sync, before.as_deref());
+            Some(sync).filter(|_| before.is_none_or(|before| before.spec.depends_on != sync.spec.depends_on))
+        }
+        Change::Deleted(sync) => {
+            context.polls.forget(sync);
+            context.installations.wake_those(|one| sync.metadata.uid.as_ref() == Some(&one.spec.owner.uid));
+            Some(sync)
+        }
+        Change::Unknown => return wake_all(context),
+    };
+    if let Some(sync) = sync {
+        context.syncs.wake_those(|other| other.metadata.namespace == sync.metadata.namespace && !other.spec.depends_on.is_empty());
+    }
+}
+
 fn cluster_changed(context: &Context, change: Change<'_, Cluster>) {
     let cluster = match change {
         Change::Applied(cluster, before) => {
@@ -147,11 +168,13 @@ fn cluster_changed(context: &Context, change: Change<'_, Cluster>) {
         }
         Change::Deleted(cluster) => {
             context.delivery.clusters.forget(cluster);
+            context.sightings.forget(cluster);
             cluster
         }
         Change::Unknown => return wake_all(context),
     };
     context.addons.wake_those(|addon| addon.metadata.namespace == cluster.metadata.namespace);
+    context.syncs.wake_those(|sync| sync.metadata.namespace == cluster.metadata.namespace);
     wake_installations_on(context, cluster);
 }
 
@@ -169,8 +192,7 @@ fn installation_changed(context: &Context, change: Change<'_, Installation>) {
             installation
         }
         Change::Deleted(installation) => {
-            context.watches.unsubscribe(&ObjectRef::from_obj(installation));
-            context.setbacks.clear(installation);
+            context.forget(installation);
             context.clusters.wake_those(|cluster| {
                 cluster.is_deleting() && cluster.name_any() == installation.spec.cluster
             });
@@ -178,7 +200,11 @@ fn installation_changed(context: &Context, change: Change<'_, Installation>) {
         }
         Change::Unknown => return wake_all(context),
     };
-    context.addons.wake(installation.metadata.namespace.as_deref(), &installation.spec.owner.name);
+    let (namespace, owner) = (installation.metadata.namespace.as_deref(), &installation.spec.owner);
+    match owner.kind {
+        OwnerKind::Addon => context.addons.wake(namespace, &owner.name),
+        OwnerKind::Sync => context.syncs.wake(namespace, &owner.name),
+    }
     let needs = |one: &Installation, other: &Installation| {
         one.spec.package.rules.depends_on.contains(&other.spec.package.offering)
     };
@@ -203,8 +229,13 @@ fn source_changed(context: &Context, kind: ValuesKind, source: &ObjectMeta) {
     context.installations.wake_those(|one| has_values(one.meta(), &one.spec.wishes));
     if kind == ValuesKind::Secret {
         context.installations.wake_those(|one| {
-            one.spec.package.chart.secret_ref.iter().any(|login| is_it(Some(login.namespace()), &login.name))
+            let Package { chart, manifests, .. } = &one.spec.package;
+            let login = chart.as_ref().and_then(|chart| chart.secret_ref.as_ref()).or(manifests.as_ref().and_then(|manifests| manifests.source.secret_ref()));
+            login.is_some_and(|login| is_it(Some(login.namespace()), &login.name))
         });
+        let logs_in = |sync: &SyncObject| sync.spec.source.secret_ref().is_some_and(|login| is_it(sync.metadata.namespace.as_deref(), &login.name));
+        context.syncs.cache.state_filter(logs_in).iter().for_each(|sync| context.polls.nudge(sync));
+        context.syncs.wake_those(logs_in);
         let holds_credentials = |cluster: &Cluster| {
             cluster
                 .spec

@@ -21,6 +21,7 @@ pub use vitals::{Status, Vitals};
 use crate::{
     artifacts::{
         charts::Store,
+        sources::Sources,
         programs::{Programs, Scrutiny},
     },
     clusters::{Connection, Directory},
@@ -149,6 +150,7 @@ pub fn delivery(
         id: identity.id.clone(),
         helm: Helm::new(contact.helm.clone(), settings.data_dir.scratch()),
         charts: Store::new(settings.data_dir.charts()),
+        sources: Sources::new(&settings.data_dir, contact.kubectl.clone()),
         clusters: Directory::new(appliance.clone(), contact.owner_namespaces.clone()),
         appliance,
     }

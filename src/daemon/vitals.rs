@@ -71,6 +71,10 @@ impl Vitals {
         *self.running.lock() = context;
     }
 
+    pub fn controllers(&self) -> Option<Arc<Context>> {
+        self.running.lock().clone()
+    }
+
     /// Why the appliance is not ready, if it is not.
     pub fn unready(&self) -> Option<String> {
         let down = self.supervisor.status().into_iter().find(|part| part.state != PartState::Running);
@@ -101,8 +105,9 @@ impl Vitals {
             up.get_or_create(&labels).set((part.state == PartState::Running).into());
             restarts.get_or_create(&labels).inc_by(part.restarts.into());
         }
-        if let Some(context) = self.running.lock().clone() {
+        if let Some(context) = self.controllers() {
             count_phases(&context.addons, &objects);
+            count_phases(&context.syncs, &objects);
             count_phases(&context.clusters, &objects);
             count_phases(&context.installations, &objects);
         }

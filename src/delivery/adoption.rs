@@ -1,8 +1,8 @@
 //! Taking over a release that is already there.
 
-use super::{Delivery, Error, Refusal, Release, Wanted};
+use super::{Delivery, Error, Refusal, Release, Wanted, tracker::Tracker};
 use crate::{
-    api::{InstallationSpec, Offering},
+    api::{Drift, DriftMode, DriftPolicy, InstallationSpec, Offering},
     artifacts::charts::{self, Chart, Location},
     clusters::Connection,
     plan::{
@@ -21,6 +21,8 @@ pub struct Live {
     pub chart_name: String,
     pub chart_version: String,
     pub values: Tree,
+    /// Edits to its objects, which a repair would undo.
+    pub drift: Vec<Drift>,
 }
 
 /// The releases of this name on a cluster, in one namespace or in all.
@@ -37,7 +39,11 @@ pub async fn find(cluster: &Connection, name: &str, namespace: Option<&str>) -> 
             continue;
         };
         let stored = release.read(history.deployed().unwrap_or(latest)).await?;
+        let tracker = Tracker::default();
+        tracker.load("", &release.packed(history.deployed().unwrap_or(latest)).await?, |_, _| true);
+        tracker.check(&release.site(), &DriftPolicy { mode: DriftMode::Report, ignore: Vec::new() }).await?;
         found.push(Live {
+            drift: tracker.drift(),
             latest: latest.clone(),
             claim: history.claim(),
             chart_name: stored.chart_name().into(),

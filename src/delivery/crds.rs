@@ -14,8 +14,7 @@ use crate::{
     },
     plan::{
         crds::{self, Verdict},
-        ownership::HELM,
-        protection,
+        holder::{self, HELM},
         step::Revision,
         values::Tree,
         versions,
@@ -71,11 +70,11 @@ pub(super) async fn plan(
         let direction =
             direction.filter(|order| order.is_lt() || previous.iter().flatten().any(is_as_we_left_it));
         let rival = live.as_ref().filter(|live| {
-            protection::release_of(live).is_some_and(|owner| owner != deployment.release.id())
+            deployment.release.site().holder.has_rival_for(live)
         });
         let verdict = match (crds::judge(&crd, live.as_ref(), direction), rival) {
             (Verdict::Apply | Verdict::DropsStored(_), Some(live)) => {
-                Verdict::Keep(format!("it belongs to {}", protection::owner(live)))
+                Verdict::Keep(format!("it belongs to {}", holder::owner(live)))
             }
             (verdict, _) => verdict,
         };
@@ -95,20 +94,20 @@ pub(super) async fn plan(
 
 /// Applied under Helm's name, so that a later `helm install` meets no conflict.
 pub(super) async fn apply(cluster: &Connection, definitions: Vec<&Value>) -> Result<(), Error> {
-    let one = async |crd: &Value| {
-        let (began, key) = (Instant::now(), ObjectKey::of(crd));
-        let mut live = cluster.apply(crd, HELM).await?;
-        loop {
-            match readiness::of(&live, time::now()) {
-                Readiness::Current => return Ok(()),
-                Readiness::Failed(cause) => return Err(Error::unreadable(key.to_string(), cause.message)),
-                _ if began.elapsed() > ESTABLISH_TIMEOUT => {
-                    return Err(cluster.silent_for(ESTABLISH_TIMEOUT).into());
-                }
-                _ => tokio::time::sleep(ESTABLISH_POLL).await,
-            }
-            live = cluster.get(&key).await?.unwrap_or(live);
-        }
-    };
+    let one = async |crd: &Value| established(cluster, cluster.apply(crd, HELM).await?).await.map(drop);
     in_parallel(definitions.into_iter().map(one).collect()).await.map(drop)
+}
+
+/// The definition, once its objects can be made.
+pub(super) async fn established(cluster: &Connection, mut live: Value) -> Result<Value, Error> {
+    let (began, key) = (Instant::now(), ObjectKey::of(&live));
+    loop {
+        match readiness::of(&live, time::now()) {
+            Readiness::Current => return Ok(live),
+            Readiness::Failed(cause) => return Err(Error::Apply { message: format!("{key}: {}", cause.message), is_passing: false }),
+            _ if began.elapsed() > ESTABLISH_TIMEOUT => return Err(Error::Apply { message: format!("{key} is not established"), is_passing: true }),
+            _ => tokio::time::sleep(ESTABLISH_POLL).await,
+        }
+        live = cluster.get(&key).await?.unwrap_or(live);
+    }
 }

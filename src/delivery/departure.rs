@@ -1,10 +1,10 @@
-//! Objects that leave a release, in an upgrade or an uninstall: which may go, which stay, and what forbids it.
+//! Objects that leave a release or a source, in an upgrade or an uninstall: which may go, which stay, and what forbids it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Error, Refusal, Release, in_parallel, release::Listed};
+use super::{Error, Refusal, Release, Site, in_parallel, release::Listed};
 use crate::{
     api::InstallationSpec,
     clusters::{self, Connection, Query},
@@ -30,7 +30,7 @@ pub struct Departure {
 }
 
 /// What a CRD says about its kind.
-struct Definition {
+pub(super) struct Definition {
     name: String,
     group: String,
     kind: String,
@@ -74,7 +74,7 @@ impl Departure {
             |Listed { key, .. }: &&Listed| key.group_kind() == ObjectKey::CRD && crds.contains(&key.name);
         let (moved, leaving): (Vec<_>, Vec<_>) =
             old.iter().filter(|listed| !listed.is_among(new)).partition(has_moved);
-        let mut departure = Self::survey(release, spec, old, &leaving, Vec::new()).await?;
+        let mut departure = Self::survey(&release.site(), spec, old, &leaving, Vec::new()).await?;
         departure.unlisted.extend(moved.into_iter().cloned());
         for staying in old.iter().filter(|listed| listed.is_among(new)) {
             if clusters::if_found(
@@ -90,34 +90,28 @@ impl Departure {
 
     /// `crds` are those from the chart's `crds/`. They stay, but their objects would lose their controller.
     pub(super) async fn of_uninstall(
-        release: &Release,
-        spec: &InstallationSpec,
-        history: &History,
-        crds: &[String],
-    ) -> Result<Self, Error> {
-        let old = release.objects(history.live()).await?;
-        let mut served = definitions(&release.cluster, crds.iter().map(String::as_str)).await?;
+site: &Site, spec: &InstallationSpec, old: &[Listed], crds: &[String]) -> Result<Self, Error> {
+        let mut served = definitions(&site.cluster, crds.iter().map(String::as_str)).await?;
         let precious = &spec.package.rules.precious;
         if !precious.is_empty() {
-            let all = release
-                .cluster
+            let all = site.cluster
                 .list(&Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1), MOST_CRDS)
                 .await?;
             let is_precious =
                 |crd: &Definition| precious.iter().any(|rule| rule.covers(crd.group_kind(), &crd.categories));
             served.extend(all.iter().map(Definition::of).filter(is_precious));
         }
-        Self::survey(release, spec, &old, &old.iter().collect::<Vec<_>>(), served).await
+        Self::survey(site, spec, old, &old.iter().collect::<Vec<_>>(), served).await
     }
 
-    async fn survey(
-        release: &Release,
+    pub(super) async fn survey(
+        site: &Site,
         spec: &InstallationSpec,
         old: &[Listed],
         leaving: &[&Listed],
         mut at_stake: Vec<Definition>,
     ) -> Result<Self, Error> {
-        let (cluster, allowed) = (&release.cluster, Allowed(&spec.wishes.allow_deleting));
+        let (cluster, allowed) = (&site.cluster, Allowed(&spec.wishes.allow_deleting));
         let live =
             in_parallel(leaving.iter().map(|listed| cluster.get_metadata(&listed.key)).collect()).await?;
         let (mut departure, mut own_crds) = (Self::default(), Vec::new());
@@ -129,14 +123,14 @@ impl Departure {
                 continue;
             };
             let Some(live) = live else { continue };
-            if key.group_kind() == ObjectKey::CRD && protection::release_of(&live) == Some(release.id()) {
+            if key.group_kind() == ObjectKey::CRD && site.holder.holds(&live) {
                 own_crds.push(key.name.as_str());
             }
             let categories = resource.categories.unwrap_or_default();
             let precious =
                 spec.package.rules.precious.iter().any(|rule| rule.covers(key.group_kind(), &categories));
             let allowed = allowed.covers(key.group_kind(), &resource.name);
-            let reason = protection::reason_to_keep(key, &live, release.id(), precious, allowed);
+            let reason = protection::reason_to_keep(key, &live, &site.holder, precious, allowed);
             match reason.or_else(|| protection::is_kept(&listed.object).then(|| protection::KEPT.into())) {
                 Some(reason) => departure.spared.push((listed.clone(), reason)),
                 None => departure.doomed.push((key.clone(), live.text("/metadata/uid").into())),
@@ -164,7 +158,7 @@ impl Departure {
                 .iter()
                 .find(|(spared, _)| holds(&key, &spared.key))
                 .map(|(spared, _)| spared.key.to_string());
-            match held.zip(old.iter().find(|listed| listed.key == key)) {
+            match held.and_then(|held| Some((held, old.iter().find(|listed| listed.key == key)?))) {
                 Some((held, listed)) => self.spared.push((listed.clone(), format!("{held} needs it"))),
                 None => self.doomed.push((key, uid)),
             }
@@ -186,13 +180,17 @@ impl Departure {
         self.spared.iter().map(|(listed, _)| listed).chain(&self.unlisted).any(|listed| listed.key == *key)
     }
 
+    pub(super) fn doomed(&self) -> HashSet<&ObjectKey> {
+        self.doomed.iter().map(|(key, _)| key).collect()
+    }
+
     /// Before Helm runs.
     pub(super) async fn protect(&self, release: &Release, history: &History) -> Result<(), Error> {
         let forgotten: Vec<_> = self.spared.iter().map(|(listed, _)| listed).chain(&self.unlisted).collect();
         release.forget(history.live(), &forgotten).await
     }
 
-    /// After Helm ran. It works from one revision, and so misses what only a failed one made.
+    /// Helm needs this too: it works from one revision, and so misses what only a failed one made.
     pub(super) async fn sweep(&self, cluster: &Connection) -> Result<(), Error> {
         let delete = async |key: &ObjectKey, uid: &str| match cluster.delete(key, Some(uid)).await {
             Err(error) if error.is_conflict() => Ok(()),

@@ -1,8 +1,7 @@
-//! Installing, upgrading and uninstalling, each after a look at what it would do.
+//! Installing or upgrading a chart, after a look at what that would do.
 
 use super::{
     Delivery, Error, Refusal, Release, Wanted, crds,
-    departure::Departure,
     helm::{self, Invocation},
 };
 use crate::{
@@ -11,7 +10,7 @@ use crate::{
     manifest::ObjectKey,
     plan::{
         marks::Claim,
-        step::{Change, History, Status},
+        step::{Change, History},
         versions,
     },
 };
@@ -134,39 +133,3 @@ pub async fn require_supported(cluster: &Connection, package: &Package) -> Resul
     }
 }
 
-impl Delivery {
-    /// What an uninstall would leave behind, unless it is refused. `crds` is as in an Installation's status.
-    pub async fn plan_uninstall(
-        &self,
-        release: &Release,
-        spec: &InstallationSpec,
-        crds: &[String],
-    ) -> Result<Departure, Error> {
-        release.cluster.forget_kinds();
-        Departure::of_uninstall(release, spec, &release.history().await?, crds).await
-    }
-
-    pub async fn uninstall(
-        &self,
-        release: &Release,
-        spec: &InstallationSpec,
-        departure: &Departure,
-    ) -> Result<(), Error> {
-        let history = release.history().await?;
-        departure.protect(release, &history).await?;
-        if history.latest().is_some_and(|latest| latest.status != Status::Uninstalled) {
-            let (cluster, release) = (Some(&release.cluster), release.id());
-            self.helm
-                .run(Invocation {
-                    cluster,
-                    release,
-                    verb: "uninstall",
-                    chart: None,
-                    flags: Vec::new(),
-                    timeout: spec.timeout(),
-                })
-                .await?;
-        }
-        departure.sweep(&release.cluster).await
-    }
-}

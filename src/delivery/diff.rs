@@ -1,20 +1,21 @@
 //! What a change would do to a release, with nothing secret in it.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
 use super::{
-    Delivery, Deployment, Error, Release, crds, helm, record::Record, release::Listed, require_supported,
+    Delivery, Deployment, Error, Release, Site, crds, helm, manifests::{Approved, Inputs}, tracker::Tracker, record::Record, release::Listed, require_supported,
 };
 use crate::{
-    api::{InstallationSpec, InstallationStatus},
+    api::{Cluster, Installation},
     manifest::{ObjectKey, yaml},
     plan::{
         secrets::{MASK, Secrets},
         step::Change,
     },
-    support::chain,
 };
 
 #[derive(Default, Serialize)]
@@ -40,17 +41,51 @@ pub enum Action {
     Create,
     Update,
     Remove,
+    /// It stays on the cluster, unmanaged.
+    Release,
 }
 
-/// Compares the deployed revision with what `spec` renders. `namespace` is the Addon's.
-pub async fn of(
-    delivery: &Delivery,
-    release: &Release,
-    namespace: &str,
-    spec: &InstallationSpec,
-    status: &InstallationStatus,
-) -> Result<Diff, Error> {
-    let (wanted, history) = (delivery.wanted(namespace, spec).await?, release.history().await?);
+/// Compares what is deployed with what the Installation's spec would make.
+pub async fn of(delivery: &Delivery, installation: &Installation, cluster: &Cluster) -> Result<Diff, Error> {
+    let connection = delivery.connect(cluster).await?;
+    match &installation.spec.package.manifests {
+        Some(manifests) => {
+            let inputs = delivery.inputs(installation, manifests, cluster).await?;
+            of_manifests(delivery, &delivery.site(connection, installation), installation, &inputs).await
+        }
+        None => of_chart(delivery, &Release::of(connection, &installation.spec), installation, cluster).await,
+    }
+}
+
+async fn of_manifests(delivery: &Delivery, site: &Site, installation: &Installation, inputs: &Inputs) -> Result<Diff, Error> {
+    let (held, tracker) = (delivery.held(installation).await?, Tracker::default());
+    let update = delivery.plan_update(site, installation, inputs, &tracker).await?;
+    let mut secrets = inputs.wanted.secrets();
+    held.iter().for_each(|record| secrets.add_from(&record.values, &record.secret_paths()));
+    let old = held.map(|record| record.listed()).unwrap_or_default();
+    let mut diff = Diff { changes: compare(&old, &update.objects(), &secrets), ..Diff::default() };
+    match update.judge(site, &tracker).await {
+        Ok(Approved { departure, .. }) => {
+            let doomed = departure.doomed();
+            let leaving = diff.changes.iter_mut().filter(|change| change.action == Action::Remove && !doomed.contains(&change.object));
+            leaving.for_each(|change| change.action = Action::Release);
+            diff.notices = departure.notices();
+        }
+        Err(error) => diff.refusal = Some(refusal(error)?),
+    }
+    Ok(diff)
+}
+
+fn refusal(error: Error) -> Result<String, Error> {
+    match error {
+        Error::Refused(refusal) => Ok(format!("{refusal}. {}", refusal.next_step())),
+        other => Err(other),
+    }
+}
+
+async fn of_chart(delivery: &Delivery, release: &Release, installation: &Installation, cluster: &Cluster) -> Result<Diff, Error> {
+    let (spec, status) = (&installation.spec, installation.status.clone().unwrap_or_default());
+    let (wanted, history) = (delivery.wanted(installation, cluster).await?, release.history().await?);
     let change = if history.deployed().is_some() { Change::Upgrade } else { Change::Install };
     let deployment = Deployment {
         delivery,
@@ -73,7 +108,7 @@ pub async fn of(
         rendered => rendered?,
     };
     let mut secrets = wanted.secrets();
-    let mut known = Record::load(&delivery.appliance, namespace, spec)
+    let mut known = Record::load(&delivery.appliance, installation)
         .await?
         .map(|record| record.secret_paths())
         .unwrap_or_default();
@@ -99,24 +134,16 @@ pub async fn of(
             }));
             diff.notices = [definitions.notices, departure.notices()].concat();
         }
-        Err(Error::Refused(refusal)) => {
-            diff.refusal = Some(format!("{}. {}", chain(&refusal), refusal.next_step()))
-        }
-        Err(error) => return Err(error),
+        Err(error) => diff.refusal = Some(refusal(error)?),
     }
     Ok(diff)
 }
 
 fn compare(old: &[Listed], new: &[Listed], secrets: &Secrets) -> Vec<ObjectChange> {
-    let counterpart =
-        |listed: &Listed| old.iter().find(|other| other.key.identity() == listed.key.identity());
-    let kept_or_new = new
-        .iter()
-        .map(|listed| (&listed.key, counterpart(listed).map(|old| &old.object), Some(&listed.object)));
-    let removed = old
-        .iter()
-        .filter(|listed| !listed.is_among(new))
-        .map(|listed| (&listed.key, Some(&listed.object), None));
+    let (before, after): (HashMap<_, _>, HashSet<_>) =
+        (old.iter().map(|listed| (listed.key.identity(), &listed.object)).collect(), new.iter().map(|listed| listed.key.identity()).collect());
+    let kept_or_new = new.iter().map(|listed| (&listed.key, before.get(&listed.key.identity()).copied(), Some(&listed.object)));
+    let removed = old.iter().filter(|listed| !after.contains(&listed.key.identity())).map(|listed| (&listed.key, Some(&listed.object), None));
     let describe = |(key, old, new): (&ObjectKey, Option<&Value>, Option<&Value>)| {
         let is_secret = key.group_kind() == ("", "Secret");
         let show = |object: Option<&Value>, other: Option<&Value>, side| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{helm, values};
 use crate::{
     api::SecretRef,
-    artifacts::charts,
+    artifacts::{charts, sources},
     clusters::{self, Query, Unusable},
     manifest::ObjectKey,
     plan::{outcome::Outcome, resolve},
@@ -14,6 +14,12 @@ use crate::{
 
 /// How long trouble that usually passes may last before it counts as a failure.
 const PASSING: Duration = Duration::from_mins(2);
+
+pub const UNREACHABLE: &str = "ClusterUnreachable";
+
+pub fn unreachable(message: &str) -> Outcome {
+    Outcome::pending(UNREACHABLE, message, PASSING).then("Check the cluster and the network. Moorage keeps trying.")
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,8 +31,14 @@ pub enum Error {
     AnotherCluster,
     #[error("cannot get the chart")]
     Chart(#[from] charts::Error),
-    #[error("Secret {}/{} is missing, or has no `username` and `password`, `.dockerconfigjson` or `ca.crt`", .0.namespace(), .0.name)]
+    #[error("Secret {}/{} is missing, or has none of `username` with `password`, `identity` with `known_hosts`, `.dockerconfigjson` and `ca.crt`", .0.namespace(), .0.name)]
     NoLogin(SecretRef),
+    #[error("cannot read the source")]
+    Source(#[from] sources::Error),
+    #[error("{0} does not exist on the appliance")]
+    NotMirrored(ObjectKey),
+    #[error("{message}")]
+    Apply { message: String, is_passing: bool },
     #[error(transparent)]
     Values(#[from] values::Error),
     #[error(transparent)]
@@ -46,6 +58,12 @@ pub enum Error {
 pub enum Refusal {
     #[error("the chart renders no objects with these values, so the upgrade would delete everything")]
     EmptyRender,
+    #[error("the source has no objects")]
+    EmptySource,
+    #[error("{object} already exists and belongs to {owner}")]
+    Unadopted { object: String, owner: String },
+    #[error("it cannot change between a chart and plain manifests in place")]
+    OtherDelivery,
     #[error("{object} already exists and belongs to {owner}")]
     Foreign { object: String, owner: String },
     #[error("a hook of the chart would delete {object}, which may hold data, and make it anew")]
@@ -63,7 +81,8 @@ pub enum Refusal {
 impl Refusal {
     fn reason(&self) -> &'static str {
         match self {
-            Self::EmptyRender => "EmptyRender",
+            Self::EmptyRender | Self::EmptySource => "EmptyRender",
+ Self::Unadopted { .. } | Self::OtherDelivery => "Conflict",
             Self::Foreign { .. } | Self::OtherChart { .. } => "Conflict",
             Self::InUse { .. } | Self::HookReplaces { .. } => "InUse",
             Self::Kubernetes { .. } => "UnsupportedKubernetes",
@@ -79,8 +98,11 @@ impl Refusal {
             Self::Foreign { object, .. } if object.starts_with(ObjectKey::CRD.1) => {
                 "Deleting a CRD deletes its objects, so do not. Install under its owner's name and namespace, or with values that leave the CRDs out.".into()
             }
-            Self::Foreign { .. } => "Remove or rename that object, or choose another name or namespace for the add-on.".into(),
+            Self::Foreign { .. } => "Take it away from its owner first, or choose another name or namespace.".into(),
             Self::HookReplaces { kind, .. } => format!("To let it, pass `--allow-deleting {kind}` (spec.allowDeleting)."),
+            Self::EmptySource => "Correct the source or its path. If it is meant to be empty, set spec.allowEmpty.".into(),
+            Self::Unadopted { .. } => "Take it over with `moorage sync adopt` or `moorage addon adopt`, or leave it out.".into(),
+            Self::OtherDelivery => "Go back to the version that is installed, and uninstall that first.".into(),
             Self::Kubernetes { .. } => "Choose another version from `moorage catalog`.".into(),
             Self::OtherChart { .. } => "Adopt it as the offering that has its chart.".into(),
             Self::InUse { crds, would_delete, .. } => format!(
@@ -118,7 +140,8 @@ impl Error {
     pub fn backoff(&self) -> Backoff {
         let (first, longest) = match self {
             Self::Helm(error) if !error.is_passing() => (10, 600),
-            Self::Chart(_) => (2, 120),
+            Self::Chart(_) | Self::Source(_) | Self::Apply { is_passing: false, .. } => (2, 120),
+            Self::Apply { is_passing: true, .. } => (1, 4),
             _ => (1, 30),
         };
         Backoff { first: Duration::from_secs(first), longest: Duration::from_secs(longest) }
@@ -129,8 +152,7 @@ impl Error {
         let failed = |reason, next_step: &str| Outcome::failed(reason, &message).then(next_step);
         let passing = |reason| Outcome::progressing(reason, &message, PASSING).then("Moorage keeps trying.");
         match self {
-            _ if self.is_unreachable() => Outcome::pending("ClusterUnreachable", &message, PASSING)
-                .then("Check the cluster and the network. Moorage keeps trying."),
+            _ if self.is_unreachable() => unreachable(&message),
             Self::Cluster(error) if matches!(error.code(), Some(401 | 403)) => {
                 failed("Forbidden", "If the credentials were revoked, renew them with `moorage cluster add`.")
             }
@@ -146,8 +168,13 @@ impl Error {
             ),
             Self::Chart(_) | Self::NoLogin(_) => failed(
                 "ChartUnavailable",
-                "Check the offering's chart address and its credentials. Moorage keeps trying.",
+                "Check the address and its credentials. Moorage keeps trying.",
             ),
+            Self::Source(sources::Error::Content(_)) => failed("InvalidSource", "Correct the source. Nothing was changed or pruned."),
+            Self::Source(_) => failed("SourceUnavailable", "Check the address and its credentials. Moorage keeps trying."),
+            Self::NotMirrored(_) => Outcome::pending("WaitingForObject", &message, Duration::from_mins(10)).then("Create it, or take it out of source.objects."),
+            Self::Apply { is_passing: true, .. } => passing("ApplyRetrying"),
+            Self::Apply { .. } => failed("ApplyFailed", "Correct that object. Nothing is pruned until everything applies."),
             Self::Values(error) => error.outcome(),
             Self::Resolve(error) => error.clone().into(),
             Self::Helm(error) if error.is_passing() => passing("HelmRetrying"),

@@ -1,12 +1,10 @@
-//! Whether a release's objects are healthy and, if not, the real cause.
-
-use std::collections::{BTreeSet, HashSet};
+//! Whether an Installation's objects are healthy and, if not, the real cause.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde_json::Value;
 
-use super::{Error, Release, in_parallel};
+use super::{Error, Release, tracker::{State, Tracker}};
 use crate::{
     clusters::{
         self, Connection, Query,
@@ -16,8 +14,6 @@ use crate::{
         Fields, ObjectKey,
         readiness::{self, Readiness},
     },
-    plan::{ownership::HELM, step::Revision},
-    support::time,
 };
 
 const MOST_PODS: usize = 500;
@@ -26,70 +22,39 @@ const MOST_EVENTS: usize = 500;
 #[derive(Debug, PartialEq)]
 pub enum Health {
     Healthy,
-    Missing(Vec<ObjectKey>),
     /// Not yet, and why.
     Progressing(String),
     Failed(String),
 }
 
-/// `interests` gains whatever could change the answer. `unfinished_jobs` is as in an Installation's status.
-pub async fn of(
-    cluster: &Connection,
-    inventory: &[ObjectKey],
-    unfinished_jobs: &mut Vec<ObjectKey>,
-    interests: &mut Interests,
-) -> Result<Health, Error> {
-    for key in inventory {
-        let kind = Query::all(&key.api_version, &key.kind).labelled("app.kubernetes.io/managed-by=Helm");
-        if let Only::Objects(objects) = interests.entry(kind).or_insert_with(|| Only::Objects(HashSet::new()))
-        {
-            objects.insert((key.namespace.clone(), key.name.clone()));
-        }
+/// Of a tracker that has just been checked. `unfinished_jobs` is as in an Installation's status, and `interests` gains
+/// what could change the explanation.
+pub async fn of(cluster: &Connection, tracker: &Tracker, unfinished_jobs: &mut Vec<ObjectKey>, interests: &mut Interests) -> Health {
+    let (doubted, mut unready) = (std::mem::take(unfinished_jobs), Vec::new());
+    for (key, state) in tracker.troubles() {
+        let (failed, message, is_in_doubt) = match state {
+            State::Missing if doubted.contains(&key) => (true, "it is gone, and never succeeded".into(), true),
+            State::Missing if !key.is_job() => (true, "it is missing".into(), false),
+            State::Taken(owner) => (true, format!("it now belongs to {owner}"), false),
+            State::Unready { readiness, is_job_in_doubt } => match *readiness {
+                Readiness::Failed(cause) => (true, cause.message, is_job_in_doubt),
+                Readiness::InProgress(cause) => (false, cause.message, is_job_in_doubt),
+                Readiness::Terminating | Readiness::Current => (false, "it is being deleted".into(), is_job_in_doubt),
+            },
+            State::Unapplied | State::Unknown => (false, "it has not been looked at yet".into(), false),
+            // A finished Job may be cleaned up.
+            State::Missing | State::Healthy => continue,
+        };
+        unfinished_jobs.extend(is_in_doubt.then(|| key.clone()));
+        unready.push((failed, key, message));
     }
-    let live = in_parallel(inventory.iter().map(|key| read(cluster, key)).collect()).await?;
-    let (mut missing, mut unready) = (Vec::new(), Vec::new());
-    for (key, live) in inventory.iter().zip(live) {
-        let judged = live.map(|live| (readiness::of(&live, time::now()), live));
-        if let Some((readiness, job)) = judged.as_ref().filter(|_| key.group_kind() == ("batch", "Job")) {
-            // One that cleans up after itself may finish and vanish between two looks.
-            let may_vanish = job.number("/spec/ttlSecondsAfterFinished").is_some()
-                && job.condition_with("Failed", "True").is_none();
-            let is_done =
-                *readiness == Readiness::Current || job.condition_with("Complete", "True").is_some();
-            unfinished_jobs.retain(|other| other != key);
-            unfinished_jobs.extend((!is_done && !may_vanish).then(|| key.clone()));
-        }
-        match judged {
-            None if unfinished_jobs.contains(key) => {
-                unready.push((true, key, Value::Null, "it is gone, and never succeeded".into()))
-            }
-            // A finished Job may be cleaned up, and must not run again.
-            None if key.group_kind() == ("batch", "Job") => {}
-            None => missing.push(key.clone()),
-            Some((Readiness::Current, _)) => {}
-            Some((Readiness::Terminating, live)) => {
-                unready.push((false, key, live, "it is being deleted".to_owned()))
-            }
-            Some((Readiness::InProgress(cause), live)) => unready.push((false, key, live, cause.message)),
-            Some((Readiness::Failed(cause), live)) => unready.push((true, key, live, cause.message)),
-        }
-    }
-    if !missing.is_empty() {
-        return Ok(Health::Missing(missing));
-    }
-    unready.sort_by_key(|(failed, ..)| !failed);
-    let namespaces: BTreeSet<_> =
-        unready.iter().filter_map(|(_, key, ..)| key.namespace.as_deref()).collect();
-    interests.extend(
-        namespaces.into_iter().map(|namespace| (Query::all("v1", "Pod").within(Some(namespace)), Only::Any)),
-    );
-    let Some((failed, key, live, message)) = unready.first() else { return Ok(Health::Healthy) };
+    let Some((failed, key, message)) = unready.iter().min_by_key(|(failed, ..)| !failed) else { return Health::Healthy };
+    interests.extend(key.namespace.as_deref().map(|namespace| (Query::all("v1", "Pod").within(Some(namespace)), Only::Any)));
     // The explanation is a courtesy, and a failure to find one hides nothing.
-    let cause =
-        explain(cluster, key, live).await.ok().flatten().map_or(String::new(), |cause| format!(": {cause}"));
+    let cause = async { explain(cluster, key, &cluster.get(key).await.ok()??).await.ok()? }.await.map_or(String::new(), |cause| format!(": {cause}"));
     let others = if unready.len() > 1 { format!(" (and {} more)", unready.len() - 1) } else { String::new() };
     let message = format!("{key}: {}{cause}{others}", message.trim_end_matches('.'));
-    Ok(if *failed { Health::Failed(message) } else { Health::Progressing(message) })
+    if *failed { Health::Failed(message) } else { Health::Progressing(message) }
 }
 
 /// A hook's Job that has not finished, with what holds it back.
@@ -113,14 +78,6 @@ pub async fn unfinished_hook(release: &Release) -> Result<Option<String>, Error>
             .await?
             .map_or(key.to_string(), |cause| format!("{key}: {cause}")),
     ))
-}
-
-/// These have no status, and may be large or secret.
-async fn read(cluster: &Connection, key: &ObjectKey) -> Result<Option<Value>, clusters::Error> {
-    match key.group_kind() {
-        ("", "ConfigMap" | "Secret") => cluster.get_metadata(key).await,
-        _ => cluster.get(key).await,
-    }
 }
 
 /// What lies below an object's own status: its pods' trouble, or a warning about it.
@@ -172,11 +129,3 @@ async fn warning(
         .map(|event| event.text("/message").into()))
 }
 
-/// Makes objects of a deployed revision again, as Helm made them.
-pub async fn restore(release: &Release, revision: &Revision, missing: &[ObjectKey]) -> Result<(), Error> {
-    let objects = release.objects(std::slice::from_ref(revision)).await?;
-    for listed in objects.iter().filter(|listed| missing.contains(&listed.key)) {
-        release.cluster.apply(&release.as_helm_applies(listed), HELM).await?;
-    }
-    Ok(())
-}

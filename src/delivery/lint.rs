@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Helm, Wanted, helm::Invocation};
 use crate::{
-    api::{Offering, OfferingSpec, Package},
-    artifacts::charts::{Location, Login, Store},
+    api::{Offering, OfferingSpec, Package, Source},
+    artifacts::{Login, charts::{Location, Store}, sources::{Reader, Sources}},
     checks,
     manifest::schema,
     plan::{
@@ -60,7 +60,11 @@ async fn references(offering: &Offering) -> Vec<String> {
             .extend(version.kubernetes.as_deref().and_then(|range| versions::range(range).err()).map(about));
         let package =
             Package { version: version.version.clone(), chart: version.chart.clone(), ..Package::default() };
-        problems.extend(Location::of(&package).err().map(|error| about(chain(&error))));
+        if version.chart.is_some() == version.manifests.is_some() {
+            problems.push(about("it must have either a chart or manifests".into()));
+        } else if version.chart.is_some() {
+            problems.extend(Location::of(&package).err().map(|error| about(chain(&error))));
+        }
     }
     for (channel, version) in &spec.channels {
         problems.extend(
@@ -75,7 +79,7 @@ async fn references(offering: &Offering) -> Vec<String> {
             suggest::hint(preset, spec.presets.keys().map(String::as_str))
         ));
     }
-    problems.extend(order::cycle(&[offering], name).map(|_| "it depends on itself".into()));
+    problems.extend(order::cycle(&order::needs_in(&[offering]), name).map(|_| "it depends on itself".into()));
     for check in spec
         .rules
         .before
@@ -91,7 +95,7 @@ async fn references(offering: &Offering) -> Vec<String> {
 }
 
 /// Fetches each version's chart, looks every value path up in it, and renders each preset.
-pub async fn charts(offering: &Offering, store: &Store, helm: &Helm) -> Vec<Finding> {
+pub async fn charts(offering: &Offering, store: &Store, sources: &Sources, helm: &Helm) -> Vec<Finding> {
     let (name, spec) = (offering.metadata.name.as_deref().unwrap_or_default(), &offering.spec);
     let mut findings = Vec::new();
     for version in spec.versions.iter().map(|one| &one.version) {
@@ -101,14 +105,29 @@ pub async fn charts(offering: &Offering, store: &Store, helm: &Helm) -> Vec<Find
             .map(|preset| Some(preset.as_str()))
             .chain(spec.default_preset.is_none().then_some(None));
         for package in presets.filter_map(|preset| resolve::package(name, spec, version, preset).ok()) {
-            findings.extend(
-                try_package(spec, &package, store, helm).await.unwrap_or_else(|finding| vec![finding]),
+            if let Some(manifests) = &package.manifests {
+                findings.extend(try_source(version, &manifests.source, sources).await);
+                continue;
+            }
+            findings.extend(try_package(spec, &package, store, helm).await.unwrap_or_else(|finding| vec![finding]),
             );
         }
     }
     findings.sort();
     findings.dedup();
     findings
+}
+
+async fn try_source(version: &str, source: &Source, sources: &Sources) -> Option<Finding> {
+    if source.secret_ref().is_some() {
+        return Some(Finding::Warning(format!("version {version}: its manifests need a login, so they were not checked")));
+    }
+    let problem = match source {
+        Source::Objects(_) => None,
+        Source::Inline(objects) => objects.iter().find_map(|object| crate::manifest::pack(json!(object)).err()),
+        _ => sources.objects(source, None, &Reader::default()).await.err().map(|error| chain(&error)),
+    };
+    problem.map(|problem| Finding::Error(format!("version {version}: {problem}")))
 }
 
 async fn try_package(
@@ -119,7 +138,7 @@ async fn try_package(
 ) -> Result<Vec<Finding>, Finding> {
     let version = &package.version;
     let chart =
-        store.get(package, &Login::default()).await.map_err(|error| match package.chart.secret_ref {
+        store.get(package, &Login::default()).await.map_err(|error| match package.chart.as_ref().and_then(|chart| chart.secret_ref.as_ref()) {
             Some(_) => {
                 Finding::Warning(format!("version {version}: its chart needs a login, so it was not checked"))
             }
@@ -196,7 +215,7 @@ mod tests {
                 "versions: [{version: 1.5, chart: {url: 'oci://r/c'}}]".into(),
                 "spec.versions[0].version must be text; put it in quotes",
             ),
-            ("versions: [{version: '1'}]".into(), "spec.versions[0].chart is missing"),
+            ("versions: [{version: '1'}]".into(), "either a chart or manifests"),
             (
                 "versions: [{version: '1', chart: {url: 'https://u:p@r/c.tgz'}}]".into(),
                 "spec.versions[0].chart.url must match",

@@ -1,4 +1,4 @@
-//! Putting charts on clusters, judging their health, and handing them over. The daemon and the CLI share it.
+//! Putting charts and manifests on clusters, judging their health, and handing them over. The daemon and the CLI share it.
 
 pub mod adoption;
 mod crds;
@@ -6,30 +6,36 @@ mod departure;
 mod deploy;
 pub mod diff;
 mod error;
-pub mod handover;
+mod handover;
 pub mod health;
 mod helm;
 pub mod kit;
 pub mod lint;
+pub mod manifests;
 pub mod record;
 mod rehearsal;
 mod release;
 mod stored;
+pub mod tracker;
+pub mod transfer;
+mod uninstall;
 pub mod values;
 
 pub use deploy::{Deployment, require_supported};
-pub use error::{Error, Refusal};
+pub use error::{Error, Refusal, UNREACHABLE, unreachable};
 use futures::{StreamExt, TryStreamExt, stream};
 pub use helm::Helm;
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 pub use release::Release;
 
 use crate::{
-    api::{Cluster, InstallationSpec, Package},
-    artifacts::charts::{Chart, Login, Store},
+    api::{Cluster, Installation, Package, SecretRef},
+    artifacts::{Login, charts::{Chart, Store}, sources::Sources},
     clusters::{Connection, Directory},
     plan::{
-        marks::Fingerprint,
+        holder::Holder,
+marks::{Claim, Fingerprint},
         resolve,
         secrets::Secrets,
         values::{self as trees, Tree, ValuePath},
@@ -44,12 +50,19 @@ pub struct Delivery {
     pub id: String,
     pub helm: Helm,
     pub charts: Store,
+    pub sources: Sources,
     pub clusters: Directory,
+}
+
+/// One holder's objects on one cluster.
+pub struct Site {
+    pub cluster: Connection,
+    pub holder: Holder,
 }
 
 /// What a release should be made from.
 pub struct Wanted {
-    /// The chart's id in the store.
+    /// The chart's id in the store. Empty for manifests.
     pub chart: String,
     pub values: Tree,
     /// The values that came from Secrets.
@@ -79,25 +92,31 @@ impl Delivery {
         }
     }
 
-    /// `namespace` is the Addon's, where its `valuesFrom` are.
-    pub async fn wanted(&self, namespace: &str, spec: &InstallationSpec) -> Result<Wanted, Error> {
-        let own = values::gather(&self.appliance, namespace, &spec.wishes).await?;
+    pub fn site(&self, cluster: Connection, installation: &Installation) -> Site {
+        let spec = &installation.spec;
+        match spec.package.manifests {
+            Some(_) => Site { cluster, holder: Holder::of_manifests(spec.owner.kind, &Claim::of(&self.id, installation)) },
+            None => Release::of(cluster, spec).site(),
+        }
+    }
+
+    pub async fn wanted(&self, installation: &Installation, cluster: &Cluster) -> Result<Wanted, Error> {
+        let (package, namespace) = (&installation.spec.package, installation.namespace().unwrap_or_default());
+        let own = values::gather(&self.appliance, &namespace, &installation.spec.wishes, Some(cluster)).await?;
         // A Secret can change without the Addon, so the rule is applied here as well.
-        resolve::permitted(&spec.package.rules, &own.tree)?;
-        let chart = match self.charts.known_id(&spec.package) {
+        resolve::permitted(&package.rules, &own.tree)?;
+        let chart = match self.charts.known_id(package) {
             Some(id) => id,
-            None => self.chart(&spec.package).await?.id(),
+            None if package.manifests.is_some() => String::new(),
+            None => self.chart(package).await?.id(),
         };
-        let values = trees::layered([&spec.package.values.0, &own.tree]);
+        let values = trees::layered([&values::fill(&package.values.0, cluster).await?, &own.tree]);
         Ok(Wanted { chart, values, secret_paths: own.secret_paths })
     }
 
     pub async fn chart(&self, package: &Package) -> Result<Chart, Error> {
-        let login = match &package.chart.secret_ref {
-            Some(secret) => {
-                let found = self.appliance.fetch::<Secret>(Some(secret.namespace()), &secret.name).await?;
-                found.and_then(Login::from_secret).ok_or_else(|| Error::NoLogin(secret.clone()))
-            }
+        let login = match package.chart.as_ref().and_then(|chart| chart.secret_ref.as_ref()) {
+            Some(secret) => self.login(secret).await,
             None => Ok(Login::default()),
         };
         match login {
@@ -105,6 +124,11 @@ impl Delivery {
             // A chart that is already here needs no login.
             Err(error) => self.charts.kept(package).await.ok_or(error),
         }
+    }
+
+    async fn login(&self, secret: &SecretRef) -> Result<Login, Error> {
+        let found = self.appliance.fetch::<Secret>(Some(secret.namespace()), &secret.name).await?;
+        found.and_then(Login::from_secret).ok_or_else(|| Error::NoLogin(secret.clone()))
     }
 }
 

@@ -5,12 +5,13 @@ use std::io::{self, Write};
 
 use base64::prelude::*;
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Delivery, Error, Release, crds};
+use super::{Delivery, Error, Release, crds, release::Listed};
 use crate::{
-    api::{ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, Goal, InstallationSpec, SYSTEM_NAMESPACE},
+    api::{CLUSTER_LABEL, FIELD_MANAGER, Goal, Installation, InstallationSpec, OwnerKind, SYSTEM_NAMESPACE},
     clusters::{Connection, Query},
     manifest::{Fields, ObjectKey, yaml},
     plan::{
@@ -28,15 +29,17 @@ const NAMESPACE_LABEL: &str = "moorage.dev/namespace";
 const CONTINUED: &str = "moorage.dev/continued-in";
 /// A Secret holds 1 MiB.
 const PART_BYTES: usize = 900 << 10;
+const MOST_FINDINGS: usize = 50;
 const MOST_SECRETS: usize = 10_000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     /// The Addon's namespace.
     pub namespace: String,
     pub spec: InstallationSpec,
     pub revision: i32,
+    /// Empty for plain manifests, as is all else about a chart.
     pub chart_name: String,
     pub chart_version: String,
     /// In the appliance's store. Unknown if a person deployed the revision from another chart.
@@ -45,6 +48,9 @@ pub struct Record {
     pub values: Tree,
     pub secret_paths: Vec<String>,
     pub inventory: Vec<ObjectKey>,
+    /// For plain manifests, the first so many objects of the inventory, as JSON. The others are on their way out.
+    #[serde(default)]
+    pub objects: Vec<String>,
     /// The definitions from the chart's `crds/` folders.
     pub crds: Vec<String>,
     pub released: Option<Released>,
@@ -56,6 +62,17 @@ pub struct Released {
     /// The UID of Helm's latest record at the time.
     pub latest_uid: String,
     pub findings: Vec<String>,
+}
+
+impl Released {
+    pub(super) fn new(latest_uid: String, mut findings: Vec<String>) -> Self {
+        // They go into a status too.
+        if findings.len() > MOST_FINDINGS {
+            let more = findings.drain(MOST_FINDINGS..).count();
+            findings.push(format!("and {more} more findings"));
+        }
+        Self { latest_uid, findings }
+    }
 }
 
 impl Stamped for Record {
@@ -70,10 +87,10 @@ fn head_name(namespace: &str, spec: &InstallationSpec) -> String {
     format!("record.{namespace}.{}", spec.name())
 }
 
-fn of_addon(namespace: &str, addon: &str) -> Query {
+fn of_owner(namespace: &str, kind: OwnerKind, name: &str) -> Query {
     Query::all("v1", "Secret")
         .within(Some(SYSTEM_NAMESPACE))
-        .labelled(format!("{NAMESPACE_LABEL}={namespace},{ADDON_LABEL}={addon}"))
+        .labelled(format!("{NAMESPACE_LABEL}={namespace},{}={name}", kind.label()))
 }
 
 impl Record {
@@ -82,11 +99,11 @@ impl Record {
         delivery: &Delivery,
         release: &Release,
         revision: &Revision,
-        (namespace, spec): (&str, &InstallationSpec),
+        installation: &Installation,
         secret_paths: &[ValuePath],
     ) -> Result<Self, Error> {
         let stored = release.read(revision).await?;
-        let earlier = Self::load(&delivery.appliance, namespace, spec).await?;
+        let earlier = Self::load(&delivery.appliance, installation).await?;
         let same_chart = |earlier: &&Self| {
             (&*earlier.chart_name, &*earlier.chart_version) == (stored.chart_name(), stored.chart_version())
         };
@@ -104,7 +121,7 @@ impl Record {
         secret_paths.retain(|path| ValuePath::parse(path).get(&values).is_some());
         secret_paths.sort();
         secret_paths.dedup();
-        let mut spec = spec.clone();
+        let mut spec = installation.spec.clone();
         // By the time of a release, the spec may have moved on to a version that was never deployed.
         if let Some(earlier) =
             inherited.filter(|earlier| earlier.revision == revision.number && spec.goal != Goal::Managed)
@@ -112,7 +129,6 @@ impl Record {
             spec.package = earlier.spec.package.clone();
         }
         Ok(Self {
-            namespace: namespace.into(),
             spec,
             revision: revision.number,
             chart_name: stored.chart_name().into(),
@@ -122,8 +138,29 @@ impl Record {
             crds: crds.iter().map(|crd| crd.text("/metadata/name").into()).collect(),
             values,
             secret_paths,
-            released: None,
+            ..Self::blank(installation)
         })
+    }
+
+    pub(super) fn blank(installation: &Installation) -> Self {
+        Self { namespace: installation.namespace().unwrap_or_default(), spec: installation.spec.clone(), ..Self::default() }
+    }
+
+    /// The inventory of plain manifests, with each object that is known.
+    pub(super) fn listed(&self) -> Vec<Listed> {
+        let object = |index: usize| self.objects.get(index).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        self.inventory.iter().enumerate().map(|(index, key)| Listed { key: key.clone(), object: object(index) }).collect()
+    }
+
+    /// The same as a tracker takes them.
+    pub fn into_packed(self) -> Vec<(ObjectKey, String)> {
+        self.inventory.into_iter().zip(self.objects).collect()
+    }
+
+    /// What the release found, or else that there has been none.
+    pub(super) fn findings(&self) -> Vec<String> {
+        let unreleased = || vec![format!("Moorage had not released it when this was written. Run `{}` first", self.spec.owner.command("release"))];
+        self.released.as_ref().map_or_else(unreleased, |released| released.findings.clone())
     }
 
     pub fn secret_paths(&self) -> Vec<ValuePath> {
@@ -139,21 +176,17 @@ impl Record {
         }
     }
 
-    pub async fn load(
-        appliance: &Connection,
-        namespace: &str,
-        spec: &InstallationSpec,
-    ) -> Result<Option<Self>, Error> {
-        match appliance.get(&secret(&head_name(namespace, spec))).await? {
+    pub async fn load(appliance: &Connection, installation: &Installation) -> Result<Option<Self>, Error> {
+        match appliance.get(&secret(&head_name(&installation.namespace().unwrap_or_default(), &installation.spec))).await? {
             Some(head) => Self::assemble(appliance, &head).await.map(Some),
             None => Ok(None),
         }
     }
 
-    /// One for each cluster that an Addon of this name is, or was last, deployed on.
-    pub async fn all_of(appliance: &Connection, namespace: &str, addon: &str) -> Result<Vec<Self>, Error> {
+    /// One for each cluster that an owner of this name is, or was last, deployed on.
+    pub async fn all_of(appliance: &Connection, namespace: &str, kind: OwnerKind, name: &str) -> Result<Vec<Self>, Error> {
         let mut records = Vec::new();
-        for head in appliance.list(&of_addon(namespace, addon), MOST_SECRETS).await? {
+        for head in appliance.list(&of_owner(namespace, kind, name), MOST_SECRETS).await? {
             if head["metadata"]["annotations"].get(CONTINUED).is_some() {
                 records.push(Self::assemble(appliance, &head).await?);
             }
@@ -191,7 +224,7 @@ impl Record {
                 "metadata": {
                     "name": name,
                     "namespace": SYSTEM_NAMESPACE,
-                    "labels": {NAMESPACE_LABEL: self.namespace, ADDON_LABEL: self.spec.owner.name, CLUSTER_LABEL: self.spec.cluster},
+                    "labels": {NAMESPACE_LABEL: self.namespace, self.spec.owner.kind.label(): self.spec.owner.name, CLUSTER_LABEL: self.spec.cluster},
                 },
                 "data": {"record": BASE64_STANDARD.encode(part)},
             });
@@ -212,7 +245,7 @@ impl Record {
     }
 
     fn pack(&self) -> io::Result<Vec<u8>> {
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
         gzip.write_all(&self.to_json()?)?;
         gzip.finish()
     }
@@ -224,7 +257,7 @@ async fn delete_except(
     spec: &InstallationSpec,
     kept: &[String],
 ) -> Result<(), Error> {
-    let mut query = of_addon(namespace, &spec.owner.name);
+    let mut query = of_owner(namespace, spec.owner.kind, &spec.owner.name);
     query.labels += &format!(",{CLUSTER_LABEL}={}", spec.cluster);
     for part in appliance.list_metadata(&query, MOST_SECRETS).await? {
         if !kept.iter().any(|name| name == part.text("/metadata/name")) {

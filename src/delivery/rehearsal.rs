@@ -13,6 +13,7 @@ use crate::{
     manifest::{Fields, ObjectKey},
     plan::{
         crds::dropped_stored_version,
+        holder::{self, Holder},
         protection::{self, Allowed},
         step::Change,
     },
@@ -94,13 +95,17 @@ impl Deployment<'_> {
         Departure::of_upgrade(self.release, self.spec, old, &new.objects, crds).await
     }
 
+    fn is_ours(&self, live: &Value, if_unmarked: bool) -> bool {
+        Holder::marked_on(live).map_or(if_unmarked, |marked| marked == self.release.site().holder)
+    }
+
     async fn may_write(&self, listed: &Listed, was_listed: bool) -> Result<(), Error> {
         let (cluster, key) = (&self.release.cluster, &listed.key);
         let is_crd = key.group_kind() == ObjectKey::CRD;
         let live = if is_crd { cluster.get(key).await? } else { cluster.get_metadata(key).await? };
         let Some(live) = live else { return Ok(()) };
         let was_ours = was_listed || (is_crd && self.known_crds.contains(&key.name));
-        if !protection::release_of(&live).map_or(was_ours, |owner| owner == self.release.id()) {
+        if !self.is_ours(&live, was_ours) {
             return Err(foreign(key, &live));
         }
         match dropped_stored_version(&listed.object, &live).filter(|_| is_crd) {
@@ -117,7 +122,7 @@ impl Deployment<'_> {
             return Ok(());
         };
         let is_a_hook = live["metadata"]["annotations"].get(HOOK).is_some();
-        if !protection::release_of(&live).map_or(is_a_hook, |owner| owner == self.release.id()) {
+        if !self.is_ours(&live, is_a_hook) {
             return Err(foreign(hook, &live));
         }
         let resource = cluster.resource(&hook.api_version, &hook.kind).await?;
@@ -135,5 +140,5 @@ impl Deployment<'_> {
 }
 
 fn foreign(key: &ObjectKey, live: &Value) -> Error {
-    Refusal::Foreign { object: key.to_string(), owner: protection::owner(live) }.into()
+    Refusal::Foreign { object: key.to_string(), owner: holder::owner(live) }.into()
 }

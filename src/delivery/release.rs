@@ -4,7 +4,7 @@ use std::{collections::HashSet, fmt};
 
 use serde_json::{Map, Value, json};
 
-use super::{Error, stored::Stored};
+use super::{Error, Site, stored::Stored};
 use crate::{
     api::InstallationSpec,
     clusters::{
@@ -14,8 +14,7 @@ use crate::{
     manifest::{self, Fields, ObjectKey},
     plan::{
         marks::{self, Labels},
-        ownership::HELM,
-        protection::{RELEASE_NAME, RELEASE_NAMESPACE},
+        holder::{HELM, Holder},
         step::{History, Revision, Status},
     },
     support::blocking,
@@ -37,6 +36,11 @@ pub struct Listed {
 }
 
 impl Listed {
+    /// For an object that only the inventory knows.
+    pub(super) fn bare(key: &ObjectKey) -> Self {
+        Self { key: key.clone(), object: Value::Null }
+    }
+
     pub(super) fn is_among(&self, others: &[Self]) -> bool {
         others.iter().any(|other| other.key.identity() == self.key.identity())
     }
@@ -64,6 +68,10 @@ impl Release {
             records.iter().map(|record| record.text("/metadata/namespace").to_owned()).collect();
         namespaces.dedup();
         Ok(namespaces)
+    }
+
+    pub fn site(&self) -> Site {
+        Site { cluster: self.cluster.clone(), holder: Holder::Release { namespace: self.namespace.clone(), name: self.name.clone() } }
     }
 
     pub(super) fn id(&self) -> (&str, &str) {
@@ -211,21 +219,11 @@ impl Release {
         Ok(objects)
     }
 
-    /// The object as Helm sends it: the manifest lacks the marks of ownership, and may lack the namespace.
-    pub(super) fn as_helm_applies(&self, listed: &Listed) -> Value {
-        let mut object = listed.object.clone();
-        let additions = json!({"metadata": {
-            "namespace": listed.key.namespace,
-            "labels": {"app.kubernetes.io/managed-by": "Helm"},
-            "annotations": {RELEASE_NAME: self.name, RELEASE_NAMESPACE: self.namespace},
-        }});
-        if let (Some(object), Some(additions)) = (object.as_object_mut(), additions.as_object()) {
-            crate::plan::values::merge(object, additions);
-        }
-        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.retain(|_, value| !value.is_null());
-        }
-        object
+
+    /// The objects of a revision, as a tracker takes them.
+    pub async fn packed(&self, revision: &Revision) -> Result<Vec<(ObjectKey, String)>, Error> {
+        let objects = self.objects(std::slice::from_ref(revision)).await?;
+        Ok(objects.into_iter().map(|listed| (listed.key, listed.object.to_string())).collect())
     }
 }
 

@@ -1,19 +1,23 @@
-//! A tenant's own values: `valuesFrom`, with `values` on top.
+//! A tenant's own values: `valuesFrom`, then `values`, then the overrides for the cluster.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use base64::prelude::*;
-use serde_json::Value;
+use kube::{ResourceExt, core::{Selector, SelectorExt}};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::{
-    api::{ValuesKind, ValuesSource, Wishes},
+    checks::expression,
+api::{Cluster, Override, ValuesKind, ValuesSource, Wishes},
     clusters::Connection,
     manifest::{ObjectKey, yaml},
     plan::{
         outcome::Outcome,
+ template,
         values::{self, Tree, ValuePath},
     },
-    support::{suggest, text},
+    support::{blocking, suggest, text},
 };
 
 const DEFAULT_KEY: &str = "values.yaml";
@@ -27,6 +31,8 @@ pub enum Error {
     NoKey { object: String, key: String, hint: String },
     #[error("`{key}` in {object}: {problem}")]
     Invalid { object: String, key: String, problem: String },
+    #[error("{0}")]
+    Unfilled(String),
 }
 
 impl Error {
@@ -36,6 +42,7 @@ impl Error {
                 Outcome::pending("WaitingForValues", self.to_string(), PATIENCE)
                     .then("Create it, or mark that entry of valuesFrom as optional.")
             }
+            Self::Unfilled(_) => Outcome::failed("InvalidValues", self.to_string()).then("Correct it, or label the cluster."),
             Self::Invalid { .. } => {
                 Outcome::failed("InvalidValues", self.to_string()).then("Correct it there.")
             }
@@ -50,11 +57,11 @@ pub struct Gathered {
     pub secret_paths: Vec<ValuePath>,
 }
 
+/// Without a cluster, every override counts and nothing is filled in: that is all that the tenant may ever set.
 pub async fn gather(
     appliance: &Connection,
     namespace: &str,
-    wishes: &Wishes,
-) -> Result<Gathered, super::Error> {
+    wishes: &Wishes, cluster: Option<&Cluster>) -> Result<Gathered, super::Error> {
     let mut gathered = Gathered::default();
     for source in &wishes.values_from {
         let key = ObjectKey::core(source.kind.name(), Some(namespace), &source.name);
@@ -72,8 +79,50 @@ pub async fn gather(
         }
         values::merge(&mut gathered.tree, &tree);
     }
-    values::merge(&mut gathered.tree, &wishes.values.0);
+    let mut own = wishes.values.0.clone();
+    for (index, Override { selector, values }) in wishes.overrides.iter().enumerate() {
+        let selector = Selector::try_from(selector.clone()).map_err(|error| Error::Unfilled(format!("overrides[{index}].selector: {error}")))?;
+        if cluster.is_none_or(|cluster| selector.matches(cluster.labels())) {
+            values::merge(&mut own, &values.0);
+        }
+    }
+    match cluster {
+        Some(cluster) => values::merge(&mut gathered.tree, &fill(&own, cluster).await?),
+        None => values::merge(&mut gathered.tree, &own),
+    }
     Ok(gathered)
+}
+
+/// What `${...}` can name.
+#[derive(Clone, Serialize)]
+pub struct Variables(Vec<(&'static str, Value)>);
+
+impl Variables {
+    pub fn of(cluster: &Cluster) -> Self {
+        Self(vec![("cluster", json!({"name": cluster.name_any(), "namespace": cluster.namespace(), "labels": cluster.labels()}))])
+    }
+
+    pub fn with_values(mut self, values: &Tree) -> Self {
+        self.0.push(("values", values.clone().into()));
+        self
+    }
+
+    /// Evaluates each expression once, however many objects use it.
+    pub fn into_filler(self) -> impl FnMut(&mut Value) -> Result<(), String> {
+        let (roots, mut known): (Vec<_>, HashMap<String, _>) = (self.0.iter().map(|(name, _)| *name).collect(), HashMap::new());
+        move |data| {
+            let mut evaluate = |source: &str| known.entry(source.into()).or_insert_with(|| expression::value(source, self.0.clone())).clone();
+            template::fill(data, &roots, &mut evaluate)
+        }
+    }
+}
+
+pub(super) async fn fill(tree: &Tree, cluster: &Cluster) -> Result<Tree, Error> {
+    let (mut data, variables) = (Value::Object(tree.clone()), Variables::of(cluster));
+    if data.to_string().contains("${cluster") {
+        data = blocking(move || variables.into_filler()(&mut data).map(|()| data)).await.map_err(Error::Unfilled)?;
+    }
+    Ok(data.as_object_mut().map(std::mem::take).unwrap_or_default())
 }
 
 fn read(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
@@ -117,8 +166,6 @@ pub fn parse(text: &str) -> Result<Tree, String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::plan::fixtures::from_yaml;
 

@@ -56,6 +56,10 @@ impl ObjectKey {
         (self.api_version.split_once('/').map_or("", |(group, _)| group), &self.kind)
     }
 
+    pub fn is_job(&self) -> bool {
+        self.group_kind() == ("batch", "Job")
+    }
+
     /// Equal for one object seen through two API versions.
     pub fn identity(&self) -> (GroupKind<'_>, Option<&str>, &str) {
         (self.group_kind(), self.namespace.as_deref(), &self.name)

@@ -19,6 +19,35 @@ pub fn objects(text: &str) -> Result<Vec<Value>, yaml::Error> {
     Ok(objects)
 }
 
+/// Like [`objects`], for what is to be applied: each must say what it is. They are compact JSON, to save memory.
+pub fn packed(text: &str) -> Result<Vec<String>, yaml::Error> {
+    let mut packed = Vec::new();
+    yaml::each_document(text, |document| pack(document).map(|objects| packed.extend(objects)))?;
+    Ok(packed)
+}
+
+pub fn pack(document: Value) -> Result<Vec<String>, String> {
+    let mut objects = Vec::new();
+    flatten(document, &mut objects);
+    objects.iter().map(|object| check_identity(object).map(|()| object.to_string())).collect()
+}
+
+fn check_identity(object: &Value) -> Result<(), String> {
+    let lacking = ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|pointer| object.text(pointer).is_empty());
+    if let Some(pointer) = lacking {
+        return Err(format!("it is not a Kubernetes object: `{}` is missing, or is not text", pointer[1..].replace('/', ".")));
+    }
+    for part in ["labels", "annotations"] {
+        let entries = &object["metadata"][part];
+        if let Some((key, _)) = entries.as_object().into_iter().flatten().find(|(_, value)| !value.is_string() && !value.is_null()) {
+            return Err(format!("metadata.{part}.{key} is not text; put it in quotes"));
+        } else if !entries.is_object() && !entries.is_null() {
+            return Err(format!("metadata.{part} must be a map"));
+        }
+    }
+    Ok(())
+}
+
 fn flatten(mut document: Value, objects: &mut Vec<Value>) {
     let is_list = document.text("/kind").ends_with("List") && document.get("items").is_some();
     match document.get_mut("items").filter(|_| is_list).map(Value::take) {

@@ -24,12 +24,26 @@ pub struct Error {
 
 /// The documents of a stream, without the empty ones.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
-    let mut reader = Reader::default();
+    let mut documents = Vec::new();
+    each_document(text, |document| {
+        documents.push(document);
+        Ok(())
+    })?;
+    Ok(documents)
+}
+
+/// Hands over one document at a time. What `take` refuses is reported with the line on which it begins.
+pub fn each_document(text: &str, mut take: impl FnMut(Value) -> Result<(), String>) -> Result<(), Error> {
+    let (mut reader, mut first_line) = (Reader::default(), 0);
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| reader.error(error.marker().line(), error.info()))?;
+        if reader.open.is_empty() {
+            first_line = span.start.line();
+        }
         reader.accept(event).map_err(|problem| reader.error(span.start.line(), problem))?;
+        reader.document.take().map_or(Ok(()), &mut take).map_err(|problem| reader.error(first_line, problem))?;
     }
-    Ok(reader.documents)
+    Ok(())
 }
 
 /// YAML that reads back as the same data, here and in kubectl and Helm.
@@ -44,7 +58,8 @@ pub fn write(value: &impl Serialize) -> String {
 
 #[derive(Default)]
 struct Reader {
-    documents: Vec<Value>,
+    /// One that is complete, and has not been handed over yet.
+    document: Option<Value>,
     finished: usize,
     /// The collections that have begun and not ended, each with its anchor.
     open: Vec<(Collection, usize)>,
@@ -121,7 +136,7 @@ impl Reader {
         }
         match self.open.last_mut() {
             None if value.is_null() => {}
-            None => self.documents.push(value),
+            None => self.document = Some(value),
             Some((Collection::Sequence(items), _)) => items.push(value),
             Some((Collection::Mapping(entries, key), _)) => match key.take() {
                 None => *key = Some(Key::Named(read_key(value)?)),

@@ -1,8 +1,11 @@
 //! Pure decisions. Nothing here has a client or reads a clock.
 
-pub mod addon;
 pub mod adoption;
 pub mod crds;
+pub mod drift;
+pub mod fight;
+pub mod holder;
+pub mod installations;
 pub mod marks;
 pub mod order;
 pub mod outcome;
@@ -11,7 +14,10 @@ pub mod placement;
 pub mod protection;
 pub mod resolve;
 pub mod secrets;
+pub mod stages;
 pub mod step;
+pub mod sync;
+pub mod template;
 pub mod summary;
 pub mod values;
 pub mod versions;

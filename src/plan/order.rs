@@ -5,31 +5,29 @@ use std::{collections::HashSet, time::Duration};
 use kube::ResourceExt;
 
 use super::outcome::Outcome;
-use crate::api::{Goal, Installation, LOCAL, Offering, Operation, Phase, Reported};
+use crate::api::{Goal, Installation, LOCAL, Offering, Operation, Owner, Phase, Reported};
 
 const PATIENCE: Duration = Duration::from_mins(15);
 
+/// What each offering depends on.
+pub fn needs_in<'a>(catalog: &[&'a Offering]) -> impl Fn(&str) -> Option<&'a [String]> {
+    |name| Some(&catalog.iter().find(|offering| offering.name_any() == name)?.spec.rules.depends_on)
+}
+
 /// The path into and around the first cycle that can be reached from `start`.
-pub fn cycle(catalog: &[&Offering], start: &str) -> Option<Vec<String>> {
-    fn search(
-        catalog: &[&Offering],
-        path: &mut Vec<String>,
-        cleared: &mut HashSet<String>,
-        name: &str,
-    ) -> bool {
+pub fn cycle<'a>(needs: &impl Fn(&str) -> Option<&'a [String]>, start: &str) -> Option<Vec<String>> {
+    fn search<'a>(needs: &impl Fn(&str) -> Option<&'a [String]>, path: &mut Vec<String>, cleared: &mut HashSet<String>, name: &str) -> bool {
         let is_repeat = path.iter().any(|earlier| earlier == name);
         path.push(name.into());
-        let offering =
-            catalog.iter().find(|offering| offering.name_any() == name).filter(|_| !cleared.contains(name));
-        let mut needs = offering.iter().flat_map(|offering| &offering.spec.rules.depends_on);
-        if is_repeat || needs.any(|need| search(catalog, path, cleared, need)) {
+        let unexplored = needs(name).filter(|_| !cleared.contains(name)).unwrap_or_default();
+        if is_repeat || unexplored.iter().any(|need| search(needs, path, cleared, need)) {
             return true;
         }
         cleared.extend(path.pop());
         false
     }
     let mut path = Vec::new();
-    search(catalog, &mut path, &mut HashSet::new(), start).then_some(path)
+    search(needs, &mut path, &mut HashSet::new(), start).then_some(path)
 }
 
 /// `local` is the same cluster in every namespace.
@@ -52,13 +50,13 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
             other.spec.package.rules.depends_on.contains(offering) && is_present(other)
         };
         let dependent = &neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?.spec;
-        let name = &dependent.owner.name;
+        let Owner { name, .. } = &dependent.owner;
         let outcome = Outcome::pending("WaitingForDependent", format!("{name} depends on it"), PATIENCE);
         return Some(outcome.then(match dependent.goal {
             Goal::Released | Goal::Abandoned => format!(
-                "It is released. If it no longer needs this, run `moorage addon release {name} --forget`."
+                "It is released. If it no longer needs this, run `{} --forget`.", dependent.owner.command("release")
             ),
-            _ => format!("Remove that first, with `moorage addon uninstall {name}`."),
+            _ => format!("Remove that first, with `{}`.", dependent.owner.command("uninstall")),
         }));
     }
 
@@ -67,7 +65,10 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
         [] if operation == Operation::Upgrade => None,
         [] => {
             let (cluster, namespace) = (&this.spec.cluster, this.namespace().unwrap_or_default());
-            let command = format!("moorage addon install {need} --cluster {cluster} -n {namespace}");
+            let command = match need.strip_prefix("sync/") {
+                Some(name) => format!("moorage sync create {name} --cluster {cluster} -n {namespace} ..."),
+                None => format!("moorage addon install {need} --cluster {cluster} -n {namespace}"),
+            };
             let outcome = Outcome::pending(
                 "MissingDependency",
                 format!("it needs {need}, which is not on this cluster"),
@@ -75,7 +76,7 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
             );
             Some(
                 outcome.then(format!(
-                    "Run `{command}`, or add this cluster to the Addon that you have for {need}."
+                    "Run `{command}`, or add this cluster to the one that you have."
                 )),
             )
         }
@@ -86,7 +87,7 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
                 format!("it needs {need}, which is not Ready"),
                 PATIENCE,
             );
-            Some(outcome.then(format!("See `moorage addon show {}`.", provider.spec.owner.name)))
+            Some(outcome.then(format!("See `{}`.", provider.spec.owner.command("show"))))
         }
     })
 }
@@ -142,8 +143,8 @@ mod tests {
         };
         let catalog =
             [("a", "b"), ("b", "d, c"), ("c", "b"), ("d", "e, f"), ("e", "f"), ("f", "absent")].map(offering);
-        assert_eq!(cycle(&catalog.each_ref(), "a").unwrap(), ["a", "b", "c", "b"]);
-        assert_eq!(cycle(&catalog.each_ref(), "d"), None);
+        assert_eq!(cycle(&needs_in(&catalog.each_ref()), "a").unwrap(), ["a", "b", "c", "b"]);
+        assert_eq!(cycle(&needs_in(&catalog.each_ref()), "d"), None);
     }
 
     #[test]

@@ -1,6 +1,6 @@
-//! Leaves `helm` the only owner of the chart's fields, so that a later `helm upgrade` meets no conflict.
+//! Leaves one manager the only owner of the declared fields, so that its next apply meets no conflict.
 //!
-//! A forced apply cannot do this: it would put the chart's values back, and it leaves a co-owner whose value
+//! A forced apply cannot do this: it would put the declared values back, and it leaves a co-owner whose value
 //! is equal. So `managedFields` is edited, and no value changes.
 
 use serde_json::{Value, json};
@@ -10,54 +10,42 @@ use crate::manifest::{
     fields::{self, FieldSet},
 };
 
-pub const HELM: &str = "helm";
-
-fn is_helm(entry: &Value) -> bool {
-    entry["manager"] == HELM && entry["operation"] == "Apply"
+fn is_apply_by(entry: &Value, manager: &str) -> bool {
+    entry["manager"] == manager && entry["operation"] == "Apply"
 }
 
-pub fn helm_fields(entries: &[Value]) -> FieldSet {
-    entries.iter().filter(|entry| is_helm(entry)).flat_map(fields::owned_by).collect()
+pub fn applied_by(entries: &[Value], manager: &str) -> FieldSet {
+    entries.iter().filter(|entry| is_apply_by(entry, manager)).flat_map(fields::owned_by).collect()
 }
 
-/// Whether anyone but Helm has written more than the object's status.
-pub fn is_shared(entries: &[Value]) -> bool {
-    entries.iter().any(|entry| !is_helm(entry) && entry["subresource"] != "status")
+/// Whether anyone else has written more than the object's status.
+pub fn is_shared(entries: &[Value], manager: &str) -> bool {
+    entries.iter().any(|entry| !is_apply_by(entry, manager) && entry["subresource"] != "status")
 }
 
-/// The other managers, each with those of the chart's fields that it owns.
-pub fn rivals(entries: &[Value], chart: &FieldSet) -> Vec<(String, FieldSet)> {
-    let overlap = |entry: &Value| (entry.text("/manager").to_owned(), &fields::owned_by(entry) & chart);
-    entries
-        .iter()
-        .filter(|entry| !is_helm(entry))
-        .map(overlap)
-        .filter(|(_, shared)| !shared.is_empty())
-        .collect()
+/// The other managers, each with those of the declared fields that it owns.
+pub fn rivals(entries: &[Value], declared: &FieldSet, manager: &str) -> Vec<(String, FieldSet)> {
+    let overlap = |entry: &Value| (entry.text("/manager").to_owned(), &fields::owned_by(entry) & declared);
+    entries.iter().filter(|entry| !is_apply_by(entry, manager)).map(overlap).filter(|(_, shared)| !shared.is_empty()).collect()
 }
 
-/// The entries with the chart's fields moved to Helm. Other managers keep all of their other fields.
-pub fn repaired(entries: &[Value], chart: &FieldSet, api_version: &str) -> Vec<Value> {
+/// The entries with the declared fields moved to `heir`. Other managers keep all of their other fields.
+pub fn repaired(entries: &[Value], declared: &FieldSet, heir: &str, api_version: &str) -> Vec<Value> {
     let with_fields = |entry: &Value, set: FieldSet| {
         let mut entry = entry.clone();
         entry["fieldsV1"] = fields::encode(&set);
         (!set.is_empty()).then_some(entry)
     };
-    let fresh =
-        json!({"manager": HELM, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"});
-    let helm = with_fields(
-        entries.iter().find(|entry| is_helm(entry)).unwrap_or(&fresh),
-        &helm_fields(entries) | chart,
-    );
-    let others = entries.iter().filter(|entry| !is_helm(entry));
-    helm.into_iter()
-        .chain(others.filter_map(|entry| with_fields(entry, &fields::owned_by(entry) - chart)))
-        .collect()
+    let fresh = json!({"manager": heir, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"});
+    let own = with_fields(entries.iter().find(|entry| is_apply_by(entry, heir)).unwrap_or(&fresh), &applied_by(entries, heir) | declared);
+    let others = entries.iter().filter(|entry| !is_apply_by(entry, heir));
+    own.into_iter().chain(others.filter_map(|entry| with_fields(entry, &fields::owned_by(entry) - declared))).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::holder::HELM;
 
     #[test]
     fn after_a_repair_helm_has_the_charts_fields_alone_and_others_keep_theirs() {
@@ -76,17 +64,17 @@ mod tests {
                 .skip(rng.usize(..2))
                 .collect();
 
-            let after = repaired(&before, &chart, "v1");
-            assert!(rivals(&after, &chart).is_empty() && helm_fields(&after).is_superset(&chart));
+            let after = repaired(&before, &chart, HELM, "v1");
+            assert!(rivals(&after, &chart, HELM).is_empty() && applied_by(&after, HELM).is_superset(&chart));
             let foreign = |entries: &[Value]| {
-                let others = entries.iter().filter(|entry| !is_helm(entry));
+                let others = entries.iter().filter(|entry| !is_apply_by(entry, HELM));
                 others
                     .map(|entry| &fields::owned_by(entry) - &chart)
                     .filter(|set| !set.is_empty())
                     .collect::<Vec<_>>()
             };
             assert_eq!(foreign(&after), foreign(&before));
-            assert_eq!(repaired(&after, &chart, "v1"), after);
+            assert_eq!(repaired(&after, &chart, HELM, "v1"), after);
         }
     }
 }

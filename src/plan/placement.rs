@@ -1,4 +1,4 @@
-//! Which clusters an Addon is on, and the goal for each.
+//! Which clusters an Addon or Sync is on, and the goal for each.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,8 @@ use kube::{
 
 use super::outcome::Outcome;
 use crate::api::{
-    Addon, AddonSpec, Cluster, DeletionPolicy, Goal, InstallationSpec, LOCAL, Management, Owner, Package,
-    Placement, Reported,
+    Cluster, DeletionPolicy, Goal, InstallationSpec, LOCAL, Management, Owner, Package,
+    Placed, Placement, Reported, Stance,
 };
 
 #[derive(Debug, Default, PartialEq)]
@@ -55,15 +55,15 @@ pub enum Tie {
     SweptAway,
 }
 
-pub fn goal(addon: &AddonSpec, cluster: &str, tie: Tie) -> Goal {
+pub fn goal(stance: &Stance, cluster: &str, tie: Tie) -> Goal {
     let lists = |clusters: &[String]| clusters.iter().any(|listed| listed == cluster);
-    if lists(&addon.abandoned_on) {
+    if lists(&stance.abandoned_on) {
         return Goal::Abandoned;
     }
-    if lists(&addon.released_from) {
+    if lists(&stance.released_from) {
         return Goal::Released;
     }
-    match (tie, addon.management, addon.deletion_policy) {
+    match (tie, stance.management, stance.deletion_policy) {
         (Tie::SweptAway, ..) | (_, Management::Unmanaged, _) => Goal::Released,
         (Tie::Wanted | Tie::LeftOut, Management::Paused, _) => Goal::Paused,
         (Tie::Wanted, Management::Managed, _) => Goal::Managed,
@@ -72,25 +72,19 @@ pub fn goal(addon: &AddonSpec, cluster: &str, tie: Tie) -> Goal {
     }
 }
 
-/// The Installation that an Addon wants on one cluster. A release stays where it first went.
-pub fn installation(
-    addon: &Addon,
-    cluster: &str,
-    tie: Tie,
-    package: &Package,
-    existing: Option<&InstallationSpec>,
-) -> InstallationSpec {
-    let spec = &addon.spec;
-    let first_namespace = || spec.target_namespace.clone().unwrap_or_else(|| package.namespace.clone());
+/// The Installation that its owner wants on one cluster. A release stays where it first went.
+pub fn installation<P: Placed>(owner: &P, cluster: &str, tie: Tie, package: &Package, existing: Option<&InstallationSpec>) -> InstallationSpec {
+    let stance = owner.stance();
+    let first_namespace = || stance.target_namespace.clone().unwrap_or_else(|| package.namespace.clone());
     InstallationSpec {
-        owner: Owner { kind: "Addon".into(), name: addon.name_any(), uid: addon.uid().unwrap_or_default() },
+        owner: Owner { kind: P::KIND, name: owner.name_any(), uid: owner.uid().unwrap_or_default() },
         cluster: cluster.into(),
-        goal: goal(spec, cluster, tie),
-        release_name: spec.release_name.clone().unwrap_or_else(|| addon.name_any()),
+        goal: goal(stance, cluster, tie),
+        release_name: owner.release_name(),
         target_namespace: existing.map_or_else(first_namespace, |existing| existing.target_namespace.clone()),
         package: package.clone(),
-        adopt: spec.adopt.iter().find(|adoption| adoption.cluster == cluster).cloned(),
-        wishes: spec.wishes.clone(),
+        adopt: stance.adopt.iter().find(|adoption| adoption.cluster == cluster).cloned(),
+        wishes: owner.wishes().clone(),
     }
 }
 

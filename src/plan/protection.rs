@@ -1,31 +1,12 @@
-//! What may be deleted when an object leaves a release, and whose a live object is.
+//! What may be deleted when an object leaves a release.
 
 use serde_json::Value;
 
+use super::holder::{self, Holder};
 use crate::{
     api::Precious,
     manifest::{Fields, GroupKind, ObjectKey},
 };
-
-pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-
-/// The Helm release that a live object says it belongs to, as (namespace, name).
-pub fn release_of(object: &Value) -> Option<(&str, &str)> {
-    let annotations = &object["metadata"]["annotations"];
-    Some((annotations[RELEASE_NAMESPACE].as_str()?, annotations[RELEASE_NAME].as_str()?))
-}
-
-/// Whose a live object is, in words.
-pub fn owner(object: &Value) -> String {
-    if let Some((namespace, name)) = release_of(object) {
-        return format!("the Helm release {namespace}/{name}");
-    }
-    match object.items("/metadata/managedFields").iter().find(|entry| entry.get("subresource").is_none()) {
-        Some(entry) => format!("whoever made it with `{}`", entry.text("/manager")),
-        None => "someone else".into(),
-    }
-}
 
 impl Precious {
     pub fn covers(&self, (group, kind): GroupKind<'_>, categories: &[String]) -> bool {
@@ -66,12 +47,12 @@ pub fn is_kept(object: &Value) -> bool {
 pub fn reason_to_keep(
     key: &ObjectKey,
     live: &Value,
-    release: (&str, &str),
+    holder: &Holder,
     precious: bool,
     allowed: bool,
 ) -> Option<String> {
-    if release_of(live) != Some(release) {
-        Some(format!("it belongs to {}", owner(live)))
+    if !holder.holds(live) {
+        Some(format!("it belongs to {}", holder::owner(live)))
     } else if is_kept(live) {
         Some(KEPT.into())
     } else if (precious || may_hold_data(key, &[], &[])) && !allowed {
@@ -99,6 +80,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::plan::holder::{RELEASE_NAME, RELEASE_NAMESPACE};
 
     #[test]
     fn data_and_other_peoples_objects_are_kept() {
@@ -119,7 +101,7 @@ mod tests {
             ("ConfigMap", by_hand, false, true, Some("it belongs to whoever made it with `kubectl-create`")),
         ] {
             let reason =
-                reason_to_keep(&ObjectKey::core(kind, None, "a"), &live, ("n", "ours"), precious, allowed);
+                reason_to_keep(&ObjectKey::core(kind, None, "a"), &live, &Holder::Release { namespace: "n".into(), name: "ours".into() }, precious, allowed);
             assert_eq!(reason.as_deref(), expected, "{kind} {live}");
         }
     }

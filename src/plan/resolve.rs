@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{
-        AddonSpec, CustomValues, Goal, Installation, Offering, OfferingSpec, Package, Rules, Support, Values,
+        AddonSpec, CustomValues, Goal, Installation, Manifests, Offering, OfferingSpec, Package, Rules, Support, Values,
     },
     support::{suggest, text::some_of},
 };
@@ -21,7 +21,7 @@ pub enum Error {
     Unknown { what: &'static str, name: String, hint: String },
     #[error("the offering allows only its parameters to be set, and not {0}")]
     Denied(String),
-    #[error("offerings depend on each other in a cycle: {}", .0.join(" -> "))]
+    #[error("they depend on each other in a cycle: {}", .0.join(" -> "))]
     Cycle(Vec<String>),
 }
 
@@ -33,7 +33,7 @@ impl From<Error> for Outcome {
                 ("ValuesDenied", "Remove those values, or ask the owner to make them parameters.")
             }
             Error::Cycle(_) => {
-                ("DependencyCycle", "Remove one of those entries from an Offering's dependsOn.")
+                ("DependencyCycle", "Remove one of those entries from a dependsOn.")
             }
         };
         Self::failed(reason, error.to_string()).then(next_step)
@@ -84,7 +84,7 @@ pub fn resolve(
             None => return Err(error),
         },
     };
-    if let Some(path) = order::cycle(catalog, &addon.offering) {
+    if let Some(path) = order::cycle(&order::needs_in(catalog), &addon.offering) {
         return Err(Error::Cycle(path));
     }
     Ok(Resolution { custom: permitted(&package.rules, tenant_values)?, package, available, withdrawn })
@@ -208,6 +208,7 @@ pub fn package(
         namespace: offering.namespace.clone().unwrap_or_else(|| name.replace('.', "-")),
         kubernetes: chosen.kubernetes.clone(),
         chart: chosen.chart.clone(),
+manifests: chosen.manifests.clone().map(|source| Manifests { source, revision: None, prune: true, allow_empty: false }),
         values: Values(values::layered([&chosen.values.0, &extras.values.0])),
         rules,
     })

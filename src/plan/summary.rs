@@ -1,4 +1,4 @@
-//! One phase and one message for an Addon, from those of its Installations.
+//! One phase and one message for an Addon or Sync, from those of its Installations.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub fn missing_cluster(name: &str, enrolled: &[String], restricted: bool) -> Out
     }
     let hint = suggest::hint(name, enrolled.iter().map(String::as_str));
     Outcome::pending(NO_CLUSTER, format!("there is no cluster `{name}`; {hint}"), CLUSTER_PATIENCE)
-        .then(format!("Enrol it with `moorage cluster add {name} --kubeconfig FILE`, or take it out of the Addon's clusters."))
+        .then(format!("Enrol it with `moorage cluster add {name} --kubeconfig FILE`, or take it out of spec.clusters."))
 }
 
 pub fn local_is_restricted() -> Outcome {

@@ -2,17 +2,18 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, Read},
-    path::{Component, Path},
+    io,
+    path::{Path, PathBuf},
 };
 
-use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
 
 use crate::{
+    artifacts::archive,
     manifest::{self, Fields, yaml},
     plan::values::{self, Tree, ValuePath},
-    support::{digest::Hasher, files, text},
+    support::{digest::Hasher, text},
 };
 
 /// Helm's own limit for an unpacked chart.
@@ -47,27 +48,10 @@ pub(super) fn pack(
     archive.into_inner()?.finish()
 }
 
-/// Reads an archive into memory, so no path in it can reach the disk.
-fn unpack_files(archive: &[u8], budget: &mut u64) -> io::Result<Files> {
-    let tar = files::read_at_most(MultiGzDecoder::new(archive), *budget)?;
-    *budget -= tar.len() as u64;
-    let mut files = Files::new();
-    for entry in tar::Archive::new(tar.as_slice()).entries()? {
-        let mut entry = entry?;
-        let path = entry.path()?.into_owned();
-        if path.components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return Err(invalid(format!("{} leads out of the chart", path.display())));
-        }
-        if entry.header().entry_type().is_file() {
-            let mut content = Vec::new();
-            entry.read_to_end(&mut content)?;
-            files.insert(
-                path.iter().skip(1).collect::<std::path::PathBuf>().to_string_lossy().into(),
-                content,
-            );
-        }
-    }
-    Ok(files)
+/// By path from the chart's root, which is the archive's one folder.
+fn unpack_files(packed: &[u8], budget: &mut u64) -> io::Result<Files> {
+    let inside = |path: PathBuf| path.iter().skip(1).collect::<PathBuf>().to_string_lossy().into_owned();
+    Ok(archive::unpack(packed, budget)?.into_iter().map(|(path, content)| (inside(path), content)).collect())
 }
 
 fn read_yaml<T>(

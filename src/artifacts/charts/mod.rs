@@ -2,8 +2,6 @@
 
 mod chart;
 mod folder;
-mod login;
-mod registry;
 mod repository;
 
 use std::{
@@ -13,10 +11,9 @@ use std::{
 };
 
 pub use chart::Chart;
-pub use login::Login;
 use url::Url;
 
-use super::{bundles, http};
+use super::{Login, bundles, http, registry::{self, Artifact}};
 use crate::{
     api::{ChartSource, Package},
     support::{
@@ -36,8 +33,8 @@ pub enum Error {
     File(#[from] files::Error),
     #[error(transparent)]
     Http(#[from] http::Error),
-    #[error("cannot pull {reference}: {cause}")]
-    Registry { reference: String, cause: String },
+    #[error(transparent)]
+    Registry(#[from] registry::Error),
     #[error("it is not a Helm chart")]
     Malformed(#[source] io::Error),
     #[error("{0}")]
@@ -56,7 +53,7 @@ pub enum Location {
 
 impl Location {
     pub fn of(package: &Package) -> Result<Self, Error> {
-        let ChartSource { url, name, version, .. } = &package.chart;
+        let ChartSource { url, name, version, .. } = source_of(package)?;
         let version = version.clone().unwrap_or_else(|| package.version.clone());
         let invalid = |why: &str| Error::Source(format!("chart.url is not valid: {why}"));
         let parsed = Url::parse(url).map_err(|error| invalid(&error.to_string()))?;
@@ -105,7 +102,7 @@ impl Store {
 
     /// The file that holds the id of the chart last read from this source.
     fn pointer(&self, package: &Package) -> PathBuf {
-        let ChartSource { url, name, version, digest, .. } = &package.chart;
+        let ChartSource { url, name, version, digest, .. } = package.chart.clone().unwrap_or_default();
         let source = serde_json::json!([url, name, version.as_ref().unwrap_or(&package.version), digest]);
         self.folder.join("sources").join(Digest::of(source.to_string()).short())
     }
@@ -136,10 +133,10 @@ impl Store {
         {
             return Ok(chart);
         }
-        let archive = tokio::time::timeout(FETCH_TIMEOUT, fetch(location, &package.chart, login))
+        let archive = tokio::time::timeout(FETCH_TIMEOUT, fetch(location, source_of(package)?, login))
             .await
             .map_err(|_| Error::Source(format!("the download took over {FETCH_TIMEOUT:?}")))??;
-        check_digest(package.chart.digest.as_deref(), &archive, "chart.digest")?;
+        check_digest(source_of(package)?.digest.as_deref(), &archive, "chart.digest")?;
 
         let (store, pointer) = (self.clone(), self.pointer(package));
         blocking(move || {
@@ -159,10 +156,10 @@ impl Store {
 async fn fetch(location: Location, source: &ChartSource, login: &Login) -> Result<Vec<u8>, Error> {
     match location {
         Location::Registry { repository, version } => {
-            registry::pull(&repository, &version, source.plain_http, login).await
+            from_registry(&repository, &version, source.plain_http, login).await
         }
         Location::Repository { url, name, version } => repository::pull(url, &name, &version, login).await,
-        Location::Archive(url) => repository::download(&url, &url, LARGEST_ARCHIVE, login).await,
+        Location::Archive(url) => Ok(http::get(&url, &url, LARGEST_ARCHIVE, login).await?),
         Location::File(path) if path.is_dir() => {
             Ok(blocking(move || folder::pack(&path).doing("read", &path)).await?)
         }
@@ -179,6 +176,22 @@ async fn fetch(location: Location, source: &ChartSource, login: &Login) -> Resul
             found => Ok(chart::pack(found).doing("pack", Path::new(&name))?),
         },
     }
+}
+
+fn source_of(package: &Package) -> Result<&ChartSource, Error> {
+    package.chart.as_ref().ok_or_else(|| Error::Source("this version has no chart".into()))
+}
+
+async fn from_registry(repository: &str, version: &str, plain_http: bool, login: &Login) -> Result<Vec<u8>, Error> {
+    // The second is what Helm wrote before 3.7.
+    const LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+    let has_tag = repository.split_once('/').is_some_and(|(_, path)| path.contains([':', '@']));
+    // Tags cannot hold `+`, so Helm writes `_`.
+    let name = if has_tag { repository.into() } else { format!("{repository}:{}", version.replace('+', "_")) };
+    let artifact = Artifact::at(&name, plain_http, login)?;
+    let (layers, _) = artifact.manifest().await?;
+    let layer = layers.iter().find(|layer| LAYERS.contains(&layer.media_type.as_str()));
+    Ok(artifact.layer(layer.ok_or_else(|| artifact.error("it is not a Helm chart"))?, LARGEST_ARCHIVE).await?)
 }
 
 fn check_digest(expected: Option<&str>, archive: &[u8], authority: &str) -> Result<(), Error> {

@@ -1,9 +1,9 @@
 //! Charts in Helm repositories, and archives at a URL.
 
 use serde_json::Value;
-use url::{Position, Url};
+use url::Url;
 
-use super::{Error, LARGEST_ARCHIVE, Login, check_digest, registry};
+use super::{Error, LARGEST_ARCHIVE, Login, check_digest, from_registry};
 use crate::{
     artifacts::http,
     manifest::{Fields, yaml},
@@ -22,16 +22,16 @@ pub(super) async fn pull(
     repository.set_path(&format!("{}/index.yaml", repository.path().trim_end_matches('/')));
     let in_index = |problem: String| Error::Source(format!("{}: {problem}", redacted(&repository)));
 
-    let index = download(&repository, &repository, yaml::MOST_BYTES, login).await?;
+    let index = http::get(&repository, &repository, yaml::MOST_BYTES, login).await?;
     let wanted = (name.to_owned(), version.to_owned());
     let entry = blocking(move || find(&index, &wanted.0, &wanted.1)).await.map_err(in_index)?;
     let url = entry["urls"][0].as_str().and_then(|url| repository.join(url).ok());
     let url = url.ok_or_else(|| in_index(format!("{name} {version} has no valid address")))?;
 
     if let Some(reference) = url.as_str().strip_prefix("oci://") {
-        return registry::pull(reference, version, false, &Login::default()).await;
+        return from_registry(reference, version, false, &Login::default()).await;
     }
-    let archive = download(&url, &repository, LARGEST_ARCHIVE, login).await?;
+    let archive = http::get(&url, &repository, LARGEST_ARCHIVE, login).await?;
     check_digest(
         entry["digest"].as_str().filter(|digest| !digest.is_empty()),
         &archive,
@@ -59,17 +59,4 @@ fn find(index: &[u8], name: &str, version: &str) -> Result<Value, String> {
             suggest::hint(version, entries.iter().map(|entry| entry.text("/version")))
         )
     })
-}
-
-/// The password goes only to the origin of `trusted`, wherever an index may point.
-pub(super) async fn download(url: &Url, trusted: &Url, limit: u64, login: &Login) -> Result<Vec<u8>, Error> {
-    let mut request = http::client(login.authority.as_deref())?.get(url.clone());
-    if url.origin() == trusted.origin()
-        && let Some((user, password)) = login.for_host(&url[Position::BeforeHost..Position::AfterPort])
-    {
-        request = request.basic_auth(user, Some(password));
-    }
-    let mut body = Vec::new();
-    http::download(request, url, limit, |piece| std::io::Write::write_all(&mut body, piece)).await?;
-    Ok(body)
 }

@@ -4,17 +4,13 @@ use anyhow::{Context, Result, bail};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{
-    change::{announce, follow},
-    choices::add_clusters,
-    export, resolve,
-};
+use super::{change::announce, resolve};
 use crate::{
     api::{
-        Addon, AddonSpec, Adoption, FIELD_MANAGER, LOCAL, Management, Placement, Reported, Values,
+        Addon, AddonSpec, Adoption, DriftMode, FIELD_MANAGER, LOCAL, Management, Placement, Reported, Values,
         ValuesKind, ValuesSource, Wishes,
     },
-    cli::{session::Session, wait::Wait},
+    cli::{life::{self, choices::add_clusters, export, follow}, session::Session, wait::Wait},
     config::Name,
     delivery::{
         adoption::{self, Live},
@@ -68,6 +64,11 @@ struct Start {
 
 impl Adopt {
     pub async fn run(self, session: &Session) -> Result<()> {
+        if let Some(addon) = session.find::<Addon>(&self.name).await?
+            && session.installations(&addon).await?.iter().any(|one| one.spec.package.manifests.is_some())
+        {
+            return life::adopt_objects::<Addon>(session, &self.name, &self.clusters, self.wait).await;
+        }
         let Start { mut addon, clusters, managed } = self.start(session).await?;
         let before = addon.spec.clone();
         let mut found = Vec::new();
@@ -100,18 +101,14 @@ impl Adopt {
             spec.wishes.values_from.push(self.secret_source());
         }
         self.permit(session, &mut addon, &found).await?;
+        if let Some(drift) = found.iter().find_map(|(live, _)| live.drift.first()).filter(|_| !self.keep_spec && managed.is_empty()) {
+            say!("Drift will be reported and not repaired, since {drift}. To repair it: `moorage addon upgrade {} --drift repair`.", self.name);
+            addon.spec.wishes.drift.mode = DriftMode::Report;
+        }
         self.write(session, &addon, &secret).await?;
         let installations = session.installations(&addon).await?;
         announce("Adopting", &self.name, &resolve(session, &addon, &installations).await?);
-        if addon.spec.management == Management::Paused {
-            say!(
-                "It is paused, so that waits for `moorage addon resume {}{}`.",
-                self.name,
-                session.namespace_flag()
-            );
-            return Ok(());
-        }
-        follow(session, &self.name, self.wait).await
+        follow::<Addon>(session, &self.name, self.wait).await
     }
 
     async fn start(&self, session: &Session) -> Result<Start> {
@@ -138,11 +135,14 @@ impl Adopt {
             }
             addon
         } else {
-            let mut records = export::records(session, &self.name, &[]).await?;
+            let mut records = export::records::<Addon>(session, &self.name, &[]).await?;
             records.retain(|record| {
                 self.offering.as_ref().is_none_or(|offering| *offering == record.spec.package.offering)
             });
             let last = records.first().map(|record| &record.spec);
+            if let Some(last) = last.filter(|last| last.package.manifests.is_some()) {
+                bail!("it has no Helm release; run `moorage addon install {} --name {}` first, and then this", last.package.offering, self.name);
+            }
             let offering = self.offering.clone().or(last.map(|last| last.package.offering.clone()));
             let offering = offering.with_context(|| {
                 format!("Moorage never managed {}; say what it is with --offering", self.name)
@@ -221,7 +221,7 @@ impl Adopt {
             let rival = session.api().fetch::<Addon>(Some(&claim.namespace), &claim.addon).await?;
             if rival.is_some_and(|rival| {
                 rival.uid().as_ref() == Some(&claim.owner)
-                    && !rival.spec.abandoned_on.contains(&claim.cluster)
+                    && !rival.spec.stance.abandoned_on.contains(&claim.cluster)
             }) {
                 bail!("the release {name} on {cluster} belongs to {claim}; release it from that Addon first");
             }
@@ -231,6 +231,9 @@ impl Adopt {
 
     /// Makes the spec say what is live. Returns the values that are too secret for it.
     async fn describe(&self, session: &Session, addon: &mut Addon, live: &Live) -> Result<Tree> {
+        if !addon.spec.wishes.overrides.is_empty() {
+            bail!("its values differ by cluster, so those of one cannot become its spec; pass --keep-spec");
+        }
         let catalog = session.catalog().await?;
         let offering = plan::resolve::find(&catalog.iter().collect::<Vec<_>>(), &addon.spec.offering)?;
         drop_missing_sources(session, &mut addon.spec.wishes).await?;
@@ -256,7 +259,7 @@ impl Adopt {
             .await?
             .defaults()?;
         let sources = Wishes { values: Values::default(), ..spec.wishes.clone() };
-        let from = values::gather(session.api(), &session.namespace, &sources).await?;
+        let from = values::gather(session.api(), &session.namespace, &sources, None).await?;
         let preferred = current.as_ref().and_then(|package| package.preset.as_deref());
         let (package, mut own) = plan::adoption::best_fit(
             &spec.offering,
@@ -272,7 +275,7 @@ impl Adopt {
         let seen = |values: &Tree| effective(&defaults, values);
         let mut secret = Tree::new();
         if seen(&layered([&package.values.0, &from.tree, &spec.wishes.values.0])) != seen(&live.values) {
-            let records = export::records(session, &self.name, &[]).await?;
+            let records = export::records::<Addon>(session, &self.name, &[]).await?;
             let known: Vec<_> =
                 records.iter().flat_map(Record::secret_paths).chain(from.secret_paths).collect();
             secret = secrets::take_from(&mut own, &known);
@@ -310,27 +313,26 @@ impl Adopt {
         let installations = session.installations(addon).await?;
         let spec = &mut addon.spec;
         if addon.metadata.uid.is_none() {
-            spec.target_namespace = found.first().map(|(live, _)| live.namespace.clone());
-            spec.clusters =
+            spec.stance.target_namespace = found.first().map(|(live, _)| live.namespace.clone());
+            spec.stance.clusters =
                 Placement { names: clusters.iter().map(Name::to_string).collect(), selector: None };
         } else {
             let new: Vec<_> = clusters
                 .into_iter()
                 .filter(|name| !installations.iter().any(|one| one.spec.cluster == **name))
                 .collect();
-            add_clusters(session, &mut spec.clusters, &new).await?;
+            add_clusters(session, &mut spec.stance.clusters, &new).await?;
         }
-        if spec.management == Management::Unmanaged {
-            spec.released_from = installations.iter().map(|one| one.spec.cluster.clone()).collect();
+        if spec.stance.management == Management::Unmanaged {
+            spec.stance.released_from = installations.iter().map(|one| one.spec.cluster.clone()).collect();
         }
-        spec.management =
-            if spec.management == Management::Paused { Management::Paused } else { Management::Managed };
+        spec.stance.management =
+            if spec.stance.management == Management::Paused { Management::Paused } else { Management::Managed };
         spec.wishes.allow_deleting.clear();
         for (live, cluster) in found {
             let fixed =
                 installations.iter().find(|one| one.spec.cluster == *cluster).or(installations.first());
-            if let Some(fixed) = spec
-                .target_namespace
+            if let Some(fixed) = spec.stance.target_namespace
                 .as_ref()
                 .or(fixed.map(|one| &one.spec.target_namespace))
                 .filter(|fixed| **fixed != live.namespace)
@@ -340,10 +342,10 @@ impl Adopt {
                     live.namespace
                 );
             }
-            spec.released_from.retain(|other| other != cluster);
-            spec.abandoned_on.retain(|other| other != cluster);
-            spec.adopt.retain(|other| other.cluster != *cluster);
-            spec.adopt.push(Adoption {
+            spec.stance.released_from.retain(|other| other != cluster);
+            spec.stance.abandoned_on.retain(|other| other != cluster);
+            spec.stance.adopt.retain(|other| other.cluster != *cluster);
+            spec.stance.adopt.push(Adoption {
                 cluster: cluster.clone(),
                 revision: Some(live.latest.number),
                 uid: Some(live.latest.uid.clone()),
@@ -359,7 +361,7 @@ impl Adopt {
                 values_from: vec![ValuesSource { optional: true, ..source.clone() }],
                 ..Default::default()
             };
-            let earlier = values::gather(session.api(), &session.namespace, &earlier).await?.tree;
+            let earlier = values::gather(session.api(), &session.namespace, &earlier, None).await?.tree;
             let kept = if addon.spec.wishes.values_from.contains(&source) {
                 layered([&earlier, secret])
             } else {

@@ -1,15 +1,19 @@
-//! Installing, upgrading, pausing and resuming.
+//! Installing and upgrading.
 
 use anyhow::{Result, bail};
-use kube::ResourceExt;
 
 use super::{
-    choices::{Changes, Choices},
-    require_managed, resolve,
+    picks::{Picks, Revisions},
+    resolve,
 };
 use crate::{
-    api::{Addon, AddonSpec, LOCAL, Management, Phase, Placement, Reported},
-    cli::{session::Session, wait::Wait},
+    api::{Addon, AddonSpec, LOCAL, Placement, Reported},
+    cli::{
+        life::{self, follow, require_managed},
+        output::Format,
+        session::Session,
+        wait::Wait,
+    },
     config::Name,
     plan::resolve::Resolution,
     support::text::some_of,
@@ -26,7 +30,7 @@ pub(in crate::cli) struct Install {
     #[arg(long, value_name = "NAME")]
     target_namespace: Option<Name>,
     #[command(flatten)]
-    choices: Choices,
+    picks: Picks,
     #[command(flatten)]
     wait: Wait,
 }
@@ -34,17 +38,12 @@ pub(in crate::cli) struct Install {
 impl Install {
     pub async fn run(self, session: &Session) -> Result<()> {
         let name = self.name.map_or(self.offering.clone(), String::from);
-        let mut spec = AddonSpec {
-            offering: self.offering,
-            target_namespace: self.target_namespace.map(String::from),
-            ..AddonSpec::default()
-        };
-        self.choices.apply(session, &self.choices.read_files()?, &mut spec).await?;
-        if spec.clusters == Placement::default() {
+        let mut addon = Addon::new(&name, AddonSpec { offering: self.offering, ..AddonSpec::default() });
+        (addon.metadata.namespace, addon.spec.stance.target_namespace) = (Some(session.namespace.clone()), self.target_namespace.map(String::from));
+        self.picks.apply(session, &self.picks.choices.read_files()?, &mut addon).await?;
+        if addon.spec.stance.clusters == Placement::default() {
             session.cluster(LOCAL).await?;
         }
-        let mut addon = Addon::new(&name, spec);
-        addon.metadata.namespace = Some(session.namespace.clone());
         let resolution = resolve(session, &addon, &[]).await?;
         match session.find::<Addon>(&name).await? {
             None => drop(session.api().create(&addon).await?),
@@ -58,7 +57,7 @@ impl Install {
             }
         }
         announce("Installing", &name, &resolution);
-        follow(session, &name, self.wait).await
+        follow::<Addon>(session, &name, self.wait).await
     }
 }
 
@@ -66,18 +65,18 @@ impl Install {
 pub(in crate::cli) struct Upgrade {
     name: Name,
     #[command(flatten)]
-    changes: Changes,
+    revisions: Revisions,
     #[command(flatten)]
     wait: Wait,
 }
 
 impl Upgrade {
     pub async fn run(self, session: &Session) -> Result<()> {
-        let (name, from_files) = (&*self.name, self.changes.choices.read_files()?);
-        let installations = session.installations(&session.get(name).await?).await?;
+        let (name, from_files) = (&*self.name, self.revisions.picks.choices.read_files()?);
+        let installations = session.installations(&session.get::<Addon>(name).await?).await?;
         let change = async |addon: &mut Addon| {
             require_managed(session, addon)?;
-            self.changes.apply(session, &from_files, addon).await?;
+            self.revisions.apply(session, &from_files, addon).await?;
             resolve(session, addon, &installations).await.map(drop)
         };
         let changed = session.edit(name, change).await?;
@@ -87,44 +86,26 @@ impl Upgrade {
             name,
             &resolve(session, &addon, &installations).await?,
         );
-        if addon.spec.management == Management::Paused {
-            say!(
-                "It is paused, so nothing happens until `moorage addon resume {name}{}`.",
-                session.namespace_flag()
-            );
-            return Ok(());
-        }
-        follow(session, name, self.wait).await
+        follow::<Addon>(session, name, self.wait).await
     }
 }
 
 #[derive(clap::Args)]
-pub(in crate::cli) struct Switch {
+pub(in crate::cli) struct Diff {
     name: Name,
     #[command(flatten)]
-    wait: Wait,
+    revisions: Revisions,
+    #[command(flatten)]
+    format: Format,
 }
 
-impl Switch {
-    pub async fn set(self, session: &Session, management: Management) -> Result<()> {
-        let name = &*self.name;
-        session
-            .edit(name, async |addon: &mut Addon| {
-                require_managed(session, addon).map(|()| addon.spec.management = management)
-            })
-            .await?;
-        if management == Management::Managed {
-            say!("Resumed {name}.");
-            return follow(session, name, self.wait).await;
-        }
-        if self.wait.wait {
-            self.wait.until_in::<Addon>(session, name, &[Phase::Paused]).await?;
-        }
-        say!(
-            "Paused {name}. Nothing is changed on its clusters until `moorage addon resume {name}{}`.",
-            session.namespace_flag()
-        );
-        Ok(())
+impl Diff {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let mut addon: Addon = session.get(&self.name).await?;
+        self.revisions.apply(session, &self.revisions.picks.choices.read_files()?, &mut addon).await?;
+        let resolution = resolve(session, &addon, &session.installations(&addon).await?).await?;
+        resolution.notices(&self.name).iter().for_each(|notice| remark!("{notice}"));
+        life::diff::run(session, addon, &resolution.package, self.format).await
     }
 }
 
@@ -139,20 +120,4 @@ pub(super) fn announce(doing: &str, name: &str, resolution: &Resolution) {
         );
     }
     resolution.notices(name).iter().for_each(|notice| say!("{notice}"));
-}
-
-/// Waits for the add-on if asked to, or else says how to follow it.
-pub(super) async fn follow(session: &Session, name: &str, wait: Wait) -> Result<()> {
-    if !wait.wait {
-        say!("Follow it with `moorage addon show {name}{}`.", session.namespace_flag());
-        return Ok(());
-    }
-    wait.until_in::<Addon>(session, name, &[Phase::Ready, Phase::Paused, Phase::Unmanaged]).await?;
-    let addon: Addon = session.get(name).await?;
-    for installation in session.installations(&addon).await?.iter().filter(|one| !one.is_finished()) {
-        let notices = installation.status.iter().flat_map(|status| &status.notices);
-        notices.for_each(|notice| say!("{}: {notice}.", installation.spec.cluster));
-    }
-    say!("{} is {}.", addon.name_any(), addon.report().map_or("ready", |report| &report.message));
-    Ok(())
 }

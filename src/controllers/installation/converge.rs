@@ -1,4 +1,4 @@
-//! The way to Ready: claim the release, wait for what must come first, and deploy.
+//! The way to Ready for a chart: claim the release, wait for what must come first, and deploy.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::Operation,
-    delivery::{self, Deployment, Error, Wanted, health, record::Record},
+    delivery::{self, Deployment, Error, Refusal, Wanted, health, record::Record},
     plan::{
         marks::Claim,
         outcome::Outcome,
@@ -26,7 +26,7 @@ const HALF_UNINSTALLED: &str = "HalfUninstalled";
 
 impl Visit<'_> {
     pub(super) async fn converge(&mut self) -> Result<Outcome, Error> {
-        let wanted = self.context.delivery.wanted(&self.progress.namespace, &self.installation.spec).await?;
+        let wanted = self.context.delivery.wanted(self.installation, self.cluster).await?;
         let mut history = self.release.history().await?;
         if !matches!(self.state(&history), State::Absent | State::Settled(_)) {
             if let Some(wait) = self.make_ours(&history, &wanted).await? {
@@ -40,7 +40,7 @@ impl Visit<'_> {
             }
             history = self.release.history().await?;
         }
-        self.observe(&history, &wanted).await
+        self.observe_chart(&history, &wanted).await
     }
 
     pub(super) fn state<'h>(&self, history: &'h History) -> State<'h> {
@@ -89,7 +89,7 @@ impl Visit<'_> {
         wanted: &Wanted,
     ) -> Result<Option<Outcome>, Error> {
         let (delivery, spec) = (&self.context.delivery, &self.installation.spec);
-        let record = Record::load(&delivery.appliance, &self.progress.namespace, spec).await?;
+        let record = Record::load(&delivery.appliance, self.installation).await?;
         let holds_it = |other: &_| {
             rival == Some(&Claim::of(&delivery.id, other))
                 && other.status.as_ref().is_some_and(|status| status.touched)
@@ -135,6 +135,9 @@ impl Visit<'_> {
             Change::Install => (Operation::Install, "Installing", "installing"),
             Change::Upgrade => (Operation::Upgrade, "Upgrading", "deploying"),
         };
+        if self.context.delivery.held(self.installation).await?.is_some_and(|record| record.spec.package.manifests.is_some()) {
+            return Err(Refusal::OtherDelivery.into());
+        }
         delivery::require_supported(&self.release.cluster, &spec.package).await?;
         if let Some(wait) = self.obstacle(operation).await? {
             return Ok(Some(wait));

@@ -7,56 +7,53 @@ use super::{
 use crate::{
     api::{Installation, InstallationStatus, Operation, Phase},
     clusters::watches::Only,
-    delivery::{Error, Refusal, handover, record::Record},
+    delivery::{Error, Refusal, record::Record},
     plan::{outcome::Outcome, step::State},
 };
 
 /// Someone is waiting to leave, so a cluster that cannot be reached is a failure at once, with the way round it.
 pub(super) fn failure(installation: &Installation, error: &Error) -> Outcome {
-    let (addon, cluster) = (&installation.spec.owner.name, &installation.spec.cluster);
+    let (release, cluster) = (installation.spec.owner.command("release"), &installation.spec.cluster);
     let outcome = error.outcome();
     if !error.is_out_of_reach() {
         return outcome;
     }
     Outcome { phase: Phase::Failed, patience: None, ..outcome }.then(format!(
-        "Moorage finishes when it can reach the cluster. To give up on it, run `moorage addon release {addon} --cluster {cluster} --abandon`."
+        "Moorage finishes when it can reach the cluster. To give up on it, run `{release} --cluster {cluster} --abandon`."
     ))
 }
 
 impl Visit<'_> {
     pub(super) async fn release(&mut self) -> Result<Outcome, Error> {
-        let history = self.release.history().await?;
-        match self.state(&history) {
-            State::Busy => return Ok(self.busy()),
-            State::Interrupted(revision) | State::HalfUninstalled(revision) => {
-                self.release.settle(revision).await?
+        let (delivery, installation) = (&self.context.delivery, self.installation);
+        if installation.spec.package.manifests.is_some() {
+            self.progress.status.notices = delivery.release_manifests(&self.site, installation).await?;
+        } else {
+            let history = self.release.history().await?;
+            match self.state(&history) {
+                State::Busy => return Ok(self.busy()),
+                State::Interrupted(revision) | State::HalfUninstalled(revision) => self.release.settle(revision).await?,
+                State::Absent | State::Foreign(..) | State::Settled(_) => {}
             }
-            State::Absent | State::Foreign(..) | State::Settled(_) => {}
-        }
-        if history.claim().as_ref() == Some(&self.claim) {
-            let owner = (self.progress.namespace.as_str(), &self.installation.spec);
-            self.progress.status.notices =
-                handover::let_go(&self.context.delivery, &self.release, owner).await?;
+            if history.claim().as_ref() == Some(&self.claim) {
+                self.progress.status.notices = delivery.release_chart(&self.release, installation).await?;
+            }
         }
         Ok(self.progress.let_go("Released", "released: it runs on, unmanaged"))
     }
 
     pub(super) async fn uninstall(&mut self) -> Result<Outcome, Error> {
-        let history = self.release.history().await?;
-        match self.state(&history) {
-            State::Busy => return Ok(self.busy()),
-            State::Foreign(..) => {
-                return Ok(self.progress.let_go("Released", "the release is someone else's, so it stays"));
-            }
-            State::Absent => {}
-            State::Interrupted(_) | State::HalfUninstalled(_) | State::Settled(_) => {
-                if let Some(wait) = self.remove().await? {
-                    return Ok(wait);
-                }
-            }
+        let is_there = self.installation.spec.package.manifests.is_some()
+            || match self.state(&self.release.history().await?) {
+                State::Busy => return Ok(self.busy()),
+                State::Foreign(..) => return Ok(self.progress.let_go("Released", "the release is someone else's, so it stays")),
+                State::Absent => false,
+                State::Interrupted(_) | State::HalfUninstalled(_) | State::Settled(_) => true,
+            };
+        if is_there && let Some(wait) = self.remove().await? {
+            return Ok(wait);
         }
-        Record::delete(&self.context.delivery.appliance, &self.progress.namespace, &self.installation.spec)
-            .await?;
+        Record::delete(&self.context.delivery.appliance, &self.progress.namespace, &self.installation.spec).await?;
         let status = &mut self.progress.status;
         let (notices, crds_from) = (std::mem::take(&mut status.notices), status.crds_from.take());
         *status = InstallationStatus { notices, crds_from, ..InstallationStatus::default() };
@@ -65,29 +62,28 @@ impl Visit<'_> {
 
     /// Returns the wait that keeps it from being tried, if there is one.
     async fn remove(&mut self) -> Result<Option<Outcome>, Error> {
-        let (delivery, spec) = (&self.context.delivery, &self.installation.spec);
+        let (delivery, installation) = (&self.context.delivery, self.installation);
         if let Some(wait) = self.obstacle(Operation::Uninstall).await? {
             return Ok(Some(wait));
         }
-        let departure = delivery
-            .plan_uninstall(&self.release, spec, &self.progress.status.crds)
-            .await
-            .inspect_err(|error| {
-                if let Error::Refused(Refusal::InUse { kinds, .. }) = error {
-                    self.interests.extend(kinds.iter().map(|kind| (kind.clone(), Only::Any)));
-                }
-            })?;
-        let attempt = Attempt { generation: self.installation.metadata.generation, wanted: None };
-        match self.context.setbacks.turn(self.installation, &attempt) {
+        let departure = delivery.plan_uninstall(&self.site.cluster, installation).await.inspect_err(|error| {
+            if let Error::Refused(Refusal::InUse { kinds, .. }) = error {
+                self.interests.extend(kinds.iter().map(|kind| (kind.clone(), Only::Any)));
+            }
+        })?;
+        let attempt = Attempt { generation: installation.metadata.generation, wanted: None };
+        match self.context.setbacks.turn(installation, &attempt) {
             Turn::Wait(failure) => return Ok(Some(failure)),
             Turn::First => {
-                self.progress.status.notices = departure.notices();
+                // Should it be wanted again half-way, nothing of it can be taken for granted.
+                (self.progress.status.notices, self.progress.status.revision_uid) = (departure.notices(), None);
+                self.tracker.load("", &[], |_, _| false);
                 self.progress.announce("Uninstalling", "uninstalling").await?;
             }
             Turn::Again => {}
         }
         self.progress.attempt = Some(attempt);
-        delivery.uninstall(&self.release, spec, &departure).await?;
+        delivery.uninstall(&self.site.cluster, installation, &departure).await?;
         Ok(None)
     }
 }

@@ -1,28 +1,29 @@
-//! Takes one add-on on one cluster towards its goal.
+//! Takes one add-on or Sync on one cluster towards its goal.
 
 mod converge;
-mod fights;
+mod deliver;
 mod leave;
 mod observe;
 mod setbacks;
+mod trackers;
 
 use std::{sync::Arc, time::Duration};
 
-pub(super) use fights::Fights;
 use kube::{
     ResourceExt,
     runtime::{controller::Action, reflector::ObjectRef},
 };
 pub(super) use setbacks::Setbacks;
+pub(super) use trackers::Trackers;
 
 use self::setbacks::Attempt;
-use super::{Context, SAFETY_NET, next_pass};
+use super::{Context, SAFETY_NET, Watched, next_pass};
 use crate::{
-    api::{Addon, Cluster, Goal, Installation, InstallationStatus, LOCAL, Operation, Phase, Reported},
+    api::{Cluster, Goal, Installation, InstallationStatus, LOCAL, Operation, OwnerKind, Phase, Placed, Reported},
     checks::{self, Moment},
-    clusters::{self, watches::Interests},
-    delivery::{Error, Release},
-    plan::{marks::Claim, order, outcome::Outcome, summary},
+    clusters::{self, Connection, Kind, watches::Interests},
+    delivery::{self, Error, Release, Site, tracker::Tracker},
+    plan::{installations::is_own, marks::Claim, order, outcome::Outcome, summary},
     support::time,
 };
 
@@ -46,7 +47,7 @@ pub(super) async fn reconcile(
         progress.report(outcome).await?;
     }
     if progress.status.report.phase() == Phase::Unmanaged {
-        context.watches.unsubscribe(&ObjectRef::from_obj(&progress.installation));
+        context.forget(&progress.installation);
         if progress.installation.is_deleting() {
             appliance.unhold(&progress.installation).await?;
         }
@@ -55,19 +56,17 @@ pub(super) async fn reconcile(
     Ok(next_pass(&progress.status.report, progress.look_again.map_or(interval, |due| due.min(interval))))
 }
 
-/// Its Addon went without waiting, because someone removed the finalizer.
+/// Its owner went without waiting, because someone removed the finalizer.
 async fn is_orphan(installation: &Installation, context: &Context) -> Result<bool, clusters::Error> {
-    let (namespace, owner) = (installation.namespace().unwrap_or_default(), &installation.spec.owner);
-    let is_owner = |addon: &Addon| addon.metadata.uid.as_ref() == Some(&owner.uid);
-    if context
-        .addons
-        .cache
-        .get(&ObjectRef::new(&owner.name).within(&namespace))
-        .is_some_and(|addon| is_owner(&addon))
-    {
-        return Ok(false);
+    async fn is_gone<P: Placed + Kind>(owners: &Watched<P>, installation: &Installation, appliance: &Connection) -> Result<bool, clusters::Error> {
+        let (namespace, name) = (installation.namespace().unwrap_or_default(), &installation.spec.owner.name);
+        let is_cached = owners.cache.get(&ObjectRef::new(name).within(&namespace)).is_some_and(|owner| is_own(&*owner, installation));
+        Ok(!is_cached && !appliance.fetch::<P>(Some(&namespace), name).await?.is_some_and(|owner| is_own(&owner, installation)))
     }
-    Ok(!context.delivery.appliance.fetch(Some(&namespace), &owner.name).await?.as_ref().is_some_and(is_owner))
+    match installation.spec.owner.kind {
+        OwnerKind::Addon => is_gone(&context.addons, installation, &context.delivery.appliance).await,
+        OwnerKind::Sync => is_gone(&context.syncs, installation, &context.delivery.appliance).await,
+    }
 }
 
 /// An Installation, and its status as it takes shape during a pass.
@@ -89,6 +88,9 @@ struct Visit<'a> {
     context: &'a Context,
     installation: &'a Installation,
     cluster: &'a Cluster,
+    site: Site,
+    tracker: Arc<Tracker>,
+    /// Of no account for plain manifests.
     release: Release,
     claim: Claim,
     interests: Interests,
@@ -113,7 +115,7 @@ impl Progress {
                 Ok(self.let_go("Released", "nothing here is Moorage's"))
             }
             Some(cluster) if goal != Goal::Abandoned => self.visit(&cluster, goal).await,
-            _ => Ok(self.let_go("Abandoned", "abandoned: Moorage's labels stay on its Helm release")),
+            _ => Ok(self.let_go("Abandoned", "abandoned: Moorage's labels stay there")),
         };
         let setbacks = &self.context.setbacks;
         match result {
@@ -144,34 +146,41 @@ impl Progress {
         {
             return Ok(summary::local_is_restricted());
         }
-        let release = Release::of(delivery.connect(cluster).await?, &installation.spec);
-        let (claim, mut interests) = (Claim::of(&delivery.id, &installation), Interests::new());
-        release.watch_records(&mut interests);
+        // The probe has found that out already, and wakes this when the cluster is back.
+        if let Some(report) = cluster.current_report().filter(|report| report.reason == delivery::UNREACHABLE)
+            && matches!(goal, Goal::Managed | Goal::Paused)
+        {
+            return Ok(delivery::unreachable(&report.message));
+        }
+        let (connection, reference) = (delivery.connect(cluster).await?, ObjectRef::from_obj(&installation));
         let mut visit = Visit {
             progress: self,
             context: &context,
             installation: &installation,
             cluster,
-            release,
-            claim,
-            interests,
+            site: delivery.site(connection.clone(), &installation),
+            tracker: context.trackers.of(&reference),
+            release: Release::of(connection, &installation.spec),
+            claim: Claim::of(&delivery.id, &installation),
+            interests: Interests::new(),
         };
-        let result = match goal {
-            Goal::Managed => visit.converge().await,
-            Goal::Paused => visit.watch_paused().await,
-            Goal::Uninstalled => visit.uninstall().await,
-            Goal::Released | Goal::Abandoned => visit.release().await,
+        let result = match (goal, &installation.spec.package.manifests) {
+            (Goal::Managed, Some(manifests)) => visit.deliver(manifests).await,
+            (Goal::Managed, None) => visit.converge().await,
+            (Goal::Paused, _) => visit.watch_paused().await,
+            (Goal::Uninstalled, _) => visit.uninstall().await,
+            (Goal::Released | Goal::Abandoned, _) => visit.release().await,
         };
-        context.watches.subscribe(
-            &ObjectRef::from_obj(&installation),
-            &visit.release.cluster,
-            visit.interests,
-        );
+        if installation.spec.package.chart.is_some() {
+            visit.release.watch_records(&mut visit.interests);
+        }
+        context.trackers.watch(&reference, &visit.site, &mut visit.interests);
+        context.watches.subscribe(&reference, &visit.site.cluster, visit.interests);
         result
     }
 
     fn let_go(&mut self, reason: &str, message: &str) -> Outcome {
-        (self.status.touched, self.status.revision_uid) = (false, None);
+        (self.status.touched, self.status.revision_uid, self.status.drift) = (false, None, Vec::new());
         Outcome::new(Phase::Unmanaged, reason, message)
     }
 
@@ -179,7 +188,7 @@ impl Progress {
     async fn announce(&mut self, reason: &str, message: &str) -> Result<(), clusters::Error> {
         self.status.touched = true;
         let outcome = Outcome::progressing(reason, message, self.installation.spec.timeout());
-        self.report(outcome.then("Let it finish. Helm gives up on a hook after spec.timeout.")).await
+        self.report(outcome.then("Let it finish. A hook of a chart may take up to spec.timeout.")).await
     }
 
     async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
@@ -224,6 +233,6 @@ impl Visit<'_> {
         }
         let checks = self.cluster.spec.before.iter().chain(&this.spec.package.rules.before);
         let checks: Vec<_> = checks.filter(|check| check.applies_to(operation)).collect();
-        Ok(checks::obstacle(&self.release.cluster, checks, Moment::Before, &mut self.interests).await?)
+        Ok(checks::obstacle(&self.site.cluster, checks, Moment::Before, &mut self.interests).await?)
     }
 }

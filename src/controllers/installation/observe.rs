@@ -1,8 +1,15 @@
-//! After a deployment: record it, wait for health and the `after` checks, and keep watching.
+//! After a deployment: repair drift, wait for health and the `after` checks, and keep watching.
+
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::api::ObjectMeta;
+use tracing::debug;
 
 use super::Visit;
 use crate::{
-    api::{Operation, Phase},
+    api::{Drift, DriftMode, DriftPolicy, FIELD_MANAGER, Operation, Phase},
     checks::{self, Moment},
     controllers::subject,
     delivery::{
@@ -11,136 +18,141 @@ use crate::{
         record::Record,
     },
     journal::Entry,
-    manifest::ObjectKey,
     plan::{
         outcome::Outcome,
-        step::{History, Revision, Status},
+        step::{History, Status},
         versions,
     },
-    support::text::{count, some_of},
+    support::{
+        text::{count, some_of},
+        time,
+    },
 };
 
-const MOST_IN_STATUS: usize = 500;
+const MOST_IN_INVENTORY: usize = 500;
+const MOST_DRIFTS: usize = 20;
 
 impl Visit<'_> {
-    pub(super) async fn observe(&mut self, history: &History, wanted: &Wanted) -> Result<Outcome, Error> {
-        let spec = &self.installation.spec;
-        let Some(deployed) =
-            history.latest().filter(|latest| latest.fingerprint() == Some(wanted.fingerprint()))
-        else {
+    pub(super) async fn observe_chart(&mut self, history: &History, wanted: &Wanted) -> Result<Outcome, Error> {
+        let Some(deployed) = history.latest().filter(|latest| latest.fingerprint() == Some(wanted.fingerprint())) else {
             return Ok(self.busy());
         };
         self.progress.status.touched = true;
         if self.progress.status.revision_uid.as_ref() != Some(&deployed.uid) {
-            self.record(deployed, wanted).await?;
+            let delivery = &self.context.delivery;
+            let record = Record::capture(delivery, &self.release, deployed, self.installation, &wanted.secret_paths).await?;
+            record.save(&delivery.appliance).await?;
+            self.note_revision(record, deployed.uid.clone());
         }
-        self.progress.status.version = Some(spec.package.version.clone());
-        let inventory = self.inventory().await?;
-        let look = "Look at that object on the cluster. Moorage keeps watching it.";
-        match health::of(
-            &self.release.cluster,
-            &inventory,
-            &mut self.progress.status.unfinished_jobs,
-            &mut self.interests,
-        )
-        .await?
-        {
-            Health::Healthy => self.after_checks(history, inventory.len()).await,
-            Health::Progressing(cause) => {
-                Ok(Outcome::progressing("WaitingForHealth", cause, spec.timeout()).then(look))
-            }
-            Health::Failed(cause) => Ok(Outcome::failed("Unhealthy", cause).then(look)),
-            Health::Missing(objects) => {
-                if let Some(wait) = self.context.fights.hold_back(self.installation, &objects[0]) {
-                    self.progress.look_again = Some(wait);
-                    return Ok(Outcome::failed("Fighting", format!("{} keeps being deleted", objects[0]))
-                        .then("Find out what deletes it."));
-                }
-                health::restore(&self.release, deployed, &objects).await?;
-                let objects = some_of(&objects, 5);
-                self.context
-                    .journal
-                    .record(Entry::new(subject(self.installation), "Restored", &objects))
-                    .await;
-                Ok(Outcome::progressing(
-                    "WaitingForHealth",
-                    format!("{objects} had been deleted"),
-                    spec.timeout(),
-                )
-                .then(look))
-            }
-        }
+        self.load_tracker().await?;
+        let was_upgraded = history.0.iter().any(|revision| revision.status == Status::Superseded);
+        self.observe(if was_upgraded { Operation::Upgrade } else { Operation::Install }).await
     }
 
-    async fn record(&mut self, deployed: &Revision, wanted: &Wanted) -> Result<(), Error> {
-        let (delivery, owner) =
-            (&self.context.delivery, (self.progress.namespace.as_str(), &self.installation.spec));
-        let record = Record::capture(delivery, &self.release, deployed, owner, &wanted.secret_paths).await?;
-        record.save(&delivery.appliance).await?;
+    pub(super) fn note_revision(&mut self, record: Record, uid: String) {
         let status = &mut self.progress.status;
-        (status.revision, status.revision_uid, status.checked) =
-            (Some(deployed.number), Some(deployed.uid.clone()), false);
+        (status.revision, status.revision_uid, status.checked) = (Some(record.revision), Some(uid), false);
         status.unfinished_jobs.clear();
         status.objects = record.inventory.len().try_into().ok();
-        status.inventory = record.inventory.into_iter().take(MOST_IN_STATUS).collect();
+        status.inventory = record.inventory.into_iter().take(MOST_IN_INVENTORY).collect();
         if !record.crds.is_empty() {
-            status.crds_from =
-                Some(versions::higher(status.crds_from.as_deref(), &record.chart_version).into());
+            status.crds_from = Some(versions::higher(status.crds_from.as_deref(), &record.chart_version).into());
         }
         status.crds = record.crds;
-        Ok(())
     }
 
-    async fn inventory(&self) -> Result<Vec<ObjectKey>, Error> {
-        let status = &self.progress.status;
-        if status.inventory.len() < MOST_IN_STATUS {
-            return Ok(status.inventory.clone());
+    /// Gives the tracker the objects of the revision that the status names. Says whether they could be had.
+    pub(super) async fn load_tracker(&self) -> Result<bool, Error> {
+        let Some(id) = &self.progress.status.revision_uid else { return Ok(false) };
+        if self.tracker.is_for(id) {
+            return Ok(true);
         }
-        let record =
-            Record::load(&self.context.delivery.appliance, &self.progress.namespace, &self.installation.spec)
-                .await?;
-        Ok(record.map_or_else(|| status.inventory.clone(), |record| record.inventory))
+        let objects = if self.installation.spec.package.manifests.is_some() {
+            self.context.delivery.held(self.installation).await?.map(Record::into_packed)
+        } else {
+            match self.release.history().await?.0.iter().find(|revision| revision.uid == *id) {
+                Some(revision) => Some(self.release.packed(revision).await?),
+                None => None,
+            }
+        };
+        Ok(objects.inspect(|objects| self.tracker.load(id, objects, |_, _| true)).is_some())
     }
 
-    async fn after_checks(&mut self, history: &History, objects: usize) -> Result<Outcome, Error> {
+    pub(super) async fn observe(&mut self, operation: Operation) -> Result<Outcome, Error> {
+        let spec = &self.installation.spec;
+        self.progress.status.version = Some(spec.package.version.clone()).filter(|version| !version.is_empty());
+        let look = "Look at that object on the cluster. Moorage keeps watching it.";
+        match self.check(&spec.drift_policy()).await? {
+            Health::Healthy => {}
+            Health::Progressing(cause) => return Ok(Outcome::progressing("WaitingForHealth", cause, spec.timeout()).then(look)),
+            Health::Failed(cause) => return Ok(Outcome::failed("Unhealthy", cause).then(look)),
+        }
         if !self.progress.status.checked {
-            let was_upgraded = history.0.iter().any(|revision| revision.status == Status::Superseded);
-            let operation = if was_upgraded { Operation::Upgrade } else { Operation::Install };
-            let after: Vec<_> = self
-                .installation
-                .spec
-                .package
-                .rules
-                .after
-                .iter()
-                .filter(|check| check.applies_to(operation))
-                .collect();
-            if let Some(wait) =
-                checks::obstacle(&self.release.cluster, after, Moment::After, &mut self.interests).await?
-            {
+            let after: Vec<_> = spec.package.rules.after.iter().filter(|check| check.applies_to(operation)).collect();
+            if let Some(wait) = checks::obstacle(&self.site.cluster, after, Moment::After, &mut self.interests).await? {
                 return Ok(wait);
             }
             self.progress.status.checked = true;
         }
-        Ok(Outcome::ready(format!("{} healthy", count(objects, "object"))))
+        Ok(Outcome::ready(format!("{} healthy{}", count(self.tracker.len(), "object"), self.drift_remark())))
     }
 
     /// Reports, and writes nothing to the cluster.
     pub(super) async fn watch_paused(&mut self) -> Result<Outcome, Error> {
-        let inventory = self.inventory().await?;
-        let state = match health::of(
-            &self.release.cluster,
-            &inventory,
-            &mut self.progress.status.unfinished_jobs,
-            &mut self.interests,
-        )
-        .await?
-        {
-            Health::Healthy if self.progress.status.revision.is_none() => "not installed".into(),
-            Health::Healthy => "healthy".into(),
-            Health::Missing(objects) => format!("missing {}", some_of(&objects, 5)),
-            Health::Progressing(cause) | Health::Failed(cause) => format!("not healthy: {cause}"),
+        let policy = DriftPolicy { mode: DriftMode::Report, ..self.installation.spec.drift_policy() };
+        let state = match self.load_tracker().await? {
+            false => "not completely installed".into(),
+            true => match self.check(&policy).await? {
+                Health::Healthy => format!("healthy{}", self.drift_remark()),
+                Health::Progressing(cause) | Health::Failed(cause) => format!("not healthy: {cause}"),
+            },
         };
         Ok(Outcome::new(Phase::Paused, "Paused", format!("paused, and {state}")))
+    }
+
+    fn drift_remark(&self) -> String {
+        self.progress.status.drift.first().map(|drift| format!("; {drift}")).unwrap_or_default()
+    }
+
+    async fn check(&mut self, policy: &DriftPolicy) -> Result<Health, Error> {
+        let checked = self.tracker.check(&self.site, policy).await?;
+        self.progress.look_again = checked.due;
+        let mut drift = self.tracker.drift();
+        drift.truncate(MOST_DRIFTS);
+        let new: Vec<_> = drift.iter().filter(|one| !self.progress.status.drift.contains(one)).cloned().collect();
+        self.tell("DriftRepaired", &checked.repaired).await;
+        self.tell("Drifted", &new).await;
+        self.progress.status.drift = drift;
+        Ok(health::of(&self.site.cluster, &self.tracker, &mut self.progress.status.unfinished_jobs, &mut self.interests).await)
+    }
+
+    /// In the journal, and as an event of the Addon or Sync.
+    async fn tell(&self, reason: &str, drift: &[Drift]) {
+        if drift.is_empty() {
+            return;
+        }
+        let (owner, namespace) = (&self.installation.spec.owner, Some(self.progress.namespace.clone()));
+        let entry = Entry::new(subject(self.installation), reason, some_of(drift, 5));
+        let event = Event {
+            metadata: ObjectMeta { generate_name: Some(format!("{}-", owner.name)), namespace: namespace.clone(), ..ObjectMeta::default() },
+            involved_object: ObjectReference {
+                api_version: Some("moorage.dev/v1alpha1".into()),
+                kind: Some(owner.kind.to_string()),
+                name: Some(owner.name.clone()),
+                uid: Some(owner.uid.clone()),
+                namespace,
+                ..ObjectReference::default()
+            },
+            type_: Some("Warning".into()),
+            reason: Some(reason.into()),
+            message: Some(format!("{}: {}", self.installation.spec.cluster, entry.detail)),
+            source: Some(EventSource { component: Some(FIELD_MANAGER.into()), host: None }),
+            first_timestamp: Some(Time(time::now())),
+            last_timestamp: Some(Time(time::now())),
+            count: Some(1),
+            ..Event::default()
+        };
+        let (created, ()) = tokio::join!(self.context.delivery.appliance.create(&event), self.context.journal.record(entry));
+        created.err().into_iter().for_each(|error| debug!(%error, "cannot write an event"));
     }
 }

@@ -69,12 +69,7 @@ pub(super) fn notes(record: &Record, archive: &str) -> Vec<String> {
              registry of yours, and put its address in both files"
         )
     });
-    let private = record
-        .spec
-        .package
-        .chart
-        .secret_ref
-        .as_ref()
+    let private = record.spec.package.chart.as_ref().and_then(|chart| chart.secret_ref.as_ref())
         .map(|_| "The chart's source needs credentials, which are not in this kit".into());
     let secret = (!split_values(record).1.is_empty())
         .then(|| format!("`{FLUX_SECRET}` and `argocd.yaml` hold secret values. Keep them out of Git, and apply the first before `flux.yaml`"));
@@ -107,7 +102,7 @@ fn flux(record: &Record, metadata: &Value, values: Tree) -> (Value, Value) {
             "url": format!("oci://{}", registry(record)),
             "ref": {"tag": record.chart_version.replace('+', "_")},
             "layerSelector": {"mediaType": "application/vnd.cncf.helm.chart.content.v1.tar+gzip", "operation": "copy"},
-            "insecure": record.spec.package.chart.plain_http,
+            "insecure": record.spec.package.chart.as_ref().is_some_and(|chart| chart.plain_http),
         });
         ("OCIRepository", spec)
     };

@@ -1,6 +1,7 @@
 //! The handover kit: all that someone needs to carry on without Moorage.
 
 mod gitops;
+mod plain;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
@@ -14,6 +15,9 @@ const SCRIPT: &str = "upgrade.sh";
 
 /// Only the owner can read the files, since values can be secret.
 pub async fn write(delivery: &Delivery, record: &Record, folder: &Path) -> Result<(), Error> {
+    if record.spec.package.manifests.is_some() {
+        return plain::write(record, folder);
+    }
     let chart = match record.chart_id.clone().filter(|id| delivery.charts.archive(id).exists()) {
         Some(id) => id,
         None => match delivery.chart(&record.spec.package).await? {
@@ -35,7 +39,11 @@ pub async fn write(delivery: &Delivery, record: &Record, folder: &Path) -> Resul
         ("inventory.yaml", yaml::write(&record.inventory)),
         (SCRIPT, script(record)),
     ];
-    for (name, text) in texts.into_iter().chain(gitops::files(record)) {
+    write_texts(folder, texts.into_iter().chain(gitops::files(record)).collect())
+}
+
+fn write_texts(folder: &Path, texts: Vec<(&str, String)>) -> Result<(), Error> {
+    for (name, text) in texts {
         files::write(&folder.join(name), text)?;
     }
     let script = folder.join(SCRIPT);
@@ -73,12 +81,7 @@ fn readme(record: &Record) -> String {
     let spec = &record.spec;
     let (name, namespace, cluster, archive) =
         (&spec.release_name, &spec.target_namespace, &spec.cluster, archive_name(record));
-    let mut notes = record.released.as_ref().map(|released| released.findings.clone()).unwrap_or_else(|| {
-        vec![format!(
-            "Moorage had not released it when this was written. Run `moorage addon release {}` first",
-            spec.owner.name
-        )]
-    });
+    let mut notes = record.findings();
     if !record.crds.is_empty() {
         notes.push("Helm never upgrades the chart's own CRDs. Before a new version, run `helm show crds CHART | kubectl apply \
              --server-side --force-conflicts --field-manager helm -f -`, with the new chart in place of CHART".into());

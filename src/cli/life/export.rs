@@ -1,11 +1,11 @@
-//! `moorage addon export`.
+//! `export`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use super::Owner;
 use crate::{
-    api::Addon,
     cli::session::Session,
     config::Name,
     delivery::{kit, record::Record},
@@ -24,11 +24,11 @@ pub(in crate::cli) struct Export {
 }
 
 impl Export {
-    pub async fn run(self, session: &Session) -> Result<()> {
+    pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         require_empty(&self.folder)?;
-        let records = records(session, &self.name, &self.clusters).await?;
+        let records = records::<P>(session, &self.name, &self.clusters).await?;
         if records.is_empty() {
-            session.get::<Addon>(&self.name).await?;
+            session.get::<P>(&self.name).await?;
             bail!(
                 "{} has never been deployed{}, so there is nothing to export",
                 self.name,
@@ -51,10 +51,10 @@ pub(super) fn require_empty(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Those of these clusters, or of all. While there is an Addon, an earlier one's do not count.
-pub(super) async fn records(session: &Session, name: &str, clusters: &[Name]) -> Result<Vec<Record>> {
-    let uid = session.find::<Addon>(name).await?.and_then(|addon| addon.metadata.uid);
-    let mut records = Record::all_of(session.api(), &session.namespace, name).await?;
+/// Those of these clusters, or of all. While the owner exists, an earlier one's do not count.
+pub(in crate::cli) async fn records<P: Owner>(session: &Session, name: &str, clusters: &[Name]) -> Result<Vec<Record>> {
+    let uid = session.find::<P>(name).await?.and_then(|owner| owner.meta().uid.clone());
+    let mut records = Record::all_of(session.api(), &session.namespace, P::KIND, name).await?;
     records.retain(|record| {
         clusters.is_empty() || clusters.iter().any(|cluster| **cluster == record.spec.cluster)
     });

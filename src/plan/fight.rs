@@ -1,23 +1,17 @@
 //! Damps a fight with another controller over one object: the more often it is repaired, the longer the pause.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
-use crate::{api::Installation, manifest::ObjectKey, support::time::Backoff};
+use crate::support::time::Backoff;
 
 /// So many repairs in a row, each undone at once, are no accident.
-const FREE_ROUNDS: u32 = 5;
+const FREE_ROUNDS: u32 = 25;
 /// A repair that lasted this long ends the fight.
 const PEACE: Duration = Duration::from_secs(10);
 const PAUSE: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_mins(5) };
-const FORGOTTEN: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy)]
-struct Fight {
+pub struct Fight {
     rounds: u32,
     repaired: Instant,
     /// Whether it was seen undone before peace came.
@@ -25,8 +19,12 @@ struct Fight {
 }
 
 impl Fight {
+    pub fn new(now: Instant) -> Self {
+        Self { rounds: 0, repaired: now, undone: false }
+    }
+
     /// Called whenever the object needs repair. Returns how long to hold back, or else counts the repair.
-    fn hold_back(&mut self, now: Instant) -> Option<Duration> {
+    pub fn hold_back(&mut self, now: Instant) -> Option<Duration> {
         let since = now.saturating_duration_since(self.repaired);
         self.undone |= since < PEACE;
         let pause = if self.undone && self.rounds >= FREE_ROUNDS {
@@ -46,19 +44,6 @@ impl Fight {
     }
 }
 
-/// By the Installation's UID and the object.
-#[derive(Default)]
-pub struct Fights(Mutex<HashMap<(Option<String>, ObjectKey), Fight>>);
-
-impl Fights {
-    pub(super) fn hold_back(&self, installation: &Installation, object: &ObjectKey) -> Option<Duration> {
-        let (mut all, now) = (self.0.lock(), Instant::now());
-        all.retain(|_, fight| fight.repaired.elapsed() < FORGOTTEN);
-        let fresh = Fight { rounds: 0, repaired: now, undone: false };
-        all.entry((installation.metadata.uid.clone(), object.clone())).or_insert(fresh).hold_back(now)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -66,11 +51,11 @@ mod tests {
     #[test]
     fn repairs_slow_down_while_they_are_undone_and_speed_up_after_peace() {
         let began = Instant::now();
-        let mut fight = Fight { rounds: 0, repaired: began, undone: false };
+        let mut fight = Fight::new(began);
         let mut repairs = |seconds: std::ops::Range<u64>| -> Vec<u64> {
             seconds.filter(|second| fight.hold_back(began + Duration::from_secs(*second)).is_none()).collect()
         };
-        assert_eq!(repairs(0..80), [0, 1, 2, 3, 4, 9, 19, 39, 79]);
-        assert_eq!(repairs(100..103), [100, 101, 102]);
+        assert_eq!(repairs(0..100)[22..], [22, 23, 24, 29, 39, 59, 99]);
+        assert_eq!(repairs(120..123), [120, 121, 122]);
     }
 }

@@ -1,13 +1,13 @@
-//! `moorage addon uninstall`.
+//! `uninstall`.
 
 use anyhow::{Result, anyhow, bail};
 
-use super::require_managed;
+use super::{Owner, require_managed};
 use crate::{
-    api::{Addon, DeletionPolicy, Goal, Installation, InstallationSpec, Management, Operation, Wishes},
+    api::{DeletionPolicy, Goal, Installation, Management, Operation},
     cli::{session::Session, wait::Wait},
     config::Name,
-    plan::{marks::Claim, order},
+    plan::order,
 };
 
 #[derive(clap::Args)]
@@ -21,31 +21,31 @@ pub(in crate::cli) struct Uninstall {
 }
 
 impl Uninstall {
-    pub async fn run(self, session: &Session) -> Result<()> {
+    pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         let name = &*self.name;
-        let addon: Addon = session.get(name).await?;
-        if addon.spec.management == Management::Unmanaged {
-            require_managed(session, &addon)?;
+        let owner: P = session.get(name).await?;
+        if owner.stance().management == Management::Unmanaged {
+            require_managed(session, &owner)?;
         }
         let everywhere: Vec<Installation> = session.api().fetch_all(None, "").await?;
         let mut notices = Vec::new();
-        for installation in session.installations(&addon).await? {
+        for installation in session.installations(&owner).await? {
             let found = self.rehearse(session, &installation, &everywhere).await?;
             notices.extend(found.iter().map(|notice| format!("{}: {notice}.", installation.spec.cluster)));
         }
-        let ask = async |addon: &mut Addon| {
-            addon.spec.deletion_policy = DeletionPolicy::Uninstall;
-            addon.spec.wishes.allow_deleting = self.allow_deleting.clone();
+        let ask = async |owner: &mut P| {
+            owner.stance_mut().deletion_policy = DeletionPolicy::Uninstall;
+            owner.wishes_mut().allow_deleting = self.allow_deleting.clone();
             Ok(())
         };
         session.edit(name, ask).await?;
-        session.api().remove(&addon).await?;
+        session.api().remove(&owner).await?;
         notices.iter().for_each(|notice| say!("{notice}"));
         if self.wait.wait {
-            self.wait.until_gone::<Addon>(session, name).await?;
+            self.wait.until_gone::<P>(session, name).await?;
             say!("Uninstalled {name}.");
         } else {
-            say!("Uninstalling {name}. Follow it with `moorage addon list{}`.", session.namespace_flag());
+            say!("Uninstalling {name}. Follow it with `moorage {} list{}`.", P::KIND.noun(), session.namespace_flag());
         }
         Ok(())
     }
@@ -70,24 +70,13 @@ impl Uninstall {
         } else if !status.touched {
             return Ok(Vec::new());
         }
-        let wishes = Wishes { allow_deleting: self.allow_deleting.clone(), ..spec.wishes.clone() };
-        let (spec, release) = (InstallationSpec { wishes, ..spec.clone() }, session.release(spec).await?);
-        let plan = async {
-            let release = release?;
-            if release.history().await?.claim() != Some(Claim::of(&session.delivery.id, installation)) {
-                return Ok(Vec::new());
-            }
-            session
-                .delivery
-                .plan_uninstall(&release, &spec, &status.crds)
-                .await
-                .map(|departure| departure.notices())
-        };
+        let (cluster, delivery, mut permitted) = (session.cluster(&spec.cluster).await?, &session.delivery, installation.clone());
+        permitted.spec.wishes.allow_deleting = self.allow_deleting.clone();
+        let plan = async { delivery.plan_uninstall(&delivery.connect(&cluster).await?, &permitted).await.map(|departure| departure.notices()) };
         match plan.await {
             Ok(notices) => Ok(notices),
             Err(error) if error.is_out_of_reach() => Err(anyhow!(error).context(format!(
-                "nothing was changed; to give {0} up, run `moorage addon release {1} --cluster {0} --abandon` first",
-                spec.cluster, self.name
+                "nothing was changed; to give {0} up, run `{1} --cluster {0} --abandon` first", spec.cluster, spec.owner.command("release")
             ))),
             Err(error) => {
                 let outcome = error.outcome();

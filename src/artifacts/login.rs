@@ -1,4 +1,4 @@
-//! Credentials for a chart's source, as a Secret gives them.
+//! Credentials for a source, as a Secret gives them.
 
 use base64::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
@@ -12,6 +12,8 @@ pub struct Login {
     docker_config: Value,
     /// PEM to trust beside the system's certificates.
     pub(super) authority: Option<Vec<u8>>,
+    /// A private key, and the `known_hosts` to go with it.
+    pub(super) ssh: Option<(String, String)>,
 }
 
 impl Login {
@@ -27,8 +29,9 @@ impl Login {
                 .and_then(|json| serde_json::from_slice(&json).ok())
                 .unwrap_or_default(),
             authority: take("ca.crt"),
+ssh: take("identity").map(text).zip(take("known_hosts").map(text)),
         };
-        (login.basic.is_some() || login.authority.is_some() || !login.docker_config.is_null())
+        (login.basic.is_some() || login.ssh.is_some() || login.authority.is_some() || !login.docker_config.is_null())
             .then_some(login)
     }
 

@@ -1,21 +1,20 @@
-//! `moorage addon release`.
+//! `release`.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::export;
+use super::{Owner, export};
 use crate::{
-    api::{Addon, DeletionPolicy, Goal, Installation, Management, Phase, Reported},
+    api::{DeletionPolicy, Goal, Installation, Management, Phase, Reported},
     cli::{
         output::Format,
         session::Session,
         wait::{Verdict, Wait},
     },
     config::Name,
-    delivery::handover::{self, Plan},
-    plan::marks::Claim,
+    delivery::transfer::Plan,
     support::{
         chain, suggest,
         text::{count, some_of},
@@ -34,10 +33,10 @@ pub(in crate::cli) struct Release {
     /// Write the handover kit to this new or empty folder
     #[arg(long, value_name = "DIR")]
     export: Option<PathBuf>,
-    /// Give up on clusters that cannot be reached. Moorage's labels stay on the release there
+    /// Give up on clusters that cannot be reached. Moorage's labels stay there
     #[arg(long)]
     abandon: bool,
-    /// Delete the Addon afterwards. `export` and `adopt` still work
+    /// Delete it afterwards. `export` and `adopt` still work
     #[arg(long, conflicts_with = "clusters")]
     forget: bool,
     #[command(flatten)]
@@ -68,37 +67,38 @@ struct OnCluster {
 }
 
 impl Release {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        let addon: Addon = session.get(&self.name).await?;
+    pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
+        let owner: P = session.get(&self.name).await?;
         self.export.as_deref().map(export::require_empty).transpose()?;
-        let installations = self.choose(session.installations(&addon).await?)?;
+        let installations = self.choose(session.installations(&owner).await?)?;
         let mut all = futures::future::try_join_all(
             installations.iter().map(|installation| plan(session, installation)),
         )
         .await?;
         if !self.dry_run {
-            self.carry_out(session, &mut all).await?;
+            self.carry_out::<P>(session, &mut all).await?;
         }
         self.format.show(&all, |all| all.iter().for_each(describe));
-        let (name, flag) = (&self.name, session.namespace_flag());
+        let name = &self.name;
+let [release, adopt, export] = ["release", "adopt", "export"].map(|verb| session.command::<P>(verb, name));
         if let Some(OnCluster { cluster, .. }) = all.iter().find(|one| one.state == State::Unreachable) {
             let later = if self.dry_run { "" } else { "Moorage releases it there as soon as it can. " };
             bail!(
-                "{cluster} is unreachable. {later}To give up on it, run `moorage addon release {name}{flag} --cluster {cluster} --abandon`"
+                "{cluster} is unreachable. {later}To give up on it, run `{release} --cluster {cluster} --abandon`"
             );
         }
         if self.forget {
-            session.api().remove(&addon).await?;
-            self.wait.until_gone::<Addon>(session, name).await?;
+            session.api().remove(&owner).await?;
+            self.wait.until_gone::<P>(session, name).await?;
         }
         match (self.format.is_json(), self.dry_run, &self.export) {
             (true, ..) => {}
             (_, true, _) => say!("Nothing was changed."),
             (.., Some(_)) => {
-                say!("{name} runs on, unmanaged. To take it back: `moorage addon adopt {name}{flag}`.")
+                say!("{name} runs on, unmanaged. To take it back: `{adopt}`.")
             }
             (.., None) => say!(
-                "{name} runs on, unmanaged. For its chart, values and commands: `moorage addon export {name} DIR{flag}`."
+                "{name} runs on, unmanaged. For all that you need to carry on: `{export} DIR`."
             ),
         }
         Ok(())
@@ -115,13 +115,13 @@ impl Release {
         Ok(installations)
     }
 
-    async fn carry_out(&self, session: &Session, all: &mut [OnCluster]) -> Result<()> {
+    async fn carry_out<P: Owner>(&self, session: &Session, all: &mut [OnCluster]) -> Result<()> {
         all.iter_mut()
             .filter(|one| self.abandon && one.state == State::Unreachable)
             .for_each(|one| one.state = State::Abandoned);
         session
-            .edit(&self.name, async |addon: &mut Addon| {
-                self.ask(addon, all);
+            .edit(&self.name, async |owner: &mut P| {
+                self.ask(owner, all);
                 Ok(())
             })
             .await?;
@@ -130,19 +130,19 @@ impl Release {
         let is_whole = awaited.len() == all.len() && self.clusters.is_empty();
         self.wait
             .until::<Installation>(session, &self.name, async || {
-                progress(session, &self.name, &awaited).await
+                progress::<P>(session, &self.name, &awaited).await
             })
             .await?;
         if is_whole {
             let settled = async || {
                 Ok(session
-                    .find::<Addon>(&self.name)
+                    .find::<P>(&self.name)
                     .await?
-                    .map_or(Verdict::Done, |addon| Verdict::of(&addon, &[Phase::Unmanaged])))
+                    .map_or(Verdict::Done, |owner| Verdict::of(&owner, &[Phase::Unmanaged])))
             };
-            self.wait.until::<Addon>(session, &self.name, settled).await?;
+            self.wait.until::<P>(session, &self.name, settled).await?;
         }
-        let mut records = export::records(session, &self.name, &self.clusters).await?;
+        let mut records = export::records::<P>(session, &self.name, &self.clusters).await?;
         records.retain(|record| all.iter().any(|one| one.cluster == record.spec.cluster));
         let kits = match &self.export {
             Some(folder) => export::write(session, &records, folder).await?,
@@ -161,29 +161,30 @@ impl Release {
         Ok(())
     }
 
-    fn ask(&self, addon: &mut Addon, all: &[OnCluster]) {
+    fn ask(&self, owner: &mut impl Owner, all: &[OnCluster]) {
         let add = |list: &mut Vec<String>, cluster: &String| {
             list.extend((!list.contains(cluster)).then(|| cluster.clone()))
         };
         for one in all {
             if one.state == State::Abandoned {
-                add(&mut addon.spec.abandoned_on, &one.cluster);
+                add(&mut owner.stance_mut().abandoned_on, &one.cluster);
             } else if !self.clusters.is_empty() {
-                add(&mut addon.spec.released_from, &one.cluster);
+                add(&mut owner.stance_mut().released_from, &one.cluster);
             }
         }
         if self.clusters.is_empty() {
-            (addon.spec.management, addon.spec.deletion_policy) =
-                (Management::Unmanaged, DeletionPolicy::Release);
+            let stance = owner.stance_mut();
+(stance.management, stance.deletion_policy) = (Management::Unmanaged, DeletionPolicy::Release);
         }
     }
 }
 
 async fn plan(session: &Session, installation: &Installation) -> Result<OnCluster> {
-    let (spec, release) = (
-        &installation.spec,
-        format!("{}/{}", installation.spec.target_namespace, installation.spec.release_name),
-    );
+    let spec = &installation.spec;
+    let release = match spec.package.chart {
+        Some(_) => format!("the Helm release {}/{}", spec.target_namespace, spec.release_name),
+        None => format!("the objects of {}", spec.owner.name),
+    };
     let mut result = OnCluster {
         cluster: spec.cluster.clone(),
         release,
@@ -196,13 +197,8 @@ async fn plan(session: &Session, installation: &Installation) -> Result<OnCluste
         result.state = if spec.goal == Goal::Abandoned { State::Abandoned } else { State::Planned };
         return Ok(result);
     }
-    let release = session.release(spec).await?;
-    let survey = async {
-        let release = release?;
-        let history = release.history().await?;
-        let is_ours = history.claim() == Some(Claim::of(&session.delivery.id, installation));
-        if is_ours { handover::plan(&release, &history).await } else { Ok(Plan::default()) }
-    };
+    let (cluster, delivery) = (session.cluster(&spec.cluster).await?, &session.delivery);
+    let survey = async { delivery.plan_release(delivery.connect(&cluster).await?, installation).await };
     match survey.await {
         Ok(plan) => result.plan = plan,
         Err(error) if error.is_out_of_reach() => {
@@ -214,13 +210,13 @@ async fn plan(session: &Session, installation: &Installation) -> Result<OnCluste
     Ok(result)
 }
 
-async fn progress(session: &Session, name: &str, clusters: &[&String]) -> Result<Verdict> {
-    let Some(addon) = session.find::<Addon>(name).await? else { return Ok(Verdict::Done) };
-    let installations = session.installations(&addon).await?;
+async fn progress<P: Owner>(session: &Session, name: &str, clusters: &[&String]) -> Result<Verdict> {
+    let Some(owner) = session.find::<P>(name).await? else { return Ok(Verdict::Done) };
+    let installations = session.installations(&owner).await?;
     let waiting =
         installations.iter().find(|one| clusters.contains(&&one.spec.cluster) && !one.is_finished());
-    // Until the Addon's controller has passed the goal on, a report is about something else.
-    let has_goal = |one: &&Installation| addon.current_report().is_some() && one.spec.goal != Goal::Managed;
+    // Until the owner's controller has passed the goal on, a report is about something else.
+    let has_goal = |one: &&Installation| owner.current_report().is_some() && one.spec.goal != Goal::Managed;
     Ok(waiting.map_or(Verdict::Done, |one| {
         Verdict::NotYet(Some(one).filter(has_goal).and_then(|one| one.current_report().cloned()))
     }))
@@ -230,7 +226,7 @@ fn describe(OnCluster { cluster, release, state, plan, error, kit }: &OnCluster)
     let objects = count(plan.objects, "object");
     match state {
         State::Planned => say!(
-            "{cluster}: would take Moorage's labels off the Helm release {release}, and leave its {objects} running"
+            "{cluster}: would take Moorage's labels off {release}, and leave its {objects} running"
         ),
         State::Released if plan.objects == 0 => say!("{cluster}: nothing of Moorage's is on {release}"),
         State::Released => {
@@ -242,7 +238,7 @@ fn describe(OnCluster { cluster, release, state, plan, error, kit }: &OnCluster)
     let moved = if *state == State::Planned { "would move" } else { "moved" };
     for repair in &plan.repairs {
         say!(
-            "  {moved} the ownership of {} in {} from `{}` to `helm`",
+            "  {moved} the ownership of {} in {} away from `{}`",
             some_of(&repair.fields, 3),
             repair.object,
             repair.manager

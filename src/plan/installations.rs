@@ -1,4 +1,4 @@
-//! From an Addon and all around it to the Installations that should exist.
+//! From an Addon or a Sync, and all around it, to the Installations that should exist.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -7,23 +7,15 @@ use kube::ResourceExt;
 use super::{
     outcome::Outcome,
     placement::{self, Tie},
-    resolve::{self, Resolution},
     summary,
-    values::Tree,
 };
-use crate::api::{
-    Addon, Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, Offering, Reported,
-    Wishes,
-};
+use crate::api::{Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, Package, Placed, Reported, Wishes};
 
 pub struct Seen<'a> {
-    pub catalog: Vec<&'a Offering>,
-    /// Those in the Addon's namespace.
+    /// Those in the owner's namespace.
     pub clusters: Vec<&'a Cluster>,
-    /// Those that bear the Addon's name, even if an earlier Addon made them.
+    /// Those that bear the owner's name, even if an earlier object of that name made them.
     pub installations: &'a [Installation],
-    /// The tenant's values, or why they cannot be had.
-    pub values: Result<Tree, Outcome>,
     /// Whether the namespace or one of Moorage's CRDs is being deleted.
     pub swept: bool,
     pub restricted: bool,
@@ -39,59 +31,43 @@ pub enum Step<'a> {
 
 pub struct Plan<'a> {
     pub steps: Vec<Step<'a>>,
-    pub resolution: Option<Resolution>,
-    /// What is wrong with the Addon itself.
+    /// What is wrong with the owner itself.
     pub trouble: Option<Outcome>,
 }
 
-/// A spec that cannot be resolved changes nothing that runs, and never stands in the way of leaving.
-pub fn decide<'a>(addon: &Addon, seen: &Seen<'a>) -> Plan<'a> {
-    let (own, inherited): (Vec<_>, Vec<_>) =
-        seen.installations.iter().partition(|one| addon.uid().as_ref() == Some(&one.spec.owner.uid));
-    let installed = resolve::installed(own.iter().copied());
-    let resolved = seen
-        .values
-        .clone()
-        .and_then(|values| Ok(resolve::resolve(&addon.spec, &seen.catalog, &values, installed)?));
-    let targets = placement::targets(&addon.spec.clusters, &seen.clusters);
-    let chosen = targets.as_ref().ok().map(|targets| &targets.clusters);
+pub fn is_own(owner: &impl Placed, installation: &Installation) -> bool {
+    owner.meta().uid.as_ref() == Some(&installation.spec.owner.uid)
+}
 
-    let resolution = resolved.as_ref().ok();
+/// A package that cannot be had changes nothing that runs, and never stands in the way of leaving.
+pub fn decide<'a>(owner: &impl Placed, package: Result<&Package, &Outcome>, seen: &Seen<'a>) -> Plan<'a> {
+    let stance = owner.stance();
+    let (own, inherited): (Vec<_>, Vec<_>) = seen.installations.iter().partition(|one| is_own(owner, one));
+    let targets = placement::targets(&stance.clusters, &seen.clusters);
+    let chosen = targets.as_ref().ok().map(|targets| &targets.clusters);
+    let missing = targets.as_ref().ok().and_then(|targets| targets.missing.first());
+
     // A name that matches nothing may be a slip for the very cluster that now looks left out.
-    let is_doubtful = addon.spec.deletion_policy == DeletionPolicy::Uninstall
-        && targets.as_ref().is_ok_and(|targets| !targets.missing.is_empty());
-    let kept = chosen.filter(|_| !is_doubtful);
-    let mut steps: Vec<_> =
-        own.iter().map(|one| revise(addon, one, tie(addon, one, kept, seen), resolution)).collect();
-    let is_new = |cluster: &&String| {
-        !addon.is_deleting() && !seen.installations.iter().any(|one| one.spec.cluster == **cluster)
-    };
+    let kept = chosen.filter(|_| missing.is_none() || stance.deletion_policy == DeletionPolicy::Release);
+    let mut steps: Vec<_> = own.iter().map(|one| revise(owner, one, tie(owner, one, kept, seen), package.ok())).collect();
+    let is_new = |cluster: &&String| !owner.is_deleting() && !seen.installations.iter().any(|one| one.spec.cluster == **cluster);
     let new = chosen.into_iter().flatten().filter(is_new);
-    let specs = new.filter_map(|cluster| {
-        Some(placement::installation(addon, cluster, Tie::Wanted, &resolution?.package, None))
-    });
+    let specs = new.filter_map(|cluster| Some(placement::installation(owner, cluster, Tie::Wanted, package.ok()?, None)));
     steps.extend(specs.filter(|spec| spec.goal == Goal::Managed).map(Step::Create));
 
     let enrolled: Vec<_> = seen.clusters.iter().map(|cluster| cluster.name_any()).collect();
-    let missing = targets.as_ref().ok().and_then(|targets| targets.missing.first());
-    let trouble = (resolved.as_ref().err().or(targets.as_ref().err()).cloned())
+    let trouble = (package.err().or(targets.as_ref().err()).cloned())
         .or_else(|| missing.map(|name| summary::missing_cluster(name, &enrolled, seen.restricted)))
         .or_else(|| inherited.first().map(|one| predecessor(one)));
-    let is_leaving = addon.is_deleting() || addon.spec.management == Management::Unmanaged;
-    Plan { steps, resolution: resolved.ok(), trouble: trouble.filter(|_| !is_leaving) }
+    let is_leaving = owner.is_deleting() || stance.management == Management::Unmanaged;
+    Plan { steps, trouble: trouble.filter(|_| !is_leaving) }
 }
 
 /// `chosen` is unknown while the choice has a mistake in it, and then no cluster counts as left out.
-fn tie(
-    addon: &Addon,
-    installation: &Installation,
-    chosen: Option<&BTreeSet<String>>,
-    seen: &Seen<'_>,
-) -> Tie {
+fn tie(owner: &impl Placed, installation: &Installation, chosen: Option<&BTreeSet<String>>, seen: &Seen<'_>) -> Tie {
     let name = &installation.spec.cluster;
-    let is_enrolled =
-        seen.clusters.iter().any(|cluster| cluster.name_any() == *name && !cluster.is_deleting());
-    match (seen.swept || !is_enrolled, addon.is_deleting()) {
+    let is_enrolled = seen.clusters.iter().any(|cluster| cluster.name_any() == *name && !cluster.is_deleting());
+    match (seen.swept || !is_enrolled, owner.is_deleting()) {
         (true, _) => Tie::SweptAway,
         (_, true) => Tie::Deleted,
         _ if chosen.is_none_or(|chosen| chosen.contains(name)) => Tie::Wanted,
@@ -99,46 +75,32 @@ fn tie(
     }
 }
 
-fn revise<'a>(
-    addon: &Addon,
-    installation: &'a Installation,
-    tie: Tie,
-    resolution: Option<&Resolution>,
-) -> Step<'a> {
+fn revise<'a>(owner: &impl Placed, installation: &'a Installation, tie: Tie, package: Option<&Package>) -> Step<'a> {
     if tie != Tie::Wanted && installation.is_finished() {
-        return if installation.is_deleting() {
-            Step::Keep(installation)
-        } else {
-            Step::Delete(installation)
-        };
+        return if installation.is_deleting() { Step::Keep(installation) } else { Step::Delete(installation) };
     }
     let old = &installation.spec;
-    let goal = placement::goal(&addon.spec, &old.cluster, tie);
-    let spec = match resolution.filter(|_| matches!(goal, Goal::Managed | Goal::Paused)) {
-        Some(resolution) => placement::installation(addon, &old.cluster, tie, &resolution.package, Some(old)),
+    let goal = placement::goal(owner.stance(), &old.cluster, tie);
+    let spec = match package.filter(|_| matches!(goal, Goal::Managed | Goal::Paused)) {
+        Some(package) => placement::installation(owner, &old.cluster, tie, package, Some(old)),
         None => {
-            let Wishes { allow_deleting, timeout, .. } = addon.spec.wishes.clone();
-            InstallationSpec {
-                goal,
-                wishes: Wishes { allow_deleting, timeout, ..old.wishes.clone() },
-                ..old.clone()
-            }
+            let Wishes { allow_deleting, timeout, drift, .. } = owner.wishes().clone();
+            InstallationSpec { goal, wishes: Wishes { allow_deleting, timeout, drift, ..old.wishes.clone() }, ..old.clone() }
         }
     };
     if spec == *old { Step::Keep(installation) } else { Step::Update(installation, spec) }
 }
 
 fn predecessor(installation: &Installation) -> Outcome {
-    let message =
-        format!("an earlier Addon of this name is still letting go of {}", installation.spec.cluster);
-    Outcome::pending("WaitingForPredecessor", message, Duration::from_mins(10))
-        .then("See `moorage problems`.")
+    let InstallationSpec { owner, cluster, .. } = &installation.spec;
+    let message = format!("an earlier {} of this name is still letting go of {cluster}", owner.kind);
+    Outcome::pending("WaitingForPredecessor", message, Duration::from_mins(10)).then("See `moorage problems`.")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::Phase, plan::fixtures::from_yaml};
+    use crate::{api::{Addon, Offering, Phase}, plan::{fixtures::from_yaml, resolve}};
 
     fn addon(metadata: &str, spec: &str) -> Addon {
         from_yaml(&format!("{{metadata: {{name: a, uid: u, {metadata}}}, spec: {{offering: o, {spec}}}}}"))
@@ -149,12 +111,11 @@ mod tests {
         let offering: Offering = from_yaml(
             "{metadata: {name: o}, spec: {versions: [{version: '1', chart: {url: 'bundle://o'}}]}}",
         );
+        let package = |addon: &Addon| resolve::resolve(&addon.spec, &[&offering], &Default::default(), None).map(|found| found.package).map_err(Outcome::from);
         let clusters: Vec<Cluster> = ["one", "two"].map(|name| Cluster::new(name, Default::default())).into();
         let mut seen = Seen {
-            catalog: vec![&offering],
             clusters: clusters.iter().collect(),
             installations: &[],
-            values: Ok(Tree::new()),
             swept: false,
             restricted: false,
         };
@@ -163,14 +124,14 @@ mod tests {
             other => panic!("{other:?}"),
         };
         let first = self::addon("", "clusters: {names: [one, two]}");
-        let installations: Vec<_> = decide(&first, &seen).steps.into_iter().map(created).collect();
+        let installations: Vec<_> = decide(&first, package(&first).as_ref(), &seen).steps.into_iter().map(created).collect();
         (seen.installations, seen.swept) = (&installations, swept);
         assert!(
-            swept || decide(&first, &seen).steps.iter().all(|step| matches!(step, Step::Keep(_))),
+            swept || decide(&first, package(&first).as_ref(), &seen).steps.iter().all(|step| matches!(step, Step::Keep(_))),
             "it must settle"
         );
         seen.clusters.retain(|cluster| enrolled.contains(&cluster.name_any().as_str()));
-        let plan = decide(addon, &seen);
+        let plan = decide(addon, package(addon).as_ref(), &seen);
         let goal = |step: &Step<'_>| match step {
             Step::Keep(kept) => kept.spec.goal,
             Step::Update(_, spec) => spec.goal,

@@ -1,0 +1,144 @@
+//! What Addons and Syncs have in common: where they are wanted, how they are held, and with which values.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{Resource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DNS_LABEL, DriftPolicy, OwnerKind, Phase, Reported, Span, Values, ValuesSource, is_default};
+
+/// Has `allowDeleting` and open-ended `adopt` entries cleared once the object is Ready. The command line sets it.
+pub const ONCE_ANNOTATION: &str = "moorage.dev/permissions-once";
+
+/// A kind that has Installations.
+pub trait Placed: Reported + Resource<DynamicType = ()> + Sized {
+    const KIND: OwnerKind;
+
+    fn stance(&self) -> &Stance;
+    fn stance_mut(&mut self) -> &mut Stance;
+    fn wishes(&self) -> &Wishes;
+    fn wishes_mut(&mut self) -> &mut Wishes;
+
+    fn release_name(&self) -> String {
+        self.name_any()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Stance {
+    /// Where it is wanted. `local` if omitted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clusters: Placement,
+    /// Managed; Paused, to report and touch nothing; or Unmanaged, to release it.
+    #[serde(default)]
+    pub management: Management,
+    /// What deleting this, or leaving a cluster out, does there: Release or Uninstall.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// The namespace for objects that name none, which is made if it is missing. It cannot change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
+    pub target_namespace: Option<String>,
+    /// Clusters on which it is released, while it stays managed on the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub released_from: Vec<String>,
+    /// Clusters to let go of without reaching them. Moorage's labels stay there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub abandoned_on: Vec<String>,
+    /// Where an existing Helm release, or objects that nothing else manages, may be taken over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adopt: Vec<Adoption>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Override {
+    /// The clusters that it is for, by label.
+    pub selector: LabelSelector,
+    /// Values above `values`.
+    pub values: Values,
+}
+
+/// What is passed on to each Installation unchanged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Wishes {
+    /// Secrets and ConfigMaps with values, above the preset's. Later ones win, and changes are followed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub values_from: Vec<ValuesSource>,
+    /// Values above `valuesFrom`. A null removes the chart's default, and `${cluster.name}` and the like are filled in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: Values,
+    /// Values for some clusters only. Later ones win.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub overrides: Vec<Override>,
+    /// What to do when someone changes or deletes one of its objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: DriftPolicy,
+    /// How long Helm's hooks, and then becoming healthy, may each take. 5m if omitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    /// Lifts the protection from these: a CRD's name, with its users' objects, or a kind such as
+    /// PersistentVolumeClaim.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_deleting: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Placement {
+    /// Clusters in this namespace, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1))]
+    pub names: Vec<String>,
+    /// Clusters in this namespace, by label, besides any named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Management {
+    #[default]
+    Managed,
+    Paused,
+    Unmanaged,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Release,
+    Uninstall,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Adoption {
+    /// The cluster that the release is on.
+    pub cluster: String,
+    /// Only while this is its latest revision, so that no later change of someone else's is overwritten.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i32>,
+    /// And only if that revision's record has this UID, since Helm counts from 1 again after an uninstall.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spread {
+    /// On how many of its clusters it is Ready, such as `2/3`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub ready: String,
+    /// Its phase on each cluster. The Installations have the details.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterPhase>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterPhase {
+    /// The cluster's name.
+    pub name: String,
+    /// The phase there.
+    pub phase: Phase,
+}
+

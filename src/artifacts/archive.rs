@@ -1,0 +1,38 @@
+//! Gzipped tar archives, read into memory so that no path or link in them can reach the disk.
+
+use std::{
+    io::{self, Read},
+    path::{Component, Path, PathBuf},
+};
+
+use flate2::read::MultiGzDecoder;
+
+use crate::support::files;
+
+pub(super) fn is_gzip(bytes: &[u8]) -> bool {
+    bytes.starts_with(&[0x1f, 0x8b])
+}
+
+pub(super) fn stays_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+/// The regular files. What they take is charged to `budget`.
+pub fn unpack(archive: &[u8], budget: &mut u64) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+    let tar = files::read_at_most(MultiGzDecoder::new(archive), *budget)?;
+    *budget -= tar.len() as u64;
+    let mut files = Vec::new();
+    for entry in tar::Archive::new(tar.as_slice()).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        if !stays_inside(&path) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, format!("{} leads out of the archive", path.display())));
+        }
+        if entry.header().entry_type().is_file() {
+            let mut content = Vec::new();
+            entry.read_to_end(&mut content)?;
+            files.push((path, content));
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,74 @@
+//! Artifacts in OCI registries.
+
+use futures::TryStreamExt;
+use oci_client::{
+    Client, Reference,
+    client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
+    manifest::OciDescriptor,
+    secrets::RegistryAuth,
+};
+
+use super::{Login, http};
+use crate::support::{chain, digest::Digest};
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot pull {name}: {cause}")]
+pub struct Error {
+    name: String,
+    cause: String,
+}
+
+pub(super) struct Artifact {
+    name: String,
+    reference: Reference,
+    client: Client,
+    auth: RegistryAuth,
+}
+
+impl Artifact {
+    /// `name` is `host/path` with a tag or a digest.
+    pub fn at(name: &str, plain_http: bool, login: &Login) -> Result<Self, Error> {
+        let failed = |cause| Error { name: name.into(), cause };
+        let reference: Reference = name.parse().map_err(|error| failed(chain(&error)))?;
+        let authority = login.authority.clone().map(|data| Certificate { encoding: CertificateEncoding::Pem, data });
+        let config = ClientConfig {
+            protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
+            extra_root_certificates: authority.into_iter().collect(),
+            connect_timeout: Some(http::CONNECT_TIMEOUT),
+            read_timeout: Some(http::READ_TIMEOUT),
+            user_agent: http::USER_AGENT,
+            ..ClientConfig::default()
+        };
+        let auth = login.for_host(reference.registry()).map_or(RegistryAuth::Anonymous, |(user, password)| RegistryAuth::Basic(user, password));
+        Ok(Self { name: name.into(), client: Client::try_from(config).map_err(|error| failed(chain(&error)))?, reference, auth })
+    }
+
+    pub fn pinned(self, digest: &str) -> Self {
+        Self { reference: self.reference.clone_with_digest(digest.into()), ..self }
+    }
+
+    pub fn error(&self, cause: impl Into<String>) -> Error {
+        Error { name: self.name.clone(), cause: cause.into() }
+    }
+
+    /// Its layers, and its digest.
+    pub async fn manifest(&self) -> Result<(Vec<OciDescriptor>, String), Error> {
+        let pulled = self.client.pull_image_manifest(&self.reference, &self.auth).await;
+        pulled.map(|(manifest, digest)| (manifest.layers, digest)).map_err(|error| self.error(chain(&error)))
+    }
+
+    pub async fn layer(&self, layer: &OciDescriptor, limit: u64) -> Result<Vec<u8>, Error> {
+        let mut pieces = self.client.pull_blob_stream(&self.reference, layer).await.map_err(|error| self.error(chain(&error)))?;
+        let mut content = Vec::new();
+        while let Some(piece) = pieces.try_next().await.map_err(|error| self.error(chain(&error)))? {
+            content.extend_from_slice(&piece);
+            if content.len() as u64 > limit {
+                return Err(self.error(format!("it is over the limit of {} MiB", limit >> 20)));
+            }
+        }
+        if layer.digest.parse().ok() != Some(Digest::of(&content)) {
+            return Err(self.error("a layer does not have the digest that its manifest gives"));
+        }
+        Ok(content)
+    }
+}

@@ -1,0 +1,215 @@
+//! Plain manifests from Git, registries and URLs. Each revision is read once, and kept.
+
+pub mod git;
+mod run;
+pub mod tree;
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{
+    Login, archive, http,
+    registry::{self, Artifact},
+};
+use crate::{
+    api::{HttpSource, OciSource, Source},
+    clusters::reach,
+    config::DataDir,
+    manifest::yaml,
+    support::{
+        blocking,
+        digest::Digest,
+        files::{self, Doing, Stamped},
+    },
+};
+
+const KEPT_REVISIONS: usize = 4;
+const POLL_TIMEOUT: Duration = Duration::from_secs(30);
+const FETCH_TIMEOUT: Duration = Duration::from_mins(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] files::Error),
+    #[error(transparent)]
+    Http(#[from] http::Error),
+    #[error(transparent)]
+    Registry(#[from] registry::Error),
+    /// About getting at the source.
+    #[error("{0}")]
+    Access(String),
+    /// About what is in it.
+    #[error("{0}")]
+    Content(String),
+}
+
+/// On whose behalf a source is read.
+#[derive(Default)]
+pub struct Reader {
+    /// Part of every cache key, so that no namespace reads what another's credentials fetched.
+    pub namespace: String,
+    pub is_restricted: bool,
+    pub login: Login,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Snapshot {
+    objects: Vec<String>,
+}
+
+impl Stamped for Snapshot {
+    const FORMAT: u32 = 1;
+}
+
+pub struct Sources {
+    folder: PathBuf,
+    scratch: PathBuf,
+    kubectl: PathBuf,
+    /// So that many clusters cause one fetch.
+    fetching: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
+}
+
+impl Sources {
+    pub fn new(data_dir: &DataDir, kubectl: PathBuf) -> Self {
+        Self::within(data_dir.sources(), data_dir.scratch(), kubectl)
+    }
+
+    pub fn within(folder: PathBuf, scratch: PathBuf, kubectl: PathBuf) -> Self {
+        Self { folder, scratch, kubectl, fetching: Mutex::default() }
+    }
+
+    /// The commit or digest that a source stands at, if it is of a kind that moves.
+    pub async fn revision(&self, source: &Source, reader: &Reader) -> Result<Option<String>, Error> {
+        let ask = async {
+            admit(source, reader).await?;
+            Ok(match source {
+                Source::Git(git) => Some(git::revision(git, reader, &self.scratch).await?),
+                Source::Oci(oci) => Some(artifact(oci, reader)?.manifest().await?.1),
+                _ => None,
+            })
+        };
+        within(POLL_TIMEOUT, ask).await
+    }
+
+    /// The objects, as compact JSON. Without a revision, those that the source had when it was first read.
+    pub async fn objects(&self, source: &Source, revision: Option<&str>, reader: &Reader) -> Result<Vec<String>, Error> {
+        let folder = self.folder.join(Digest::of(serde_json::json!([reader.namespace, source]).to_string()).short());
+        let path = folder.join(Digest::of(revision.unwrap_or_default()).short());
+        let turn = self.turn_for(&path);
+        let _turn = turn.lock().await;
+        let kept = path.clone();
+        if let Ok(Some(snapshot)) = blocking(move || Snapshot::load(&kept)).await {
+            return Ok(snapshot.objects);
+        }
+        let snapshot = Snapshot { objects: within(FETCH_TIMEOUT, self.fetch(source, revision, reader)).await? };
+        blocking(move || {
+            let mut older = files::list(&folder)?;
+            older.sort_by_key(|file| std::cmp::Reverse(file.metadata().and_then(|found| found.modified()).ok()));
+            older.iter().skip(KEPT_REVISIONS - 1).try_for_each(|file| files::remove(file))?;
+            snapshot.save(&path)?;
+            Ok(snapshot.objects)
+        })
+        .await
+    }
+
+    fn turn_for(&self, path: &Path) -> Arc<tokio::sync::Mutex<()>> {
+        let mut fetching = self.fetching.lock();
+        fetching.retain(|_, turn| turn.strong_count() > 0);
+        let turn = fetching.get(path).and_then(Weak::upgrade).unwrap_or_default();
+        fetching.insert(path.into(), Arc::downgrade(&turn));
+        turn
+    }
+
+    async fn fetch(&self, source: &Source, revision: Option<&str>, reader: &Reader) -> Result<Vec<String>, Error> {
+        admit(source, reader).await?;
+        let workspace = run::workspace(&self.scratch)?;
+        let root = workspace.path().join("source");
+        files::create_private_dir(&root)?;
+        let path = match source {
+            Source::Git(source) => git::check_out(source, revision, reader, workspace.path(), &root).await.map(|()| &source.path)?,
+            Source::Oci(source) => pull(source, revision, reader, &root).await.map(|()| &source.path)?,
+            Source::Http(source) => download(source, reader, &root).await.map(|()| &source.path)?,
+            Source::Objects(_) | Source::Inline(_) => return Err(Error::Access("it is not a source that is fetched".into())),
+        };
+        let inside = Path::new(path.trim_start_matches('/'));
+        if !archive::stays_inside(inside) || !root.join(inside).exists() {
+            return Err(Error::Content(format!("the source has no path `{path}`")));
+        }
+        let tree = tree::Tree { root: root.clone(), kubectl: self.kubectl.clone(), is_restricted: reader.is_restricted };
+        tree.read(&root.join(inside)).await
+    }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Error::Access(format!("it took over {limit:?}"))))
+}
+
+/// A restricted namespace reaches neither the appliance's files nor the addresses that trust it.
+async fn admit(source: &Source, reader: &Reader) -> Result<(), Error> {
+    if !reader.is_restricted {
+        return Ok(());
+    }
+    let address = source.describe();
+    // Whatever the scheme, the host is read as a browser would read it.
+    let rest = address.split_once("://").map_or_else(|| address.replacen(':', "/", 1), |(_, rest)| rest.into());
+    let url = Url::parse(&format!("https://{rest}")).ok().filter(|_| !address.starts_with("file:") && !rest.contains(['\\', '#', '?']));
+    match url {
+        Some(url) if reach::privileged_address(url.as_str()).await.is_none() => Ok(()),
+        _ => Err(Error::Access("only the `ownerNamespaces` may read the appliance's files, or its loopback or link-local addresses".into())),
+    }
+}
+
+fn artifact(source: &OciSource, reader: &Reader) -> Result<Artifact, Error> {
+    Ok(Artifact::at(source.url.trim_start_matches("oci://"), source.plain_http, &reader.login)?)
+}
+
+/// Takes archives, as `flux push artifact` makes them, and single files, as `oras push` does.
+async fn pull(source: &OciSource, revision: Option<&str>, reader: &Reader, root: &Path) -> Result<(), Error> {
+    let artifact = revision.into_iter().fold(artifact(source, reader)?, Artifact::pinned);
+    let mut budget = yaml::MOST_BYTES;
+    for (index, layer) in artifact.manifest().await?.0.iter().enumerate() {
+        let title = layer.annotations.as_ref().and_then(|all| all.get("org.opencontainers.image.title")).cloned();
+        let content = artifact.layer(layer, budget).await?;
+        budget = place(content, title.unwrap_or(format!("layer-{index}.yaml")).into(), root, budget).await?;
+    }
+    Ok(())
+}
+
+async fn download(source: &HttpSource, reader: &Reader, root: &Path) -> Result<(), Error> {
+    let url = Url::parse(&source.url).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
+    let content = http::get(&url, &url, yaml::MOST_BYTES, &reader.login).await?;
+    match Digest::of(&content) {
+        found if source.digest.parse().ok() == Some(found) => place(content, "manifest.yaml".into(), root, yaml::MOST_BYTES).await.map(drop),
+        _ if reader.is_restricted => Err(Error::Content(format!("it does not have the digest {}", source.digest))),
+        found => Err(Error::Content(format!("its digest is {found}, not {}", source.digest))),
+    }
+}
+
+/// Writes an archive's files, or else the one file, below `root`. Returns what is left of the budget.
+async fn place(content: Vec<u8>, name: PathBuf, root: &Path, mut budget: u64) -> Result<u64, Error> {
+    let root = root.to_owned();
+    blocking(move || {
+        let entries = if archive::is_gzip(&content) {
+            archive::unpack(&content, &mut budget).map_err(|error| Error::Content(format!("its archive is refused: {error}")))?
+        } else if archive::stays_inside(&name) {
+            budget = budget.saturating_sub(content.len() as u64);
+            vec![(name, content)]
+        } else {
+            return Err(Error::Content(format!("{} leads out of the artifact", name.display())));
+        };
+        for (path, content) in entries.into_iter().map(|(path, content)| (root.join(path), content)) {
+            path.parent().map_or(Ok(()), files::create_private_dir)?;
+            std::fs::write(&path, content).doing("write", &path)?;
+        }
+        Ok(budget)
+    })
+    .await
+}

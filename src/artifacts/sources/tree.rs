@@ -1,0 +1,139 @@
+//! The manifests in a file or folder. A folder with a kustomization is built by the Kustomize in kubectl.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Error, run};
+use crate::{
+    manifest::{self, yaml},
+    support::{blocking, files, process, text},
+};
+
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// Also ends a loop of symbolic links.
+const MOST_ENTRIES: usize = 100_000;
+
+#[derive(Clone)]
+pub struct Tree {
+    /// Errors name files from here.
+    pub root: PathBuf,
+    pub kubectl: PathBuf,
+    pub is_restricted: bool,
+}
+
+impl Tree {
+    /// The objects, as compact JSON.
+    pub async fn read(&self, path: &Path) -> Result<Vec<String>, Error> {
+        let (tree, path) = (self.clone(), path.to_owned());
+        let (mut objects, kustomizations) = blocking(move || tree.read_plain(path)).await?;
+        for folder in kustomizations {
+            let mut command = process::command(&self.kubectl);
+            let built = run::output(command.arg("kustomize").arg("--").arg(&folder).envs(process::inherited(&process::PROXY_VARIABLES))).await;
+            let built = built.map_err(|complaint| self.complaint(&folder, complaint))?;
+            objects.extend(blocking(move || manifest::packed(&built)).await.map_err(|error| self.complaint(&folder, error))?);
+        }
+        Ok(objects)
+    }
+
+    fn complaint(&self, path: &Path, problem: impl ToString) -> Error {
+        let name = Some(path.strip_prefix(&self.root).unwrap_or(path)).filter(|name| *name != Path::new("")).unwrap_or(Path::new("."));
+        let problem = problem.to_string();
+        let problem = if self.root.is_absolute() { problem.replace(&self.root.display().to_string(), ".") } else { problem };
+        Error::Content(format!("{}: {problem}", name.display()))
+    }
+
+    /// Also returns the folders that are Kustomize's to read.
+    fn read_plain(&self, path: PathBuf) -> Result<(Vec<String>, Vec<PathBuf>), Error> {
+        let is_kustomization = |folder: &Path| KUSTOMIZATIONS.iter().any(|name| folder.join(name).is_file());
+        let (mut objects, mut kustomizations, mut budget) = (Vec::new(), Vec::new(), yaml::MOST_BYTES);
+        let is_wanted = |entry: &Path| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        for found in self.walk(&path, is_wanted, |folder| !is_kustomization(folder))? {
+            let extension = found.extension().map(|extension| extension.to_ascii_lowercase());
+            if found.is_dir() {
+                kustomizations.push(found);
+            } else if found == path || extension.is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known)) {
+                let text = self.text(&found, budget)?;
+                budget = budget.saturating_sub(text.len() as u64);
+                objects.extend(manifest::packed(&text).map_err(|error| self.complaint(&found, error))?);
+            }
+        }
+        if self.is_restricted && !kustomizations.is_empty() {
+            self.refuse_remote_references()?;
+        }
+        Ok((objects, kustomizations))
+    }
+
+    fn text(&self, file: &Path, budget: u64) -> Result<String, Error> {
+        let bytes = std::fs::File::open(file).and_then(|file| files::read_at_most(file, budget));
+        bytes.and_then(|bytes| text::decode(&bytes)).map_err(|error| match error.kind() {
+            std::io::ErrorKind::FileTooLarge => self.complaint(file, format!("the manifests are over the limit of {} MiB", yaml::MOST_BYTES >> 20)),
+            _ => self.complaint(file, error),
+        })
+    }
+
+    /// The files, and the folders that are not entered, in order.
+    fn walk(&self, start: &Path, is_wanted: impl Fn(&Path) -> bool, enters: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>, Error> {
+        let (mut found, mut pending) = (Vec::new(), vec![start.to_owned()]);
+        for _ in 0..MOST_ENTRIES {
+            match pending.pop() {
+                Some(folder) if folder.is_dir() && enters(&folder) => pending.extend(files::list(&folder)?.into_iter().rev().filter(|entry| is_wanted(entry))),
+                Some(other) => found.push(other),
+                None => return Ok(found),
+            }
+        }
+        Err(self.complaint(start, format!("it has over {MOST_ENTRIES} files")))
+    }
+
+    /// Kustomize fetches whatever address it is given, and follows folders out of the source.
+    fn refuse_remote_references(&self) -> Result<(), Error> {
+        let files = self.walk(&self.root, |_| true, |_| true)?;
+        for file in files.iter().filter(|file| KUSTOMIZATIONS.iter().any(|name| file.ends_with(name))) {
+            let depth = file.strip_prefix(&self.root).map_or(0, |inside| inside.components().count() - 1);
+            let documents = yaml::documents(&self.text(file, yaml::MOST_BYTES)?).map_err(|error| self.complaint(file, error))?;
+            if let Some(field) = documents.iter().find_map(|document| reaches_out(document, "", depth)) {
+                return Err(self.complaint(file, format!("`{field}` may reach outside the source, which only the `ownerNamespaces` may do")));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The field of a kustomization, `depth` folders down, that names something not in the source.
+fn reaches_out(value: &Value, field: &str, depth: usize) -> Option<String> {
+    const PATHS: [&str; 11] = ["resources", "bases", "components", "crds", "configurations", "path", "files", "env", "envs", "patchesstrategicmerge", "patches"];
+    // Plugins' own configuration can name addresses too.
+    const PLUGINS: [&str; 5] = ["generators", "transformers", "validators", "helmcharts", "helmchartinflationgenerator"];
+    let name = field.to_lowercase();
+    match value {
+        _ if PLUGINS.contains(&name.as_str()) || !field.is_ascii() => Some(field.into()),
+        Value::Array(items) => items.iter().find_map(|item| reaches_out(item, field, depth)),
+        Value::Object(fields) => fields.iter().find_map(|(key, inner)| reaches_out(inner, key, depth)),
+        Value::String(path) if PATHS.contains(&name.as_str()) && !path.trim().contains('\n') => {
+            let climbs = path.split('/').filter(|step| *step == "..").count();
+            (path.contains([':', '@']) || path.to_lowercase().contains("github.com") || path.starts_with('/') || climbs > depth).then(|| field.into())
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn a_restricted_kustomization_stays_in_its_source() {
+        for (kustomization, expected) in [
+            ("{resources: [../base, a.yaml], commonAnnotations: {home: 'https://example.com'}}", None),
+            ("{resources: [../../elsewhere]}", Some("resources")),
+            ("{Resources: ['https://example.com/a.yaml']}", Some("Resources")),
+            ("{components: [github.com/a/b]}", Some("components")),
+            ("{patches: [{path: 'https://example.com/p'}]}", Some("path")),
+            ("{configMapGenerator: [{files: ['a=https://example.com/']}]}", Some("files")),
+            ("{transformers: [t.yaml]}", Some("transformers")),
+        ] {
+            assert_eq!(reaches_out(&from_yaml(kustomization), "", 1).as_deref(), expected, "{kustomization}");
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! `moorage apply`.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+
+use super::{session::Session, wait::Wait};
+use crate::{
+    api::{DriftMode, DriftPolicy},
+    artifacts::sources::tree::Tree,
+    clusters::watches::Interests,
+    delivery::{
+        Error, Site,
+        health::{self, Health},
+        manifests::render,
+        tracker::Tracker,
+    },
+    plan::holder::Holder,
+    support::text::count,
+};
+
+const POLL: Duration = Duration::from_millis(250);
+/// Without `--wait`, how long a webhook or a kind may keep the objects from being applied.
+const RETRYING: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub(super) struct Apply {
+    /// A file, a folder with all below it, or - for standard input. A folder with a kustomization is built
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+/// The objects, as compact JSON.
+pub(super) async fn read(session: &Session, paths: &[PathBuf]) -> Result<Vec<String>> {
+    let tree = Tree { root: PathBuf::new(), kubectl: session.contact.kubectl.clone(), is_restricted: false };
+    let mut objects = Vec::new();
+    for path in paths {
+        objects.extend(tree.read(if path == "-" { Path::new("/dev/stdin") } else { path }).await?);
+    }
+    if objects.is_empty() {
+        bail!("there are no objects in {}", paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", "));
+    }
+    Ok(objects)
+}
+
+impl Apply {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let objects = read(session, &self.paths).await?;
+        let (site, tracker) = (Site { cluster: session.api().clone(), holder: Holder::Person }, Tracker::default());
+        let mut last = String::from("it has not been applied yet");
+        let mut progress = |message: String| {
+            if last != message {
+                remark!("  {message}");
+                last = message;
+            }
+        };
+        let work = async {
+            while let Some(cause) = apply(&site, &tracker, &objects, &session.namespace).await? {
+                progress(cause);
+                tokio::time::sleep(POLL * 4).await;
+            }
+            say!("Applied {}.", count(tracker.len(), "object"));
+            while self.wait.wait && let Some(cause) = unready(&site, &tracker).await? {
+                progress(cause);
+                tokio::time::sleep(POLL).await;
+            }
+            Ok(())
+        };
+        let patience = if self.wait.wait { self.wait.timeout } else { RETRYING.saturating_add(POLL * objects.len() as u32) };
+        match tokio::time::timeout(patience, work).await {
+            Ok(result) => result.map(|()| self.wait.wait.then(|| say!("All are healthy.")).unwrap_or_default()),
+            Err(_) => bail!("timed out: {last}"),
+        }
+    }
+}
+
+/// Returns why it should be tried again, if it should.
+async fn apply(site: &Site, tracker: &Tracker, objects: &[String], namespace: &str) -> Result<Option<String>> {
+    let rendered = render::render(&site.cluster, objects.to_vec(), namespace, None).await?;
+    tracker.load("", &rendered.objects, |_, _| false);
+    match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &[]).await }.await {
+        Ok(()) => Ok(rendered.unserved.map(|error| error.to_string())),
+        Err(Error::Apply { message, is_passing: true }) => Ok(Some(message)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn unready(site: &Site, tracker: &Tracker) -> Result<Option<String>> {
+    tracker.check(site, &DriftPolicy { mode: DriftMode::Report, ignore: Vec::new() }).await?;
+    match health::of(&site.cluster, tracker, &mut Vec::new(), &mut Interests::new()).await {
+        Health::Healthy => Ok(None),
+        Health::Progressing(cause) => Ok(Some(cause)),
+        Health::Failed(cause) => bail!(cause),
+    }
+}

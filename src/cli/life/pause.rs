@@ -1,0 +1,33 @@
+//! `pause` and `resume`.
+
+use anyhow::Result;
+
+use super::{Owner, follow, require_managed};
+use crate::{
+    api::{Management, Phase},
+    cli::{session::Session, wait::Wait},
+    config::Name,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Switch {
+    name: Name,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Switch {
+    pub(super) async fn set<P: Owner>(self, session: &Session, management: Management) -> Result<()> {
+        let name = &*self.name;
+        session.edit(name, async |owner: &mut P| require_managed(session, owner).map(|()| owner.stance_mut().management = management)).await?;
+        if management == Management::Managed {
+            say!("Resumed {name}.");
+            return follow::<P>(session, name, self.wait).await;
+        }
+        if self.wait.wait {
+            self.wait.until_in::<P>(session, name, &[Phase::Paused]).await?;
+        }
+        say!("Paused {name}. Nothing is changed on its clusters until `{}`.", session.command::<P>("resume", name));
+        Ok(())
+    }
+}

@@ -1,0 +1,237 @@
+//! `moorage sync`.
+
+mod origin;
+
+use anyhow::{Result, anyhow, bail};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use self::origin::Origin;
+use super::{
+    life::{
+        self,
+        choices::{Changes, Choices},
+        export, follow, require_managed, show,
+    },
+    output::{self, Format},
+    session::Session,
+    wait::{Verdict, Wait},
+};
+use crate::{
+    api::{
+        Adoption, LOCAL, Management, ONCE_ANNOTATION, OwnerKind, Placement, REFRESH_ANNOTATION, Reported, Source, Stance, SyncObject,
+        SyncSpec, Wishes,
+    },
+    config::Name,
+    plan,
+};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Keep manifests, or copies of objects, in sync on some clusters
+    Create(Create),
+    /// List the Syncs
+    List(show::List),
+    /// Show one Sync, on each of its clusters
+    Show {
+        name: Name,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show what its source as it is now, or an update with the same flags, would do on each cluster
+    Diff {
+        #[command(flatten)]
+        update: Update,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Change a Sync's source, values or clusters. With no flags, look at its source at once
+    #[command(visible_alias = "refresh")]
+    Update {
+        #[command(flatten)]
+        update: Update,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Take a released Sync back, or take over objects of its source that exist already
+    Adopt {
+        name: Name,
+        /// Only on these clusters
+        #[arg(long = "cluster", value_name = "NAME")]
+        clusters: Vec<Name>,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    #[command(flatten)]
+    Life(life::Command),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Shape {
+    name: Name,
+    #[command(flatten)]
+    origin: Origin,
+    /// Delete what leaves the source, and not just release it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    prune: Option<bool>,
+    /// An offering, or sync/NAME, that must be Ready on the same cluster first
+    #[arg(long, value_name = "NAME")]
+    depends_on: Vec<String>,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Create {
+    #[command(flatten)]
+    shape: Shape,
+    /// The namespace for objects that name none [default: default, or for mirrored objects their own]
+    #[arg(long, value_name = "NAME")]
+    target_namespace: Option<Name>,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Update {
+    #[command(flatten)]
+    shape: Shape,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        match self {
+            Self::Create(create) => create.run(session).await,
+            Self::List(list) => list.run(session, ["NAME", "SOURCE", "REVISION", "PHASE", "READY", "AGE", "MESSAGE"], row).await,
+            Self::Show { name, format } => show::show(session, &name, format, lines).await,
+            Self::Diff { update, format } => update.diff(session, format).await,
+            Self::Update { update, wait } => update.run(session, wait).await,
+            Self::Adopt { name, clusters, wait } => match session.find::<SyncObject>(&name).await? {
+                Some(_) => life::adopt_objects::<SyncObject>(session, &name, &clusters, wait).await,
+                None => revive(session, &name, &clusters, wait).await,
+            },
+            Self::Life(command) => command.run::<SyncObject>(session).await,
+        }
+    }
+}
+
+fn row(sync: &SyncObject) -> [String; 7] {
+    let status = sync.status.clone().unwrap_or_default();
+    let (revision, phase) = (output::text(status.revision.as_deref().map(plan::sync::short)), sync.current_phase().to_string());
+    [String::new(), sync.spec.source.describe(), revision, phase, status.spread.ready, output::age_of(sync), status.report.message]
+}
+
+fn lines(sync: &SyncObject) -> Vec<(&'static str, String)> {
+    vec![
+        ("Source", sync.spec.source.describe()),
+        ("Revision", output::text(sync.status.as_ref().and_then(|status| status.revision.as_ref()))),
+        ("Depends on", sync.spec.depends_on.join(", ")),
+        ("Prunes", if sync.spec.prune { "yes" } else { "no; what leaves the source is released" }.into()),
+    ]
+}
+
+fn new_sync(session: &Session, name: &str, source: Source) -> SyncObject {
+    let (stance, wishes) = (Stance::default(), Wishes::default());
+    let spec = SyncSpec { source, interval: None, webhook: None, prune: false, allow_empty: false, depends_on: vec![], before: vec![], after: vec![], stance, wishes };
+    let mut sync = SyncObject::new(name, spec);
+    sync.metadata.namespace = Some(session.namespace.clone());
+    sync
+}
+
+impl Shape {
+    fn apply_own(&self, spec: &mut SyncSpec) {
+        spec.prune = self.prune.unwrap_or(spec.prune);
+        if !self.depends_on.is_empty() {
+            spec.depends_on = self.depends_on.clone();
+        }
+    }
+}
+
+impl Create {
+    async fn run(self, session: &Session) -> Result<()> {
+        let (shape, name) = (&self.shape, &*self.shape.name);
+        let mut sync = new_sync(session, name, shape.origin.source(session, None).await?);
+        sync.spec.stance.target_namespace = self.target_namespace.map(String::from);
+        shape.apply_own(&mut sync.spec);
+        shape.choices.apply(session, &shape.choices.read_files()?, &mut sync).await?;
+        if sync.spec.stance.clusters == Placement::default() {
+            session.cluster(LOCAL).await?;
+        }
+        match session.find::<SyncObject>(name).await? {
+            None => drop(session.api().create(&sync).await?),
+            // So that a script can be run twice.
+            Some(existing) if existing.spec == sync.spec && !existing.is_deleting() => {}
+            Some(_) => bail!("there is a Sync {name} already; change it with `{}`", session.command::<SyncObject>("update", name)),
+        }
+        say!("Syncing {name} from {}.", sync.spec.source.describe());
+        follow::<SyncObject>(session, name, self.wait).await
+    }
+}
+
+impl Update {
+    /// The change, with every file read once.
+    async fn prepare(&self, session: &Session) -> Result<impl AsyncFn(&mut SyncObject) -> Result<()>> {
+        let current = session.get::<SyncObject>(&self.shape.name).await?.spec.source;
+        let (source, from_files) = (self.shape.origin.source(session, Some(current)).await?, self.shape.choices.read_files()?);
+        Ok(async move |sync: &mut SyncObject| {
+            sync.spec.source = source.clone();
+            self.shape.apply_own(&mut sync.spec);
+            self.changes.take_away(sync)?;
+            self.shape.choices.apply(session, &from_files, sync).await?;
+            self.changes.add(session, sync).await
+        })
+    }
+
+    async fn run(self, session: &Session, wait: Wait) -> Result<()> {
+        let (name, change, now) = (&*self.shape.name, self.prepare(session).await?, Timestamp::now().to_string());
+        let change = async |sync: &mut SyncObject| {
+            require_managed(session, sync)?;
+            sync.annotations_mut().insert(REFRESH_ANNOTATION.into(), now.clone());
+            change(sync).await
+        };
+        session.edit(name, change).await?;
+        if wait.wait {
+            let is_refreshed = async || {
+                let refreshed = session.get::<SyncObject>(name).await?.status.and_then(|status| status.refreshed);
+                Ok(if refreshed.as_ref() == Some(&now) { Verdict::Done } else { Verdict::NotYet(None) })
+            };
+            wait.until::<SyncObject>(session, name, is_refreshed).await?;
+        }
+        follow::<SyncObject>(session, name, wait).await
+    }
+
+    async fn diff(self, session: &Session, format: Format) -> Result<()> {
+        let mut sync: SyncObject = session.get(&self.shape.name).await?;
+        self.prepare(session).await?(&mut sync).await?;
+        let reader = session.delivery.reader(OwnerKind::Sync, &session.namespace, &sync.spec.source).await?;
+        let revision = session.delivery.sources.revision(&sync.spec.source, &reader).await?;
+        let package = plan::sync::package(&sync, revision, &[]).map_err(|outcome| anyhow!(outcome.message))?;
+        life::diff::run(session, sync, &package, format).await
+    }
+}
+
+/// Makes a deleted Sync anew from its records.
+async fn revive(session: &Session, name: &str, only: &[Name], wait: Wait) -> Result<()> {
+    let records = export::records::<SyncObject>(session, name, only).await?;
+    let Some((last, manifests)) = records.first().and_then(|record| Some((&record.spec, record.spec.package.manifests.clone()?))) else {
+        bail!("Moorage never managed {name}; make it with `moorage sync create`, and then adopt what exists");
+    };
+    let (mut sync, rules) = (new_sync(session, name, manifests.source), last.package.rules.clone());
+    let names: Vec<_> = records.iter().map(|record| record.spec.cluster.clone()).collect();
+    let spec = &mut sync.spec;
+    (spec.prune, spec.allow_empty, spec.wishes) = (manifests.prune, manifests.allow_empty, last.wishes.clone());
+    (spec.depends_on, spec.before, spec.after) = (rules.depends_on, rules.before, rules.after);
+    spec.stance = Stance {
+        adopt: names.iter().map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None }).collect(),
+        clusters: Placement { names, selector: None },
+        target_namespace: Some(last.target_namespace.clone()),
+        management: Management::Managed,
+        ..Stance::default()
+    };
+    sync.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
+    session.api().create(&sync).await?;
+    say!("Adopting {name}, from {}.", sync.spec.source.describe());
+    follow::<SyncObject>(session, name, wait).await
+}

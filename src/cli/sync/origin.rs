@@ -1,0 +1,78 @@
+//! The flags that say where a Sync's manifests are.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::{
+    api::{GitSource, Mirrored, OciSource, SecretRef, Source, Values},
+    cli::{apply, session::Session},
+};
+
+#[derive(clap::Args)]
+pub(super) struct Origin {
+    /// A Git repository, over HTTPS or SSH
+    #[arg(long, value_name = "URL", group = "origin")]
+    git: Option<String>,
+    /// An OCI artifact, as oci://host/path:tag
+    #[arg(long, value_name = "URL", group = "origin")]
+    oci: Option<String>,
+    /// A file or folder of manifests, or - for standard input, to copy into the Sync
+    #[arg(long, value_name = "PATH", group = "origin")]
+    inline: Vec<PathBuf>,
+    /// An object in this namespace to mirror, such as Secret/db or example.com/v1/Thing/a
+    #[arg(long = "object", value_name = "[API-VERSION/]KIND/NAME", value_parser = mirrored, group = "origin")]
+    objects: Vec<Mirrored>,
+    /// The Git branch, tag or commit
+    #[arg(long = "ref", value_name = "REF")]
+    reference: Option<String>,
+    /// The file or folder in the repository or artifact
+    #[arg(long)]
+    path: Option<String>,
+    /// The Secret with the source's credentials
+    #[arg(long, value_name = "NAME")]
+    secret: Option<String>,
+    /// Reach the registry without TLS
+    #[arg(long, requires = "oci")]
+    plain_http: bool,
+}
+
+fn mirrored(text: &str) -> Result<Mirrored, String> {
+    let (rest, name) = text.rsplit_once('/').filter(|(rest, name)| !rest.is_empty() && !name.is_empty()).ok_or("write KIND/NAME")?;
+    let (api_version, kind) = rest.rsplit_once('/').unwrap_or(("v1", rest));
+    let kind = ["Secret", "ConfigMap"].into_iter().find(|known| known.eq_ignore_ascii_case(kind)).unwrap_or(kind);
+    Ok(Mirrored { api_version: api_version.into(), kind: kind.into(), name: name.into() })
+}
+
+impl Origin {
+    /// The source that the flags make of `current`.
+    pub async fn source(&self, session: &Session, current: Option<Source>) -> Result<Source> {
+        let mut source = match (self.git.clone(), self.oci.clone(), current) {
+            (Some(url), _, Some(Source::Git(git))) => Source::Git(GitSource { url, ..git }),
+            (Some(url), ..) => Source::Git(GitSource { url, ..GitSource::default() }),
+            (_, Some(url), Some(Source::Oci(oci))) => Source::Oci(OciSource { url, plain_http: self.plain_http || oci.plain_http, ..oci }),
+            (_, Some(url), _) => Source::Oci(OciSource { url, plain_http: self.plain_http, ..OciSource::default() }),
+            _ if !self.objects.is_empty() => Source::Objects(self.objects.clone()),
+            _ if !self.inline.is_empty() => {
+                let objects = apply::read(session, &self.inline).await?;
+                Source::Inline(objects.iter().map(|json| serde_json::from_str::<Values>(json)).collect::<Result<_, _>>()?)
+            }
+            (.., Some(current)) => current,
+            (.., None) => bail!("say where the manifests are, with --git, --oci, --inline or --object"),
+        };
+        match (&mut source, &self.reference) {
+            (Source::Git(git), Some(reference)) => git.reference = Some(reference.clone()),
+            (_, Some(_)) => bail!("--ref is for a Git source"),
+            _ => {}
+        }
+        match &mut source {
+            Source::Git(GitSource { path, secret_ref, .. }) | Source::Oci(OciSource { path, secret_ref, .. }) => {
+                *path = self.path.clone().unwrap_or(path.clone());
+                *secret_ref = self.secret.clone().map(|name| SecretRef { name, namespace: None }).or(secret_ref.take());
+            }
+            _ if self.path.is_some() || self.secret.is_some() => bail!("--path and --secret are for a Git or OCI source"),
+            _ => {}
+        }
+        Ok(source)
+    }
+}

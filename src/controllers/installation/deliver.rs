@@ -1,0 +1,78 @@
+//! The way to Ready for plain manifests.
+
+use kube::runtime::reflector::ObjectRef;
+
+use super::{
+    Visit,
+    setbacks::{Attempt, Turn},
+};
+use crate::{
+    api::{Manifests, Operation, Source},
+    clusters::{Query, watches::{Interests, Only}},
+    delivery::{self, Error, manifests::Inputs},
+    plan::{marks::Fingerprint, outcome::Outcome},
+};
+
+impl Visit<'_> {
+    pub(super) async fn deliver(&mut self, manifests: &Manifests) -> Result<Outcome, Error> {
+        self.watch_mirrored(&manifests.source);
+        let inputs = self.context.delivery.inputs(self.installation, manifests, self.cluster).await?;
+        if self.progress.status.revision_uid.as_ref() == Some(&inputs.id) && !self.load_tracker().await? {
+            // The record is lost, so the source is applied afresh.
+            self.progress.status.revision_uid = None;
+        }
+        if self.progress.status.revision_uid.as_ref() != Some(&inputs.id)
+            && let Some(wait) = self.update(&inputs).await.map_err(|error| inputs.mask(error))?
+        {
+            return Ok(wait);
+        }
+        self.observe(if self.progress.status.revision > Some(1) { Operation::Upgrade } else { Operation::Install }).await
+    }
+
+    fn watch_mirrored(&self, source: &Source) {
+        let mirrored = if let Source::Objects(objects) = source { objects.as_slice() } else { &[] };
+        let mut interests = Interests::new();
+        for object in mirrored {
+            let kind = Query::all(&object.api_version, &object.kind).within(Some(&self.progress.namespace));
+            if let Only::Objects(names) = interests.entry(kind).or_insert_with(|| Only::Objects(Default::default())) {
+                names.insert((Some(self.progress.namespace.clone()), object.name.clone()));
+            }
+        }
+        self.context.mirrors.subscribe(&ObjectRef::from_obj(self.installation), &self.context.delivery.appliance, interests);
+    }
+
+    /// Returns the wait that keeps it from being tried, if there is one.
+    async fn update(&mut self, inputs: &Inputs) -> Result<Option<Outcome>, Error> {
+        let (delivery, installation) = (&self.context.delivery, self.installation);
+        let wanted = Some(Fingerprint { chart: inputs.id.clone(), values: String::new() });
+        let attempt = Attempt { generation: installation.metadata.generation, wanted };
+        let turn = self.context.setbacks.turn(installation, &attempt);
+        if let Turn::Wait(failure) = turn {
+            return Ok(Some(failure));
+        }
+        self.progress.attempt = Some(attempt);
+        delivery::require_supported(&self.site.cluster, &installation.spec.package).await?;
+        let update = delivery.plan_update(&self.site, installation, inputs, &self.tracker).await?;
+        let changes_objects = update.changes_objects;
+        if changes_objects {
+            if let Some(wait) = self.obstacle(if update.is_first { Operation::Install } else { Operation::Upgrade }).await? {
+                return Ok(Some(wait));
+            }
+            let approved = update.judge(&self.site, &self.tracker).await?;
+            // Until it is through, what is on the cluster is no revision at all.
+            let was_whole = self.progress.status.revision_uid.take().is_some();
+            if matches!(turn, Turn::First) || was_whole || !self.progress.status.touched {
+                self.progress.announce("Applying", &update.describe()).await?;
+            }
+            self.progress.status.notices = approved.departure.notices();
+            let record = update.run(delivery, &self.site, &self.tracker, approved).await?;
+            self.note_revision(record, inputs.id.clone());
+        } else {
+            update.into_record().save(&delivery.appliance).await?;
+            self.progress.status.revision_uid = Some(inputs.id.clone());
+        }
+        self.progress.attempt = None;
+        self.context.setbacks.clear(installation);
+        Ok(None)
+    }
+}

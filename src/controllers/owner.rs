@@ -1,0 +1,142 @@
+//! What the controllers of Addons and Syncs share: one Installation for each cluster, and a summary of them.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{ResourceExt, runtime::controller::Action};
+
+use super::{Context, SAFETY_NET, next_pass};
+use crate::{
+    api::{
+        self, CLUSTER_LABEL, ClusterPhase, DeletionPolicy, FINALIZER, Installation, InstallationSpec, ONCE_ANNOTATION, Package, Phase,
+        Placed, Report, Reported, Spread,
+    },
+    clusters::{Connection, Error, Kind},
+    manifest::ObjectKey,
+    plan::{
+        installations::{self, Seen, Step},
+        outcome::Outcome,
+        summary,
+    },
+    support::time,
+};
+
+pub(super) enum Placing {
+    /// There is no status to write.
+    Over(Action),
+    Placed { report: Report, spread: Spread, next: Action },
+}
+
+pub(super) async fn installations<P: Placed>(appliance: &Connection, owner: &P) -> Result<Vec<Installation>, Error> {
+    appliance.fetch_all(owner.meta().namespace.as_deref(), &format!("{}={}", P::KIND.label(), owner.name_any())).await
+}
+
+/// `setback` is trouble that leaves the package usable. `interval` is when the owner wants its next pass.
+pub(super) async fn place<P: Placed + Kind>(
+    owner: &P,
+    context: &Context,
+    existing: &[Installation],
+    (package, setback): (Result<&Package, &Outcome>, Option<Outcome>),
+    interval: Duration,
+) -> Result<Placing, Error> {
+    let (appliance, namespace) = (&context.delivery.appliance, owner.namespace().unwrap_or_default());
+    let clusters = context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == owner.meta().namespace);
+    let may_uninstall = owner.is_deleting() && owner.stance().deletion_policy == DeletionPolicy::Uninstall;
+    let seen = Seen {
+        clusters: clusters.iter().map(Arc::as_ref).collect(),
+        installations: existing,
+        swept: may_uninstall && is_swept(appliance, &namespace).await?,
+        restricted: context.delivery.clusters.is_restricted(&namespace),
+    };
+    let plan = installations::decide(owner, package, &seen);
+    if owner.is_deleting() && plan.steps.is_empty() {
+        return appliance.unhold(owner).await.map(|()| Placing::Over(Action::await_change()));
+    }
+    let (installations, refusal) = take_steps(appliance, &namespace, plan.steps).await?;
+    if owner.is_deleting() && installations.is_empty() && refusal.is_none() {
+        return Ok(Placing::Over(Action::requeue(SAFETY_NET)));
+    }
+    let interval = if refusal.is_some() { interval.min(Duration::from_secs(5)) } else { interval };
+    let outcome = summary::summarise(owner.stance().management, plan.trouble.or(setback).or(refusal), &installations);
+    if outcome.phase == Phase::Ready && owner.annotations().contains_key(ONCE_ANNOTATION) {
+        return appliance.replace(&with_permissions_spent(owner.clone())).await.map(|_| Placing::Over(Action::requeue(Duration::ZERO)));
+    }
+    let report = outcome.into_report(owner.report(), owner.meta().generation, time::now());
+    Ok(Placing::Placed { next: next_pass(&report, interval), spread: spread(&installations), report })
+}
+
+fn with_permissions_spent<P: Placed>(mut owner: P) -> P {
+    owner.annotations_mut().remove(ONCE_ANNOTATION);
+    owner.wishes_mut().allow_deleting.clear();
+    owner.stance_mut().adopt.retain(|adoption| adoption.revision.is_some());
+    owner
+}
+
+fn spread(installations: &[Installation]) -> Spread {
+    let ready = installations.iter().filter(|one| one.current_phase() == Phase::Ready).count();
+    let phase = |one: &Installation| ClusterPhase { name: one.spec.cluster.clone(), phase: one.current_phase() };
+    Spread { ready: format!("{ready}/{}", installations.len()), clusters: installations.iter().map(phase).collect() }
+}
+
+/// Read from the API server, since an uninstall hangs on the answer.
+async fn is_swept(appliance: &Connection, namespace: &str) -> Result<bool, Error> {
+    for key in api::definition_names().map(ObjectKey::crd).into_iter().chain([ObjectKey::core(
+        "Namespace",
+        None,
+        namespace,
+    )]) {
+        if appliance
+            .get_metadata(&key)
+            .await?
+            .is_none_or(|live| live["metadata"].get("deletionTimestamp").is_some())
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Returns the Installations as they are now, and why one could not be written.
+async fn take_steps(
+    appliance: &Connection,
+    namespace: &str,
+    steps: Vec<Step<'_>>,
+) -> Result<(Vec<Installation>, Option<Outcome>), Error> {
+    let (mut installations, mut refusal) = (Vec::new(), None);
+    for step in steps {
+        let written = match step {
+            Step::Keep(installation) if installation.is_deleting() && installation.is_finished() => continue,
+            Step::Keep(installation) => Ok(installation.clone()),
+            Step::Create(spec) => appliance.create(&new_installation(namespace, spec)).await,
+            Step::Update(installation, spec) => appliance.set_spec(installation, &spec).await,
+            Step::Delete(installation) => {
+                appliance.remove(installation).await?;
+                continue;
+            }
+        };
+        match written {
+            Ok(installation) => installations.push(installation),
+            Err(Error::Refused { code, message }) if code != 409 => {
+                let message = format!("cannot write an Installation: {message}");
+                refusal = Some(
+                    Outcome::progressing("ApiError", message, Duration::from_mins(1))
+                        .then("Moorage keeps trying."),
+                );
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    installations.sort_by(|a, b| a.spec.cluster.cmp(&b.spec.cluster));
+    Ok((installations, refusal))
+}
+
+/// It has no owner reference: the garbage collector would delete it before an uninstall could run.
+fn new_installation(namespace: &str, spec: InstallationSpec) -> Installation {
+    let labels =
+        [(spec.owner.kind.label().into(), spec.owner.name.clone()), (CLUSTER_LABEL.into(), spec.cluster.clone())];
+    let mut installation = Installation::new(&spec.name(), spec);
+    installation.metadata.namespace = Some(namespace.into());
+    installation.metadata.labels = Some(labels.into());
+    installation.metadata.finalizers = Some(vec![FINALIZER.into()]);
+    installation
+}
+

@@ -1,0 +1,123 @@
+//! Follows a Sync's source, and gives its Installations the revision to deliver.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use kube::{ResourceExt, runtime::controller::Action};
+use parking_lot::Mutex;
+
+use super::{
+    Context, SAFETY_NET,
+    owner::{self, Placing},
+};
+use crate::{
+    api::{Management, Manifests, OwnerKind, REFRESH_ANNOTATION, Reported, Source, Span, SyncObject, SyncStatus},
+    clusters,
+    delivery::Error,
+    plan::{self, installations::is_own, outcome::Outcome},
+    support::time::Backoff,
+};
+
+const DEFAULT_INTERVAL: Duration = Duration::from_mins(1);
+/// However many webhooks arrive.
+const LEAST_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) async fn reconcile(sync: SyncObject, context: Arc<Context>) -> Result<Action, clusters::Error> {
+    let appliance = &context.delivery.appliance;
+    let sync = appliance.hold(sync).await?;
+    let existing = owner::installations(appliance, &sync).await?;
+    let delivered = plan::sync::delivered(&sync.spec.source, existing.iter().filter(|one| is_own(&sync, one)));
+    let is_followed = sync.spec.stance.management == Management::Managed && !sync.is_deleting();
+    let (polled, interval) = if is_followed { poll(&sync, &context).await } else { (Ok(delivered.clone()), SAFETY_NET) };
+    // A source that is down, or a commit that is broken, leaves the last good revision in force.
+    let (revision, setback) = match polled {
+        Err(failure) if delivered.is_some() => (Ok(delivered), Some(failure)),
+        polled => (polled, None),
+    };
+    let siblings = context.syncs.cache.state_filter(|other| other.metadata.namespace == sync.metadata.namespace);
+    let package = revision.and_then(|revision| plan::sync::package(&sync, revision, &siblings.iter().map(Arc::as_ref).collect::<Vec<_>>()));
+    let (report, spread, next) = match owner::place(&sync, &context, &existing, (package.as_ref(), setback), interval).await? {
+        Placing::Over(next) => return Ok(next),
+        Placing::Placed { report, spread, next } => (report, spread, next),
+    };
+    let revision = package.ok().map_or_else(|| sync.status.as_ref()?.revision.clone(), |package| package.manifests?.revision);
+    let status = SyncStatus { report, spread, revision, refreshed: sync.annotations().get(REFRESH_ANNOTATION).cloned() };
+    if sync.status.as_ref() != Some(&status) {
+        appliance.set_status(&sync, &status).await?;
+    }
+    Ok(next)
+}
+
+/// The last look at each Sync's source, by the Sync's UID.
+#[derive(Default)]
+pub struct Polls(Mutex<HashMap<Option<String>, Poll>>);
+
+#[derive(Clone, Default)]
+struct Poll {
+    /// The Sync's generation, and its refresh annotation.
+    about: (Option<i64>, Option<String>),
+    began: Option<Instant>,
+    /// Whether word has come since that the source has changed.
+    nudged: bool,
+    failures: u32,
+    result: Option<Result<Option<String>, Outcome>>,
+}
+
+impl Polls {
+    pub(super) fn nudge(&self, sync: &SyncObject) {
+        self.0.lock().entry(sync.uid()).or_default().nudged = true;
+    }
+
+    pub(super) fn forget(&self, sync: &SyncObject) {
+        self.0.lock().remove(&sync.uid());
+    }
+}
+
+impl Poll {
+    fn remaining(&self, interval: Duration) -> Duration {
+        let pause = match self.failures {
+            _ if self.nudged => LEAST_INTERVAL,
+            0 => interval,
+            failures => Backoff { first: Duration::from_secs(2), longest: interval }.after(failures),
+        };
+        self.began.map_or(Duration::ZERO, |began| pause.max(LEAST_INTERVAL).saturating_sub(began.elapsed()))
+    }
+}
+
+/// The source's revision, asked for only if that is due, and how long until it is due again.
+async fn poll(sync: &SyncObject, context: &Context) -> (Result<Option<String>, Outcome>, Duration) {
+    let moves = matches!(sync.spec.source, Source::Git(_) | Source::Oci(_));
+    let interval = sync.spec.interval.as_ref().map_or(if moves { DEFAULT_INTERVAL } else { SAFETY_NET }, Span::duration);
+    let about = (sync.metadata.generation, sync.annotations().get(REFRESH_ANNOTATION).cloned());
+    let update = |change: &dyn Fn(&mut Poll)| {
+        let mut polls = context.polls.0.lock();
+        let poll = polls.entry(sync.uid()).or_default();
+        change(poll);
+        poll.clone()
+    };
+    let last = update(&|_| {});
+    if let Some(result) = last.result.clone().filter(|_| last.about == about && !last.remaining(interval).is_zero()) {
+        return (result, last.remaining(interval));
+    }
+    update(&|poll| (poll.about, poll.began, poll.nudged) = (about.clone(), Some(Instant::now()), false));
+    let result = look(sync, context).await.map_err(|error| error.outcome());
+    let now = update(&|poll| (poll.failures, poll.result) = (if result.is_ok() { 0 } else { poll.failures + 1 }, Some(result.clone())));
+    (result, now.remaining(interval))
+}
+
+/// A revision counts only once it has been read, so that no Installation is given one that is broken.
+async fn look(sync: &SyncObject, context: &Context) -> Result<Option<String>, Error> {
+    let (delivery, spec) = (&context.delivery, &sync.spec);
+    let reader = delivery.reader(OwnerKind::Sync, &sync.namespace().unwrap_or_default(), &spec.source).await?;
+    let revision = delivery.sources.revision(&spec.source, &reader).await?;
+    let is_known = |status: &SyncStatus| revision.is_some() && status.revision == revision && sync.current_report().is_some();
+    let manifests = Manifests { source: spec.source.clone(), revision: revision.clone(), prune: spec.prune, allow_empty: spec.allow_empty };
+    let has_failed = context.polls.0.lock().get(&sync.uid()).is_some_and(|poll| poll.failures > 0);
+    if has_failed || !sync.status.as_ref().is_some_and(is_known) {
+        delivery.read_source(&manifests, &reader).await?;
+    }
+    Ok(revision)
+}

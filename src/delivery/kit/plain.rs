@@ -1,0 +1,56 @@
+//! The kit for plain manifests.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{SCRIPT, write_texts};
+use crate::{
+    delivery::{Error, record::Record},
+    manifest::{ObjectKey, yaml},
+    plan::{holder::Holder, stages::Stage},
+};
+
+const DEFINITIONS: &str = "definitions.yaml";
+const MANIFESTS: &str = "manifests.yaml";
+
+pub(super) fn write(record: &Record, folder: &Path) -> Result<(), Error> {
+    let mut objects: Vec<_> = record.listed().into_iter().filter(|listed| listed.object != Value::Null).collect();
+    objects.sort_by_key(|listed| Stage::of(&listed.key));
+    let (definitions, rest): (Vec<_>, Vec<_>) = objects.into_iter().partition(|listed| listed.key.group_kind() == ObjectKey::CRD);
+    let mut texts = vec![("inventory.yaml", yaml::write(&record.inventory))];
+    let mut commands = String::new();
+    for (name, objects) in [(DEFINITIONS, definitions), (MANIFESTS, rest)].into_iter().filter(|(_, objects)| !objects.is_empty()) {
+        texts.push((name, objects.into_iter().map(|listed| format!("---\n{}", yaml::write(&Holder::Person.stamp(&listed.key, listed.object)))).collect()));
+        commands += &format!("kubectl apply --server-side -f {name} \"$@\"\n");
+    }
+    let script = format!("#!/bin/sh\n# Applies the objects to the cluster of your current kubeconfig. Arguments go to kubectl.\nset -eu\ncd \"$(dirname \"$0\")\"\n{commands}");
+    texts.extend([("README.md", readme(record, &commands.replace(" \"$@\"", ""))), (SCRIPT, script)]);
+    write_texts(folder, texts)
+}
+
+fn readme(record: &Record, commands: &str) -> String {
+    let (owner, package) = (&record.spec.owner, &record.spec.package);
+    let source = package.manifests.as_ref().map(|manifests| manifests.source.describe()).unwrap_or_default();
+    let notes: String = record.findings().iter().map(|note| format!("- {note}.\n")).collect();
+    format!(
+        "# {name} on {cluster}
+
+These are the objects as Moorage applied them, **Secrets included**, from {source} {version}
+
+Point your kubeconfig at the cluster, and run `./{SCRIPT}` or, in this folder:
+
+```sh
+{commands}```
+
+## Worth knowing
+
+- kubectl does not delete an object that you take out of these files. `inventory.yaml` lists them all.
+- `{adopt}` takes them back.
+{notes}",
+        name = owner.name,
+        cluster = record.spec.cluster,
+        version = package.version,
+        adopt = owner.command("adopt"),
+    )
+}

@@ -1,0 +1,149 @@
+//! Delivering plain manifests: working out what changes, applying it, and pruning from the inventory.
+
+pub mod render;
+mod source;
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+pub use source::Inputs;
+
+use super::{
+    Delivery, Error, Refusal, Site,
+    departure::Departure,
+    record::Record,
+    release::Listed,
+    tracker::Tracker,
+    transfer::{self, Act},
+};
+use crate::{
+    api::Installation,
+    clusters,
+    manifest::ObjectKey,
+    plan::holder::KUBECTL,
+    support::text::count,
+};
+
+/// From what is on a cluster to what its source says.
+pub struct Update {
+    /// Its inventory has the new objects, and after them those that leave.
+    record: Record,
+    /// Objects that have been ours, and so may be taken back even without their mark.
+    familiar: HashSet<ObjectKey>,
+    /// A kind that the cluster does not serve yet. Its objects are left out.
+    unserved: Option<clusters::Error>,
+    pub is_first: bool,
+    pub changes_objects: bool,
+}
+
+pub struct Approved {
+    /// The objects that exist and will be taken over.
+    taken: Vec<Value>,
+    pub departure: Departure,
+}
+
+impl Delivery {
+    /// The record of what an Installation holds, unless it has let go of that.
+    pub async fn held(&self, installation: &Installation) -> Result<Option<Record>, Error> {
+        Ok(self.own_record(installation).await?.filter(|record| record.released.is_none()))
+    }
+
+    async fn own_record(&self, installation: &Installation) -> Result<Option<Record>, Error> {
+        Ok(Record::load(&self.appliance, installation).await?.filter(|record| record.spec.owner == installation.spec.owner))
+    }
+
+    /// Renders the source, and loads the tracker with it. Nothing is written.
+    pub async fn plan_update(&self, site: &Site, installation: &Installation, inputs: &Inputs, tracker: &Tracker) -> Result<Update, Error> {
+        let previous = self.own_record(installation).await?;
+        let held = previous.as_ref().filter(|record| record.released.is_none());
+        if held.is_some_and(|record| !record.chart_name.is_empty()) {
+            return Err(Refusal::OtherDelivery.into());
+        }
+        let rendered = self.render(&site.cluster, installation, inputs).await?;
+        // After an apply that did not finish, the record says what was meant, not what is there.
+        let is_complete = installation.status.as_ref().is_some_and(|status| status.revision_uid.is_some());
+        let applied: HashMap<_, _> = held.filter(|_| is_complete).iter().flat_map(|record| record.inventory.iter().zip(&record.objects)).collect();
+        tracker.load(&inputs.id, &rendered.objects, |key, json| applied.get(key).is_some_and(|old| *old == json));
+
+        let (mut inventory, objects): (Vec<_>, Vec<_>) = rendered.objects.into_iter().unzip();
+        let wanted: HashSet<_> = inventory.iter().map(ObjectKey::identity).collect();
+        let leaving: Vec<_> = held.iter().flat_map(|record| &record.inventory).filter(|key| !wanted.contains(&key.identity())).cloned().collect();
+        let changes_objects = !is_complete || !leaving.is_empty() || !tracker.unapplied().is_empty() || rendered.unserved.is_some();
+        inventory.extend(leaving);
+        let revision = installation.status.as_ref().and_then(|status| status.revision).unwrap_or(0).saturating_add(changes_objects.into());
+        Ok(Update {
+            record: Record { revision, inventory, objects, values: inputs.wanted.values.clone(), secret_paths: inputs.secret_paths(), ..Record::blank(installation) },
+            is_first: installation.status.as_ref().is_none_or(|status| status.revision.is_none()),
+            familiar: previous.iter().flat_map(|record| record.inventory.iter().cloned()).collect(),
+            unserved: rendered.unserved,
+            changes_objects,
+        })
+    }
+}
+
+impl Update {
+    pub fn describe(&self) -> String {
+        format!("applying {}", count(self.record.objects.len(), "object"))
+    }
+
+    pub(super) fn objects(&self) -> Vec<Listed> {
+        self.record.listed().into_iter().take(self.record.objects.len()).collect()
+    }
+
+    fn leaving(&self) -> Vec<Listed> {
+        self.record.inventory[self.record.objects.len()..].iter().map(Listed::bare).collect()
+    }
+
+    /// Refuses an update that would take another's object, or prune what users depend on.
+    pub async fn judge(&self, site: &Site, tracker: &Tracker) -> Result<Approved, Error> {
+        let (spec, leaving) = (&self.record.spec, self.leaving());
+        let taken = tracker.claim(site, |key| spec.adopt.is_some() || self.familiar.contains(key)).await?;
+        let prunes = spec.package.manifests.as_ref().is_some_and(|manifests| manifests.prune) && self.unserved.is_none();
+        if !prunes || leaving.is_empty() {
+            return Ok(Approved { taken, departure: Departure::default() });
+        }
+        let all: Vec<_> = self.record.inventory.iter().map(Listed::bare).collect();
+        Ok(Approved { taken, departure: Departure::survey(site, spec, &all, &leaving.iter().collect::<Vec<_>>(), Vec::new()).await? })
+    }
+
+    /// For when no object changes.
+    pub fn into_record(self) -> Record {
+        self.record
+    }
+
+    /// Nothing is pruned unless everything was applied.
+    pub async fn run(mut self, delivery: &Delivery, site: &Site, tracker: &Tracker, Approved { taken, departure }: Approved) -> Result<Record, Error> {
+        // Stored first, so that a kill leaves no object that the inventory does not know.
+        self.record.save(&delivery.appliance).await?;
+        self.make_namespace(site).await?;
+        tracker.apply(site, &taken, &self.record.spec.drift_policy().ignore).await?;
+        if let Some(unserved) = self.unserved.take() {
+            return Err(Error::Apply { message: unserved.to_string(), is_passing: true });
+        }
+        let leaving = self.leaving();
+        if !leaving.is_empty() {
+            remove(site, leaving, &departure).await?;
+            self.record.inventory.truncate(self.record.objects.len());
+            self.record.save(&delivery.appliance).await?;
+        }
+        Ok(self.record)
+    }
+
+    async fn make_namespace(&self, site: &Site) -> Result<(), clusters::Error> {
+        let name = &self.record.spec.target_namespace;
+        let (key, inventory) = (ObjectKey::core("Namespace", None, name), &self.record.inventory);
+        let is_needed = inventory.iter().any(|object| object.namespace.as_ref() == Some(name)) && !inventory.contains(&key);
+        if is_needed && site.cluster.get_metadata(&key).await?.is_none() {
+            site.cluster.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}), KUBECTL).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Deletes what the departure dooms, and releases the rest.
+pub(super) async fn remove(site: &Site, mut leaving: Vec<Listed>, departure: &Departure) -> Result<(), Error> {
+    departure.sweep(&site.cluster).await?;
+    let doomed = departure.doomed();
+    leaving.retain(|listed| !doomed.contains(&listed.key));
+    transfer::run(site, &leaving, Act::Repair).await.map(drop)
+}

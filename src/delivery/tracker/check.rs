@@ -1,0 +1,178 @@
+//! Looking again at what may have changed, and repairing drift.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+
+use super::{Kind, State, Tracker};
+use crate::{
+    api::{Drift, DriftMode, DriftPolicy, Ignore},
+    clusters::{self, Query},
+    delivery::{Error, Site, in_parallel},
+    manifest::{Fields, ObjectKey},
+    plan::{drift, fight::Fight, holder, stages::Stage},
+};
+
+/// Readiness can change with time alone, so these many that are not ready are read at each pass.
+const MOST_REREAD: usize = 50;
+const MOST_AUTOSCALERS: usize = 5000;
+const RETRY: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Checked {
+    pub repaired: Vec<Drift>,
+    /// When a repair that was held back or refused is due.
+    pub due: Option<Duration>,
+}
+
+enum Finding {
+    Nothing,
+    Repaired(Drift),
+    Later(Duration),
+}
+
+impl Tracker {
+    /// Writes to the cluster only if the policy is to repair.
+    pub async fn check(&self, site: &Site, policy: &DriftPolicy) -> Result<Checked, Error> {
+        let unsure = std::mem::take(&mut self.0.lock().unsure);
+        if let Err(error) = in_parallel(unsure.iter().map(|kind| self.compare_versions(site, kind)).collect()).await {
+            self.0.lock().unsure.extend(unsure);
+            return Err(error.into());
+        }
+        let (due, mut checked) = (self.take_due(policy.mode), Checked::default());
+        for stage in Stage::ALL {
+            let examinations = due.iter().filter(|key| Stage::of(key) == stage).map(|key| self.examine(site, key, policy));
+            for finding in in_parallel(examinations.collect()).await? {
+                match finding {
+                    Finding::Nothing => {}
+                    Finding::Repaired(drift) => checked.repaired.push(drift),
+                    Finding::Later(wait) => checked.due = Some(checked.due.map_or(wait, |due| due.min(wait))),
+                }
+            }
+        }
+        Ok(checked)
+    }
+
+    /// One list of metadata says which objects of a kind are not as they were last seen.
+    async fn compare_versions(&self, site: &Site, (api_version, kind): &Kind) -> Result<(), clusters::Error> {
+        let mut unchanged = HashSet::new();
+        let query = Query::all(api_version, kind).labelled(site.holder.selector());
+        let compare = |live: &Value| {
+            let key = ObjectKey { api_version: api_version.clone(), kind: kind.clone(), ..ObjectKey::of(live) };
+            if self.0.lock().entries.get(&key).is_some_and(|entry| entry.version == live.text("/metadata/resourceVersion")) {
+                unchanged.insert(key);
+            }
+        };
+        site.cluster.scan_metadata(&query, compare).await?;
+        for (key, entry) in &mut self.0.lock().entries {
+            if (&key.api_version, &key.kind) == (api_version, kind) && !unchanged.contains(key) && entry.state != State::Unapplied {
+                entry.state = State::Unknown;
+            }
+        }
+        Ok(())
+    }
+
+    /// They are Unknown from here on, so a pass that fails part-way loses none of them.
+    fn take_due(&self, mode: DriftMode) -> Vec<ObjectKey> {
+        let (mut due, mut reread) = (Vec::new(), 0);
+        for (key, entry) in &mut self.0.lock().entries {
+            let has_news = entry.heard.take().is_some_and(|heard| heard.is_empty() || heard != entry.version);
+            let is_due = match entry.state {
+                State::Unapplied => false,
+                State::Unknown => true,
+                _ if has_news || (entry.drift.is_some() && mode == DriftMode::Repair) => true,
+                State::Unready { .. } | State::Taken(_) => {
+                    reread += 1;
+                    reread <= MOST_REREAD
+                }
+                State::Healthy | State::Missing => false,
+            };
+            if is_due {
+                entry.state = State::Unknown;
+                due.push(key.clone());
+            }
+        }
+        due
+    }
+
+    async fn examine(&self, site: &Site, key: &ObjectKey, policy: &DriftPolicy) -> Result<Finding, Error> {
+        let (live, mut declared) = (site.cluster.get(key).await?, self.declared(site, key));
+        let drift = match &live {
+            Some(live) if site.holder.has_rival_for(live) => {
+                self.set(key, State::Taken(holder::owner(live)), Some(live), None);
+                return Ok(Finding::Nothing);
+            }
+            // A Job cannot be changed, and one that has been cleaned up must not run again.
+            _ if key.is_job() => None,
+            Some(live) if live["metadata"].get("deletionTimestamp").is_some() => None,
+            Some(live) => drift_of(site, key, &mut declared, live, &policy.ignore).await?,
+            None => Some(Drift::deleted(key)),
+        };
+        self.note(key, live.as_ref(), drift.clone());
+        let Some(mut drift) = drift.filter(|_| policy.mode == DriftMode::Repair) else { return Ok(Finding::Nothing) };
+        let mut wait = RETRY;
+        if drift.refused.is_none() {
+            if let Some(pause) = self.hold_back(key) {
+                (drift.fighting, wait) = (true, pause);
+            } else {
+                match site.cluster.apply(&declared, site.holder.manager()).await {
+                    Ok(repaired) => {
+                        self.note(key, Some(&repaired), None);
+                        return Ok(Finding::Repaired(drift));
+                    }
+                    Err(error) if error.is_conflict() => wait = Duration::ZERO,
+                    Err(error) => drift.refused = Some(refusal(error)?),
+                }
+            }
+        }
+        self.note(key, live.as_ref(), Some(drift));
+        Ok(Finding::Later(wait))
+    }
+
+    fn hold_back(&self, key: &ObjectKey) -> Option<Duration> {
+        let now = Instant::now();
+        self.0.lock().entries.get_mut(key)?.fight.get_or_insert_with(|| Fight::new(now).into()).hold_back(now)
+    }
+}
+
+/// The status alone is kept, since the server's message may quote a value.
+fn refusal(error: clusters::Error) -> Result<u16, clusters::Error> {
+    match error {
+        clusters::Error::Refused { code, .. } if !matches!(code, 401 | 429) => Ok(code),
+        clusters::Error::UnknownKind { .. } => Ok(404),
+        other => Err(other),
+    }
+}
+
+/// Leaves `declared` as the object that would repair the drift.
+async fn drift_of(site: &Site, key: &ObjectKey, declared: &mut Value, live: &Value, rules: &[Ignore]) -> Result<Option<Drift>, Error> {
+    defer_to_others(site, key, declared, live, rules).await?;
+    if drift::plainly_matches(declared, live) {
+        return Ok(None);
+    }
+    let manager = site.holder.manager();
+    match site.cluster.preview(declared, manager).await {
+        Ok(repaired) => Ok(drift::between(key, live, &repaired, manager)),
+        // It has changed again, and a watch is about to say so.
+        Err(error) if error.is_conflict() => Ok(None),
+        Err(error) => Ok(Some(Drift { refused: Some(refusal(error)?), fields: drift::unmatched(declared, live), ..Drift::deleted(key) })),
+    }
+}
+
+/// Gives the fields that others may write their live values, and makes the apply fail if those change meanwhile.
+pub(super) async fn defer_to_others(site: &Site, key: &ObjectKey, declared: &mut Value, live: &Value, rules: &[Ignore]) -> Result<(), clusters::Error> {
+    let mut ceded = drift::ceded(key, declared, rules);
+    if declared.number(drift::REPLICAS).is_some_and(|replicas| Some(replicas) != live.number(drift::REPLICAS)) {
+        let query = Query::all("autoscaling/v2", "HorizontalPodAutoscaler").within(key.namespace.as_deref());
+        let autoscalers = site.cluster.list(&query, MOST_AUTOSCALERS).await?;
+        ceded.extend(autoscalers.iter().any(|autoscaler| drift::is_scaled_by(key, autoscaler)).then(|| drift::REPLICAS.into()));
+    }
+    if !ceded.is_empty() {
+        drift::defer(declared, live, &ceded);
+        declared["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! What one Installation has on its cluster, and what was last seen of each object.
+//!
+//! It holds each object as compact JSON, and never the live one. Watches only say which objects to look at again,
+//! so a pass costs as much as has changed.
+
+mod apply;
+mod check;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::Site;
+use crate::{
+    api::Drift,
+    clusters::{
+        Query,
+        watches::News,
+    },
+    manifest::{
+        Fields, ObjectKey,
+        readiness::{self, Readiness},
+    },
+    plan::fight::Fight,
+    support::time,
+};
+
+/// An API version and a kind.
+type Kind = (String, String);
+
+#[derive(Default)]
+pub struct Tracker(Mutex<Tracked>);
+
+#[derive(Default)]
+struct Tracked {
+    /// Names what the objects were made from.
+    id: String,
+    entries: BTreeMap<ObjectKey, Entry>,
+    kinds: BTreeSet<Kind>,
+    /// Kinds whose watch may have missed something.
+    unsure: BTreeSet<Kind>,
+}
+
+struct Entry {
+    declared: Arc<str>,
+    state: State,
+    drift: Option<Box<Drift>>,
+    /// The resource version that `state` is about.
+    version: String,
+    /// The one that a watch last told of, which is empty if the object went.
+    heard: Option<String>,
+    fight: Option<Box<Fight>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    Unapplied,
+    Unknown,
+    Missing,
+    /// By this other holder.
+    Taken(String),
+    Healthy,
+    Unready { readiness: Box<Readiness>, is_job_in_doubt: bool },
+}
+
+impl State {
+    fn of(live: &Value) -> Self {
+        match readiness::of(live, time::now()) {
+            Readiness::Current => Self::Healthy,
+            readiness => {
+                // A Job that cleans up after itself may finish and vanish between two looks.
+                let may_vanish = live.number("/spec/ttlSecondsAfterFinished").is_some() && live.condition_with("Failed", "True").is_none();
+                let is_job_in_doubt = ObjectKey::of(live).is_job() && !may_vanish && live.condition_with("Complete", "True").is_none();
+                Self::Unready { readiness: readiness.into(), is_job_in_doubt }
+            }
+        }
+    }
+}
+
+impl Tracker {
+    pub fn is_for(&self, id: &str) -> bool {
+        self.0.lock().id == id
+    }
+
+    /// Replaces the objects. What is known of those that are unchanged stays, and `is_applied` speaks for the rest.
+    pub fn load(&self, id: &str, objects: &[(ObjectKey, String)], is_applied: impl Fn(&ObjectKey, &str) -> bool) {
+        let mut tracked = self.0.lock();
+        let mut old = std::mem::take(&mut tracked.entries);
+        for (key, declared) in objects {
+            let kept = old.remove(key).filter(|entry| *entry.declared == **declared && entry.state != State::Unapplied);
+            let state = if is_applied(key, declared) { State::Unknown } else { State::Unapplied };
+            let fresh = || Entry { declared: declared.as_str().into(), state, drift: None, version: String::new(), heard: None, fight: None };
+            tracked.entries.insert(key.clone(), kept.unwrap_or_else(fresh));
+        }
+        tracked.kinds = objects.iter().map(|(key, _)| (key.api_version.clone(), key.kind.clone())).collect();
+        tracked.id = id.into();
+    }
+
+    /// What to watch.
+    pub fn queries(&self, site: &Site) -> HashSet<Query> {
+        self.0.lock().kinds.iter().map(|(api_version, kind)| Query::all(api_version, kind).labelled(site.holder.selector())).collect()
+    }
+
+    /// Takes in what one of those watches says. Returns whether it calls for a pass.
+    pub fn hear(&self, query: &Query, news: Option<News<'_>>) -> bool {
+        let mut tracked = self.0.lock();
+        let Some(News { object, is_gone }) = news else {
+            tracked.unsure.insert((query.api_version.clone(), query.kind.clone()));
+            return true;
+        };
+        let key = ObjectKey::new(&query.api_version, &query.kind, object.namespace.as_deref(), object.name.as_deref().unwrap_or_default());
+        let Some(entry) = tracked.entries.get_mut(&key) else { return false };
+        let heard = object.resource_version.clone().filter(|_| !is_gone).unwrap_or_default();
+        let is_news = is_gone || heard != entry.version;
+        entry.heard = Some(heard);
+        is_news
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.lock().entries.len()
+    }
+
+    /// The objects that are not simply healthy.
+    pub fn troubles(&self) -> Vec<(ObjectKey, State)> {
+        let tracked = self.0.lock();
+        tracked.entries.iter().filter(|(_, entry)| entry.state != State::Healthy).map(|(key, entry)| (key.clone(), entry.state.clone())).collect()
+    }
+
+    /// What has drifted and is not repaired.
+    pub fn drift(&self) -> Vec<Drift> {
+        self.0.lock().entries.values().filter_map(|entry| entry.drift.as_deref().cloned()).collect()
+    }
+
+    pub fn unapplied(&self) -> Vec<ObjectKey> {
+        self.0.lock().entries.iter().filter(|(_, entry)| entry.state == State::Unapplied).map(|(key, _)| key.clone()).collect()
+    }
+
+    /// The object as it is sent.
+    fn declared(&self, site: &Site, key: &ObjectKey) -> Value {
+        let json = self.0.lock().entries.get(key).map(|entry| entry.declared.clone());
+        site.holder.stamp(key, json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
+    }
+
+    fn note(&self, key: &ObjectKey, live: Option<&Value>, drift: Option<Drift>) {
+        self.set(key, live.map_or(State::Missing, State::of), live, drift);
+    }
+
+    fn set(&self, key: &ObjectKey, state: State, live: Option<&Value>, drift: Option<Drift>) {
+        if let Some(entry) = self.0.lock().entries.get_mut(key) {
+            entry.version = live.map(|live| live.text("/metadata/resourceVersion").into()).unwrap_or_default();
+            (entry.state, entry.drift) = (state, drift.map(Box::new));
+        }
+    }
+}

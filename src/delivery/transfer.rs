@@ -1,0 +1,165 @@
+//! Hands objects to the tool that carries on, by moving the ownership of their fields. No value changes.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Error, Site, in_parallel, release::Listed};
+use crate::{
+    clusters::{self, Query},
+    manifest::{
+        Fields, ObjectKey,
+        fields::{self, FieldSet},
+    },
+    plan::{
+        drift,
+        holder::{self, HOLDER_ANNOTATION, HOLDER_LABEL, Holder},
+        ownership,
+    },
+    support::text::some_of,
+};
+
+/// A busy controller can write between our read and our write.
+const ATTEMPTS: usize = 8;
+const MOST_AUTOSCALERS: usize = 5000;
+
+/// What a release would do, or did.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub objects: usize,
+    pub repairs: Vec<Repair>,
+    /// What its user should know before carrying on.
+    pub findings: Vec<String>,
+}
+
+/// Declared fields that another manager owns.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repair {
+    pub object: ObjectKey,
+    pub manager: String,
+    pub fields: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Act {
+    /// For a release that Helm applies client-side, which overwrites others' fields without a conflict.
+    OnlyFind,
+    Look,
+    Repair,
+}
+
+#[derive(Default)]
+struct Survey {
+    repairs: Vec<Repair>,
+    findings: Vec<String>,
+    /// The patch that leaves the heir the only owner.
+    patch: Option<Value>,
+}
+
+impl Survey {
+    fn finding(text: String) -> Self {
+        Self { findings: vec![text], ..Self::default() }
+    }
+}
+
+pub(super) async fn run(site: &Site, objects: &[Listed], act: Act) -> Result<Plan, Error> {
+    site.cluster.forget_kinds();
+    let mut plan = Plan { objects: objects.len(), ..Plan::default() };
+    for survey in in_parallel(objects.iter().map(|listed| visit(site, listed, act)).collect()).await? {
+        plan.repairs.extend(survey.repairs);
+        plan.findings.extend(survey.findings);
+    }
+    plan.findings.extend(autoscalers(site, objects).await?);
+    Ok(plan)
+}
+
+async fn visit(site: &Site, listed: &Listed, act: Act) -> Result<Survey, Error> {
+    let (key, (heir, command)) = (&listed.key, site.holder.heir());
+    let mut attempt = 1;
+    loop {
+        let handed = async {
+            let survey = survey(site, listed, act).await?;
+            let Some(patch) = survey.patch.as_ref().filter(|_| act == Act::Repair) else { return Ok(survey) };
+            site.cluster.merge(key, patch, heir).await.map(|_| survey)
+        };
+        match handed.await {
+            Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
+            // One object that the cluster will not show or take must not keep anyone from leaving.
+            Err(clusters::Error::Refused { code, .. }) if !matches!(code, 401 | 429) => {
+                return Ok(Survey::finding(format!("{key} could not be handed over (status {code}), so `{command}` may fail on it")));
+            }
+            handed => return Ok(handed?),
+        }
+    }
+}
+
+async fn survey(site: &Site, listed: &Listed, act: Act) -> Result<Survey, clusters::Error> {
+    let (Site { cluster, holder }, key, (_, command)) = (site, &listed.key, site.holder.heir());
+    let Some(live) = cluster.get_metadata(key).await? else {
+        return Ok(Survey::finding(match clusters::if_found(cluster.resource(&key.api_version, &key.kind).await)? {
+            None => format!("the cluster no longer serves {key} in {}, so `{command}` will fail on it", key.api_version),
+            Some(_) => format!("{key} is missing; the next `{command}` makes it again"),
+        }));
+    };
+    let (entries, is_marked) = (live.items("/metadata/managedFields"), matches!(holder, Holder::Moorage { .. }));
+    if holder.has_rival_for(&live) {
+        return Ok(Survey::finding(format!("{key} now belongs to {}", holder::owner(&live))));
+    } else if act == Act::OnlyFind || (is_marked && !holder.holds(&live) && ownership::applied_by(entries, holder.manager()).is_empty()) {
+        return Ok(Survey::default());
+    }
+    // Only the API server knows which lists are maps, so it is asked which fields the declared object sets.
+    let applied = match &listed.object {
+        Value::Object(_) if ownership::is_shared(entries, holder.manager()) => {
+            match cluster.preview(&holder.stamp(key, listed.object.clone()), holder.manager()).await {
+                // The marks must come off even an object that would not take its manifest.
+                Err(clusters::Error::Refused { .. }) if is_marked => live.clone(),
+                previewed => previewed?,
+            }
+        }
+        _ => live.clone(),
+    };
+    Ok(judge(holder, key, &live, applied.items("/metadata/managedFields")))
+}
+
+/// `after` is what a forced apply of the declared object would make of the live one's `managedFields`.
+fn judge(holder: &Holder, key: &ObjectKey, live: &Value, after: &[Value]) -> Survey {
+    let (entries, manager, (heir, command)) = (live.items("/metadata/managedFields"), holder.manager(), holder.heir());
+    let declared = &ownership::applied_by(after, manager) | &ownership::applied_by(entries, manager);
+    let mut survey = Survey::default();
+    for (rival, shared) in ownership::rivals(entries, &declared, manager) {
+        // A forced apply takes from others just the fields whose values differ.
+        let kept: FieldSet = after.iter().filter(|entry| entry["manager"] == rival).flat_map(fields::owned_by).collect();
+        let changed: Vec<_> = shared.difference(&kept).map(fields::display).collect();
+        if !changed.is_empty() {
+            let again = if rival.starts_with(holder::KUBECTL) { "" } else { ", and if it changes that again, later ones need --force-conflicts" };
+            let changed = some_of(&changed, 3);
+            survey.findings.push(format!("`{rival}` changed {changed} of {key}; the next `{command}` puts the declared value back{again}"));
+        }
+        survey.repairs.push(Repair { object: key.clone(), manager: rival, fields: shared.iter().map(fields::display).collect() });
+    }
+    if manager != heir || !survey.repairs.is_empty() {
+        let repaired = ownership::repaired(entries, &declared, heir, &key.api_version);
+        let mut metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": repaired});
+        if manager != heir {
+            (metadata["labels"], metadata["annotations"]) = (json!({HOLDER_LABEL: null}), json!({HOLDER_ANNOTATION: null}));
+        }
+        survey.patch = Some(json!({"metadata": metadata}));
+    }
+    survey
+}
+
+/// No repair lasts where an autoscaler writes a field that is declared too.
+async fn autoscalers(site: &Site, objects: &[Listed]) -> Result<Vec<String>, Error> {
+    let scaled: Vec<_> = objects.iter().filter(|listed| listed.object.number(drift::REPLICAS).is_some()).collect();
+    if scaled.is_empty() {
+        return Ok(Vec::new());
+    }
+    let autoscalers = site.cluster.list(&Query::all("autoscaling/v2", "HorizontalPodAutoscaler"), MOST_AUTOSCALERS).await?;
+    let contends = |autoscaler: &Value| {
+        let Listed { key, .. } = scaled.iter().find(|listed| drift::is_scaled_by(&listed.key, autoscaler))?;
+        let own = ObjectKey::of(autoscaler);
+        Some(format!("{own} will keep contending for spec.replicas of {key}: leave replicas out, or pass --force-conflicts"))
+    };
+    Ok(autoscalers.iter().filter_map(contends).collect())
+}

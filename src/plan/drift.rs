@@ -1,0 +1,157 @@
+//! What counts as drift. Only declared fields do, and of those only the ones that nobody else is meant to write.
+
+use serde_json::Value;
+
+use crate::{
+    api::{Drift, Ignore},
+    manifest::{
+        Fields, ObjectKey,
+        fields::{self, FieldSet},
+    },
+};
+
+const MOST_FIELDS: usize = 20;
+/// What charts put where a CA is injected later.
+const NO_CA: [&str; 2] = ["", "Cg=="];
+const CA_BUNDLES: [&str; 3] = ["/webhooks/*/clientConfig/caBundle", "/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"];
+pub const REPLICAS: &str = "/spec/replicas";
+
+/// Whether `live` plainly has all that is declared. If not, only the API server can say, as it normalises values.
+pub fn plainly_matches(declared: &Value, live: &Value) -> bool {
+    match (declared, live) {
+        (Value::Null, _) => true,
+        (Value::Object(fields), _) => fields.iter().all(|(key, field)| plainly_matches(field, &live[key])),
+        (Value::Array(want), Value::Array(have)) => want.len() == have.len() && want.iter().zip(have).all(|(a, b)| plainly_matches(a, b)),
+        (Value::Array(want), Value::Null) => want.is_empty(),
+        _ => declared == live,
+    }
+}
+
+/// The pointers to declared fields that others may write: by the user's rules, or because that is how Kubernetes works.
+pub fn ceded(key: &ObjectKey, declared: &Value, rules: &[Ignore]) -> Vec<String> {
+    let is_for_it = |rule: &&Ignore| {
+        rule.kind.as_ref().is_none_or(|kind| *kind == key.kind)
+            && rule.name.as_ref().is_none_or(|name| *name == key.name)
+            && (rule.namespace.is_none() || rule.namespace == key.namespace)
+    };
+    let is_placeholder = |pointer: &String| NO_CA.contains(&declared.text(pointer));
+    let mut pointers: Vec<_> = CA_BUNDLES.iter().flat_map(|pattern| expand(pattern, declared)).filter(is_placeholder).collect();
+    if key.kind == "ClusterRole" && declared.get("aggregationRule").is_some() {
+        pointers.extend(expand("/rules", declared));
+    }
+    pointers.extend(rules.iter().filter(is_for_it).flat_map(|rule| &rule.paths).flat_map(|pattern| expand(pattern, declared)));
+    pointers
+}
+
+/// The pointers that a pattern stands for in this object.
+fn expand(pattern: &str, object: &Value) -> Vec<String> {
+    pattern.split('/').skip(1).fold(vec![String::new()], |found, step| {
+        let below = |pointer: &String| match (step, object.pointer(pointer)) {
+            ("*", Some(Value::Array(items))) => (0..items.len()).map(|index| format!("{pointer}/{index}")).collect(),
+            ("*", Some(Value::Object(fields))) => fields.keys().map(|key| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))).collect(),
+            _ => vec![format!("{pointer}/{step}")],
+        };
+        found.iter().flat_map(below).filter(|pointer| object.pointer(pointer).is_some()).collect()
+    })
+}
+
+/// Gives ceded fields their live values. Leaving them out of an apply would delete those that only we own.
+pub fn defer(declared: &mut Value, live: &Value, pointers: &[String]) {
+    for pointer in pointers {
+        let Some((parent, step)) = pointer.rsplit_once('/') else { continue };
+        match (live.pointer(pointer), declared.pointer_mut(parent)) {
+            (Some(value), Some(parent)) => parent.pointer_mut(&format!("/{step}")).into_iter().for_each(|field| *field = value.clone()),
+            (None, Some(Value::Object(fields))) => drop(fields.remove(&step.replace("~1", "/").replace("~0", "~"))),
+            _ => {}
+        }
+    }
+}
+
+/// Whether an autoscaler, of those in the object's namespace, scales it.
+pub fn is_scaled_by(key: &ObjectKey, autoscaler: &Value) -> bool {
+    let target = &autoscaler["spec"]["scaleTargetRef"];
+    target["kind"] == key.kind && target["name"] == key.name && ObjectKey::of(autoscaler).namespace == key.namespace
+}
+
+/// The drift, if `repaired`, which is what an apply would leave, differs from `live`. It names fields, never values.
+pub fn between(key: &ObjectKey, live: &Value, repaired: &Value, manager: &str) -> Option<Drift> {
+    let mut fields = Vec::new();
+    differences(live, repaired, String::new(), &mut fields);
+    let entries = |object| Fields::items(object, "/metadata/managedFields");
+    let owned = |object, name: &str| -> FieldSet { entries(object).iter().filter(|entry| entry["manager"] == name).flat_map(fields::owned_by).collect() };
+    // A forced apply takes from others just the fields whose values they changed.
+    let names = entries(live).iter().map(|entry| entry.text("/manager"));
+    let mut by: Vec<_> = names.filter(|name| *name != manager && !owned(live, name).is_subset(&owned(repaired, name))).map(String::from).collect();
+    by.sort();
+    by.dedup();
+    (!fields.is_empty()).then(|| Drift { fields, by, ..Drift::deleted(key) })
+}
+
+/// The declared fields that `live` does not plainly have, for when the API server will not say.
+pub fn unmatched(declared: &Value, live: &Value) -> Vec<String> {
+    let differing = declared.as_object().into_iter().flatten().filter(|(key, field)| !plainly_matches(field, &live[*key]));
+    let name = |(key, field): (&String, &Value)| match unmatched(field, &live[key]) {
+        inner if inner.is_empty() => vec![key.clone()],
+        inner => inner.iter().map(|inner| format!("{key}.{inner}")).collect(),
+    };
+    differing.flat_map(name).take(MOST_FIELDS).collect()
+}
+
+fn differences(one: &Value, other: &Value, path: String, found: &mut Vec<String>) {
+    const BOOKKEEPING: [&str; 4] = [".metadata.managedFields", ".metadata.resourceVersion", ".metadata.generation", ".status"];
+    if one == other || found.len() >= MOST_FIELDS || BOOKKEEPING.contains(&path.as_str()) {
+        return;
+    }
+    match (one, other) {
+        (Value::Object(_) | Value::Null, Value::Object(fields)) if !fields.is_empty() => {
+            let only_in_one = one.as_object().into_iter().flat_map(|own| own.keys()).filter(|key| !fields.contains_key(*key));
+            fields.keys().chain(only_in_one).for_each(|key| differences(&one[key], &other[key], format!("{path}.{key}"), found));
+        }
+        (Value::Array(ones), Value::Array(others)) if ones.len() == others.len() => {
+            ones.iter().zip(others).enumerate().for_each(|(index, (a, b))| differences(a, b, format!("{path}[{index}]"), found));
+        }
+        _ => found.push(path.trim_start_matches('.').into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn only_declared_fields_that_are_not_ceded_count() {
+        let rules: Vec<Ignore> = from_yaml("[{kind: Thing, paths: [/spec/*/size, /metadata/labels/a~1b]}, {name: other, paths: [/data]}]");
+        for (declared, live, is_in_sync) in [
+            ("data: {a: b}", "data: {a: b, added: c}, status: {}", true),
+            ("data: {a: b}", "data: {a: c}", false),
+            ("data: {a: b}", "data: {}", false),
+            ("list: [{a: 1}], none: [], nothing: null", "list: [{a: 1, defaulted: 2}]", true),
+            ("spec: {x: {size: 1}, z: {size: 1}}", "spec: {x: {size: 5}, z: {}}", true),
+            ("spec: {x: {size: 1, hue: red}}", "spec: {x: {size: 5, hue: blue}}", false),
+            ("metadata: {labels: {a/b: c}}", "metadata: {}", true),
+            ("webhooks: [{clientConfig: {caBundle: Cg==}}]", "webhooks: [{clientConfig: {caBundle: injected}}]", true),
+            ("webhooks: [{clientConfig: {caBundle: mine}}]", "webhooks: [{clientConfig: {caBundle: other}}]", false),
+        ] {
+            let (mut object, live): (Value, Value) = (from_yaml(&format!("{{{declared}}}")), from_yaml(&format!("{{{live}}}")));
+            let pointers = ceded(&ObjectKey::core("Thing", None, "t"), &object, &rules);
+            defer(&mut object, &live, &pointers);
+            assert_eq!(plainly_matches(&object, &live), is_in_sync, "{declared}");
+        }
+    }
+
+    #[test]
+    fn drift_names_the_fields_and_who_changed_them_but_no_value() {
+        let live = from_yaml(
+            "{data: {a: hunter2, b: same}, metadata: {resourceVersion: '1', managedFields: [
+               {manager: editor, fieldsV1: {'f:data': {'f:a': {}}}}, {manager: bystander, fieldsV1: {'f:data': {'f:b': {}}}}]}}",
+        );
+        let repaired = from_yaml(
+            "{data: {a: right, b: same, c: back}, metadata: {resourceVersion: '2', managedFields: [
+               {manager: bystander, fieldsV1: {'f:data': {'f:b': {}}}}]}}",
+        );
+        let key = ObjectKey::core("Secret", None, "s");
+        assert_eq!(between(&key, &live, &repaired, "us").unwrap().to_string(), "`editor` changed data.a, data.c of Secret s");
+        assert_eq!(between(&key, &live, &live, "us"), None);
+    }
+}

@@ -1,0 +1,115 @@
+//! Whose objects are whose: the marks by which a Helm release, or Moorage itself, holds them.
+
+use serde_json::{Value, json};
+
+use super::{marks::Claim, values};
+use crate::{
+    api::{FIELD_MANAGER, OwnerKind},
+    manifest::{Fields, ObjectKey},
+    support::digest::Digest,
+};
+
+pub const HELM: &str = "helm";
+/// The manager of `kubectl apply --server-side`.
+pub const KUBECTL: &str = "kubectl";
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+/// A label, so that watches can select it.
+pub const HOLDER_LABEL: &str = "moorage.dev/holder";
+/// The same in words.
+pub const HOLDER_ANNOTATION: &str = "moorage.dev/held-by";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Holder {
+    Release { namespace: String, name: String },
+    /// An Installation of plain manifests.
+    Moorage { id: String, description: String },
+    /// Whoever runs `moorage apply`. It leaves no mark.
+    Person,
+}
+
+impl Holder {
+    pub fn of_manifests(kind: OwnerKind, claim: &Claim) -> Self {
+        let Claim { appliance, namespace, addon: name, owner, cluster } = claim;
+        Self::Moorage {
+            id: Digest::of(format!("{appliance}/{owner}/{cluster}")).short(),
+            description: format!("{kind} {namespace}/{name} (cluster {cluster}) of appliance {appliance}"),
+        }
+    }
+
+    /// Whoever a live object's marks name.
+    pub fn marked_on(object: &Value) -> Option<Self> {
+        let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
+        if let Some(id) = labels[HOLDER_LABEL].as_str() {
+            let description = annotations[HOLDER_ANNOTATION].as_str().unwrap_or("another Sync").into();
+            return Some(Self::Moorage { id: id.into(), description });
+        }
+        Some(Self::Release { namespace: annotations[RELEASE_NAMESPACE].as_str()?.into(), name: annotations[RELEASE_NAME].as_str()?.into() })
+    }
+
+    pub fn holds(&self, live: &Value) -> bool {
+        match (self, Self::marked_on(live)) {
+            (Self::Moorage { id, .. }, Some(Self::Moorage { id: marked, .. })) => *id == marked,
+            (_, marked) => marked.as_ref() == Some(self),
+        }
+    }
+
+    /// Whether the object bears another's mark. One with no mark is nobody's.
+    pub fn has_rival_for(&self, live: &Value) -> bool {
+        Self::marked_on(live).is_some() && !self.holds(live)
+    }
+
+    pub fn manager(&self) -> &'static str {
+        match self {
+            Self::Release { .. } => HELM,
+            Self::Moorage { .. } => FIELD_MANAGER,
+            Self::Person => KUBECTL,
+        }
+    }
+
+    /// The field manager that carries on after a release, and the command that it stands for.
+    pub fn heir(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Release { .. } => (HELM, "helm upgrade"),
+            Self::Moorage { .. } | Self::Person => (KUBECTL, "kubectl apply --server-side"),
+        }
+    }
+
+    /// Selects the objects of all holders of this sort, so that they can share a watch.
+    pub fn selector(&self) -> &'static str {
+        match self {
+            Self::Release { .. } => "app.kubernetes.io/managed-by=Helm",
+            Self::Moorage { .. } => HOLDER_LABEL,
+            Self::Person => "",
+        }
+    }
+
+    /// The object as it is sent. A manifest lacks the marks, and may lack its namespace.
+    pub fn stamp(&self, key: &ObjectKey, mut object: Value) -> Value {
+        let mut metadata = match self {
+            Self::Release { namespace, name } => json!({
+                "labels": {"app.kubernetes.io/managed-by": "Helm"},
+                "annotations": {RELEASE_NAME: name, RELEASE_NAMESPACE: namespace},
+            }),
+            Self::Moorage { id, description } => json!({"labels": {HOLDER_LABEL: id}, "annotations": {HOLDER_ANNOTATION: description}}),
+            Self::Person => json!({}),
+        };
+        metadata["namespace"] = json!(key.namespace);
+        if let (Some(own), Some(additions)) = (object.get_mut("metadata").and_then(Value::as_object_mut), metadata.as_object()) {
+            values::merge(own, additions);
+            own.retain(|_, value| !value.is_null());
+        }
+        object
+    }
+}
+
+/// Whose a live object is, in words.
+pub fn owner(object: &Value) -> String {
+    let maker = object.items("/metadata/managedFields").iter().find(|entry| entry.get("subresource").is_none());
+    match (Holder::marked_on(object), maker) {
+        (Some(Holder::Release { namespace, name }), _) => format!("the Helm release {namespace}/{name}"),
+        (Some(Holder::Moorage { description, .. }), _) => description,
+        (_, Some(entry)) => format!("whoever made it with `{}`", entry.text("/manager")),
+        _ => "someone else".into(),
+    }
+}
