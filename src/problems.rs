@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use crate::{
     api::{Addon, Cluster, Installation, Phase, Placed, Report, Reported, SyncObject},
-plan::installations::is_own,
-support::text::some_of,
     clusters::{Connection, Error, Kind},
     engine::supervisor::{PartState, PartStatus},
+    plan::installations::is_own,
+    support::text::some_of,
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -49,7 +49,12 @@ pub async fn collect(
     problems.extend(syncs.iter().filter(|sync| !only_repeats(*sync, &installations)).filter_map(of));
     problems.extend(installations.iter().filter_map(|installation| {
         let (owner, cluster) = (installation.spec.owner.clone(), Some(installation.spec.cluster.clone()));
-        Some(Problem { kind: owner.kind.to_string(), name: owner.name, cluster, ..of(installation).or_else(|| of_drift(installation))? })
+        Some(Problem {
+            kind: owner.kind.to_string(),
+            name: owner.name,
+            cluster,
+            ..of(installation).or_else(|| of_drift(installation))?
+        })
     }));
     problems.sort_by_key(|problem| problem.phase != Phase::Failed);
     Ok(problems)
@@ -58,14 +63,19 @@ pub async fn collect(
 /// An owner's message mostly sums up one of its Installations, and then begins with that cluster's name.
 fn only_repeats(owner: &impl Placed, installations: &[Installation]) -> bool {
     let mut own = installations.iter().filter(|one| is_own(owner, one));
-    owner.current_report().is_some_and(|report| own.any(|one| report.message.starts_with(&format!("{}: ", one.spec.cluster))))
+    owner
+        .current_report()
+        .is_some_and(|report| own.any(|one| report.message.starts_with(&format!("{}: ", one.spec.cluster))))
 }
 
 fn of_drift(installation: &Installation) -> Option<Problem> {
     let drift = installation.status.as_ref().map(|status| &status.drift).filter(|drift| !drift.is_empty())?;
     let (reason, next_step) = match drift.iter().any(|one| one.fighting) {
         true => ("Fighting", "Stop the other writer, or leave the field to it with spec.drift.ignore."),
-        false => ("Drifted", "Put it back, change the source or the values, or leave the field with spec.drift.ignore."),
+        false => (
+            "Drifted",
+            "Put it back, change the source or the values, or leave the field with spec.drift.ignore.",
+        ),
     };
     Some(Problem {
         namespace: installation.namespace(),

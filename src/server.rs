@@ -5,7 +5,7 @@ use std::{net::TcpListener, sync::Arc};
 use axum::{
     Json, Router,
     body::Bytes,
-extract::{DefaultBodyLimit, Path, Query, Request, State},
+    extract::{DefaultBodyLimit, Path, Query, Request, State},
     http::{HeaderMap, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
@@ -26,7 +26,12 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
     let internal = Router::new()
         .route("/status", get(async |State(vitals): Shared| Json(vitals.status())))
         .route("/journal", get(journal))
-        .route("/sightings", get(async |State(vitals): Shared| Json(vitals.controllers().map(|context| context.sightings.all()).unwrap_or_default())))
+        .route(
+            "/sightings",
+            get(async |State(vitals): Shared| {
+                Json(vitals.controllers().map(|context| context.sightings.all()).unwrap_or_default())
+            }),
+        )
         .route_layer(middleware::from_fn_with_state(vitals.clone(), require_token));
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
@@ -53,10 +58,18 @@ async fn readiness(State(vitals): Shared) -> (StatusCode, String) {
 }
 
 /// Every refusal looks the same, so that it tells no one which Syncs exist.
-async fn webhook(State(vitals): Shared, Path((namespace, name)): Path<(String, String)>, headers: HeaderMap, body: Bytes) -> StatusCode {
-    let signature = headers.get("x-hub-signature-256").and_then(|value| value.to_str().ok()).unwrap_or_default();
+async fn webhook(
+    State(vitals): Shared,
+    Path((namespace, name)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> StatusCode {
+    let signature =
+        headers.get("x-hub-signature-256").and_then(|value| value.to_str().ok()).unwrap_or_default();
     match vitals.controllers() {
-        Some(context) if context.webhook(&namespace, &name, &body, signature).await.is_some() => StatusCode::ACCEPTED,
+        Some(context) if context.webhook(&namespace, &name, &body, signature).await.is_some() => {
+            StatusCode::ACCEPTED
+        }
         Some(_) => StatusCode::UNAUTHORIZED,
         None => StatusCode::SERVICE_UNAVAILABLE,
     }

@@ -6,7 +6,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Adoption, ChartSource, Drift, DriftPolicy, Phase, Source, Report, Reported, Rules, Span, Values, Wishes, is_default};
+use super::{
+    Adoption, ChartSource, Drift, DriftPolicy, Phase, Report, Reported, Rules, Source, Span, Values, Wishes,
+    is_default,
+};
 use crate::manifest::ObjectKey;
 
 /// On an Installation, the name of its Addon.
@@ -56,7 +59,10 @@ impl InstallationSpec {
 
     /// The tenant's policy, with the offering's rules added.
     pub fn drift_policy(&self) -> DriftPolicy {
-        DriftPolicy { mode: self.wishes.drift.mode, ignore: [&self.wishes.drift.ignore[..], &self.package.rules.ignore_drift].concat() }
+        DriftPolicy {
+            mode: self.wishes.drift.mode,
+            ignore: [&self.wishes.drift.ignore[..], &self.package.rules.ignore_drift].concat(),
+        }
     }
 
     pub fn timeout(&self) -> Duration {

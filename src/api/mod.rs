@@ -15,11 +15,11 @@ mod values;
 pub use addon::*;
 pub use check::*;
 pub use cluster::*;
+pub use drift::*;
 pub use installation::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 pub use offering::*;
-pub use drift::*;
 pub use source::*;
 pub use stance::*;
 pub use status::*;
@@ -40,7 +40,13 @@ pub fn definitions() -> [CustomResourceDefinition; 5] {
 }
 
 pub fn definition_names() -> [&'static str; 5] {
-    [Offering::crd_name(), Addon::crd_name(), SyncObject::crd_name(), Cluster::crd_name(), Installation::crd_name()]
+    [
+        Offering::crd_name(),
+        Addon::crd_name(),
+        SyncObject::crd_name(),
+        Cluster::crd_name(),
+        Installation::crd_name(),
+    ]
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -25,7 +25,10 @@ pub enum Source {
 #[serde(rename_all = "camelCase")]
 pub struct GitSource {
     /// `https://host/path`, `ssh://user@host/path` or `user@host:path`. Passwords belong in `secretRef`.
-    #[schemars(length(max = 2048), regex(pattern = "^(https?://[^/@]+/|ssh://([^/@:]+@)?[^/@]+/|file:///|[^/@:]+@[^/@:]+:).*$"))]
+    #[schemars(
+        length(max = 2048),
+        regex(pattern = "^(https?://[^/@]+/|ssh://([^/@:]+@)?[^/@]+/|file:///|[^/@:]+@[^/@:]+:).*$")
+    )]
     pub url: String,
     /// A branch, a tag or a full commit id. The default branch if omitted.
     #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]

@@ -141,4 +141,3 @@ pub struct ClusterPhase {
     /// The phase there.
     pub phase: Phase,
 }
-

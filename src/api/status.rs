@@ -82,11 +82,15 @@ pub trait Reported: kube::Resource {
     fn latest_word(&self) -> Report {
         let (reason, message, next_step) = match (self.current_report(), self.report()) {
             (Some(current), _) => return current.clone(),
-            (None, Some(earlier)) if matches!(earlier.reason.as_str(), "Installing" | "Upgrading" | "Applying") => (
-                "Queued",
-                format!("the latest change waits its turn: Moorage is still {}", earlier.message),
-                earlier.next_step.clone(),
-            ),
+            (None, Some(earlier))
+                if matches!(earlier.reason.as_str(), "Installing" | "Upgrading" | "Applying") =>
+            {
+                (
+                    "Queued",
+                    format!("the latest change waits its turn: Moorage is still {}", earlier.message),
+                    earlier.next_step.clone(),
+                )
+            }
             (None, _) => ("Starting", "starting".into(), Some("If this lasts, see `moorage status`.".into())),
         };
         Report { reason: reason.into(), message, next_step, ..Report::default() }

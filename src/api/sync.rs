@@ -11,9 +11,18 @@ pub const REFRESH_ANNOTATION: &str = "moorage.dev/refresh";
 
 /// What the tenant wants.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[kube(group = "moorage.dev", version = "v1alpha1", kind = "Sync", root = "SyncObject", namespaced, category = "moorage")]
+#[kube(
+    group = "moorage.dev",
+    version = "v1alpha1",
+    kind = "Sync",
+    root = "SyncObject",
+    namespaced,
+    category = "moorage"
+)]
 #[kube(status = "SyncStatus", derive = "PartialEq")]
-#[kube(doc = "Manifests that are kept in sync on some clusters. Deleting it releases the objects, which stay.")]
+#[kube(
+    doc = "Manifests that are kept in sync on some clusters. Deleting it releases the objects, which stay."
+)]
 #[kube(validation = Rule::new("self.metadata.name.matches('^[-a-z0-9]{1,53}$')")
     .message("the name must be at most 53 lower-case letters, digits and hyphens"))]
 #[kube(printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"))]

@@ -26,7 +26,10 @@ pub fn unpack(archive: &[u8], budget: &mut u64) -> io::Result<Vec<(PathBuf, Vec<
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
         if !stays_inside(&path) {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, format!("{} leads out of the archive", path.display())));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("{} leads out of the archive", path.display()),
+            ));
         }
         if entry.header().entry_type().is_file() {
             let mut content = Vec::new();

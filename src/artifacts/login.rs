@@ -29,10 +29,13 @@ impl Login {
                 .and_then(|json| serde_json::from_slice(&json).ok())
                 .unwrap_or_default(),
             authority: take("ca.crt"),
-ssh: take("identity").map(text).zip(take("known_hosts").map(text)),
+            ssh: take("identity").map(text).zip(take("known_hosts").map(text)),
         };
-        (login.basic.is_some() || login.ssh.is_some() || login.authority.is_some() || !login.docker_config.is_null())
-            .then_some(login)
+        (login.basic.is_some()
+            || login.ssh.is_some()
+            || login.authority.is_some()
+            || !login.docker_config.is_null())
+        .then_some(login)
     }
 
     /// The user name and password for a `host[:port]`.

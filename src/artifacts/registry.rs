@@ -30,7 +30,8 @@ impl Artifact {
     pub fn at(name: &str, plain_http: bool, login: &Login) -> Result<Self, Error> {
         let failed = |cause| Error { name: name.into(), cause };
         let reference: Reference = name.parse().map_err(|error| failed(chain(&error)))?;
-        let authority = login.authority.clone().map(|data| Certificate { encoding: CertificateEncoding::Pem, data });
+        let authority =
+            login.authority.clone().map(|data| Certificate { encoding: CertificateEncoding::Pem, data });
         let config = ClientConfig {
             protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
             extra_root_certificates: authority.into_iter().collect(),
@@ -39,8 +40,15 @@ impl Artifact {
             user_agent: http::USER_AGENT,
             ..ClientConfig::default()
         };
-        let auth = login.for_host(reference.registry()).map_or(RegistryAuth::Anonymous, |(user, password)| RegistryAuth::Basic(user, password));
-        Ok(Self { name: name.into(), client: Client::try_from(config).map_err(|error| failed(chain(&error)))?, reference, auth })
+        let auth = login
+            .for_host(reference.registry())
+            .map_or(RegistryAuth::Anonymous, |(user, password)| RegistryAuth::Basic(user, password));
+        Ok(Self {
+            name: name.into(),
+            client: Client::try_from(config).map_err(|error| failed(chain(&error)))?,
+            reference,
+            auth,
+        })
     }
 
     pub fn pinned(self, digest: &str) -> Self {
@@ -58,7 +66,11 @@ impl Artifact {
     }
 
     pub async fn layer(&self, layer: &OciDescriptor, limit: u64) -> Result<Vec<u8>, Error> {
-        let mut pieces = self.client.pull_blob_stream(&self.reference, layer).await.map_err(|error| self.error(chain(&error)))?;
+        let mut pieces = self
+            .client
+            .pull_blob_stream(&self.reference, layer)
+            .await
+            .map_err(|error| self.error(chain(&error)))?;
         let mut content = Vec::new();
         while let Some(piece) = pieces.try_next().await.map_err(|error| self.error(chain(&error)))? {
             content.extend_from_slice(&piece);

@@ -42,7 +42,10 @@ pub fn holds(source: &str, items: Vec<Json>) -> Result<bool, String> {
 
 pub fn value(source: &str, variables: Vec<(&str, Json)>) -> Result<Json, String> {
     let names: Vec<_> = variables.iter().map(|(name, _)| *name).collect();
-    isolated(|| to_json(&evaluate(&compile(source, &names)?, variables)?).ok_or_else(|| "the expression must give plain data".into()))
+    isolated(|| {
+        to_json(&evaluate(&compile(source, &names)?, variables)?)
+            .ok_or_else(|| "the expression must give plain data".into())
+    })
 }
 
 fn to_json(value: &Value) -> Option<Json> {
@@ -54,7 +57,12 @@ fn to_json(value: &Value) -> Option<Json> {
         Value::Float(number) => (*number).into(),
         Value::String(text) => text.as_str().into(),
         Value::List(items) => items.iter().map(to_json).collect::<Option<_>>()?,
-        Value::Map(map) => Json::Object(map.map.iter().map(|(key, value)| Some((key.to_string(), to_json(value)?))).collect::<Option<_>>()?),
+        Value::Map(map) => Json::Object(
+            map.map
+                .iter()
+                .map(|(key, value)| Some((key.to_string(), to_json(value)?)))
+                .collect::<Option<_>>()?,
+        ),
         _ => return None,
     })
 }

@@ -43,7 +43,10 @@ pub(super) async fn read(session: &Session, paths: &[PathBuf]) -> Result<Vec<Str
         objects.extend(tree.read(if path == "-" { Path::new("/dev/stdin") } else { path }).await?);
     }
     if objects.is_empty() {
-        bail!("there are no objects in {}", paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", "));
+        bail!(
+            "there are no objects in {}",
+            paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+        );
     }
     Ok(objects)
 }
@@ -51,7 +54,8 @@ pub(super) async fn read(session: &Session, paths: &[PathBuf]) -> Result<Vec<Str
 impl Apply {
     pub async fn run(self, session: &Session) -> Result<()> {
         let objects = read(session, &self.paths).await?;
-        let (site, tracker) = (Site { cluster: session.api().clone(), holder: Holder::Person }, Tracker::default());
+        let (site, tracker) =
+            (Site { cluster: session.api().clone(), holder: Holder::Person }, Tracker::default());
         let mut last = String::from("it has not been applied yet");
         let mut progress = |message: String| {
             if last != message {
@@ -65,22 +69,35 @@ impl Apply {
                 tokio::time::sleep(POLL * 4).await;
             }
             say!("Applied {}.", count(tracker.len(), "object"));
-            while self.wait.wait && let Some(cause) = unready(&site, &tracker).await? {
+            while self.wait.wait
+                && let Some(cause) = unready(&site, &tracker).await?
+            {
                 progress(cause);
                 tokio::time::sleep(POLL).await;
             }
             Ok(())
         };
-        let patience = if self.wait.wait { self.wait.timeout } else { RETRYING.saturating_add(POLL * objects.len() as u32) };
+        let patience = if self.wait.wait {
+            self.wait.timeout
+        } else {
+            RETRYING.saturating_add(POLL * objects.len() as u32)
+        };
         match tokio::time::timeout(patience, work).await {
-            Ok(result) => result.map(|()| self.wait.wait.then(|| say!("All are healthy.")).unwrap_or_default()),
+            Ok(result) => {
+                result.map(|()| self.wait.wait.then(|| say!("All are healthy.")).unwrap_or_default())
+            }
             Err(_) => bail!("timed out: {last}"),
         }
     }
 }
 
 /// Returns why it should be tried again, if it should.
-async fn apply(site: &Site, tracker: &Tracker, objects: &[String], namespace: &str) -> Result<Option<String>> {
+async fn apply(
+    site: &Site,
+    tracker: &Tracker,
+    objects: &[String],
+    namespace: &str,
+) -> Result<Option<String>> {
     let rendered = render::render(&site.cluster, objects.to_vec(), namespace, None).await?;
     tracker.load("", &rendered.objects, |_, _| false);
     match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &[]).await }.await {

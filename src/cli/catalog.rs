@@ -14,8 +14,8 @@ use crate::{
     api::{Check, CustomValues, Offering, Source},
     artifacts::{
         charts::Store,
-        sources::Sources,
         programs::{Programs, Scrutiny},
+        sources::Sources,
     },
     config::{Program, Settings},
     delivery::{
@@ -112,7 +112,12 @@ fn describe(offering: &Offering) {
             one.version.clone(),
             channels.join(", "),
             output::text(one.kubernetes.as_ref()),
-            output::text(one.chart.as_ref().map(|chart| chart.url.clone()).or(one.manifests.as_ref().map(Source::describe))),
+            output::text(
+                one.chart
+                    .as_ref()
+                    .map(|chart| chart.url.clone())
+                    .or(one.manifests.as_ref().map(Source::describe)),
+            ),
         ]
     });
     output::table(["VERSION", "CHANNELS", "KUBERNETES", "FROM"], versions);
@@ -155,10 +160,16 @@ impl Lint {
                     Err(findings) => findings,
                     Ok(_) if self.offline => Vec::new(),
                     Ok(offering) => {
-                        let programs = Programs::provide(settings, &[Program::Helm, Program::Kubectl], Scrutiny::Sizes).await?;
+                        let programs =
+                            Programs::provide(settings, &[Program::Helm, Program::Kubectl], Scrutiny::Sizes)
+                                .await?;
                         let helm = Helm::new(programs.path(Program::Helm).into(), scratch.path().into());
-                        let sources = Sources::within(scratch.path().into(), scratch.path().into(), programs.path(Program::Kubectl).into());
-lint::charts(&offering, &Store::new(scratch.path().into()), &sources, &helm).await
+                        let sources = Sources::within(
+                            scratch.path().into(),
+                            scratch.path().into(),
+                            programs.path(Program::Kubectl).into(),
+                        );
+                        lint::charts(&offering, &Store::new(scratch.path().into()), &sources, &helm).await
                     }
                 };
                 all.push(Linted {

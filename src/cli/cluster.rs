@@ -86,9 +86,12 @@ impl Command {
 
 async fn list(session: &Session, format: Format) -> Result<()> {
     let mut clusters = session.all::<Cluster>().await?;
-    let sightings: HashMap<String, Sighting> = session.contact.ask(&session.settings.data_dir, "/internal/sightings", &[]).await?;
+    let sightings: HashMap<String, Sighting> =
+        session.contact.ask(&session.settings.data_dir, "/internal/sightings", &[]).await?;
     for cluster in &mut clusters {
-        if let Some((sighting, status)) = sightings.get(&cluster.uid().unwrap_or_default()).zip(cluster.status.as_mut()) {
+        if let Some((sighting, status)) =
+            sightings.get(&cluster.uid().unwrap_or_default()).zip(cluster.status.as_mut())
+        {
             (status.last_seen, status.latency_milliseconds) = (Some(sighting.time), sighting.latency());
         }
     }
@@ -103,7 +106,16 @@ fn row(cluster: &Cluster) -> [String; 8] {
     let (version, nodes) = (output::text(status.version), output::text(status.nodes));
     let latency = output::text(status.latency_milliseconds.map(|latency| format!("{latency}ms")));
     let seen = output::text(status.last_seen.map(|seen| format!("{} ago", output::age(Some(seen)))));
-    [cluster.name_any(), cluster.current_phase().to_string(), version, nodes, latency, seen, labels.join(","), status.report.message]
+    [
+        cluster.name_any(),
+        cluster.current_phase().to_string(),
+        version,
+        nodes,
+        latency,
+        seen,
+        labels.join(","),
+        status.report.message,
+    ]
 }
 
 impl Add {

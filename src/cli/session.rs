@@ -10,7 +10,7 @@ use crate::{
     config::Settings,
     daemon::{self, Contact, home},
     delivery::Delivery,
-plan::installations::is_own,
+    plan::installations::is_own,
     support::{
         files::{self, Stamped},
         suggest,
@@ -103,7 +103,10 @@ impl Session {
     }
 
     pub async fn installations<P: Placed>(&self, owner: &P) -> Result<Vec<Installation>> {
-        let mut found: Vec<Installation> = self.api().fetch_all(Some(&self.namespace), &format!("{}={}", P::KIND.label(), owner.name_any())).await?;
+        let mut found: Vec<Installation> = self
+            .api()
+            .fetch_all(Some(&self.namespace), &format!("{}={}", P::KIND.label(), owner.name_any()))
+            .await?;
         found.retain(|one| is_own(owner, one));
         Ok(tidied(found))
     }

@@ -92,8 +92,12 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
         for (query, only) in interests {
             let watch = running.entry((cluster.id(), query.clone())).or_insert_with(|| {
                 let subscribers = Subscribers::default();
-                let task =
-                    tokio::spawn(follow(cluster.clone(), query.clone(), subscribers.clone(), self.wake.clone()));
+                let task = tokio::spawn(follow(
+                    cluster.clone(),
+                    query.clone(),
+                    subscribers.clone(),
+                    self.wake.clone(),
+                ));
                 Watch { subscribers, _task: AbortOnDropHandle::new(task) }
             });
             if watch.subscribers.lock().insert(subscriber.clone(), only.clone()) != Some(only) {
@@ -124,8 +128,11 @@ async fn follow<S: Clone>(cluster: Connection, query: Query, subscribers: Subscr
             subscribers.iter().filter(|(_, only)| news.is_none_or(|news| only.covers(news.object)));
         concerned.for_each(|(subscriber, _)| wake(subscriber.clone(), &query, news));
     };
-    let config =
-        watcher::Config::default().labels(&query.labels).fields(&query.fields).timeout(WATCH_SECONDS).page_size(250);
+    let config = watcher::Config::default()
+        .labels(&query.labels)
+        .fields(&query.fields)
+        .timeout(WATCH_SECONDS)
+        .page_size(250);
     let mut events = pin!(watcher::watcher(metadata_api(&cluster, &query).await, config));
     let mut failures = 0;
     while let Some(event) = events.next().await {

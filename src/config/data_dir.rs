@@ -76,7 +76,8 @@ impl DataDir {
     pub fn contents(&self) -> [PathBuf; 8] {
         [
             self.engine(),
-            self.charts(), self.sources(),
+            self.charts(),
+            self.sources(),
             self.journal(),
             self.logs(),
             self.run(),

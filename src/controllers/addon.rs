@@ -26,16 +26,26 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
     let addon = appliance.hold(addon).await?;
     let (existing, catalog) = (owner::installations(appliance, &addon).await?, context.offerings.state());
     let installed = resolve::installed(existing.iter().filter(|one| is_own(&addon, one)));
-    let resolved = match values::gather(appliance, &addon.namespace().unwrap_or_default(), &addon.spec.wishes, None).await {
-        Ok(own) => resolve::resolve(&addon.spec, &catalog.iter().map(Arc::as_ref).collect::<Vec<_>>(), &own.tree, installed).map_err(Outcome::from),
-        Err(delivery::Error::Cluster(error)) => return Err(error),
-        Err(error) => Err(error.outcome()),
-    };
+    let resolved =
+        match values::gather(appliance, &addon.namespace().unwrap_or_default(), &addon.spec.wishes, None)
+            .await
+        {
+            Ok(own) => resolve::resolve(
+                &addon.spec,
+                &catalog.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+                &own.tree,
+                installed,
+            )
+            .map_err(Outcome::from),
+            Err(delivery::Error::Cluster(error)) => return Err(error),
+            Err(error) => Err(error.outcome()),
+        };
     let package = resolved.as_ref().map(|resolution| &resolution.package);
-    let (report, spread, next) = match owner::place(&addon, &context, &existing, (package, None), SAFETY_NET).await? {
-        Placing::Over(next) => return Ok(next),
-        Placing::Placed { report, spread, next } => (report, spread, next),
-    };
+    let (report, spread, next) =
+        match owner::place(&addon, &context, &existing, (package, None), SAFETY_NET).await? {
+            Placing::Over(next) => return Ok(next),
+            Placing::Placed { report, spread, next } => (report, spread, next),
+        };
     let mut status = AddonStatus { report, spread, ..addon.status.clone().unwrap_or_default() };
     // Once it is released, the catalog no longer says what runs.
     if let Some(resolution) = resolved.as_ref().ok().filter(|_| status.report.phase() != Phase::Unmanaged) {
@@ -48,8 +58,10 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
 }
 
 fn describe(status: &mut AddonStatus, resolution: &Resolution, name: &str) {
-    (status.version, status.preset) = (Some(resolution.package.version.clone()), resolution.package.preset.clone());
+    (status.version, status.preset) =
+        (Some(resolution.package.version.clone()), resolution.package.preset.clone());
     (status.available_version, status.support) = (resolution.available.clone(), Some(resolution.support()));
-    status.custom_values = resolution.custom.iter().take(MOST_CUSTOM_VALUES).map(ToString::to_string).collect();
+    status.custom_values =
+        resolution.custom.iter().take(MOST_CUSTOM_VALUES).map(ToString::to_string).collect();
     status.notices = resolution.notices(name);
 }

@@ -1,6 +1,9 @@
 //! Probes each cluster, keeps its credentials fresh, and lets go of it when it is removed.
 
-use std::{sync::Arc, time::{Duration, Instant}};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use base64::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
@@ -80,11 +83,14 @@ async fn probe(
         let (began, version) = (Instant::now(), connection.version().await?);
         Ok::<_, clusters::Error>((id, version, began.elapsed(), connection.count("v1", "Node").await?))
     };
-    let (id, version, latency, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts).await.map_err(|_| connection.silent_for(PROBE_TIMEOUT))??;
+    let (id, version, latency, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts)
+        .await
+        .map_err(|_| connection.silent_for(PROBE_TIMEOUT))??;
     if *status.id.get_or_insert_with(|| id.clone()) != id {
         return Err(Error::AnotherCluster);
     }
-    status.latency_milliseconds = context.sightings.add(cluster, latency).latency_to_write(status.latency_milliseconds);
+    status.latency_milliseconds =
+        context.sightings.add(cluster, latency).latency_to_write(status.latency_milliseconds);
     let lifetime = Lifetime::of(connection.credentials());
     (status.version, status.nodes, status.credentials_expire) =
         (Some(version), Some(nodes), lifetime.map(|life| life.expires));

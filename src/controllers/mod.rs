@@ -33,7 +33,11 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{debug, warn};
 
 use self::{
-    installation::{Setbacks, Trackers}, metrics::Metrics, queue::Queue, sightings::Sightings, sync::Polls,
+    installation::{Setbacks, Trackers},
+    metrics::Metrics,
+    queue::Queue,
+    sightings::Sightings,
+    sync::Polls,
 };
 use crate::{
     api::{Addon, Cluster, Installation, Offering, Phase, Report, SyncObject},
@@ -151,9 +155,7 @@ async fn drive<K: Kind, Pass: Future<Output = Result<Action, clusters::Error>> +
     };
     let Watched { cache, queue } = watched(&context);
     let due = queue.clone().into_stream().take_until(stop.cancelled_owned()).map(Ok::<_, Infallible>);
-    applier(pass, retry, context.clone(), cache.clone(), due, Config::default())
-        .count()
-        .await;
+    applier(pass, retry, context.clone(), cache.clone(), due, Config::default()).count().await;
 }
 
 /// An object as the journal names it.
@@ -189,8 +191,7 @@ fn next_pass(report: &Report, interval: Duration) -> Action {
     let now = time::now();
     let deadline =
         report.deadline.filter(|deadline| *deadline > now).map(|deadline| time::between(now, deadline));
-    let overdue = report.deadline.is_some_and(|deadline| deadline <= now)
-        && report.phase() != Phase::Failed;
+    let overdue = report.deadline.is_some_and(|deadline| deadline <= now) && report.phase() != Phase::Failed;
     Action::requeue(if overdue {
         Duration::ZERO
     } else {

@@ -7,8 +7,8 @@ use kube::{ResourceExt, runtime::controller::Action};
 use super::{Context, SAFETY_NET, next_pass};
 use crate::{
     api::{
-        self, CLUSTER_LABEL, ClusterPhase, DeletionPolicy, FINALIZER, Installation, InstallationSpec, ONCE_ANNOTATION, Package, Phase,
-        Placed, Report, Reported, Spread,
+        self, CLUSTER_LABEL, ClusterPhase, DeletionPolicy, FINALIZER, Installation, InstallationSpec,
+        ONCE_ANNOTATION, Package, Phase, Placed, Report, Reported, Spread,
     },
     clusters::{Connection, Error, Kind},
     manifest::ObjectKey,
@@ -23,11 +23,20 @@ use crate::{
 pub(super) enum Placing {
     /// There is no status to write.
     Over(Action),
-    Placed { report: Report, spread: Spread, next: Action },
+    Placed {
+        report: Report,
+        spread: Spread,
+        next: Action,
+    },
 }
 
-pub(super) async fn installations<P: Placed>(appliance: &Connection, owner: &P) -> Result<Vec<Installation>, Error> {
-    appliance.fetch_all(owner.meta().namespace.as_deref(), &format!("{}={}", P::KIND.label(), owner.name_any())).await
+pub(super) async fn installations<P: Placed>(
+    appliance: &Connection,
+    owner: &P,
+) -> Result<Vec<Installation>, Error> {
+    appliance
+        .fetch_all(owner.meta().namespace.as_deref(), &format!("{}={}", P::KIND.label(), owner.name_any()))
+        .await
 }
 
 /// `setback` is trouble that leaves the package usable. `interval` is when the owner wants its next pass.
@@ -39,7 +48,8 @@ pub(super) async fn place<P: Placed + Kind>(
     interval: Duration,
 ) -> Result<Placing, Error> {
     let (appliance, namespace) = (&context.delivery.appliance, owner.namespace().unwrap_or_default());
-    let clusters = context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == owner.meta().namespace);
+    let clusters =
+        context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == owner.meta().namespace);
     let may_uninstall = owner.is_deleting() && owner.stance().deletion_policy == DeletionPolicy::Uninstall;
     let seen = Seen {
         clusters: clusters.iter().map(Arc::as_ref).collect(),
@@ -56,9 +66,13 @@ pub(super) async fn place<P: Placed + Kind>(
         return Ok(Placing::Over(Action::requeue(SAFETY_NET)));
     }
     let interval = if refusal.is_some() { interval.min(Duration::from_secs(5)) } else { interval };
-    let outcome = summary::summarise(owner.stance().management, plan.trouble.or(setback).or(refusal), &installations);
+    let outcome =
+        summary::summarise(owner.stance().management, plan.trouble.or(setback).or(refusal), &installations);
     if outcome.phase == Phase::Ready && owner.annotations().contains_key(ONCE_ANNOTATION) {
-        return appliance.replace(&with_permissions_spent(owner.clone())).await.map(|_| Placing::Over(Action::requeue(Duration::ZERO)));
+        return appliance
+            .replace(&with_permissions_spent(owner.clone()))
+            .await
+            .map(|_| Placing::Over(Action::requeue(Duration::ZERO)));
     }
     let report = outcome.into_report(owner.report(), owner.meta().generation, time::now());
     Ok(Placing::Placed { next: next_pass(&report, interval), spread: spread(&installations), report })
@@ -73,8 +87,12 @@ fn with_permissions_spent<P: Placed>(mut owner: P) -> P {
 
 fn spread(installations: &[Installation]) -> Spread {
     let ready = installations.iter().filter(|one| one.current_phase() == Phase::Ready).count();
-    let phase = |one: &Installation| ClusterPhase { name: one.spec.cluster.clone(), phase: one.current_phase() };
-    Spread { ready: format!("{ready}/{}", installations.len()), clusters: installations.iter().map(phase).collect() }
+    let phase =
+        |one: &Installation| ClusterPhase { name: one.spec.cluster.clone(), phase: one.current_phase() };
+    Spread {
+        ready: format!("{ready}/{}", installations.len()),
+        clusters: installations.iter().map(phase).collect(),
+    }
 }
 
 /// Read from the API server, since an uninstall hangs on the answer.
@@ -131,12 +149,13 @@ async fn take_steps(
 
 /// It has no owner reference: the garbage collector would delete it before an uninstall could run.
 fn new_installation(namespace: &str, spec: InstallationSpec) -> Installation {
-    let labels =
-        [(spec.owner.kind.label().into(), spec.owner.name.clone()), (CLUSTER_LABEL.into(), spec.cluster.clone())];
+    let labels = [
+        (spec.owner.kind.label().into(), spec.owner.name.clone()),
+        (CLUSTER_LABEL.into(), spec.cluster.clone()),
+    ];
     let mut installation = Installation::new(&spec.name(), spec);
     installation.metadata.namespace = Some(namespace.into());
     installation.metadata.labels = Some(labels.into());
     installation.metadata.finalizers = Some(vec![FINALIZER.into()]);
     installation
 }
-

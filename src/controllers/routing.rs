@@ -21,7 +21,9 @@ use super::{
     queue::Queue,
 };
 use crate::{
-    api::{Addon, Cluster, Installation, Offering, OwnerKind, Package, Reported, SyncObject, ValuesKind, Wishes},
+    api::{
+        Addon, Cluster, Installation, Offering, OwnerKind, Package, Reported, SyncObject, ValuesKind, Wishes,
+    },
     clusters::{Kind, watches::Watches},
     delivery::Delivery,
     journal::Journal,
@@ -47,7 +49,14 @@ impl<K: Kind> Watched<K> {
 
     /// Its own status is of no news to a controller.
     fn wake_unless_only_status_changed(&self, object: &K, before: Option<&K>) {
-        let essence = |object: &K| (object.uid(), object.meta().generation, object.finalizers().to_vec(), object.annotations().clone());
+        let essence = |object: &K| {
+            (
+                object.uid(),
+                object.meta().generation,
+                object.finalizers().to_vec(),
+                object.annotations().clone(),
+            )
+        };
         if before.map(essence) != Some(essence(object)) {
             self.queue.add(ObjectRef::from_obj(object));
         }
@@ -64,7 +73,8 @@ pub(super) async fn start(
     let ((addons, addon_writer), (clusters, cluster_writer)) = (Watched::new(), Watched::new());
     let (installations, installation_writer) = Watched::new();
     let ((syncs, sync_writer), trackers) = (Watched::new(), Arc::new(Trackers::default()));
-    let (due, also_due, hearers) = (installations.queue.clone(), installations.queue.clone(), trackers.clone());
+    let (due, also_due, hearers) =
+        (installations.queue.clone(), installations.queue.clone(), trackers.clone());
     let watches = Watches::with_news(move |installation, query, news| {
         if hearers.calls_for_a_pass(&installation, query, news) {
             due.add(installation);
@@ -73,7 +83,20 @@ pub(super) async fn start(
     let mirrors = Watches::new(move |installation| also_due.add(installation));
     let (setbacks, polls, sightings) = Default::default();
     let context = Arc::new(Context {
-        delivery, journal, metrics, offerings, addons, syncs, clusters, installations, watches, mirrors, trackers, setbacks, polls, sightings,
+        delivery,
+        journal,
+        metrics,
+        offerings,
+        addons,
+        syncs,
+        clusters,
+        installations,
+        watches,
+        mirrors,
+        trackers,
+        setbacks,
+        polls,
+        sightings,
     });
     let tasks = vec![
         fill(&context, offering_writer, offering_changed),
@@ -156,7 +179,9 @@ fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
         Change::Unknown => return wake_all(context),
     };
     if let Some(sync) = sync {
-        context.syncs.wake_those(|other| other.metadata.namespace == sync.metadata.namespace && !other.spec.depends_on.is_empty());
+        context.syncs.wake_those(|other| {
+            other.metadata.namespace == sync.metadata.namespace && !other.spec.depends_on.is_empty()
+        });
     }
 }
 
@@ -230,10 +255,18 @@ fn source_changed(context: &Context, kind: ValuesKind, source: &ObjectMeta) {
     if kind == ValuesKind::Secret {
         context.installations.wake_those(|one| {
             let Package { chart, manifests, .. } = &one.spec.package;
-            let login = chart.as_ref().and_then(|chart| chart.secret_ref.as_ref()).or(manifests.as_ref().and_then(|manifests| manifests.source.secret_ref()));
+            let login = chart
+                .as_ref()
+                .and_then(|chart| chart.secret_ref.as_ref())
+                .or(manifests.as_ref().and_then(|manifests| manifests.source.secret_ref()));
             login.is_some_and(|login| is_it(Some(login.namespace()), &login.name))
         });
-        let logs_in = |sync: &SyncObject| sync.spec.source.secret_ref().is_some_and(|login| is_it(sync.metadata.namespace.as_deref(), &login.name));
+        let logs_in = |sync: &SyncObject| {
+            sync.spec
+                .source
+                .secret_ref()
+                .is_some_and(|login| is_it(sync.metadata.namespace.as_deref(), &login.name))
+        };
         context.syncs.cache.state_filter(logs_in).iter().for_each(|sync| context.polls.nudge(sync));
         context.syncs.wake_those(logs_in);
         let holds_credentials = |cluster: &Cluster| {

@@ -31,7 +31,9 @@ impl Sighting {
     pub(super) fn latency_to_write(&self, written: Option<i64>) -> Option<i64> {
         let Some((old, new)) = written.zip(self.latency()) else { return self.latency() };
         let (low, high) = (old.min(new), old.max(new));
-        let is_notable = self.latencies.len() == SAMPLES && high > low * NOTABLE_FACTOR && high - low > NOTABLE_MILLISECONDS;
+        let is_notable = self.latencies.len() == SAMPLES
+            && high > low * NOTABLE_FACTOR
+            && high - low > NOTABLE_MILLISECONDS;
         Some(if is_notable { new } else { old })
     }
 }
@@ -43,7 +45,9 @@ pub struct Sightings(Mutex<HashMap<String, Sighting>>);
 impl Sightings {
     pub(super) fn add(&self, cluster: &Cluster, latency: Duration) -> Sighting {
         let mut all = self.0.lock();
-        let sighting = all.entry(cluster.uid().unwrap_or_default()).or_insert(Sighting { time: time::now(), latencies: Vec::new() });
+        let sighting = all
+            .entry(cluster.uid().unwrap_or_default())
+            .or_insert(Sighting { time: time::now(), latencies: Vec::new() });
         sighting.time = time::now();
         sighting.latencies.insert(0, latency.as_millis().try_into().unwrap_or(i64::from(i32::MAX)));
         sighting.latencies.truncate(SAMPLES);

@@ -14,7 +14,9 @@ use super::{
     owner::{self, Placing},
 };
 use crate::{
-    api::{Management, Manifests, OwnerKind, REFRESH_ANNOTATION, Reported, Source, Span, SyncObject, SyncStatus},
+    api::{
+        Management, Manifests, OwnerKind, REFRESH_ANNOTATION, Reported, Source, Span, SyncObject, SyncStatus,
+    },
     clusters,
     delivery::Error,
     plan::{self, installations::is_own, outcome::Outcome},
@@ -29,22 +31,35 @@ pub(super) async fn reconcile(sync: SyncObject, context: Arc<Context>) -> Result
     let appliance = &context.delivery.appliance;
     let sync = appliance.hold(sync).await?;
     let existing = owner::installations(appliance, &sync).await?;
-    let delivered = plan::sync::delivered(&sync.spec.source, existing.iter().filter(|one| is_own(&sync, one)));
+    let delivered =
+        plan::sync::delivered(&sync.spec.source, existing.iter().filter(|one| is_own(&sync, one)));
     let is_followed = sync.spec.stance.management == Management::Managed && !sync.is_deleting();
-    let (polled, interval) = if is_followed { poll(&sync, &context).await } else { (Ok(delivered.clone()), SAFETY_NET) };
+    let (polled, interval) =
+        if is_followed { poll(&sync, &context).await } else { (Ok(delivered.clone()), SAFETY_NET) };
     // A source that is down, or a commit that is broken, leaves the last good revision in force.
     let (revision, setback) = match polled {
         Err(failure) if delivered.is_some() => (Ok(delivered), Some(failure)),
         polled => (polled, None),
     };
-    let siblings = context.syncs.cache.state_filter(|other| other.metadata.namespace == sync.metadata.namespace);
-    let package = revision.and_then(|revision| plan::sync::package(&sync, revision, &siblings.iter().map(Arc::as_ref).collect::<Vec<_>>()));
-    let (report, spread, next) = match owner::place(&sync, &context, &existing, (package.as_ref(), setback), interval).await? {
-        Placing::Over(next) => return Ok(next),
-        Placing::Placed { report, spread, next } => (report, spread, next),
+    let siblings =
+        context.syncs.cache.state_filter(|other| other.metadata.namespace == sync.metadata.namespace);
+    let package = revision.and_then(|revision| {
+        plan::sync::package(&sync, revision, &siblings.iter().map(Arc::as_ref).collect::<Vec<_>>())
+    });
+    let (report, spread, next) =
+        match owner::place(&sync, &context, &existing, (package.as_ref(), setback), interval).await? {
+            Placing::Over(next) => return Ok(next),
+            Placing::Placed { report, spread, next } => (report, spread, next),
+        };
+    let revision = package
+        .ok()
+        .map_or_else(|| sync.status.as_ref()?.revision.clone(), |package| package.manifests?.revision);
+    let status = SyncStatus {
+        report,
+        spread,
+        revision,
+        refreshed: sync.annotations().get(REFRESH_ANNOTATION).cloned(),
     };
-    let revision = package.ok().map_or_else(|| sync.status.as_ref()?.revision.clone(), |package| package.manifests?.revision);
-    let status = SyncStatus { report, spread, revision, refreshed: sync.annotations().get(REFRESH_ANNOTATION).cloned() };
     if sync.status.as_ref() != Some(&status) {
         appliance.set_status(&sync, &status).await?;
     }
@@ -90,7 +105,8 @@ impl Poll {
 /// The source's revision, asked for only if that is due, and how long until it is due again.
 async fn poll(sync: &SyncObject, context: &Context) -> (Result<Option<String>, Outcome>, Duration) {
     let moves = matches!(sync.spec.source, Source::Git(_) | Source::Oci(_));
-    let interval = sync.spec.interval.as_ref().map_or(if moves { DEFAULT_INTERVAL } else { SAFETY_NET }, Span::duration);
+    let interval =
+        sync.spec.interval.as_ref().map_or(if moves { DEFAULT_INTERVAL } else { SAFETY_NET }, Span::duration);
     let about = (sync.metadata.generation, sync.annotations().get(REFRESH_ANNOTATION).cloned());
     let update = |change: &dyn Fn(&mut Poll)| {
         let mut polls = context.polls.0.lock();
@@ -99,22 +115,35 @@ async fn poll(sync: &SyncObject, context: &Context) -> (Result<Option<String>, O
         poll.clone()
     };
     let last = update(&|_| {});
-    if let Some(result) = last.result.clone().filter(|_| last.about == about && !last.remaining(interval).is_zero()) {
+    if let Some(result) =
+        last.result.clone().filter(|_| last.about == about && !last.remaining(interval).is_zero())
+    {
         return (result, last.remaining(interval));
     }
     update(&|poll| (poll.about, poll.began, poll.nudged) = (about.clone(), Some(Instant::now()), false));
     let result = look(sync, context).await.map_err(|error| error.outcome());
-    let now = update(&|poll| (poll.failures, poll.result) = (if result.is_ok() { 0 } else { poll.failures + 1 }, Some(result.clone())));
+    let now = update(&|poll| {
+        (poll.failures, poll.result) =
+            (if result.is_ok() { 0 } else { poll.failures + 1 }, Some(result.clone()))
+    });
     (result, now.remaining(interval))
 }
 
 /// A revision counts only once it has been read, so that no Installation is given one that is broken.
 async fn look(sync: &SyncObject, context: &Context) -> Result<Option<String>, Error> {
     let (delivery, spec) = (&context.delivery, &sync.spec);
-    let reader = delivery.reader(OwnerKind::Sync, &sync.namespace().unwrap_or_default(), &spec.source).await?;
+    let reader =
+        delivery.reader(OwnerKind::Sync, &sync.namespace().unwrap_or_default(), &spec.source).await?;
     let revision = delivery.sources.revision(&spec.source, &reader).await?;
-    let is_known = |status: &SyncStatus| revision.is_some() && status.revision == revision && sync.current_report().is_some();
-    let manifests = Manifests { source: spec.source.clone(), revision: revision.clone(), prune: spec.prune, allow_empty: spec.allow_empty };
+    let is_known = |status: &SyncStatus| {
+        revision.is_some() && status.revision == revision && sync.current_report().is_some()
+    };
+    let manifests = Manifests {
+        source: spec.source.clone(),
+        revision: revision.clone(),
+        prune: spec.prune,
+        allow_empty: spec.allow_empty,
+    };
     let has_failed = context.polls.0.lock().get(&sync.uid()).is_some_and(|poll| poll.failures > 0);
     if has_failed || !sync.status.as_ref().is_some_and(is_known) {
         delivery.read_source(&manifests, &reader).await?;

@@ -11,8 +11,17 @@ impl Context {
     pub async fn webhook(&self, namespace: &str, name: &str, body: &[u8], signature: &str) -> Option<()> {
         let sync = self.syncs.cache.get(&ObjectRef::new(name).within(namespace))?;
         let signature = hex::decode(signature.trim_start_matches("sha256=")).ok()?;
-        let secret: Secret = self.delivery.appliance.fetch(Some(namespace), &sync.spec.webhook.as_ref()?.secret_ref.name).await.ok()??;
-        let token = secret.data?.remove("token").map(|token| token.0.trim_ascii_end().to_vec()).filter(|token| !token.is_empty())?;
+        let secret: Secret = self
+            .delivery
+            .appliance
+            .fetch(Some(namespace), &sync.spec.webhook.as_ref()?.secret_ref.name)
+            .await
+            .ok()??;
+        let token = secret
+            .data?
+            .remove("token")
+            .map(|token| token.0.trim_ascii_end().to_vec())
+            .filter(|token| !token.is_empty())?;
         hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, &token), body, &signature).ok()?;
         self.polls.nudge(&sync);
         self.syncs.wake(Some(namespace), name);

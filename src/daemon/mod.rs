@@ -21,8 +21,8 @@ pub use vitals::{Status, Vitals};
 use crate::{
     artifacts::{
         charts::Store,
-        sources::Sources,
         programs::{Programs, Scrutiny},
+        sources::Sources,
     },
     clusters::{Connection, Directory},
     config::{self, Program, Settings},

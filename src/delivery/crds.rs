@@ -69,9 +69,7 @@ pub(super) async fn plan(
         };
         let direction =
             direction.filter(|order| order.is_lt() || previous.iter().flatten().any(is_as_we_left_it));
-        let rival = live.as_ref().filter(|live| {
-            deployment.release.site().holder.has_rival_for(live)
-        });
+        let rival = live.as_ref().filter(|live| deployment.release.site().holder.has_rival_for(live));
         let verdict = match (crds::judge(&crd, live.as_ref(), direction), rival) {
             (Verdict::Apply | Verdict::DropsStored(_), Some(live)) => {
                 Verdict::Keep(format!("it belongs to {}", holder::owner(live)))
@@ -104,8 +102,12 @@ pub(super) async fn established(cluster: &Connection, mut live: Value) -> Result
     loop {
         match readiness::of(&live, time::now()) {
             Readiness::Current => return Ok(live),
-            Readiness::Failed(cause) => return Err(Error::Apply { message: format!("{key}: {}", cause.message), is_passing: false }),
-            _ if began.elapsed() > ESTABLISH_TIMEOUT => return Err(Error::Apply { message: format!("{key} is not established"), is_passing: true }),
+            Readiness::Failed(cause) => {
+                return Err(Error::Apply { message: format!("{key}: {}", cause.message), is_passing: false });
+            }
+            _ if began.elapsed() > ESTABLISH_TIMEOUT => {
+                return Err(Error::Apply { message: format!("{key} is not established"), is_passing: true });
+            }
             _ => tokio::time::sleep(ESTABLISH_POLL).await,
         }
         live = cluster.get(&key).await?.unwrap_or(live);

@@ -90,11 +90,16 @@ impl Departure {
 
     /// `crds` are those from the chart's `crds/`. They stay, but their objects would lose their controller.
     pub(super) async fn of_uninstall(
-site: &Site, spec: &InstallationSpec, old: &[Listed], crds: &[String]) -> Result<Self, Error> {
+        site: &Site,
+        spec: &InstallationSpec,
+        old: &[Listed],
+        crds: &[String],
+    ) -> Result<Self, Error> {
         let mut served = definitions(&site.cluster, crds.iter().map(String::as_str)).await?;
         let precious = &spec.package.rules.precious;
         if !precious.is_empty() {
-            let all = site.cluster
+            let all = site
+                .cluster
                 .list(&Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1), MOST_CRDS)
                 .await?;
             let is_precious =

@@ -132,4 +132,3 @@ pub async fn require_supported(cluster: &Connection, package: &Package) -> Resul
         Err(Refusal::Kubernetes { package, range, found }.into())
     }
 }
-

@@ -7,7 +7,12 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::{
-    Delivery, Deployment, Error, Release, Site, crds, helm, manifests::{Approved, Inputs}, tracker::Tracker, record::Record, release::Listed, require_supported,
+    Delivery, Deployment, Error, Release, Site, crds, helm,
+    manifests::{Approved, Inputs},
+    record::Record,
+    release::Listed,
+    require_supported,
+    tracker::Tracker,
 };
 use crate::{
     api::{Cluster, Installation},
@@ -57,7 +62,12 @@ pub async fn of(delivery: &Delivery, installation: &Installation, cluster: &Clus
     }
 }
 
-async fn of_manifests(delivery: &Delivery, site: &Site, installation: &Installation, inputs: &Inputs) -> Result<Diff, Error> {
+async fn of_manifests(
+    delivery: &Delivery,
+    site: &Site,
+    installation: &Installation,
+    inputs: &Inputs,
+) -> Result<Diff, Error> {
     let (held, tracker) = (delivery.held(installation).await?, Tracker::default());
     let update = delivery.plan_update(site, installation, inputs, &tracker).await?;
     let mut secrets = inputs.wanted.secrets();
@@ -67,7 +77,10 @@ async fn of_manifests(delivery: &Delivery, site: &Site, installation: &Installat
     match update.judge(site, &tracker).await {
         Ok(Approved { departure, .. }) => {
             let doomed = departure.doomed();
-            let leaving = diff.changes.iter_mut().filter(|change| change.action == Action::Remove && !doomed.contains(&change.object));
+            let leaving = diff
+                .changes
+                .iter_mut()
+                .filter(|change| change.action == Action::Remove && !doomed.contains(&change.object));
             leaving.for_each(|change| change.action = Action::Release);
             diff.notices = departure.notices();
         }
@@ -83,7 +96,12 @@ fn refusal(error: Error) -> Result<String, Error> {
     }
 }
 
-async fn of_chart(delivery: &Delivery, release: &Release, installation: &Installation, cluster: &Cluster) -> Result<Diff, Error> {
+async fn of_chart(
+    delivery: &Delivery,
+    release: &Release,
+    installation: &Installation,
+    cluster: &Cluster,
+) -> Result<Diff, Error> {
     let (spec, status) = (&installation.spec, installation.status.clone().unwrap_or_default());
     let (wanted, history) = (delivery.wanted(installation, cluster).await?, release.history().await?);
     let change = if history.deployed().is_some() { Change::Upgrade } else { Change::Install };
@@ -140,10 +158,17 @@ async fn of_chart(delivery: &Delivery, release: &Release, installation: &Install
 }
 
 fn compare(old: &[Listed], new: &[Listed], secrets: &Secrets) -> Vec<ObjectChange> {
-    let (before, after): (HashMap<_, _>, HashSet<_>) =
-        (old.iter().map(|listed| (listed.key.identity(), &listed.object)).collect(), new.iter().map(|listed| listed.key.identity()).collect());
-    let kept_or_new = new.iter().map(|listed| (&listed.key, before.get(&listed.key.identity()).copied(), Some(&listed.object)));
-    let removed = old.iter().filter(|listed| !after.contains(&listed.key.identity())).map(|listed| (&listed.key, Some(&listed.object), None));
+    let (before, after): (HashMap<_, _>, HashSet<_>) = (
+        old.iter().map(|listed| (listed.key.identity(), &listed.object)).collect(),
+        new.iter().map(|listed| listed.key.identity()).collect(),
+    );
+    let kept_or_new = new
+        .iter()
+        .map(|listed| (&listed.key, before.get(&listed.key.identity()).copied(), Some(&listed.object)));
+    let removed = old
+        .iter()
+        .filter(|listed| !after.contains(&listed.key.identity()))
+        .map(|listed| (&listed.key, Some(&listed.object), None));
     let describe = |(key, old, new): (&ObjectKey, Option<&Value>, Option<&Value>)| {
         let is_secret = key.group_kind() == ("", "Secret");
         let show = |object: Option<&Value>, other: Option<&Value>, side| {

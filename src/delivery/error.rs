@@ -18,7 +18,8 @@ const PASSING: Duration = Duration::from_mins(2);
 pub const UNREACHABLE: &str = "ClusterUnreachable";
 
 pub fn unreachable(message: &str) -> Outcome {
-    Outcome::pending(UNREACHABLE, message, PASSING).then("Check the cluster and the network. Moorage keeps trying.")
+    Outcome::pending(UNREACHABLE, message, PASSING)
+        .then("Check the cluster and the network. Moorage keeps trying.")
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,7 +83,7 @@ impl Refusal {
     fn reason(&self) -> &'static str {
         match self {
             Self::EmptyRender | Self::EmptySource => "EmptyRender",
- Self::Unadopted { .. } | Self::OtherDelivery => "Conflict",
+            Self::Unadopted { .. } | Self::OtherDelivery => "Conflict",
             Self::Foreign { .. } | Self::OtherChart { .. } => "Conflict",
             Self::InUse { .. } | Self::HookReplaces { .. } => "InUse",
             Self::Kubernetes { .. } => "UnsupportedKubernetes",
@@ -166,15 +167,21 @@ impl Error {
                 "AnotherCluster",
                 "Put the old credentials back or, if that cluster is gone, run `moorage cluster remove --abandon` and add the new one.",
             ),
-            Self::Chart(_) | Self::NoLogin(_) => failed(
-                "ChartUnavailable",
-                "Check the address and its credentials. Moorage keeps trying.",
-            ),
-            Self::Source(sources::Error::Content(_)) => failed("InvalidSource", "Correct the source. Nothing was changed or pruned."),
-            Self::Source(_) => failed("SourceUnavailable", "Check the address and its credentials. Moorage keeps trying."),
-            Self::NotMirrored(_) => Outcome::pending("WaitingForObject", &message, Duration::from_mins(10)).then("Create it, or take it out of source.objects."),
+            Self::Chart(_) | Self::NoLogin(_) => {
+                failed("ChartUnavailable", "Check the address and its credentials. Moorage keeps trying.")
+            }
+            Self::Source(sources::Error::Content(_)) => {
+                failed("InvalidSource", "Correct the source. Nothing was changed or pruned.")
+            }
+            Self::Source(_) => {
+                failed("SourceUnavailable", "Check the address and its credentials. Moorage keeps trying.")
+            }
+            Self::NotMirrored(_) => Outcome::pending("WaitingForObject", &message, Duration::from_mins(10))
+                .then("Create it, or take it out of source.objects."),
             Self::Apply { is_passing: true, .. } => passing("ApplyRetrying"),
-            Self::Apply { .. } => failed("ApplyFailed", "Correct that object. Nothing is pruned until everything applies."),
+            Self::Apply { .. } => {
+                failed("ApplyFailed", "Correct that object. Nothing is pruned until everything applies.")
+            }
             Self::Values(error) => error.outcome(),
             Self::Resolve(error) => error.clone().into(),
             Self::Helm(error) if error.is_passing() => passing("HelmRetrying"),

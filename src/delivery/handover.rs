@@ -17,20 +17,30 @@ use crate::{
 
 impl Delivery {
     /// What a release would do. It changes nothing.
-    pub async fn plan_release(&self, cluster: Connection, installation: &Installation) -> Result<Plan, Error> {
+    pub async fn plan_release(
+        &self,
+        cluster: Connection,
+        installation: &Installation,
+    ) -> Result<Plan, Error> {
         if installation.spec.package.manifests.is_some() {
             let objects = self.held(installation).await?.map(|record| record.listed()).unwrap_or_default();
             return transfer::run(&self.site(cluster, installation), &objects, Act::Look).await;
         }
         let release = Release::of(cluster, &installation.spec);
         match release.history().await? {
-            history if history.claim() == Some(Claim::of(&self.id, installation)) => survey(&release, &history, Act::Look).await,
+            history if history.claim() == Some(Claim::of(&self.id, installation)) => {
+                survey(&release, &history, Act::Look).await
+            }
             _ => Ok(Plan::default()),
         }
     }
 
     /// Returns the findings.
-    pub async fn release_manifests(&self, site: &Site, installation: &Installation) -> Result<Vec<String>, Error> {
+    pub async fn release_manifests(
+        &self,
+        site: &Site,
+        installation: &Installation,
+    ) -> Result<Vec<String>, Error> {
         let Some(mut record) = self.held(installation).await? else { return Ok(Vec::new()) };
         let findings = transfer::run(site, &record.listed(), Act::Repair).await?.findings;
         record.released = Some(Released::new(String::new(), findings));
@@ -39,23 +49,37 @@ impl Delivery {
     }
 
     /// Returns the findings. The marks come off last, so that a release that is cut short is done again.
-    pub async fn release_chart(&self, release: &Release, installation: &Installation) -> Result<Vec<String>, Error> {
+    pub async fn release_chart(
+        &self,
+        release: &Release,
+        installation: &Installation,
+    ) -> Result<Vec<String>, Error> {
         let history = release.history().await?;
         let repaired = survey(release, &history, Act::Repair).await?;
         let mut findings = repaired.findings;
         if !repaired.repairs.is_empty() {
-            findings.extend(survey(release, &history, Act::Look).await?.repairs.iter().map(|Repair { object, manager, fields }| {
-                format!("`{manager}` keeps writing {} of {object}, so `helm upgrade` needs --force-conflicts", some_of(fields, 3))
-            }));
+            findings.extend(survey(release, &history, Act::Look).await?.repairs.iter().map(
+                |Repair { object, manager, fields }| {
+                    format!(
+                        "`{manager}` keeps writing {} of {object}, so `helm upgrade` needs --force-conflicts",
+                        some_of(fields, 3)
+                    )
+                },
+            ));
         }
         let Some(latest) = history.latest() else { return Ok(findings) };
         let released = Released::new(latest.uid.clone(), findings);
-        let record = Record::capture(self, release, history.deployed().unwrap_or(latest), installation, &[]).await?;
+        let record =
+            Record::capture(self, release, history.deployed().unwrap_or(latest), installation, &[]).await?;
         Record { released: Some(released.clone()), ..record }.save(&self.appliance).await?;
         release.unmark(&history).await?;
         match release.history().await?.claim() {
             // A person's helm made a revision meanwhile, and copied the marks to it.
-            Some(_) => Err(clusters::Error::Refused { code: 409, message: format!("{release} changed while it was released") }.into()),
+            Some(_) => Err(clusters::Error::Refused {
+                code: 409,
+                message: format!("{release} changed while it was released"),
+            }
+            .into()),
             None => Ok(released.findings),
         }
     }
@@ -66,7 +90,13 @@ async fn survey(release: &Release, history: &History, act: Act) -> Result<Plan, 
     let act = if release.read(latest).await?.is_server_side() { act } else { Act::OnlyFind };
     let mut plan = transfer::run(&release.site(), &release.objects(history.live()).await?, act).await?;
     if latest.status != Status::Deployed {
-        plan.findings.insert(0, format!("revision {} did not succeed, so its next `helm upgrade` must finish the work", latest.number));
+        plan.findings.insert(
+            0,
+            format!(
+                "revision {} did not succeed, so its next `helm upgrade` must finish the work",
+                latest.number
+            ),
+        );
     }
     Ok(plan)
 }

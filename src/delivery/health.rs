@@ -4,7 +4,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde_json::Value;
 
-use super::{Error, Release, tracker::{State, Tracker}};
+use super::{
+    Error, Release,
+    tracker::{State, Tracker},
+};
 use crate::{
     clusters::{
         self, Connection, Query,
@@ -29,17 +32,26 @@ pub enum Health {
 
 /// Of a tracker that has just been checked. `unfinished_jobs` is as in an Installation's status, and `interests` gains
 /// what could change the explanation.
-pub async fn of(cluster: &Connection, tracker: &Tracker, unfinished_jobs: &mut Vec<ObjectKey>, interests: &mut Interests) -> Health {
+pub async fn of(
+    cluster: &Connection,
+    tracker: &Tracker,
+    unfinished_jobs: &mut Vec<ObjectKey>,
+    interests: &mut Interests,
+) -> Health {
     let (doubted, mut unready) = (std::mem::take(unfinished_jobs), Vec::new());
     for (key, state) in tracker.troubles() {
         let (failed, message, is_in_doubt) = match state {
-            State::Missing if doubted.contains(&key) => (true, "it is gone, and never succeeded".into(), true),
+            State::Missing if doubted.contains(&key) => {
+                (true, "it is gone, and never succeeded".into(), true)
+            }
             State::Missing if !key.is_job() => (true, "it is missing".into(), false),
             State::Taken(owner) => (true, format!("it now belongs to {owner}"), false),
             State::Unready { readiness, is_job_in_doubt } => match *readiness {
                 Readiness::Failed(cause) => (true, cause.message, is_job_in_doubt),
                 Readiness::InProgress(cause) => (false, cause.message, is_job_in_doubt),
-                Readiness::Terminating | Readiness::Current => (false, "it is being deleted".into(), is_job_in_doubt),
+                Readiness::Terminating | Readiness::Current => {
+                    (false, "it is being deleted".into(), is_job_in_doubt)
+                }
             },
             State::Unapplied | State::Unknown => (false, "it has not been looked at yet".into(), false),
             // A finished Job may be cleaned up.
@@ -48,10 +60,18 @@ pub async fn of(cluster: &Connection, tracker: &Tracker, unfinished_jobs: &mut V
         unfinished_jobs.extend(is_in_doubt.then(|| key.clone()));
         unready.push((failed, key, message));
     }
-    let Some((failed, key, message)) = unready.iter().min_by_key(|(failed, ..)| !failed) else { return Health::Healthy };
-    interests.extend(key.namespace.as_deref().map(|namespace| (Query::all("v1", "Pod").within(Some(namespace)), Only::Any)));
+    let Some((failed, key, message)) = unready.iter().min_by_key(|(failed, ..)| !failed) else {
+        return Health::Healthy;
+    };
+    interests.extend(
+        key.namespace
+            .as_deref()
+            .map(|namespace| (Query::all("v1", "Pod").within(Some(namespace)), Only::Any)),
+    );
     // The explanation is a courtesy, and a failure to find one hides nothing.
-    let cause = async { explain(cluster, key, &cluster.get(key).await.ok()??).await.ok()? }.await.map_or(String::new(), |cause| format!(": {cause}"));
+    let cause = async { explain(cluster, key, &cluster.get(key).await.ok()??).await.ok()? }
+        .await
+        .map_or(String::new(), |cause| format!(": {cause}"));
     let others = if unready.len() > 1 { format!(" (and {} more)", unready.len() - 1) } else { String::new() };
     let message = format!("{key}: {}{cause}{others}", message.trim_end_matches('.'));
     if *failed { Health::Failed(message) } else { Health::Progressing(message) }
@@ -128,4 +148,3 @@ async fn warning(
         .max_by_key(|event| event.text("/lastTimestamp"))
         .map(|event| event.text("/message").into()))
 }
-

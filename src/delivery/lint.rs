@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use super::{Helm, Wanted, helm::Invocation};
 use crate::{
     api::{Offering, OfferingSpec, Package, Source},
-    artifacts::{Login, charts::{Location, Store}, sources::{Reader, Sources}},
+    artifacts::{
+        Login,
+        charts::{Location, Store},
+        sources::{Reader, Sources},
+    },
     checks,
     manifest::schema,
     plan::{
@@ -109,7 +113,8 @@ pub async fn charts(offering: &Offering, store: &Store, sources: &Sources, helm:
                 findings.extend(try_source(version, &manifests.source, sources).await);
                 continue;
             }
-            findings.extend(try_package(spec, &package, store, helm).await.unwrap_or_else(|finding| vec![finding]),
+            findings.extend(
+                try_package(spec, &package, store, helm).await.unwrap_or_else(|finding| vec![finding]),
             );
         }
     }
@@ -120,11 +125,15 @@ pub async fn charts(offering: &Offering, store: &Store, sources: &Sources, helm:
 
 async fn try_source(version: &str, source: &Source, sources: &Sources) -> Option<Finding> {
     if source.secret_ref().is_some() {
-        return Some(Finding::Warning(format!("version {version}: its manifests need a login, so they were not checked")));
+        return Some(Finding::Warning(format!(
+            "version {version}: its manifests need a login, so they were not checked"
+        )));
     }
     let problem = match source {
         Source::Objects(_) => None,
-        Source::Inline(objects) => objects.iter().find_map(|object| crate::manifest::pack(json!(object)).err()),
+        Source::Inline(objects) => {
+            objects.iter().find_map(|object| crate::manifest::pack(json!(object)).err())
+        }
         _ => sources.objects(source, None, &Reader::default()).await.err().map(|error| chain(&error)),
     };
     problem.map(|problem| Finding::Error(format!("version {version}: {problem}")))
@@ -137,13 +146,14 @@ async fn try_package(
     helm: &Helm,
 ) -> Result<Vec<Finding>, Finding> {
     let version = &package.version;
-    let chart =
-        store.get(package, &Login::default()).await.map_err(|error| match package.chart.as_ref().and_then(|chart| chart.secret_ref.as_ref()) {
+    let chart = store.get(package, &Login::default()).await.map_err(|error| {
+        match package.chart.as_ref().and_then(|chart| chart.secret_ref.as_ref()) {
             Some(_) => {
                 Finding::Warning(format!("version {version}: its chart needs a login, so it was not checked"))
             }
             None => Finding::Error(format!("version {version}: cannot get the chart: {}", chain(&error))),
-        })?;
+        }
+    })?;
     let defaults = chart.defaults().map_err(|error| Finding::Error(format!("version {version}: {error}")))?;
     let set = values::leaves(&package.values.0).into_iter().map(|(path, _)| path);
     let paths = set.chain(spec.rules.parameters.iter().map(|parameter| ValuePath::parse(parameter)));

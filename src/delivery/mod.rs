@@ -31,11 +31,15 @@ pub use release::Release;
 
 use crate::{
     api::{Cluster, Installation, Package, SecretRef},
-    artifacts::{Login, charts::{Chart, Store}, sources::Sources},
+    artifacts::{
+        Login,
+        charts::{Chart, Store},
+        sources::Sources,
+    },
     clusters::{Connection, Directory},
     plan::{
         holder::Holder,
-marks::{Claim, Fingerprint},
+        marks::{Claim, Fingerprint},
         resolve,
         secrets::Secrets,
         values::{self as trees, Tree, ValuePath},
@@ -95,14 +99,18 @@ impl Delivery {
     pub fn site(&self, cluster: Connection, installation: &Installation) -> Site {
         let spec = &installation.spec;
         match spec.package.manifests {
-            Some(_) => Site { cluster, holder: Holder::of_manifests(spec.owner.kind, &Claim::of(&self.id, installation)) },
+            Some(_) => Site {
+                cluster,
+                holder: Holder::of_manifests(spec.owner.kind, &Claim::of(&self.id, installation)),
+            },
             None => Release::of(cluster, spec).site(),
         }
     }
 
     pub async fn wanted(&self, installation: &Installation, cluster: &Cluster) -> Result<Wanted, Error> {
         let (package, namespace) = (&installation.spec.package, installation.namespace().unwrap_or_default());
-        let own = values::gather(&self.appliance, &namespace, &installation.spec.wishes, Some(cluster)).await?;
+        let own =
+            values::gather(&self.appliance, &namespace, &installation.spec.wishes, Some(cluster)).await?;
         // A Secret can change without the Addon, so the rule is applied here as well.
         resolve::permitted(&package.rules, &own.tree)?;
         let chart = match self.charts.known_id(package) {

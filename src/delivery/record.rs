@@ -143,13 +143,23 @@ impl Record {
     }
 
     pub(super) fn blank(installation: &Installation) -> Self {
-        Self { namespace: installation.namespace().unwrap_or_default(), spec: installation.spec.clone(), ..Self::default() }
+        Self {
+            namespace: installation.namespace().unwrap_or_default(),
+            spec: installation.spec.clone(),
+            ..Self::default()
+        }
     }
 
     /// The inventory of plain manifests, with each object that is known.
     pub(super) fn listed(&self) -> Vec<Listed> {
-        let object = |index: usize| self.objects.get(index).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        self.inventory.iter().enumerate().map(|(index, key)| Listed { key: key.clone(), object: object(index) }).collect()
+        let object = |index: usize| {
+            self.objects.get(index).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        };
+        self.inventory
+            .iter()
+            .enumerate()
+            .map(|(index, key)| Listed { key: key.clone(), object: object(index) })
+            .collect()
     }
 
     /// The same as a tracker takes them.
@@ -159,7 +169,12 @@ impl Record {
 
     /// What the release found, or else that there has been none.
     pub(super) fn findings(&self) -> Vec<String> {
-        let unreleased = || vec![format!("Moorage had not released it when this was written. Run `{}` first", self.spec.owner.command("release"))];
+        let unreleased = || {
+            vec![format!(
+                "Moorage had not released it when this was written. Run `{}` first",
+                self.spec.owner.command("release")
+            )]
+        };
         self.released.as_ref().map_or_else(unreleased, |released| released.findings.clone())
     }
 
@@ -177,14 +192,22 @@ impl Record {
     }
 
     pub async fn load(appliance: &Connection, installation: &Installation) -> Result<Option<Self>, Error> {
-        match appliance.get(&secret(&head_name(&installation.namespace().unwrap_or_default(), &installation.spec))).await? {
+        match appliance
+            .get(&secret(&head_name(&installation.namespace().unwrap_or_default(), &installation.spec)))
+            .await?
+        {
             Some(head) => Self::assemble(appliance, &head).await.map(Some),
             None => Ok(None),
         }
     }
 
     /// One for each cluster that an owner of this name is, or was last, deployed on.
-    pub async fn all_of(appliance: &Connection, namespace: &str, kind: OwnerKind, name: &str) -> Result<Vec<Self>, Error> {
+    pub async fn all_of(
+        appliance: &Connection,
+        namespace: &str,
+        kind: OwnerKind,
+        name: &str,
+    ) -> Result<Vec<Self>, Error> {
         let mut records = Vec::new();
         for head in appliance.list(&of_owner(namespace, kind, name), MOST_SECRETS).await? {
             if head["metadata"]["annotations"].get(CONTINUED).is_some() {

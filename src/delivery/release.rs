@@ -13,8 +13,8 @@ use crate::{
     },
     manifest::{self, Fields, ObjectKey},
     plan::{
-        marks::{self, Labels},
         holder::{HELM, Holder},
+        marks::{self, Labels},
         step::{History, Revision, Status},
     },
     support::blocking,
@@ -71,7 +71,10 @@ impl Release {
     }
 
     pub fn site(&self) -> Site {
-        Site { cluster: self.cluster.clone(), holder: Holder::Release { namespace: self.namespace.clone(), name: self.name.clone() } }
+        Site {
+            cluster: self.cluster.clone(),
+            holder: Holder::Release { namespace: self.namespace.clone(), name: self.name.clone() },
+        }
     }
 
     pub(super) fn id(&self) -> (&str, &str) {
@@ -218,7 +221,6 @@ impl Release {
         }
         Ok(objects)
     }
-
 
     /// The objects of a revision, as a tracker takes them.
     pub async fn packed(&self, revision: &Revision) -> Result<Vec<(ObjectKey, String)>, Error> {

@@ -87,7 +87,9 @@ async fn visit(site: &Site, listed: &Listed, act: Act) -> Result<Survey, Error> 
             Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
             // One object that the cluster will not show or take must not keep anyone from leaving.
             Err(clusters::Error::Refused { code, .. }) if !matches!(code, 401 | 429) => {
-                return Ok(Survey::finding(format!("{key} could not be handed over (status {code}), so `{command}` may fail on it")));
+                return Ok(Survey::finding(format!(
+                    "{key} could not be handed over (status {code}), so `{command}` may fail on it"
+                )));
             }
             handed => return Ok(handed?),
         }
@@ -97,15 +99,23 @@ async fn visit(site: &Site, listed: &Listed, act: Act) -> Result<Survey, Error> 
 async fn survey(site: &Site, listed: &Listed, act: Act) -> Result<Survey, clusters::Error> {
     let (Site { cluster, holder }, key, (_, command)) = (site, &listed.key, site.holder.heir());
     let Some(live) = cluster.get_metadata(key).await? else {
-        return Ok(Survey::finding(match clusters::if_found(cluster.resource(&key.api_version, &key.kind).await)? {
-            None => format!("the cluster no longer serves {key} in {}, so `{command}` will fail on it", key.api_version),
-            Some(_) => format!("{key} is missing; the next `{command}` makes it again"),
-        }));
+        return Ok(Survey::finding(
+            match clusters::if_found(cluster.resource(&key.api_version, &key.kind).await)? {
+                None => format!(
+                    "the cluster no longer serves {key} in {}, so `{command}` will fail on it",
+                    key.api_version
+                ),
+                Some(_) => format!("{key} is missing; the next `{command}` makes it again"),
+            },
+        ));
     };
-    let (entries, is_marked) = (live.items("/metadata/managedFields"), matches!(holder, Holder::Moorage { .. }));
+    let (entries, is_marked) =
+        (live.items("/metadata/managedFields"), matches!(holder, Holder::Moorage { .. }));
     if holder.has_rival_for(&live) {
         return Ok(Survey::finding(format!("{key} now belongs to {}", holder::owner(&live))));
-    } else if act == Act::OnlyFind || (is_marked && !holder.holds(&live) && ownership::applied_by(entries, holder.manager()).is_empty()) {
+    } else if act == Act::OnlyFind
+        || (is_marked && !holder.holds(&live) && ownership::applied_by(entries, holder.manager()).is_empty())
+    {
         return Ok(Survey::default());
     }
     // Only the API server knows which lists are maps, so it is asked which fields the declared object sets.
@@ -124,25 +134,37 @@ async fn survey(site: &Site, listed: &Listed, act: Act) -> Result<Survey, cluste
 
 /// `after` is what a forced apply of the declared object would make of the live one's `managedFields`.
 fn judge(holder: &Holder, key: &ObjectKey, live: &Value, after: &[Value]) -> Survey {
-    let (entries, manager, (heir, command)) = (live.items("/metadata/managedFields"), holder.manager(), holder.heir());
+    let (entries, manager, (heir, command)) =
+        (live.items("/metadata/managedFields"), holder.manager(), holder.heir());
     let declared = &ownership::applied_by(after, manager) | &ownership::applied_by(entries, manager);
     let mut survey = Survey::default();
     for (rival, shared) in ownership::rivals(entries, &declared, manager) {
         // A forced apply takes from others just the fields whose values differ.
-        let kept: FieldSet = after.iter().filter(|entry| entry["manager"] == rival).flat_map(fields::owned_by).collect();
+        let kept: FieldSet =
+            after.iter().filter(|entry| entry["manager"] == rival).flat_map(fields::owned_by).collect();
         let changed: Vec<_> = shared.difference(&kept).map(fields::display).collect();
         if !changed.is_empty() {
-            let again = if rival.starts_with(holder::KUBECTL) { "" } else { ", and if it changes that again, later ones need --force-conflicts" };
+            let again = if rival.starts_with(holder::KUBECTL) {
+                ""
+            } else {
+                ", and if it changes that again, later ones need --force-conflicts"
+            };
             let changed = some_of(&changed, 3);
             survey.findings.push(format!("`{rival}` changed {changed} of {key}; the next `{command}` puts the declared value back{again}"));
         }
-        survey.repairs.push(Repair { object: key.clone(), manager: rival, fields: shared.iter().map(fields::display).collect() });
+        survey.repairs.push(Repair {
+            object: key.clone(),
+            manager: rival,
+            fields: shared.iter().map(fields::display).collect(),
+        });
     }
     if manager != heir || !survey.repairs.is_empty() {
         let repaired = ownership::repaired(entries, &declared, heir, &key.api_version);
-        let mut metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": repaired});
+        let mut metadata =
+            json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": repaired});
         if manager != heir {
-            (metadata["labels"], metadata["annotations"]) = (json!({HOLDER_LABEL: null}), json!({HOLDER_ANNOTATION: null}));
+            (metadata["labels"], metadata["annotations"]) =
+                (json!({HOLDER_LABEL: null}), json!({HOLDER_ANNOTATION: null}));
         }
         survey.patch = Some(json!({"metadata": metadata}));
     }
@@ -151,15 +173,19 @@ fn judge(holder: &Holder, key: &ObjectKey, live: &Value, after: &[Value]) -> Sur
 
 /// No repair lasts where an autoscaler writes a field that is declared too.
 async fn autoscalers(site: &Site, objects: &[Listed]) -> Result<Vec<String>, Error> {
-    let scaled: Vec<_> = objects.iter().filter(|listed| listed.object.number(drift::REPLICAS).is_some()).collect();
+    let scaled: Vec<_> =
+        objects.iter().filter(|listed| listed.object.number(drift::REPLICAS).is_some()).collect();
     if scaled.is_empty() {
         return Ok(Vec::new());
     }
-    let autoscalers = site.cluster.list(&Query::all("autoscaling/v2", "HorizontalPodAutoscaler"), MOST_AUTOSCALERS).await?;
+    let autoscalers =
+        site.cluster.list(&Query::all("autoscaling/v2", "HorizontalPodAutoscaler"), MOST_AUTOSCALERS).await?;
     let contends = |autoscaler: &Value| {
         let Listed { key, .. } = scaled.iter().find(|listed| drift::is_scaled_by(&listed.key, autoscaler))?;
         let own = ObjectKey::of(autoscaler);
-        Some(format!("{own} will keep contending for spec.replicas of {key}: leave replicas out, or pass --force-conflicts"))
+        Some(format!(
+            "{own} will keep contending for spec.replicas of {key}: leave replicas out, or pass --force-conflicts"
+        ))
     };
     Ok(autoscalers.iter().filter_map(contends).collect())
 }

@@ -9,7 +9,11 @@ use crate::{
 
 impl Delivery {
     /// What an uninstall would leave behind, unless it is refused. It changes nothing.
-    pub async fn plan_uninstall(&self, cluster: &Connection, installation: &Installation) -> Result<Departure, Error> {
+    pub async fn plan_uninstall(
+        &self,
+        cluster: &Connection,
+        installation: &Installation,
+    ) -> Result<Departure, Error> {
         let (spec, release) = (&installation.spec, Release::of(cluster.clone(), &installation.spec));
         cluster.forget_kinds();
         let objects = if spec.package.manifests.is_some() {
@@ -25,7 +29,12 @@ impl Delivery {
         Departure::of_uninstall(&self.site(cluster.clone(), installation), spec, &objects, crds).await
     }
 
-    pub async fn uninstall(&self, cluster: &Connection, installation: &Installation, departure: &Departure) -> Result<(), Error> {
+    pub async fn uninstall(
+        &self,
+        cluster: &Connection,
+        installation: &Installation,
+        departure: &Departure,
+    ) -> Result<(), Error> {
         let (spec, release) = (&installation.spec, Release::of(cluster.clone(), &installation.spec));
         if spec.package.manifests.is_some() {
             let objects = self.held(installation).await?.map(|record| record.listed()).unwrap_or_default();
@@ -35,7 +44,16 @@ impl Delivery {
         departure.protect(&release, &history).await?;
         if history.latest().is_some_and(|latest| latest.status != Status::Uninstalled) {
             let (cluster, release, timeout) = (Some(cluster), release.id(), spec.timeout());
-            self.helm.run(Invocation { cluster, release, verb: "uninstall", chart: None, flags: Vec::new(), timeout }).await?;
+            self.helm
+                .run(Invocation {
+                    cluster,
+                    release,
+                    verb: "uninstall",
+                    chart: None,
+                    flags: Vec::new(),
+                    timeout,
+                })
+                .await?;
         }
         departure.sweep(cluster).await
     }

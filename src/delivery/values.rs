@@ -3,18 +3,21 @@
 use std::{collections::HashMap, time::Duration};
 
 use base64::prelude::*;
-use kube::{ResourceExt, core::{Selector, SelectorExt}};
+use kube::{
+    ResourceExt,
+    core::{Selector, SelectorExt},
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
+    api::{Cluster, Override, ValuesKind, ValuesSource, Wishes},
     checks::expression,
-api::{Cluster, Override, ValuesKind, ValuesSource, Wishes},
     clusters::Connection,
     manifest::{ObjectKey, yaml},
     plan::{
         outcome::Outcome,
- template,
+        template,
         values::{self, Tree, ValuePath},
     },
     support::{blocking, suggest, text},
@@ -42,7 +45,9 @@ impl Error {
                 Outcome::pending("WaitingForValues", self.to_string(), PATIENCE)
                     .then("Create it, or mark that entry of valuesFrom as optional.")
             }
-            Self::Unfilled(_) => Outcome::failed("InvalidValues", self.to_string()).then("Correct it, or label the cluster."),
+            Self::Unfilled(_) => {
+                Outcome::failed("InvalidValues", self.to_string()).then("Correct it, or label the cluster.")
+            }
             Self::Invalid { .. } => {
                 Outcome::failed("InvalidValues", self.to_string()).then("Correct it there.")
             }
@@ -61,7 +66,9 @@ pub struct Gathered {
 pub async fn gather(
     appliance: &Connection,
     namespace: &str,
-    wishes: &Wishes, cluster: Option<&Cluster>) -> Result<Gathered, super::Error> {
+    wishes: &Wishes,
+    cluster: Option<&Cluster>,
+) -> Result<Gathered, super::Error> {
     let mut gathered = Gathered::default();
     for source in &wishes.values_from {
         let key = ObjectKey::core(source.kind.name(), Some(namespace), &source.name);
@@ -81,7 +88,8 @@ pub async fn gather(
     }
     let mut own = wishes.values.0.clone();
     for (index, Override { selector, values }) in wishes.overrides.iter().enumerate() {
-        let selector = Selector::try_from(selector.clone()).map_err(|error| Error::Unfilled(format!("overrides[{index}].selector: {error}")))?;
+        let selector = Selector::try_from(selector.clone())
+            .map_err(|error| Error::Unfilled(format!("overrides[{index}].selector: {error}")))?;
         if cluster.is_none_or(|cluster| selector.matches(cluster.labels())) {
             values::merge(&mut own, &values.0);
         }
@@ -99,7 +107,10 @@ pub struct Variables(Vec<(&'static str, Value)>);
 
 impl Variables {
     pub fn of(cluster: &Cluster) -> Self {
-        Self(vec![("cluster", json!({"name": cluster.name_any(), "namespace": cluster.namespace(), "labels": cluster.labels()}))])
+        Self(vec![(
+            "cluster",
+            json!({"name": cluster.name_any(), "namespace": cluster.namespace(), "labels": cluster.labels()}),
+        )])
     }
 
     pub fn with_values(mut self, values: &Tree) -> Self {
@@ -109,9 +120,15 @@ impl Variables {
 
     /// Evaluates each expression once, however many objects use it.
     pub fn into_filler(self) -> impl FnMut(&mut Value) -> Result<(), String> {
-        let (roots, mut known): (Vec<_>, HashMap<String, _>) = (self.0.iter().map(|(name, _)| *name).collect(), HashMap::new());
+        let (roots, mut known): (Vec<_>, HashMap<String, _>) =
+            (self.0.iter().map(|(name, _)| *name).collect(), HashMap::new());
         move |data| {
-            let mut evaluate = |source: &str| known.entry(source.into()).or_insert_with(|| expression::value(source, self.0.clone())).clone();
+            let mut evaluate = |source: &str| {
+                known
+                    .entry(source.into())
+                    .or_insert_with(|| expression::value(source, self.0.clone()))
+                    .clone()
+            };
             template::fill(data, &roots, &mut evaluate)
         }
     }
@@ -120,7 +137,9 @@ impl Variables {
 pub(super) async fn fill(tree: &Tree, cluster: &Cluster) -> Result<Tree, Error> {
     let (mut data, variables) = (Value::Object(tree.clone()), Variables::of(cluster));
     if data.to_string().contains("${cluster") {
-        data = blocking(move || variables.into_filler()(&mut data).map(|()| data)).await.map_err(Error::Unfilled)?;
+        data = blocking(move || variables.into_filler()(&mut data).map(|()| data))
+            .await
+            .map_err(Error::Unfilled)?;
     }
     Ok(data.as_object_mut().map(std::mem::take).unwrap_or_default())
 }

@@ -33,13 +33,23 @@ pub fn pack(document: Value) -> Result<Vec<String>, String> {
 }
 
 fn check_identity(object: &Value) -> Result<(), String> {
-    let lacking = ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|pointer| object.text(pointer).is_empty());
+    let lacking = ["/apiVersion", "/kind", "/metadata/name"]
+        .into_iter()
+        .find(|pointer| object.text(pointer).is_empty());
     if let Some(pointer) = lacking {
-        return Err(format!("it is not a Kubernetes object: `{}` is missing, or is not text", pointer[1..].replace('/', ".")));
+        return Err(format!(
+            "it is not a Kubernetes object: `{}` is missing, or is not text",
+            pointer[1..].replace('/', ".")
+        ));
     }
     for part in ["labels", "annotations"] {
         let entries = &object["metadata"][part];
-        if let Some((key, _)) = entries.as_object().into_iter().flatten().find(|(_, value)| !value.is_string() && !value.is_null()) {
+        if let Some((key, _)) = entries
+            .as_object()
+            .into_iter()
+            .flatten()
+            .find(|(_, value)| !value.is_string() && !value.is_null())
+        {
             return Err(format!("metadata.{part}.{key} is not text; put it in quotes"));
         } else if !entries.is_object() && !entries.is_null() {
             return Err(format!("metadata.{part} must be a map"));

@@ -41,7 +41,11 @@ pub fn each_document(text: &str, mut take: impl FnMut(Value) -> Result<(), Strin
             first_line = span.start.line();
         }
         reader.accept(event).map_err(|problem| reader.error(span.start.line(), problem))?;
-        reader.document.take().map_or(Ok(()), &mut take).map_err(|problem| reader.error(first_line, problem))?;
+        reader
+            .document
+            .take()
+            .map_or(Ok(()), &mut take)
+            .map_err(|problem| reader.error(first_line, problem))?;
     }
     Ok(())
 }

@@ -13,7 +13,8 @@ use crate::{
 const MOST_FIELDS: usize = 20;
 /// What charts put where a CA is injected later.
 const NO_CA: [&str; 2] = ["", "Cg=="];
-const CA_BUNDLES: [&str; 3] = ["/webhooks/*/clientConfig/caBundle", "/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"];
+const CA_BUNDLES: [&str; 3] =
+    ["/webhooks/*/clientConfig/caBundle", "/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"];
 pub const REPLICAS: &str = "/spec/replicas";
 
 /// Whether `live` plainly has all that is declared. If not, only the API server can say, as it normalises values.
@@ -21,7 +22,9 @@ pub fn plainly_matches(declared: &Value, live: &Value) -> bool {
     match (declared, live) {
         (Value::Null, _) => true,
         (Value::Object(fields), _) => fields.iter().all(|(key, field)| plainly_matches(field, &live[key])),
-        (Value::Array(want), Value::Array(have)) => want.len() == have.len() && want.iter().zip(have).all(|(a, b)| plainly_matches(a, b)),
+        (Value::Array(want), Value::Array(have)) => {
+            want.len() == have.len() && want.iter().zip(have).all(|(a, b)| plainly_matches(a, b))
+        }
         (Value::Array(want), Value::Null) => want.is_empty(),
         _ => declared == live,
     }
@@ -35,11 +38,18 @@ pub fn ceded(key: &ObjectKey, declared: &Value, rules: &[Ignore]) -> Vec<String>
             && (rule.namespace.is_none() || rule.namespace == key.namespace)
     };
     let is_placeholder = |pointer: &String| NO_CA.contains(&declared.text(pointer));
-    let mut pointers: Vec<_> = CA_BUNDLES.iter().flat_map(|pattern| expand(pattern, declared)).filter(is_placeholder).collect();
+    let mut pointers: Vec<_> =
+        CA_BUNDLES.iter().flat_map(|pattern| expand(pattern, declared)).filter(is_placeholder).collect();
     if key.kind == "ClusterRole" && declared.get("aggregationRule").is_some() {
         pointers.extend(expand("/rules", declared));
     }
-    pointers.extend(rules.iter().filter(is_for_it).flat_map(|rule| &rule.paths).flat_map(|pattern| expand(pattern, declared)));
+    pointers.extend(
+        rules
+            .iter()
+            .filter(is_for_it)
+            .flat_map(|rule| &rule.paths)
+            .flat_map(|pattern| expand(pattern, declared)),
+    );
     pointers
 }
 
@@ -47,8 +57,13 @@ pub fn ceded(key: &ObjectKey, declared: &Value, rules: &[Ignore]) -> Vec<String>
 fn expand(pattern: &str, object: &Value) -> Vec<String> {
     pattern.split('/').skip(1).fold(vec![String::new()], |found, step| {
         let below = |pointer: &String| match (step, object.pointer(pointer)) {
-            ("*", Some(Value::Array(items))) => (0..items.len()).map(|index| format!("{pointer}/{index}")).collect(),
-            ("*", Some(Value::Object(fields))) => fields.keys().map(|key| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))).collect(),
+            ("*", Some(Value::Array(items))) => {
+                (0..items.len()).map(|index| format!("{pointer}/{index}")).collect()
+            }
+            ("*", Some(Value::Object(fields))) => fields
+                .keys()
+                .map(|key| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")))
+                .collect(),
             _ => vec![format!("{pointer}/{step}")],
         };
         found.iter().flat_map(below).filter(|pointer| object.pointer(pointer).is_some()).collect()
@@ -60,8 +75,12 @@ pub fn defer(declared: &mut Value, live: &Value, pointers: &[String]) {
     for pointer in pointers {
         let Some((parent, step)) = pointer.rsplit_once('/') else { continue };
         match (live.pointer(pointer), declared.pointer_mut(parent)) {
-            (Some(value), Some(parent)) => parent.pointer_mut(&format!("/{step}")).into_iter().for_each(|field| *field = value.clone()),
-            (None, Some(Value::Object(fields))) => drop(fields.remove(&step.replace("~1", "/").replace("~0", "~"))),
+            (Some(value), Some(parent)) => {
+                parent.pointer_mut(&format!("/{step}")).into_iter().for_each(|field| *field = value.clone())
+            }
+            (None, Some(Value::Object(fields))) => {
+                drop(fields.remove(&step.replace("~1", "/").replace("~0", "~")))
+            }
             _ => {}
         }
     }
@@ -70,7 +89,9 @@ pub fn defer(declared: &mut Value, live: &Value, pointers: &[String]) {
 /// Whether an autoscaler, of those in the object's namespace, scales it.
 pub fn is_scaled_by(key: &ObjectKey, autoscaler: &Value) -> bool {
     let target = &autoscaler["spec"]["scaleTargetRef"];
-    target["kind"] == key.kind && target["name"] == key.name && ObjectKey::of(autoscaler).namespace == key.namespace
+    target["kind"] == key.kind
+        && target["name"] == key.name
+        && ObjectKey::of(autoscaler).namespace == key.namespace
 }
 
 /// The drift, if `repaired`, which is what an apply would leave, differs from `live`. It names fields, never values.
@@ -78,10 +99,15 @@ pub fn between(key: &ObjectKey, live: &Value, repaired: &Value, manager: &str) -
     let mut fields = Vec::new();
     differences(live, repaired, String::new(), &mut fields);
     let entries = |object| Fields::items(object, "/metadata/managedFields");
-    let owned = |object, name: &str| -> FieldSet { entries(object).iter().filter(|entry| entry["manager"] == name).flat_map(fields::owned_by).collect() };
+    let owned = |object, name: &str| -> FieldSet {
+        entries(object).iter().filter(|entry| entry["manager"] == name).flat_map(fields::owned_by).collect()
+    };
     // A forced apply takes from others just the fields whose values they changed.
     let names = entries(live).iter().map(|entry| entry.text("/manager"));
-    let mut by: Vec<_> = names.filter(|name| *name != manager && !owned(live, name).is_subset(&owned(repaired, name))).map(String::from).collect();
+    let mut by: Vec<_> = names
+        .filter(|name| *name != manager && !owned(live, name).is_subset(&owned(repaired, name)))
+        .map(String::from)
+        .collect();
     by.sort();
     by.dedup();
     (!fields.is_empty()).then(|| Drift { fields, by, ..Drift::deleted(key) })
@@ -89,7 +115,11 @@ pub fn between(key: &ObjectKey, live: &Value, repaired: &Value, manager: &str) -
 
 /// The declared fields that `live` does not plainly have, for when the API server will not say.
 pub fn unmatched(declared: &Value, live: &Value) -> Vec<String> {
-    let differing = declared.as_object().into_iter().flatten().filter(|(key, field)| !plainly_matches(field, &live[*key]));
+    let differing = declared
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, field)| !plainly_matches(field, &live[*key]));
     let name = |(key, field): (&String, &Value)| match unmatched(field, &live[key]) {
         inner if inner.is_empty() => vec![key.clone()],
         inner => inner.iter().map(|inner| format!("{key}.{inner}")).collect(),
@@ -98,17 +128,28 @@ pub fn unmatched(declared: &Value, live: &Value) -> Vec<String> {
 }
 
 fn differences(one: &Value, other: &Value, path: String, found: &mut Vec<String>) {
-    const BOOKKEEPING: [&str; 4] = [".metadata.managedFields", ".metadata.resourceVersion", ".metadata.generation", ".status"];
+    const BOOKKEEPING: [&str; 4] =
+        [".metadata.managedFields", ".metadata.resourceVersion", ".metadata.generation", ".status"];
     if one == other || found.len() >= MOST_FIELDS || BOOKKEEPING.contains(&path.as_str()) {
         return;
     }
     match (one, other) {
         (Value::Object(_) | Value::Null, Value::Object(fields)) if !fields.is_empty() => {
-            let only_in_one = one.as_object().into_iter().flat_map(|own| own.keys()).filter(|key| !fields.contains_key(*key));
-            fields.keys().chain(only_in_one).for_each(|key| differences(&one[key], &other[key], format!("{path}.{key}"), found));
+            let only_in_one = one
+                .as_object()
+                .into_iter()
+                .flat_map(|own| own.keys())
+                .filter(|key| !fields.contains_key(*key));
+            fields
+                .keys()
+                .chain(only_in_one)
+                .for_each(|key| differences(&one[key], &other[key], format!("{path}.{key}"), found));
         }
         (Value::Array(ones), Value::Array(others)) if ones.len() == others.len() => {
-            ones.iter().zip(others).enumerate().for_each(|(index, (a, b))| differences(a, b, format!("{path}[{index}]"), found));
+            ones.iter()
+                .zip(others)
+                .enumerate()
+                .for_each(|(index, (a, b))| differences(a, b, format!("{path}[{index}]"), found));
         }
         _ => found.push(path.trim_start_matches('.').into()),
     }
@@ -121,7 +162,9 @@ mod tests {
 
     #[test]
     fn only_declared_fields_that_are_not_ceded_count() {
-        let rules: Vec<Ignore> = from_yaml("[{kind: Thing, paths: [/spec/*/size, /metadata/labels/a~1b]}, {name: other, paths: [/data]}]");
+        let rules: Vec<Ignore> = from_yaml(
+            "[{kind: Thing, paths: [/spec/*/size, /metadata/labels/a~1b]}, {name: other, paths: [/data]}]",
+        );
         for (declared, live, is_in_sync) in [
             ("data: {a: b}", "data: {a: b, added: c}, status: {}", true),
             ("data: {a: b}", "data: {a: c}", false),
@@ -130,10 +173,19 @@ mod tests {
             ("spec: {x: {size: 1}, z: {size: 1}}", "spec: {x: {size: 5}, z: {}}", true),
             ("spec: {x: {size: 1, hue: red}}", "spec: {x: {size: 5, hue: blue}}", false),
             ("metadata: {labels: {a/b: c}}", "metadata: {}", true),
-            ("webhooks: [{clientConfig: {caBundle: Cg==}}]", "webhooks: [{clientConfig: {caBundle: injected}}]", true),
-            ("webhooks: [{clientConfig: {caBundle: mine}}]", "webhooks: [{clientConfig: {caBundle: other}}]", false),
+            (
+                "webhooks: [{clientConfig: {caBundle: Cg==}}]",
+                "webhooks: [{clientConfig: {caBundle: injected}}]",
+                true,
+            ),
+            (
+                "webhooks: [{clientConfig: {caBundle: mine}}]",
+                "webhooks: [{clientConfig: {caBundle: other}}]",
+                false,
+            ),
         ] {
-            let (mut object, live): (Value, Value) = (from_yaml(&format!("{{{declared}}}")), from_yaml(&format!("{{{live}}}")));
+            let (mut object, live): (Value, Value) =
+                (from_yaml(&format!("{{{declared}}}")), from_yaml(&format!("{{{live}}}")));
             let pointers = ceded(&ObjectKey::core("Thing", None, "t"), &object, &rules);
             defer(&mut object, &live, &pointers);
             assert_eq!(plainly_matches(&object, &live), is_in_sync, "{declared}");
@@ -151,7 +203,10 @@ mod tests {
                {manager: bystander, fieldsV1: {'f:data': {'f:b': {}}}}]}}",
         );
         let key = ObjectKey::core("Secret", None, "s");
-        assert_eq!(between(&key, &live, &repaired, "us").unwrap().to_string(), "`editor` changed data.a, data.c of Secret s");
+        assert_eq!(
+            between(&key, &live, &repaired, "us").unwrap().to_string(),
+            "`editor` changed data.a, data.c of Secret s"
+        );
         assert_eq!(between(&key, &live, &live, "us"), None);
     }
 }

@@ -21,9 +21,15 @@ pub const HOLDER_ANNOTATION: &str = "moorage.dev/held-by";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Holder {
-    Release { namespace: String, name: String },
+    Release {
+        namespace: String,
+        name: String,
+    },
     /// An Installation of plain manifests.
-    Moorage { id: String, description: String },
+    Moorage {
+        id: String,
+        description: String,
+    },
     /// Whoever runs `moorage apply`. It leaves no mark.
     Person,
 }
@@ -44,7 +50,10 @@ impl Holder {
             let description = annotations[HOLDER_ANNOTATION].as_str().unwrap_or("another Sync").into();
             return Some(Self::Moorage { id: id.into(), description });
         }
-        Some(Self::Release { namespace: annotations[RELEASE_NAMESPACE].as_str()?.into(), name: annotations[RELEASE_NAME].as_str()?.into() })
+        Some(Self::Release {
+            namespace: annotations[RELEASE_NAMESPACE].as_str()?.into(),
+            name: annotations[RELEASE_NAME].as_str()?.into(),
+        })
     }
 
     pub fn holds(&self, live: &Value) -> bool {
@@ -91,11 +100,15 @@ impl Holder {
                 "labels": {"app.kubernetes.io/managed-by": "Helm"},
                 "annotations": {RELEASE_NAME: name, RELEASE_NAMESPACE: namespace},
             }),
-            Self::Moorage { id, description } => json!({"labels": {HOLDER_LABEL: id}, "annotations": {HOLDER_ANNOTATION: description}}),
+            Self::Moorage { id, description } => {
+                json!({"labels": {HOLDER_LABEL: id}, "annotations": {HOLDER_ANNOTATION: description}})
+            }
             Self::Person => json!({}),
         };
         metadata["namespace"] = json!(key.namespace);
-        if let (Some(own), Some(additions)) = (object.get_mut("metadata").and_then(Value::as_object_mut), metadata.as_object()) {
+        if let (Some(own), Some(additions)) =
+            (object.get_mut("metadata").and_then(Value::as_object_mut), metadata.as_object())
+        {
             values::merge(own, additions);
             own.retain(|_, value| !value.is_null());
         }
@@ -105,7 +118,8 @@ impl Holder {
 
 /// Whose a live object is, in words.
 pub fn owner(object: &Value) -> String {
-    let maker = object.items("/metadata/managedFields").iter().find(|entry| entry.get("subresource").is_none());
+    let maker =
+        object.items("/metadata/managedFields").iter().find(|entry| entry.get("subresource").is_none());
     match (Holder::marked_on(object), maker) {
         (Some(Holder::Release { namespace, name }), _) => format!("the Helm release {namespace}/{name}"),
         (Some(Holder::Moorage { description, .. }), _) => description,

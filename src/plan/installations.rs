@@ -9,7 +9,10 @@ use super::{
     placement::{self, Tie},
     summary,
 };
-use crate::api::{Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, Package, Placed, Reported, Wishes};
+use crate::api::{
+    Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, Package, Placed, Reported,
+    Wishes,
+};
 
 pub struct Seen<'a> {
     /// Those in the owner's namespace.
@@ -49,10 +52,15 @@ pub fn decide<'a>(owner: &impl Placed, package: Result<&Package, &Outcome>, seen
 
     // A name that matches nothing may be a slip for the very cluster that now looks left out.
     let kept = chosen.filter(|_| missing.is_none() || stance.deletion_policy == DeletionPolicy::Release);
-    let mut steps: Vec<_> = own.iter().map(|one| revise(owner, one, tie(owner, one, kept, seen), package.ok())).collect();
-    let is_new = |cluster: &&String| !owner.is_deleting() && !seen.installations.iter().any(|one| one.spec.cluster == **cluster);
+    let mut steps: Vec<_> =
+        own.iter().map(|one| revise(owner, one, tie(owner, one, kept, seen), package.ok())).collect();
+    let is_new = |cluster: &&String| {
+        !owner.is_deleting() && !seen.installations.iter().any(|one| one.spec.cluster == **cluster)
+    };
     let new = chosen.into_iter().flatten().filter(is_new);
-    let specs = new.filter_map(|cluster| Some(placement::installation(owner, cluster, Tie::Wanted, package.ok()?, None)));
+    let specs = new.filter_map(|cluster| {
+        Some(placement::installation(owner, cluster, Tie::Wanted, package.ok()?, None))
+    });
     steps.extend(specs.filter(|spec| spec.goal == Goal::Managed).map(Step::Create));
 
     let enrolled: Vec<_> = seen.clusters.iter().map(|cluster| cluster.name_any()).collect();
@@ -64,9 +72,15 @@ pub fn decide<'a>(owner: &impl Placed, package: Result<&Package, &Outcome>, seen
 }
 
 /// `chosen` is unknown while the choice has a mistake in it, and then no cluster counts as left out.
-fn tie(owner: &impl Placed, installation: &Installation, chosen: Option<&BTreeSet<String>>, seen: &Seen<'_>) -> Tie {
+fn tie(
+    owner: &impl Placed,
+    installation: &Installation,
+    chosen: Option<&BTreeSet<String>>,
+    seen: &Seen<'_>,
+) -> Tie {
     let name = &installation.spec.cluster;
-    let is_enrolled = seen.clusters.iter().any(|cluster| cluster.name_any() == *name && !cluster.is_deleting());
+    let is_enrolled =
+        seen.clusters.iter().any(|cluster| cluster.name_any() == *name && !cluster.is_deleting());
     match (seen.swept || !is_enrolled, owner.is_deleting()) {
         (true, _) => Tie::SweptAway,
         (_, true) => Tie::Deleted,
@@ -75,9 +89,18 @@ fn tie(owner: &impl Placed, installation: &Installation, chosen: Option<&BTreeSe
     }
 }
 
-fn revise<'a>(owner: &impl Placed, installation: &'a Installation, tie: Tie, package: Option<&Package>) -> Step<'a> {
+fn revise<'a>(
+    owner: &impl Placed,
+    installation: &'a Installation,
+    tie: Tie,
+    package: Option<&Package>,
+) -> Step<'a> {
     if tie != Tie::Wanted && installation.is_finished() {
-        return if installation.is_deleting() { Step::Keep(installation) } else { Step::Delete(installation) };
+        return if installation.is_deleting() {
+            Step::Keep(installation)
+        } else {
+            Step::Delete(installation)
+        };
     }
     let old = &installation.spec;
     let goal = placement::goal(owner.stance(), &old.cluster, tie);
@@ -85,7 +108,11 @@ fn revise<'a>(owner: &impl Placed, installation: &'a Installation, tie: Tie, pac
         Some(package) => placement::installation(owner, &old.cluster, tie, package, Some(old)),
         None => {
             let Wishes { allow_deleting, timeout, drift, .. } = owner.wishes().clone();
-            InstallationSpec { goal, wishes: Wishes { allow_deleting, timeout, drift, ..old.wishes.clone() }, ..old.clone() }
+            InstallationSpec {
+                goal,
+                wishes: Wishes { allow_deleting, timeout, drift, ..old.wishes.clone() },
+                ..old.clone()
+            }
         }
     };
     if spec == *old { Step::Keep(installation) } else { Step::Update(installation, spec) }
@@ -94,13 +121,17 @@ fn revise<'a>(owner: &impl Placed, installation: &'a Installation, tie: Tie, pac
 fn predecessor(installation: &Installation) -> Outcome {
     let InstallationSpec { owner, cluster, .. } = &installation.spec;
     let message = format!("an earlier {} of this name is still letting go of {cluster}", owner.kind);
-    Outcome::pending("WaitingForPredecessor", message, Duration::from_mins(10)).then("See `moorage problems`.")
+    Outcome::pending("WaitingForPredecessor", message, Duration::from_mins(10))
+        .then("See `moorage problems`.")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::{Addon, Offering, Phase}, plan::{fixtures::from_yaml, resolve}};
+    use crate::{
+        api::{Addon, Offering, Phase},
+        plan::{fixtures::from_yaml, resolve},
+    };
 
     fn addon(metadata: &str, spec: &str) -> Addon {
         from_yaml(&format!("{{metadata: {{name: a, uid: u, {metadata}}}, spec: {{offering: o, {spec}}}}}"))
@@ -111,23 +142,28 @@ mod tests {
         let offering: Offering = from_yaml(
             "{metadata: {name: o}, spec: {versions: [{version: '1', chart: {url: 'bundle://o'}}]}}",
         );
-        let package = |addon: &Addon| resolve::resolve(&addon.spec, &[&offering], &Default::default(), None).map(|found| found.package).map_err(Outcome::from);
-        let clusters: Vec<Cluster> = ["one", "two"].map(|name| Cluster::new(name, Default::default())).into();
-        let mut seen = Seen {
-            clusters: clusters.iter().collect(),
-            installations: &[],
-            swept: false,
-            restricted: false,
+        let package = |addon: &Addon| {
+            resolve::resolve(&addon.spec, &[&offering], &Default::default(), None)
+                .map(|found| found.package)
+                .map_err(Outcome::from)
         };
+        let clusters: Vec<Cluster> = ["one", "two"].map(|name| Cluster::new(name, Default::default())).into();
+        let mut seen =
+            Seen { clusters: clusters.iter().collect(), installations: &[], swept: false, restricted: false };
         let created = |step| match step {
             Step::Create(spec) => Installation::new("i", spec),
             other => panic!("{other:?}"),
         };
         let first = self::addon("", "clusters: {names: [one, two]}");
-        let installations: Vec<_> = decide(&first, package(&first).as_ref(), &seen).steps.into_iter().map(created).collect();
+        let installations: Vec<_> =
+            decide(&first, package(&first).as_ref(), &seen).steps.into_iter().map(created).collect();
         (seen.installations, seen.swept) = (&installations, swept);
         assert!(
-            swept || decide(&first, package(&first).as_ref(), &seen).steps.iter().all(|step| matches!(step, Step::Keep(_))),
+            swept
+                || decide(&first, package(&first).as_ref(), &seen)
+                    .steps
+                    .iter()
+                    .all(|step| matches!(step, Step::Keep(_))),
             "it must settle"
         );
         seen.clusters.retain(|cluster| enrolled.contains(&cluster.name_any().as_str()));

@@ -16,9 +16,9 @@ pub mod resolve;
 pub mod secrets;
 pub mod stages;
 pub mod step;
+pub mod summary;
 pub mod sync;
 pub mod template;
-pub mod summary;
 pub mod values;
 pub mod versions;
 

@@ -16,7 +16,12 @@ pub fn needs_in<'a>(catalog: &[&'a Offering]) -> impl Fn(&str) -> Option<&'a [St
 
 /// The path into and around the first cycle that can be reached from `start`.
 pub fn cycle<'a>(needs: &impl Fn(&str) -> Option<&'a [String]>, start: &str) -> Option<Vec<String>> {
-    fn search<'a>(needs: &impl Fn(&str) -> Option<&'a [String]>, path: &mut Vec<String>, cleared: &mut HashSet<String>, name: &str) -> bool {
+    fn search<'a>(
+        needs: &impl Fn(&str) -> Option<&'a [String]>,
+        path: &mut Vec<String>,
+        cleared: &mut HashSet<String>,
+        name: &str,
+    ) -> bool {
         let is_repeat = path.iter().any(|earlier| earlier == name);
         path.push(name.into());
         let unexplored = needs(name).filter(|_| !cleared.contains(name)).unwrap_or_default();
@@ -54,7 +59,8 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
         let outcome = Outcome::pending("WaitingForDependent", format!("{name} depends on it"), PATIENCE);
         return Some(outcome.then(match dependent.goal {
             Goal::Released | Goal::Abandoned => format!(
-                "It is released. If it no longer needs this, run `{} --forget`.", dependent.owner.command("release")
+                "It is released. If it no longer needs this, run `{} --forget`.",
+                dependent.owner.command("release")
             ),
             _ => format!("Remove that first, with `{}`.", dependent.owner.command("uninstall")),
         }));
@@ -74,11 +80,7 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
                 format!("it needs {need}, which is not on this cluster"),
                 PATIENCE,
             );
-            Some(
-                outcome.then(format!(
-                    "Run `{command}`, or add this cluster to the one that you have."
-                )),
-            )
+            Some(outcome.then(format!("Run `{command}`, or add this cluster to the one that you have.")))
         }
         ref found if found.iter().any(|provider| is_serving(provider)) => None,
         [provider, ..] => {

@@ -26,7 +26,12 @@ pub fn is_shared(entries: &[Value], manager: &str) -> bool {
 /// The other managers, each with those of the declared fields that it owns.
 pub fn rivals(entries: &[Value], declared: &FieldSet, manager: &str) -> Vec<(String, FieldSet)> {
     let overlap = |entry: &Value| (entry.text("/manager").to_owned(), &fields::owned_by(entry) & declared);
-    entries.iter().filter(|entry| !is_apply_by(entry, manager)).map(overlap).filter(|(_, shared)| !shared.is_empty()).collect()
+    entries
+        .iter()
+        .filter(|entry| !is_apply_by(entry, manager))
+        .map(overlap)
+        .filter(|(_, shared)| !shared.is_empty())
+        .collect()
 }
 
 /// The entries with the declared fields moved to `heir`. Other managers keep all of their other fields.
@@ -36,10 +41,16 @@ pub fn repaired(entries: &[Value], declared: &FieldSet, heir: &str, api_version:
         entry["fieldsV1"] = fields::encode(&set);
         (!set.is_empty()).then_some(entry)
     };
-    let fresh = json!({"manager": heir, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"});
-    let own = with_fields(entries.iter().find(|entry| is_apply_by(entry, heir)).unwrap_or(&fresh), &applied_by(entries, heir) | declared);
+    let fresh =
+        json!({"manager": heir, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"});
+    let own = with_fields(
+        entries.iter().find(|entry| is_apply_by(entry, heir)).unwrap_or(&fresh),
+        &applied_by(entries, heir) | declared,
+    );
     let others = entries.iter().filter(|entry| !is_apply_by(entry, heir));
-    own.into_iter().chain(others.filter_map(|entry| with_fields(entry, &fields::owned_by(entry) - declared))).collect()
+    own.into_iter()
+        .chain(others.filter_map(|entry| with_fields(entry, &fields::owned_by(entry) - declared)))
+        .collect()
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@ use kube::{
 
 use super::outcome::Outcome;
 use crate::api::{
-    Cluster, DeletionPolicy, Goal, InstallationSpec, LOCAL, Management, Owner, Package,
-    Placed, Placement, Reported, Stance,
+    Cluster, DeletionPolicy, Goal, InstallationSpec, LOCAL, Management, Owner, Package, Placed, Placement,
+    Reported, Stance,
 };
 
 #[derive(Debug, Default, PartialEq)]
@@ -73,7 +73,13 @@ pub fn goal(stance: &Stance, cluster: &str, tie: Tie) -> Goal {
 }
 
 /// The Installation that its owner wants on one cluster. A release stays where it first went.
-pub fn installation<P: Placed>(owner: &P, cluster: &str, tie: Tie, package: &Package, existing: Option<&InstallationSpec>) -> InstallationSpec {
+pub fn installation<P: Placed>(
+    owner: &P,
+    cluster: &str,
+    tie: Tie,
+    package: &Package,
+    existing: Option<&InstallationSpec>,
+) -> InstallationSpec {
     let stance = owner.stance();
     let first_namespace = || stance.target_namespace.clone().unwrap_or_else(|| package.namespace.clone());
     InstallationSpec {

@@ -100,8 +100,13 @@ mod tests {
             ("ConfigMap", in_release("other"), false, true, Some("it belongs to the Helm release n/other")),
             ("ConfigMap", by_hand, false, true, Some("it belongs to whoever made it with `kubectl-create`")),
         ] {
-            let reason =
-                reason_to_keep(&ObjectKey::core(kind, None, "a"), &live, &Holder::Release { namespace: "n".into(), name: "ours".into() }, precious, allowed);
+            let reason = reason_to_keep(
+                &ObjectKey::core(kind, None, "a"),
+                &live,
+                &Holder::Release { namespace: "n".into(), name: "ours".into() },
+                precious,
+                allowed,
+            );
             assert_eq!(reason.as_deref(), expected, "{kind} {live}");
         }
     }

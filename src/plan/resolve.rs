@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     api::{
-        AddonSpec, CustomValues, Goal, Installation, Manifests, Offering, OfferingSpec, Package, Rules, Support, Values,
+        AddonSpec, CustomValues, Goal, Installation, Manifests, Offering, OfferingSpec, Package, Rules,
+        Support, Values,
     },
     support::{suggest, text::some_of},
 };
@@ -32,9 +33,7 @@ impl From<Error> for Outcome {
             Error::Denied(_) => {
                 ("ValuesDenied", "Remove those values, or ask the owner to make them parameters.")
             }
-            Error::Cycle(_) => {
-                ("DependencyCycle", "Remove one of those entries from a dependsOn.")
-            }
+            Error::Cycle(_) => ("DependencyCycle", "Remove one of those entries from a dependsOn."),
         };
         Self::failed(reason, error.to_string()).then(next_step)
     }
@@ -208,7 +207,12 @@ pub fn package(
         namespace: offering.namespace.clone().unwrap_or_else(|| name.replace('.', "-")),
         kubernetes: chosen.kubernetes.clone(),
         chart: chosen.chart.clone(),
-manifests: chosen.manifests.clone().map(|source| Manifests { source, revision: None, prune: true, allow_empty: false }),
+        manifests: chosen.manifests.clone().map(|source| Manifests {
+            source,
+            revision: None,
+            prune: true,
+            allow_empty: false,
+        }),
         values: Values(values::layered([&chosen.values.0, &extras.values.0])),
         rules,
     })

@@ -19,8 +19,11 @@ impl Stage {
     pub fn of(key: &ObjectKey) -> Self {
         match key.group_kind() {
             ObjectKey::CRD | ("", "Namespace") => Self::Definitions,
-            ("admissionregistration.k8s.io", _) | ("apiregistration.k8s.io", "APIService") => Self::Interceptors,
-            ("", "ServiceAccount" | "ConfigMap" | "LimitRange" | "ResourceQuota") | ("rbac.authorization.k8s.io", _) => Self::Foundations,
+            ("admissionregistration.k8s.io", _) | ("apiregistration.k8s.io", "APIService") => {
+                Self::Interceptors
+            }
+            ("", "ServiceAccount" | "ConfigMap" | "LimitRange" | "ResourceQuota")
+            | ("rbac.authorization.k8s.io", _) => Self::Foundations,
             (_, kind) if kind.ends_with("Class") => Self::Foundations,
             // A ServiceAccount's token is deleted if it comes before its account, so Secrets are with the rest.
             _ => Self::Rest,

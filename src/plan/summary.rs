@@ -17,8 +17,11 @@ pub fn missing_cluster(name: &str, enrolled: &[String], restricted: bool) -> Out
         return local_is_restricted();
     }
     let hint = suggest::hint(name, enrolled.iter().map(String::as_str));
-    Outcome::pending(NO_CLUSTER, format!("there is no cluster `{name}`; {hint}"), CLUSTER_PATIENCE)
-        .then(format!("Enrol it with `moorage cluster add {name} --kubeconfig FILE`, or take it out of spec.clusters."))
+    Outcome::pending(NO_CLUSTER, format!("there is no cluster `{name}`; {hint}"), CLUSTER_PATIENCE).then(
+        format!(
+            "Enrol it with `moorage cluster add {name} --kubeconfig FILE`, or take it out of spec.clusters."
+        ),
+    )
 }
 
 pub fn local_is_restricted() -> Outcome {

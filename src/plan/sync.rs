@@ -11,9 +11,19 @@ pub fn handle(name: &str) -> String {
 }
 
 /// `revision` is what a Git or OCI source stands at. `siblings` are the Syncs of the namespace.
-pub fn package(sync: &SyncObject, revision: Option<String>, siblings: &[&SyncObject]) -> Result<Package, Outcome> {
+pub fn package(
+    sync: &SyncObject,
+    revision: Option<String>,
+    siblings: &[&SyncObject],
+) -> Result<Package, Outcome> {
     let (spec, own_handle) = (&sync.spec, handle(&sync.name_any()));
-    let needs = |name: &str| siblings.iter().chain([&sync]).rfind(|one| handle(&one.name_any()) == name).map(|one| one.spec.depends_on.as_slice());
+    let needs = |name: &str| {
+        siblings
+            .iter()
+            .chain([&sync])
+            .rfind(|one| handle(&one.name_any()) == name)
+            .map(|one| one.spec.depends_on.as_slice())
+    };
     if let Some(path) = order::cycle(&needs, &own_handle) {
         return Err(resolve::Error::Cycle(path).into());
     }
@@ -21,16 +31,38 @@ pub fn package(sync: &SyncObject, revision: Option<String>, siblings: &[&SyncObj
         offering: own_handle,
         version: revision.as_deref().map(short).unwrap_or_default(),
         // Mirrored objects keep their namespace.
-        namespace: if matches!(spec.source, Source::Objects(_)) { sync.namespace().unwrap_or_default() } else { "default".into() },
-        manifests: Some(Manifests { source: spec.source.clone(), revision, prune: spec.prune, allow_empty: spec.allow_empty }),
-        rules: Rules { depends_on: spec.depends_on.clone(), before: spec.before.clone(), after: spec.after.clone(), ..Rules::default() },
+        namespace: if matches!(spec.source, Source::Objects(_)) {
+            sync.namespace().unwrap_or_default()
+        } else {
+            "default".into()
+        },
+        manifests: Some(Manifests {
+            source: spec.source.clone(),
+            revision,
+            prune: spec.prune,
+            allow_empty: spec.allow_empty,
+        }),
+        rules: Rules {
+            depends_on: spec.depends_on.clone(),
+            before: spec.before.clone(),
+            after: spec.after.clone(),
+            ..Rules::default()
+        },
         ..Package::default()
     })
 }
 
 /// The revision that Installations were last given for this very source.
-pub fn delivered<'a>(source: &Source, installations: impl IntoIterator<Item = &'a Installation>) -> Option<String> {
-    resolve::installed(installations)?.manifests.as_ref().filter(|old| old.source == *source)?.revision.clone()
+pub fn delivered<'a>(
+    source: &Source,
+    installations: impl IntoIterator<Item = &'a Installation>,
+) -> Option<String> {
+    resolve::installed(installations)?
+        .manifests
+        .as_ref()
+        .filter(|old| old.source == *source)?
+        .revision
+        .clone()
 }
 
 pub fn short(revision: &str) -> String {

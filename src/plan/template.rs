@@ -3,19 +3,31 @@
 use serde_json::Value;
 
 /// Replaces each placeholder that starts with one of `roots`. A string that is nothing else takes the result's type.
-pub fn fill(value: &mut Value, roots: &[&str], evaluate: &mut impl FnMut(&str) -> Result<Value, String>) -> Result<(), String> {
+pub fn fill(
+    value: &mut Value,
+    roots: &[&str],
+    evaluate: &mut impl FnMut(&str) -> Result<Value, String>,
+) -> Result<(), String> {
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(|item| fill(item, roots, evaluate)),
         Value::Object(fields) => fields.values_mut().try_for_each(|field| fill(field, roots, evaluate)),
-        Value::String(text) if text.contains("${") => fill_text(text, roots, evaluate).map(|filled| *value = filled),
+        Value::String(text) if text.contains("${") => {
+            fill_text(text, roots, evaluate).map(|filled| *value = filled)
+        }
         _ => Ok(()),
     }
 }
 
-fn fill_text(text: &str, roots: &[&str], evaluate: &mut impl FnMut(&str) -> Result<Value, String>) -> Result<Value, String> {
+fn fill_text(
+    text: &str,
+    roots: &[&str],
+    evaluate: &mut impl FnMut(&str) -> Result<Value, String>,
+) -> Result<Value, String> {
     let (mut filled, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
-        let is_ours = roots.iter().any(|root| after.strip_prefix(root).is_some_and(|tail| tail.starts_with(['.', '['])));
+        let is_ours = roots
+            .iter()
+            .any(|root| after.strip_prefix(root).is_some_and(|tail| tail.starts_with(['.', '['])));
         let escaped = before.strip_suffix('$').filter(|_| is_ours);
         filled += escaped.unwrap_or(before);
         if !is_ours || escaped.is_some() {
@@ -67,13 +79,20 @@ mod tests {
             ("${cluster.size}", Ok(json!(3))),
             ("${cluster.name}-${cluster.size}", Ok(json!("yes-3"))),
             ("a ${cluster['}']}", Ok(json!("a ${cluster.name}"))),
-            ("${HOME} $${HOME} ${cluster} ${values.a} ${", Ok(json!("${HOME} $${HOME} ${cluster} ${values.a} ${"))),
+            (
+                "${HOME} $${HOME} ${cluster} ${values.a} ${",
+                Ok(json!("${HOME} $${HOME} ${cluster} ${values.a} ${")),
+            ),
             ("$${cluster.name}", Ok(json!("${cluster.name}"))),
             ("${cluster.typo}", Err("${cluster.typo}: no such key".to_owned())),
             ("${cluster.name", Err("a `${` has no closing `}`".to_owned())),
         ] {
             let mut data = json!({"a": [text]});
-            assert_eq!(fill(&mut data, &["cluster"], &mut evaluate).map(|()| data["a"][0].take()), expected, "{text}");
+            assert_eq!(
+                fill(&mut data, &["cluster"], &mut evaluate).map(|()| data["a"][0].take()),
+                expected,
+                "{text}"
+            );
         }
     }
 }

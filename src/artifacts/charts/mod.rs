@@ -13,7 +13,10 @@ use std::{
 pub use chart::Chart;
 use url::Url;
 
-use super::{Login, bundles, http, registry::{self, Artifact}};
+use super::{
+    Login, bundles, http,
+    registry::{self, Artifact},
+};
 use crate::{
     api::{ChartSource, Package},
     support::{
@@ -182,16 +185,24 @@ fn source_of(package: &Package) -> Result<&ChartSource, Error> {
     package.chart.as_ref().ok_or_else(|| Error::Source("this version has no chart".into()))
 }
 
-async fn from_registry(repository: &str, version: &str, plain_http: bool, login: &Login) -> Result<Vec<u8>, Error> {
+async fn from_registry(
+    repository: &str,
+    version: &str,
+    plain_http: bool,
+    login: &Login,
+) -> Result<Vec<u8>, Error> {
     // The second is what Helm wrote before 3.7.
     const LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
     let has_tag = repository.split_once('/').is_some_and(|(_, path)| path.contains([':', '@']));
     // Tags cannot hold `+`, so Helm writes `_`.
-    let name = if has_tag { repository.into() } else { format!("{repository}:{}", version.replace('+', "_")) };
+    let name =
+        if has_tag { repository.into() } else { format!("{repository}:{}", version.replace('+', "_")) };
     let artifact = Artifact::at(&name, plain_http, login)?;
     let (layers, _) = artifact.manifest().await?;
     let layer = layers.iter().find(|layer| LAYERS.contains(&layer.media_type.as_str()));
-    Ok(artifact.layer(layer.ok_or_else(|| artifact.error("it is not a Helm chart"))?, LARGEST_ARCHIVE).await?)
+    Ok(artifact
+        .layer(layer.ok_or_else(|| artifact.error("it is not a Helm chart"))?, LARGEST_ARCHIVE)
+        .await?)
 }
 
 fn check_digest(expected: Option<&str>, archive: &[u8], authority: &str) -> Result<(), Error> {

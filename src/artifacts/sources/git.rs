@@ -33,13 +33,25 @@ pub(super) async fn revision(source: &GitSource, reader: &Reader, scratch: &Path
     }
     if source.url.starts_with("http") {
         let address = format!("{}/info/refs?service=git-upload-pack", source.url.trim_end_matches('/'));
-        let url = Url::parse(&address).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
+        let url =
+            Url::parse(&address).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
         let listing = http::get(&url, &url, LARGEST_LISTING, &reader.login).await?;
-        return resolve(wanted, &advertisement(&listing).ok_or(Error::Access(format!("{} is not a Git repository", source.url)))?);
+        return resolve(
+            wanted,
+            &advertisement(&listing)
+                .ok_or(Error::Access(format!("{} is not a Git repository", source.url)))?,
+        );
     }
     let home = run::workspace(scratch)?;
     let listing = run(git(source, reader, home.path())?.args(["ls-remote", "--", &source.url])).await?;
-    resolve(wanted, &listing.lines().filter_map(|line| line.split_once('\t')).map(|(commit, name)| (name, commit)).collect::<Vec<_>>())
+    resolve(
+        wanted,
+        &listing
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .map(|(commit, name)| (name, commit))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Reads the list of references that Git's smart HTTP protocol begins with.
@@ -49,7 +61,9 @@ pub fn advertisement(mut listing: &[u8]) -> Option<Vec<Advertised<'_>>> {
         let length = usize::from_str_radix(str::from_utf8(listing.get(..4)?).ok()?, 16).ok()?.max(4);
         let (packet, rest) = listing.split_at_checked(length)?;
         let line = str::from_utf8(&packet[4..]).unwrap_or_default().split(['\0', '\n']).next()?;
-        references.extend(line.split_once(' ').filter(|(commit, _)| is_commit(commit)).map(|(commit, name)| (name, commit)));
+        references.extend(
+            line.split_once(' ').filter(|(commit, _)| is_commit(commit)).map(|(commit, name)| (name, commit)),
+        );
         listing = rest;
     }
     Some(references)
@@ -57,20 +71,43 @@ pub fn advertisement(mut listing: &[u8]) -> Option<Vec<Advertised<'_>>> {
 
 fn resolve(wanted: &str, references: &[Advertised<'_>]) -> Result<String, Error> {
     // `^{}` marks the commit behind an annotated tag.
-    let names = [format!("refs/heads/{wanted}"), format!("refs/tags/{wanted}^{{}}"), format!("refs/tags/{wanted}"), format!("{wanted}^{{}}"), wanted.into()];
-    let found = names.iter().find_map(|wanted| references.iter().find(|(name, commit)| name == wanted && is_commit(commit)));
+    let names = [
+        format!("refs/heads/{wanted}"),
+        format!("refs/tags/{wanted}^{{}}"),
+        format!("refs/tags/{wanted}"),
+        format!("{wanted}^{{}}"),
+        wanted.into(),
+    ];
+    let found = names
+        .iter()
+        .find_map(|wanted| references.iter().find(|(name, commit)| name == wanted && is_commit(commit)));
     found.map(|(_, commit)| commit.to_string()).ok_or_else(|| {
-        let short = references.iter().filter_map(|(name, _)| name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/tags/")));
-        Error::Access(format!("it has no branch or tag `{wanted}`; {}", suggest::hint(wanted, short.filter(|name| !name.ends_with('}')))))
+        let short = references
+            .iter()
+            .filter_map(|(name, _)| name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/tags/")));
+        Error::Access(format!(
+            "it has no branch or tag `{wanted}`; {}",
+            suggest::hint(wanted, short.filter(|name| !name.ends_with('}')))
+        ))
     })
 }
 
-pub(super) async fn check_out(source: &GitSource, commit: Option<&str>, reader: &Reader, home: &Path, root: &Path) -> Result<(), Error> {
+pub(super) async fn check_out(
+    source: &GitSource,
+    commit: Option<&str>,
+    reader: &Reader,
+    home: &Path,
+    root: &Path,
+) -> Result<(), Error> {
     let commit = match commit.filter(|commit| is_commit(commit)) {
         Some(commit) => commit.to_owned(),
         None => revision(source, reader, home).await?,
     };
-    for step in [&["init", "--quiet"][..], &["fetch", "--quiet", "--depth=1", "--", &source.url, &commit], &["checkout", "--quiet", "FETCH_HEAD"]] {
+    for step in [
+        &["init", "--quiet"][..],
+        &["fetch", "--quiet", "--depth=1", "--", &source.url, &commit],
+        &["checkout", "--quiet", "FETCH_HEAD"],
+    ] {
         run(git(source, reader, home)?.current_dir(root).args(step)).await?;
     }
     Ok(())
@@ -82,7 +119,9 @@ async fn run(command: &mut Command) -> Result<String, Error> {
 
 /// With none of the host's configuration or keys. Credentials go by file and environment, never as arguments.
 fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command, Error> {
-    let keep = |name: &str, content: &[u8]| files::write(&home.join(name), content).map(|()| home.join(name).display().to_string());
+    let keep = |name: &str, content: &[u8]| {
+        files::write(&home.join(name), content).map(|()| home.join(name).display().to_string())
+    };
     // Links become plain files, so that none leads to the appliance's own.
     let mut settings = vec![("core.symlinks".to_owned(), "false".to_owned())];
     if reader.is_restricted {
@@ -105,8 +144,17 @@ fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command, Erro
     }
     let ssh = r#"ssh -F /dev/null -i "$HOME/identity" -o "UserKnownHostsFile=\"$HOME/known_hosts\"" -o GlobalKnownHostsFile=/dev/null \
         -o StrictHostKeyChecking=yes -o IdentitiesOnly=yes -o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=15"#;
-    command.env("HOME", home).current_dir(home).envs(process::inherited(&PROXY_VARIABLES)).env("GIT_CONFIG_COUNT", settings.len().to_string());
-    command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_ALLOW_PROTOCOL", "https:http:ssh:file"), ("GIT_SSH_COMMAND", ssh)]);
+    command
+        .env("HOME", home)
+        .current_dir(home)
+        .envs(process::inherited(&PROXY_VARIABLES))
+        .env("GIT_CONFIG_COUNT", settings.len().to_string());
+    command.envs([
+        ("GIT_CONFIG_NOSYSTEM", "1"),
+        ("GIT_TERMINAL_PROMPT", "0"),
+        ("GIT_ALLOW_PROTOCOL", "https:http:ssh:file"),
+        ("GIT_SSH_COMMAND", ssh),
+    ]);
     for (index, (key, value)) in settings.into_iter().enumerate() {
         command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
     }
@@ -120,10 +168,17 @@ mod tests {
     #[test]
     fn a_reference_resolves_to_its_commit() {
         let [a, b, c] = ["a", "b", "c"].map(|digit| digit.repeat(40));
-        let lines = ["# service=git-upload-pack\n".into(), format!("{a} HEAD\0caps x\n"), format!("{a} refs/heads/main\n"), format!("{b} refs/tags/v1\n"), format!("{c} refs/tags/v1^{{}}\n")];
+        let lines = [
+            "# service=git-upload-pack\n".into(),
+            format!("{a} HEAD\0caps x\n"),
+            format!("{a} refs/heads/main\n"),
+            format!("{b} refs/tags/v1\n"),
+            format!("{c} refs/tags/v1^{{}}\n"),
+        ];
         let listing: String = lines.iter().map(|line| format!("{:04x}{line}0000", line.len() + 4)).collect();
         let references = advertisement(listing.as_bytes()).unwrap();
-        let resolved = ["HEAD", "main", "v1", "refs/tags/v1", "mian"].map(|name| resolve(name, &references).unwrap_or_else(|error| error.to_string()));
+        let resolved = ["HEAD", "main", "v1", "refs/tags/v1", "mian"]
+            .map(|name| resolve(name, &references).unwrap_or_else(|error| error.to_string()));
         assert_eq!(resolved, [&a, &a, &c, &c, "it has no branch or tag `mian`; did you mean `main`?"]);
         assert_eq!(advertisement(b"<html>"), None);
     }

@@ -100,8 +100,14 @@ impl Sources {
     }
 
     /// The objects, as compact JSON. Without a revision, those that the source had when it was first read.
-    pub async fn objects(&self, source: &Source, revision: Option<&str>, reader: &Reader) -> Result<Vec<String>, Error> {
-        let folder = self.folder.join(Digest::of(serde_json::json!([reader.namespace, source]).to_string()).short());
+    pub async fn objects(
+        &self,
+        source: &Source,
+        revision: Option<&str>,
+        reader: &Reader,
+    ) -> Result<Vec<String>, Error> {
+        let folder =
+            self.folder.join(Digest::of(serde_json::json!([reader.namespace, source]).to_string()).short());
         let path = folder.join(Digest::of(revision.unwrap_or_default()).short());
         let turn = self.turn_for(&path);
         let _turn = turn.lock().await;
@@ -109,10 +115,13 @@ impl Sources {
         if let Ok(Some(snapshot)) = blocking(move || Snapshot::load(&kept)).await {
             return Ok(snapshot.objects);
         }
-        let snapshot = Snapshot { objects: within(FETCH_TIMEOUT, self.fetch(source, revision, reader)).await? };
+        let snapshot =
+            Snapshot { objects: within(FETCH_TIMEOUT, self.fetch(source, revision, reader)).await? };
         blocking(move || {
             let mut older = files::list(&folder)?;
-            older.sort_by_key(|file| std::cmp::Reverse(file.metadata().and_then(|found| found.modified()).ok()));
+            older.sort_by_key(|file| {
+                std::cmp::Reverse(file.metadata().and_then(|found| found.modified()).ok())
+            });
             older.iter().skip(KEPT_REVISIONS - 1).try_for_each(|file| files::remove(file))?;
             snapshot.save(&path)?;
             Ok(snapshot.objects)
@@ -128,28 +137,43 @@ impl Sources {
         turn
     }
 
-    async fn fetch(&self, source: &Source, revision: Option<&str>, reader: &Reader) -> Result<Vec<String>, Error> {
+    async fn fetch(
+        &self,
+        source: &Source,
+        revision: Option<&str>,
+        reader: &Reader,
+    ) -> Result<Vec<String>, Error> {
         admit(source, reader).await?;
         let workspace = run::workspace(&self.scratch)?;
         let root = workspace.path().join("source");
         files::create_private_dir(&root)?;
         let path = match source {
-            Source::Git(source) => git::check_out(source, revision, reader, workspace.path(), &root).await.map(|()| &source.path)?,
+            Source::Git(source) => git::check_out(source, revision, reader, workspace.path(), &root)
+                .await
+                .map(|()| &source.path)?,
             Source::Oci(source) => pull(source, revision, reader, &root).await.map(|()| &source.path)?,
             Source::Http(source) => download(source, reader, &root).await.map(|()| &source.path)?,
-            Source::Objects(_) | Source::Inline(_) => return Err(Error::Access("it is not a source that is fetched".into())),
+            Source::Objects(_) | Source::Inline(_) => {
+                return Err(Error::Access("it is not a source that is fetched".into()));
+            }
         };
         let inside = Path::new(path.trim_start_matches('/'));
         if !archive::stays_inside(inside) || !root.join(inside).exists() {
             return Err(Error::Content(format!("the source has no path `{path}`")));
         }
-        let tree = tree::Tree { root: root.clone(), kubectl: self.kubectl.clone(), is_restricted: reader.is_restricted };
+        let tree = tree::Tree {
+            root: root.clone(),
+            kubectl: self.kubectl.clone(),
+            is_restricted: reader.is_restricted,
+        };
         tree.read(&root.join(inside)).await
     }
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Error::Access(format!("it took over {limit:?}"))))
+    tokio::time::timeout(limit, work)
+        .await
+        .unwrap_or_else(|_| Err(Error::Access(format!("it took over {limit:?}"))))
 }
 
 /// A restricted namespace reaches neither the appliance's files nor the addresses that trust it.
@@ -159,8 +183,11 @@ async fn admit(source: &Source, reader: &Reader) -> Result<(), Error> {
     }
     let address = source.describe();
     // Whatever the scheme, the host is read as a browser would read it.
-    let rest = address.split_once("://").map_or_else(|| address.replacen(':', "/", 1), |(_, rest)| rest.into());
-    let url = Url::parse(&format!("https://{rest}")).ok().filter(|_| !address.starts_with("file:") && !rest.contains(['\\', '#', '?']));
+    let rest =
+        address.split_once("://").map_or_else(|| address.replacen(':', "/", 1), |(_, rest)| rest.into());
+    let url = Url::parse(&format!("https://{rest}"))
+        .ok()
+        .filter(|_| !address.starts_with("file:") && !rest.contains(['\\', '#', '?']));
     match url {
         Some(url) if reach::privileged_address(url.as_str()).await.is_none() => Ok(()),
         _ => Err(Error::Access("only the `ownerNamespaces` may read the appliance's files, or its loopback or link-local addresses".into())),
@@ -176,7 +203,8 @@ async fn pull(source: &OciSource, revision: Option<&str>, reader: &Reader, root:
     let artifact = revision.into_iter().fold(artifact(source, reader)?, Artifact::pinned);
     let mut budget = yaml::MOST_BYTES;
     for (index, layer) in artifact.manifest().await?.0.iter().enumerate() {
-        let title = layer.annotations.as_ref().and_then(|all| all.get("org.opencontainers.image.title")).cloned();
+        let title =
+            layer.annotations.as_ref().and_then(|all| all.get("org.opencontainers.image.title")).cloned();
         let content = artifact.layer(layer, budget).await?;
         budget = place(content, title.unwrap_or(format!("layer-{index}.yaml")).into(), root, budget).await?;
     }
@@ -184,11 +212,16 @@ async fn pull(source: &OciSource, revision: Option<&str>, reader: &Reader, root:
 }
 
 async fn download(source: &HttpSource, reader: &Reader, root: &Path) -> Result<(), Error> {
-    let url = Url::parse(&source.url).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
+    let url =
+        Url::parse(&source.url).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
     let content = http::get(&url, &url, yaml::MOST_BYTES, &reader.login).await?;
     match Digest::of(&content) {
-        found if source.digest.parse().ok() == Some(found) => place(content, "manifest.yaml".into(), root, yaml::MOST_BYTES).await.map(drop),
-        _ if reader.is_restricted => Err(Error::Content(format!("it does not have the digest {}", source.digest))),
+        found if source.digest.parse().ok() == Some(found) => {
+            place(content, "manifest.yaml".into(), root, yaml::MOST_BYTES).await.map(drop)
+        }
+        _ if reader.is_restricted => {
+            Err(Error::Content(format!("it does not have the digest {}", source.digest)))
+        }
         found => Err(Error::Content(format!("its digest is {found}, not {}", source.digest))),
     }
 }
@@ -198,7 +231,8 @@ async fn place(content: Vec<u8>, name: PathBuf, root: &Path, mut budget: u64) ->
     let root = root.to_owned();
     blocking(move || {
         let entries = if archive::is_gzip(&content) {
-            archive::unpack(&content, &mut budget).map_err(|error| Error::Content(format!("its archive is refused: {error}")))?
+            archive::unpack(&content, &mut budget)
+                .map_err(|error| Error::Content(format!("its archive is refused: {error}")))?
         } else if archive::stays_inside(&name) {
             budget = budget.saturating_sub(content.len() as u64);
             vec![(name, content)]

@@ -29,7 +29,9 @@ struct Group(Option<Pid>);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.0.into_iter().for_each(|group| drop(kill_process_group(group, Signal::KILL)));
+        if let Some(group) = self.0 {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
     }
 }
 
@@ -37,10 +39,14 @@ impl Drop for Group {
 pub(super) async fn output(command: &mut Command) -> Result<String, String> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let spawned = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = spawned.map_err(|error| format!("cannot run {program}, which must be installed: {error}"))?;
+    let mut child =
+        spawned.map_err(|error| format!("cannot run {program}, which must be installed: {error}"))?;
     // Until the child is waited for, its group's id cannot be given to another.
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-    let (out, err) = tokio::join!(read(child.stdout.take(), yaml::MOST_BYTES + 1), read(child.stderr.take(), LONGEST_ERROR));
+    let (out, err) = tokio::join!(
+        read(child.stdout.take(), yaml::MOST_BYTES + 1),
+        read(child.stderr.take(), LONGEST_ERROR)
+    );
     if out.len() as u64 > yaml::MOST_BYTES {
         return Err(format!("its output is over the limit of {} MiB", yaml::MOST_BYTES >> 20));
     }

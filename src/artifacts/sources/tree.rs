@@ -29,17 +29,34 @@ impl Tree {
         let (mut objects, kustomizations) = blocking(move || tree.read_plain(path)).await?;
         for folder in kustomizations {
             let mut command = process::command(&self.kubectl);
-            let built = run::output(command.arg("kustomize").arg("--").arg(&folder).envs(process::inherited(&process::PROXY_VARIABLES))).await;
+            let built = run::output(
+                command
+                    .arg("kustomize")
+                    .arg("--")
+                    .arg(&folder)
+                    .envs(process::inherited(&process::PROXY_VARIABLES)),
+            )
+            .await;
             let built = built.map_err(|complaint| self.complaint(&folder, complaint))?;
-            objects.extend(blocking(move || manifest::packed(&built)).await.map_err(|error| self.complaint(&folder, error))?);
+            objects.extend(
+                blocking(move || manifest::packed(&built))
+                    .await
+                    .map_err(|error| self.complaint(&folder, error))?,
+            );
         }
         Ok(objects)
     }
 
     fn complaint(&self, path: &Path, problem: impl ToString) -> Error {
-        let name = Some(path.strip_prefix(&self.root).unwrap_or(path)).filter(|name| *name != Path::new("")).unwrap_or(Path::new("."));
+        let name = Some(path.strip_prefix(&self.root).unwrap_or(path))
+            .filter(|name| *name != Path::new(""))
+            .unwrap_or(Path::new("."));
         let problem = problem.to_string();
-        let problem = if self.root.is_absolute() { problem.replace(&self.root.display().to_string(), ".") } else { problem };
+        let problem = if self.root.is_absolute() {
+            problem.replace(&self.root.display().to_string(), ".")
+        } else {
+            problem
+        };
         Error::Content(format!("{}: {problem}", name.display()))
     }
 
@@ -47,12 +64,16 @@ impl Tree {
     fn read_plain(&self, path: PathBuf) -> Result<(Vec<String>, Vec<PathBuf>), Error> {
         let is_kustomization = |folder: &Path| KUSTOMIZATIONS.iter().any(|name| folder.join(name).is_file());
         let (mut objects, mut kustomizations, mut budget) = (Vec::new(), Vec::new(), yaml::MOST_BYTES);
-        let is_wanted = |entry: &Path| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_wanted =
+            |entry: &Path| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         for found in self.walk(&path, is_wanted, |folder| !is_kustomization(folder))? {
             let extension = found.extension().map(|extension| extension.to_ascii_lowercase());
             if found.is_dir() {
                 kustomizations.push(found);
-            } else if found == path || extension.is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known)) {
+            } else if found == path
+                || extension
+                    .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
+            {
                 let text = self.text(&found, budget)?;
                 budget = budget.saturating_sub(text.len() as u64);
                 objects.extend(manifest::packed(&text).map_err(|error| self.complaint(&found, error))?);
@@ -67,17 +88,27 @@ impl Tree {
     fn text(&self, file: &Path, budget: u64) -> Result<String, Error> {
         let bytes = std::fs::File::open(file).and_then(|file| files::read_at_most(file, budget));
         bytes.and_then(|bytes| text::decode(&bytes)).map_err(|error| match error.kind() {
-            std::io::ErrorKind::FileTooLarge => self.complaint(file, format!("the manifests are over the limit of {} MiB", yaml::MOST_BYTES >> 20)),
+            std::io::ErrorKind::FileTooLarge => self.complaint(
+                file,
+                format!("the manifests are over the limit of {} MiB", yaml::MOST_BYTES >> 20),
+            ),
             _ => self.complaint(file, error),
         })
     }
 
     /// The files, and the folders that are not entered, in order.
-    fn walk(&self, start: &Path, is_wanted: impl Fn(&Path) -> bool, enters: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>, Error> {
+    fn walk(
+        &self,
+        start: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+        enters: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<PathBuf>, Error> {
         let (mut found, mut pending) = (Vec::new(), vec![start.to_owned()]);
         for _ in 0..MOST_ENTRIES {
             match pending.pop() {
-                Some(folder) if folder.is_dir() && enters(&folder) => pending.extend(files::list(&folder)?.into_iter().rev().filter(|entry| is_wanted(entry))),
+                Some(folder) if folder.is_dir() && enters(&folder) => {
+                    pending.extend(files::list(&folder)?.into_iter().rev().filter(|entry| is_wanted(entry)))
+                }
                 Some(other) => found.push(other),
                 None => return Ok(found),
             }
@@ -90,9 +121,15 @@ impl Tree {
         let files = self.walk(&self.root, |_| true, |_| true)?;
         for file in files.iter().filter(|file| KUSTOMIZATIONS.iter().any(|name| file.ends_with(name))) {
             let depth = file.strip_prefix(&self.root).map_or(0, |inside| inside.components().count() - 1);
-            let documents = yaml::documents(&self.text(file, yaml::MOST_BYTES)?).map_err(|error| self.complaint(file, error))?;
+            let documents = yaml::documents(&self.text(file, yaml::MOST_BYTES)?)
+                .map_err(|error| self.complaint(file, error))?;
             if let Some(field) = documents.iter().find_map(|document| reaches_out(document, "", depth)) {
-                return Err(self.complaint(file, format!("`{field}` may reach outside the source, which only the `ownerNamespaces` may do")));
+                return Err(self.complaint(
+                    file,
+                    format!(
+                        "`{field}` may reach outside the source, which only the `ownerNamespaces` may do"
+                    ),
+                ));
             }
         }
         Ok(())
@@ -101,9 +138,22 @@ impl Tree {
 
 /// The field of a kustomization, `depth` folders down, that names something not in the source.
 fn reaches_out(value: &Value, field: &str, depth: usize) -> Option<String> {
-    const PATHS: [&str; 11] = ["resources", "bases", "components", "crds", "configurations", "path", "files", "env", "envs", "patchesstrategicmerge", "patches"];
+    const PATHS: [&str; 11] = [
+        "resources",
+        "bases",
+        "components",
+        "crds",
+        "configurations",
+        "path",
+        "files",
+        "env",
+        "envs",
+        "patchesstrategicmerge",
+        "patches",
+    ];
     // Plugins' own configuration can name addresses too.
-    const PLUGINS: [&str; 5] = ["generators", "transformers", "validators", "helmcharts", "helmchartinflationgenerator"];
+    const PLUGINS: [&str; 5] =
+        ["generators", "transformers", "validators", "helmcharts", "helmchartinflationgenerator"];
     let name = field.to_lowercase();
     match value {
         _ if PLUGINS.contains(&name.as_str()) || !field.is_ascii() => Some(field.into()),
@@ -111,7 +161,11 @@ fn reaches_out(value: &Value, field: &str, depth: usize) -> Option<String> {
         Value::Object(fields) => fields.iter().find_map(|(key, inner)| reaches_out(inner, key, depth)),
         Value::String(path) if PATHS.contains(&name.as_str()) && !path.trim().contains('\n') => {
             let climbs = path.split('/').filter(|step| *step == "..").count();
-            (path.contains([':', '@']) || path.to_lowercase().contains("github.com") || path.starts_with('/') || climbs > depth).then(|| field.into())
+            (path.contains([':', '@'])
+                || path.to_lowercase().contains("github.com")
+                || path.starts_with('/')
+                || climbs > depth)
+                .then(|| field.into())
         }
         _ => None,
     }

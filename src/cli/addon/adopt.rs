@@ -10,7 +10,11 @@ use crate::{
         Addon, AddonSpec, Adoption, DriftMode, FIELD_MANAGER, LOCAL, Management, Placement, Reported, Values,
         ValuesKind, ValuesSource, Wishes,
     },
-    cli::{life::{self, choices::add_clusters, export, follow}, session::Session, wait::Wait},
+    cli::{
+        life::{self, choices::add_clusters, export, follow},
+        session::Session,
+        wait::Wait,
+    },
     config::Name,
     delivery::{
         adoption::{self, Live},
@@ -101,8 +105,15 @@ impl Adopt {
             spec.wishes.values_from.push(self.secret_source());
         }
         self.permit(session, &mut addon, &found).await?;
-        if let Some(drift) = found.iter().find_map(|(live, _)| live.drift.first()).filter(|_| !self.keep_spec && managed.is_empty()) {
-            say!("Drift will be reported and not repaired, since {drift}. To repair it: `moorage addon upgrade {} --drift repair`.", self.name);
+        if let Some(drift) = found
+            .iter()
+            .find_map(|(live, _)| live.drift.first())
+            .filter(|_| !self.keep_spec && managed.is_empty())
+        {
+            say!(
+                "Drift will be reported and not repaired, since {drift}. To repair it: `moorage addon upgrade {} --drift repair`.",
+                self.name
+            );
             addon.spec.wishes.drift.mode = DriftMode::Report;
         }
         self.write(session, &addon, &secret).await?;
@@ -141,7 +152,11 @@ impl Adopt {
             });
             let last = records.first().map(|record| &record.spec);
             if let Some(last) = last.filter(|last| last.package.manifests.is_some()) {
-                bail!("it has no Helm release; run `moorage addon install {} --name {}` first, and then this", last.package.offering, self.name);
+                bail!(
+                    "it has no Helm release; run `moorage addon install {} --name {}` first, and then this",
+                    last.package.offering,
+                    self.name
+                );
             }
             let offering = self.offering.clone().or(last.map(|last| last.package.offering.clone()));
             let offering = offering.with_context(|| {
@@ -326,13 +341,18 @@ impl Adopt {
         if spec.stance.management == Management::Unmanaged {
             spec.stance.released_from = installations.iter().map(|one| one.spec.cluster.clone()).collect();
         }
-        spec.stance.management =
-            if spec.stance.management == Management::Paused { Management::Paused } else { Management::Managed };
+        spec.stance.management = if spec.stance.management == Management::Paused {
+            Management::Paused
+        } else {
+            Management::Managed
+        };
         spec.wishes.allow_deleting.clear();
         for (live, cluster) in found {
             let fixed =
                 installations.iter().find(|one| one.spec.cluster == *cluster).or(installations.first());
-            if let Some(fixed) = spec.stance.target_namespace
+            if let Some(fixed) = spec
+                .stance
+                .target_namespace
                 .as_ref()
                 .or(fixed.map(|one| &one.spec.target_namespace))
                 .filter(|fixed| **fixed != live.namespace)

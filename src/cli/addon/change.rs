@@ -39,7 +39,8 @@ impl Install {
     pub async fn run(self, session: &Session) -> Result<()> {
         let name = self.name.map_or(self.offering.clone(), String::from);
         let mut addon = Addon::new(&name, AddonSpec { offering: self.offering, ..AddonSpec::default() });
-        (addon.metadata.namespace, addon.spec.stance.target_namespace) = (Some(session.namespace.clone()), self.target_namespace.map(String::from));
+        (addon.metadata.namespace, addon.spec.stance.target_namespace) =
+            (Some(session.namespace.clone()), self.target_namespace.map(String::from));
         self.picks.apply(session, &self.picks.choices.read_files()?, &mut addon).await?;
         if addon.spec.stance.clusters == Placement::default() {
             session.cluster(LOCAL).await?;

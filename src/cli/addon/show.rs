@@ -5,7 +5,8 @@ use crate::{
     cli::output,
 };
 
-pub(super) const HEADER: [&str; 9] = ["NAME", "OFFERING", "VERSION", "PRESET", "PHASE", "READY", "SUPPORT", "AGE", "MESSAGE"];
+pub(super) const HEADER: [&str; 9] =
+    ["NAME", "OFFERING", "VERSION", "PRESET", "PHASE", "READY", "SUPPORT", "AGE", "MESSAGE"];
 
 pub(super) fn row(addon: &Addon) -> [String; 9] {
     let status = addon.status.clone().unwrap_or_default();
@@ -24,7 +25,11 @@ pub(super) fn row(addon: &Addon) -> [String; 9] {
 
 pub(super) fn lines(addon: &Addon) -> Vec<(&'static str, String)> {
     let (spec, status) = (&addon.spec, addon.status.clone().unwrap_or_default());
-    let tracking = if spec.version.is_some() { "pinned".into() } else { format!("following {}", spec.channel.as_deref().unwrap_or("stable")) };
+    let tracking = if spec.version.is_some() {
+        "pinned".into()
+    } else {
+        format!("following {}", spec.channel.as_deref().unwrap_or("stable"))
+    };
     let lines = [
         ("Offering", spec.offering.clone()),
         ("Version", output::text(status.version.map(|version| format!("{version}, {tracking}")))),

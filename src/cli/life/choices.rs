@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use kube::ResourceExt;
 use super::{Owner, set::Assignments};
 use crate::{
-    api::{ONCE_ANNOTATION, DriftMode, LOCAL, Placement, Values, ValuesKind, ValuesSource},
+    api::{DriftMode, LOCAL, ONCE_ANNOTATION, Placement, Values, ValuesKind, ValuesSource},
     cli::{cluster::label, session::Session},
     config::Name,
     delivery,
     plan::values::{self, Tree, ValuePath},
     support::{suggest, text},
 };
+use kube::ResourceExt;
 
 /// An object must fit in etcd, with room for its Installation's status.
 const LARGEST_VALUES: u64 = 1 << 20;
@@ -67,13 +67,17 @@ impl Choices {
     pub async fn apply(&self, session: &Session, from_files: &Tree, owner: &mut impl Owner) -> Result<()> {
         let wishes = owner.wishes_mut();
         values::merge(&mut wishes.values.0, from_files);
-        self.set.iter().chain(&self.set_string).for_each(|assignments| assignments.apply(&mut wishes.values.0));
+        self.set
+            .iter()
+            .chain(&self.set_string)
+            .for_each(|assignments| assignments.apply(&mut wishes.values.0));
         wishes.values_from.retain(|source| !self.values_from.contains(source));
         wishes.values_from.extend(self.values_from.iter().cloned());
         wishes.drift.mode = self.drift.unwrap_or(wishes.drift.mode);
         if !self.clusters.is_empty() || !self.selector.is_empty() {
             let labels = Some(self.selector.iter().cloned().collect()).filter(|_| !self.selector.is_empty());
-            let selector = labels.map(|labels| LabelSelector { match_labels: Some(labels), match_expressions: None });
+            let selector =
+                labels.map(|labels| LabelSelector { match_labels: Some(labels), match_expressions: None });
             owner.stance_mut().clusters = Placement { names: Vec::new(), selector };
             add_names(session, &mut owner.stance_mut().clusters, &self.clusters).await?;
         }
@@ -92,7 +96,11 @@ async fn add_names(session: &Session, placement: &mut Placement, names: &[Name])
 }
 
 /// Adds clusters to those that it is on, be that `local` by default.
-pub(in crate::cli) async fn add_clusters(session: &Session, placement: &mut Placement, names: &[Name]) -> Result<()> {
+pub(in crate::cli) async fn add_clusters(
+    session: &Session,
+    placement: &mut Placement,
+    names: &[Name],
+) -> Result<()> {
     if *placement == Placement::default() && names.iter().any(|name| **name != *LOCAL) {
         placement.names.push(LOCAL.into());
     } else if *placement == Placement::default() {
@@ -127,7 +135,8 @@ impl Changes {
         }
         for key in &self.unset {
             if ValuePath::parse(key).take(&mut wishes.values.0).is_none() {
-                let set: Vec<_> = values::leaves(&wishes.values.0).iter().map(|(path, _)| path.to_string()).collect();
+                let set: Vec<_> =
+                    values::leaves(&wishes.values.0).iter().map(|(path, _)| path.to_string()).collect();
                 bail!("it does not set `{key}`; {}", suggest::hint(key, set.iter().map(String::as_str)));
             }
         }

@@ -23,12 +23,18 @@ struct OnCluster {
 }
 
 /// `owner` has the changes in it, and `package` is what it then resolves to.
-pub(in crate::cli) async fn run<P: Owner>(session: &Session, mut owner: P, package: &Package, format: Format) -> Result<()> {
+pub(in crate::cli) async fn run<P: Owner>(
+    session: &Session,
+    mut owner: P,
+    package: &Package,
+    format: Format,
+) -> Result<()> {
     // For one that is paused or released, this is what managing it again would do.
     owner.stance_mut().management = Management::Managed;
     let (existing, clusters) = (session.installations(&owner).await?, session.all::<Cluster>().await?);
     let restricted = session.delivery.clusters.is_restricted(&session.namespace);
-    let seen = Seen { clusters: clusters.iter().collect(), installations: &existing, swept: false, restricted };
+    let seen =
+        Seen { clusters: clusters.iter().collect(), installations: &existing, swept: false, restricted };
     let mut all = Vec::new();
     for step in installations::decide(&owner, Ok(package), &seen).steps {
         let mut installation = match step {
@@ -48,7 +54,12 @@ pub(in crate::cli) async fn run<P: Owner>(session: &Session, mut owner: P, packa
 
 async fn compare(session: &Session, installation: &Installation) -> Result<OnCluster> {
     let spec = &installation.spec;
-    let mut result = OnCluster { cluster: spec.cluster.clone(), goal: spec.goal, diff: diff::Diff::default(), error: None };
+    let mut result = OnCluster {
+        cluster: spec.cluster.clone(),
+        goal: spec.goal,
+        diff: diff::Diff::default(),
+        error: None,
+    };
     if spec.goal == Goal::Managed {
         match diff::of(&session.delivery, installation, &session.cluster(&spec.cluster).await?).await {
             Ok(diff) => result.diff = diff,

@@ -52,7 +52,11 @@ pub(super) fn require_empty(folder: &Path) -> Result<()> {
 }
 
 /// Those of these clusters, or of all. While the owner exists, an earlier one's do not count.
-pub(in crate::cli) async fn records<P: Owner>(session: &Session, name: &str, clusters: &[Name]) -> Result<Vec<Record>> {
+pub(in crate::cli) async fn records<P: Owner>(
+    session: &Session,
+    name: &str,
+    clusters: &[Name],
+) -> Result<Vec<Record>> {
     let uid = session.find::<P>(name).await?.and_then(|owner| owner.meta().uid.clone());
     let mut records = Record::all_of(session.api(), &session.namespace, P::KIND, name).await?;
     records.retain(|record| {

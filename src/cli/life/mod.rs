@@ -59,7 +59,10 @@ impl Session {
 pub(super) fn require_managed<P: Owner>(session: &Session, owner: &P) -> Result<()> {
     let name = owner.name_any();
     if owner.stance().management == Management::Unmanaged {
-        bail!("{name} is released, so it is yours to change; to take it back, run `{}`", session.command::<P>("adopt", &name));
+        bail!(
+            "{name} is released, so it is yours to change; to take it back, run `{}`",
+            session.command::<P>("adopt", &name)
+        );
     } else if owner.is_deleting() {
         bail!("{name} is being deleted; see `{}`", session.command::<P>("show", &name));
     }
@@ -86,13 +89,20 @@ pub(super) async fn follow<P: Owner>(session: &Session, name: &str, wait: Wait) 
 }
 
 /// Lets plain manifests take over the objects that nothing else manages, until they are Ready.
-pub(super) async fn adopt_objects<P: Owner>(session: &Session, name: &str, only: &[Name], wait: Wait) -> Result<()> {
+pub(super) async fn adopt_objects<P: Owner>(
+    session: &Session,
+    name: &str,
+    only: &[Name],
+    wait: Wait,
+) -> Result<()> {
     let installations = session.installations(&session.get::<P>(name).await?).await?;
     let mut clusters: Vec<_> = installations.iter().map(|one| one.spec.cluster.clone()).collect();
     if let Some(stray) = only.iter().find(|name| !clusters.contains(&name.to_string())) {
         bail!("{name} is not on the cluster {stray}");
     }
-    let others: Vec<_> = clusters.extract_if(.., |cluster| !only.is_empty() && !only.iter().any(|name| **name == **cluster)).collect();
+    let others: Vec<_> = clusters
+        .extract_if(.., |cluster| !only.is_empty() && !only.iter().any(|name| **name == **cluster))
+        .collect();
     let permit = async |owner: &mut P| {
         owner.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
         let stance = owner.stance_mut();
@@ -101,7 +111,10 @@ pub(super) async fn adopt_objects<P: Owner>(session: &Session, name: &str, only:
         }
         stance.released_from.retain(|cluster| !clusters.contains(cluster));
         stance.abandoned_on.retain(|cluster| !clusters.contains(cluster));
-        stance.adopt = clusters.iter().map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None }).collect();
+        stance.adopt = clusters
+            .iter()
+            .map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None })
+            .collect();
         Ok(())
     };
     session.edit(name, permit).await?;

@@ -19,7 +19,11 @@ pub(in crate::cli) struct Switch {
 impl Switch {
     pub(super) async fn set<P: Owner>(self, session: &Session, management: Management) -> Result<()> {
         let name = &*self.name;
-        session.edit(name, async |owner: &mut P| require_managed(session, owner).map(|()| owner.stance_mut().management = management)).await?;
+        session
+            .edit(name, async |owner: &mut P| {
+                require_managed(session, owner).map(|()| owner.stance_mut().management = management)
+            })
+            .await?;
         if management == Management::Managed {
             say!("Resumed {name}.");
             return follow::<P>(session, name, self.wait).await;
@@ -27,7 +31,10 @@ impl Switch {
         if self.wait.wait {
             self.wait.until_in::<P>(session, name, &[Phase::Paused]).await?;
         }
-        say!("Paused {name}. Nothing is changed on its clusters until `{}`.", session.command::<P>("resume", name));
+        say!(
+            "Paused {name}. Nothing is changed on its clusters until `{}`.",
+            session.command::<P>("resume", name)
+        );
         Ok(())
     }
 }

@@ -80,7 +80,8 @@ impl Release {
         }
         self.format.show(&all, |all| all.iter().for_each(describe));
         let name = &self.name;
-let [release, adopt, export] = ["release", "adopt", "export"].map(|verb| session.command::<P>(verb, name));
+        let [release, adopt, export] =
+            ["release", "adopt", "export"].map(|verb| session.command::<P>(verb, name));
         if let Some(OnCluster { cluster, .. }) = all.iter().find(|one| one.state == State::Unreachable) {
             let later = if self.dry_run { "" } else { "Moorage releases it there as soon as it can. " };
             bail!(
@@ -97,9 +98,9 @@ let [release, adopt, export] = ["release", "adopt", "export"].map(|verb| session
             (.., Some(_)) => {
                 say!("{name} runs on, unmanaged. To take it back: `{adopt}`.")
             }
-            (.., None) => say!(
-                "{name} runs on, unmanaged. For all that you need to carry on: `{export} DIR`."
-            ),
+            (.., None) => {
+                say!("{name} runs on, unmanaged. For all that you need to carry on: `{export} DIR`.")
+            }
         }
         Ok(())
     }
@@ -174,7 +175,7 @@ let [release, adopt, export] = ["release", "adopt", "export"].map(|verb| session
         }
         if self.clusters.is_empty() {
             let stance = owner.stance_mut();
-(stance.management, stance.deletion_policy) = (Management::Unmanaged, DeletionPolicy::Release);
+            (stance.management, stance.deletion_policy) = (Management::Unmanaged, DeletionPolicy::Release);
         }
     }
 }
@@ -225,9 +226,9 @@ async fn progress<P: Owner>(session: &Session, name: &str, clusters: &[&String])
 fn describe(OnCluster { cluster, release, state, plan, error, kit }: &OnCluster) {
     let objects = count(plan.objects, "object");
     match state {
-        State::Planned => say!(
-            "{cluster}: would take Moorage's labels off {release}, and leave its {objects} running"
-        ),
+        State::Planned => {
+            say!("{cluster}: would take Moorage's labels off {release}, and leave its {objects} running")
+        }
         State::Released if plan.objects == 0 => say!("{cluster}: nothing of Moorage's is on {release}"),
         State::Released => {
             say!("{cluster}: released {release}; checked its {objects}, and restarted nothing")

@@ -33,17 +33,31 @@ pub(in crate::cli) struct List {
 
 impl List {
     /// The first column is the name, which this fills in.
-    pub async fn run<P: Owner, const N: usize>(self, session: &Session, header: [&str; N], row: impl Fn(&P) -> [String; N]) -> Result<()> {
+    pub async fn run<P: Owner, const N: usize>(
+        self,
+        session: &Session,
+        header: [&str; N],
+        row: impl Fn(&P) -> [String; N],
+    ) -> Result<()> {
         let namespace = Some(session.namespace.as_str()).filter(|_| !self.all_namespaces);
         let named_row = |owner: &P| {
             let mut row = row(owner);
-            row[0] = output::text(owner.namespace().filter(|_| self.all_namespaces).map(|namespace| namespace + "/")) + &owner.name_any();
+            row[0] = output::text(
+                owner.namespace().filter(|_| self.all_namespaces).map(|namespace| namespace + "/"),
+            ) + &owner.name_any();
             row
         };
-        self.format.show(&output::tidied(session.api().fetch_all(namespace, "").await?), |owners| match owners.as_slice() {
-            [] => say!("There are no {}s here. `moorage {} --help` shows how to make one.", P::KIND, P::KIND.noun()),
-            _ => output::table(header, owners.iter().map(named_row)),
-        });
+        self.format.show(
+            &output::tidied(session.api().fetch_all(namespace, "").await?),
+            |owners| match owners.as_slice() {
+                [] => say!(
+                    "There are no {}s here. `moorage {} --help` shows how to make one.",
+                    P::KIND,
+                    P::KIND.noun()
+                ),
+                _ => output::table(header, owners.iter().map(named_row)),
+            },
+        );
         Ok(())
     }
 }
@@ -56,14 +70,24 @@ struct Details<P> {
     history: Vec<Entry>,
 }
 
-pub(in crate::cli) async fn show<P: Owner>(session: &Session, name: &str, format: Format, own_lines: impl Fn(&P) -> Vec<(&'static str, String)>) -> Result<()> {
+pub(in crate::cli) async fn show<P: Owner>(
+    session: &Session,
+    name: &str,
+    format: Format,
+    own_lines: impl Fn(&P) -> Vec<(&'static str, String)>,
+) -> Result<()> {
     let mut owner: P = session.get(name).await?;
     owner.meta_mut().managed_fields = None;
     let installations = session.installations(&owner).await?;
     let mut history = Vec::<Entry>::new();
     for installation in &installations {
         let about = [("subject", &*subject(installation))];
-        history.extend(session.contact.ask::<Vec<Entry>>(&session.settings.data_dir, "/internal/journal", &about).await?);
+        history.extend(
+            session
+                .contact
+                .ask::<Vec<Entry>>(&session.settings.data_dir, "/internal/journal", &about)
+                .await?,
+        );
     }
     history.retain(|entry| owner.creation_timestamp().is_none_or(|created| entry.time >= created.0));
     history.sort_by_key(|entry| entry.time);
@@ -74,7 +98,9 @@ pub(in crate::cli) async fn show<P: Owner>(session: &Session, name: &str, format
         if !history.is_empty() {
             say!("");
             let cluster = |entry: &Entry| entry.subject.rsplit('.').next().unwrap_or_default().to_owned();
-            let rows = history.iter().map(|entry| [output::age(Some(entry.time)), cluster(entry), entry.action.clone(), entry.detail.clone()]);
+            let rows = history.iter().map(|entry| {
+                [output::age(Some(entry.time)), cluster(entry), entry.action.clone(), entry.detail.clone()]
+            });
             output::table(["AGO", "CLUSTER", "EVENT", "DETAIL"], rows);
         }
     });
@@ -83,7 +109,8 @@ pub(in crate::cli) async fn show<P: Owner>(session: &Session, name: &str, format
 
 fn summary<P: Owner>(owner: &P, own_lines: Vec<(&str, String)>) {
     let (report, wishes, kind) = (owner.latest_word(), owner.wishes(), P::KIND.to_string());
-    let sources: Vec<_> = wishes.values_from.iter().map(|source| format!("{} {}", source.kind.name(), source.name)).collect();
+    let sources: Vec<_> =
+        wishes.values_from.iter().map(|source| format!("{} {}", source.kind.name(), source.name)).collect();
     output::fields([
         (kind.as_str(), format!("{}/{}", owner.namespace().unwrap_or_default(), owner.name_any())),
         ("Phase", format!("{}: {}", report.phase(), report.message)),
@@ -112,10 +139,19 @@ fn clusters(installations: &[Installation]) {
     let rows = installations.iter().map(|one| {
         let (spec, status, report) = (&one.spec, one.status.clone().unwrap_or_default(), one.latest_word());
         let (version, revision) = (output::text(status.version), output::text(status.revision));
-        [spec.cluster.clone(), spec.target_namespace.clone(), version, revision, report.phase().to_string(), report.message]
+        [
+            spec.cluster.clone(),
+            spec.target_namespace.clone(),
+            version,
+            revision,
+            report.phase().to_string(),
+            report.message,
+        ]
     });
     output::table(["CLUSTER", "NAMESPACE", "VERSION", "REVISION", "PHASE", "MESSAGE"], rows);
-    for (cluster, status) in installations.iter().filter_map(|one| Some((&one.spec.cluster, one.status.as_ref()?))) {
+    for (cluster, status) in
+        installations.iter().filter_map(|one| Some((&one.spec.cluster, one.status.as_ref()?)))
+    {
         status.notices.iter().for_each(|notice| say!("{cluster}: {notice}."));
         status.drift.iter().for_each(|drift| say!("{cluster}: drift: {drift}."));
     }

@@ -45,7 +45,11 @@ impl Uninstall {
             self.wait.until_gone::<P>(session, name).await?;
             say!("Uninstalled {name}.");
         } else {
-            say!("Uninstalling {name}. Follow it with `moorage {} list{}`.", P::KIND.noun(), session.namespace_flag());
+            say!(
+                "Uninstalling {name}. Follow it with `moorage {} list{}`.",
+                P::KIND.noun(),
+                session.namespace_flag()
+            );
         }
         Ok(())
     }
@@ -70,17 +74,30 @@ impl Uninstall {
         } else if !status.touched {
             return Ok(Vec::new());
         }
-        let (cluster, delivery, mut permitted) = (session.cluster(&spec.cluster).await?, &session.delivery, installation.clone());
+        let (cluster, delivery, mut permitted) =
+            (session.cluster(&spec.cluster).await?, &session.delivery, installation.clone());
         permitted.spec.wishes.allow_deleting = self.allow_deleting.clone();
-        let plan = async { delivery.plan_uninstall(&delivery.connect(&cluster).await?, &permitted).await.map(|departure| departure.notices()) };
+        let plan = async {
+            delivery
+                .plan_uninstall(&delivery.connect(&cluster).await?, &permitted)
+                .await
+                .map(|departure| departure.notices())
+        };
         match plan.await {
             Ok(notices) => Ok(notices),
             Err(error) if error.is_out_of_reach() => Err(anyhow!(error).context(format!(
-                "nothing was changed; to give {0} up, run `{1} --cluster {0} --abandon` first", spec.cluster, spec.owner.command("release")
+                "nothing was changed; to give {0} up, run `{1} --cluster {0} --abandon` first",
+                spec.cluster,
+                spec.owner.command("release")
             ))),
             Err(error) => {
                 let outcome = error.outcome();
-                bail!("nothing was changed; {}: {}\n{}", spec.cluster, outcome.message, outcome.next_step.unwrap_or_default())
+                bail!(
+                    "nothing was changed; {}: {}\n{}",
+                    spec.cluster,
+                    outcome.message,
+                    outcome.next_step.unwrap_or_default()
+                )
             }
         }
     }

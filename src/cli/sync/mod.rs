@@ -19,8 +19,8 @@ use super::{
 };
 use crate::{
     api::{
-        Adoption, LOCAL, Management, ONCE_ANNOTATION, OwnerKind, Placement, REFRESH_ANNOTATION, Reported, Source, Stance, SyncObject,
-        SyncSpec, Wishes,
+        Adoption, LOCAL, Management, ONCE_ANNOTATION, OwnerKind, Placement, REFRESH_ANNOTATION, Reported,
+        Source, Stance, SyncObject, SyncSpec, Wishes,
     },
     config::Name,
     plan,
@@ -104,7 +104,10 @@ impl Command {
     pub async fn run(self, session: &Session) -> Result<()> {
         match self {
             Self::Create(create) => create.run(session).await,
-            Self::List(list) => list.run(session, ["NAME", "SOURCE", "REVISION", "PHASE", "READY", "AGE", "MESSAGE"], row).await,
+            Self::List(list) => {
+                list.run(session, ["NAME", "SOURCE", "REVISION", "PHASE", "READY", "AGE", "MESSAGE"], row)
+                    .await
+            }
             Self::Show { name, format } => show::show(session, &name, format, lines).await,
             Self::Diff { update, format } => update.diff(session, format).await,
             Self::Update { update, wait } => update.run(session, wait).await,
@@ -119,8 +122,17 @@ impl Command {
 
 fn row(sync: &SyncObject) -> [String; 7] {
     let status = sync.status.clone().unwrap_or_default();
-    let (revision, phase) = (output::text(status.revision.as_deref().map(plan::sync::short)), sync.current_phase().to_string());
-    [String::new(), sync.spec.source.describe(), revision, phase, status.spread.ready, output::age_of(sync), status.report.message]
+    let (revision, phase) =
+        (output::text(status.revision.as_deref().map(plan::sync::short)), sync.current_phase().to_string());
+    [
+        String::new(),
+        sync.spec.source.describe(),
+        revision,
+        phase,
+        status.spread.ready,
+        output::age_of(sync),
+        status.report.message,
+    ]
 }
 
 fn lines(sync: &SyncObject) -> Vec<(&'static str, String)> {
@@ -134,7 +146,18 @@ fn lines(sync: &SyncObject) -> Vec<(&'static str, String)> {
 
 fn new_sync(session: &Session, name: &str, source: Source) -> SyncObject {
     let (stance, wishes) = (Stance::default(), Wishes::default());
-    let spec = SyncSpec { source, interval: None, webhook: None, prune: false, allow_empty: false, depends_on: vec![], before: vec![], after: vec![], stance, wishes };
+    let spec = SyncSpec {
+        source,
+        interval: None,
+        webhook: None,
+        prune: false,
+        allow_empty: false,
+        depends_on: vec![],
+        before: vec![],
+        after: vec![],
+        stance,
+        wishes,
+    };
     let mut sync = SyncObject::new(name, spec);
     sync.metadata.namespace = Some(session.namespace.clone());
     sync
@@ -163,7 +186,10 @@ impl Create {
             None => drop(session.api().create(&sync).await?),
             // So that a script can be run twice.
             Some(existing) if existing.spec == sync.spec && !existing.is_deleting() => {}
-            Some(_) => bail!("there is a Sync {name} already; change it with `{}`", session.command::<SyncObject>("update", name)),
+            Some(_) => bail!(
+                "there is a Sync {name} already; change it with `{}`",
+                session.command::<SyncObject>("update", name)
+            ),
         }
         say!("Syncing {name} from {}.", sync.spec.source.describe());
         follow::<SyncObject>(session, name, self.wait).await
@@ -174,7 +200,8 @@ impl Update {
     /// The change, with every file read once.
     async fn prepare(&self, session: &Session) -> Result<impl AsyncFn(&mut SyncObject) -> Result<()>> {
         let current = session.get::<SyncObject>(&self.shape.name).await?.spec.source;
-        let (source, from_files) = (self.shape.origin.source(session, Some(current)).await?, self.shape.choices.read_files()?);
+        let (source, from_files) =
+            (self.shape.origin.source(session, Some(current)).await?, self.shape.choices.read_files()?);
         Ok(async move |sync: &mut SyncObject| {
             sync.spec.source = source.clone();
             self.shape.apply_own(&mut sync.spec);
@@ -185,7 +212,8 @@ impl Update {
     }
 
     async fn run(self, session: &Session, wait: Wait) -> Result<()> {
-        let (name, change, now) = (&*self.shape.name, self.prepare(session).await?, Timestamp::now().to_string());
+        let (name, change, now) =
+            (&*self.shape.name, self.prepare(session).await?, Timestamp::now().to_string());
         let change = async |sync: &mut SyncObject| {
             require_managed(session, sync)?;
             sync.annotations_mut().insert(REFRESH_ANNOTATION.into(), now.clone());
@@ -194,7 +222,8 @@ impl Update {
         session.edit(name, change).await?;
         if wait.wait {
             let is_refreshed = async || {
-                let refreshed = session.get::<SyncObject>(name).await?.status.and_then(|status| status.refreshed);
+                let refreshed =
+                    session.get::<SyncObject>(name).await?.status.and_then(|status| status.refreshed);
                 Ok(if refreshed.as_ref() == Some(&now) { Verdict::Done } else { Verdict::NotYet(None) })
             };
             wait.until::<SyncObject>(session, name, is_refreshed).await?;
@@ -207,7 +236,8 @@ impl Update {
         self.prepare(session).await?(&mut sync).await?;
         let reader = session.delivery.reader(OwnerKind::Sync, &session.namespace, &sync.spec.source).await?;
         let revision = session.delivery.sources.revision(&sync.spec.source, &reader).await?;
-        let package = plan::sync::package(&sync, revision, &[]).map_err(|outcome| anyhow!(outcome.message))?;
+        let package =
+            plan::sync::package(&sync, revision, &[]).map_err(|outcome| anyhow!(outcome.message))?;
         life::diff::run(session, sync, &package, format).await
     }
 }
@@ -215,16 +245,22 @@ impl Update {
 /// Makes a deleted Sync anew from its records.
 async fn revive(session: &Session, name: &str, only: &[Name], wait: Wait) -> Result<()> {
     let records = export::records::<SyncObject>(session, name, only).await?;
-    let Some((last, manifests)) = records.first().and_then(|record| Some((&record.spec, record.spec.package.manifests.clone()?))) else {
+    let Some((last, manifests)) =
+        records.first().and_then(|record| Some((&record.spec, record.spec.package.manifests.clone()?)))
+    else {
         bail!("Moorage never managed {name}; make it with `moorage sync create`, and then adopt what exists");
     };
     let (mut sync, rules) = (new_sync(session, name, manifests.source), last.package.rules.clone());
     let names: Vec<_> = records.iter().map(|record| record.spec.cluster.clone()).collect();
     let spec = &mut sync.spec;
-    (spec.prune, spec.allow_empty, spec.wishes) = (manifests.prune, manifests.allow_empty, last.wishes.clone());
+    (spec.prune, spec.allow_empty, spec.wishes) =
+        (manifests.prune, manifests.allow_empty, last.wishes.clone());
     (spec.depends_on, spec.before, spec.after) = (rules.depends_on, rules.before, rules.after);
     spec.stance = Stance {
-        adopt: names.iter().map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None }).collect(),
+        adopt: names
+            .iter()
+            .map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None })
+            .collect(),
         clusters: Placement { names, selector: None },
         target_namespace: Some(last.target_namespace.clone()),
         management: Management::Managed,

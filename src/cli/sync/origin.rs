@@ -38,9 +38,13 @@ pub(super) struct Origin {
 }
 
 fn mirrored(text: &str) -> Result<Mirrored, String> {
-    let (rest, name) = text.rsplit_once('/').filter(|(rest, name)| !rest.is_empty() && !name.is_empty()).ok_or("write KIND/NAME")?;
+    let (rest, name) = text
+        .rsplit_once('/')
+        .filter(|(rest, name)| !rest.is_empty() && !name.is_empty())
+        .ok_or("write KIND/NAME")?;
     let (api_version, kind) = rest.rsplit_once('/').unwrap_or(("v1", rest));
-    let kind = ["Secret", "ConfigMap"].into_iter().find(|known| known.eq_ignore_ascii_case(kind)).unwrap_or(kind);
+    let kind =
+        ["Secret", "ConfigMap"].into_iter().find(|known| known.eq_ignore_ascii_case(kind)).unwrap_or(kind);
     Ok(Mirrored { api_version: api_version.into(), kind: kind.into(), name: name.into() })
 }
 
@@ -50,12 +54,21 @@ impl Origin {
         let mut source = match (self.git.clone(), self.oci.clone(), current) {
             (Some(url), _, Some(Source::Git(git))) => Source::Git(GitSource { url, ..git }),
             (Some(url), ..) => Source::Git(GitSource { url, ..GitSource::default() }),
-            (_, Some(url), Some(Source::Oci(oci))) => Source::Oci(OciSource { url, plain_http: self.plain_http || oci.plain_http, ..oci }),
-            (_, Some(url), _) => Source::Oci(OciSource { url, plain_http: self.plain_http, ..OciSource::default() }),
+            (_, Some(url), Some(Source::Oci(oci))) => {
+                Source::Oci(OciSource { url, plain_http: self.plain_http || oci.plain_http, ..oci })
+            }
+            (_, Some(url), _) => {
+                Source::Oci(OciSource { url, plain_http: self.plain_http, ..OciSource::default() })
+            }
             _ if !self.objects.is_empty() => Source::Objects(self.objects.clone()),
             _ if !self.inline.is_empty() => {
                 let objects = apply::read(session, &self.inline).await?;
-                Source::Inline(objects.iter().map(|json| serde_json::from_str::<Values>(json)).collect::<Result<_, _>>()?)
+                Source::Inline(
+                    objects
+                        .iter()
+                        .map(|json| serde_json::from_str::<Values>(json))
+                        .collect::<Result<_, _>>()?,
+                )
             }
             (.., Some(current)) => current,
             (.., None) => bail!("say where the manifests are, with --git, --oci, --inline or --object"),
@@ -66,11 +79,15 @@ impl Origin {
             _ => {}
         }
         match &mut source {
-            Source::Git(GitSource { path, secret_ref, .. }) | Source::Oci(OciSource { path, secret_ref, .. }) => {
+            Source::Git(GitSource { path, secret_ref, .. })
+            | Source::Oci(OciSource { path, secret_ref, .. }) => {
                 *path = self.path.clone().unwrap_or(path.clone());
-                *secret_ref = self.secret.clone().map(|name| SecretRef { name, namespace: None }).or(secret_ref.take());
+                *secret_ref =
+                    self.secret.clone().map(|name| SecretRef { name, namespace: None }).or(secret_ref.take());
             }
-            _ if self.path.is_some() || self.secret.is_some() => bail!("--path and --secret are for a Git or OCI source"),
+            _ if self.path.is_some() || self.secret.is_some() => {
+                bail!("--path and --secret are for a Git or OCI source")
+            }
             _ => {}
         }
         Ok(source)

@@ -135,7 +135,13 @@ impl Visit<'_> {
             Change::Install => (Operation::Install, "Installing", "installing"),
             Change::Upgrade => (Operation::Upgrade, "Upgrading", "deploying"),
         };
-        if self.context.delivery.held(self.installation).await?.is_some_and(|record| record.spec.package.manifests.is_some()) {
+        if self
+            .context
+            .delivery
+            .held(self.installation)
+            .await?
+            .is_some_and(|record| record.spec.package.manifests.is_some())
+        {
             return Err(Refusal::OtherDelivery.into());
         }
         delivery::require_supported(&self.release.cluster, &spec.package).await?;

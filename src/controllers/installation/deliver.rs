@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     api::{Manifests, Operation, Source},
-    clusters::{Query, watches::{Interests, Only}},
+    clusters::{
+        Query,
+        watches::{Interests, Only},
+    },
     delivery::{self, Error, manifests::Inputs},
     plan::{marks::Fingerprint, outcome::Outcome},
 };
@@ -26,7 +29,12 @@ impl Visit<'_> {
         {
             return Ok(wait);
         }
-        self.observe(if self.progress.status.revision > Some(1) { Operation::Upgrade } else { Operation::Install }).await
+        self.observe(if self.progress.status.revision > Some(1) {
+            Operation::Upgrade
+        } else {
+            Operation::Install
+        })
+        .await
     }
 
     fn watch_mirrored(&self, source: &Source) {
@@ -34,11 +42,17 @@ impl Visit<'_> {
         let mut interests = Interests::new();
         for object in mirrored {
             let kind = Query::all(&object.api_version, &object.kind).within(Some(&self.progress.namespace));
-            if let Only::Objects(names) = interests.entry(kind).or_insert_with(|| Only::Objects(Default::default())) {
+            if let Only::Objects(names) =
+                interests.entry(kind).or_insert_with(|| Only::Objects(Default::default()))
+            {
                 names.insert((Some(self.progress.namespace.clone()), object.name.clone()));
             }
         }
-        self.context.mirrors.subscribe(&ObjectRef::from_obj(self.installation), &self.context.delivery.appliance, interests);
+        self.context.mirrors.subscribe(
+            &ObjectRef::from_obj(self.installation),
+            &self.context.delivery.appliance,
+            interests,
+        );
     }
 
     /// Returns the wait that keeps it from being tried, if there is one.
@@ -55,7 +69,9 @@ impl Visit<'_> {
         let update = delivery.plan_update(&self.site, installation, inputs, &self.tracker).await?;
         let changes_objects = update.changes_objects;
         if changes_objects {
-            if let Some(wait) = self.obstacle(if update.is_first { Operation::Install } else { Operation::Upgrade }).await? {
+            if let Some(wait) =
+                self.obstacle(if update.is_first { Operation::Install } else { Operation::Upgrade }).await?
+            {
                 return Ok(Some(wait));
             }
             let approved = update.judge(&self.site, &self.tracker).await?;

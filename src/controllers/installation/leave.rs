@@ -32,7 +32,9 @@ impl Visit<'_> {
             let history = self.release.history().await?;
             match self.state(&history) {
                 State::Busy => return Ok(self.busy()),
-                State::Interrupted(revision) | State::HalfUninstalled(revision) => self.release.settle(revision).await?,
+                State::Interrupted(revision) | State::HalfUninstalled(revision) => {
+                    self.release.settle(revision).await?
+                }
                 State::Absent | State::Foreign(..) | State::Settled(_) => {}
             }
             if history.claim().as_ref() == Some(&self.claim) {
@@ -46,14 +48,17 @@ impl Visit<'_> {
         let is_there = self.installation.spec.package.manifests.is_some()
             || match self.state(&self.release.history().await?) {
                 State::Busy => return Ok(self.busy()),
-                State::Foreign(..) => return Ok(self.progress.let_go("Released", "the release is someone else's, so it stays")),
+                State::Foreign(..) => {
+                    return Ok(self.progress.let_go("Released", "the release is someone else's, so it stays"));
+                }
                 State::Absent => false,
                 State::Interrupted(_) | State::HalfUninstalled(_) | State::Settled(_) => true,
             };
         if is_there && let Some(wait) = self.remove().await? {
             return Ok(wait);
         }
-        Record::delete(&self.context.delivery.appliance, &self.progress.namespace, &self.installation.spec).await?;
+        Record::delete(&self.context.delivery.appliance, &self.progress.namespace, &self.installation.spec)
+            .await?;
         let status = &mut self.progress.status;
         let (notices, crds_from) = (std::mem::take(&mut status.notices), status.crds_from.take());
         *status = InstallationStatus { notices, crds_from, ..InstallationStatus::default() };
@@ -66,17 +71,19 @@ impl Visit<'_> {
         if let Some(wait) = self.obstacle(Operation::Uninstall).await? {
             return Ok(Some(wait));
         }
-        let departure = delivery.plan_uninstall(&self.site.cluster, installation).await.inspect_err(|error| {
-            if let Error::Refused(Refusal::InUse { kinds, .. }) = error {
-                self.interests.extend(kinds.iter().map(|kind| (kind.clone(), Only::Any)));
-            }
-        })?;
+        let departure =
+            delivery.plan_uninstall(&self.site.cluster, installation).await.inspect_err(|error| {
+                if let Error::Refused(Refusal::InUse { kinds, .. }) = error {
+                    self.interests.extend(kinds.iter().map(|kind| (kind.clone(), Only::Any)));
+                }
+            })?;
         let attempt = Attempt { generation: installation.metadata.generation, wanted: None };
         match self.context.setbacks.turn(installation, &attempt) {
             Turn::Wait(failure) => return Ok(Some(failure)),
             Turn::First => {
                 // Should it be wanted again half-way, nothing of it can be taken for granted.
-                (self.progress.status.notices, self.progress.status.revision_uid) = (departure.notices(), None);
+                (self.progress.status.notices, self.progress.status.revision_uid) =
+                    (departure.notices(), None);
                 self.tracker.load("", &[], |_, _| false);
                 self.progress.announce("Uninstalling", "uninstalling").await?;
             }

@@ -19,7 +19,9 @@ pub(super) use trackers::Trackers;
 use self::setbacks::Attempt;
 use super::{Context, SAFETY_NET, Watched, next_pass};
 use crate::{
-    api::{Cluster, Goal, Installation, InstallationStatus, LOCAL, Operation, OwnerKind, Phase, Placed, Reported},
+    api::{
+        Cluster, Goal, Installation, InstallationStatus, LOCAL, Operation, OwnerKind, Phase, Placed, Reported,
+    },
     checks::{self, Moment},
     clusters::{self, Connection, Kind, watches::Interests},
     delivery::{self, Error, Release, Site, tracker::Tracker},
@@ -58,10 +60,21 @@ pub(super) async fn reconcile(
 
 /// Its owner went without waiting, because someone removed the finalizer.
 async fn is_orphan(installation: &Installation, context: &Context) -> Result<bool, clusters::Error> {
-    async fn is_gone<P: Placed + Kind>(owners: &Watched<P>, installation: &Installation, appliance: &Connection) -> Result<bool, clusters::Error> {
+    async fn is_gone<P: Placed + Kind>(
+        owners: &Watched<P>,
+        installation: &Installation,
+        appliance: &Connection,
+    ) -> Result<bool, clusters::Error> {
         let (namespace, name) = (installation.namespace().unwrap_or_default(), &installation.spec.owner.name);
-        let is_cached = owners.cache.get(&ObjectRef::new(name).within(&namespace)).is_some_and(|owner| is_own(&*owner, installation));
-        Ok(!is_cached && !appliance.fetch::<P>(Some(&namespace), name).await?.is_some_and(|owner| is_own(&owner, installation)))
+        let is_cached = owners
+            .cache
+            .get(&ObjectRef::new(name).within(&namespace))
+            .is_some_and(|owner| is_own(&*owner, installation));
+        Ok(!is_cached
+            && !appliance
+                .fetch::<P>(Some(&namespace), name)
+                .await?
+                .is_some_and(|owner| is_own(&owner, installation)))
     }
     match installation.spec.owner.kind {
         OwnerKind::Addon => is_gone(&context.addons, installation, &context.delivery.appliance).await,

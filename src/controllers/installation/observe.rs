@@ -33,14 +33,22 @@ const MOST_IN_INVENTORY: usize = 500;
 const MOST_DRIFTS: usize = 20;
 
 impl Visit<'_> {
-    pub(super) async fn observe_chart(&mut self, history: &History, wanted: &Wanted) -> Result<Outcome, Error> {
-        let Some(deployed) = history.latest().filter(|latest| latest.fingerprint() == Some(wanted.fingerprint())) else {
+    pub(super) async fn observe_chart(
+        &mut self,
+        history: &History,
+        wanted: &Wanted,
+    ) -> Result<Outcome, Error> {
+        let Some(deployed) =
+            history.latest().filter(|latest| latest.fingerprint() == Some(wanted.fingerprint()))
+        else {
             return Ok(self.busy());
         };
         self.progress.status.touched = true;
         if self.progress.status.revision_uid.as_ref() != Some(&deployed.uid) {
             let delivery = &self.context.delivery;
-            let record = Record::capture(delivery, &self.release, deployed, self.installation, &wanted.secret_paths).await?;
+            let record =
+                Record::capture(delivery, &self.release, deployed, self.installation, &wanted.secret_paths)
+                    .await?;
             record.save(&delivery.appliance).await?;
             self.note_revision(record, deployed.uid.clone());
         }
@@ -56,7 +64,8 @@ impl Visit<'_> {
         status.objects = record.inventory.len().try_into().ok();
         status.inventory = record.inventory.into_iter().take(MOST_IN_INVENTORY).collect();
         if !record.crds.is_empty() {
-            status.crds_from = Some(versions::higher(status.crds_from.as_deref(), &record.chart_version).into());
+            status.crds_from =
+                Some(versions::higher(status.crds_from.as_deref(), &record.chart_version).into());
         }
         status.crds = record.crds;
     }
@@ -80,16 +89,22 @@ impl Visit<'_> {
 
     pub(super) async fn observe(&mut self, operation: Operation) -> Result<Outcome, Error> {
         let spec = &self.installation.spec;
-        self.progress.status.version = Some(spec.package.version.clone()).filter(|version| !version.is_empty());
+        self.progress.status.version =
+            Some(spec.package.version.clone()).filter(|version| !version.is_empty());
         let look = "Look at that object on the cluster. Moorage keeps watching it.";
         match self.check(&spec.drift_policy()).await? {
             Health::Healthy => {}
-            Health::Progressing(cause) => return Ok(Outcome::progressing("WaitingForHealth", cause, spec.timeout()).then(look)),
+            Health::Progressing(cause) => {
+                return Ok(Outcome::progressing("WaitingForHealth", cause, spec.timeout()).then(look));
+            }
             Health::Failed(cause) => return Ok(Outcome::failed("Unhealthy", cause).then(look)),
         }
         if !self.progress.status.checked {
-            let after: Vec<_> = spec.package.rules.after.iter().filter(|check| check.applies_to(operation)).collect();
-            if let Some(wait) = checks::obstacle(&self.site.cluster, after, Moment::After, &mut self.interests).await? {
+            let after: Vec<_> =
+                spec.package.rules.after.iter().filter(|check| check.applies_to(operation)).collect();
+            if let Some(wait) =
+                checks::obstacle(&self.site.cluster, after, Moment::After, &mut self.interests).await?
+            {
                 return Ok(wait);
             }
             self.progress.status.checked = true;
@@ -119,11 +134,18 @@ impl Visit<'_> {
         self.progress.look_again = checked.due;
         let mut drift = self.tracker.drift();
         drift.truncate(MOST_DRIFTS);
-        let new: Vec<_> = drift.iter().filter(|one| !self.progress.status.drift.contains(one)).cloned().collect();
+        let new: Vec<_> =
+            drift.iter().filter(|one| !self.progress.status.drift.contains(one)).cloned().collect();
         self.tell("DriftRepaired", &checked.repaired).await;
         self.tell("Drifted", &new).await;
         self.progress.status.drift = drift;
-        Ok(health::of(&self.site.cluster, &self.tracker, &mut self.progress.status.unfinished_jobs, &mut self.interests).await)
+        Ok(health::of(
+            &self.site.cluster,
+            &self.tracker,
+            &mut self.progress.status.unfinished_jobs,
+            &mut self.interests,
+        )
+        .await)
     }
 
     /// In the journal, and as an event of the Addon or Sync.
@@ -134,7 +156,11 @@ impl Visit<'_> {
         let (owner, namespace) = (&self.installation.spec.owner, Some(self.progress.namespace.clone()));
         let entry = Entry::new(subject(self.installation), reason, some_of(drift, 5));
         let event = Event {
-            metadata: ObjectMeta { generate_name: Some(format!("{}-", owner.name)), namespace: namespace.clone(), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                generate_name: Some(format!("{}-", owner.name)),
+                namespace: namespace.clone(),
+                ..ObjectMeta::default()
+            },
             involved_object: ObjectReference {
                 api_version: Some("moorage.dev/v1alpha1".into()),
                 kind: Some(owner.kind.to_string()),
@@ -152,7 +178,8 @@ impl Visit<'_> {
             count: Some(1),
             ..Event::default()
         };
-        let (created, ()) = tokio::join!(self.context.delivery.appliance.create(&event), self.context.journal.record(entry));
+        let (created, ()) =
+            tokio::join!(self.context.delivery.appliance.create(&event), self.context.journal.record(entry));
         created.err().into_iter().for_each(|error| debug!(%error, "cannot write an event"));
     }
 }

@@ -34,16 +34,28 @@ impl Trackers {
     }
 
     /// Adds the tracker's own interests to the others.
-    pub(super) fn watch(&self, installation: &ObjectRef<Installation>, site: &Site, interests: &mut Interests) {
+    pub(super) fn watch(
+        &self,
+        installation: &ObjectRef<Installation>,
+        site: &Site,
+        interests: &mut Interests,
+    ) {
         if let Some(fed) = self.0.lock().get_mut(installation) {
             (fed.queries, fed.others) = (fed.tracker.queries(site), interests.keys().cloned().collect());
             interests.extend(fed.queries.iter().map(|query| (query.clone(), Only::Any)));
         }
     }
 
-    pub fn calls_for_a_pass(&self, installation: &ObjectRef<Installation>, query: &Query, news: Option<News<'_>>) -> bool {
+    pub fn calls_for_a_pass(
+        &self,
+        installation: &ObjectRef<Installation>,
+        query: &Query,
+        news: Option<News<'_>>,
+    ) -> bool {
         let all = self.0.lock();
-        all.get(installation).is_none_or(|fed| !fed.queries.contains(query) || fed.tracker.hear(query, news) || fed.others.contains(query))
+        all.get(installation).is_none_or(|fed| {
+            !fed.queries.contains(query) || fed.tracker.hear(query, news) || fed.others.contains(query)
+        })
     }
 
     pub fn remove(&self, installation: &ObjectRef<Installation>) {

@@ -69,7 +69,12 @@ pub(super) fn notes(record: &Record, archive: &str) -> Vec<String> {
              registry of yours, and put its address in both files"
         )
     });
-    let private = record.spec.package.chart.as_ref().and_then(|chart| chart.secret_ref.as_ref())
+    let private = record
+        .spec
+        .package
+        .chart
+        .as_ref()
+        .and_then(|chart| chart.secret_ref.as_ref())
         .map(|_| "The chart's source needs credentials, which are not in this kit".into());
     let secret = (!split_values(record).1.is_empty())
         .then(|| format!("`{FLUX_SECRET}` and `argocd.yaml` hold secret values. Keep them out of Git, and apply the first before `flux.yaml`"));

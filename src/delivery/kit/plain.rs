@@ -15,16 +15,30 @@ const DEFINITIONS: &str = "definitions.yaml";
 const MANIFESTS: &str = "manifests.yaml";
 
 pub(super) fn write(record: &Record, folder: &Path) -> Result<(), Error> {
-    let mut objects: Vec<_> = record.listed().into_iter().filter(|listed| listed.object != Value::Null).collect();
+    let mut objects: Vec<_> =
+        record.listed().into_iter().filter(|listed| listed.object != Value::Null).collect();
     objects.sort_by_key(|listed| Stage::of(&listed.key));
-    let (definitions, rest): (Vec<_>, Vec<_>) = objects.into_iter().partition(|listed| listed.key.group_kind() == ObjectKey::CRD);
+    let (definitions, rest): (Vec<_>, Vec<_>) =
+        objects.into_iter().partition(|listed| listed.key.group_kind() == ObjectKey::CRD);
     let mut texts = vec![("inventory.yaml", yaml::write(&record.inventory))];
     let mut commands = String::new();
-    for (name, objects) in [(DEFINITIONS, definitions), (MANIFESTS, rest)].into_iter().filter(|(_, objects)| !objects.is_empty()) {
-        texts.push((name, objects.into_iter().map(|listed| format!("---\n{}", yaml::write(&Holder::Person.stamp(&listed.key, listed.object)))).collect()));
+    for (name, objects) in
+        [(DEFINITIONS, definitions), (MANIFESTS, rest)].into_iter().filter(|(_, objects)| !objects.is_empty())
+    {
+        texts.push((
+            name,
+            objects
+                .into_iter()
+                .map(|listed| {
+                    format!("---\n{}", yaml::write(&Holder::Person.stamp(&listed.key, listed.object)))
+                })
+                .collect(),
+        ));
         commands += &format!("kubectl apply --server-side -f {name} \"$@\"\n");
     }
-    let script = format!("#!/bin/sh\n# Applies the objects to the cluster of your current kubeconfig. Arguments go to kubectl.\nset -eu\ncd \"$(dirname \"$0\")\"\n{commands}");
+    let script = format!(
+        "#!/bin/sh\n# Applies the objects to the cluster of your current kubeconfig. Arguments go to kubectl.\nset -eu\ncd \"$(dirname \"$0\")\"\n{commands}"
+    );
     texts.extend([("README.md", readme(record, &commands.replace(" \"$@\"", ""))), (SCRIPT, script)]);
     write_texts(folder, texts)
 }

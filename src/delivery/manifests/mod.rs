@@ -16,13 +16,7 @@ use super::{
     tracker::Tracker,
     transfer::{self, Act},
 };
-use crate::{
-    api::Installation,
-    clusters,
-    manifest::ObjectKey,
-    plan::holder::KUBECTL,
-    support::text::count,
-};
+use crate::{api::Installation, clusters, manifest::ObjectKey, plan::holder::KUBECTL, support::text::count};
 
 /// From what is on a cluster to what its source says.
 pub struct Update {
@@ -49,11 +43,19 @@ impl Delivery {
     }
 
     async fn own_record(&self, installation: &Installation) -> Result<Option<Record>, Error> {
-        Ok(Record::load(&self.appliance, installation).await?.filter(|record| record.spec.owner == installation.spec.owner))
+        Ok(Record::load(&self.appliance, installation)
+            .await?
+            .filter(|record| record.spec.owner == installation.spec.owner))
     }
 
     /// Renders the source, and loads the tracker with it. Nothing is written.
-    pub async fn plan_update(&self, site: &Site, installation: &Installation, inputs: &Inputs, tracker: &Tracker) -> Result<Update, Error> {
+    pub async fn plan_update(
+        &self,
+        site: &Site,
+        installation: &Installation,
+        inputs: &Inputs,
+        tracker: &Tracker,
+    ) -> Result<Update, Error> {
         let previous = self.own_record(installation).await?;
         let held = previous.as_ref().filter(|record| record.released.is_none());
         if held.is_some_and(|record| !record.chart_name.is_empty()) {
@@ -62,17 +64,43 @@ impl Delivery {
         let rendered = self.render(&site.cluster, installation, inputs).await?;
         // After an apply that did not finish, the record says what was meant, not what is there.
         let is_complete = installation.status.as_ref().is_some_and(|status| status.revision_uid.is_some());
-        let applied: HashMap<_, _> = held.filter(|_| is_complete).iter().flat_map(|record| record.inventory.iter().zip(&record.objects)).collect();
-        tracker.load(&inputs.id, &rendered.objects, |key, json| applied.get(key).is_some_and(|old| *old == json));
+        let applied: HashMap<_, _> = held
+            .filter(|_| is_complete)
+            .iter()
+            .flat_map(|record| record.inventory.iter().zip(&record.objects))
+            .collect();
+        tracker.load(&inputs.id, &rendered.objects, |key, json| {
+            applied.get(key).is_some_and(|old| *old == json)
+        });
 
         let (mut inventory, objects): (Vec<_>, Vec<_>) = rendered.objects.into_iter().unzip();
         let wanted: HashSet<_> = inventory.iter().map(ObjectKey::identity).collect();
-        let leaving: Vec<_> = held.iter().flat_map(|record| &record.inventory).filter(|key| !wanted.contains(&key.identity())).cloned().collect();
-        let changes_objects = !is_complete || !leaving.is_empty() || !tracker.unapplied().is_empty() || rendered.unserved.is_some();
+        let leaving: Vec<_> = held
+            .iter()
+            .flat_map(|record| &record.inventory)
+            .filter(|key| !wanted.contains(&key.identity()))
+            .cloned()
+            .collect();
+        let changes_objects = !is_complete
+            || !leaving.is_empty()
+            || !tracker.unapplied().is_empty()
+            || rendered.unserved.is_some();
         inventory.extend(leaving);
-        let revision = installation.status.as_ref().and_then(|status| status.revision).unwrap_or(0).saturating_add(changes_objects.into());
+        let revision = installation
+            .status
+            .as_ref()
+            .and_then(|status| status.revision)
+            .unwrap_or(0)
+            .saturating_add(changes_objects.into());
         Ok(Update {
-            record: Record { revision, inventory, objects, values: inputs.wanted.values.clone(), secret_paths: inputs.secret_paths(), ..Record::blank(installation) },
+            record: Record {
+                revision,
+                inventory,
+                objects,
+                values: inputs.wanted.values.clone(),
+                secret_paths: inputs.secret_paths(),
+                ..Record::blank(installation)
+            },
             is_first: installation.status.as_ref().is_none_or(|status| status.revision.is_none()),
             familiar: previous.iter().flat_map(|record| record.inventory.iter().cloned()).collect(),
             unserved: rendered.unserved,
@@ -98,12 +126,17 @@ impl Update {
     pub async fn judge(&self, site: &Site, tracker: &Tracker) -> Result<Approved, Error> {
         let (spec, leaving) = (&self.record.spec, self.leaving());
         let taken = tracker.claim(site, |key| spec.adopt.is_some() || self.familiar.contains(key)).await?;
-        let prunes = spec.package.manifests.as_ref().is_some_and(|manifests| manifests.prune) && self.unserved.is_none();
+        let prunes = spec.package.manifests.as_ref().is_some_and(|manifests| manifests.prune)
+            && self.unserved.is_none();
         if !prunes || leaving.is_empty() {
             return Ok(Approved { taken, departure: Departure::default() });
         }
         let all: Vec<_> = self.record.inventory.iter().map(Listed::bare).collect();
-        Ok(Approved { taken, departure: Departure::survey(site, spec, &all, &leaving.iter().collect::<Vec<_>>(), Vec::new()).await? })
+        Ok(Approved {
+            taken,
+            departure: Departure::survey(site, spec, &all, &leaving.iter().collect::<Vec<_>>(), Vec::new())
+                .await?,
+        })
     }
 
     /// For when no object changes.
@@ -112,7 +145,13 @@ impl Update {
     }
 
     /// Nothing is pruned unless everything was applied.
-    pub async fn run(mut self, delivery: &Delivery, site: &Site, tracker: &Tracker, Approved { taken, departure }: Approved) -> Result<Record, Error> {
+    pub async fn run(
+        mut self,
+        delivery: &Delivery,
+        site: &Site,
+        tracker: &Tracker,
+        Approved { taken, departure }: Approved,
+    ) -> Result<Record, Error> {
         // Stored first, so that a kill leaves no object that the inventory does not know.
         self.record.save(&delivery.appliance).await?;
         self.make_namespace(site).await?;
@@ -132,16 +171,23 @@ impl Update {
     async fn make_namespace(&self, site: &Site) -> Result<(), clusters::Error> {
         let name = &self.record.spec.target_namespace;
         let (key, inventory) = (ObjectKey::core("Namespace", None, name), &self.record.inventory);
-        let is_needed = inventory.iter().any(|object| object.namespace.as_ref() == Some(name)) && !inventory.contains(&key);
+        let is_needed = inventory.iter().any(|object| object.namespace.as_ref() == Some(name))
+            && !inventory.contains(&key);
         if is_needed && site.cluster.get_metadata(&key).await?.is_none() {
-            site.cluster.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}), KUBECTL).await?;
+            site.cluster
+                .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}), KUBECTL)
+                .await?;
         }
         Ok(())
     }
 }
 
 /// Deletes what the departure dooms, and releases the rest.
-pub(super) async fn remove(site: &Site, mut leaving: Vec<Listed>, departure: &Departure) -> Result<(), Error> {
+pub(super) async fn remove(
+    site: &Site,
+    mut leaving: Vec<Listed>,
+    departure: &Departure,
+) -> Result<(), Error> {
     departure.sweep(&site.cluster).await?;
     let doomed = departure.doomed();
     leaving.retain(|listed| !doomed.contains(&listed.key));

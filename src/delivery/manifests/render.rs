@@ -23,17 +23,26 @@ pub struct Rendered {
 }
 
 /// `namespace` is for objects that need one and name none.
-pub async fn render(cluster: &Connection, objects: Vec<String>, namespace: &str, variables: Option<Variables>) -> Result<Rendered, Error> {
+pub async fn render(
+    cluster: &Connection,
+    objects: Vec<String>,
+    namespace: &str,
+    variables: Option<Variables>,
+) -> Result<Rendered, Error> {
     let invalid = |problem| Error::from(sources::Error::Content(problem));
     if objects.len() > MOST_OBJECTS {
         return Err(invalid(format!("it has {} objects, and the limit is {MOST_OBJECTS}", objects.len())));
     }
-    let Tidied { objects, defined } = blocking(move || tidy_all(objects, variables)).await.map_err(invalid)?;
+    let Tidied { objects, defined } =
+        blocking(move || tidy_all(objects, variables)).await.map_err(invalid)?;
     let (mut scopes, mut unserved, mut located) = (HashMap::new(), None, BTreeMap::new());
     for (mut key, json) in objects {
         let kind = (key.api_version.clone(), key.kind.clone());
         if !scopes.contains_key(&kind) {
-            let is_namespaced = match (defined.get(&(key.group_kind().0.into(), key.kind.clone())), cluster.resource(&kind.0, &kind.1).await) {
+            let is_namespaced = match (
+                defined.get(&(key.group_kind().0.into(), key.kind.clone())),
+                cluster.resource(&kind.0, &kind.1).await,
+            ) {
                 (Some(is_namespaced), _) => Some(*is_namespaced),
                 (None, Ok(resource)) => Some(resource.namespaced),
                 (None, Err(error @ clusters::Error::UnknownKind { .. })) => unserved.replace(error).and(None),
@@ -43,9 +52,12 @@ pub async fn render(cluster: &Connection, objects: Vec<String>, namespace: &str,
         }
         let Some(is_namespaced) = scopes[&kind] else { continue };
         key.namespace = key.namespace.or(Some(namespace.into())).filter(|_| is_namespaced);
-        let identity = (key.group_kind().0.to_owned(), key.kind.clone(), key.namespace.clone(), key.name.clone());
+        let identity =
+            (key.group_kind().0.to_owned(), key.kind.clone(), key.namespace.clone(), key.name.clone());
         match located.insert(identity.clone(), (key, json)) {
-            Some(earlier) if earlier != located[&identity] => return Err(invalid(format!("{} is there twice, with different content", earlier.0))),
+            Some(earlier) if earlier != located[&identity] => {
+                return Err(invalid(format!("{} is there twice, with different content", earlier.0)));
+            }
             _ => {}
         }
     }
@@ -70,7 +82,10 @@ fn tidy_all(objects: Vec<String>, variables: Option<Variables>) -> Result<Tidied
         tidy(&mut object)?;
         let key = ObjectKey::of(&object);
         if key.group_kind() == ObjectKey::CRD {
-            tidied.defined.insert((object.text("/spec/group").into(), object.text("/spec/names/kind").into()), object["spec"]["scope"] != "Cluster");
+            tidied.defined.insert(
+                (object.text("/spec/group").into(), object.text("/spec/names/kind").into()),
+                object["spec"]["scope"] != "Cluster",
+            );
         }
         tidied.objects.push((key, object.to_string()));
     }
@@ -83,14 +98,21 @@ fn tidy(object: &mut Value) -> Result<(), String> {
     let Some(fields) = object.as_object_mut() else { return Ok(()) };
     fields.remove("status");
     if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
-        metadata.retain(|field, _| !matches!(field.as_str(), "uid" | "resourceVersion" | "generation" | "creationTimestamp" | "managedFields"));
+        metadata.retain(|field, _| {
+            !matches!(
+                field.as_str(),
+                "uid" | "resourceVersion" | "generation" | "creationTimestamp" | "managedFields"
+            )
+        });
     }
     if key.group_kind() == ("", "Secret")
         && fields.get("data").is_none_or(|data| data.is_object() || data.is_null())
         && let Some(Value::Object(texts)) = fields.remove("stringData")
     {
         for (name, text) in texts {
-            let text = text.as_str().ok_or_else(|| format!("{key}: stringData.{name} is not text; put it in quotes"))?;
+            let text = text
+                .as_str()
+                .ok_or_else(|| format!("{key}: stringData.{name} is not text; put it in quotes"))?;
             object["data"][name] = BASE64_STANDARD.encode(text).into();
         }
     }

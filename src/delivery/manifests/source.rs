@@ -34,7 +34,9 @@ impl Inputs {
     /// Takes the secret values out of a failure's message.
     pub fn mask(&self, error: Error) -> Error {
         match error {
-            Error::Apply { message, is_passing } => Error::Apply { message: self.wanted.secrets().mask(&message), is_passing },
+            Error::Apply { message, is_passing } => {
+                Error::Apply { message: self.wanted.secrets().mask(&message), is_passing }
+            }
             other => other,
         }
     }
@@ -42,7 +44,12 @@ impl Inputs {
 
 impl Delivery {
     /// Cheap enough for every pass: it opens no Git or OCI source.
-    pub async fn inputs(&self, installation: &Installation, manifests: &Manifests, cluster: &Cluster) -> Result<Inputs, Error> {
+    pub async fn inputs(
+        &self,
+        installation: &Installation,
+        manifests: &Manifests,
+        cluster: &Cluster,
+    ) -> Result<Inputs, Error> {
         let wanted = self.wanted(installation, cluster).await?;
         let mut mirrored = Vec::new();
         if let Source::Objects(objects) = &manifests.source {
@@ -51,28 +58,50 @@ impl Delivery {
             }
         }
         let variables = Variables::of(cluster).with_values(&wanted.values);
-        let id = Digest::of(json!([manifests.source, manifests.revision, variables, mirrored]).to_string()).short();
+        let id = Digest::of(json!([manifests.source, manifests.revision, variables, mirrored]).to_string())
+            .short();
         Ok(Inputs { id, manifests: manifests.clone(), wanted, variables, mirrored })
     }
 
     /// A copy of the object without what ties it to the appliance.
-    async fn mirror(&self, namespace: &str, Mirrored { api_version, kind, name }: &Mirrored) -> Result<String, Error> {
-        let key = self.appliance.locate(ObjectKey::new(api_version, kind, Some(namespace), name), namespace).await?;
+    async fn mirror(
+        &self,
+        namespace: &str,
+        Mirrored { api_version, kind, name }: &Mirrored,
+    ) -> Result<String, Error> {
+        let key = self
+            .appliance
+            .locate(ObjectKey::new(api_version, kind, Some(namespace), name), namespace)
+            .await?;
         if key.namespace.is_none() {
-            return Err(sources::Error::Content(format!("{key} is not in a namespace, so it cannot be mirrored")).into());
+            return Err(sources::Error::Content(format!(
+                "{key} is not in a namespace, so it cannot be mirrored"
+            ))
+            .into());
         }
         let Some(mut object) = self.appliance.get(&key).await? else { return Err(Error::NotMirrored(key)) };
         let mut metadata = json!({"name": name});
         for part in ["labels", "annotations"] {
             let is_portable = |key: &String| {
-                !["kubectl.kubernetes.io/", "deployment.kubernetes.io/", "meta.helm.sh/", "moorage.dev/", "app.kubernetes.io/managed-by"].iter().any(|tool| key.starts_with(tool))
+                ![
+                    "kubectl.kubernetes.io/",
+                    "deployment.kubernetes.io/",
+                    "meta.helm.sh/",
+                    "moorage.dev/",
+                    "app.kubernetes.io/managed-by",
+                ]
+                .iter()
+                .any(|tool| key.starts_with(tool))
             };
             let mut entries = object["metadata"][part].as_object().cloned().unwrap_or_default();
             entries.retain(|key, _| is_portable(key));
             metadata[part] = entries.into();
         }
         object["metadata"] = metadata;
-        if object.text("/spec/clusterIP") != "None" && let Some(Value::Object(spec)) = object.get_mut("spec").filter(|_| key.group_kind() == ("", "Service")) {
+        if object.text("/spec/clusterIP") != "None"
+            && let Some(Value::Object(spec)) =
+                object.get_mut("spec").filter(|_| key.group_kind() == ("", "Service"))
+        {
             spec.retain(|field, _| !field.starts_with("clusterIP"));
         }
         Ok(object.to_string())
@@ -82,11 +111,17 @@ impl Delivery {
     pub async fn reader(&self, kind: OwnerKind, namespace: &str, source: &Source) -> Result<Reader, Error> {
         let is_tenants = kind == OwnerKind::Sync;
         let login = match source.secret_ref().cloned() {
-            Some(secret) if is_tenants => self.login(&crate::api::SecretRef { namespace: Some(namespace.into()), ..secret }).await?,
+            Some(secret) if is_tenants => {
+                self.login(&crate::api::SecretRef { namespace: Some(namespace.into()), ..secret }).await?
+            }
             Some(secret) => self.login(&secret).await?,
             None => Login::default(),
         };
-        Ok(Reader { namespace: if is_tenants { namespace.into() } else { String::new() }, is_restricted: is_tenants && self.clusters.is_restricted(namespace), login })
+        Ok(Reader {
+            namespace: if is_tenants { namespace.into() } else { String::new() },
+            is_restricted: is_tenants && self.clusters.is_restricted(namespace),
+            login,
+        })
     }
 
     /// An empty source is far more often a mistake than a wish to have nothing.
@@ -94,23 +129,36 @@ impl Delivery {
         let objects = match &manifests.source {
             Source::Inline(objects) => {
                 let read = |(index, object)| {
-                    manifest::pack(json!(object)).map_err(|problem| sources::Error::Content(format!("inline[{index}]: {problem}")))
+                    manifest::pack(json!(object))
+                        .map_err(|problem| sources::Error::Content(format!("inline[{index}]: {problem}")))
                 };
                 objects.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?.concat()
             }
             Source::Objects(_) => Vec::new(),
             source => self.sources.objects(source, manifests.revision.as_deref(), reader).await?,
         };
-        let is_empty = objects.is_empty() && !matches!(&manifests.source, Source::Objects(listed) if !listed.is_empty());
+        let is_empty =
+            objects.is_empty() && !matches!(&manifests.source, Source::Objects(listed) if !listed.is_empty());
         if is_empty && !manifests.allow_empty { Err(Refusal::EmptySource.into()) } else { Ok(objects) }
     }
 
-    pub(in crate::delivery) async fn render(&self, cluster: &Connection, installation: &Installation, inputs: &Inputs) -> Result<Rendered, Error> {
+    pub(in crate::delivery) async fn render(
+        &self,
+        cluster: &Connection,
+        installation: &Installation,
+        inputs: &Inputs,
+    ) -> Result<Rendered, Error> {
         let (spec, manifests) = (&installation.spec, &inputs.manifests);
-        let reader = self.reader(spec.owner.kind, &installation.namespace().unwrap_or_default(), &manifests.source).await?;
+        let reader = self
+            .reader(spec.owner.kind, &installation.namespace().unwrap_or_default(), &manifests.source)
+            .await?;
         let objects = self.read_source(manifests, &reader).await?;
         // A mirrored object is data, whatever it holds.
-        let (objects, variables) = if inputs.mirrored.is_empty() { (objects, Some(inputs.variables.clone())) } else { (inputs.mirrored.clone(), None) };
+        let (objects, variables) = if inputs.mirrored.is_empty() {
+            (objects, Some(inputs.variables.clone()))
+        } else {
+            (inputs.mirrored.clone(), None)
+        };
         render::render(cluster, objects, &spec.target_namespace, variables).await
     }
 }

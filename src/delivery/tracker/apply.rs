@@ -25,22 +25,40 @@ const WORTH_A_LIST: usize = 8;
 
 impl Tracker {
     /// Refuses if an object to be applied is another's. `may_take` speaks for those that exist and bear no mark.
-    pub async fn claim(&self, site: &Site, may_take: impl Fn(&ObjectKey) -> bool) -> Result<Vec<Value>, Error> {
+    pub async fn claim(
+        &self,
+        site: &Site,
+        may_take: impl Fn(&ObjectKey) -> bool,
+    ) -> Result<Vec<Value>, Error> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for key in self.unapplied() {
-            groups.entry((key.api_version.clone(), key.kind.clone(), key.namespace.clone())).or_default().push(key);
+            groups
+                .entry((key.api_version.clone(), key.kind.clone(), key.namespace.clone()))
+                .or_default()
+                .push(key);
         }
         let (many, few): (Vec<_>, Vec<_>) = groups.into_values().partition(|keys| keys.len() >= WORTH_A_LIST);
         let groups: Vec<_> = many.into_iter().chain(few.into_iter().flatten().map(|key| vec![key])).collect();
-        let strangers: Vec<_> = in_parallel(groups.iter().map(|keys| strangers(site, keys)).collect()).await?.into_iter().flatten().collect();
+        let strangers: Vec<_> = in_parallel(groups.iter().map(|keys| strangers(site, keys)).collect())
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
         let is_refused = |live: &&Value| {
             // A namespace that nobody holds is shared ground.
             let key = ObjectKey::of(live);
             site.holder.has_rival_for(live) || !(may_take(&key) || key.group_kind() == ("", "Namespace"))
         };
         match strangers.iter().find(is_refused) {
-            Some(live) if site.holder.has_rival_for(live) => Err(Refusal::Foreign { object: ObjectKey::of(live).to_string(), owner: holder::owner(live) }.into()),
-            Some(live) => Err(Refusal::Unadopted { object: ObjectKey::of(live).to_string(), owner: holder::owner(live) }.into()),
+            Some(live) if site.holder.has_rival_for(live) => {
+                Err(Refusal::Foreign { object: ObjectKey::of(live).to_string(), owner: holder::owner(live) }
+                    .into())
+            }
+            Some(live) => Err(Refusal::Unadopted {
+                object: ObjectKey::of(live).to_string(),
+                owner: holder::owner(live),
+            }
+            .into()),
             None => Ok(strangers),
         }
     }
@@ -54,7 +72,10 @@ impl Tracker {
             if stage == Stage::Interceptors && failures.iter().any(|failure| !failure.is_passing) {
                 break;
             }
-            let applies = unapplied.iter().filter(|key| Stage::of(key) == stage).map(|key| self.apply_one(site, key, rules));
+            let applies = unapplied
+                .iter()
+                .filter(|key| Stage::of(key) == stage)
+                .map(|key| self.apply_one(site, key, rules));
             failures.extend(in_parallel(applies.collect()).await?.into_iter().flatten());
             if stage == Stage::Definitions && !failures.is_empty() {
                 break;
@@ -62,22 +83,35 @@ impl Tracker {
         }
         let count = failures.len();
         match failures.into_iter().min_by_key(|failure| failure.is_passing) {
-            Some(Failure { message, is_passing }) if count > 1 => Err(Error::Apply { message: format!("{message} (and {} more)", count - 1), is_passing }),
+            Some(Failure { message, is_passing }) if count > 1 => {
+                Err(Error::Apply { message: format!("{message} (and {} more)", count - 1), is_passing })
+            }
             Some(Failure { message, is_passing }) => Err(Error::Apply { message, is_passing }),
             None => Ok(()),
         }
     }
 
-    async fn apply_one(&self, site: &Site, key: &ObjectKey, rules: &[Ignore]) -> Result<Option<Failure>, Error> {
+    async fn apply_one(
+        &self,
+        site: &Site,
+        key: &ObjectKey,
+        rules: &[Ignore],
+    ) -> Result<Option<Failure>, Error> {
         let mut declared = self.declared(site, key);
-        let may_be_ceded = declared.number(drift::REPLICAS).is_some() || !drift::ceded(key, &declared, rules).is_empty();
+        let may_be_ceded =
+            declared.number(drift::REPLICAS).is_some() || !drift::ceded(key, &declared, rules).is_empty();
         if may_be_ceded && let Some(live) = site.cluster.get(key).await? {
             defer_to_others(site, key, &mut declared, &live, rules).await?;
         }
         match site.cluster.apply(&declared, site.holder.manager()).await {
-            Ok(live) if key.group_kind() == ObjectKey::CRD => self.note(key, Some(&crds::established(&site.cluster, live).await?), None),
+            Ok(live) if key.group_kind() == ObjectKey::CRD => {
+                self.note(key, Some(&crds::established(&site.cluster, live).await?), None)
+            }
             Ok(live) => self.note(key, Some(&live), None),
-            Err(error @ (clusters::Error::Refused { code: 400 | 402.., .. } | clusters::Error::UnknownKind { .. })) => {
+            Err(
+                error @ (clusters::Error::Refused { code: 400 | 402.., .. }
+                | clusters::Error::UnknownKind { .. }),
+            ) => {
                 return Ok(Some(Failure::of(key, &declared, &error)));
             }
             Err(error) => return Err(error.into()),
@@ -100,34 +134,51 @@ impl Failure {
         }
         let message = secrets.mask(&chain(error));
         // A schema violation in an apply is reported as a server error too.
-        let is_passing = !message.contains("typed patch object") && error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..));
-        Self { is_passing: is_passing || message.contains("being terminated"), message: format!("{key}: {message}") }
+        let is_passing = !message.contains("typed patch object")
+            && error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..));
+        Self {
+            is_passing: is_passing || message.contains("being terminated"),
+            message: format!("{key}: {message}"),
+        }
     }
 }
 
 /// The metadata of those of these objects, all of one kind and namespace, that exist and are not the holder's.
 async fn strangers(site: &Site, keys: &[ObjectKey]) -> Result<Vec<Value>, clusters::Error> {
     let Some(first) = keys.first() else { return Ok(Vec::new()) };
-    let (names, mut found): (HashSet<_>, _) = (keys.iter().map(|key| key.name.as_str()).collect(), Vec::new());
+    let (names, mut found): (HashSet<_>, _) =
+        (keys.iter().map(|key| key.name.as_str()).collect(), Vec::new());
     let mut visit = |live: &Value| {
         if names.contains(live.text("/metadata/name")) && !site.holder.holds(live) {
-            found.push(json!({"apiVersion": first.api_version, "kind": first.kind, "metadata": live["metadata"]}));
+            found.push(
+                json!({"apiVersion": first.api_version, "kind": first.kind, "metadata": live["metadata"]}),
+            );
         }
     };
     match keys {
         [only] => site.cluster.get_metadata(only).await?.iter().for_each(visit),
-        _ => site.cluster.scan_metadata(&Query::all(&first.api_version, &first.kind).within(first.namespace.as_deref()), &mut visit).await?,
+        _ => {
+            site.cluster
+                .scan_metadata(
+                    &Query::all(&first.api_version, &first.kind).within(first.namespace.as_deref()),
+                    &mut visit,
+                )
+                .await?
+        }
     }
     Ok(found)
 }
 
 /// Takes over what kubectl applied. As a co-owner it would keep alive every field that the source drops later.
 async fn inherit(site: &Site, live: &Value) -> Result<(), clusters::Error> {
-    let (key, entries, manager) = (ObjectKey::of(live), live.items("/metadata/managedFields"), site.holder.manager());
+    let (key, entries, manager) =
+        (ObjectKey::of(live), live.items("/metadata/managedFields"), site.holder.manager());
     let applied = ownership::applied_by(entries, KUBECTL);
     if manager != KUBECTL && !applied.is_empty() {
         let entries = ownership::repaired(entries, &applied, manager, &key.api_version);
-        clusters::if_found(site.cluster.merge(&key, &json!({"metadata": {"managedFields": entries}}), manager).await)?;
+        clusters::if_found(
+            site.cluster.merge(&key, &json!({"metadata": {"managedFields": entries}}), manager).await,
+        )?;
     }
     Ok(())
 }

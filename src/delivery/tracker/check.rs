@@ -38,13 +38,16 @@ impl Tracker {
     /// Writes to the cluster only if the policy is to repair.
     pub async fn check(&self, site: &Site, policy: &DriftPolicy) -> Result<Checked, Error> {
         let unsure = std::mem::take(&mut self.0.lock().unsure);
-        if let Err(error) = in_parallel(unsure.iter().map(|kind| self.compare_versions(site, kind)).collect()).await {
+        if let Err(error) =
+            in_parallel(unsure.iter().map(|kind| self.compare_versions(site, kind)).collect()).await
+        {
             self.0.lock().unsure.extend(unsure);
             return Err(error.into());
         }
         let (due, mut checked) = (self.take_due(policy.mode), Checked::default());
         for stage in Stage::ALL {
-            let examinations = due.iter().filter(|key| Stage::of(key) == stage).map(|key| self.examine(site, key, policy));
+            let examinations =
+                due.iter().filter(|key| Stage::of(key) == stage).map(|key| self.examine(site, key, policy));
             for finding in in_parallel(examinations.collect()).await? {
                 match finding {
                     Finding::Nothing => {}
@@ -61,14 +64,24 @@ impl Tracker {
         let mut unchanged = HashSet::new();
         let query = Query::all(api_version, kind).labelled(site.holder.selector());
         let compare = |live: &Value| {
-            let key = ObjectKey { api_version: api_version.clone(), kind: kind.clone(), ..ObjectKey::of(live) };
-            if self.0.lock().entries.get(&key).is_some_and(|entry| entry.version == live.text("/metadata/resourceVersion")) {
+            let key =
+                ObjectKey { api_version: api_version.clone(), kind: kind.clone(), ..ObjectKey::of(live) };
+            if self
+                .0
+                .lock()
+                .entries
+                .get(&key)
+                .is_some_and(|entry| entry.version == live.text("/metadata/resourceVersion"))
+            {
                 unchanged.insert(key);
             }
         };
         site.cluster.scan_metadata(&query, compare).await?;
         for (key, entry) in &mut self.0.lock().entries {
-            if (&key.api_version, &key.kind) == (api_version, kind) && !unchanged.contains(key) && entry.state != State::Unapplied {
+            if (&key.api_version, &key.kind) == (api_version, kind)
+                && !unchanged.contains(key)
+                && entry.state != State::Unapplied
+            {
                 entry.state = State::Unknown;
             }
         }
@@ -112,7 +125,9 @@ impl Tracker {
             None => Some(Drift::deleted(key)),
         };
         self.note(key, live.as_ref(), drift.clone());
-        let Some(mut drift) = drift.filter(|_| policy.mode == DriftMode::Repair) else { return Ok(Finding::Nothing) };
+        let Some(mut drift) = drift.filter(|_| policy.mode == DriftMode::Repair) else {
+            return Ok(Finding::Nothing);
+        };
         let mut wait = RETRY;
         if drift.refused.is_none() {
             if let Some(pause) = self.hold_back(key) {
@@ -148,7 +163,13 @@ fn refusal(error: clusters::Error) -> Result<u16, clusters::Error> {
 }
 
 /// Leaves `declared` as the object that would repair the drift.
-async fn drift_of(site: &Site, key: &ObjectKey, declared: &mut Value, live: &Value, rules: &[Ignore]) -> Result<Option<Drift>, Error> {
+async fn drift_of(
+    site: &Site,
+    key: &ObjectKey,
+    declared: &mut Value,
+    live: &Value,
+    rules: &[Ignore],
+) -> Result<Option<Drift>, Error> {
     defer_to_others(site, key, declared, live, rules).await?;
     if drift::plainly_matches(declared, live) {
         return Ok(None);
@@ -158,17 +179,33 @@ async fn drift_of(site: &Site, key: &ObjectKey, declared: &mut Value, live: &Val
         Ok(repaired) => Ok(drift::between(key, live, &repaired, manager)),
         // It has changed again, and a watch is about to say so.
         Err(error) if error.is_conflict() => Ok(None),
-        Err(error) => Ok(Some(Drift { refused: Some(refusal(error)?), fields: drift::unmatched(declared, live), ..Drift::deleted(key) })),
+        Err(error) => Ok(Some(Drift {
+            refused: Some(refusal(error)?),
+            fields: drift::unmatched(declared, live),
+            ..Drift::deleted(key)
+        })),
     }
 }
 
 /// Gives the fields that others may write their live values, and makes the apply fail if those change meanwhile.
-pub(super) async fn defer_to_others(site: &Site, key: &ObjectKey, declared: &mut Value, live: &Value, rules: &[Ignore]) -> Result<(), clusters::Error> {
+pub(super) async fn defer_to_others(
+    site: &Site,
+    key: &ObjectKey,
+    declared: &mut Value,
+    live: &Value,
+    rules: &[Ignore],
+) -> Result<(), clusters::Error> {
     let mut ceded = drift::ceded(key, declared, rules);
-    if declared.number(drift::REPLICAS).is_some_and(|replicas| Some(replicas) != live.number(drift::REPLICAS)) {
+    if declared.number(drift::REPLICAS).is_some_and(|replicas| Some(replicas) != live.number(drift::REPLICAS))
+    {
         let query = Query::all("autoscaling/v2", "HorizontalPodAutoscaler").within(key.namespace.as_deref());
         let autoscalers = site.cluster.list(&query, MOST_AUTOSCALERS).await?;
-        ceded.extend(autoscalers.iter().any(|autoscaler| drift::is_scaled_by(key, autoscaler)).then(|| drift::REPLICAS.into()));
+        ceded.extend(
+            autoscalers
+                .iter()
+                .any(|autoscaler| drift::is_scaled_by(key, autoscaler))
+                .then(|| drift::REPLICAS.into()),
+        );
     }
     if !ceded.is_empty() {
         drift::defer(declared, live, &ceded);

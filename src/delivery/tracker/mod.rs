@@ -17,10 +17,7 @@ use serde_json::Value;
 use super::Site;
 use crate::{
     api::Drift,
-    clusters::{
-        Query,
-        watches::News,
-    },
+    clusters::{Query, watches::News},
     manifest::{
         Fields, ObjectKey,
         readiness::{self, Readiness},
@@ -64,7 +61,10 @@ pub enum State {
     /// By this other holder.
     Taken(String),
     Healthy,
-    Unready { readiness: Box<Readiness>, is_job_in_doubt: bool },
+    Unready {
+        readiness: Box<Readiness>,
+        is_job_in_doubt: bool,
+    },
 }
 
 impl State {
@@ -73,8 +73,11 @@ impl State {
             Readiness::Current => Self::Healthy,
             readiness => {
                 // A Job that cleans up after itself may finish and vanish between two looks.
-                let may_vanish = live.number("/spec/ttlSecondsAfterFinished").is_some() && live.condition_with("Failed", "True").is_none();
-                let is_job_in_doubt = ObjectKey::of(live).is_job() && !may_vanish && live.condition_with("Complete", "True").is_none();
+                let may_vanish = live.number("/spec/ttlSecondsAfterFinished").is_some()
+                    && live.condition_with("Failed", "True").is_none();
+                let is_job_in_doubt = ObjectKey::of(live).is_job()
+                    && !may_vanish
+                    && live.condition_with("Complete", "True").is_none();
                 Self::Unready { readiness: readiness.into(), is_job_in_doubt }
             }
         }
@@ -87,13 +90,27 @@ impl Tracker {
     }
 
     /// Replaces the objects. What is known of those that are unchanged stays, and `is_applied` speaks for the rest.
-    pub fn load(&self, id: &str, objects: &[(ObjectKey, String)], is_applied: impl Fn(&ObjectKey, &str) -> bool) {
+    pub fn load(
+        &self,
+        id: &str,
+        objects: &[(ObjectKey, String)],
+        is_applied: impl Fn(&ObjectKey, &str) -> bool,
+    ) {
         let mut tracked = self.0.lock();
         let mut old = std::mem::take(&mut tracked.entries);
         for (key, declared) in objects {
-            let kept = old.remove(key).filter(|entry| *entry.declared == **declared && entry.state != State::Unapplied);
+            let kept = old
+                .remove(key)
+                .filter(|entry| *entry.declared == **declared && entry.state != State::Unapplied);
             let state = if is_applied(key, declared) { State::Unknown } else { State::Unapplied };
-            let fresh = || Entry { declared: declared.as_str().into(), state, drift: None, version: String::new(), heard: None, fight: None };
+            let fresh = || Entry {
+                declared: declared.as_str().into(),
+                state,
+                drift: None,
+                version: String::new(),
+                heard: None,
+                fight: None,
+            };
             tracked.entries.insert(key.clone(), kept.unwrap_or_else(fresh));
         }
         tracked.kinds = objects.iter().map(|(key, _)| (key.api_version.clone(), key.kind.clone())).collect();
@@ -102,7 +119,12 @@ impl Tracker {
 
     /// What to watch.
     pub fn queries(&self, site: &Site) -> HashSet<Query> {
-        self.0.lock().kinds.iter().map(|(api_version, kind)| Query::all(api_version, kind).labelled(site.holder.selector())).collect()
+        self.0
+            .lock()
+            .kinds
+            .iter()
+            .map(|(api_version, kind)| Query::all(api_version, kind).labelled(site.holder.selector()))
+            .collect()
     }
 
     /// Takes in what one of those watches says. Returns whether it calls for a pass.
@@ -112,7 +134,12 @@ impl Tracker {
             tracked.unsure.insert((query.api_version.clone(), query.kind.clone()));
             return true;
         };
-        let key = ObjectKey::new(&query.api_version, &query.kind, object.namespace.as_deref(), object.name.as_deref().unwrap_or_default());
+        let key = ObjectKey::new(
+            &query.api_version,
+            &query.kind,
+            object.namespace.as_deref(),
+            object.name.as_deref().unwrap_or_default(),
+        );
         let Some(entry) = tracked.entries.get_mut(&key) else { return false };
         let heard = object.resource_version.clone().filter(|_| !is_gone).unwrap_or_default();
         let is_news = is_gone || heard != entry.version;
@@ -127,7 +154,12 @@ impl Tracker {
     /// The objects that are not simply healthy.
     pub fn troubles(&self) -> Vec<(ObjectKey, State)> {
         let tracked = self.0.lock();
-        tracked.entries.iter().filter(|(_, entry)| entry.state != State::Healthy).map(|(key, entry)| (key.clone(), entry.state.clone())).collect()
+        tracked
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.state != State::Healthy)
+            .map(|(key, entry)| (key.clone(), entry.state.clone()))
+            .collect()
     }
 
     /// What has drifted and is not repaired.
@@ -136,7 +168,13 @@ impl Tracker {
     }
 
     pub fn unapplied(&self) -> Vec<ObjectKey> {
-        self.0.lock().entries.iter().filter(|(_, entry)| entry.state == State::Unapplied).map(|(key, _)| key.clone()).collect()
+        self.0
+            .lock()
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.state == State::Unapplied)
+            .map(|(key, _)| key.clone())
+            .collect()
     }
 
     /// The object as it is sent.
@@ -151,7 +189,8 @@ impl Tracker {
 
     fn set(&self, key: &ObjectKey, state: State, live: Option<&Value>, drift: Option<Drift>) {
         if let Some(entry) = self.0.lock().entries.get_mut(key) {
-            entry.version = live.map(|live| live.text("/metadata/resourceVersion").into()).unwrap_or_default();
+            entry.version =
+                live.map(|live| live.text("/metadata/resourceVersion").into()).unwrap_or_default();
             (entry.state, entry.drift) = (state, drift.map(Box::new));
         }
     }

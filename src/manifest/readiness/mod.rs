@@ -56,7 +56,9 @@ pub fn of(object: &Value, now: Timestamp) -> Readiness {
             Some(condition) => Readiness::InProgress(Cause::from_condition(condition)),
             None => in_progress("NotAvailable", "it is not available yet"),
         },
-        (Readiness::Current, ("moorage.dev", kind)) if kind != "Offering" && object.get("status").is_none() => {
+        (Readiness::Current, ("moorage.dev", kind))
+            if kind != "Offering" && object.get("status").is_none() =>
+        {
             in_progress("NotObserved", "Moorage has not looked at it yet")
         }
         (readiness, _) => readiness,
