@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 
 BUILD_PACKAGES := gcc libc6-dev ca-certificates
 NODE_PACKAGES := containerd runc iproute2 iptables busybox-static curl
-TEST_PACKAGES := $(NODE_PACKAGES) docker-registry apache2-utils procps
+TEST_PACKAGES := $(NODE_PACKAGES) docker-registry apache2-utils procps git openssh-client dropbear-bin openssl nftables
 
 export MOORAGE_CACHE_DIR ?= /var/cache/moorage
 export MOORAGE_TEST_TOOLS := $(TARGET)/test-tools

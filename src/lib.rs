@@ -12,6 +12,8 @@ mod controllers;
 mod daemon;
 mod delivery;
 mod engine;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod journal;
 mod manifest;
 mod plan;

@@ -5,6 +5,8 @@
 mod harness;
 
 mod appliance;
+mod fleet;
+mod repair;
 
 use std::{
     process::ExitCode,
@@ -24,7 +26,12 @@ pub struct Figure {
 
 fn main() -> ExitCode {
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let benches: [(&str, Bench); 2] = [("start", appliance::start), ("idle", appliance::idle)];
+    let benches: [(&str, Bench); 4] = [
+        ("start", appliance::start),
+        ("idle", appliance::idle),
+        ("delivery", fleet::delivery),
+        ("rest", fleet::rest),
+    ];
     println!("| What | Moorage | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");
     let mut all_met = true;
     for (_, bench) in benches.iter().filter(|(name, _)| name.contains(&only)) {

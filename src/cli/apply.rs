@@ -69,11 +69,12 @@ impl Apply {
                 tokio::time::sleep(POLL * 4).await;
             }
             say!("Applied {}.", count(tracker.len(), "object"));
-            while self.wait.wait
-                && let Some(cause) = unready(&site, &tracker).await?
-            {
-                progress(cause);
-                tokio::time::sleep(POLL).await;
+            if self.wait.wait {
+                while let Some(cause) = unready(&site, &tracker).await? {
+                    progress(cause);
+                    tokio::time::sleep(POLL).await;
+                }
+                say!("All are healthy.");
             }
             Ok(())
         };
@@ -82,12 +83,7 @@ impl Apply {
         } else {
             RETRYING.saturating_add(POLL * objects.len() as u32)
         };
-        match tokio::time::timeout(patience, work).await {
-            Ok(result) => {
-                result.map(|()| self.wait.wait.then(|| say!("All are healthy.")).unwrap_or_default())
-            }
-            Err(_) => bail!("timed out: {last}"),
-        }
+        tokio::time::timeout(patience, work).await.unwrap_or_else(|_| bail!("timed out: {last}"))
     }
 }
 

@@ -14,7 +14,12 @@ mod session;
 mod sync;
 mod wait;
 
-use std::{ffi::OsString, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -22,7 +27,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::{output::Format, session::Session};
 use crate::{
     config::{self, Layer, Locations, Name, Program, Settings},
-    daemon, server,
+    daemon,
+    delivery::post_render::{self, POST_RENDER},
+    server,
     support::chain,
 };
 
@@ -76,6 +83,8 @@ enum Command {
     Helm(Passed),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(name = POST_RENDER, hide = true)]
+    PostRender { ceded: PathBuf },
 }
 
 #[derive(clap::Args)]
@@ -142,6 +151,11 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         }
         Command::Helm(passed) => {
             appliance::pass_to(Program::Helm, &session()?, namespace.as_deref(), &passed.arguments)
+        }
+        Command::PostRender { ceded } => {
+            let ceded: Vec<_> = serde_json::from_slice(&std::fs::read(ceded)?)?;
+            Ok(io::stdout()
+                .write_all(post_render::rewrite(&io::read_to_string(io::stdin())?, &ceded)?.as_bytes())?)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

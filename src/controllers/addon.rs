@@ -41,11 +41,9 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
             Err(error) => Err(error.outcome()),
         };
     let package = resolved.as_ref().map(|resolution| &resolution.package);
-    let (report, spread, next) =
-        match owner::place(&addon, &context, &existing, (package, None), SAFETY_NET).await? {
-            Placing::Over(next) => return Ok(next),
-            Placing::Placed { report, spread, next } => (report, spread, next),
-        };
+    let Placing { status, next } =
+        owner::place(&addon, &context, &existing, (package, None), SAFETY_NET).await?;
+    let Some((report, spread)) = status else { return Ok(next) };
     let mut status = AddonStatus { report, spread, ..addon.status.clone().unwrap_or_default() };
     // Once it is released, the catalog no longer says what runs.
     if let Some(resolution) = resolved.as_ref().ok().filter(|_| status.report.phase() != Phase::Unmanaged) {

@@ -20,14 +20,16 @@ use crate::{
     support::time,
 };
 
-pub(super) enum Placing {
-    /// There is no status to write.
-    Over(Action),
-    Placed {
-        report: Report,
-        spread: Spread,
-        next: Action,
-    },
+pub(super) struct Placing {
+    /// None if there is no status to write.
+    pub status: Option<(Report, Spread)>,
+    pub next: Action,
+}
+
+impl Placing {
+    fn over(next: Action) -> Self {
+        Self { status: None, next }
+    }
 }
 
 pub(super) async fn installations<P: Placed>(
@@ -59,11 +61,11 @@ pub(super) async fn place<P: Placed + Kind>(
     };
     let plan = installations::decide(owner, package, &seen);
     if owner.is_deleting() && plan.steps.is_empty() {
-        return appliance.unhold(owner).await.map(|()| Placing::Over(Action::await_change()));
+        return appliance.unhold(owner).await.map(|()| Placing::over(Action::await_change()));
     }
     let (installations, refusal) = take_steps(appliance, &namespace, plan.steps).await?;
     if owner.is_deleting() && installations.is_empty() && refusal.is_none() {
-        return Ok(Placing::Over(Action::requeue(SAFETY_NET)));
+        return Ok(Placing::over(Action::requeue(SAFETY_NET)));
     }
     let interval = if refusal.is_some() { interval.min(Duration::from_secs(5)) } else { interval };
     let outcome =
@@ -72,10 +74,10 @@ pub(super) async fn place<P: Placed + Kind>(
         return appliance
             .replace(&with_permissions_spent(owner.clone()))
             .await
-            .map(|_| Placing::Over(Action::requeue(Duration::ZERO)));
+            .map(|_| Placing::over(Action::requeue(Duration::ZERO)));
     }
     let report = outcome.into_report(owner.report(), owner.meta().generation, time::now());
-    Ok(Placing::Placed { next: next_pass(&report, interval), spread: spread(&installations), report })
+    Ok(Placing { next: next_pass(&report, interval), status: Some((report, spread(&installations))) })
 }
 
 fn with_permissions_spent<P: Placed>(mut owner: P) -> P {

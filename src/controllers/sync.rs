@@ -46,11 +46,9 @@ pub(super) async fn reconcile(sync: SyncObject, context: Arc<Context>) -> Result
     let package = revision.and_then(|revision| {
         plan::sync::package(&sync, revision, &siblings.iter().map(Arc::as_ref).collect::<Vec<_>>())
     });
-    let (report, spread, next) =
-        match owner::place(&sync, &context, &existing, (package.as_ref(), setback), interval).await? {
-            Placing::Over(next) => return Ok(next),
-            Placing::Placed { report, spread, next } => (report, spread, next),
-        };
+    let Placing { status, next } =
+        owner::place(&sync, &context, &existing, (package.as_ref(), setback), interval).await?;
+    let Some((report, spread)) = status else { return Ok(next) };
     let revision = package
         .ok()
         .map_or_else(|| sync.status.as_ref()?.revision.clone(), |package| package.manifests?.revision);

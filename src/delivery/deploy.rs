@@ -3,6 +3,7 @@
 use super::{
     Delivery, Error, Refusal, Release, Wanted, crds,
     helm::{self, Invocation},
+    post_render,
 };
 use crate::{
     api::{InstallationSpec, Package},
@@ -45,7 +46,7 @@ impl Deployment<'_> {
         // Helm cannot even rehearse with a kind that is missing. Definitions that exist wait for the verdict.
         crds::apply(&release.cluster, changes(false)).await?;
         let old = release.objects(history.live()).await?;
-        let departure = match self.rehearse(&old, &definitions.names).await {
+        let (new, departure) = match self.rehearse(&old, &definitions.names).await {
             // The chart may use an API version that only its new definitions have.
             Err(Error::Helm(helm::Error::Failed(cause))) if cause.contains("no matches for kind") => {
                 crds::apply(&release.cluster, changes(true)).await?;
@@ -64,7 +65,8 @@ impl Deployment<'_> {
                 .any(|name| !definitions.names.contains(name))
                 .then(|| "--take-ownership".into()),
         );
-        delivery.helm.run(self.invocation(flags)).await?;
+        let ceded = post_render::survey(&release.site(), &new, &self.spec.drift_policy().ignore).await?;
+        delivery.helm.run(Invocation { ceded: &ceded, ..self.invocation(flags) }).await?;
         departure.sweep(&release.cluster).await?;
         Ok([definitions.notices, departure.notices()].concat())
     }
@@ -107,6 +109,7 @@ impl Deployment<'_> {
             verb,
             chart,
             flags,
+            ceded: &[],
             timeout: self.spec.timeout(),
         }
     }

@@ -14,7 +14,10 @@ use parking_lot::Mutex;
 use tokio::{select, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::Wanted;
+use super::{
+    Wanted,
+    post_render::{self, Ceded, POST_RENDER},
+};
 use crate::{
     clusters::Connection,
     config::DataDir,
@@ -104,6 +107,7 @@ pub(super) struct Invocation<'a> {
     /// The archive, and the values to go with it.
     pub chart: Option<(PathBuf, &'a Wanted)>,
     pub flags: Vec<String>,
+    pub ceded: &'a [Ceded],
     /// For each of its hooks.
     pub timeout: Duration,
 }
@@ -164,7 +168,8 @@ impl Helm {
 
     /// Output goes to files, not pipes, so that a killed daemon does not kill helm part-way with it.
     fn command(&self, invocation: &Invocation<'_>, home: &Path) -> files::Result<tokio::process::Command> {
-        let Invocation { cluster, release: (namespace, name), verb, chart, flags, timeout } = invocation;
+        let Invocation { cluster, release: (namespace, name), verb, chart, flags, ceded, timeout } =
+            invocation;
         let (kubeconfig, values) = (home.join("kubeconfig"), home.join("values.json"));
         files::write(
             &kubeconfig,
@@ -182,6 +187,10 @@ impl Helm {
             .stdin(self.leash.as_deref().map(process::leash).transpose()?.map_or(Stdio::null(), Stdio::from))
             .stdout(create("out")?)
             .stderr(create("err")?);
+        if !ceded.is_empty() {
+            post_render::install(ceded, &home.join("plugins"))?;
+            command.env("HELM_PLUGINS", home.join("plugins")).args(["--post-renderer", POST_RENDER]);
+        }
         match chart {
             Some((archive, wanted)) => {
                 files::write(&values, json_for_yaml_reader(&wanted.values))?;

@@ -165,6 +165,7 @@ async fn try_package(
         .map(|minor| format!("1.{minor}.0"))
         .rfind(|one| range.as_ref().is_some_and(|range| versions::admits(range, one)));
     let invocation = Invocation {
+        ceded: &[],
         cluster: None,
         release: (&package.namespace, &package.offering),
         verb: "template",

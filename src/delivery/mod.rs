@@ -12,6 +12,7 @@ mod helm;
 pub mod kit;
 pub mod lint;
 pub mod manifests;
+pub mod post_render;
 pub mod record;
 mod rehearsal;
 mod release;

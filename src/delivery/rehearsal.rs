@@ -28,9 +28,15 @@ pub(super) struct Rendered {
 }
 
 impl Deployment<'_> {
-    /// `crds` are the definitions in the new chart's `crds/`.
-    pub(super) async fn rehearse(&self, old: &[Listed], crds: &[String]) -> Result<Departure, Error> {
-        self.judge(old, &self.render().await?, crds).await
+    /// Returns the new objects too. `crds` are the definitions in the new chart's `crds/`.
+    pub(super) async fn rehearse(
+        &self,
+        old: &[Listed],
+        crds: &[String],
+    ) -> Result<(Vec<Listed>, Departure), Error> {
+        let new = self.render().await?;
+        let departure = self.judge(old, &new, crds).await?;
+        Ok((new.objects, departure))
     }
 
     pub(super) async fn render(&self) -> Result<Rendered, Error> {

@@ -51,6 +51,7 @@ impl Delivery {
                     verb: "uninstall",
                     chart: None,
                     flags: Vec::new(),
+                    ceded: &[],
                     timeout,
                 })
                 .await?;

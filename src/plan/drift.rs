@@ -53,6 +53,11 @@ pub fn ceded(key: &ObjectKey, declared: &Value, rules: &[Ignore]) -> Vec<String>
     pointers
 }
 
+/// Whether it takes the live object to know what to apply.
+pub fn may_be_ceded(key: &ObjectKey, declared: &Value, rules: &[Ignore]) -> bool {
+    declared.number(REPLICAS).is_some() || !ceded(key, declared, rules).is_empty()
+}
+
 /// The pointers that a pattern stands for in this object.
 fn expand(pattern: &str, object: &Value) -> Vec<String> {
     pattern.split('/').skip(1).fold(vec![String::new()], |found, step| {

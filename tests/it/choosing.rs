@@ -141,7 +141,7 @@ fn a_paused_addon_is_reported_on_and_not_touched() {
     host.run(
         "moorage addon upgrade still --set settings.colour=red && kubectl -n still delete configmap still",
     );
-    host.until("moorage addon show still", "paused, and missing ConfigMap still/still");
+    host.until("moorage addon show still", "paused, and not healthy: ConfigMap still/still: it is missing");
     assert_eq!(host.revisions("still"), ["deployed"]);
     host.run("moorage addon resume still --wait");
     assert_eq!(host.setting("still", "colour"), "red");

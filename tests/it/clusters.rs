@@ -1,11 +1,6 @@
 //! Enrolling, choosing and removing clusters, and what a restricted namespace cannot do.
 
-use crate::harness::{Chart, Host, appliance, assert_says, own_appliance, remote};
-
-/// A namespace of the test's own, in which the shared remote is enrolled as `eu`.
-fn tenant(host: &Host, name: &str) {
-    host.run(&format!("kubectl create namespace {name} && moorage -n {name} cluster add eu --kubeconfig remote.kubeconfig --wait"));
-}
+use crate::harness::{Chart, appliance, assert_says, own_appliance, remote};
 
 #[test]
 fn an_exec_plugin_is_used_once_and_only_the_new_account_is_stored() {
@@ -71,7 +66,7 @@ fn a_restricted_namespace_cannot_reach_the_appliance() {
 #[test]
 fn a_selector_follows_labels_and_leaving_releases() {
     let (host, remote) = (appliance(), remote());
-    tenant(host, "chooser");
+    host.enrol_remote_in("chooser");
     Chart::new(host, "chosen", "1.0.0").offer("");
     host.run("moorage -n chooser addon install chosen --selector ring=canary");
     host.until_addon("chosen -n chooser", "no cluster matches");
@@ -91,7 +86,7 @@ fn a_selector_follows_labels_and_leaving_releases() {
 #[test]
 fn deleting_a_namespace_uninstalls_nothing() {
     let (host, remote) = (appliance(), remote());
-    tenant(host, "doomed");
+    host.enrol_remote_in("doomed");
     Chart::new(host, "survivor", "1.0.0").offer("");
     host.apply(
         "{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: survivor, namespace: doomed},

@@ -54,7 +54,7 @@ fn a_mirror_must_be_trusted_by_the_systems_store() {
     let (host, package) = host_with_mirror("tls-mirror", "https://localhost");
     host.write(
         "ca.pem",
-        &http::serve_tls(host.listen("127.0.0.1:443"), "localhost", move |_| package.clone()),
+        &http::serve_tls(host.listen("127.0.0.1:443"), "localhost", move |_| package.clone().into()),
     );
     assert_says(&host.fails(FETCH), &["certificate"]);
     host.run(&format!("SSL_CERT_FILE=ca.pem {FETCH} && rm -r cache"));

@@ -132,7 +132,8 @@ fn reset_gives_the_host_back() {
 
     host.stop("KILL");
     assert_says(&host.fails("moorage reset"), &["--yes"]);
-    host.run("moorage reset --yes");
+    // Stopped, they get no chance to clean up after themselves.
+    host.run("kill -STOP $(pgrep containerd-shim) && moorage reset --yes");
     assert_eq!(host.run(state), before);
 }
 

@@ -1,15 +1,21 @@
 //! Moorage as its users meet it: the real binary, API servers, helm and pods. Run it with `make test`.
 
 mod adoption;
+mod applying;
 mod choosing;
 mod clusters;
+mod drift;
 mod fetch;
+mod files;
+mod fleet;
 mod harness;
 mod health;
 mod lifecycle;
 mod order;
+mod origins;
 mod protection;
 mod release;
 mod sequences;
 mod sources;
 mod story;
+mod syncs;

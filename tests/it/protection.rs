@@ -1,29 +1,6 @@
 //! What is never deleted unasked.
 
-use crate::harness::{Chart, appliance, assert_says};
-
-/// A definition of `Thing` in `<group>.example.com`. The last version is the stored one.
-fn crd(group: &str, versions: &[&str], fields: &str) -> String {
-    let schema = format!("{{openAPIV3Schema: {{type: object, properties: {{ {fields} }} }} }}");
-    let version = |name| {
-        format!(
-            "{{name: {name}, served: true, storage: {}, schema: {schema} }}",
-            Some(name) == versions.last()
-        )
-    };
-    format!(
-        "apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {{name: things.{group}.example.com}}
-spec:
-  group: {group}.example.com
-  scope: Namespaced
-  names: {{kind: Thing, plural: things}}
-  versions: [{}]
-",
-        versions.iter().map(version).collect::<Vec<_>>().join(", ")
-    )
-}
+use crate::harness::{Chart, appliance, assert_says, crd};
 
 fn make_thing(group: &str) {
     appliance().apply(&format!(

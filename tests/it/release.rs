@@ -21,7 +21,7 @@ fn a_release_repairs_the_ownership_that_would_break_a_plain_upgrade() {
     assert_says(&host.fails(&format!("helm upgrade control {} -n control", next.path)), &["conflict"]);
     host.run("helm uninstall control -n control");
 
-    host.run(&format!("moorage addon install tangled --wait; NAME=tangled {MEDDLE}"));
+    host.run(&format!("moorage addon install tangled --drift report --wait; NAME=tangled {MEDDLE}"));
     host.apply(
         "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: scaler, namespace: tangled},
           spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: tangled}}}",

@@ -1,9 +1,8 @@
 //! The README's story, and the node that it runs on.
 
-use base64::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{APPLIANCE_ADDRESS, appliance, assert_says, http, remote};
+use crate::harness::{APPLIANCE_ADDRESS, appliance, assert_says, remote, webhook};
 
 #[test]
 fn an_addon_is_hosted_synced_to_a_second_cluster_and_let_go() {
@@ -49,13 +48,12 @@ fn pods_have_dns_logs_and_exec() {
 fn the_api_server_calls_a_webhook_through_its_service() {
     let host = appliance();
     // busybox has no TLS, so the pod passes each connection on to the test.
-    let authority = http::serve_tls(host.listen("10.42.0.1:9443"), "hook.hook.svc", |request| {
-        let review: Value = serde_json::from_slice(&request.body).unwrap();
-        let response = json!({"uid": review["request"]["uid"], "allowed": false, "status": {"message": "the hook says no"}});
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
-            .to_string()
-            .into()
-    });
+    let authority = webhook(
+        host,
+        "10.42.0.1:9443",
+        "hook.hook.svc",
+        || json!({"allowed": false, "status": {"message": "the hook says no"}}),
+    );
     host.run("kubectl create namespace hook");
     host.until("kubectl -n hook run hook --image localhost/busybox:bundled --port 443 --expose -- nc -ll -p 443 -e nc 10.42.0.1 9443 || kubectl -n hook get pod hook", "hook");
     host.apply(&format!(
@@ -69,8 +67,7 @@ webhooks:
     timeoutSeconds: 2
     objectSelector: {{matchLabels: {{hooked: 'yes'}}}}
     rules: [{{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [services]}}]
-    clientConfig: {{service: {{namespace: hook, name: hook}}, caBundle: {}}}",
-        BASE64_STANDARD.encode(authority)
+    clientConfig: {{service: {{namespace: hook, name: hook}}, caBundle: {authority}}}"
     ));
     host.until("! kubectl -n hook label service hook hooked=yes --dry-run=server 2>&1", "the hook says no");
 }

@@ -5,16 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::{Owner, set::Assignments};
+use kube::ResourceExt;
+
+use super::Owner;
 use crate::{
     api::{DriftMode, LOCAL, ONCE_ANNOTATION, Placement, Values, ValuesKind, ValuesSource},
     cli::{cluster::label, session::Session},
     config::Name,
     delivery,
-    plan::values::{self, Tree, ValuePath},
+    plan::{
+        assignments::Assignments,
+        values::{self, Tree, ValuePath},
+    },
     support::{suggest, text},
 };
-use kube::ResourceExt;
 
 /// An object must fit in etcd, with room for its Installation's status.
 const LARGEST_VALUES: u64 = 1 << 20;

@@ -5,7 +5,6 @@ pub mod diff;
 pub mod export;
 mod pause;
 mod release;
-mod set;
 pub mod show;
 mod uninstall;
 

@@ -93,6 +93,7 @@ pub(super) struct Create {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub(super) struct Update {
     #[command(flatten)]
     shape: Shape,

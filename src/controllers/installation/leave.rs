@@ -49,7 +49,9 @@ impl Visit<'_> {
             || match self.state(&self.release.history().await?) {
                 State::Busy => return Ok(self.busy()),
                 State::Foreign(..) => {
-                    return Ok(self.progress.let_go("Released", "the release is someone else's, so it stays"));
+                    return Ok(self
+                        .progress
+                        .let_go("Released", "the release is someone else's, so it stays"));
                 }
                 State::Absent => false,
                 State::Interrupted(_) | State::HalfUninstalled(_) | State::Settled(_) => true,

@@ -98,9 +98,9 @@ impl Tracker {
         rules: &[Ignore],
     ) -> Result<Option<Failure>, Error> {
         let mut declared = self.declared(site, key);
-        let may_be_ceded =
-            declared.number(drift::REPLICAS).is_some() || !drift::ceded(key, &declared, rules).is_empty();
-        if may_be_ceded && let Some(live) = site.cluster.get(key).await? {
+        if drift::may_be_ceded(key, &declared, rules)
+            && let Some(live) = site.cluster.get(key).await?
+        {
             defer_to_others(site, key, &mut declared, &live, rules).await?;
         }
         match site.cluster.apply(&declared, site.holder.manager()).await {

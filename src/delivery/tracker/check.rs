@@ -195,6 +195,22 @@ pub(super) async fn defer_to_others(
     live: &Value,
     rules: &[Ignore],
 ) -> Result<(), clusters::Error> {
+    let ceded = ceded(site, key, declared, live, rules).await?;
+    if !ceded.is_empty() {
+        drift::defer(declared, live, &ceded);
+        declared["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    }
+    Ok(())
+}
+
+/// The pointers to the declared fields that others may write, an autoscaler included.
+pub async fn ceded(
+    site: &Site,
+    key: &ObjectKey,
+    declared: &Value,
+    live: &Value,
+    rules: &[Ignore],
+) -> Result<Vec<String>, clusters::Error> {
     let mut ceded = drift::ceded(key, declared, rules);
     if declared.number(drift::REPLICAS).is_some_and(|replicas| Some(replicas) != live.number(drift::REPLICAS))
     {
@@ -207,9 +223,5 @@ pub(super) async fn defer_to_others(
                 .then(|| drift::REPLICAS.into()),
         );
     }
-    if !ceded.is_empty() {
-        drift::defer(declared, live, &ceded);
-        declared["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-    }
-    Ok(())
+    Ok(ceded)
 }

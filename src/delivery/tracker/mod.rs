@@ -11,6 +11,7 @@ use std::{
     sync::Arc,
 };
 
+pub(super) use check::ceded;
 use parking_lot::Mutex;
 use serde_json::Value;
 

@@ -28,6 +28,10 @@ pub fn tools() -> PathBuf {
     from_make("MOORAGE_TEST_TOOLS")
 }
 
+pub fn test_data() -> PathBuf {
+    from_make("MOORAGE_TEST_DATA")
+}
+
 /// `moorage`, the pinned `kubectl` and `helm`, and `helm3`.
 static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
     let bin = fresh_folder("bin");
@@ -180,19 +184,6 @@ impl Host {
         }
     }
 
-    /// Waits for an Addon's status, as `<phase> <reason>: <message> <next step>`, to hold `expected`.
-    #[track_caller]
-    pub fn until_addon(&self, name: &str, expected: &str) -> String {
-        let status = "{{if eq .metadata.generation .status.observedGeneration}}{{with .status}}\
-                      {{.phase}} {{.reason}}: {{.message}} {{.nextStep}}{{end}}{{end}}";
-        self.until(&format!("kubectl get addon {name} -o 'go-template={status}'"), expected)
-    }
-
-    #[track_caller]
-    pub fn until_ready(&self, addon: &str) {
-        self.until_addon(addon, "Ready Ready: ");
-    }
-
     pub fn write(&self, name: &str, content: &str) {
         let path = self.folder.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -234,48 +225,31 @@ impl Host {
         self.until(&format!("test ! -e /proc/{pid}"), "");
     }
 
-    /// A socket in the host's network, for a server that the test runs itself.
-    pub fn listen(&self, address: &str) -> TcpListener {
+    /// Does the work on a thread whose sockets are in the host's network.
+    pub fn in_network<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let network = File::open(format!("/proc/{}/ns/net", self.pid)).unwrap();
-        let bind = || {
+        let enter = || {
             move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
-            TcpListener::bind(address).unwrap()
+            work()
         };
-        std::thread::scope(|scope| scope.spawn(bind).join().unwrap())
+        std::thread::scope(|scope| scope.spawn(enter).join().unwrap())
     }
 
-    /// Each object of a namespace with its UID and, for a pod, its restarts. It is the same while nothing is disturbed.
-    pub fn identities(&self, namespace: &str, kinds: &str) -> String {
-        let columns = "K:.kind,N:.metadata.name,U:.metadata.uid,R:.status.containerStatuses[*].restartCount";
-        let listed = self
-            .run(&format!("kubectl -n {namespace} get {kinds} --no-headers -o 'custom-columns={columns}'"));
-        let lines: Vec<_> = listed.lines().filter(|line| !line.contains("kube-root-ca.crt")).collect();
-        assert!(!lines.is_empty(), "there are no {kinds} in {namespace}");
-        lines.iter().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+    /// For a server that the test runs itself.
+    pub fn listen(&self, address: &str) -> TcpListener {
+        self.in_network(|| TcpListener::bind(address).unwrap())
     }
 
-    /// The status of each revision of a release whose namespace has its name.
-    pub fn revisions(&self, release: &str) -> Vec<String> {
-        let history = self.json(&format!("helm history {release} -n {release}"));
-        history
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|revision| revision["status"].as_str().unwrap().into())
-            .collect()
+    /// Has the host's firewall treat what comes from an address by an nftables verdict, such as `drop`.
+    pub fn cut_off(&self, address: &str, verdict: &str) {
+        self.run(&format!(
+            "nft 'add table ip fault; add chain ip fault in {{ type filter hook input priority 0; }}
+                  add rule ip fault in ip saddr {address} ip protocol tcp {verdict}'"
+        ));
     }
 
-    /// A key of the ConfigMap that [`super::Chart`] makes.
-    pub fn setting(&self, release: &str, key: &str) -> String {
-        self.run(&format!("kubectl -n {release} get configmap {release} -o 'jsonpath={{.data.{key}}}'"))
-    }
-
-    #[track_caller]
-    pub fn assert_unmarked(&self, namespace: &str) {
-        let everything = self.run(&format!("kubectl -n {namespace} get all,configmaps,secrets --show-managed-fields -o yaml; kubectl get namespace {namespace} --show-managed-fields -o yaml"));
-        for mark in ["moorage.dev", "manager: moorage"] {
-            assert!(!everything.contains(mark), "`{mark}` is left in:\n{everything}");
-        }
+    pub fn reconnect(&self) {
+        self.run("nft delete table ip fault");
     }
 }
 

@@ -10,18 +10,38 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivatePkcs
 
 pub struct Request {
     pub target: String,
+    head: Vec<String>,
     pub body: Vec<u8>,
 }
 
+impl Request {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.head.iter().filter_map(|line| line.split_once(": "));
+        headers.find(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub content_type: String,
+    pub body: Vec<u8>,
+}
+
+impl From<Vec<u8>> for Reply {
+    fn from(body: Vec<u8>) -> Self {
+        Self { status: 200, content_type: "application/json".into(), body }
+    }
+}
+
 pub fn serve(listener: TcpListener, answer: impl Fn(Request) -> Vec<u8> + Send + Sync + 'static) {
-    accept(listener, move |stream| exchange(stream, &answer));
+    accept(listener, move |stream| exchange(stream, |request| answer(request).into()));
 }
 
 /// Returns the certificate that clients must trust.
 pub fn serve_tls(
     listener: TcpListener,
     name: &str,
-    answer: impl Fn(Request) -> Vec<u8> + Send + Sync + 'static,
+    answer: impl Fn(Request) -> Reply + Send + Sync + 'static,
 ) -> String {
     let issued = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
@@ -49,18 +69,18 @@ fn accept(listener: TcpListener, handle: impl Fn(TcpStream) -> io::Result<()> + 
     });
 }
 
-fn exchange(stream: impl Read + Write, answer: impl Fn(Request) -> Vec<u8>) -> io::Result<()> {
+fn exchange(stream: impl Read + Write, answer: impl Fn(Request) -> Reply) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     let head: Vec<_> =
         stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return Ok(()) };
-    let length =
-        head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
-    stream.read_exact(&mut body)?;
-    let body = answer(Request { target: target.into(), body });
+    let mut request = Request { target: target.into(), head, body: Vec::new() };
+    request.body =
+        vec![0; request.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0)];
+    stream.read_exact(&mut request.body)?;
+    let Reply { status, content_type, body } = answer(request);
     let head = format!(
-        "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        "HTTP/1.1 {status} Done\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
         body.len()
     );
     stream.get_mut().write_all(&[head.into_bytes(), body].concat())?;

@@ -5,11 +5,16 @@
 mod chart;
 mod host;
 pub mod http;
+mod objects;
+mod repository;
+mod steps;
 
 use std::sync::LazyLock;
 
 pub use chart::Chart;
-pub use host::{Host, tools};
+pub use host::{Host, test_data, tools};
+pub use objects::{config_map, crd, deployment, webhook};
+pub use repository::Repository;
 
 pub const APPLIANCE_ADDRESS: &str = "192.0.2.1";
 pub const REMOTE_ADDRESS: &str = "192.0.2.2";

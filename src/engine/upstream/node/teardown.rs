@@ -19,6 +19,7 @@ use crate::{
     config::DataDir,
     engine::{Error, Identity},
     support::{
+        digest::Digest,
         files::{self, Doing, Stamped},
         process::Process,
     },
@@ -30,6 +31,7 @@ pub async fn undo(data_dir: &DataDir, identity: &Identity) -> Result<(), Error> 
     let Some(ledger) = Ledger::load(&Ledger::path(&places))? else { return Ok(()) };
 
     kill_pods(&places).await?;
+    remove_shim_sockets(&places)?;
     unmount_below(&[&places.state, &places.run])?;
     files::remove(&places.run)?;
     // After a reboot another appliance may have become this host's node, and what is shared is then its own.
@@ -59,6 +61,16 @@ async fn kill_pods(places: &Places) -> files::Result<()> {
     }
     for process in doomed.into_iter().rev() {
         process.stop(Duration::ZERO).await.doing("stop a container of", &socket)?;
+    }
+    Ok(())
+}
+
+/// A shim that is killed leaves its socket, in a folder that all containerds share, named by a digest.
+fn remove_shim_sockets(places: &Places) -> files::Result<()> {
+    for task in files::list(&places.run.join("containerd/io.containerd.runtime.v2.task/k8s.io"))? {
+        let address = places.runtime_socket().join("k8s.io").join(task.file_name().unwrap_or_default());
+        let name = Digest::of(address.as_os_str().as_bytes()).to_string().replace("sha256:", "");
+        files::remove(&Path::new("/run/containerd/s").join(name))?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::{iter::Peekable, str::Chars};
 
 use serde_json::Value;
 
-use crate::plan::values::Tree;
+use super::values::Tree;
 
 const DEEPEST: usize = 30;
 const LONGEST_LIST: usize = 1000;
@@ -16,7 +16,7 @@ enum Step {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Assignments(Vec<(Vec<Step>, Value)>);
+pub struct Assignments(Vec<(Vec<Step>, Value)>);
 
 impl Assignments {
     /// Whole numbers, `true`, `false` and `null` are what they look like.

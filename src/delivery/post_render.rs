@@ -1,0 +1,69 @@
+//! Keeps a Helm upgrade from resetting the fields that others may write, such as an autoscaler's replicas.
+//!
+//! Helm passes its manifest through a plugin, which is this program again.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Error, Site, in_parallel, release::Listed, tracker};
+use crate::{
+    api::Ignore,
+    manifest::{ObjectKey, yaml},
+    plan::drift,
+    support::files,
+};
+
+/// Both the plugin's name and the hidden command's.
+pub const POST_RENDER: &str = "post-render";
+
+/// Fields of one object that keep their live values.
+#[derive(Serialize, Deserialize)]
+pub struct Ceded {
+    key: ObjectKey,
+    pointers: Vec<String>,
+    live: Value,
+}
+
+pub(super) async fn survey(site: &Site, objects: &[Listed], rules: &[Ignore]) -> Result<Vec<Ceded>, Error> {
+    let look = async |Listed { key, object }: &Listed| {
+        let Some(live) = site.cluster.get(key).await? else { return Ok(None) };
+        let mut pointers = tracker::ceded(site, key, object, &live, rules).await?;
+        pointers.retain(|pointer| object.pointer(pointer) != live.pointer(pointer));
+        Ok::<_, Error>((!pointers.is_empty()).then(|| Ceded { key: key.clone(), pointers, live }))
+    };
+    let candidates = objects.iter().filter(|listed| drift::may_be_ceded(&listed.key, &listed.object, rules));
+    Ok(in_parallel(candidates.map(look).collect()).await?.into_iter().flatten().collect())
+}
+
+/// Writes the plugin below `plugins`.
+pub(super) fn install(ceded: &[Ceded], plugins: &Path) -> files::Result<()> {
+    let folder = plugins.join(POST_RENDER);
+    // This name holds even if the program's file is replaced meanwhile.
+    let program = format!("/proc/{}/exe", std::process::id());
+    let plugin = json!({
+        "apiVersion": "v1",
+        "type": "postrenderer/v1",
+        "name": POST_RENDER,
+        "version": "1.0.0",
+        "runtime": "subprocess",
+        "runtimeConfig": {"platformCommand": [{"command": program, "args": [POST_RENDER, folder.join("ceded.json")]}]},
+    });
+    files::write(&folder.join("plugin.yaml"), plugin.to_string())?;
+    files::write(&folder.join("ceded.json"), json!(ceded).to_string())
+}
+
+pub fn rewrite(manifest: &str, ceded: &[Ceded]) -> Result<String, yaml::Error> {
+    let rewrite_one = |mut object: Value| {
+        let named = ObjectKey::of(&object);
+        // A manifest may leave its namespace to Helm.
+        let is_it = |Ceded { key, .. }: &&Ceded| {
+            (key.group_kind(), &key.name) == (named.group_kind(), &named.name)
+                && named.namespace.as_ref().zip(key.namespace.as_ref()).is_none_or(|(a, b)| a == b)
+        };
+        ceded.iter().filter(is_it).for_each(|one| drift::defer(&mut object, &one.live, &one.pointers));
+        format!("---\n{}", yaml::write(&object))
+    };
+    Ok(yaml::documents(manifest)?.into_iter().map(rewrite_one).collect())
+}
