@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::{
     Context, SAFETY_NET,
     owner::{self, Placing},
+    subject,
 };
 use crate::{
     api::{
@@ -19,6 +20,7 @@ use crate::{
     },
     clusters,
     delivery::Error,
+    journal::Entry,
     plan::{self, installations::is_own, outcome::Outcome},
     support::time::Backoff,
 };
@@ -120,6 +122,11 @@ async fn poll(sync: &SyncObject, context: &Context) -> (Result<Option<String>, O
     }
     update(&|poll| (poll.about, poll.began, poll.nudged) = (about.clone(), Some(Instant::now()), false));
     let result = look(sync, context).await.map_err(|error| error.outcome());
+    if let Err(failure) = &result
+        && last.failures == 0
+    {
+        context.journal.record(Entry::new(subject(sync), &failure.reason, &failure.message)).await;
+    }
     let now = update(&|poll| {
         (poll.failures, poll.result) =
             (if result.is_ok() { 0 } else { poll.failures + 1 }, Some(result.clone()))

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{Deployment, Error, Refusal, in_parallel};
 use crate::{
     artifacts::charts::{self, Chart},
-    clusters::Connection,
+    clusters::{Connection, if_found},
     manifest::{
-        ObjectKey,
+        Fields, ObjectKey,
         readiness::{self, Readiness},
     },
     plan::{
@@ -36,8 +36,10 @@ pub(super) struct Plan {
 }
 
 pub(super) fn of(chart: &Chart, values: &Tree) -> Result<Vec<Value>, Error> {
-    let objects = chart.crds(values).map_err(charts::Error::Malformed)?;
-    Ok(objects.into_iter().filter(|object| ObjectKey::of(object).group_kind() == ObjectKey::CRD).collect())
+    let mut objects = chart.crds(values).map_err(charts::Error::Malformed)?;
+    objects.retain(|object| ObjectKey::of(object).group_kind() == ObjectKey::CRD);
+    objects.iter_mut().for_each(crds::drop_patch_hints);
+    Ok(objects)
 }
 
 /// `known_from` is the highest version of the chart that this cluster's definitions are known to come from.
@@ -101,7 +103,7 @@ pub(super) async fn established(cluster: &Connection, mut live: Value) -> Result
     let (began, key) = (Instant::now(), ObjectKey::of(&live));
     loop {
         match readiness::of(&live, time::now()) {
-            Readiness::Current => return Ok(live),
+            Readiness::Current if is_discoverable(cluster, &live).await? => return Ok(live),
             Readiness::Failed(cause) => {
                 return Err(Error::Apply { message: format!("{key}: {}", cause.message), is_passing: false });
             }
@@ -112,4 +114,15 @@ pub(super) async fn established(cluster: &Connection, mut live: Value) -> Result
         }
         live = cluster.get(&key).await?.unwrap_or(live);
     }
+}
+
+/// Discovery lags a moment behind the condition.
+async fn is_discoverable(cluster: &Connection, crd: &Value) -> Result<bool, Error> {
+    for version in crd.items("/spec/versions").iter().filter(|version| version["served"] == true) {
+        let api_version = format!("{}/{}", crd.text("/spec/group"), version.text("/name"));
+        if if_found(cluster.resource(&api_version, crd.text("/spec/names/kind")).await)?.is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -13,6 +13,7 @@ use crate::{
     },
     manifest::{self, Fields, ObjectKey},
     plan::{
+        crds,
         holder::{HELM, Holder},
         marks::{self, Labels},
         step::{History, Revision, Status},
@@ -224,7 +225,9 @@ impl Release {
 
     /// The objects of a revision, as a tracker takes them.
     pub async fn packed(&self, revision: &Revision) -> Result<Vec<(ObjectKey, String)>, Error> {
-        let objects = self.objects(std::slice::from_ref(revision)).await?;
+        let mut objects = self.objects(std::slice::from_ref(revision)).await?;
+        let definitions = objects.iter_mut().filter(|listed| listed.key.group_kind() == ObjectKey::CRD);
+        definitions.for_each(|listed| crds::drop_patch_hints(&mut listed.object));
         Ok(objects.into_iter().map(|listed| (listed.key, listed.object.to_string())).collect())
     }
 }

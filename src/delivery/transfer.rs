@@ -12,7 +12,7 @@ use crate::{
     },
     plan::{
         drift,
-        holder::{self, HOLDER_ANNOTATION, HOLDER_LABEL, Holder},
+        holder::{self, Holder},
         ownership,
     },
     support::text::some_of,
@@ -163,8 +163,7 @@ fn judge(holder: &Holder, key: &ObjectKey, live: &Value, after: &[Value]) -> Sur
         let mut metadata =
             json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": repaired});
         if manager != heir {
-            (metadata["labels"], metadata["annotations"]) =
-                (json!({HOLDER_LABEL: null}), json!({HOLDER_ANNOTATION: null}));
+            metadata["labels"] = holder::MARKS.map(|label| (label, Value::Null)).into_iter().collect();
         }
         survey.patch = Some(json!({"metadata": metadata}));
     }

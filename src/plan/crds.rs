@@ -18,6 +18,19 @@ pub enum Verdict {
     DropsStored(String),
 }
 
+/// Generators leave these in a schema. The API server never stores them, and refuses a server-side apply that has them.
+pub fn drop_patch_hints(crd: &mut Value) {
+    const HINTS: [&str; 2] = ["x-kubernetes-patch-strategy", "x-kubernetes-patch-merge-key"];
+    match crd {
+        Value::Object(fields) => {
+            fields.retain(|name, value| !(value.is_string() && HINTS.contains(&name.as_str())));
+            fields.values_mut().for_each(drop_patch_hints);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_patch_hints),
+        _ => {}
+    }
+}
+
 /// `direction` compares the chart's version with the highest that the cluster's CRDs are known to come from.
 pub fn judge(new: &Value, live: Option<&Value>, direction: Option<Ordering>) -> Verdict {
     let Some(live) = live else { return Verdict::Apply };

@@ -14,10 +14,12 @@ pub const HELM: &str = "helm";
 pub const KUBECTL: &str = "kubectl";
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-/// A label, so that watches can select it.
-pub const HOLDER_LABEL: &str = "moorage.dev/holder";
-/// The same in words.
-pub const HOLDER_ANNOTATION: &str = "moorage.dev/held-by";
+/// The marks are labels, since a Deployment copies its annotations to its ReplicaSets, where they would stay for good.
+const HOLDER_LABEL: &str = "moorage.dev/holder";
+/// For people: `Sync.<name>` or `Addon.<name>`, and its namespace on the appliance.
+const HELD_BY_LABEL: &str = "moorage.dev/held-by";
+const HELD_IN_LABEL: &str = "moorage.dev/held-in";
+pub const MARKS: [&str; 3] = [HOLDER_LABEL, HELD_BY_LABEL, HELD_IN_LABEL];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Holder {
@@ -27,8 +29,10 @@ pub enum Holder {
     },
     /// An Installation of plain manifests.
     Moorage {
+        /// `<appliance>.<digest>`.
         id: String,
-        description: String,
+        by: String,
+        namespace: String,
     },
     /// Whoever runs `moorage apply`. It leaves no mark.
     Person,
@@ -38,8 +42,9 @@ impl Holder {
     pub fn of_manifests(kind: OwnerKind, claim: &Claim) -> Self {
         let Claim { appliance, namespace, addon: name, owner, cluster } = claim;
         Self::Moorage {
-            id: Digest::of(format!("{appliance}/{owner}/{cluster}")).short(),
-            description: format!("{kind} {namespace}/{name} (cluster {cluster}) of appliance {appliance}"),
+            id: format!("{appliance}.{}", Digest::of(format!("{owner}/{cluster}")).short()),
+            by: format!("{kind}.{name}"),
+            namespace: namespace.clone(),
         }
     }
 
@@ -47,8 +52,9 @@ impl Holder {
     pub fn marked_on(object: &Value) -> Option<Self> {
         let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
         if let Some(id) = labels[HOLDER_LABEL].as_str() {
-            let description = annotations[HOLDER_ANNOTATION].as_str().unwrap_or("another Sync").into();
-            return Some(Self::Moorage { id: id.into(), description });
+            let [by, namespace] =
+                [HELD_BY_LABEL, HELD_IN_LABEL].map(|label| labels[label].as_str().unwrap_or("?").into());
+            return Some(Self::Moorage { id: id.into(), by, namespace });
         }
         Some(Self::Release {
             namespace: annotations[RELEASE_NAMESPACE].as_str()?.into(),
@@ -100,8 +106,8 @@ impl Holder {
                 "labels": {"app.kubernetes.io/managed-by": "Helm"},
                 "annotations": {RELEASE_NAME: name, RELEASE_NAMESPACE: namespace},
             }),
-            Self::Moorage { id, description } => {
-                json!({"labels": {HOLDER_LABEL: id}, "annotations": {HOLDER_ANNOTATION: description}})
+            Self::Moorage { id, by, namespace } => {
+                json!({"labels": {HOLDER_LABEL: id, HELD_BY_LABEL: by, HELD_IN_LABEL: namespace}})
             }
             Self::Person => json!({}),
         };
@@ -122,7 +128,10 @@ pub fn owner(object: &Value) -> String {
         object.items("/metadata/managedFields").iter().find(|entry| entry.get("subresource").is_none());
     match (Holder::marked_on(object), maker) {
         (Some(Holder::Release { namespace, name }), _) => format!("the Helm release {namespace}/{name}"),
-        (Some(Holder::Moorage { description, .. }), _) => description,
+        (Some(Holder::Moorage { id, by, namespace }), _) => {
+            let appliance = id.split('.').next().unwrap_or_default();
+            format!("{} of appliance {appliance}", by.replacen('.', &format!(" {namespace}/"), 1))
+        }
         (_, Some(entry)) => format!("whoever made it with `{}`", entry.text("/manager")),
         _ => "someone else".into(),
     }

@@ -37,7 +37,7 @@ fn an_edit_or_a_deletion_is_repaired_and_its_author_named() {
         until_event(host, name, &format!("ConfigMap {name}/{name} was deleted"));
 
         // Without its labels it leaves the watch, which is noticed too.
-        remote.run(&format!("kubectl -n {name} patch configmap {name} --type merge -p '{{metadata: {{labels: null}}, data: {{colour: null, added: mine}}}}'"));
+        remote.run(&format!("kubectl -n {name} patch configmap {name} --type merge -p 'metadata: {{labels: null}}\ndata: {{colour: null, added: mine}}'"));
         remote.until_setting(name, "colour", "grey");
         assert_eq!(remote.setting(name, "added"), "mine");
     }
@@ -149,7 +149,7 @@ fn a_field_that_cannot_change_back_is_reported_and_nothing_is_recreated() {
     let host = appliance();
     host.create_sync("frozen", &config_map("frozen", "grey"), "--wait");
     let before = host.identities("frozen", "configmaps");
-    host.run("kubectl -n frozen patch configmap frozen -p '{immutable: true, data: {colour: pink}}'");
+    host.run("kubectl -n frozen patch configmap frozen -p 'immutable: true\ndata: {colour: pink}'");
     host.until(
         "moorage problems",
         "data.colour of ConfigMap frozen/frozen, and the cluster refuses the repair",

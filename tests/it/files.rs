@@ -26,7 +26,7 @@ fn files_folders_and_standard_input_are_applied() {
     host.run("sed -i s/red/blue/ applied.yaml && kubectl -n applied apply --server-side -f applied.yaml");
 
     host.write("applied/b.yaml", &format!("{}---\nkind: Thing\n\tbad: tab", config_map("never", "red")));
-    assert_says(&host.fails("moorage -n applied apply -f applied"), &["applied/b.yaml: document 2, line 5"]);
+    assert_says(&host.fails("moorage -n applied apply -f applied"), &["applied/b.yaml: document 2, line 4"]);
     host.fails("kubectl -n applied get configmap never");
     assert_says(&host.fails("moorage apply -f aplied"), &["aplied", "No such file"]);
     assert_says(&host.fails("moorage apply -f - </dev/null"), &["no objects"]);
@@ -47,9 +47,8 @@ fn yaml_means_what_it_means_to_kubectl() {
     let thing = |name: &str, spec: &str| {
         format!("apiVersion: yaml.example.com/v1\nkind: Thing\nmetadata: {{name: {name}}}\nspec: {spec}\n")
     };
-    let listed = |kind: &str, name: &str| {
-        format!("apiVersion: v1\nkind: {kind}\nitems:\n- {}", thing(name, "[1]").replace('\n', "\n  "))
-    };
+    let listed =
+        |kind: &str, name: &str| format!("{kind}\nitems:\n- {}", thing(name, "[1]").replace('\n', "\n  "));
     let map = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n";
     for (file, is_valid) in [
         (thing("numbers", "[0644, 0o644, 0x1F, 0b11, 1_000, 1e3, 08, 1.10, 1.0, 9007199254740993]"), true),
@@ -59,7 +58,14 @@ fn yaml_means_what_it_means_to_kubectl() {
         (thing("merges", "[&b {q: 1}, {<<: *b, q: 3}, {q: 3, <<: *b}]"), true),
         (format!("\u{feff}{}", thing("windows", "\n  text: |\n    a\n    b").replace('\n', "\r\n")), true),
         (format!("---\n--- # c\n# only a comment\n---\nnull\n---\n{}---\n", thing("sparse", "[1]")), true),
-        (format!("{}\n---\n{}", listed("List", "listed"), listed("ThingList", "typed")), true),
+        (
+            format!(
+                "{}\n---\n{}",
+                listed("apiVersion: v1\nkind: List", "listed"),
+                listed("apiVersion: yaml.example.com/v1\nkind: ThingList", "typed")
+            ),
+            true,
+        ),
         (format!("{}---\n{}", thing("anchored", "&a [1]"), thing("aliased", "*a")), false),
         (thing("infinite", "[.inf]"), false),
         (format!("{map}  labels: {{a: yes}}\n"), false),

@@ -72,7 +72,7 @@ fn a_signed_webhook_has_a_kustomization_built_at_once() {
     let repository = Repository::new(host, "nudged");
     let overlay = |colour: &str| {
         format!(
-            "resources: [../base]\nnameSuffix: ged\npatches: [{{target: {{kind: ConfigMap}}, patch: '[{{op: add, path: /data/colour, value: {colour}}}]'}}]"
+            "resources: [../base]\nnameSuffix: ged\npatches: [{{target: {{kind: ConfigMap}}, patch: '- {{op: add, path: /data/colour, value: {colour}}}'}}]"
         )
     };
     repository.commit(&[

@@ -68,10 +68,20 @@ struct Start {
 
 impl Adopt {
     pub async fn run(self, session: &Session) -> Result<()> {
-        if let Some(addon) = session.find::<Addon>(&self.name).await?
-            && session.installations(&addon).await?.iter().any(|one| one.spec.package.manifests.is_some())
+        if let Some(addon) = session.find::<Addon>(&self.name).await? {
+            if session.installations(&addon).await?.iter().any(|one| one.spec.package.manifests.is_some()) {
+                return life::adopt_objects::<Addon>(session, &self.name, &self.clusters, self.wait).await;
+            }
+        } else if self.offering.is_none()
+            && let records = export::records::<Addon>(session, &self.name, &self.clusters).await?
+            && let Some(last) =
+                records.first().map(|record| &record.spec.package).filter(|last| last.manifests.is_some())
         {
-            return life::adopt_objects::<Addon>(session, &self.name, &self.clusters, self.wait).await;
+            let (offering, preset) = (last.offering.clone(), last.preset.clone());
+            let version = self.version.or(Some(last.version.clone()));
+            let addon =
+                Addon::new(&self.name, AddonSpec { offering, version, preset, ..AddonSpec::default() });
+            return life::revive(session, addon, &records, self.wait).await;
         }
         let Start { mut addon, clusters, managed } = self.start(session).await?;
         let before = addon.spec.clone();
@@ -151,13 +161,6 @@ impl Adopt {
                 self.offering.as_ref().is_none_or(|offering| *offering == record.spec.package.offering)
             });
             let last = records.first().map(|record| &record.spec);
-            if let Some(last) = last.filter(|last| last.package.manifests.is_some()) {
-                bail!(
-                    "it has no Helm release; run `moorage addon install {} --name {}` first, and then this",
-                    last.package.offering,
-                    self.name
-                );
-            }
             let offering = self.offering.clone().or(last.map(|last| last.package.offering.clone()));
             let offering = offering.with_context(|| {
                 format!("Moorage never managed {}; say what it is with --offering", self.name)

@@ -13,9 +13,10 @@ use kube::ResourceExt;
 
 use super::{session::Session, wait::Wait};
 use crate::{
-    api::{Adoption, Management, ONCE_ANNOTATION, Phase, Placed},
+    api::{Adoption, Management, ONCE_ANNOTATION, Phase, Placed, Placement, Stance},
     clusters::Kind,
     config::Name,
+    delivery::record::Record,
 };
 
 /// An Addon or a Sync.
@@ -110,13 +111,37 @@ pub(super) async fn adopt_objects<P: Owner>(
         }
         stance.released_from.retain(|cluster| !clusters.contains(cluster));
         stance.abandoned_on.retain(|cluster| !clusters.contains(cluster));
-        stance.adopt = clusters
-            .iter()
-            .map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None })
-            .collect();
+        stance.adopt = anything_on(&clusters);
         Ok(())
     };
     session.edit(name, permit).await?;
     say!("Adopting {name}. Its objects become as its source says.");
     follow::<P>(session, name, wait).await
+}
+
+/// Makes a deleted owner of plain manifests anew, where its records say that it was.
+pub(super) async fn revive<P: Owner>(
+    session: &Session,
+    mut owner: P,
+    records: &[Record],
+    wait: Wait,
+) -> Result<()> {
+    let (name, last) = (owner.name_any(), records.first().map(|record| &record.spec));
+    let names: Vec<_> = records.iter().map(|record| record.spec.cluster.clone()).collect();
+    *owner.wishes_mut() = last.map(|last| last.wishes.clone()).unwrap_or_default();
+    *owner.stance_mut() = Stance {
+        adopt: anything_on(&names),
+        clusters: Placement { names, selector: None },
+        target_namespace: last.map(|last| last.target_namespace.clone()),
+        ..Stance::default()
+    };
+    owner.meta_mut().namespace = Some(session.namespace.clone());
+    owner.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
+    session.api().create(&owner).await?;
+    say!("Adopting {name}. Its objects become as its source says.");
+    follow::<P>(session, &name, wait).await
+}
+
+fn anything_on(clusters: &[String]) -> Vec<Adoption> {
+    clusters.iter().map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None }).collect()
 }

@@ -19,8 +19,8 @@ use super::{
 };
 use crate::{
     api::{
-        Adoption, LOCAL, Management, ONCE_ANNOTATION, OwnerKind, Placement, REFRESH_ANNOTATION, Reported,
-        Source, Stance, SyncObject, SyncSpec, Wishes,
+        LOCAL, OwnerKind, Placement, REFRESH_ANNOTATION, Reported, Source, Stance, SyncObject, SyncSpec,
+        Wishes,
     },
     config::Name,
     plan,
@@ -252,23 +252,8 @@ async fn revive(session: &Session, name: &str, only: &[Name], wait: Wait) -> Res
         bail!("Moorage never managed {name}; make it with `moorage sync create`, and then adopt what exists");
     };
     let (mut sync, rules) = (new_sync(session, name, manifests.source), last.package.rules.clone());
-    let names: Vec<_> = records.iter().map(|record| record.spec.cluster.clone()).collect();
     let spec = &mut sync.spec;
-    (spec.prune, spec.allow_empty, spec.wishes) =
-        (manifests.prune, manifests.allow_empty, last.wishes.clone());
+    (spec.prune, spec.allow_empty) = (manifests.prune, manifests.allow_empty);
     (spec.depends_on, spec.before, spec.after) = (rules.depends_on, rules.before, rules.after);
-    spec.stance = Stance {
-        adopt: names
-            .iter()
-            .map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None })
-            .collect(),
-        clusters: Placement { names, selector: None },
-        target_namespace: Some(last.target_namespace.clone()),
-        management: Management::Managed,
-        ..Stance::default()
-    };
-    sync.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
-    session.api().create(&sync).await?;
-    say!("Adopting {name}, from {}.", sync.spec.source.describe());
-    follow::<SyncObject>(session, name, wait).await
+    life::revive(session, sync, &records, wait).await
 }

@@ -10,6 +10,7 @@ use crate::{
     clusters::{self, Connection},
     delivery::{Error, values::Variables},
     manifest::{Fields, ObjectKey},
+    plan::crds,
     support::blocking,
 };
 
@@ -82,6 +83,7 @@ fn tidy_all(objects: Vec<String>, variables: Option<Variables>) -> Result<Tidied
         tidy(&mut object)?;
         let key = ObjectKey::of(&object);
         if key.group_kind() == ObjectKey::CRD {
+            crds::drop_patch_hints(&mut object);
             tidied.defined.insert(
                 (object.text("/spec/group").into(), object.text("/spec/names/kind").into()),
                 object["spec"]["scope"] != "Cluster",
