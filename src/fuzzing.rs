@@ -69,7 +69,7 @@ pub fn archives(tar: &[u8]) {
     const BUDGET: u64 = 1 << 16;
     let mut gzip = GzEncoder::new(Vec::new(), Compression::none());
     let Ok(packed) = gzip.write_all(tar).and_then(|()| gzip.finish()) else { return };
-    let files = archive::unpack(&packed, &mut { BUDGET }).unwrap_or_default();
+    let files = archive::unpack(&packed, &mut { BUDGET }).unwrap_or_default().files;
     assert!(
         files
             .iter()

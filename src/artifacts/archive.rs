@@ -17,11 +17,17 @@ pub(super) fn stays_inside(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
-/// The regular files. What they take is charged to `budget`.
-pub fn unpack(archive: &[u8], budget: &mut u64) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+#[derive(Default)]
+pub struct Unpacked {
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    pub links: Vec<PathBuf>,
+}
+
+/// What it takes is charged to `budget`.
+pub fn unpack(archive: &[u8], budget: &mut u64) -> io::Result<Unpacked> {
     let tar = files::read_at_most(MultiGzDecoder::new(archive), *budget)?;
     *budget -= tar.len() as u64;
-    let mut files = Vec::new();
+    let mut unpacked = Unpacked::default();
     for entry in tar::Archive::new(tar.as_slice()).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
@@ -31,11 +37,14 @@ pub fn unpack(archive: &[u8], budget: &mut u64) -> io::Result<Vec<(PathBuf, Vec<
                 format!("{} leads out of the archive", path.display()),
             ));
         }
-        if entry.header().entry_type().is_file() {
+        let kind = entry.header().entry_type();
+        if kind.is_symlink() || kind.is_hard_link() {
+            unpacked.links.push(path);
+        } else if kind.is_file() {
             let mut content = Vec::new();
             entry.read_to_end(&mut content)?;
-            files.push((path, content));
+            unpacked.files.push((path, content));
         }
     }
-    Ok(files)
+    Ok(unpacked)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, RequestBuilder, StatusCode};
+use reqwest::{Certificate, Client, RequestBuilder, StatusCode, redirect};
 use url::{Position, Url};
 
 use super::Login;
@@ -40,10 +40,21 @@ impl Error {
     }
 }
 
-/// `authority` is PEM to trust beside the system's certificates.
-pub(super) fn client(authority: Option<&[u8]>) -> Result<Client, Error> {
-    let extra = authority.map(Certificate::from_pem_bundle).transpose().map_err(Error::Client)?;
+pub(super) fn client(login: &Login) -> Result<Client, Error> {
+    let extra =
+        login.authority.as_deref().map(Certificate::from_pem_bundle).transpose().map_err(Error::Client)?;
+    let within_origin = |attempt: redirect::Attempt<'_>| match attempt.previous() {
+        [first, ..] if first.origin() == attempt.url().origin() => {
+            redirect::Policy::default().redirect(attempt)
+        }
+        _ => attempt.stop(),
+    };
     Client::builder()
+        .redirect(if login.is_confined {
+            redirect::Policy::custom(within_origin)
+        } else {
+            Default::default()
+        })
         .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
@@ -78,7 +89,7 @@ pub(super) async fn download(
 
 /// The password goes only to the origin of `trusted`, wherever an index may point.
 pub(super) async fn get(url: &Url, trusted: &Url, limit: u64, login: &Login) -> Result<Vec<u8>, Error> {
-    let mut request = client(login.authority.as_deref())?.get(url.clone());
+    let mut request = client(login)?.get(url.clone());
     if url.origin() == trusted.origin()
         && let Some((user, password)) = login.for_host(&url[Position::BeforeHost..Position::AfterPort])
     {

@@ -14,6 +14,8 @@ pub struct Login {
     pub(super) authority: Option<Vec<u8>>,
     /// A private key, and the `known_hosts` to go with it.
     pub(super) ssh: Option<(String, String)>,
+    /// Whether a redirect may lead to the same origin only.
+    pub is_confined: bool,
 }
 
 impl Login {
@@ -30,6 +32,7 @@ impl Login {
                 .unwrap_or_default(),
             authority: take("ca.crt"),
             ssh: take("identity").map(text).zip(take("known_hosts").map(text)),
+            is_confined: false,
         };
         (login.basic.is_some()
             || login.ssh.is_some()

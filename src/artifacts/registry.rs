@@ -66,9 +66,10 @@ impl Artifact {
     }
 
     pub async fn layer(&self, layer: &OciDescriptor, limit: u64) -> Result<Vec<u8>, Error> {
+        // A manifest may name other addresses to fetch a layer from, which nothing has admitted.
         let mut pieces = self
             .client
-            .pull_blob_stream(&self.reference, layer)
+            .pull_blob_stream(&self.reference, &OciDescriptor { urls: None, ..layer.clone() })
             .await
             .map_err(|error| self.error(chain(&error)))?;
         let mut content = Vec::new();

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Error, Refusal, Release, Site, in_parallel, release::Listed};
+use super::{Delivery, Error, Refusal, Release, Site, in_parallel, release::Listed};
 use crate::{
-    api::InstallationSpec,
+    api::{InstallationSpec, Offering, Precious},
     clusters::{self, Connection, Query},
     manifest::{Fields, ObjectKey},
     plan::{
@@ -64,6 +64,7 @@ impl Definition {
 impl Departure {
     /// For an upgrade from the objects `old` to `new`, with `crds` in the new chart's `crds/`.
     pub(super) async fn of_upgrade(
+        delivery: &Delivery,
         release: &Release,
         spec: &InstallationSpec,
         old: &[Listed],
@@ -74,7 +75,7 @@ impl Departure {
             |Listed { key, .. }: &&Listed| key.group_kind() == ObjectKey::CRD && crds.contains(&key.name);
         let (moved, leaving): (Vec<_>, Vec<_>) =
             old.iter().filter(|listed| !listed.is_among(new)).partition(has_moved);
-        let mut departure = Self::survey(&release.site(), spec, old, &leaving, Vec::new()).await?;
+        let mut departure = Self::survey(delivery, &release.site(), spec, old, &leaving, Vec::new()).await?;
         departure.unlisted.extend(moved.into_iter().cloned());
         for staying in old.iter().filter(|listed| listed.is_among(new)) {
             if clusters::if_found(
@@ -90,6 +91,7 @@ impl Departure {
 
     /// `crds` are those from the chart's `crds/`. They stay, but their objects would lose their controller.
     pub(super) async fn of_uninstall(
+        delivery: &Delivery,
         site: &Site,
         spec: &InstallationSpec,
         old: &[Listed],
@@ -106,10 +108,11 @@ impl Departure {
                 |crd: &Definition| precious.iter().any(|rule| rule.covers(crd.group_kind(), &crd.categories));
             served.extend(all.iter().map(Definition::of).filter(is_precious));
         }
-        Self::survey(site, spec, old, &old.iter().collect::<Vec<_>>(), served).await
+        Self::survey(delivery, site, spec, old, &old.iter().collect::<Vec<_>>(), served).await
     }
 
     pub(super) async fn survey(
+        delivery: &Delivery,
         site: &Site,
         spec: &InstallationSpec,
         old: &[Listed],
@@ -119,6 +122,7 @@ impl Departure {
         let (cluster, allowed) = (&site.cluster, Allowed(&spec.wishes.allow_deleting));
         let live =
             in_parallel(leaving.iter().map(|listed| cluster.get_metadata(&listed.key)).collect()).await?;
+        let precious = if leaving.is_empty() { Vec::new() } else { precious(delivery, spec).await? };
         let (mut departure, mut own_crds) = (Self::default(), Vec::new());
         for (&listed, live) in leaving.iter().zip(live) {
             let key = &listed.key;
@@ -132,8 +136,7 @@ impl Departure {
                 own_crds.push(key.name.as_str());
             }
             let categories = resource.categories.unwrap_or_default();
-            let precious =
-                spec.package.rules.precious.iter().any(|rule| rule.covers(key.group_kind(), &categories));
+            let precious = precious.iter().any(|rule| rule.covers(key.group_kind(), &categories));
             let allowed = allowed.covers(key.group_kind(), &resource.name);
             let reason = protection::reason_to_keep(key, &live, &site.holder, precious, allowed);
             match reason.or_else(|| protection::is_kept(&listed.object).then(|| protection::KEPT.into())) {
@@ -204,6 +207,13 @@ impl Departure {
         in_parallel(self.doomed.iter().map(|(key, uid)| delete(key, uid)).collect()).await?;
         Ok(())
     }
+}
+
+/// A kind that any offering declares precious is so for everyone: a Sync has no offering of its own.
+async fn precious(delivery: &Delivery, spec: &InstallationSpec) -> Result<Vec<Precious>, Error> {
+    let offerings: Vec<Offering> = delivery.appliance.fetch_all(None, "").await?;
+    let declared = offerings.into_iter().flat_map(|offering| offering.spec.rules.precious);
+    Ok(declared.chain(spec.package.rules.precious.clone()).collect())
 }
 
 async fn definitions(

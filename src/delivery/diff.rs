@@ -74,7 +74,7 @@ async fn of_manifests(
     held.iter().for_each(|record| secrets.add_from(&record.values, &record.secret_paths()));
     let old = held.map(|record| record.listed()).unwrap_or_default();
     let mut diff = Diff { changes: compare(&old, &update.objects(), &secrets), ..Diff::default() };
-    match update.judge(site, &tracker).await {
+    match update.judge(delivery, site, &tracker).await {
         Ok(Approved { departure, .. }) => {
             let doomed = departure.doomed();
             let leaving = diff

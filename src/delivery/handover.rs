@@ -44,6 +44,13 @@ impl Delivery {
         let Some(mut record) = self.held(installation).await? else { return Ok(Vec::new()) };
         let findings = transfer::run(site, &record.listed(), Act::Repair).await?.findings;
         record.released = Some(Released::new(String::new(), findings));
+        // These change no object, so the record has not followed them, and an adoption goes by the record.
+        record.spec.wishes.drift = installation.spec.wishes.drift.clone();
+        if let Some((kept, now)) =
+            record.spec.package.manifests.as_mut().zip(installation.spec.package.manifests.as_ref())
+        {
+            (kept.prune, kept.allow_empty) = (now.prune, now.allow_empty);
+        }
         record.save(&self.appliance).await?;
         Ok(record.released.map(|released| released.findings).unwrap_or_default())
     }

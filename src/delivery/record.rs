@@ -29,6 +29,8 @@ const NAMESPACE_LABEL: &str = "moorage.dev/namespace";
 const CONTINUED: &str = "moorage.dev/continued-in";
 /// A Secret holds 1 MiB.
 const PART_BYTES: usize = 900 << 10;
+/// The objects are escaped in it, and the inventory and values come on top.
+const LARGEST: u64 = 4 * yaml::MOST_BYTES;
 const MOST_FINDINGS: usize = 50;
 const MOST_SECRETS: usize = 10_000;
 
@@ -51,6 +53,9 @@ pub struct Record {
     /// For plain manifests, the first so many objects of the inventory, as JSON. The others are on their way out.
     #[serde(default)]
     pub objects: Vec<String>,
+    /// The digests of those objects that are Jobs and have been applied.
+    #[serde(default)]
+    pub jobs_run: Vec<Digest>,
     /// The definitions from the chart's `crds/` folders.
     pub crds: Vec<String>,
     pub released: Option<Released>,
@@ -226,7 +231,7 @@ impl Record {
         {
             packed.extend(content(&appliance.get(&secret(name)).await?.unwrap_or_default()));
         }
-        let json = files::read_at_most(GzDecoder::new(packed.as_slice()), yaml::MOST_BYTES);
+        let json = files::read_at_most(GzDecoder::new(packed.as_slice()), LARGEST);
         json.and_then(|json| Self::from_json(&json))
             .map_err(|error| Error::unreadable(ObjectKey::of(head).to_string(), error))
     }
@@ -269,7 +274,8 @@ impl Record {
 
     fn pack(&self) -> io::Result<Vec<u8>> {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-        gzip.write_all(&self.to_json()?)?;
+        // What could not be read back must not be stored.
+        gzip.write_all(&files::read_at_most(self.to_json()?.as_slice(), LARGEST)?)?;
         gzip.finish()
     }
 }

@@ -98,7 +98,7 @@ impl Deployment<'_> {
         in_parallel(new.objects.iter().map(|listed| self.may_write(listed, listed.is_among(old))).collect())
             .await?;
         in_parallel(new.hooks.iter().map(|hook| self.may_replace(&hook.key)).collect()).await?;
-        Departure::of_upgrade(self.release, self.spec, old, &new.objects, crds).await
+        Departure::of_upgrade(self.delivery, self.release, self.spec, old, &new.objects, crds).await
     }
 
     fn is_ours(&self, live: &Value, if_unmarked: bool) -> bool {

@@ -26,7 +26,7 @@ impl Delivery {
             release.objects(history.live()).await?
         };
         let crds = installation.status.as_ref().map(|status| status.crds.as_slice()).unwrap_or_default();
-        Departure::of_uninstall(&self.site(cluster.clone(), installation), spec, &objects, crds).await
+        Departure::of_uninstall(self, &self.site(cluster.clone(), installation), spec, &objects, crds).await
     }
 
     pub async fn uninstall(

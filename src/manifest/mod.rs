@@ -33,6 +33,9 @@ pub fn pack(document: Value) -> Result<Vec<String>, String> {
 }
 
 fn check_identity(object: &Value) -> Result<(), String> {
+    if object.text("/kind") == "List" {
+        return Err("`items` must be a list; begin each object with `- `".into());
+    }
     let lacking = ["/apiVersion", "/kind", "/metadata/name"]
         .into_iter()
         .find(|pointer| object.text(pointer).is_empty());
@@ -59,8 +62,10 @@ fn check_identity(object: &Value) -> Result<(), String> {
 }
 
 fn flatten(mut document: Value, objects: &mut Vec<Value>) {
-    let is_list = document.text("/kind").ends_with("List") && document.get("items").is_some();
-    match document.get_mut("items").filter(|_| is_list).map(Value::take) {
+    // A list whose items are malformed stays whole, to be refused: it must not read as empty.
+    let is_list = document.text("/kind").ends_with("List");
+    let items = document.get_mut("items").filter(|items| is_list && (items.is_array() || items.is_null()));
+    match items.map(Value::take) {
         Some(Value::Array(items)) => items.into_iter().for_each(|item| flatten(item, objects)),
         Some(_) => {}
         None => objects.push(document),
@@ -108,5 +113,13 @@ mod tests {
         let kinds: Vec<_> =
             objects(text).unwrap().iter().map(|object| object.text("/kind").to_owned()).collect();
         assert_eq!(kinds, ["Role", "Secret", "AllowList"]);
+    }
+
+    #[test]
+    fn a_malformed_list_is_not_an_empty_one() {
+        for text in ["kind: List\nitems: {kind: Secret}", "kind: RoleList\nitems: x", "kind: List\nitem: []"]
+        {
+            assert!(packed(text).is_err(), "{text}");
+        }
     }
 }

@@ -79,16 +79,34 @@ fn expand(pattern: &str, object: &Value) -> Vec<String> {
 pub fn defer(declared: &mut Value, live: &Value, pointers: &[String]) {
     for pointer in pointers {
         let Some((parent, step)) = pointer.rsplit_once('/') else { continue };
-        match (live.pointer(pointer), declared.pointer_mut(parent)) {
-            (Some(value), Some(parent)) => {
-                parent.pointer_mut(&format!("/{step}")).into_iter().for_each(|field| *field = value.clone())
+        let Some(live_parent) = counterpart(declared, live, parent) else { continue };
+        let step = format!("/{step}");
+        let Some(declared_parent) = declared.pointer_mut(parent) else { continue };
+        match (counterpart(declared_parent, live_parent, &step), declared_parent) {
+            (None | Some(Value::Null), Value::Object(fields)) => {
+                drop(fields.remove(&step[1..].replace("~1", "/").replace("~0", "~")))
             }
-            (None, Some(Value::Object(fields))) => {
-                drop(fields.remove(&step.replace("~1", "/").replace("~0", "~")))
+            (Some(value), parent) => {
+                parent.pointer_mut(&step).into_iter().for_each(|field| *field = value.clone())
             }
             _ => {}
         }
     }
+}
+
+/// What `live` has in the place of a declared field, or nothing if that is in a list item that `live` lacks.
+/// Items go by name where they have one, since a source may add to a list or reorder it.
+fn counterpart<'a>(mut declared: &Value, mut live: &'a Value, pointer: &str) -> Option<&'a Value> {
+    for step in pointer.split('/').skip(1).map(|step| format!("/{step}")) {
+        let inner = declared.pointer(&step)?;
+        live = match (declared, inner.get("name")) {
+            (Value::Array(_), Some(name)) => live.as_array()?.iter().find(|item| item["name"] == *name)?,
+            (Value::Array(_), None) => live.pointer(&step)?,
+            _ => live.pointer(&step).unwrap_or(&Value::Null),
+        };
+        declared = inner;
+    }
+    Some(live)
 }
 
 /// Whether an autoscaler, of those in the object's namespace, scales it.
@@ -195,6 +213,18 @@ mod tests {
             defer(&mut object, &live, &pointers);
             assert_eq!(plainly_matches(&object, &live), is_in_sync, "{declared}");
         }
+    }
+
+    #[test]
+    fn a_ceded_field_follows_its_list_item_by_name() {
+        let mut declared =
+            from_yaml("{all: [{name: new, image: n}, {name: b, image: b}, {name: a, image: a}]}");
+        let live = from_yaml("{all: [{name: a, image: a2}, {name: b, image: b2}]}");
+        let pointers = expand("/all/*/image", &declared);
+        defer(&mut declared, &live, &pointers);
+        let expected: Value =
+            from_yaml("{all: [{name: new, image: n}, {name: b, image: b2}, {name: a, image: a2}]}");
+        assert_eq!(declared, expected);
     }
 
     #[test]

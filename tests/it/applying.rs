@@ -171,6 +171,7 @@ fn nothing_is_pruned_after_a_mistake() {
         (&[("a.yaml", ""), ("b.yaml", "---\n---\nkind: [")][..], "b.yaml: document 2, line"),
         (&[("a.yaml", ""), ("b.yaml", "kind: ConfigMap")], "`apiVersion` is missing"),
         (&[("a.yaml", ""), ("b.yaml", &config_map("b", "${cluster.labels.none}"))], "cluster.labels.none"),
+        (&[("a.yaml", "{apiVersion: v1, kind: List, items: {kind: ConfigMap}}")], "must be a list"),
         (&[("a.yaml", ""), ("web.yaml", &service(""))], "spec.ports: Required value"),
         (&[("a.yaml", ""), ("b.yaml", ""), ("web.yaml", ""), ("kept.yaml", "")], "allowEmpty"),
     ] {
@@ -180,6 +181,12 @@ fn nothing_is_pruned_after_a_mistake() {
         repository.git("reset -q --hard HEAD~");
         host.run(refresh);
     }
+
+    host.run(&format!("cd {} && rm a.yaml && ln -s /elsewhere a", repository.path));
+    repository.commit(&[]);
+    assert_says(&host.fails(refresh), &["a is a link"]);
+    repository.git("reset -q --hard HEAD~");
+    host.run(refresh);
 
     // The last good revision stays in force while the source is down.
     host.run(&format!("mv {0} {0}.away", repository.path));
@@ -199,6 +206,36 @@ fn nothing_is_pruned_after_a_mistake() {
         "configmap/b\nsecret/kept"
     );
     host.fails("kubectl -n pruned get configmap a");
+}
+
+#[test]
+fn a_sync_spares_what_any_offering_holds_precious_and_a_shared_namespaces_labels() {
+    let host = appliance();
+    Chart::new(host, "cloud", "1.0.0").offer("precious: [{group: cloud.example.com}]");
+    host.apply(&crd("cloud", &["v1"], ""));
+    host.apply("{apiVersion: v1, kind: Namespace, metadata: {name: cloud, labels: {team: blue}}}");
+    let namespace = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: cloud}}\n";
+    let bucket = "---\n{apiVersion: cloud.example.com/v1, kind: Thing, metadata: {name: bucket}}\n";
+    host.create_sync("cloud", &format!("{namespace}{bucket}"), "--prune --wait");
+    host.write("cloud.yaml", namespace);
+    assert_says(&host.run("moorage sync update cloud --inline cloud.yaml --wait"), &["Thing cloud/bucket"]);
+    host.run("kubectl -n cloud get things.cloud.example.com bucket");
+    assert_eq!(host.json("kubectl get namespace cloud")["metadata"]["labels"]["team"], "blue");
+}
+
+#[test]
+fn a_deleted_namespace_comes_back_and_a_job_that_has_run_does_not() {
+    let host = appliance();
+    let job = "---\n{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: {
+        restartPolicy: Never, containers: [{name: main, image: 'localhost/busybox:bundled', command: ['true']}]}}}}\n";
+    host.create_sync("razed", &(config_map("razed", "red") + job), "--prune --wait");
+    host.run("kubectl delete namespace razed --wait=false");
+    host.until("! kubectl -n razed get job once && kubectl -n razed get configmap razed && kubectl get namespace razed", "Active");
+
+    host.run("moorage sync update razed --prune=false --wait && moorage sync release razed --forget");
+    host.run("moorage sync adopt razed --wait");
+    host.fails("kubectl -n razed get job once");
+    assert_ne!(host.json("kubectl get sync razed")["spec"]["prune"], true);
 }
 
 #[test]

@@ -51,7 +51,11 @@ pub(super) fn pack(
 /// By path from the chart's root, which is the archive's one folder.
 fn unpack_files(packed: &[u8], budget: &mut u64) -> io::Result<Files> {
     let inside = |path: PathBuf| path.iter().skip(1).collect::<PathBuf>().to_string_lossy().into_owned();
-    Ok(archive::unpack(packed, budget)?.into_iter().map(|(path, content)| (inside(path), content)).collect())
+    Ok(archive::unpack(packed, budget)?
+        .files
+        .into_iter()
+        .map(|(path, content)| (inside(path), content))
+        .collect())
 }
 
 fn read_yaml<T>(

@@ -144,7 +144,7 @@ async fn fetch(
     let _lock = lock(cache.clone()).await?;
     install::sweep(cache)?;
 
-    let (client, display) = (http::client(None)?, progress::Display::default());
+    let (client, display) = (http::client(&Default::default())?, progress::Display::default());
     let mut installs = Vec::new();
     // Another process may have done some of the work while this one waited for the lock.
     for package in lacking.iter().filter(|package| !install::is_intact(&package.folder(cache), scrutiny)) {

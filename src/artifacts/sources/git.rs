@@ -1,6 +1,6 @@
 //! Git repositories, through the host's git. Over HTTP a poll needs no child process.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::*;
 use tokio::process::Command;
@@ -92,13 +92,14 @@ fn resolve(wanted: &str, references: &[Advertised<'_>]) -> Result<String, Error>
     })
 }
 
+/// Returns the links and submodules, which are not checked out.
 pub(super) async fn check_out(
     source: &GitSource,
     commit: Option<&str>,
     reader: &Reader,
     home: &Path,
     root: &Path,
-) -> Result<(), Error> {
+) -> Result<Vec<PathBuf>, Error> {
     let commit = match commit.filter(|commit| is_commit(commit)) {
         Some(commit) => commit.to_owned(),
         None => revision(source, reader, home).await?,
@@ -110,7 +111,9 @@ pub(super) async fn check_out(
     ] {
         run(git(source, reader, home)?.current_dir(root).args(step)).await?;
     }
-    Ok(())
+    let index = run(git(source, reader, home)?.current_dir(root).args(["ls-files", "--stage", "-z"])).await?;
+    let links = index.split('\0').filter(|entry| entry.starts_with("120000") || entry.starts_with("160000"));
+    Ok(links.filter_map(|entry| Some(entry.split_once('\t')?.1.into())).collect())
 }
 
 async fn run(command: &mut Command) -> Result<String, Error> {

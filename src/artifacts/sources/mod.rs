@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{
-    Login, archive, http,
+    Login,
+    archive::{self, Unpacked},
+    http,
     registry::{self, Artifact},
 };
 use crate::{
@@ -59,6 +61,9 @@ pub struct Reader {
     pub is_restricted: bool,
     pub login: Login,
 }
+
+/// The links and submodules of a source, which are left out of its copy.
+type Links = Vec<PathBuf>;
 
 #[derive(Serialize, Deserialize)]
 struct Snapshot {
@@ -147,12 +152,12 @@ impl Sources {
         let workspace = run::workspace(&self.scratch)?;
         let root = workspace.path().join("source");
         files::create_private_dir(&root)?;
-        let path = match source {
-            Source::Git(source) => git::check_out(source, revision, reader, workspace.path(), &root)
-                .await
-                .map(|()| &source.path)?,
-            Source::Oci(source) => pull(source, revision, reader, &root).await.map(|()| &source.path)?,
-            Source::Http(source) => download(source, reader, &root).await.map(|()| &source.path)?,
+        let (path, links) = match source {
+            Source::Git(git) => {
+                (&git.path, git::check_out(git, revision, reader, workspace.path(), &root).await?)
+            }
+            Source::Oci(oci) => (&oci.path, pull(oci, revision, reader, &root).await?),
+            Source::Http(http) => (&http.path, download(http, reader, &root).await?),
             Source::Objects(_) | Source::Inline(_) => {
                 return Err(Error::Access("it is not a source that is fetched".into()));
             }
@@ -161,6 +166,12 @@ impl Sources {
         if !archive::stays_inside(inside) || !root.join(inside).exists() {
             return Err(Error::Content(format!("the source has no path `{path}`")));
         }
+        if let Some(link) = links.iter().find(|link| may_hide_manifests(link, inside)) {
+            return Err(Error::Content(format!(
+                "{} is a link or a submodule, which is not followed; put its files there, or choose a path without it",
+                link.display()
+            )));
+        }
         let tree = tree::Tree {
             root: root.clone(),
             kubectl: self.kubectl.clone(),
@@ -168,6 +179,17 @@ impl Sources {
         };
         tree.read(&root.join(inside)).await
     }
+}
+
+/// Skipping it in silence would read as the removal of whatever it leads to.
+fn may_hide_manifests(link: &Path, folder: &Path) -> bool {
+    let steps = |path: &Path| -> Vec<String> {
+        path.iter().filter(|step| *step != ".").map(|step| step.to_string_lossy().into()).collect()
+    };
+    let is_prose = |name: &String| name.ends_with(".md") || name.chars().all(|c| c.is_ascii_uppercase());
+    steps(link).strip_prefix(steps(folder).as_slice()).is_some_and(|below| {
+        !below.iter().any(|step| step.starts_with('.')) && !below.last().is_some_and(is_prose)
+    })
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
@@ -199,25 +221,32 @@ fn artifact(source: &OciSource, reader: &Reader) -> Result<Artifact, Error> {
 }
 
 /// Takes archives, as `flux push artifact` makes them, and single files, as `oras push` does.
-async fn pull(source: &OciSource, revision: Option<&str>, reader: &Reader, root: &Path) -> Result<(), Error> {
+async fn pull(
+    source: &OciSource,
+    revision: Option<&str>,
+    reader: &Reader,
+    root: &Path,
+) -> Result<Links, Error> {
     let artifact = revision.into_iter().fold(artifact(source, reader)?, Artifact::pinned);
-    let mut budget = yaml::MOST_BYTES;
+    let (mut budget, mut links) = (yaml::MOST_BYTES, Links::new());
     for (index, layer) in artifact.manifest().await?.0.iter().enumerate() {
         let title =
             layer.annotations.as_ref().and_then(|all| all.get("org.opencontainers.image.title")).cloned();
         let content = artifact.layer(layer, budget).await?;
-        budget = place(content, title.unwrap_or(format!("layer-{index}.yaml")).into(), root, budget).await?;
+        links.extend(
+            place(content, title.unwrap_or(format!("layer-{index}.yaml")).into(), root, &mut budget).await?,
+        );
     }
-    Ok(())
+    Ok(links)
 }
 
-async fn download(source: &HttpSource, reader: &Reader, root: &Path) -> Result<(), Error> {
+async fn download(source: &HttpSource, reader: &Reader, root: &Path) -> Result<Links, Error> {
     let url =
         Url::parse(&source.url).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
     let content = http::get(&url, &url, yaml::MOST_BYTES, &reader.login).await?;
     match Digest::of(&content) {
         found if source.digest.parse().ok() == Some(found) => {
-            place(content, "manifest.yaml".into(), root, yaml::MOST_BYTES).await.map(drop)
+            place(content, "manifest.yaml".into(), root, &mut { yaml::MOST_BYTES }).await
         }
         _ if reader.is_restricted => {
             Err(Error::Content(format!("it does not have the digest {}", source.digest)))
@@ -226,24 +255,45 @@ async fn download(source: &HttpSource, reader: &Reader, root: &Path) -> Result<(
     }
 }
 
-/// Writes an archive's files, or else the one file, below `root`. Returns what is left of the budget.
-async fn place(content: Vec<u8>, name: PathBuf, root: &Path, mut budget: u64) -> Result<u64, Error> {
-    let root = root.to_owned();
-    blocking(move || {
-        let entries = if archive::is_gzip(&content) {
-            archive::unpack(&content, &mut budget)
+/// Writes an archive's files, or else the one file, below `root`.
+async fn place(content: Vec<u8>, name: PathBuf, root: &Path, budget: &mut u64) -> Result<Links, Error> {
+    let (root, mut left) = (root.to_owned(), *budget);
+    let links;
+    (links, *budget) = blocking(move || {
+        let Unpacked { files, links } = if archive::is_gzip(&content) {
+            archive::unpack(&content, &mut left)
                 .map_err(|error| Error::Content(format!("its archive is refused: {error}")))?
         } else if archive::stays_inside(&name) {
-            budget = budget.saturating_sub(content.len() as u64);
-            vec![(name, content)]
+            left = left.saturating_sub(content.len() as u64);
+            Unpacked { files: vec![(name, content)], links: Links::new() }
         } else {
             return Err(Error::Content(format!("{} leads out of the artifact", name.display())));
         };
-        for (path, content) in entries.into_iter().map(|(path, content)| (root.join(path), content)) {
+        for (path, content) in files.into_iter().map(|(path, content)| (root.join(path), content)) {
             path.parent().map_or(Ok(()), files::create_private_dir)?;
             std::fs::write(&path, content).doing("write", &path)?;
         }
-        Ok(budget)
+        Ok((links, left))
     })
-    .await
+    .await?;
+    Ok(links)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_link_that_could_lead_to_wanted_manifests_counts() {
+        for (link, folder, expected) in [
+            ("./apps/shared", "apps/", true),
+            ("apps/v1.2", "", true),
+            ("apps/a.yaml", ".", true),
+            ("themes/x", "apps", false),
+            (".github/x", "", false),
+            ("apps/LICENSE", "apps", false),
+        ] {
+            assert_eq!(may_hide_manifests(Path::new(link), Path::new(folder)), expected, "{link}");
+        }
+    }
 }

@@ -37,12 +37,15 @@ impl Tree {
                     .envs(process::inherited(&process::PROXY_VARIABLES)),
             )
             .await;
-            let built = built.map_err(|complaint| self.complaint(&folder, complaint))?;
+            let built = built.map_err(|complaint| self.complaint(&folder, without_values(&complaint)))?;
             objects.extend(
                 blocking(move || manifest::packed(&built))
                     .await
                     .map_err(|error| self.complaint(&folder, error))?,
             );
+            if size(&objects) > yaml::MOST_BYTES {
+                return Err(self.too_large(&folder));
+            }
         }
         Ok(objects)
     }
@@ -60,6 +63,10 @@ impl Tree {
         Error::Content(format!("{}: {problem}", name.display()))
     }
 
+    fn too_large(&self, path: &Path) -> Error {
+        self.complaint(path, format!("the manifests are over the limit of {} MiB", yaml::MOST_BYTES >> 20))
+    }
+
     /// Also returns the folders that are Kustomize's to read.
     fn read_plain(&self, path: PathBuf) -> Result<(Vec<String>, Vec<PathBuf>), Error> {
         let is_kustomization = |folder: &Path| KUSTOMIZATIONS.iter().any(|name| folder.join(name).is_file());
@@ -75,8 +82,11 @@ impl Tree {
                     .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
             {
                 let text = self.text(&found, budget)?;
-                budget = budget.saturating_sub(text.len() as u64);
-                objects.extend(manifest::packed(&text).map_err(|error| self.complaint(&found, error))?);
+                let packed = manifest::packed(&text).map_err(|error| self.complaint(&found, error))?;
+                // Aliases can make a file's objects far larger than its text.
+                let cost = size(&packed).max(text.len() as u64);
+                budget = budget.checked_sub(cost).ok_or_else(|| self.too_large(&found))?;
+                objects.extend(packed);
             }
         }
         if self.is_restricted && !kustomizations.is_empty() {
@@ -88,10 +98,7 @@ impl Tree {
     fn text(&self, file: &Path, budget: u64) -> Result<String, Error> {
         let bytes = std::fs::File::open(file).and_then(|file| files::read_at_most(file, budget));
         bytes.and_then(|bytes| text::decode(&bytes)).map_err(|error| match error.kind() {
-            std::io::ErrorKind::FileTooLarge => self.complaint(
-                file,
-                format!("the manifests are over the limit of {} MiB", yaml::MOST_BYTES >> 20),
-            ),
+            std::io::ErrorKind::FileTooLarge => self.too_large(file),
             _ => self.complaint(file, error),
         })
     }
@@ -136,6 +143,10 @@ impl Tree {
     }
 }
 
+fn size(objects: &[String]) -> u64 {
+    objects.iter().map(|json| json.len() as u64).sum()
+}
+
 /// The field of a kustomization, `depth` folders down, that names something not in the source.
 fn reaches_out(value: &Value, field: &str, depth: usize) -> Option<String> {
     const PATHS: [&str; 11] = [
@@ -159,11 +170,12 @@ fn reaches_out(value: &Value, field: &str, depth: usize) -> Option<String> {
         _ if PLUGINS.contains(&name.as_str()) || !field.is_ascii() => Some(field.into()),
         Value::Array(items) => items.iter().find_map(|item| reaches_out(item, field, depth)),
         Value::Object(fields) => fields.iter().find_map(|(key, inner)| reaches_out(inner, key, depth)),
-        Value::String(path) if PATHS.contains(&name.as_str()) && !path.trim().contains('\n') => {
-            let climbs = path.split('/').filter(|step| *step == "..").count();
+        Value::String(patch) if name == "patchesstrategicmerge" && is_inline(patch) => None,
+        Value::String(path) if PATHS.contains(&name.as_str()) => {
+            let climbs = path.split(['/', '=']).filter(|step| *step == "..").count();
             (path.contains([':', '@'])
                 || path.to_lowercase().contains("github.com")
-                || path.starts_with('/')
+                || path.split('=').any(|part| part.starts_with('/'))
                 || climbs > depth)
                 .then(|| field.into())
         }
@@ -171,10 +183,29 @@ fn reaches_out(value: &Value, field: &str, depth: usize) -> Option<String> {
     }
 }
 
+fn is_inline(patch: &str) -> bool {
+    manifest::packed(patch).is_ok_and(|objects| !objects.is_empty())
+}
+
+/// Kustomize quotes a generator's literals, and lines of its files, when it cannot read them.
+fn without_values(complaint: &str) -> String {
+    let quoted = ["literal sources", "invalid literal source", "invalid utf8 bytes"];
+    match quoted.iter().filter_map(|phrase| Some(complaint.find(phrase)? + phrase.len())).min() {
+        Some(end) => format!("{} (not shown); write each as KEY=VALUE, in UTF-8", &complaint[..end]),
+        None => complaint.into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn a_complaint_does_not_quote_literals() {
+        let shown = without_values("loading KV pairs: literal sources [password=hunter2 x]: invalid");
+        assert!(shown.contains("literal sources") && !shown.contains("hunter2"), "{shown}");
+    }
 
     #[test]
     fn a_restricted_kustomization_stays_in_its_source() {
@@ -185,6 +216,10 @@ mod tests {
             ("{components: [github.com/a/b]}", Some("components")),
             ("{patches: [{path: 'https://example.com/p'}]}", Some("path")),
             ("{configMapGenerator: [{files: ['a=https://example.com/']}]}", Some("files")),
+            (r#"{configMapGenerator: [{files: ["a\nb=http://example.com/"]}]}"#, Some("files")),
+            ("{secretGenerator: [{files: ['a=/etc/passwd']}]}", Some("files")),
+            (r#"{patchesStrategicMerge: ["apiVersion: v1\nkind: A\nmetadata: {name: a}"]}"#, None),
+            (r#"{patchesStrategicMerge: ["http://example.com/\nx"]}"#, Some("patchesStrategicMerge")),
             ("{transformers: [t.yaml]}", Some("transformers")),
         ] {
             assert_eq!(reaches_out(&from_yaml(kustomization), "", 1).as_deref(), expected, "{kustomization}");

@@ -74,7 +74,7 @@ impl Visit<'_> {
             {
                 return Ok(Some(wait));
             }
-            let approved = update.judge(&self.site, &self.tracker).await?;
+            let approved = update.judge(delivery, &self.site, &self.tracker).await?;
             // Until it is through, what is on the cluster is no revision at all.
             let was_whole = self.progress.status.revision_uid.take().is_some();
             if matches!(turn, Turn::First) || was_whole || !self.progress.status.touched {

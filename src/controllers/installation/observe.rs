@@ -15,6 +15,7 @@ use crate::{
     delivery::{
         Error, Wanted,
         health::{self, Health},
+        manifests,
         record::Record,
     },
     journal::Entry,
@@ -130,7 +131,10 @@ impl Visit<'_> {
     }
 
     async fn check(&mut self, policy: &DriftPolicy) -> Result<Health, Error> {
-        let checked = self.tracker.check(&self.site, policy).await?;
+        let mut checked = self.tracker.check(&self.site, policy).await?;
+        if policy.mode == DriftMode::Repair && self.remake_namespace().await? {
+            checked = self.tracker.check(&self.site, policy).await?;
+        }
         self.progress.look_again = checked.due;
         let mut drift = self.tracker.drift();
         drift.truncate(MOST_DRIFTS);
@@ -146,6 +150,15 @@ impl Visit<'_> {
             &mut self.interests,
         )
         .await)
+    }
+
+    /// Says whether the target namespace was gone. A chart's goes with its release, which is installed anew.
+    async fn remake_namespace(&self) -> Result<bool, Error> {
+        let spec = &self.installation.spec;
+        let homeless = self.tracker.drift().into_iter().filter(|drift| drift.refused == Some(404));
+        let homeless: Vec<_> = homeless.map(|drift| drift.object).collect();
+        Ok(spec.package.manifests.is_some()
+            && manifests::make_namespace(&self.site, &spec.target_namespace, &homeless).await?)
     }
 
     /// In the journal, and as an event of the Addon or Sync.

@@ -16,7 +16,13 @@ use super::{
     tracker::Tracker,
     transfer::{self, Act},
 };
-use crate::{api::Installation, clusters, manifest::ObjectKey, plan::holder::KUBECTL, support::text::count};
+use crate::{
+    api::Installation,
+    clusters,
+    manifest::ObjectKey,
+    plan::holder::KUBECTL,
+    support::{digest::Digest, text::count},
+};
 
 /// From what is on a cluster to what its source says.
 pub struct Update {
@@ -69,8 +75,16 @@ impl Delivery {
             .iter()
             .flat_map(|record| record.inventory.iter().zip(&record.objects))
             .collect();
+        let (mut jobs_run, mut cleaned_up) = (Vec::new(), HashSet::new());
+        for (key, json) in rendered.objects.iter().filter(|(key, _)| key.is_job()) {
+            let digest = Digest::of(json);
+            if previous.as_ref().is_some_and(|record| record.jobs_run.contains(&digest)) {
+                jobs_run.push(digest);
+                cleaned_up.extend(site.cluster.get_metadata(key).await?.is_none().then_some(key));
+            }
+        }
         tracker.load(&inputs.id, &rendered.objects, |key, json| {
-            applied.get(key).is_some_and(|old| *old == json)
+            cleaned_up.contains(key) || applied.get(key).is_some_and(|old| *old == json)
         });
 
         let (mut inventory, objects): (Vec<_>, Vec<_>) = rendered.objects.into_iter().unzip();
@@ -97,6 +111,7 @@ impl Delivery {
                 revision,
                 inventory,
                 objects,
+                jobs_run,
                 values: inputs.wanted.values.clone(),
                 secret_paths: inputs.secret_paths(),
                 ..Record::blank(installation)
@@ -123,7 +138,12 @@ impl Update {
     }
 
     /// Refuses an update that would take another's object, or prune what users depend on.
-    pub async fn judge(&self, site: &Site, tracker: &Tracker) -> Result<Approved, Error> {
+    pub async fn judge(
+        &self,
+        delivery: &Delivery,
+        site: &Site,
+        tracker: &Tracker,
+    ) -> Result<Approved, Error> {
         let (spec, leaving) = (&self.record.spec, self.leaving());
         let taken = tracker.claim(site, |key| spec.adopt.is_some() || self.familiar.contains(key)).await?;
         let prunes = spec.package.manifests.as_ref().is_some_and(|manifests| manifests.prune)
@@ -134,8 +154,15 @@ impl Update {
         let all: Vec<_> = self.record.inventory.iter().map(Listed::bare).collect();
         Ok(Approved {
             taken,
-            departure: Departure::survey(site, spec, &all, &leaving.iter().collect::<Vec<_>>(), Vec::new())
-                .await?,
+            departure: Departure::survey(
+                delivery,
+                site,
+                spec,
+                &all,
+                &leaving.iter().collect::<Vec<_>>(),
+                Vec::new(),
+            )
+            .await?,
         })
     }
 
@@ -154,8 +181,12 @@ impl Update {
     ) -> Result<Record, Error> {
         // Stored first, so that a kill leaves no object that the inventory does not know.
         self.record.save(&delivery.appliance).await?;
-        self.make_namespace(site).await?;
-        tracker.apply(site, &taken, &self.record.spec.drift_policy().ignore).await?;
+        make_namespace(site, &self.record.spec.target_namespace, &self.record.inventory).await?;
+        let applied = tracker.apply(site, &taken, &self.record.spec.drift_policy().ignore).await;
+        if self.note_jobs_run(tracker) {
+            self.record.save(&delivery.appliance).await?;
+        }
+        applied?;
         if let Some(unserved) = self.unserved.take() {
             return Err(Error::Apply { message: unserved.to_string(), is_passing: true });
         }
@@ -168,18 +199,28 @@ impl Update {
         Ok(self.record)
     }
 
-    async fn make_namespace(&self, site: &Site) -> Result<(), clusters::Error> {
-        let name = &self.record.spec.target_namespace;
-        let (key, inventory) = (ObjectKey::core("Namespace", None, name), &self.record.inventory);
-        let is_needed = inventory.iter().any(|object| object.namespace.as_ref() == Some(name))
-            && !inventory.contains(&key);
-        if is_needed && site.cluster.get_metadata(&key).await?.is_none() {
-            site.cluster
-                .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}), KUBECTL)
-                .await?;
-        }
-        Ok(())
+    /// Says whether there are new ones.
+    fn note_jobs_run(&mut self, tracker: &Tracker) -> bool {
+        let (unapplied, Record { inventory, objects, jobs_run, .. }) =
+            (tracker.unapplied(), &mut self.record);
+        let run = inventory.iter().zip(objects).filter(|(key, _)| key.is_job() && !unapplied.contains(key));
+        let run: Vec<_> = run.map(|(_, json)| Digest::of(json)).collect();
+        std::mem::replace(jobs_run, run) != *jobs_run
     }
+}
+
+/// Makes the namespace if these objects need it, and it is neither there nor among them. Says whether it did.
+pub async fn make_namespace(site: &Site, name: &str, objects: &[ObjectKey]) -> Result<bool, clusters::Error> {
+    let key = ObjectKey::core("Namespace", None, name);
+    let is_needed = objects.iter().any(|object| object.namespace.as_deref() == Some(name))
+        && !objects.contains(&key)
+        && site.cluster.get_metadata(&key).await?.is_none();
+    if is_needed {
+        site.cluster
+            .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}), KUBECTL)
+            .await?;
+    }
+    Ok(is_needed)
 }
 
 /// Deletes what the departure dooms, and releases the rest.

@@ -1,6 +1,9 @@
 //! From a source's objects to those of one cluster.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::{Duration, Instant},
+};
 
 use base64::prelude::*;
 use serde_json::Value;
@@ -9,12 +12,13 @@ use crate::{
     artifacts::sources,
     clusters::{self, Connection},
     delivery::{Error, values::Variables},
-    manifest::{Fields, ObjectKey},
+    manifest::{Fields, ObjectKey, yaml},
     plan::crds,
     support::blocking,
 };
 
 const MOST_OBJECTS: usize = 20_000;
+const FILL_TIMEOUT: Duration = Duration::from_mins(2);
 
 pub struct Rendered {
     /// Each as compact JSON, in the order of their keys.
@@ -74,6 +78,7 @@ struct Tidied {
 
 fn tidy_all(objects: Vec<String>, variables: Option<Variables>) -> Result<Tidied, String> {
     let (mut tidied, mut filler) = (Tidied::default(), variables.map(Variables::into_filler));
+    let (began, mut size) = (Instant::now(), 0);
     for json in objects {
         let mut object: Value = serde_json::from_str(&json).map_err(|_| "a kept object is damaged")?;
         if let Some(fill) = filler.as_mut().filter(|_| json.contains("${")) {
@@ -89,7 +94,14 @@ fn tidy_all(objects: Vec<String>, variables: Option<Variables>) -> Result<Tidied
                 object["spec"]["scope"] != "Cluster",
             );
         }
-        tidied.objects.push((key, object.to_string()));
+        let json = object.to_string();
+        size += json.len() as u64;
+        if size > yaml::MOST_BYTES {
+            return Err(format!("filled in, it is over the limit of {} MiB", yaml::MOST_BYTES >> 20));
+        } else if began.elapsed() > FILL_TIMEOUT {
+            return Err(format!("its placeholders took over {FILL_TIMEOUT:?} to fill in"));
+        }
+        tidied.objects.push((key, json));
     }
     Ok(tidied)
 }
@@ -106,11 +118,19 @@ fn tidy(object: &mut Value) -> Result<(), String> {
                 "uid" | "resourceVersion" | "generation" | "creationTimestamp" | "managedFields"
             )
         });
+        // It repeats the whole object, a Secret's data included.
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        }
     }
-    if key.group_kind() == ("", "Secret")
-        && fields.get("data").is_none_or(|data| data.is_object() || data.is_null())
-        && let Some(Value::Object(texts)) = fields.remove("stringData")
-    {
+    if key.group_kind() != ("", "Secret") {
+        return Ok(());
+    }
+    let is_malformed = |part: &&str| fields.get(*part).is_some_and(|map| !map.is_object() && !map.is_null());
+    if let Some(part) = ["data", "stringData"].into_iter().find(is_malformed) {
+        return Err(format!("{key}: {part} must be a map, with a space after each colon"));
+    }
+    if let Some(Value::Object(texts)) = fields.remove("stringData") {
         for (name, text) in texts {
             let text = text
                 .as_str()
@@ -119,4 +139,22 @@ fn tidy(object: &mut Value) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn a_secret_is_neither_emptied_nor_repeated() {
+        let tidied = |fields: &str| {
+            let mut secret = from_yaml(&format!("{{apiVersion: v1, kind: Secret, {fields}}}"));
+            tidy(&mut secret).map(|()| secret.to_string())
+        };
+        assert!(tidied("stringData: {a: b}").unwrap().contains(r#""data":{"a":"Yg=="}"#));
+        assert!(tidied("stringData: 'a:hunter2'").is_err_and(|error| !error.contains("hunter2")));
+        let exported = "metadata: {annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2}}";
+        assert!(!tidied(exported).unwrap().contains("hunter2"));
+    }
 }

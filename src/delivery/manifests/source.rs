@@ -110,16 +110,18 @@ impl Delivery {
     /// An offering's sources are the owner's. A Sync's are its namespace's, with no more rights than that has.
     pub async fn reader(&self, kind: OwnerKind, namespace: &str, source: &Source) -> Result<Reader, Error> {
         let is_tenants = kind == OwnerKind::Sync;
-        let login = match source.secret_ref().cloned() {
+        let mut login = match source.secret_ref().cloned() {
             Some(secret) if is_tenants => {
                 self.login(&crate::api::SecretRef { namespace: Some(namespace.into()), ..secret }).await?
             }
             Some(secret) => self.login(&secret).await?,
             None => Login::default(),
         };
+        let is_restricted = is_tenants && self.clusters.is_restricted(namespace);
+        login.is_confined = is_restricted;
         Ok(Reader {
             namespace: if is_tenants { namespace.into() } else { String::new() },
-            is_restricted: is_tenants && self.clusters.is_restricted(namespace),
+            is_restricted,
             login,
         })
     }

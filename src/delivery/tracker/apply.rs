@@ -59,7 +59,8 @@ impl Tracker {
                 owner: holder::owner(live),
             }
             .into()),
-            None => Ok(strangers),
+            // A shared namespace's labels stay with whoever set them.
+            None => Ok(strangers.into_iter().filter(|live| may_take(&ObjectKey::of(live))).collect()),
         }
     }
 
