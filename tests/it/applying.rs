@@ -135,14 +135,14 @@ fn one_object_has_one_owner() {
 #[test]
 fn an_object_that_exists_is_taken_only_by_adoption() {
     let host = appliance();
-    host.run("kubectl create namespace squat && kubectl -n squat create configmap squat --from-literal colour=mine");
-    let before = host.identities("squat", "configmaps");
-    host.create_sync("squat", &config_map("squat", "red"), "");
-    assert_says(&host.until_sync("squat", "Failed Conflict"), &["kubectl-create", "moorage sync adopt"]);
-    assert_eq!(host.setting("squat", "colour"), "mine");
-    host.run("moorage sync adopt squat --wait");
+    host.run("kubectl create namespace lodger && kubectl -n lodger create configmap lodger --from-literal colour=mine");
+    let before = host.identities("lodger", "configmaps");
+    host.create_sync("lodger", &config_map("lodger", "red"), "");
+    assert_says(&host.until_sync("lodger", "Failed Conflict"), &["kubectl-create", "moorage sync adopt"]);
+    assert_eq!(host.setting("lodger", "colour"), "mine");
+    host.run("moorage sync adopt lodger --wait");
     assert_eq!(
-        (host.identities("squat", "configmaps"), host.setting("squat", "colour")),
+        (host.identities("lodger", "configmaps"), host.setting("lodger", "colour")),
         (before, "red".into())
     );
 }
