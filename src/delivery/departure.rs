@@ -122,7 +122,7 @@ impl Departure {
         let (cluster, allowed) = (&site.cluster, Allowed(&spec.wishes.allow_deleting));
         let live =
             in_parallel(leaving.iter().map(|listed| cluster.get_metadata(&listed.key)).collect()).await?;
-        let precious = if leaving.is_empty() { Vec::new() } else { precious(delivery, spec).await? };
+        let declared = if leaving.is_empty() { Vec::new() } else { declared_precious(delivery).await? };
         let (mut departure, mut own_crds) = (Self::default(), Vec::new());
         for (&listed, live) in leaving.iter().zip(live) {
             let key = &listed.key;
@@ -136,7 +136,15 @@ impl Departure {
                 own_crds.push(key.name.as_str());
             }
             let categories = resource.categories.unwrap_or_default();
-            let precious = precious.iter().any(|rule| rule.covers(key.group_kind(), &categories));
+            // An offering speaks for everyone about the kinds that add-ons bring, and only for itself about Secrets and the like.
+            let others = declared.iter().filter(|_| key.group_kind().0.contains('.'));
+            let precious = spec
+                .package
+                .rules
+                .precious
+                .iter()
+                .chain(others)
+                .any(|rule| rule.covers(key.group_kind(), &categories));
             let allowed = allowed.covers(key.group_kind(), &resource.name);
             let reason = protection::reason_to_keep(key, &live, &site.holder, precious, allowed);
             match reason.or_else(|| protection::is_kept(&listed.object).then(|| protection::KEPT.into())) {
@@ -209,11 +217,10 @@ impl Departure {
     }
 }
 
-/// A kind that any offering declares precious is so for everyone: a Sync has no offering of its own.
-async fn precious(delivery: &Delivery, spec: &InstallationSpec) -> Result<Vec<Precious>, Error> {
+/// By any offering, since a Sync has none of its own.
+async fn declared_precious(delivery: &Delivery) -> Result<Vec<Precious>, Error> {
     let offerings: Vec<Offering> = delivery.appliance.fetch_all(None, "").await?;
-    let declared = offerings.into_iter().flat_map(|offering| offering.spec.rules.precious);
-    Ok(declared.chain(spec.package.rules.precious.clone()).collect())
+    Ok(offerings.into_iter().flat_map(|offering| offering.spec.rules.precious).collect())
 }
 
 async fn definitions(

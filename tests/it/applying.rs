@@ -135,14 +135,14 @@ fn one_object_has_one_owner() {
 #[test]
 fn an_object_that_exists_is_taken_only_by_adoption() {
     let host = appliance();
-    host.run("kubectl create namespace lodger && kubectl -n lodger create configmap lodger --from-literal colour=mine");
-    let before = host.identities("lodger", "configmaps");
-    host.create_sync("lodger", &config_map("lodger", "red"), "");
-    assert_says(&host.until_sync("lodger", "Failed Conflict"), &["kubectl-create", "moorage sync adopt"]);
-    assert_eq!(host.setting("lodger", "colour"), "mine");
-    host.run("moorage sync adopt lodger --wait");
+    host.run("kubectl create namespace sitter && kubectl -n sitter create configmap sitter --from-literal colour=mine");
+    let before = host.identities("sitter", "configmaps");
+    host.create_sync("sitter", &config_map("sitter", "red"), "");
+    assert_says(&host.until_sync("sitter", "Failed Conflict"), &["kubectl-create", "moorage sync adopt"]);
+    assert_eq!(host.setting("sitter", "colour"), "mine");
+    host.run("moorage sync adopt sitter --wait");
     assert_eq!(
-        (host.identities("lodger", "configmaps"), host.setting("lodger", "colour")),
+        (host.identities("sitter", "configmaps"), host.setting("sitter", "colour")),
         (before, "red".into())
     );
 }

@@ -45,13 +45,8 @@ pub struct Approved {
 impl Delivery {
     /// The record of what an Installation holds, unless it has let go of that.
     pub async fn held(&self, installation: &Installation) -> Result<Option<Record>, Error> {
-        Ok(self.own_record(installation).await?.filter(|record| record.released.is_none()))
-    }
-
-    async fn own_record(&self, installation: &Installation) -> Result<Option<Record>, Error> {
-        Ok(Record::load(&self.appliance, installation)
-            .await?
-            .filter(|record| record.spec.owner == installation.spec.owner))
+        let record = Record::load(&self.appliance, installation).await?;
+        Ok(record.filter(|record| record.spec.owner == installation.spec.owner && record.released.is_none()))
     }
 
     /// Renders the source, and loads the tracker with it. Nothing is written.
@@ -62,8 +57,11 @@ impl Delivery {
         inputs: &Inputs,
         tracker: &Tracker,
     ) -> Result<Update, Error> {
-        let previous = self.own_record(installation).await?;
-        let held = previous.as_ref().filter(|record| record.released.is_none());
+        let (spec, last) = (&installation.spec, Record::load(&self.appliance, installation).await?);
+        let previous = last.as_ref().filter(|record| record.spec.owner == spec.owner);
+        // An adoption carries on from an owner that was deleted.
+        let run_before = previous.or(last.as_ref().filter(|_| spec.adopt.is_some()));
+        let held = previous.filter(|record| record.released.is_none());
         if held.is_some_and(|record| !record.chart_name.is_empty()) {
             return Err(Refusal::OtherDelivery.into());
         }
@@ -78,7 +76,7 @@ impl Delivery {
         let (mut jobs_run, mut cleaned_up) = (Vec::new(), HashSet::new());
         for (key, json) in rendered.objects.iter().filter(|(key, _)| key.is_job()) {
             let digest = Digest::of(json);
-            if previous.as_ref().is_some_and(|record| record.jobs_run.contains(&digest)) {
+            if run_before.is_some_and(|record| record.jobs_run.contains(&digest)) {
                 jobs_run.push(digest);
                 cleaned_up.extend(site.cluster.get_metadata(key).await?.is_none().then_some(key));
             }
