@@ -54,6 +54,13 @@ impl Journal {
         })
     }
 
+    /// Writes a journal that holds these entries.
+    pub fn create(folder: &Path, entries: &[Entry]) -> files::Result<()> {
+        let journal = Self::open(folder)?;
+        let appended = entries.iter().try_for_each(|entry| journal.append(entry));
+        appended.and_then(|()| Ok(journal.0.flush()?)).map(drop).doing("write", folder)
+    }
+
     fn open_sled(folder: &Path) -> std::io::Result<Self> {
         files::create_private_dir(folder).map_err(std::io::Error::other)?;
         // A kill during a snapshot leaves a file that sled would take for a finished one.
@@ -93,6 +100,19 @@ impl Journal {
                 return Ok(());
             }
         }
+    }
+
+    pub async fn all(&self) -> Vec<Entry> {
+        let database = self.0.clone();
+        blocking(move || {
+            database
+                .iter()
+                .values()
+                .map_while(Result::ok)
+                .filter_map(|json| Entry::from_json(&json).ok())
+                .collect()
+        })
+        .await
     }
 
     /// The latest entries about one subject, oldest first.

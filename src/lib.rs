@@ -3,6 +3,7 @@
 //! Its interface is the `moorage` command and the kinds of `moorage.dev`. `docs/architecture.md` maps the modules.
 
 mod api;
+mod appliance;
 mod artifacts;
 mod checks;
 mod cli;

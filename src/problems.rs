@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use crate::{
     api::{Addon, Cluster, Installation, Phase, Placed, Report, Reported, SyncObject},
+    appliance::doctor::{Finding, Severity},
     clusters::{Connection, Error, Kind},
     engine::supervisor::{PartState, PartStatus},
-    plan::installations::is_own,
+    plan::{installations::is_own, summary::DIFFERS},
     support::text::some_of,
 };
 
@@ -32,6 +33,7 @@ pub async fn collect(
     appliance: &Connection,
     namespace: Option<&str>,
     parts: &[PartStatus],
+    findings: &[Finding],
 ) -> Result<Vec<Problem>, Error> {
     let (clusters, addons, syncs, installations) = tokio::try_join!(
         appliance.fetch_all::<Cluster>(namespace, ""),
@@ -39,7 +41,8 @@ pub async fn collect(
         appliance.fetch_all::<SyncObject>(namespace, ""),
         appliance.fetch_all::<Installation>(namespace, ""),
     )?;
-    let mut problems: Vec<_> = parts.iter().filter_map(of_part).collect();
+    let mut problems: Vec<_> =
+        parts.iter().filter_map(of_part).chain(findings.iter().map(of_finding)).collect();
     problems.extend(
         clusters
             .iter()
@@ -92,18 +95,9 @@ fn of<K: Kind + Reported>(object: &K) -> Option<Problem> {
     let phase = report.phase();
     let Report { reason, message, next_step, since, deadline, .. } = report;
     let (kind, namespace, name) = (K::kind(&()).into(), object.namespace(), object.name_any());
-    matches!(phase, Phase::Pending | Phase::Progressing | Phase::Failed).then_some(Problem {
-        kind,
-        namespace,
-        name,
-        cluster: None,
-        phase,
-        reason,
-        message,
-        next_step,
-        since,
-        deadline,
-    })
+    (matches!(phase, Phase::Pending | Phase::Progressing | Phase::Failed) || reason == DIFFERS).then_some(
+        Problem { kind, namespace, name, cluster: None, phase, reason, message, next_step, since, deadline },
+    )
 }
 
 fn of_part(part: &PartStatus) -> Option<Problem> {
@@ -121,4 +115,16 @@ fn of_part(part: &PartStatus) -> Option<Problem> {
         next_step: Some(format!("See logs/{}.log in the data directory.", part.name)),
         ..Problem::default()
     })
+}
+
+fn of_finding(finding: &Finding) -> Problem {
+    Problem {
+        kind: "Appliance".into(),
+        name: finding.check.clone(),
+        phase: if finding.severity == Severity::Failure { Phase::Failed } else { Phase::Pending },
+        reason: format!("{:?}", finding.severity),
+        message: finding.message.clone(),
+        next_step: finding.remedy.clone(),
+        ..Problem::default()
+    }
 }

@@ -24,8 +24,13 @@ type Shared = State<Arc<Vitals>>;
 
 pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>) -> anyhow::Result<()> {
     let internal = Router::new()
-        .route("/status", get(async |State(vitals): Shared| Json(vitals.status())))
+        .route("/status", get(async |State(vitals): Shared| Json(vitals.status().await)))
         .route("/journal", get(journal))
+        .route("/history", get(async |State(vitals): Shared| Json(vitals.journal().all().await)))
+        .route(
+            "/requests",
+            post(async |State(vitals): Shared, Json(request)| Json(vitals.request(request).await)),
+        )
         .route(
             "/sightings",
             get(async |State(vitals): Shared| {
@@ -39,7 +44,7 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
         .route(
             "/metrics",
             get(async |State(vitals): Shared| {
-                ([(header::CONTENT_TYPE, OPEN_METRICS)], vitals.metrics_text())
+                ([(header::CONTENT_TYPE, OPEN_METRICS)], vitals.metrics_text().await)
             }),
         )
         .route("/hooks/{namespace}/{name}", post(webhook).layer(DefaultBodyLimit::max(LARGEST_HOOK)))
@@ -81,7 +86,7 @@ struct About {
 }
 
 async fn journal(State(vitals): Shared, Query(about): Query<About>) -> Json<Vec<Entry>> {
-    Json(vitals.journal.recent(about.subject, MOST_ENTRIES).await)
+    Json(vitals.journal().recent(about.subject, MOST_ENTRIES).await)
 }
 
 async fn require_token(State(vitals): Shared, request: Request, next: Next) -> Response {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, RequestBuilder, StatusCode, redirect};
+use reqwest::{Certificate, Client, RequestBuilder, StatusCode, header, redirect};
 use url::{Position, Url};
 
 use super::Login;
@@ -85,6 +85,17 @@ pub(super) async fn download(
         sink(&piece).map_err(|source| Error::Store { url: redacted(url), source })?;
     }
     Ok(())
+}
+
+/// Where an address redirects to. That is not visited.
+pub(super) async fn redirection(url: &Url) -> Result<String, Error> {
+    let client =
+        Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none()).timeout(READ_TIMEOUT);
+    let response = client.build().map_err(Error::Client)?.get(url.clone()).send().await;
+    let response =
+        response.map_err(|source| Error::Transfer { url: redacted(url), source: source.without_url() })?;
+    let target = response.headers().get(header::LOCATION).and_then(|target| target.to_str().ok());
+    target.map(Into::into).ok_or_else(|| Error::Refused { url: redacted(url), status: response.status() })
 }
 
 /// The password goes only to the origin of `trusted`, wherever an index may point.

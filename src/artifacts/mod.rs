@@ -4,9 +4,11 @@ pub mod archive;
 pub mod bundles;
 pub mod charts;
 mod http;
+pub mod images;
 mod login;
+pub mod offline;
 pub mod programs;
-mod registry;
+pub mod registry;
 pub mod sources;
 
 pub use login::Login;

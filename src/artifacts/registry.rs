@@ -4,7 +4,10 @@ use futures::TryStreamExt;
 use oci_client::{
     Client, Reference,
     client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
-    manifest::OciDescriptor,
+    manifest::{
+        IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
+        OCI_IMAGE_MEDIA_TYPE, OciDescriptor,
+    },
     secrets::RegistryAuth,
 };
 
@@ -63,6 +66,22 @@ impl Artifact {
     pub async fn manifest(&self) -> Result<(Vec<OciDescriptor>, String), Error> {
         let pulled = self.client.pull_image_manifest(&self.reference, &self.auth).await;
         pulled.map(|(manifest, digest)| (manifest.layers, digest)).map_err(|error| self.error(chain(&error)))
+    }
+
+    pub fn reference(&self) -> &Reference {
+        &self.reference
+    }
+
+    /// The manifest or index byte for byte, since a digest may name it.
+    pub async fn raw_manifest(&self) -> Result<Vec<u8>, Error> {
+        let accepted = [
+            OCI_IMAGE_INDEX_MEDIA_TYPE,
+            IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+            OCI_IMAGE_MEDIA_TYPE,
+            IMAGE_MANIFEST_MEDIA_TYPE,
+        ];
+        let pulled = self.client.pull_manifest_raw(&self.reference, &self.auth, &accepted).await;
+        pulled.map(|(bytes, _)| bytes.into()).map_err(|error| self.error(chain(&error)))
     }
 
     pub async fn layer(&self, layer: &OciDescriptor, limit: u64) -> Result<Vec<u8>, Error> {

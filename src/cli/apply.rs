@@ -13,12 +13,9 @@ use crate::{
     artifacts::sources::tree::Tree,
     clusters::watches::Interests,
     delivery::{
-        Error, Site,
         health::{self, Health},
-        manifests::render,
-        tracker::Tracker,
+        manifests::direct::Direct,
     },
-    plan::holder::Holder,
     support::text::count,
 };
 
@@ -54,8 +51,7 @@ pub(super) async fn read(session: &Session, paths: &[PathBuf]) -> Result<Vec<Str
 impl Apply {
     pub async fn run(self, session: &Session) -> Result<()> {
         let objects = read(session, &self.paths).await?;
-        let (site, tracker) =
-            (Site { cluster: session.api().clone(), holder: Holder::Person }, Tracker::default());
+        let direct = Direct::new(session.api().clone());
         let mut last = String::from("it has not been applied yet");
         let mut progress = |message: String| {
             if last != message {
@@ -64,13 +60,13 @@ impl Apply {
             }
         };
         let work = async {
-            while let Some(cause) = apply(&site, &tracker, &objects, &session.namespace).await? {
+            while let Some(cause) = direct.apply(&objects, &session.namespace).await? {
                 progress(cause);
                 tokio::time::sleep(POLL * 4).await;
             }
-            say!("Applied {}.", count(tracker.len(), "object"));
+            say!("Applied {}.", count(direct.tracker.len(), "object"));
             if self.wait.wait {
-                while let Some(cause) = unready(&site, &tracker).await? {
+                while let Some(cause) = unready(&direct).await? {
                     progress(cause);
                     tokio::time::sleep(POLL).await;
                 }
@@ -87,23 +83,7 @@ impl Apply {
     }
 }
 
-/// Returns why it should be tried again, if it should.
-async fn apply(
-    site: &Site,
-    tracker: &Tracker,
-    objects: &[String],
-    namespace: &str,
-) -> Result<Option<String>> {
-    let rendered = render::render(&site.cluster, objects.to_vec(), namespace, None).await?;
-    tracker.load("", &rendered.objects, |_, _| false);
-    match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &[]).await }.await {
-        Ok(()) => Ok(rendered.unserved.map(|error| error.to_string())),
-        Err(Error::Apply { message, is_passing: true }) => Ok(Some(message)),
-        Err(error) => Err(error.into()),
-    }
-}
-
-async fn unready(site: &Site, tracker: &Tracker) -> Result<Option<String>> {
+async fn unready(Direct { site, tracker }: &Direct) -> Result<Option<String>> {
     tracker.check(site, &DriftPolicy { mode: DriftMode::Report, ignore: Vec::new() }).await?;
     match health::of(&site.cluster, tracker, &mut Vec::new(), &mut Interests::new()).await {
         Health::Healthy => Ok(None),

@@ -14,7 +14,7 @@ use crate::{
     api::{Check, CustomValues, Offering, Source},
     artifacts::{
         charts::Store,
-        programs::{Programs, Scrutiny},
+        programs::{Order, Scrutiny},
         sources::Sources,
     },
     config::{Program, Settings},
@@ -160,9 +160,8 @@ impl Lint {
                     Err(findings) => findings,
                     Ok(_) if self.offline => Vec::new(),
                     Ok(offering) => {
-                        let programs =
-                            Programs::provide(settings, &[Program::Helm, Program::Kubectl], Scrutiny::Sizes)
-                                .await?;
+                        let tools = Order { programs: vec![Program::Helm, Program::Kubectl], version: None };
+                        let programs = tools.provide(settings, Scrutiny::Sizes).await?;
                         let helm = Helm::new(programs.path(Program::Helm).into(), scratch.path().into());
                         let sources = Sources::within(
                             scratch.path().into(),

@@ -21,6 +21,7 @@ use crate::{
     },
     config::Name,
     controllers::sightings::Sighting,
+    delivery::Error,
     manifest::ObjectKey,
 };
 
@@ -32,6 +33,12 @@ pub(super) enum Command {
     List(Format),
     /// Release every add-on on a cluster, and revoke Moorage's access to it
     Remove(Remove),
+    /// Make this appliance the one that manages a cluster. The other one stands back there
+    Claim {
+        name: Name,
+        #[command(flatten)]
+        wait: Wait,
+    },
 }
 
 #[derive(clap::Args)]
@@ -79,9 +86,38 @@ impl Command {
         match self {
             Self::Add(add) => add.run(session).await,
             Self::Remove(remove) => remove.run(session).await,
+            Self::Claim { name, wait } => claim(session, &name, wait).await,
             Self::List(format) => list(session, format).await,
         }
     }
+}
+
+async fn claim(session: &Session, name: &str, wait: Wait) -> Result<()> {
+    let (cluster, delivery) = (session.get::<Cluster>(name).await?, &session.delivery);
+    if name == LOCAL {
+        bail!("`local` is the appliance itself, and always its own");
+    } else if delivery.mastery.is_held {
+        bail!("this appliance is restored and not confirmed; run `moorage confirm` first");
+    }
+    let connection = delivery.clusters.connect(&cluster).await?;
+    let kube_system = connection.kube_system().await?;
+    match delivery.admit(&cluster, &kube_system) {
+        Ok(()) => say!("{name} is this appliance's already."),
+        Err(Error::AnotherMaster { master, .. }) => {
+            delivery.mark(&connection, &kube_system, Some(&delivery.mastery.us)).await?;
+            say!("Claimed {name} from {master}.");
+        }
+        Err(error) => return Err(error.into()),
+    }
+    if wait.wait {
+        // Until the next probe it still reports the other master.
+        let look = async || {
+            let is_ready = session.get::<Cluster>(name).await?.current_phase() == Phase::Ready;
+            Ok(if is_ready { Verdict::Done } else { Verdict::NotYet(None) })
+        };
+        wait.until::<Cluster>(session, name, look).await?;
+    }
+    Ok(())
 }
 
 async fn list(session: &Session, format: Format) -> Result<()> {
@@ -128,7 +164,7 @@ impl Add {
         let caller = caller.with_context(|| format!("cannot use {}", self.kubeconfig.display()))?;
         self.check(session, &caller, existing.as_ref(), &reference).await?;
 
-        let account = enrolment::account_name(&session.delivery.id, &session.namespace, name);
+        let account = enrolment::account_name(session.delivery.id(), &session.namespace, name);
         let credentials = enrolment::enrol(&caller, &account).await;
         let credentials = credentials.context(
             "cannot make Moorage's ServiceAccount, which takes the rights of a cluster administrator",

@@ -26,6 +26,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::{output::Format, session::Session};
 use crate::{
+    appliance::{backup::restore, home},
     config::{self, Layer, Locations, Name, Program, Settings},
     daemon,
     delivery::post_render::{self, POST_RENDER},
@@ -59,7 +60,25 @@ enum Command {
     /// Print the administrator's kubeconfig
     Kubeconfig,
     /// Remove the appliance with its pods and data, and undo what it did to this machine
-    Reset(appliance::Reset),
+    Reset(appliance::Consent),
+    /// Check this machine, before the first start or at any time
+    Doctor(appliance::doctor::Doctor),
+    /// Write one file from which the appliance can be restored
+    Backup(appliance::backup::Backup),
+    /// Put a backup in place, on this machine or another
+    Restore(appliance::backup::Restore),
+    /// Let a restored appliance run its pods and manage its clusters again
+    Confirm(appliance::confirm::Confirm),
+    /// Move the engine to a later release, and back again if that fails
+    Upgrade(appliance::upgrade::Upgrade),
+    /// Shrink the datastore while the daemon is stopped
+    Compact,
+    /// Release everything, and leave the cluster running under plain systemd units
+    Eject(appliance::eject::Eject),
+    /// Collect logs and state, without secrets
+    SupportBundle(appliance::doctor::SupportBundle),
+    /// Fill a folder with programs, charts and images, for a package that needs no network
+    Bundle(appliance::bundle::Bundle),
     /// Show what can be installed, or check an offering
     Catalog(catalog::Catalog),
     /// Install, change, release and adopt add-ons
@@ -132,14 +151,27 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
     let session = || Session::open(settings(Layer::default())?, namespace.as_deref());
     match command {
         Command::Up(layer) => {
+            let data_dir = settings(layer.clone())?.data_dir;
+            let _lock = home::lock(&data_dir)?;
+            // A restore that was cut short brings settings of its own.
+            restore::finish(&data_dir)?;
             let settings = settings(layer)?;
             daemon::logging::start(&settings);
-            daemon::run(&settings, server::serve).await
+            daemon::run(settings, server::serve).await
         }
         Command::Fetch(layer) => appliance::fetch(&settings(layer)?).await,
         Command::Status(format) => appliance::status(&session()?, format).await,
         Command::Kubeconfig => appliance::kubeconfig(&session()?),
-        Command::Reset(reset) => reset.run(&settings(Layer::default())?).await,
+        Command::Reset(consent) => appliance::reset(&settings(Layer::default())?, consent).await,
+        Command::Doctor(doctor) => doctor.run(&settings(doctor.layer.clone())?).await,
+        Command::Backup(backup) => backup.run(&session()?).await,
+        Command::Restore(restore) => restore.run(&settings(restore.layer.clone())?).await,
+        Command::Confirm(confirm) => confirm.run(&session()?).await,
+        Command::Upgrade(upgrade) => upgrade.run(&session()?).await,
+        Command::Compact => appliance::backup::compact(&settings(Layer::default())?.or_last_run()?).await,
+        Command::Eject(eject) => eject.run(&settings(Layer::default())?.or_last_run()?).await,
+        Command::SupportBundle(bundle) => bundle.run(&settings(Layer::default())?).await,
+        Command::Bundle(bundle) => bundle.run(&settings(bundle.layer.clone())?).await,
         Command::Catalog(catalog) => catalog.run(settings(Layer::default())?).await,
         Command::Addon(command) => command.run(&session()?).await,
         Command::Sync(command) => command.run(&session()?).await,

@@ -12,7 +12,8 @@ use crate::{
 };
 
 pub(super) async fn list(session: &Session, namespace: Option<&str>, format: Format) -> Result<()> {
-    let problems = problems::collect(session.api(), namespace, &session.status().await?.parts).await?;
+    let status = session.status().await?;
+    let problems = problems::collect(session.api(), namespace, &status.parts, &status.findings).await?;
     format.show(&problems, |problems| match problems.as_slice() {
         [] => say!("Nothing is wrong, and nothing is waiting."),
         _ => say!("{}", problems.iter().map(describe).collect::<Vec<_>>().join("\n")),

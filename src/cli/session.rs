@@ -6,10 +6,13 @@ use kube::ResourceExt;
 use super::output::tidied;
 use crate::{
     api::{Cluster, Installation, LOCAL, Placed},
+    appliance::{Live, home, state::State},
     clusters::{Connection, Credentials, Kind},
     config::Settings,
-    daemon::{self, Contact, home},
+    daemon::{self, Contact, Request, Status},
     delivery::Delivery,
+    engine::Identity,
+    journal::Entry,
     plan::installations::is_own,
     support::{
         files::{self, Stamped},
@@ -17,12 +20,16 @@ use crate::{
     },
 };
 
+const STARTING: &str = "the appliance is still starting; try again in a moment";
+const POLL: std::time::Duration = std::time::Duration::from_millis(200);
 const LARGEST_KUBECONFIG: u64 = 1 << 20;
 /// Controllers write the status of the object that is being edited.
 const EDIT_ATTEMPTS: usize = 20;
 
 pub(super) struct Session {
     pub settings: Settings,
+    pub identity: Identity,
+    pub state: State,
     pub contact: Contact,
     pub delivery: Delivery,
     pub namespace: String,
@@ -31,20 +38,77 @@ pub(super) struct Session {
 impl Session {
     pub fn open(settings: Settings, namespace: Option<&str>) -> Result<Self> {
         let data_dir = &settings.data_dir;
-        let identity = home::existing(data_dir)?;
-        let contact = Contact::load(&data_dir.contact())?.filter(|_| home::is_in_use(data_dir));
-        let contact = contact.context("the appliance is not running; start it with `moorage up`")?;
+        let (identity, state) = (home::existing(data_dir)?, State::of(data_dir)?);
+        home::refuse_if_ejected(data_dir)?;
+        if !home::is_in_use(data_dir) {
+            bail!("the appliance is not running; start it with `moorage up` or `systemctl start moorage`");
+        }
+        let contact = Contact::load(&data_dir.contact())?.context(STARTING)?;
         let kubeconfig =
             files::if_present(files::read_limited(&data_dir.admin_kubeconfig(), LARGEST_KUBECONFIG))?;
-        let kubeconfig = kubeconfig.context("the appliance is still starting; try again in a moment")?;
+        let kubeconfig = kubeconfig.context(STARTING)?;
         let appliance =
             Connection::open(&Credentials::parse(&kubeconfig).context("cannot use admin.kubeconfig")?)?;
-        let delivery = daemon::delivery(&settings, &contact, &identity, appliance);
-        Ok(Self { settings, contact, delivery, namespace: namespace.unwrap_or("default").into() })
+        let delivery = daemon::delivery(&settings, &contact, state.mastery(&identity), appliance);
+        Ok(Self {
+            settings,
+            identity,
+            state,
+            contact,
+            delivery,
+            namespace: namespace.unwrap_or("default").into(),
+        })
     }
 
     pub fn api(&self) -> &Connection {
         &self.delivery.appliance
+    }
+
+    pub fn daemon_settings(&self) -> Result<Settings> {
+        Ok(self.settings.clone().or_last_run()?)
+    }
+
+    pub fn live<'a>(&'a self, settings: &'a Settings) -> Live<'a> {
+        Live {
+            settings,
+            identity: &self.identity,
+            state: &self.state,
+            datastore: &self.contact.datastore,
+            api: self.api(),
+        }
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        self.contact
+            .ask(&self.settings.data_dir, "/internal/status", &[])
+            .await
+            .context("the daemon does not answer")
+    }
+
+    /// The whole journal.
+    pub async fn history(&self) -> Result<Vec<Entry>> {
+        self.contact
+            .ask(&self.settings.data_dir, "/internal/history", &[])
+            .await
+            .context("the daemon does not answer")
+    }
+
+    pub async fn request(&self, request: &Request) -> Result<()> {
+        self.contact.request(&self.settings.data_dir, request).await
+    }
+
+    /// Until a later run of the engine than this session's is ready.
+    pub async fn until_restarted(&self) -> Result<()> {
+        while home::is_in_use(&self.settings.data_dir) {
+            if let Ok(later) = Self::open(self.settings.clone(), None)
+                && later.contact.token != self.contact.token
+                && later.status().await.is_ok_and(|status| status.ready)
+            {
+                return Ok(());
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        bail!("the daemon has stopped; see its log")
     }
 
     /// What a suggested command needs in order to work in this namespace.

@@ -105,10 +105,23 @@ impl Connection {
         Ok(Request::new(Method::GET, ["version"]).send::<Value>(self).await?.text("/gitVersion").into())
     }
 
-    /// The UID of `kube-system`, which a cluster keeps for life.
+    pub async fn require_ready(&self) -> Result<(), Error> {
+        let mut request = http::Request::new(Vec::new());
+        *request.uri_mut() = http::Uri::from_static("/readyz");
+        let answer = tokio::time::timeout(CONNECT_TIMEOUT, self.client().request_text(request)).await;
+        answer
+            .map_err(|_| self.silent_for(CONNECT_TIMEOUT))?
+            .map(drop)
+            .map_err(|error| Error::from_kube(error, self.server()))
+    }
+
+    /// The namespace that every cluster has, and keeps for life.
+    pub async fn kube_system(&self) -> Result<Value, Error> {
+        Request::new(Method::GET, path("v1", None, &["namespaces", "kube-system"])).send(self).await
+    }
+
     pub async fn cluster_id(&self) -> Result<String, Error> {
-        let request = Request::new(Method::GET, path("v1", None, &["namespaces", "kube-system"]));
-        Ok(request.send::<Value>(self).await?.text("/metadata/uid").into())
+        Ok(self.kube_system().await?.text("/metadata/uid").into())
     }
 
     /// Asks the cluster again whenever the kind is not known yet, since a CRD may just have brought it.

@@ -19,6 +19,45 @@ impl DataDir {
         self.0.join("appliance.json")
     }
 
+    /// What changes over its life: the engine's version, an upgrade under way, and the like.
+    pub fn state(&self) -> PathBuf {
+        self.0.join("state.json")
+    }
+
+    pub(super) fn last_run(&self) -> PathBuf {
+        self.0.join("last-run.json")
+    }
+
+    /// The settings that came with a backup. They rank below all others.
+    pub fn restored_settings(&self) -> PathBuf {
+        self.0.join("restored.toml")
+    }
+
+    /// A backup on its way in.
+    pub fn restoring(&self) -> PathBuf {
+        self.0.join("restoring")
+    }
+
+    /// How far an eject has got while the daemon is still needed.
+    pub fn ejecting(&self) -> PathBuf {
+        self.0.join("ejecting.json")
+    }
+
+    /// The same from then on. While it exists the daemon does not start.
+    pub fn ejected(&self) -> PathBuf {
+        self.0.join("ejected.json")
+    }
+
+    /// Not among the `contents`: they outlast a reset and a restore.
+    pub fn backups(&self) -> PathBuf {
+        self.0.join("backups")
+    }
+
+    /// The upstream engine's PersistentVolumes. A restore leaves them in place.
+    pub fn volumes(&self) -> PathBuf {
+        self.0.join("volumes")
+    }
+
     pub fn lock(&self) -> PathBuf {
         self.0.join("daemon.lock")
     }
@@ -72,9 +111,15 @@ impl DataDir {
         self.run().join("scratch")
     }
 
-    /// All that Moorage keeps here, apart from the identity and the lock.
-    pub fn contents(&self) -> [PathBuf; 8] {
+    /// All that Moorage keeps here, apart from the identity, the lock, backups and volumes.
+    pub fn contents(&self) -> [PathBuf; 14] {
         [
+            self.state(),
+            self.last_run(),
+            self.restored_settings(),
+            self.restoring(),
+            self.ejecting(),
+            self.ejected(),
             self.engine(),
             self.charts(),
             self.sources(),

@@ -9,22 +9,28 @@ use std::{
 
 use clap::{ValueEnum, builder::BoolishValueParser};
 use ipnet::Ipv4Net;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{EngineChoice, HostName, LogFormat, LogLevel, Name, Program};
+use super::{
+    BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name, Period,
+    Place, Program, UpgradeSection,
+};
 use crate::support::suggest;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 17] = [
     "apiPort",
-    "binaries",
     "cacheDir",
+    "certificateLifetime",
     "dataDir",
     "engine",
+    "engineVersion",
     "externalAddress",
+    "k3sMirror",
     "listen",
     "logFormat",
     "logLevel",
+    "manifestsDir",
     "mirror",
     "noNode",
     "ownerNamespaces",
@@ -32,12 +38,15 @@ const KEYS: [&str; 14] = [
     "serviceCidr",
 ];
 
-#[derive(Debug, Default, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Layer {
     /// What runs the control plane [default: auto]
     #[arg(long, env = "MOORAGE_ENGINE")]
     pub engine: Option<EngineChoice>,
+    /// The engine's release for a new appliance. `moorage upgrade` changes it later [default: the pinned one]
+    #[arg(long, env = "MOORAGE_ENGINE_VERSION", value_name = "VERSION")]
+    pub engine_version: Option<EngineVersion>,
     /// Run a control plane only, and no pods
     #[arg(long, env = "MOORAGE_NO_NODE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
@@ -57,6 +66,15 @@ pub struct Layer {
     /// Download the engine from this copy of the conda-forge channel
     #[arg(long, env = "MOORAGE_MIRROR", hide_env_values = true, value_name = "URL")]
     pub mirror: Option<Url>,
+    /// Download k3s from this copy of its releases
+    #[arg(long, env = "MOORAGE_K3S_MIRROR", hide_env_values = true, value_name = "URL")]
+    pub k3s_mirror: Option<Url>,
+    /// Manifests to apply at start [default: /etc/moorage/manifests]
+    #[arg(long, env = "MOORAGE_MANIFESTS_DIR", value_name = "DIR")]
+    pub manifests_dir: Option<PathBuf>,
+    /// How long the certificates that Moorage issues last [default: 365d]
+    #[arg(long, env = "MOORAGE_CERTIFICATE_LIFETIME", value_name = "TIME")]
+    pub certificate_lifetime: Option<Period>,
     /// The addresses of pods [default: 10.42.0.0/16]
     #[arg(long, env = "MOORAGE_POD_CIDR", value_name = "CIDR")]
     pub pod_cidr: Option<Ipv4Net>,
@@ -76,6 +94,12 @@ pub struct Layer {
     #[arg(skip)]
     #[serde(default)]
     pub binaries: BTreeMap<Program, PathBuf>,
+    #[arg(skip)]
+    pub k3s: Option<K3sSection>,
+    #[arg(skip)]
+    pub backup: Option<BackupSection>,
+    #[arg(skip)]
+    pub upgrade: Option<UpgradeSection>,
 }
 
 impl Layer {
@@ -87,13 +111,30 @@ impl Layer {
             format!("line {}: {}", before.matches('\n').count() + 1, error.message())
         };
         let table: toml::Table = toml::from_str(text).map_err(locate)?;
-        check_keys(&table, "", &KEYS)?;
-        if let Some(toml::Value::Table(binaries)) = table.get("binaries") {
-            let programs: Vec<_> = Program::value_variants().iter().map(|program| program.name()).collect();
-            check_keys(binaries, "binaries.", &programs)?;
+        let programs: Vec<_> = Program::value_variants().iter().map(|program| program.name()).collect();
+        let sections: [(&str, &[&str]); 4] = [
+            ("backup", &BackupSection::KEYS),
+            ("binaries", &programs),
+            ("k3s", &K3sSection::KEYS),
+            ("upgrade", &UpgradeSection::KEYS),
+        ];
+        check_keys(&table, "", &[&KEYS[..], &sections.map(|(name, _)| name)].concat())?;
+        for (name, keys) in sections {
+            if let Some(toml::Value::Table(section)) = table.get(name) {
+                check_keys(section, &format!("{name}."), keys)?;
+            }
         }
         let mut layer: Self = toml::from_str(text).map_err(locate)?;
-        for path in layer.data_dir.iter_mut().chain(&mut layer.cache_dir).chain(layer.binaries.values_mut()) {
+        layer.k3s.as_ref().map_or(Ok(()), K3sSection::check)?;
+        if layer
+            .backup
+            .iter()
+            .flat_map(|backup| &backup.encrypt_to)
+            .any(|key| !key.trim().starts_with("age1"))
+        {
+            return Err("`backup.encryptTo` takes age public keys, which begin with `age1`".into());
+        }
+        for path in layer.paths() {
             if path.as_os_str().is_empty() {
                 return Err("a path is empty; write one, or take its key out".into());
             }
@@ -102,8 +143,38 @@ impl Layer {
         Ok(layer)
     }
 
+    pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let backups = match self.backup.as_mut().and_then(|backup| backup.to.as_mut()) {
+            Some(Place::Local(folder)) => Some(folder),
+            _ => None,
+        };
+        let k3s = self.k3s.as_mut().and_then(|k3s| k3s.data_dir.as_mut());
+        let single =
+            [self.data_dir.as_mut(), self.cache_dir.as_mut(), self.manifests_dir.as_mut(), backups, k3s];
+        single.into_iter().flatten().chain(self.binaries.values_mut())
+    }
+
+    /// What makes the cluster what it is, on whichever machine.
+    pub(super) fn portable(&self) -> Self {
+        Self {
+            no_node: self.no_node,
+            owner_namespaces: self.owner_namespaces.clone(),
+            pod_cidr: self.pod_cidr,
+            service_cidr: self.service_cidr,
+            k3s: self.k3s.clone().map(|k3s| K3sSection { data_dir: None, ..k3s }),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn over(self, below: Self) -> Self {
         Self {
+            engine_version: self.engine_version.or(below.engine_version),
+            k3s_mirror: self.k3s_mirror.or(below.k3s_mirror),
+            manifests_dir: self.manifests_dir.or(below.manifests_dir),
+            certificate_lifetime: self.certificate_lifetime.or(below.certificate_lifetime),
+            k3s: [self.k3s, below.k3s].into_iter().flatten().reduce(K3sSection::over),
+            backup: self.backup.or(below.backup),
+            upgrade: self.upgrade.or(below.upgrade),
             engine: self.engine.or(below.engine),
             no_node: self.no_node.or(below.no_node),
             api_port: self.api_port.or(below.api_port),
@@ -124,7 +195,7 @@ impl Layer {
     /// The keys as they are spelt in the environment, after `MOORAGE_`.
     pub(super) fn variables() -> impl Iterator<Item = String> {
         let shout = |c: char| c.is_uppercase().then_some('_').into_iter().chain([c.to_ascii_uppercase()]);
-        KEYS.iter().filter(|key| **key != "binaries").map(move |key| key.chars().flat_map(shout).collect())
+        KEYS.iter().map(move |key| key.chars().flat_map(shout).collect())
     }
 }
 
@@ -149,6 +220,11 @@ mod tests {
             ("external_address = 'a'", "unknown key `external_address`; did you mean `externalAddress`?"),
             ("[binaries]\netdc = '/x'", "unknown key `binaries.etdc`; did you mean `etcd`?"),
             ("\napiPort = 'high'", "line 2: invalid type"),
+            ("[backup]\nkep = 3", "unknown key `backup.kep`; did you mean `keep`?"),
+            ("[backup]\nto = 'gs://b'", "s3://BUCKET/PATH"),
+            ("[upgrade]\nchannel = 'stable'", "missing field `window`"),
+            ("[k3s.config]\ndata-dir = '/x'", "set `k3s.dataDir`"),
+            ("backup.encryptTo = ['AGE-SECRET-KEY-1']", "public keys"),
             ("apiPort = 0", "nonzero"),
             ("externalAddress = 'https://a.example:6443'", "no scheme or port"),
             ("ownerNamespaces = ['Team A']", "lower-case"),

@@ -1,8 +1,31 @@
 //! Settings: flags over the environment, over a TOML file, over the defaults.
 
+/// Lets serde read and write a type through `FromStr` and `Display`.
+macro_rules! as_text {
+    ($type:ty) => {
+        impl TryFrom<String> for $type {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl From<$type> for String {
+            fn from(value: $type) -> Self {
+                value.to_string()
+            }
+        }
+    };
+}
+
 mod data_dir;
+mod last_run;
 mod layer;
+mod schedule;
+mod sections;
 mod values;
+mod version;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,17 +33,25 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     num::NonZeroU16,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 pub use data_dir::DataDir;
 use ipnet::Ipv4Net;
 pub use layer::Layer;
+pub use schedule::{Period, Window};
+pub use sections::{BackupSection, K3sSection, Place, UpgradeSection};
 use url::Url;
 pub use values::{EngineChoice, HostName, LogFormat, LogLevel, Name, Network, Program};
+pub use version::EngineVersion;
 
-use crate::support::{files, files::Doing, suggest, text};
+use crate::support::{files, files::Doing, process, suggest, text};
 
 const SYSTEM_FILE: &str = "/etc/moorage/config.toml";
+const SYSTEM_MANIFESTS: &str = "/etc/moorage/manifests";
+const SYSTEM_DATA_DIR: &str = "/var/lib/moorage";
+const STOCK_K3S_DIR: &str = "/var/lib/rancher/k3s";
+pub const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(24 * 365);
 const LARGEST_FILE: u64 = 1 << 20;
 const DEFAULT_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 42, 0, 0), 16);
 const DEFAULT_SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 43, 0, 0), 16);
@@ -42,16 +73,27 @@ pub struct Settings {
     pub data_dir: DataDir,
     pub cache_dir: PathBuf,
     pub engine: EngineChoice,
+    pub engine_version: Option<EngineVersion>,
     pub no_node: bool,
     pub api_port: u16,
     pub listen: SocketAddr,
     pub external_address: Option<HostName>,
     pub owner_namespaces: BTreeSet<String>,
     pub mirror: Option<Url>,
+    pub k3s_mirror: Option<Url>,
     pub network: Network,
+    pub manifests_dir: PathBuf,
+    pub certificate_lifetime: Duration,
+    pub k3s: K3sSection,
+    pub backup: BackupSection,
+    pub upgrade: Option<UpgradeSection>,
     pub binaries: BTreeMap<Program, PathBuf>,
     pub log_level: LogLevel,
     pub log_format: LogFormat,
+    /// The proxy variables of the environment.
+    pub proxy: Vec<(String, String)>,
+    /// The settings that someone set, without the defaults.
+    pub written: Layer,
 }
 
 /// The files and folders that every command needs to find.
@@ -74,22 +116,25 @@ impl Settings {
     pub fn load(locations: &Locations, given: Layer) -> Result<Self, Error> {
         check_variables(env::vars_os().filter_map(|(name, _)| name.into_string().ok()))?;
         let system_file = Some(Path::new(SYSTEM_FILE)).filter(|path| path.exists());
-        let file = match locations.config.as_deref().or(system_file) {
-            Some(path) => Layer::parse(&text::read(path, LARGEST_FILE)?, path.parent().unwrap_or(path))
-                .map_err(|problem| Error::Content { path: path.to_owned(), problem })?,
-            None => Layer::default(),
-        };
+        let file = locations.config.as_deref().or(system_file).map(read).transpose()?.unwrap_or_default();
         let (data_dir, cache_dir) = (locations.data_dir.clone(), locations.cache_dir.clone());
-        Self::complete(Layer { data_dir, cache_dir, ..given }.over(file))
+        let settings = Self::complete(Layer { data_dir, cache_dir, ..given }.over(file))?;
+        match settings.data_dir.restored_settings() {
+            restored if restored.exists() => Self::complete(settings.written.over(read(&restored)?)),
+            _ => Ok(settings),
+        }
     }
 
-    fn complete(layer: Layer) -> Result<Self, Error> {
+    fn complete(mut layer: Layer) -> Result<Self, Error> {
         let absolute = |path: PathBuf| std::path::absolute(&path).doing("find", &path);
+        for path in layer.paths() {
+            *path = absolute(path.clone())?;
+        }
+        let written = layer.clone();
         let data_dir =
             layer.data_dir.map_or_else(|| usual_dir("/var/lib", "XDG_DATA_HOME", ".local/share"), Ok)?;
         let cache_dir =
             layer.cache_dir.map_or_else(|| usual_dir("/var/cache", "XDG_CACHE_HOME", ".cache"), Ok)?;
-        let binaries = layer.binaries.into_iter().map(|(program, path)| Ok((program, absolute(path)?)));
         let network = Network::new(
             layer.pod_cidr.unwrap_or(DEFAULT_PODS),
             layer.service_cidr.unwrap_or(DEFAULT_SERVICES),
@@ -108,16 +153,54 @@ impl Settings {
             },
             mirror: layer.mirror,
             network: network.map_err(Error::Value)?,
-            binaries: binaries.collect::<files::Result<_>>()?,
+            engine_version: layer.engine_version,
+            k3s_mirror: layer.k3s_mirror,
+            manifests_dir: layer.manifests_dir.unwrap_or(SYSTEM_MANIFESTS.into()),
+            certificate_lifetime: layer.certificate_lifetime.map_or(CERTIFICATE_LIFETIME, |period| period.0),
+            k3s: layer.k3s.unwrap_or_default(),
+            backup: layer.backup.unwrap_or_default(),
+            upgrade: layer.upgrade,
+            binaries: layer.binaries,
+            proxy: process::inherited(&process::PROXY_VARIABLES),
+            written,
             log_level: layer.log_level.unwrap_or_default(),
             log_format: layer.log_format.unwrap_or_default(),
         })
+    }
+
+    /// Where a new appliance's k3s is to keep its data. Only the system's own appliance takes k3s's default.
+    pub fn k3s_dir(&self) -> PathBuf {
+        match &self.k3s.data_dir {
+            Some(folder) => folder.clone(),
+            None if self.data_dir.root() == Path::new(SYSTEM_DATA_DIR) => STOCK_K3S_DIR.into(),
+            None => self.data_dir.root().join("k3s"),
+        }
     }
 
     /// Whether this machine also runs pods.
     pub fn runs_node(&self) -> bool {
         !self.no_node && is_root()
     }
+
+    pub fn has_outside_callers(&self) -> bool {
+        self.runs_node() || self.external_address.is_some()
+    }
+
+    /// Where the API server listens.
+    pub fn api_address(&self) -> SocketAddr {
+        (if self.has_outside_callers() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST }, self.api_port)
+            .into()
+    }
+
+    #[cfg(test)]
+    pub fn from_text(file: &str) -> Self {
+        Self::complete(Layer::parse(file, Path::new("/")).unwrap()).unwrap()
+    }
+}
+
+fn read(path: &Path) -> Result<Layer, Error> {
+    Layer::parse(&text::read(path, LARGEST_FILE)?, path.parent().unwrap_or(path))
+        .map_err(|problem| Error::Content { path: path.to_owned(), problem })
 }
 
 pub fn is_root() -> bool {

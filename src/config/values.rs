@@ -10,17 +10,19 @@ use clap::ValueEnum;
 use ipnet::{IpAdd, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineChoice {
     /// The data directory's engine, or else the best one at hand
     #[default]
     Auto,
+    /// k3s, on SQLite
+    K3s,
     /// etcd and the upstream Kubernetes binaries
     Upstream,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
     Error,
@@ -30,7 +32,7 @@ pub enum LogLevel {
     Debug,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     #[default]
@@ -53,9 +55,17 @@ pub enum Program {
     CniPlugins,
     Helm,
     Kubectl,
+    K3s,
+    /// The archive of the images that k3s itself runs.
+    K3sImages,
 }
 
 impl Program {
+    /// Whether it changes with the engine's release.
+    pub fn is_versioned(self) -> bool {
+        !matches!(self, Self::Etcd | Self::Coredns | Self::CniPlugins | Self::Helm | Self::Kubectl)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Etcd => "etcd",
@@ -68,13 +78,15 @@ impl Program {
             Self::CniPlugins => "cni-plugins",
             Self::Helm => "helm",
             Self::Kubectl => "kubectl",
+            Self::K3s => "k3s",
+            Self::K3sImages => "k3s-images",
         }
     }
 }
 
 /// A DNS label: the name of a namespace, an Addon or a Cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Name(String);
 
 fn is_dns_label(text: &str) -> bool {
@@ -125,8 +137,8 @@ impl fmt::Display for Name {
 }
 
 /// What can stand in a certificate and in a URL.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub enum HostName {
     Dns(String),
     Ip(IpAddr),
@@ -164,13 +176,7 @@ impl FromStr for HostName {
     }
 }
 
-impl TryFrom<String> for HostName {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
+as_text!(HostName);
 
 impl fmt::Display for HostName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -204,6 +210,10 @@ impl Network {
     /// The host's address among its pods. It never changes, whatever happens to the host's other addresses.
     pub fn gateway(&self) -> Ipv4Addr {
         self.pods.network().saturating_add(1)
+    }
+
+    pub fn dns_service(&self) -> Ipv4Addr {
+        self.services.network().saturating_add(10)
     }
 
     /// The address of the `kubernetes` Service.

@@ -19,8 +19,8 @@ use crate::{
     },
     delivery::Error,
     journal::Entry,
-    manifest::ObjectKey,
-    plan::{outcome::Outcome, summary},
+    manifest::{Fields, ObjectKey},
+    plan::{mastery::Standing, outcome::Outcome, summary},
     support::{text::some_of, time},
 };
 
@@ -78,23 +78,38 @@ async fn probe(
     let connection = context.delivery.clusters.connect(cluster).await?;
     status.server = Some(connection.server().into());
     let facts = async {
-        let id = connection.cluster_id().await?;
+        let kube_system = connection.kube_system().await?;
         // The second request finds the connection made, so it is the one to time.
         let (began, version) = (Instant::now(), connection.version().await?);
-        Ok::<_, clusters::Error>((id, version, began.elapsed(), connection.count("v1", "Node").await?))
+        Ok::<_, clusters::Error>((
+            kube_system,
+            version,
+            began.elapsed(),
+            connection.count("v1", "Node").await?,
+        ))
     };
-    let (id, version, latency, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts)
+    let (kube_system, version, latency, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts)
         .await
         .map_err(|_| connection.silent_for(PROBE_TIMEOUT))??;
-    if *status.id.get_or_insert_with(|| id.clone()) != id {
-        return Err(Error::AnotherCluster);
+    let delivery = &context.delivery;
+    status.id.get_or_insert_with(|| kube_system.text("/metadata/uid").into());
+    delivery.admit(cluster, &kube_system)?;
+    let may_write = secret.is_some() && !delivery.mastery.is_held;
+    if may_write && delivery.mastery.standing(&kube_system) == Standing::Unmarked {
+        match delivery.mark(&connection, &kube_system, Some(&delivery.mastery.us)).await {
+            // Credentials that someone narrowed may not allow it, and a conflict is for the next probe.
+            Err(error) if matches!(error.code(), Some(403 | 409)) => {}
+            marked => marked?,
+        }
     }
     status.latency_milliseconds =
         context.sightings.add(cluster, latency).latency_to_write(status.latency_milliseconds);
     let lifetime = Lifetime::of(connection.credentials());
     (status.version, status.nodes, status.credentials_expire) =
         (Some(version), Some(nodes), lifetime.map(|life| life.expires));
-    if let Some(secret) = secret.filter(|_| lifetime.is_some_and(|life| life.is_half_over(time::now()))) {
+    if let Some(secret) =
+        secret.filter(|_| may_write && lifetime.is_some_and(|life| life.is_half_over(time::now())))
+    {
         renew(cluster, secret, &connection, context).await?;
     }
     Ok(Outcome::ready("it answers"))
@@ -136,6 +151,10 @@ async fn remove(
     let or_abandon = format!(
         "Make it reachable, renew its credentials with `moorage cluster add`, or give it up with `moorage cluster remove {name} --abandon`."
     );
+    if context.delivery.mastery.is_held && !cluster.spec.abandon {
+        let wait = Outcome::failed("Restored", "it is to be removed, but the restore is not confirmed");
+        return Ok(Some(wait.then("Run `moorage confirm`.")));
+    }
     let left: Vec<Installation> = appliance.fetch_all(namespace, &format!("{CLUSTER_LABEL}={name}")).await?;
     if let Some(stuck) = left.iter().find(|one| {
         one.spec.goal == Goal::Released && one.current_phase() == Phase::Failed && !cluster.spec.abandon
@@ -161,12 +180,17 @@ async fn remove(
             && other.spec.secret_ref.as_ref().map(|reference| reference.name.clone())
                 == secret.map(Secret::name_any)
     };
-    if let Some(secret) = secret.filter(|_| !others.iter().any(shares_secret)) {
-        if let Some(account) = account(secret).filter(|_| !cluster.spec.abandon)
-            && let Err(error) = revoke(cluster, account, context).await
+    let own_secret = secret.filter(|_| !others.iter().any(shares_secret));
+    if secret.is_some() && !cluster.spec.abandon {
+        let account = own_secret.and_then(account);
+        // Credentials of someone else's that no longer work are no reason to stay.
+        if let Err(error) = withdraw(cluster, account, context).await
+            && account.is_some()
         {
             return Ok(Some(failure(&error).then(or_abandon)));
         }
+    }
+    if let Some(secret) = own_secret {
         appliance.unhold(secret).await?;
         if secret.annotations().contains_key(CREATED_ANNOTATION) {
             appliance.remove(secret).await?;
@@ -177,6 +201,26 @@ async fn remove(
     Ok(None)
 }
 
-async fn revoke(cluster: &Cluster, account: &str, context: &Context) -> Result<(), Error> {
-    Ok(enrolment::revoke(&context.delivery.clusters.connect(cluster).await?, account).await?)
+/// Takes the mark off the cluster, unless it is enrolled here twice, and revokes the account.
+async fn withdraw(cluster: &Cluster, account: Option<&String>, context: &Context) -> Result<(), Error> {
+    let (delivery, id) = (&context.delivery, |cluster: &Cluster| cluster.status.as_ref()?.id.clone());
+    let connection = delivery.clusters.connect(cluster).await?;
+    let is_twin = |other: &Cluster| id(other) == id(cluster) && !other.is_deleting();
+    match connection.kube_system().await {
+        // An earlier attempt got through.
+        Err(error) if matches!(error.code(), Some(401 | 403)) => {}
+        Err(error) => return Err(error.into()),
+        Ok(kube_system) => match delivery.mastery.standing(&kube_system) {
+            // It has the same account, and still needs it.
+            Standing::Twin(_) => return Ok(()),
+            Standing::Ours if context.clusters.cache.find(is_twin).is_none() => {
+                delivery.mark(&connection, &kube_system, None).await?
+            }
+            _ => {}
+        },
+    }
+    match account {
+        Some(account) => Ok(enrolment::revoke(&connection, account).await?),
+        None => Ok(()),
+    }
 }

@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::Request;
 use crate::{
     artifacts::programs::Programs,
     config::{DataDir, HostName, Program, Settings},
-    engine::pki::CLUSTER_AUTHORITY,
+    engine::{datastore::Datastore, pki::CLUSTER_AUTHORITY},
     support::{
         files::{self, Stamped},
         random,
@@ -16,6 +18,8 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// The daemon may have to finish starting, or let helm finish.
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(2);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +32,7 @@ pub struct Contact {
     pub helm: PathBuf,
     pub kubectl: PathBuf,
     pub owner_namespaces: BTreeSet<String>,
+    pub datastore: Datastore,
 }
 
 impl Stamped for Contact {
@@ -35,9 +40,15 @@ impl Stamped for Contact {
 }
 
 impl Contact {
-    pub(super) fn new(settings: &Settings, listen: SocketAddr, programs: &Programs) -> Self {
+    pub(super) fn new(
+        settings: &Settings,
+        listen: SocketAddr,
+        programs: &Programs,
+        datastore: Datastore,
+    ) -> Self {
         Self {
             listen,
+            datastore,
             token: hex::encode(random::<32>()),
             server: settings
                 .external_address
@@ -61,12 +72,32 @@ impl Contact {
         route: &str,
         query: &[(&str, &str)],
     ) -> Result<T> {
+        Ok(self
+            .call(data_dir, Method::GET, route)?
+            .query(query)
+            .send()
+            .await?
+            .error_for_status()?
+            .json()
+            .await?)
+    }
+
+    pub async fn request(&self, data_dir: &DataDir, request: &Request) -> Result<()> {
+        let call =
+            self.call(data_dir, Method::POST, "/internal/requests")?.timeout(REQUEST_TIMEOUT).json(request);
+        call.send()
+            .await?
+            .error_for_status()?
+            .json::<Result<(), String>>()
+            .await?
+            .map_err(|refusal| anyhow!(refusal))
+    }
+
+    fn call(&self, data_dir: &DataDir, method: Method, route: &str) -> Result<RequestBuilder> {
         let authority = files::read_text(&data_dir.pki().join(format!("{CLUSTER_AUTHORITY}.crt")))?;
         let trusted = [reqwest::Certificate::from_pem(authority.as_bytes())?];
         let client =
             reqwest::Client::builder().no_proxy().tls_certs_only(trusted).timeout(TIMEOUT).build()?;
-        let request =
-            client.get(self.host().https(self.listen.port()) + route).query(query).bearer_auth(&self.token);
-        Ok(request.send().await?.error_for_status()?.json().await?)
+        Ok(client.request(method, self.host().https(self.listen.port()) + route).bearer_auth(&self.token))
     }
 }

@@ -1,6 +1,6 @@
 //! The running daemon's state, as its server shows it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -10,14 +10,18 @@ use prometheus_client::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Contact;
+use super::{Contact, Daemon, Request, requests::Asker};
 use crate::{
     api::{Phase, Reported},
+    appliance::{
+        doctor::{self, Finding},
+        state::BackedUp,
+    },
     clusters::Kind,
-    config::Settings,
+    config::EngineVersion,
     controllers::{Context, Watched, metrics::Metrics},
     engine::{
-        EngineKind, Identity,
+        EngineKind,
         supervisor::{PartState, PartStatus, Supervisor},
     },
     journal::Journal,
@@ -28,10 +32,12 @@ type Labelled<Metric> = Family<Vec<(&'static str, String)>, Metric>;
 
 pub struct Vitals {
     pub contact: Contact,
-    pub journal: Journal,
-    pub(super) identity: Identity,
+    pub(super) daemon: Arc<Daemon>,
     pub(super) supervisor: Supervisor,
     pub(super) metrics: Arc<Metrics>,
+    asker: Asker,
+    /// The upkeep that failed when it was last tried.
+    troubles: Mutex<BTreeMap<&'static str, Finding>>,
     is_node: bool,
     started: Timestamp,
     /// Set from the end of start-up to the beginning of shutdown.
@@ -44,6 +50,8 @@ pub struct Status {
     pub id: String,
     pub version: String,
     pub engine: EngineKind,
+    pub engine_version: EngineVersion,
+    pub epoch: u64,
     /// Whether pods run on this machine.
     pub node: bool,
     pub server: String,
@@ -51,20 +59,51 @@ pub struct Status {
     pub started: Timestamp,
     pub ready: bool,
     pub parts: Vec<PartStatus>,
+    pub last_backup: Option<BackedUp>,
+    /// Only those that are trouble.
+    pub findings: Vec<Finding>,
 }
 
 impl Vitals {
-    pub(super) fn new(settings: &Settings, identity: &Identity, contact: Contact, journal: Journal) -> Self {
+    pub(super) fn new(daemon: Arc<Daemon>, contact: Contact, is_node: bool, asker: Asker) -> Self {
         Self {
             contact,
-            supervisor: Supervisor::new(settings.data_dir.clone(), journal.clone()),
-            journal,
-            identity: identity.clone(),
+            supervisor: Supervisor::new(daemon.settings.data_dir.clone(), daemon.journal.clone()),
+            daemon,
             metrics: Arc::default(),
-            is_node: settings.runs_node(),
+            asker,
+            troubles: Mutex::default(),
+            is_node,
             started: time::now(),
             running: Mutex::default(),
         }
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.daemon.journal
+    }
+
+    pub async fn request(&self, request: Request) -> Result<(), String> {
+        let (reply, answer) = tokio::sync::oneshot::channel();
+        self.asker.try_send((request, reply)).map_err(|_| "the daemon is busy or restarting; try again")?;
+        answer.await.map_err(|_| "the daemon restarted meanwhile; try again")?
+    }
+
+    pub(super) fn set_trouble(&self, check: &'static str, finding: Option<Finding>) {
+        let mut troubles = self.troubles.lock();
+        let earlier = troubles.remove(check);
+        if let Some(finding) = finding {
+            if earlier.as_ref() != Some(&finding) {
+                tracing::warn!("{finding}");
+            }
+            troubles.insert(check, finding);
+        }
+    }
+
+    pub(super) async fn findings(&self) -> Vec<Finding> {
+        let Daemon { settings, identity, keeper, .. } = &*self.daemon;
+        let found = doctor::upkeep(settings, Some((identity, &keeper.get()))).await;
+        found.into_iter().filter(Finding::is_trouble).chain(self.troubles.lock().values().cloned()).collect()
     }
 
     pub(super) fn set_running(&self, context: Option<Arc<Context>>) {
@@ -82,11 +121,16 @@ impl Vitals {
         down.or_else(|| self.running.lock().is_none().then(|| "the controllers are not running".into()))
     }
 
-    pub fn status(&self) -> Status {
+    pub async fn status(&self) -> Status {
+        let (findings, state) = (self.findings().await, self.daemon.keeper.get());
         Status {
-            id: self.identity.id.clone(),
+            id: self.daemon.identity.id.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            engine: self.identity.engine,
+            engine: self.daemon.identity.engine,
+            engine_version: state.version,
+            epoch: state.epoch,
+            last_backup: state.last_backup,
+            findings,
             node: self.is_node,
             server: self.contact.server.clone(),
             pid: std::process::id(),
@@ -97,7 +141,12 @@ impl Vitals {
     }
 
     /// In the OpenMetrics text format.
-    pub fn metrics_text(&self) -> String {
+    pub async fn metrics_text(&self) -> String {
+        let (findings, last_backup) = (Labelled::<Gauge>::default(), Gauge::<i64>::default());
+        for Finding { check, severity, .. } in self.findings().await {
+            findings.get_or_create(&vec![("check", check), ("severity", format!("{severity:?}"))]).inc();
+        }
+        last_backup.set(self.daemon.keeper.get().last_backup.map_or(0, |backup| backup.time.as_second()));
         let (up, restarts, objects) =
             (Labelled::<Gauge>::default(), Labelled::<Counter>::default(), Labelled::<Gauge>::default());
         for part in self.supervisor.status() {
@@ -115,6 +164,12 @@ impl Vitals {
         registry.register("part_up", "Whether each part of the engine is running and healthy", up);
         registry.register("part_restarts", "Restarts of each part of the engine", restarts);
         registry.register("objects", "Moorage's objects by kind and phase", objects);
+        registry.register("findings", "What is wrong with the appliance itself, by check", findings);
+        registry.register(
+            "last_backup_timestamp_seconds",
+            "When the last scheduled backup was taken",
+            last_backup,
+        );
         self.metrics.register(&mut registry);
         let mut text = String::new();
         // Writing to a string cannot fail.

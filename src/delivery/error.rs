@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::{helm, values};
 use crate::{
-    api::SecretRef,
+    api::{Phase, SecretRef},
     artifacts::{charts, sources},
     clusters::{self, Query, Unusable},
     manifest::ObjectKey,
-    plan::{outcome::Outcome, resolve},
+    plan::{mastery::Master, outcome::Outcome, resolve},
     support::{chain, files, text::some_of, time::Backoff},
 };
 
@@ -30,6 +30,9 @@ pub enum Error {
     Credentials(#[from] Unusable),
     #[error("its credentials lead to another cluster than the one that was enrolled")]
     AnotherCluster,
+    /// `claim` is the command that takes it over.
+    #[error("the cluster is managed by {master}")]
+    AnotherMaster { master: Master, claim: String },
     #[error("cannot get the chart")]
     Chart(#[from] charts::Error),
     #[error("Secret {}/{} is missing, or has none of `username` with `password`, `identity` with `known_hosts`, `.dockerconfigjson` and `ca.crt`", .0.namespace(), .0.name)]
@@ -126,7 +129,9 @@ impl Error {
     /// Whether nothing can be done on the cluster, for lack of a route or of credentials.
     pub fn is_out_of_reach(&self) -> bool {
         let is_shut_out = matches!(self, Self::Cluster(error) if matches!(error.code(), Some(401 | 403)));
-        is_shut_out || self.is_unreachable() || matches!(self, Self::Credentials(_) | Self::AnotherCluster)
+        is_shut_out
+            || self.is_unreachable()
+            || matches!(self, Self::Credentials(_) | Self::AnotherCluster | Self::AnotherMaster { .. })
     }
 
     fn is_unreachable(&self) -> bool {
@@ -166,6 +171,9 @@ impl Error {
             Self::AnotherCluster => failed(
                 "AnotherCluster",
                 "Put the old credentials back or, if that cluster is gone, run `moorage cluster remove --abandon` and add the new one.",
+            ),
+            Self::AnotherMaster { claim, .. } => Outcome::new(Phase::Paused, "AnotherMaster", &message).then(
+                format!("Nothing is changed there. To manage it from this appliance instead, run `{claim}`."),
             ),
             Self::Chart(_) | Self::NoLogin(_) => {
                 failed("ChartUnavailable", "Check the address and its credentials. Moorage keeps trying.")

@@ -28,7 +28,7 @@ impl Delivery {
         }
         let release = Release::of(cluster, &installation.spec);
         match release.history().await? {
-            history if history.claim() == Some(Claim::of(&self.id, installation)) => {
+            history if history.claim() == Some(Claim::of(self.id(), installation)) => {
                 survey(&release, &history, Act::Look).await
             }
             _ => Ok(Plan::default()),

@@ -158,7 +158,21 @@ async fn try_package(
     let set = values::leaves(&package.values.0).into_iter().map(|(path, _)| path);
     let paths = set.chain(spec.rules.parameters.iter().map(|parameter| ValuePath::parse(parameter)));
     let mut findings: Vec<_> = paths.filter_map(|path| unknown_path(version, &path, &defaults)).collect();
-    let wanted = Wanted { chart: chart.id(), values: package.values.0.clone(), secret_paths: Vec::new() };
+    if let Err(error) = render(package, &chart.id(), store, helm).await {
+        let preset = package.preset.as_ref().map_or(String::new(), |preset| format!(", preset {preset}"));
+        findings.push(Finding::Error(format!("version {version}{preset}: {}", chain(&error))));
+    }
+    Ok(findings)
+}
+
+/// The chart of this id as the package would have it, with no cluster.
+pub async fn render(
+    package: &Package,
+    chart: &str,
+    store: &Store,
+    helm: &Helm,
+) -> Result<String, super::Error> {
+    let wanted = Wanted { chart: chart.into(), values: package.values.0.clone(), secret_paths: Vec::new() };
     // A chart may refuse Kubernetes versions that the offering does not claim either.
     let range = package.kubernetes.as_deref().and_then(|range| versions::range(range).ok());
     let kubernetes = (20..60)
@@ -173,11 +187,7 @@ async fn try_package(
         flags: kubernetes.map(|version| format!("--kube-version={version}")).into_iter().collect(),
         timeout: Duration::from_mins(1),
     };
-    if let Err(error) = helm.run(invocation).await {
-        let preset = package.preset.as_ref().map_or(String::new(), |preset| format!(", preset {preset}"));
-        findings.push(Finding::Error(format!("version {version}{preset}: {}", chain(&error))));
-    }
-    Ok(findings)
+    Ok(helm.run(invocation).await?)
 }
 
 /// Anything goes below an empty default. Charts also read values that they do not list, so only a near miss is an error.

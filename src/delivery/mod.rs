@@ -29,30 +29,32 @@ pub use helm::Helm;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 pub use release::Release;
+use serde_json::{Value, json};
 
 use crate::{
-    api::{Cluster, Installation, Package, SecretRef},
+    api::{Cluster, FIELD_MANAGER, Installation, LOCAL, Package, SecretRef},
     artifacts::{
         Login,
         charts::{Chart, Store},
         sources::Sources,
     },
-    clusters::{Connection, Directory},
+    clusters::{self, Connection, Directory},
+    manifest::{Fields, ObjectKey},
     plan::{
         holder::Holder,
         marks::{Claim, Fingerprint},
+        mastery::{self, Master, Mastery},
         resolve,
         secrets::Secrets,
         values::{self as trees, Tree, ValuePath},
     },
 };
 
-const PARALLEL_REQUESTS: usize = 16;
+const PARALLEL_REQUESTS: usize = 32;
 
 pub struct Delivery {
     pub appliance: Connection,
-    /// The appliance's id, as its marks give it.
-    pub id: String,
+    pub mastery: Mastery,
     pub helm: Helm,
     pub charts: Store,
     pub sources: Sources,
@@ -87,14 +89,52 @@ impl Wanted {
 }
 
 impl Delivery {
-    /// A connection to the cluster, if its credentials still lead to the cluster that was enrolled.
+    /// The appliance's id, as its marks give it.
+    pub fn id(&self) -> &str {
+        &self.mastery.us.id
+    }
+
+    /// A connection to the cluster, if its credentials still lead to the one that was enrolled, and that is ours.
     pub async fn connect(&self, cluster: &Cluster) -> Result<Connection, Error> {
         let connection = self.clusters.connect(cluster).await?;
+        self.admit(cluster, &connection.kube_system().await?)?;
+        Ok(connection)
+    }
+
+    /// The appliance's own cluster has no mark of its own: a hub may be its master.
+    pub fn admit(&self, cluster: &Cluster, kube_system: &Value) -> Result<(), Error> {
         let enrolled = cluster.status.as_ref().and_then(|status| status.id.as_ref());
-        match enrolled {
-            Some(enrolled) if *enrolled != connection.cluster_id().await? => Err(Error::AnotherCluster),
-            _ => Ok(connection),
+        if enrolled.is_some_and(|enrolled| enrolled != kube_system.text("/metadata/uid")) {
+            return Err(Error::AnotherCluster);
         }
+        match self.mastery.rival(kube_system).filter(|_| cluster.name_any() != LOCAL) {
+            Some(master) => {
+                let claim = format!(
+                    "moorage cluster claim {} -n {}",
+                    cluster.name_any(),
+                    cluster.namespace().unwrap_or_default()
+                );
+                Err(Error::AnotherMaster { master, claim })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Changes the cluster's mark, unless someone else has since `kube_system` was read.
+    pub async fn mark(
+        &self,
+        cluster: &Connection,
+        kube_system: &Value,
+        master: Option<&Master>,
+    ) -> Result<(), clusters::Error> {
+        let patch = json!({"metadata": {
+            "resourceVersion": kube_system["metadata"]["resourceVersion"],
+            "annotations": {mastery::ANNOTATION: master.map(Master::mark)},
+        }});
+        cluster
+            .merge(&ObjectKey::core("Namespace", None, "kube-system"), &patch, FIELD_MANAGER)
+            .await
+            .map(drop)
     }
 
     pub fn site(&self, cluster: Connection, installation: &Installation) -> Site {
@@ -102,7 +142,7 @@ impl Delivery {
         match spec.package.manifests {
             Some(_) => Site {
                 cluster,
-                holder: Holder::of_manifests(spec.owner.kind, &Claim::of(&self.id, installation)),
+                holder: Holder::of_manifests(spec.owner.kind, &Claim::of(self.id(), installation)),
             },
             None => Release::of(cluster, spec).site(),
         }

@@ -264,6 +264,14 @@ impl Record {
         delete_except(appliance, &self.namespace, &self.spec, &names).await
     }
 
+    pub async fn delete_all(appliance: &Connection) -> Result<(), Error> {
+        let all = Query::all("v1", "Secret").within(Some(SYSTEM_NAMESPACE)).labelled(NAMESPACE_LABEL);
+        for found in appliance.list_metadata(&all, usize::MAX).await? {
+            appliance.delete(&secret(found.text("/metadata/name")), None).await?;
+        }
+        Ok(())
+    }
+
     pub async fn delete(
         appliance: &Connection,
         namespace: &str,

@@ -20,7 +20,7 @@ impl Delivery {
             self.held(installation).await?.map(|record| record.listed()).unwrap_or_default()
         } else {
             let history = release.history().await?;
-            if history.claim() != Some(Claim::of(&self.id, installation)) {
+            if history.claim() != Some(Claim::of(self.id(), installation)) {
                 return Ok(Departure::default());
             }
             release.objects(history.live()).await?

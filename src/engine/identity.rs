@@ -1,24 +1,32 @@
 //! What is settled for good when an appliance first starts.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::{datastore::Datastore, upstream};
 use crate::{
-    config::{EngineChoice, HostName, Network, Settings},
+    config::{DataDir, EngineVersion, HostName, Network, Settings},
     support::{files::Stamped, random},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineKind {
+    K3s,
     Upstream,
 }
 
-impl From<EngineChoice> for EngineKind {
-    fn from(choice: EngineChoice) -> Self {
-        match choice {
-            EngineChoice::Auto | EngineChoice::Upstream => Self::Upstream,
+impl EngineKind {
+    pub fn of(version: EngineVersion) -> Self {
+        if version.k3s.is_some() { Self::K3s } else { Self::Upstream }
+    }
+
+    /// The release as this engine names it.
+    pub fn release(self, version: EngineVersion) -> EngineVersion {
+        match self {
+            Self::K3s => version.for_k3s(),
+            Self::Upstream => EngineVersion { k3s: None, ..version },
         }
     }
 }
@@ -26,6 +34,7 @@ impl From<EngineChoice> for EngineKind {
 impl fmt::Display for EngineKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::K3s => "k3s",
             Self::Upstream => "upstream",
         })
     }
@@ -40,6 +49,8 @@ pub struct Identity {
     /// Kept apart from the host name: under a new name the kubelet would register a second Node.
     pub node_name: String,
     pub network: Network,
+    /// k3s's own folder, if that is the engine. Its volumes and kubeconfigs record the path.
+    pub k3s_dir: Option<PathBuf>,
 }
 
 impl Stamped for Identity {
@@ -47,7 +58,7 @@ impl Stamped for Identity {
 }
 
 impl Identity {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, engine: EngineKind) -> Self {
         let node_name = match rustix::system::uname().nodename().to_string_lossy().parse() {
             // The name is also a label's value, and those end at 63 characters.
             Ok(HostName::Dns(name)) if name.len() <= 63 => name,
@@ -55,9 +66,27 @@ impl Identity {
         };
         Self {
             id: hex::encode(random::<6>()),
-            engine: settings.engine.into(),
+            engine,
             node_name,
             network: settings.network,
+            k3s_dir: (engine == EngineKind::K3s).then(|| settings.k3s_dir()),
         }
+    }
+
+    pub fn datastore(&self, settings: &Settings, etcdctl: PathBuf) -> Datastore {
+        match &self.k3s_dir {
+            Some(_) if settings.k3s.datastore.is_some() => Datastore::External,
+            Some(folder) => Datastore::Sqlite(folder.join("server/db/state.db")),
+            None => Datastore::Etcd {
+                folder: upstream::etcd_dir(&settings.data_dir),
+                etcdctl,
+                access: Vec::new(),
+            },
+        }
+    }
+
+    /// The folder that a release of the engine may migrate, and that is therefore rolled back with it.
+    pub fn engine_state(&self, data_dir: &DataDir) -> PathBuf {
+        self.k3s_dir.as_ref().map_or_else(|| upstream::etcd_dir(data_dir), |folder| folder.join("server"))
     }
 }

@@ -1,21 +1,28 @@
 //! What runs the control plane, behind one interface.
 
+pub mod certificates;
+pub mod datastore;
+pub mod host;
 mod identity;
+pub mod k3s;
+mod node;
 pub mod pki;
 pub mod ports;
 pub mod supervisor;
-mod upstream;
+pub mod upstream;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use datastore::Datastore;
 pub use identity::{EngineKind, Identity};
+use k3s::K3s;
 use supervisor::Supervisor;
 use upstream::Upstream;
 
 use crate::{
-    artifacts::programs::Programs,
+    artifacts::programs::{Order, Programs},
     clusters::{self, Connection, Credentials},
-    config::{Program, Settings},
+    config::{EngineVersion, Program, Settings},
     support::files,
 };
 
@@ -33,42 +40,116 @@ pub enum Error {
     Api(#[from] clusters::Error),
     #[error("{} is missing, and the stored Secrets cannot be read without it; put it back, or start over with `moorage reset`", .0.display())]
     LostKey(PathBuf),
+    #[error("the datastore {} cannot be used: {problem}", path.display())]
+    Datastore { path: PathBuf, problem: String },
     #[error("this machine cannot run pods: {0}. Pass --no-node for a control plane only")]
     Host(String),
     #[error("`{command}` failed: {output}")]
     Command { command: String, output: String },
 }
 
-pub trait Engine {
-    /// The bundled programs that it runs with these settings.
-    fn programs(settings: &Settings) -> Vec<Program>;
+/// All that an engine is set up from.
+#[derive(Clone, Copy)]
+pub struct Ground<'a> {
+    pub settings: &'a Settings,
+    pub identity: &'a Identity,
+    pub version: EngineVersion,
+    pub programs: &'a Programs,
+}
 
+pub enum Engine {
+    K3s(Box<K3s>),
+    Upstream(Box<Upstream>),
+}
+
+/// The programs that an appliance needs with these settings. The version says which engine it is of.
+pub fn order(settings: &Settings, version: EngineVersion) -> Order {
+    let engine = EngineKind::of(version);
+    let control_plane: &[_] = match engine {
+        EngineKind::K3s => &[Program::K3s],
+        EngineKind::Upstream => &[Program::Etcd, Program::KubeApiserver, Program::KubeControllerManager],
+    };
+    let node = if settings.runs_node() { node_programs(engine) } else { &[] };
+    Order {
+        programs: [control_plane, node, &[Program::Helm, Program::Kubectl]].concat(),
+        version: Some(version),
+    }
+}
+
+pub fn node_programs(engine: EngineKind) -> &'static [Program] {
+    use Program::*;
+    match engine {
+        EngineKind::K3s => &[K3sImages],
+        EngineKind::Upstream => &[KubeScheduler, Kubelet, KubeProxy, Coredns, CniPlugins],
+    }
+}
+
+impl Engine {
     /// Writes keys and configuration, and checks the host. Starts nothing.
-    async fn prepare(settings: &Settings, identity: &Identity, programs: &Programs) -> Result<Self, Error>
-    where
-        Self: Sized;
+    pub async fn prepare(ground: Ground<'_>) -> Result<Self, Error> {
+        // Those of parts that no longer run would never be renewed.
+        files::remove(&pki::issued_folder(&ground.settings.data_dir.pki()))?;
+        Ok(match &ground.identity.k3s_dir {
+            Some(folder) => Self::K3s(K3s::prepare(ground, folder).await?.into()),
+            None => Self::Upstream(Upstream::prepare(ground, ports::Supply::default()).await?.into()),
+        })
+    }
 
     /// Starts all that the Kubernetes API needs, and returns the administrator's way in.
-    async fn start_api(&self, supervisor: &Supervisor) -> Result<Credentials, Error>;
-
-    /// Starts everything else. The daemon sets itself up meanwhile.
-    async fn start_rest(&self, supervisor: &Supervisor, api: &Connection) -> Result<(), Error>;
-
-    /// Ends the pods and undoes every change outside the data directory. Its parts are already stopped.
-    async fn undo(settings: &Settings, identity: &Identity) -> Result<(), Error>;
-}
-
-/// Work that is the same for every engine, to be done with whichever one a data directory has.
-pub trait WithEngine {
-    type Output;
-
-    async fn with<E: Engine>(self) -> Self::Output;
-}
-
-impl EngineKind {
-    pub async fn dispatch<W: WithEngine>(self, work: W) -> W::Output {
+    pub async fn start_api(&self, supervisor: &Supervisor) -> Result<Credentials, Error> {
         match self {
-            Self::Upstream => work.with::<Upstream>().await,
+            Self::K3s(k3s) => k3s.start_api(supervisor).await,
+            Self::Upstream(upstream) => upstream.start_api(supervisor).await,
         }
+    }
+
+    /// Starts everything else, and waits for the node.
+    pub async fn start_rest(&self, supervisor: &Supervisor, api: &Connection) -> Result<(), Error> {
+        match self {
+            Self::K3s(k3s) => k3s.start_rest(api).await,
+            Self::Upstream(upstream) => upstream.start_rest(supervisor, api).await,
+        }
+    }
+
+    /// Does the work that no part does. It never returns.
+    pub async fn attend(&self, api: &Connection) -> std::convert::Infallible {
+        if let Self::Upstream(upstream) = self {
+            upstream.attend(api).await;
+        }
+        std::future::pending().await
+    }
+
+    /// Removes what earlier releases left, after an upgrade.
+    pub fn tidy(&self) -> files::Result<()> {
+        match self {
+            Self::K3s(k3s) => k3s.tidy(),
+            Self::Upstream(_) => Ok(()),
+        }
+    }
+
+    /// With the way into it while this engine runs.
+    pub fn datastore(&self, ground: Ground<'_>) -> Datastore {
+        match (self, ground.datastore()) {
+            (Self::Upstream(upstream), Datastore::Etcd { folder, etcdctl, .. }) => {
+                Datastore::Etcd { folder, etcdctl, access: upstream.etcd_access() }
+            }
+            (_, at_rest) => at_rest,
+        }
+    }
+}
+
+impl Ground<'_> {
+    /// As it is while the engine is stopped.
+    pub fn datastore(&self) -> Datastore {
+        let etcd = self.programs.find(Program::Etcd);
+        self.identity.datastore(self.settings, etcd.unwrap_or(Path::new("etcd")).with_file_name("etcdctl"))
+    }
+}
+
+/// Ends the pods and undoes every change outside the engine's folders. Its parts are already stopped.
+pub async fn undo(settings: &Settings, identity: &Identity) -> Result<(), Error> {
+    match &identity.k3s_dir {
+        Some(folder) => k3s::undo(folder).await,
+        None => upstream::undo(&settings.data_dir, identity).await,
     }
 }

@@ -10,14 +10,14 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
+use super::host::addresses;
 use crate::{
     config::{HostName, Settings},
     support::files,
 };
 
 const DAY: Duration = Duration::from_hours(24);
-const AUTHORITY_DAYS: u32 = 3650;
-const CERTIFICATE_DAYS: u32 = 365;
+const AUTHORITY_LIFETIME: Duration = Duration::from_hours(24 * 3650);
 
 /// The authority behind the Kubernetes API and the daemon's own HTTPS.
 pub const CLUSTER_AUTHORITY: &str = "ca";
@@ -34,6 +34,8 @@ pub enum Error {
 
 pub struct Authority {
     folder: PathBuf,
+    /// Of what it issues.
+    lifetime: Duration,
     issuer: Issuer<'static, KeyPair>,
     pub certificate: Pem,
     pub key_path: PathBuf,
@@ -65,16 +67,24 @@ pub enum Subject<'a> {
 /// The names by which this machine's servers are called.
 pub fn own_names(settings: &Settings) -> Vec<HostName> {
     let loopback = [HostName::Dns("localhost".into()), HostName::LOOPBACK];
-    loopback.into_iter().chain(settings.external_address.clone()).collect()
+    let addresses = addresses::own().into_iter().map(|address| HostName::Ip(address.into()));
+    loopback.into_iter().chain(settings.external_address.clone()).chain(addresses).collect()
+}
+
+pub fn issued_folder(pki: &Path) -> PathBuf {
+    pki.join("issued")
 }
 
 impl Authority {
-    pub fn open(folder: &Path, name: &str) -> Result<Self, Error> {
+    pub fn open(settings: &Settings, name: &str) -> Result<Self, Error> {
+        let (folder, lifetime) = (settings.data_dir.pki(), settings.certificate_lifetime);
         let (path, key_path) = (folder.join(format!("{name}.crt")), folder.join(format!("{name}.key")));
         // The certificate is written last, so a kill in between leaves a key that nothing has trusted yet.
         if !path.exists() {
             let key = new_key()?;
-            let mut params = base_params(&format!("moorage-{name}"), AUTHORITY_DAYS);
+            let mut params = base_params(&format!("moorage-{name}"), AUTHORITY_LIFETIME);
+            // It stays valid if it was made under a clock that ran ahead.
+            params.not_before = rcgen::date_time_ymd(2020, 1, 1);
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
             files::write_durably(&key_path, key.serialize_pem())?;
@@ -84,7 +94,7 @@ impl Authority {
         let issuer = KeyPair::from_pem(&key)
             .and_then(|key| Issuer::from_ca_cert_pem(&text, key))
             .map_err(|source| Error::Damaged { path: path.clone(), source })?;
-        Ok(Self { folder: folder.to_owned(), issuer, certificate: Pem { text, path }, key_path })
+        Ok(Self { folder, lifetime, issuer, certificate: Pem { text, path }, key_path })
     }
 
     /// Writes `issued/<name>.crt` and `.key`.
@@ -95,7 +105,7 @@ impl Authority {
             Subject::Server(hosts) => (name, None, hosts, vec![ServerAuth]),
             Subject::Peer(hosts) => (name, None, hosts, vec![ServerAuth, ClientAuth]),
         };
-        let mut params = base_params(user, CERTIFICATE_DAYS);
+        let mut params = base_params(user, self.lifetime);
         if let Some(group) = group {
             params.distinguished_name.push(DnType::OrganizationName, group);
         }
@@ -106,7 +116,7 @@ impl Authority {
 
         let key = new_key()?;
         let save = |extension: &str, text: String| {
-            let path = self.folder.join(format!("issued/{name}.{extension}"));
+            let path = issued_folder(&self.folder).join(format!("{name}.{extension}"));
             files::write(&path, &text).map(|()| Pem { text, path })
         };
         Ok(Issued {
@@ -121,14 +131,14 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
-fn base_params(common_name: &str, days: u32) -> CertificateParams {
+fn base_params(common_name: &str, lifetime: Duration) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     // Backdated, for clients whose clocks run behind.
     params.not_before = (SystemTime::now() - DAY).into();
-    params.not_after = (SystemTime::now() + DAY * days).into();
+    params.not_after = (SystemTime::now() + lifetime).into();
     params
 }
 
@@ -151,11 +161,12 @@ mod tests {
     #[test]
     fn an_authority_is_made_once_and_never_silently_replaced() {
         let folder = tempfile::tempdir().unwrap();
-        let first = Authority::open(folder.path(), "ca").unwrap();
-        assert_eq!(Authority::open(folder.path(), "ca").unwrap().certificate.text, first.certificate.text);
+        let settings = Settings::from_text(&format!("dataDir = {:?}", folder.path()));
+        let first = Authority::open(&settings, "ca").unwrap();
+        assert_eq!(Authority::open(&settings, "ca").unwrap().certificate.text, first.certificate.text);
 
         std::fs::write(&first.key_path, "").unwrap();
-        assert!(matches!(Authority::open(folder.path(), "ca"), Err(Error::Damaged { .. })));
+        assert!(matches!(Authority::open(&settings, "ca"), Err(Error::Damaged { .. })));
         assert_eq!(files::read_text(&first.certificate.path).unwrap(), first.certificate.text);
     }
 }

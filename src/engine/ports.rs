@@ -8,7 +8,14 @@ use std::{
 
 use tokio::net::TcpSocket;
 
-use crate::support::{files, process::Process};
+use super::{EngineKind, host::KUBELET_PORT};
+use crate::{
+    config::Settings,
+    support::{files, process::Process},
+};
+
+/// Below the range from which the kernel picks.
+const FIRST_FIXED: u16 = 12379;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -31,6 +38,23 @@ pub fn listen(user: &'static str, address: SocketAddr, remedy: &'static str) -> 
     })
 }
 
+/// The ports that the engine cannot choose for itself.
+pub fn require_free(settings: &Settings, engine: EngineKind) -> Result<(), Error> {
+    let move_it = "choose another port with --api-port";
+    listen("the API server", settings.api_address(), move_it)?;
+    if engine == EngineKind::K3s {
+        listen(
+            "k3s's inner API server",
+            (Ipv4Addr::LOCALHOST, settings.api_port.saturating_add(1)).into(),
+            move_it,
+        )?;
+    }
+    if settings.runs_node() {
+        listen("the kubelet", (Ipv4Addr::UNSPECIFIED, KUBELET_PORT).into(), "pass --no-node")?;
+    }
+    Ok(())
+}
+
 fn holder(port: u16) -> Option<String> {
     const LISTENING: &str = "0A";
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
@@ -50,23 +74,40 @@ fn holder(port: u16) -> Option<String> {
     Some(format!("{} (process {pid})", fs::read_to_string(format!("/proc/{pid}/comm")).ok()?.trim()))
 }
 
-/// A loopback port that the kernel gives to no one else while this lives, even between a part's restarts.
+/// Loopback ports that the kernel gives to no one else while this lives, even between a part's restarts.
 ///
-/// The socket is bound but never listens, which still lets a server that sets `SO_REUSEADDR` take the port.
-pub struct Reserved {
-    _socket: TcpSocket,
-    pub address: SocketAddr,
+/// Each socket is bound but never listens, which still lets a server that sets `SO_REUSEADDR` take the port.
+#[derive(Default)]
+pub struct Supply {
+    held: Vec<TcpSocket>,
+    /// Without it, the kernel picks.
+    next: Option<u16>,
 }
 
-impl Reserved {
-    pub fn new() -> Result<Self, Error> {
-        let reserve = || {
-            let socket = TcpSocket::new_v4()?;
-            socket.set_reuseaddr(true)?;
-            socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-            Ok(Self { address: socket.local_addr()?, _socket: socket })
-        };
-        reserve().map_err(Error::NoneFree)
+impl Supply {
+    /// For parts that must find their ports free after a reboot, with nothing holding them.
+    pub fn fixed() -> Self {
+        Self { held: Vec::new(), next: Some(FIRST_FIXED) }
+    }
+
+    pub fn take(&mut self) -> Result<SocketAddr, Error> {
+        loop {
+            let port = self.next.unwrap_or(0);
+            self.next = self.next.and_then(|port| port.checked_add(1));
+            match self.hold(port) {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse && port != 0 => {}
+                held => return held.map_err(Error::NoneFree),
+            }
+        }
+    }
+
+    fn hold(&mut self, port: u16) -> io::Result<SocketAddr> {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+        let address = socket.local_addr()?;
+        self.held.push(socket);
+        Ok(address)
     }
 }
 
@@ -76,9 +117,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_reserved_port_takes_one_listener_whose_rival_is_told_who_has_it() {
-        let reserved = Reserved::new().unwrap();
-        let _first = listen("first", reserved.address, "").unwrap();
-        let error = listen("second", reserved.address, "move").unwrap_err().to_string();
+        let mut supply = Supply::default();
+        let address = supply.take().unwrap();
+        let _first = listen("first", address, "").unwrap();
+        let error = listen("second", address, "move").unwrap_err().to_string();
         assert!(error.contains(&format!("(process {})", std::process::id())), "{error}");
     }
 }

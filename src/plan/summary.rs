@@ -9,6 +9,9 @@ use crate::{
 };
 
 pub const NO_CLUSTER: &str = "NoSuchCluster";
+/// The two verdicts on an Installation of an appliance that is restored and not confirmed.
+pub const IN_SYNC: &str = "InSync";
+pub const DIFFERS: &str = "Differs";
 const CLUSTER_PATIENCE: Duration = Duration::from_mins(10);
 
 /// The wait for a cluster that is named but not there.
@@ -53,6 +56,10 @@ pub fn summarise(management: Management, own: Option<Outcome>, installations: &[
     };
     let unsettled = own_failure.or_else(|| worst(Phase::Failed)).or_else(|| worst(Phase::Progressing));
     if let Some(outcome) = unsettled.or_else(|| worst(Phase::Pending)).or(own_wait) {
+        return outcome;
+    }
+    // Paused by a restore or by another master, not by its owner.
+    if let Some(outcome) = worst(Phase::Paused).filter(|_| management != Management::Paused) {
         return outcome;
     }
 

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Read, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, MetadataExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -85,6 +85,64 @@ pub fn remove(path: &Path) -> Result<()> {
     if_present(removed.doing("remove", path)).map(drop)
 }
 
+/// A file, or all the files below a folder, sorted. Links are listed, not followed.
+pub fn below(path: &Path) -> Result<Vec<PathBuf>> {
+    match if_present(fs::symlink_metadata(path).doing("read", path))? {
+        Some(found) if found.is_dir() => {
+            Ok(list(path)?.iter().map(|entry| below(entry)).collect::<Result<Vec<_>>>()?.concat())
+        }
+        found => Ok(found.map(|_| path.to_owned()).into_iter().collect()),
+    }
+}
+
+/// The bytes in a file or below a folder.
+pub fn size(path: &Path) -> u64 {
+    below(path).unwrap_or_default().iter().filter_map(|file| Some(file.symlink_metadata().ok()?.len())).sum()
+}
+
+/// Copies a file or a folder with its modes, times and links, so that the copy survives a power cut.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    let found = fs::symlink_metadata(from).doing("read", from)?;
+    if found.is_dir() {
+        DirBuilder::new().recursive(true).mode(found.mode()).create(to).doing("create", to)?;
+        for entry in list(from)? {
+            copy(&entry, &to.join(entry.file_name().unwrap_or_default()))?;
+        }
+        return sync(to);
+    }
+    create_private_dir(folder_of(to))?;
+    if found.is_symlink() {
+        remove(to)?;
+        fs::read_link(from).and_then(|target| symlink(target, to)).doing("copy", from)
+    } else if found.is_file() {
+        let staged = NamedTempFile::new_in(folder_of(to)).doing("write", to)?;
+        fs::copy(from, &staged).doing("copy", from)?;
+        found.modified().and_then(|time| staged.as_file().set_modified(time)).doing("write", to)?;
+        persist_durably(staged, to)
+    } else {
+        Ok(())
+    }
+}
+
+/// Moves a file or folder, if it is there, so that the move survives a power cut.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    if fs::symlink_metadata(from).is_err() {
+        return Ok(());
+    }
+    create_private_dir(folder_of(to))?;
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+            copy(from, to).and_then(|()| remove(from))?
+        }
+        renamed => renamed.doing("move", from)?,
+    }
+    sync(folder_of(from)).and_then(|()| sync(folder_of(to)))
+}
+
+fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).doing("write", path)
+}
+
 /// Replaces a file atomically, with mode 0600. For what every start writes anew.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     stage(path, content.as_ref())?.persist(path).doing("write", path).map(drop)
@@ -92,10 +150,13 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 /// Like [`write`], and survives a power cut once it returns. For what cannot be made again.
 pub fn write_durably(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    let staged = stage(path, content.as_ref())?;
+    persist_durably(stage(path, content.as_ref())?, path)
+}
+
+pub fn persist_durably(staged: NamedTempFile, path: &Path) -> Result<()> {
     staged.as_file().sync_all().doing("write", path)?;
     staged.persist(path).doing("write", path)?;
-    File::open(folder_of(path)).and_then(|folder| folder.sync_all()).doing("write", path)
+    sync(folder_of(path))
 }
 
 fn stage(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
@@ -105,7 +166,7 @@ fn stage(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
     Ok(staged)
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

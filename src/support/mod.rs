@@ -1,6 +1,7 @@
 //! Small tools that know nothing of Kubernetes or of Moorage.
 
 pub mod digest;
+pub mod disk;
 pub mod files;
 pub mod process;
 pub mod suggest;

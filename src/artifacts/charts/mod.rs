@@ -14,7 +14,7 @@ pub use chart::Chart;
 use url::Url;
 
 use super::{
-    Login, bundles, http,
+    Login, bundles, http, offline,
     registry::{self, Artifact},
 };
 use crate::{
@@ -121,6 +121,10 @@ impl Store {
         self.by_id(files::read_text(&self.pointer(package)).ok()?).await
     }
 
+    fn read_kept(&self, package: &Package) -> Option<Vec<u8>> {
+        std::fs::read(self.archive(&files::read_text(&self.pointer(package)).ok()?)).ok()
+    }
+
     pub async fn by_id(&self, id: String) -> Option<Chart> {
         let path = self.archive(&id);
         blocking(move || Chart::unpack(&std::fs::read(path).ok()?).ok().filter(|chart| chart.id() == id))
@@ -136,9 +140,12 @@ impl Store {
         {
             return Ok(chart);
         }
-        let archive = tokio::time::timeout(FETCH_TIMEOUT, fetch(location, source_of(package)?, login))
-            .await
-            .map_err(|_| Error::Source(format!("the download took over {FETCH_TIMEOUT:?}")))??;
+        let archive = match Self::new(offline::charts()).read_kept(package).filter(|_| location.is_remote()) {
+            Some(packaged) => packaged,
+            None => tokio::time::timeout(FETCH_TIMEOUT, fetch(location, source_of(package)?, login))
+                .await
+                .map_err(|_| Error::Source(format!("the download took over {FETCH_TIMEOUT:?}")))??,
+        };
         check_digest(source_of(package)?.digest.as_deref(), &archive, "chart.digest")?;
 
         let (store, pointer) = (self.clone(), self.pointer(package));

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File, Permissions},
-    io::Write,
+    io::{self, Seek, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -14,7 +14,7 @@ use url::Url;
 
 use super::{Error, Package, progress, unpack};
 use crate::{
-    artifacts::http,
+    artifacts::{http, offline},
     support::{
         blocking,
         digest::{Digest, Hasher},
@@ -26,6 +26,8 @@ use crate::{
 
 const ATTEMPTS: u32 = 3;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(5) };
+/// For a package whose size is not pinned.
+const LARGEST: u64 = 2 << 30;
 const STAGING_PREFIX: &str = ".staging-";
 const RECEIPT: &str = "receipt.json";
 
@@ -47,14 +49,16 @@ impl Stamped for Receipt {
     const FORMAT: u32 = 1;
 }
 
-pub(super) fn is_intact(folder: &Path, scrutiny: Scrutiny) -> bool {
+pub(super) fn is_intact(package: &Package, cache: &Path, scrutiny: Scrutiny) -> bool {
+    let folder = package.folder(cache);
     let Ok(Some(receipt)) = Receipt::load(&folder.join(RECEIPT)) else { return false };
-    receipt.files.iter().all(|(inside, (size, digest))| {
-        let path = folder.join(inside);
-        fs::metadata(&path).is_ok_and(|found| found.len() == *size)
-            && (scrutiny == Scrutiny::Sizes
-                || File::open(&path).and_then(Digest::of_reader).ok() == Some(*digest))
-    })
+    package.wanted().all(|inside| folder.join(inside).exists())
+        && receipt.files.iter().all(|(inside, (size, digest))| {
+            let path = folder.join(inside);
+            fs::metadata(&path).is_ok_and(|found| found.len() == *size)
+                && (scrutiny == Scrutiny::Sizes
+                    || File::open(&path).and_then(Digest::of_reader).ok() == Some(*digest))
+        })
 }
 
 /// Removes what a killed process left half unpacked. The caller holds the cache's lock.
@@ -72,22 +76,60 @@ pub(super) async fn install(
     client: &reqwest::Client,
     display: &progress::Display,
 ) -> Result<(), Error> {
-    let bar = display.add(package.name(), package.size);
-    let mut failures = 0;
-    let archive = loop {
-        match download(package, &url, cache, client, &bar).await {
-            Err(Error::Download { source, .. }) if source.is_passing() && failures + 1 < ATTEMPTS => {
-                failures += 1
-            }
-            outcome => break outcome?,
-        }
-        tokio::time::sleep(RETRY.after(failures)).await;
-    };
+    let bar = display.add(&package.name(), package.size);
+    let archive = obtain(package, &url, cache, client, &bar).await?;
     bar.unpacking();
     let (package, cache) = (package.clone(), cache.to_owned());
     blocking(move || place(&package, archive, &cache)).await?;
     bar.done();
     Ok(())
+}
+
+/// Leaves the package at `path`, still packed.
+pub(super) async fn keep(
+    package: &Package,
+    url: Url,
+    path: &Path,
+    client: &reqwest::Client,
+    display: &progress::Display,
+) -> Result<(), Error> {
+    if open_verified(package, path).is_some() {
+        return Ok(());
+    }
+    let (bar, folder) = (display.add(&package.name(), package.size), files::folder_of(path));
+    fs::create_dir_all(folder).doing("create", folder)?;
+    let mut archive = obtain(package, &url, folder, client, &bar).await?;
+    archive.rewind().and_then(|()| io::copy(&mut archive, &mut File::create(path)?)).doing("write", path)?;
+    bar.done();
+    Ok(())
+}
+
+fn open_verified(package: &Package, path: &Path) -> Option<File> {
+    File::open(path).ok().filter(|file| Digest::of_reader(file).ok() == Some(package.sha256))
+}
+
+/// From the installed bundle if that has it, or else from the network.
+async fn obtain(
+    package: &Package,
+    url: &Url,
+    cache: &Path,
+    client: &reqwest::Client,
+    bar: &progress::Bar,
+) -> Result<File, Error> {
+    if let Some(bundled) = open_verified(package, &offline::programs().join(&package.file)) {
+        return Ok(bundled);
+    }
+    bar.downloading();
+    let mut failures = 0;
+    loop {
+        match download(package, url, cache, client, bar).await {
+            Err(Error::Download { source, .. }) if source.is_passing() && failures + 1 < ATTEMPTS => {
+                failures += 1
+            }
+            outcome => return outcome,
+        }
+        tokio::time::sleep(RETRY.after(failures)).await;
+    }
 }
 
 /// Downloads into a file with no name, of which even a kill leaves nothing.
@@ -102,7 +144,7 @@ async fn download(
     let (mut hasher, mut size) = (Hasher::default(), 0);
     let altered = |difference| Error::Altered { url: redacted(url), difference };
 
-    let transfer = http::download(client.get(url.clone()), url, package.size, |piece| {
+    let transfer = http::download(client.get(url.clone()), url, package.size.unwrap_or(LARGEST), |piece| {
         hasher.update(piece);
         size += piece.len() as u64;
         bar.reached(size);
@@ -113,12 +155,10 @@ async fn download(
         source => Error::Download { file: package.file.clone(), source },
     })?;
 
-    match hasher.finish() {
-        digest if digest == package.sha256 => Ok(archive),
-        _ if size < package.size => {
-            Err(altered(format!("it is truncated: {size} of {} bytes", package.size)))
-        }
-        digest => Err(altered(format!("its checksum is {digest}, not {}", package.sha256))),
+    match (hasher.finish(), package.size) {
+        (digest, _) if digest == package.sha256 => Ok(archive),
+        (_, Some(whole)) if size < whole => Err(altered(format!("it is truncated: {size} of {whole} bytes"))),
+        (digest, _) => Err(altered(format!("its checksum is {digest}, not {}", package.sha256))),
     }
 }
 

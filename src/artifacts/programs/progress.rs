@@ -8,19 +8,23 @@ pub(super) struct Display(MultiProgress);
 pub(super) struct Bar(ProgressBar);
 
 impl Display {
-    pub(super) fn add(&self, name: &str, size: u64) -> Bar {
-        let style = ProgressStyle::with_template("{prefix:38} [{bar:20}] {total_bytes:>10} {msg}")
+    pub(super) fn add(&self, name: &str, size: Option<u64>) -> Bar {
+        let style = ProgressStyle::with_template("{prefix:38} [{bar:20}] {bytes:>10} {msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar())
             .progress_chars("=> ");
-        let bar = self.0.add(ProgressBar::new(size).with_style(style).with_prefix(name.to_owned()));
-        if bar.is_hidden() {
-            eprintln!("Downloading {name} ({})", HumanBytes(size));
-        }
-        Bar(bar)
+        let bar = size.map_or_else(ProgressBar::no_length, ProgressBar::new);
+        Bar(self.0.add(bar.with_style(style).with_prefix(name.to_owned())))
     }
 }
 
 impl Bar {
+    pub(super) fn downloading(&self) {
+        if self.0.is_hidden() {
+            let size = self.0.length().map(|size| format!(" ({})", HumanBytes(size)));
+            eprintln!("Downloading {}{}", self.0.prefix(), size.unwrap_or_default());
+        }
+    }
+
     pub(super) fn reached(&self, bytes: u64) {
         self.0.set_position(bytes);
     }

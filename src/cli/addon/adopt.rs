@@ -234,7 +234,7 @@ impl Adopt {
             );
         }
         if let Some(claim) = live.claim.as_ref().filter(|claim| {
-            claim.appliance == session.delivery.id && addon.uid().as_ref() != Some(&claim.owner)
+            claim.appliance == session.delivery.id() && addon.uid().as_ref() != Some(&claim.owner)
         }) {
             let rival = session.api().fetch::<Addon>(Some(&claim.namespace), &claim.addon).await?;
             if rival.is_some_and(|rival| {

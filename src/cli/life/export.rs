@@ -44,7 +44,7 @@ impl Export {
 }
 
 /// A kit has a README.md and a values.yaml, and so may whatever is there already.
-pub(super) fn require_empty(folder: &Path) -> Result<()> {
+pub(in crate::cli) fn require_empty(folder: &Path) -> Result<()> {
     if !files::list(folder)?.is_empty() {
         bail!("{} is not empty; choose a new folder for the kit", folder.display());
     }

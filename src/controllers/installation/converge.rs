@@ -91,7 +91,7 @@ impl Visit<'_> {
         let (delivery, spec) = (&self.context.delivery, &self.installation.spec);
         let record = Record::load(&delivery.appliance, self.installation).await?;
         let holds_it = |other: &_| {
-            rival == Some(&Claim::of(&delivery.id, other))
+            rival == Some(&Claim::of(delivery.id(), other))
                 && other.status.as_ref().is_some_and(|status| status.touched)
         };
         let rival_is_here = self.context.installations.cache.find(holds_it).is_some();

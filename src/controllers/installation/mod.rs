@@ -1,5 +1,6 @@
 //! Takes one add-on or Sync on one cluster towards its goal.
 
+mod compare;
 mod converge;
 mod deliver;
 mod leave;
@@ -174,10 +175,11 @@ impl Progress {
             site: delivery.site(connection.clone(), &installation),
             tracker: context.trackers.of(&reference),
             release: Release::of(connection, &installation.spec),
-            claim: Claim::of(&delivery.id, &installation),
+            claim: Claim::of(delivery.id(), &installation),
             interests: Interests::new(),
         };
         let result = match (goal, &installation.spec.package.manifests) {
+            _ if delivery.mastery.is_held => visit.compare(goal).await,
             (Goal::Managed, Some(manifests)) => visit.deliver(manifests).await,
             (Goal::Managed, None) => visit.converge().await,
             (Goal::Paused, _) => visit.watch_paused().await,

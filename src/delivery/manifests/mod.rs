@@ -1,5 +1,6 @@
 //! Delivering plain manifests: working out what changes, applying it, and pruning from the inventory.
 
+pub mod direct;
 pub mod render;
 mod source;
 

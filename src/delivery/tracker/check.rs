@@ -59,6 +59,50 @@ impl Tracker {
         Ok(checked)
     }
 
+    /// What a later revision than this one has left on the cluster: a field or an object that it added.
+    /// Neither is drift, since all that is declared still holds.
+    pub async fn trace_of_later(&self, site: &Site, rules: &[Ignore]) -> Result<Option<String>, Error> {
+        let keys: HashSet<_> = self.0.lock().entries.keys().cloned().collect();
+        let mut added = None;
+        for (api_version, kind) in
+            keys.iter().map(|key| (&key.api_version, &key.kind)).collect::<HashSet<_>>()
+        {
+            let note = |live: &Value| {
+                let key =
+                    ObjectKey { api_version: api_version.clone(), kind: kind.clone(), ..ObjectKey::of(live) };
+                if site.holder.holds(live)
+                    && !keys.contains(&key)
+                    && live["metadata"].get("ownerReferences").is_none()
+                {
+                    added = Some(format!("{key} has been added"));
+                }
+            };
+            site.cluster
+                .scan_metadata(&Query::all(api_version, kind).labelled(site.holder.selector()), note)
+                .await?;
+        }
+        let grown = in_parallel(
+            keys.iter().filter(|key| !key.is_job()).map(|key| self.growth(site, key, rules)).collect(),
+        )
+        .await?;
+        Ok(added.or(grown.into_iter().flatten().min()))
+    }
+
+    async fn growth(
+        &self,
+        site: &Site,
+        key: &ObjectKey,
+        rules: &[Ignore],
+    ) -> Result<Option<String>, clusters::Error> {
+        let (Some(live), mut declared) = (site.cluster.get(key).await?, self.declared(site, key)) else {
+            return Ok(None);
+        };
+        defer_to_others(site, key, &mut declared, &live, rules).await?;
+        let applied = site.cluster.preview(&declared, site.holder.manager()).await?;
+        Ok(drift::between(key, &live, &applied, site.holder.manager())
+            .map(|_| format!("{key} has gained fields")))
+    }
+
     /// One list of metadata says which objects of a kind are not as they were last seen.
     async fn compare_versions(&self, site: &Site, (api_version, kind): &Kind) -> Result<(), clusters::Error> {
         let mut unchanged = HashSet::new();

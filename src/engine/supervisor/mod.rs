@@ -26,7 +26,7 @@ use crate::{
     },
 };
 
-const STOP_GRACE: Duration = Duration::from_secs(10);
+const ORPHAN_GRACE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{part} did not start: {cause}\nThe last lines of {}:\n{tail}", log.display())]
@@ -121,7 +121,7 @@ pub async fn stop_orphans(data_dir: &DataDir) -> files::Result<()> {
     for leash in files::list(&data_dir.leashes())?.iter().rev() {
         for orphan in Process::on_leash(leash) {
             warn!(pid = orphan.pid, leash = ?leash.file_name().unwrap_or_default(), "stopping an orphan of an earlier run");
-            orphan.stop(STOP_GRACE).await.doing("stop the process that holds", leash)?;
+            orphan.stop(ORPHAN_GRACE).await.doing("stop the process that holds", leash)?;
         }
         files::remove(leash)?;
     }

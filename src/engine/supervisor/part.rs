@@ -8,22 +8,44 @@ use std::{
 
 use tokio::net::UnixStream;
 
-use crate::support::{chain, text::one_line};
+use crate::{
+    clusters::{Connection, Credentials},
+    support::{chain, text::one_line},
+};
 
+const STOP_GRACE: Duration = Duration::from_secs(10);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Part {
-    pub(super) name: &'static str,
-    pub(super) program: PathBuf,
-    pub(super) args: Vec<String>,
-    pub(super) env: Vec<(String, String)>,
+    pub name: &'static str,
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
     pub(super) probe: Probe,
+    /// How long it gets to stop before it is killed.
+    pub(super) grace: Duration,
 }
 
 impl Part {
     pub fn new(name: &'static str, program: &Path, probe: Probe) -> Self {
-        Self { name, program: program.to_owned(), args: Vec::new(), env: Vec::new(), probe }
+        Self {
+            name,
+            program: program.to_owned(),
+            args: Vec::new(),
+            env: Vec::new(),
+            probe,
+            grace: STOP_GRACE,
+        }
+    }
+
+    pub fn stopping_within(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    pub fn word(mut self, word: &str) -> Self {
+        self.args.push(word.into());
+        self
     }
 
     pub fn flag(mut self, name: &str, value: impl Display) -> Self {
@@ -47,6 +69,8 @@ pub enum Probe {
     Http(reqwest::Client, String),
     /// Accepts a connection.
     Socket(PathBuf),
+    /// The API server of this kubeconfig, which the part itself writes, is ready.
+    Api(PathBuf),
 }
 
 impl Probe {
@@ -55,6 +79,13 @@ impl Probe {
             match self {
                 Self::Socket(path) => {
                     UnixStream::connect(path).await.map(drop).map_err(|error| error.to_string())
+                }
+                Self::Api(kubeconfig) => {
+                    let written = std::fs::read(kubeconfig).map_err(|_| "it has written no kubeconfig")?;
+                    let credentials = Credentials::parse(&written).map_err(|refusal| refusal.to_string())?;
+                    async { Connection::open(&credentials)?.require_ready().await }
+                        .await
+                        .map_err(|error| chain(&error))
                 }
                 Self::Http(client, url) => {
                     match client.get(url).send().await.map_err(|error| chain(&error))? {

@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{Error, Part, PartState, PartStatus, STOP_GRACE, logs::Log};
+use super::{Error, Part, PartState, PartStatus, logs::Log};
 use crate::{
     journal::{Entry, Journal},
     support::{
@@ -106,7 +106,7 @@ impl Watcher {
             cause = self.monitor(report_ready) => Some(cause),
             () = stop.cancelled() => None,
         };
-        process::stop(&mut child, STOP_GRACE).await;
+        process::stop(&mut child, self.part.grace).await;
         cause
     }
 
@@ -128,7 +128,8 @@ impl Watcher {
             if began.elapsed() > START_TIMEOUT {
                 return format!("it was not ready after {START_TIMEOUT:?}: {cause}");
             }
-            sleep(START_PROBE_INTERVAL).await;
+            // A slow start is not hurried by asking often.
+            sleep((began.elapsed() / 100).max(START_PROBE_INTERVAL)).await;
         }
         info!(part = self.part.name, "ready after {:.1?}", began.elapsed());
         self.status.send_modify(|status| status.state = PartState::Running);

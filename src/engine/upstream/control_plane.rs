@@ -14,7 +14,6 @@ use crate::{
     engine::{
         Error,
         pki::{self, Authority, Issued, Subject},
-        ports,
         supervisor::{Part, Probe},
     },
     support::{files, random},
@@ -24,6 +23,8 @@ pub(super) struct ControlPlane {
     pub etcd: Part,
     pub api_server: Part,
     pub controller_manager: Part,
+    /// etcdctl's flags.
+    pub etcd_access: Vec<String>,
 }
 
 /// How the API server reaches etcd. etcd has an authority of its own, so no cluster user's certificate opens it.
@@ -36,13 +37,23 @@ struct Datastore {
 impl ControlPlane {
     pub fn prepare(workshop: &mut Workshop<'_>) -> Result<Self, Error> {
         let pki = workshop.settings.data_dir.pki();
-        let authority = Authority::open(&pki, "etcd-ca")?;
+        let authority = Authority::open(workshop.settings, "etcd-ca")?;
         let client =
             authority.issue("etcd-client", Subject::Client { user: "kube-apiserver", group: None })?;
         let datastore = Datastore { authority, client, address: workshop.reserve_port()? };
         let (signing_key, public_key) = pki::token_keys(&pki)?;
 
+        let files = [
+            ("cacert", &datastore.authority.certificate),
+            ("cert", &datastore.client.certificate),
+            ("key", &datastore.client.key),
+        ];
+        let files = files.map(|(flag, file)| format!("--{flag}={}", file.path.display()));
         Ok(Self {
+            etcd_access: [format!("--endpoints=https://{}", datastore.address)]
+                .into_iter()
+                .chain(files)
+                .collect(),
             etcd: etcd(workshop, &datastore)?,
             api_server: api_server(workshop, &datastore)?
                 .file("service-account-signing-key-file", &signing_key)
@@ -53,7 +64,7 @@ impl ControlPlane {
     }
 }
 
-fn etcd_dir(data_dir: &DataDir) -> PathBuf {
+pub fn etcd_dir(data_dir: &DataDir) -> PathBuf {
     data_dir.engine().join("etcd")
 }
 
@@ -89,9 +100,7 @@ fn etcd(workshop: &mut Workshop<'_>, datastore: &Datastore) -> Result<Part, Erro
 
 fn api_server(workshop: &Workshop<'_>, datastore: &Datastore) -> Result<Part, Error> {
     let Workshop { settings, identity, authority, .. } = workshop;
-    let has_outside_callers = settings.runs_node() || settings.external_address.is_some();
-    let bind = if has_outside_callers { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
-    ports::listen("the API server", (bind, settings.api_port).into(), "choose another port with --api-port")?;
+    let bind = settings.api_address().ip();
 
     let service_names = [
         "kubernetes",
@@ -107,7 +116,7 @@ fn api_server(workshop: &Workshop<'_>, datastore: &Datastore) -> Result<Part, Er
     let serving = authority.issue("kube-apiserver", Subject::Server(&names))?;
     let for_kubelets = authority
         .issue("kubelet-caller", Subject::Client { user: "kube-apiserver", group: Some("system:masters") })?;
-    let proxy_authority = Authority::open(&settings.data_dir.pki(), "front-proxy-ca")?;
+    let proxy_authority = Authority::open(settings, "front-proxy-ca")?;
     let proxy = proxy_authority.issue("front-proxy", Subject::Client { user: "front-proxy", group: None })?;
 
     let part = workshop

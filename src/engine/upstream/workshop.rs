@@ -2,16 +2,19 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
+use serde_json::json;
+
 use crate::{
     artifacts::programs::Programs,
     clusters::{self, Credentials},
     config::{HostName, Program, Settings},
     engine::{
-        Error, Identity,
+        Error, Ground, Identity,
         pki::{Authority, CLUSTER_AUTHORITY, Issued, Subject},
-        ports::Reserved,
+        ports::Supply,
         supervisor::{Part, Probe},
     },
+    manifest::yaml,
     support::files,
 };
 
@@ -21,29 +24,33 @@ pub(super) struct Workshop<'a> {
     pub programs: &'a Programs,
     pub authority: Authority,
     pub admin: Credentials,
-    pub ports: Vec<Reserved>,
+    pub admin_kubeconfig: String,
+    pub ports: Supply,
     prober: reqwest::Client,
 }
 
 impl<'a> Workshop<'a> {
     pub fn open(
-        settings: &'a Settings,
-        identity: &'a Identity,
-        programs: &'a Programs,
+        Ground { settings, identity, programs, .. }: Ground<'a>,
+        ports: Supply,
     ) -> Result<Self, Error> {
-        let authority = Authority::open(&settings.data_dir.pki(), CLUSTER_AUTHORITY)?;
+        let authority = Authority::open(settings, CLUSTER_AUTHORITY)?;
         let admin =
             authority.issue("admin", Subject::Client { user: "admin", group: Some("system:masters") })?;
         let prober = prober(&authority, &admin)?;
-        let admin = credentials(settings, &authority, &admin);
-        Ok(Self { settings, identity, programs, authority, admin, ports: Vec::new(), prober })
+        let admin_kubeconfig = kubeconfig(settings, &authority, &admin);
+        let server = HostName::LOOPBACK.https(settings.api_port);
+        let admin = Credentials::with_certificate(
+            server,
+            &authority.certificate.text,
+            &admin.certificate.text,
+            &admin.key.text,
+        );
+        Ok(Self { settings, identity, programs, authority, admin, admin_kubeconfig, ports, prober })
     }
 
     pub fn reserve_port(&mut self) -> Result<SocketAddr, Error> {
-        let reserved = Reserved::new()?;
-        let address = reserved.address;
-        self.ports.push(reserved);
-        Ok(address)
+        Ok(self.ports.take()?)
     }
 
     /// A part that is ready when `url` answers the administrator.
@@ -60,7 +67,7 @@ impl<'a> Workshop<'a> {
     pub fn kubeconfig(&self, program: Program, user: &str, group: Option<&str>) -> Result<PathBuf, Error> {
         let issued =
             self.authority.issue(&format!("{}-client", program.name()), Subject::Client { user, group })?;
-        let kubeconfig = credentials(self.settings, &self.authority, &issued).to_kubeconfig("moorage");
+        let kubeconfig = kubeconfig(self.settings, &self.authority, &issued);
         self.write_config(&format!("{}.kubeconfig", program.name()), kubeconfig)
     }
 
@@ -81,14 +88,16 @@ impl<'a> Workshop<'a> {
     }
 }
 
-fn credentials(settings: &Settings, authority: &Authority, client: &Issued) -> Credentials {
+fn kubeconfig(settings: &Settings, authority: &Authority, client: &Issued) -> String {
     let server = HostName::LOOPBACK.https(settings.api_port);
-    Credentials::with_certificate(
-        server,
-        &authority.certificate.text,
-        &client.certificate.text,
-        &client.key.text,
-    )
+    yaml::write(&json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "moorage", "cluster": {"server": server, "certificate-authority": authority.certificate.path}}],
+        "users": [{"name": "moorage", "user": {"client-certificate": client.certificate.path, "client-key": client.key.path}}],
+        "contexts": [{"name": "moorage", "context": {"cluster": "moorage", "user": "moorage"}}],
+        "current-context": "moorage",
+    }))
 }
 
 /// A client for health probes, which trusts only `authority` and never uses a proxy.

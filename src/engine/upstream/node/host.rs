@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use rustix::thread::CapabilitySet;
 use tracing::warn;
 
-use super::tools;
+use crate::engine::host::tools;
 
 /// The kubelet evicts pods when less than 15% of the disk is free.
 const TIGHT_DISK_PERCENT: u64 = 20;
@@ -29,7 +29,7 @@ impl Facts {
         Self {
             can_lower_oom_score: rustix::thread::capabilities(None)
                 .is_ok_and(|held| held.effective.contains(CapabilitySet::SYS_RESOURCE)),
-            systemd: Path::new("/run/systemd/system").is_dir(),
+            systemd: tools::has_systemd(),
             swap: read("/proc/swaps").lines().count() > 1,
             apparmor_enabled: read("/sys/module/apparmor/parameters/enabled").starts_with('Y'),
             apparmor_parser: tools::find("apparmor_parser").is_some(),

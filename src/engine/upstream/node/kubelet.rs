@@ -7,14 +7,17 @@ use serde_json::json;
 use super::{
     Places,
     host::{Quirk, Quirks},
-    image,
 };
 use crate::{
     config::{HostName, Program},
-    engine::{Error, pki::Subject, supervisor::Part, upstream::workshop::Workshop},
+    engine::{
+        Error,
+        host::{KUBELET_PORT, busybox},
+        pki::Subject,
+        supervisor::Part,
+        upstream::workshop::Workshop,
+    },
 };
-
-pub(super) const PORT: u16 = 10250;
 
 /// On a host with systemd-resolved, `/etc/resolv.conf` names a loopback address, which is useless in a pod.
 const RESOLVED_UPSTREAMS: &str = "/run/systemd/resolve/resolv.conf";
@@ -30,7 +33,7 @@ pub(super) fn kubelet(workshop: &mut Workshop<'_>, places: &Places, quirks: &Qui
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "address": address,
-        "port": PORT,
+        "port": KUBELET_PORT,
         "healthzPort": health.port(),
         "tlsCertFile": serving.certificate.path,
         "tlsPrivateKeyFile": serving.key.path,
@@ -63,5 +66,5 @@ pub(super) fn kubelet(workshop: &mut Workshop<'_>, places: &Places, quirks: &Qui
         .file("cert-dir", &places.state.join("kubelet/pki"))
         .flag("hostname-override", name)
         .flag("node-ip", address)
-        .flag("node-labels", image::NODE_LABEL))
+        .flag("node-labels", busybox::NODE_LABEL))
 }

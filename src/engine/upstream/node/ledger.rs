@@ -8,9 +8,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Places, firewall, network, tools};
+use super::{Places, network};
 use crate::{
-    engine::Error,
+    engine::{
+        Error,
+        host::{firewall, tools},
+    },
     support::files::{self, Stamped},
 };
 

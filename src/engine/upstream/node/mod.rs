@@ -1,38 +1,31 @@
 //! The parts that make this machine a node: the scheduler, containerd, the kubelet, kube-proxy and CoreDNS.
 
 mod dns;
-mod firewall;
 mod host;
-mod image;
 mod kubelet;
 mod ledger;
 mod network;
 mod runtime;
 mod teardown;
-mod tools;
 
-use std::{
-    net::Ipv4Addr,
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::path::PathBuf;
 
 use serde_json::json;
-pub(super) use teardown::undo;
+pub use teardown::undo;
 
-use super::workshop::Workshop;
+use super::{volumes, workshop::Workshop};
 use crate::{
+    artifacts::offline,
     clusters::Connection,
     config::{DataDir, Program},
     engine::{
-        Error, Identity, ports,
+        Error, Ground, Identity,
+        host::{busybox, tools},
+        node::Expected,
+        ports,
         supervisor::{Part, Supervisor},
     },
-    manifest::{Fields, ObjectKey},
 };
-
-const READY_TIMEOUT: Duration = Duration::from_mins(2);
-const READY_POLL: Duration = Duration::from_millis(200);
 
 /// The node's folders.
 struct Places {
@@ -54,6 +47,9 @@ impl Places {
 
 pub(super) struct Node {
     name: String,
+    expected: Expected,
+    volumes: PathBuf,
+    pub network_script: String,
     places: Places,
     image: PathBuf,
     scheduler: Part,
@@ -64,14 +60,13 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub async fn prepare(workshop: &mut Workshop<'_>) -> Result<Self, Error> {
+    pub async fn prepare(workshop: &mut Workshop<'_>, ground: Ground<'_>) -> Result<Self, Error> {
         let (settings, identity) = (workshop.settings, workshop.identity);
         let places = Places::new(&settings.data_dir, identity);
 
         tools::require()?;
-        ports::listen("the kubelet", (Ipv4Addr::UNSPECIFIED, kubelet::PORT).into(), "pass --no-node")?;
         network::check_free(identity).await?;
-        let image = image::assemble(&places)?;
+        let image = busybox::assemble(&places.state)?;
         let quirks = host::Quirks::of(&host::Facts::gather(settings.data_dir.root()));
         quirks.announce();
 
@@ -86,6 +81,9 @@ impl Node {
             proxy: proxy(workshop)?,
             dns: dns::coredns(workshop)?,
             name: identity.node_name.clone(),
+            expected: Expected::new(ground, None, "kubelet"),
+            volumes: settings.data_dir.volumes(),
+            network_script: network::script(identity, settings.api_port),
             places,
             image,
         })
@@ -93,30 +91,23 @@ impl Node {
 
     pub async fn start(&self, supervisor: &Supervisor, api: &Connection) -> Result<(), Error> {
         supervisor.start([self.scheduler.clone(), self.containerd.clone()]).await?;
-        runtime::import(&self.places, &self.image).await?;
+        for archive in offline::images().iter().chain([&self.image]) {
+            runtime::import(&self.places, archive).await?;
+        }
         supervisor.start([self.kubelet.clone()]).await?;
-        self.wait_until_ready(api).await?;
-        for object in dns::access_rules() {
+        self.expected.wait(api).await?;
+        for object in dns::access_rules().into_iter().chain([volumes::class()]) {
             api.ensure(object).await?;
         }
         Ok(supervisor.start([self.proxy.clone(), self.dns.clone()]).await?)
     }
 
-    async fn wait_until_ready(&self, api: &Connection) -> Result<(), Error> {
-        let key = ObjectKey::core("Node", None, &self.name);
-        let began = Instant::now();
-        loop {
-            let node = api.get(&key).await?.unwrap_or_default();
-            if node.condition_with("Ready", "True").is_some() {
-                return Ok(());
-            }
-            if began.elapsed() > READY_TIMEOUT {
-                let cause =
-                    node.condition("Ready").map_or("it never registered", |ready| ready.text("/message"));
-                return Err(Error::Host(format!("its Node is not ready ({cause}); see logs/kubelet.log")));
-            }
-            tokio::time::sleep(READY_POLL).await;
-        }
+    pub async fn attend(&self, api: &Connection) {
+        volumes::provide(api, &self.volumes, &self.name).await;
+    }
+
+    pub fn parts(&self) -> [&Part; 5] {
+        [&self.scheduler, &self.containerd, &self.kubelet, &self.proxy, &self.dns]
     }
 }
 

@@ -1,21 +1,25 @@
 //! The pods' network: one bridge, a route for Services, and the kernel settings that go with them.
 
-use std::fs;
+use std::{fmt::Write, fs};
 
-use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
-use super::{Places, firewall, tools};
+use super::Places;
 use crate::{
     config::Network,
-    engine::{Error, Identity},
+    engine::{
+        Error, Identity,
+        host::{KUBELET_PORT, addresses, firewall, tools},
+    },
     manifest::Fields,
     support::files::Doing,
 };
 
-pub(super) const BRIDGE: &str = "moorage0";
+const BRIDGE: &str = "moorage0";
 pub(super) const SYSCTLS: [&str; 2] =
     ["/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/bridge/bridge-nf-call-iptables"];
+
+const HOOKS: [(&str, &str); 3] = [("filter", "INPUT"), ("filter", "FORWARD"), ("nat", "POSTROUTING")];
 
 /// The bridge's hardware address is made from the appliance's id, and so says whose bridge it is.
 fn hardware_address(identity: &Identity) -> String {
@@ -51,41 +55,79 @@ pub(super) async fn check_free(identity: &Identity) -> Result<(), Error> {
              folder is gone, `ip link delete {BRIDGE}`"
         )));
     }
-    let routes: Value =
-        serde_json::from_str(&tools::run("ip", &["-json", "-4", "route", "show"]).await?).unwrap_or_default();
-    overlap(identity.network, routes.items("")).map_or(Ok(()), |problem| Err(Error::Host(problem)))
+    addresses::overlap(identity.network).await?.map_or(Ok(()), |problem| Err(Error::Host(problem)))
 }
 
-/// A route of the host's that the node's own would hide. A wider one, such as a VPC's, loses only a part.
-fn overlap(network: Network, routes: &[Value]) -> Option<String> {
-    routes.iter().filter(|route| route["dev"] != BRIDGE).find_map(|route| {
-        let text = route.text("/dst");
-        let taken = text.parse::<Ipv4Net>().or_else(|_| format!("{text}/32").parse()).ok()?;
-        let ranges = [(network.pods, "--pod-cidr"), (network.services, "--service-cidr")];
-        let (range, flag) = ranges.into_iter().find(|(range, _)| range.contains(&taken))?;
-        Some(format!(
-            "it reaches {text} through {}, which {range} would cut off; choose another range with {flag}",
-            route.text("/dev")
-        ))
-    })
+/// The arguments of `ip` that make the bridge, and then those that set it up.
+fn bridge_commands(identity: &Identity) -> (String, [String; 3]) {
+    let network = identity.network;
+    let set_up = [
+        format!("address replace {}/{} dev {BRIDGE}", network.gateway(), network.pods.prefix_len()),
+        format!("link set {BRIDGE} up"),
+        // Without some route to Services, the API server could not call a webhook on a host with no default route.
+        format!("route replace {} dev {BRIDGE}", network.services),
+    ];
+    (format!("link add {BRIDGE} address {} type bridge", hardware_address(identity)), set_up)
+}
+
+/// Input for `iptables-restore`, without the jumps to these chains.
+fn firewall_rules(network: Network, api_port: u16) -> String {
+    let pods = network.pods;
+    format!(
+        "*filter
+:MOORAGE-INPUT - [0:0]
+:MOORAGE-FORWARD - [0:0]
+-A MOORAGE-INPUT -i {BRIDGE} -p udp --dport 53 -j ACCEPT
+-A MOORAGE-INPUT -i {BRIDGE} -p tcp -m multiport --dports 53,{api_port},{KUBELET_PORT} -j ACCEPT
+-A MOORAGE-FORWARD -i {BRIDGE} -j ACCEPT
+-A MOORAGE-FORWARD -o {BRIDGE} -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT
+COMMIT
+*nat
+:MOORAGE-POSTROUTING - [0:0]
+-A MOORAGE-POSTROUTING -s {pods} ! -d {pods} -j MASQUERADE
+COMMIT
+"
+    )
 }
 
 pub(super) async fn set_up(identity: &Identity, api_port: u16) -> Result<(), Error> {
-    let network = identity.network;
-    if bridge(identity).await? == Bridge::Absent {
-        tools::run("ip", &["link", "add", BRIDGE, "address", &hardware_address(identity), "type", "bridge"])
-            .await?;
+    let (make, set_up) = bridge_commands(identity);
+    let is_absent = bridge(identity).await? == Bridge::Absent;
+    for command in is_absent.then_some(make).into_iter().chain(set_up) {
+        tools::run("ip", &command.split(' ').collect::<Vec<_>>()).await?;
     }
-    let gateway = format!("{}/{}", network.gateway(), network.pods.prefix_len());
-    tools::run("ip", &["address", "replace", &gateway, "dev", BRIDGE]).await?;
-    tools::run("ip", &["link", "set", BRIDGE, "up"]).await?;
-    // Without some route to Services, the API server could not call a webhook on a host with no default route.
-    tools::run("ip", &["route", "replace", &network.services.to_string(), "dev", BRIDGE]).await?;
-
     for path in SYSCTLS.map(std::path::Path::new) {
         fs::write(path, "1").doing("set", path)?;
     }
-    firewall::open(network, api_port).await
+    let (mut rules, present) =
+        (firewall_rules(identity.network, api_port), firewall::save("iptables").await?);
+    for (table, hook) in HOOKS {
+        if !present.contains(&format!("-A {hook} -j MOORAGE-{hook}")) {
+            let _ = write!(rules, "*{table}\n-I {hook} -j MOORAGE-{hook}\nCOMMIT\n");
+        }
+    }
+    firewall::restore("iptables", &rules).await
+}
+
+/// Does what `set_up` does, for a host without the daemon.
+pub(super) fn script(identity: &Identity, api_port: u16) -> String {
+    let (make, set_up) = bridge_commands(identity);
+    let mut lines = vec![
+        "#!/bin/sh\n# Sets up the pods' network. It can be run again.\nset -eu".to_owned(),
+        format!("[ -e {} ] || modprobe br_netfilter", SYSCTLS[1]),
+        format!("[ -e /sys/class/net/{BRIDGE} ] || ip {make}"),
+    ];
+    lines.extend(set_up.map(|command| format!("ip {command}")));
+    lines.extend(SYSCTLS.map(|path| format!("echo 1 >{path}")));
+    lines.push(format!(
+        "iptables-restore --noflush --wait <<END\n{}END",
+        firewall_rules(identity.network, api_port)
+    ));
+    lines.extend(HOOKS.map(|(table, hook)| {
+        let rule = |verb| format!("iptables --wait -t {table} {verb} {hook} -j MOORAGE-{hook}");
+        format!("{} 2>/dev/null || {}", rule("-C"), rule("-I"))
+    }));
+    lines.join("\n") + "\n"
 }
 
 /// Deleting the bridge takes its address and routes along.

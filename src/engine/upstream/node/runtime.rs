@@ -7,19 +7,17 @@ use serde_json::json;
 use super::{
     Places,
     host::{Quirk, Quirks},
-    image, network, tools,
+    network,
 };
 use crate::{
     config::Program,
     engine::{
         Error,
+        host::{busybox, tools},
         supervisor::{Part, Probe},
         upstream::workshop::Workshop,
     },
-    support::{
-        files::Doing,
-        process::{self, PROXY_VARIABLES},
-    },
+    support::files::Doing,
 };
 
 pub(super) fn containerd(workshop: &Workshop<'_>, places: &Places, quirks: &Quirks) -> Result<Part, Error> {
@@ -33,7 +31,7 @@ pub(super) fn containerd(workshop: &Workshop<'_>, places: &Places, quirks: &Quir
         "plugins": {
             "io.containerd.internal.v1.opt": {"path": places.state.join("containerd/opt")},
             "io.containerd.grpc.v1.cri": {
-                "sandbox_image": image::NAME,
+                "sandbox_image": busybox::NAME,
                 "netns_mounts_under_state_dir": true,
                 "restrict_oom_score_adj": quirks.has(Quirk::FixedOomScore),
                 "disable_apparmor": quirks.has(Quirk::NoAppArmorParser),
@@ -55,7 +53,7 @@ pub(super) fn containerd(workshop: &Workshop<'_>, places: &Places, quirks: &Quir
     Ok(Part::new("containerd", Path::new("containerd"), Probe::Socket(places.runtime_socket()))
         .file("config", &workshop.write_config("containerd.toml", config)?)
         // It pulls images, so it alone among the parts needs the proxy.
-        .env(process::inherited(&PROXY_VARIABLES)))
+        .env(workshop.settings.proxy.clone()))
 }
 
 fn snapshotter(quirks: &Quirks) -> &'static str {

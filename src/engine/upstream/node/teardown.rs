@@ -1,27 +1,21 @@
 //! Gives the host back: no pod, mount, link, rule, cgroup or changed setting stays.
 
-use std::{
-    ffi::OsString,
-    fs,
-    os::unix::ffi::{OsStrExt, OsStringExt},
-    path::{Path, PathBuf},
-    time::Duration,
-};
-
-use rustix::mount::{UnmountFlags, unmount};
+use std::{fs, os::unix::ffi::OsStrExt, path::Path};
 
 use super::{
-    Places, firewall,
+    Places,
     ledger::{self, Kernel, Ledger},
     network,
 };
 use crate::{
     config::DataDir,
-    engine::{Error, Identity},
+    engine::{
+        Error, Identity,
+        host::{firewall, pods},
+    },
     support::{
         digest::Digest,
         files::{self, Doing, Stamped},
-        process::Process,
     },
 };
 
@@ -30,9 +24,9 @@ pub async fn undo(data_dir: &DataDir, identity: &Identity) -> Result<(), Error> 
     let places = Places::new(data_dir, identity);
     let Some(ledger) = Ledger::load(&Ledger::path(&places))? else { return Ok(()) };
 
-    kill_pods(&places).await?;
+    pods::kill(&places.runtime_socket()).await?;
     remove_shim_sockets(&places)?;
-    unmount_below(&[&places.state, &places.run])?;
+    pods::unmount_below(&[&places.state, &places.run])?;
     files::remove(&places.run)?;
     // After a reboot another appliance may have become this host's node, and what is shared is then its own.
     if network::is_foreign(identity).await? {
@@ -45,26 +39,6 @@ pub async fn undo(data_dir: &DataDir, identity: &Identity) -> Result<(), Error> 
     Ok(clear_fixed_folders(&ledger, &places)?)
 }
 
-/// Each pod's containers descend from a shim that was started with our containerd's socket.
-async fn kill_pods(places: &Places) -> files::Result<()> {
-    let socket = places.runtime_socket();
-    let mut doomed = Process::find(|process| {
-        let command_line = fs::read(process.join("cmdline")).unwrap_or_default();
-        let mut words = command_line.split(|byte| *byte == 0);
-        words.next().is_some_and(|program| program.ends_with(b"containerd-shim-runc-v2"))
-            && words.any(|word| word == socket.as_os_str().as_bytes())
-    });
-    let mut searched = 0;
-    while let Some(parent) = doomed.get(searched) {
-        doomed.extend(parent.children());
-        searched += 1;
-    }
-    for process in doomed.into_iter().rev() {
-        process.stop(Duration::ZERO).await.doing("stop a container of", &socket)?;
-    }
-    Ok(())
-}
-
 /// A shim that is killed leaves its socket, in a folder that all containerds share, named by a digest.
 fn remove_shim_sockets(places: &Places) -> files::Result<()> {
     for task in files::list(&places.run.join("containerd/io.containerd.runtime.v2.task/k8s.io"))? {
@@ -73,40 +47,6 @@ fn remove_shim_sockets(places: &Places) -> files::Result<()> {
         files::remove(&Path::new("/run/containerd/s").join(name))?;
     }
     Ok(())
-}
-
-/// Fails if any mount stays: removing the data directory would then reach into a pod's volume.
-fn unmount_below(folders: &[&Path]) -> files::Result<()> {
-    let folders: Vec<_> = folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
-    let table = Path::new("/proc/self/mounts");
-    // Read anew each time, since one unmount can take others along.
-    loop {
-        let mounts = fs::read(table).doing("read", table)?;
-        let ours =
-            mount_points(&mounts).filter(|point| folders.iter().any(|folder| point.starts_with(folder)));
-        let Some(point) = ours.last() else { return Ok(()) };
-        unmount(&point, UnmountFlags::DETACH).doing("unmount", &point)?;
-    }
-}
-
-fn mount_points(table: &[u8]) -> impl Iterator<Item = PathBuf> {
-    let unescape = |mut field: &[u8]| {
-        let mut path = Vec::new();
-        while let Some((byte, rest)) = match field {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
-                Some(((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest))
-            }
-            _ => field.split_first().map(|(byte, rest)| (*byte, rest)),
-        } {
-            path.push(byte);
-            field = rest;
-        }
-        PathBuf::from(OsString::from_vec(path))
-    };
-    table
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| line.split(|byte| *byte == b' ').nth(1))
-        .map(unescape)
 }
 
 async fn restore(kernel: &Kernel) -> Result<(), Error> {
@@ -151,15 +91,4 @@ fn clear_fixed_folders(ledger: &Ledger, places: &Places) -> files::Result<()> {
         let _ = fs::remove_dir(folder);
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn mount_points_with_spaces_are_read_whole() {
-        let table = b"tmpfs /my\\040data/a\\134b tmpfs rw 0 0\nproc /proc proc rw 0 0\n";
-        assert_eq!(mount_points(table).collect::<Vec<_>>(), ["/my data/a\\b", "/proc"].map(PathBuf::from));
-    }
 }

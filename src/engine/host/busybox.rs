@@ -1,24 +1,25 @@
 //! The one image that needs no registry: the host's static busybox, packed as an OCI archive.
 //!
-//! It is every pod's sandbox, and the `hello` offering runs it.
+//! The `hello` offering runs it, and on the upstream engine it is every pod's sandbox.
 
-use std::{io, path::PathBuf};
-
-use serde_json::{Value, json};
-use tar::{Builder, EntryType, Header};
-
-use super::{Places, tools};
-use crate::{
-    engine::Error,
-    support::{
-        digest::Digest,
-        files::{self, Doing},
-    },
+use std::{
+    io,
+    path::{Path, PathBuf},
 };
 
-pub(super) const NAME: &str = "localhost/busybox:bundled";
+use serde_json::json;
+use tar::{Builder, EntryType};
+
+use super::tools;
+use crate::{
+    artifacts::images::{Archive, add_file, header},
+    engine::Error,
+    support::files::{self, Doing},
+};
+
+pub const NAME: &str = "localhost/busybox:bundled";
 /// On a Node, says that it has the image.
-pub(super) const NODE_LABEL: &str = "moorage.dev/bundled-images=true";
+pub const NODE_LABEL: &str = "moorage.dev/bundled-images=true";
 
 /// As a pod's first process, the shell reaps orphans while it waits.
 const PAUSE: &str = "trap exit TERM INT; while :; do sleep 86400 & wait; done";
@@ -27,7 +28,7 @@ const APPLETS: [&str; 16] = [
     "test", "true", "wget",
 ];
 
-pub(super) fn assemble(places: &Places) -> Result<PathBuf, Error> {
+pub fn assemble(folder: &Path) -> Result<PathBuf, Error> {
     let source = tools::find("busybox").unwrap_or_default();
     let busybox = std::fs::read(&source).doing("read", &source)?;
     if needs_loader(&busybox) {
@@ -36,7 +37,7 @@ pub(super) fn assemble(places: &Places) -> Result<PathBuf, Error> {
             source.display()
         )));
     }
-    let path = places.state.join("busybox.tar");
+    let path = folder.join("busybox.tar");
     files::write(&path, archive(&busybox).doing("assemble", &path)?)?;
     Ok(path)
 }
@@ -47,13 +48,9 @@ fn needs_loader(program: &[u8]) -> bool {
 }
 
 fn archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
-    let mut archive = Builder::new(Vec::new());
-    let mut blob = |media_type: &str, content: &[u8]| {
-        let digest = Digest::of(content).to_string();
-        add_file(&mut archive, &format!("blobs/{}", digest.replace(':', "/")), content)?;
-        let media_type = format!("application/vnd.oci.image.{media_type}");
-        io::Result::<Value>::Ok(json!({"mediaType": media_type, "digest": digest, "size": content.len()}))
-    };
+    let mut archive = Archive::new(Vec::new());
+    let mut blob =
+        |kind: &str, content: &[u8]| archive.add(&format!("application/vnd.oci.image.{kind}"), content);
 
     let layer = blob("layer.v1.tar", &layer(busybox)?)?;
     let config = json!({
@@ -64,16 +61,8 @@ fn archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
     });
     let config = blob("config.v1+json", config.to_string().as_bytes())?;
     let manifest = json!({"schemaVersion": 2, "config": config, "layers": [layer]});
-    let mut manifest = blob("manifest.v1+json", manifest.to_string().as_bytes())?;
-    manifest["annotations"] = json!({"io.containerd.image.name": NAME});
-
-    add_file(
-        &mut archive,
-        "index.json",
-        json!({"schemaVersion": 2, "manifests": [manifest]}).to_string().as_bytes(),
-    )?;
-    add_file(&mut archive, "oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#)?;
-    archive.into_inner()
+    let manifest = blob("manifest.v1+json", manifest.to_string().as_bytes())?;
+    archive.finish(NAME, manifest)
 }
 
 fn layer(busybox: &[u8]) -> io::Result<Vec<u8>> {
@@ -86,16 +75,4 @@ fn layer(busybox: &[u8]) -> io::Result<Vec<u8>> {
         layer.append_link(&mut header(EntryType::Symlink, 0o777, 0), format!("bin/{applet}"), "busybox")?;
     }
     layer.into_inner()
-}
-
-fn add_file(archive: &mut Builder<Vec<u8>>, path: &str, content: &[u8]) -> io::Result<()> {
-    archive.append_data(&mut header(EntryType::Regular, 0o755, content.len()), path, content)
-}
-
-fn header(kind: EntryType, mode: u32, size: usize) -> Header {
-    let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(mode);
-    header.set_size(size as u64);
-    header
 }

@@ -1,52 +1,26 @@
-//! The firewall rules that pods need, and taking away all that the node added.
+//! Reading and changing the firewall, and taking away all that a node added to it.
 
-use std::{collections::BTreeSet, fmt::Write};
+use std::collections::BTreeSet;
 
-use super::{kubelet, network::BRIDGE, tools};
-use crate::{config::Network, engine::Error};
+use super::tools;
+use crate::engine::Error;
 
-pub(super) const FAMILIES: [&str; 2] = ["iptables", "ip6tables"];
+pub const FAMILIES: [&str; 2] = ["iptables", "ip6tables"];
 
 /// The chains that we, kube-proxy, the kubelet and the CNI plugins make.
-const PREFIXES: [&str; 3] = ["MOORAGE-", "KUBE-", "CNI-"];
-
-pub(super) async fn open(network: Network, api_port: u16) -> Result<(), Error> {
-    let (pods, kubelet_port) = (network.pods, kubelet::PORT);
-    let mut rules = format!(
-        "*filter
-:MOORAGE-INPUT - [0:0]
-:MOORAGE-FORWARD - [0:0]
--A MOORAGE-INPUT -i {BRIDGE} -p udp --dport 53 -j ACCEPT
--A MOORAGE-INPUT -i {BRIDGE} -p tcp -m multiport --dports 53,{api_port},{kubelet_port} -j ACCEPT
--A MOORAGE-FORWARD -i {BRIDGE} -j ACCEPT
--A MOORAGE-FORWARD -o {BRIDGE} -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT
-COMMIT
-*nat
-:MOORAGE-POSTROUTING - [0:0]
--A MOORAGE-POSTROUTING -s {pods} ! -d {pods} -j MASQUERADE
-COMMIT
-"
-    );
-    let present = save("iptables").await?;
-    for (table, hook) in [("filter", "INPUT"), ("filter", "FORWARD"), ("nat", "POSTROUTING")] {
-        if !present.contains(&format!("-A {hook} -j MOORAGE-{hook}")) {
-            let _ = write!(rules, "*{table}\n-I {hook} -j MOORAGE-{hook}\nCOMMIT\n");
-        }
-    }
-    restore("iptables", &rules).await
-}
+const PREFIXES: [&str; 4] = ["MOORAGE-", "KUBE-", "CNI-", "FLANNEL-"];
 
 /// Removes the node's chains and the jumps to them, except the chains in `kept`.
-pub(super) async fn close(family: &str, kept: &BTreeSet<String>) -> Result<(), Error> {
+pub async fn close(family: &str, kept: &BTreeSet<String>) -> Result<(), Error> {
     restore(family, &removal(&save(family).await?, kept)).await
 }
 
 /// The chains with one of the node's prefixes that exist now.
-pub(super) async fn chains(family: &str) -> Result<BTreeSet<String>, Error> {
+pub async fn chains(family: &str) -> Result<BTreeSet<String>, Error> {
     Ok(save(family).await?.lines().filter_map(declared_chain).map(Into::into).collect())
 }
 
-async fn save(family: &str) -> Result<String, Error> {
+pub async fn save(family: &str) -> Result<String, Error> {
     match tools::run(&format!("{family}-save"), &[]).await {
         // The kernel may have no IPv6.
         Err(_) if family == "ip6tables" => Ok(String::new()),
@@ -54,7 +28,7 @@ async fn save(family: &str) -> Result<String, Error> {
     }
 }
 
-async fn restore(family: &str, rules: &str) -> Result<(), Error> {
+pub async fn restore(family: &str, rules: &str) -> Result<(), Error> {
     if rules.is_empty() {
         return Ok(());
     }

@@ -1,5 +1,12 @@
 //! Commands about the appliance itself.
 
+pub(super) mod backup;
+pub(super) mod bundle;
+pub(super) mod confirm;
+pub(super) mod doctor;
+pub(super) mod eject;
+pub(super) mod upgrade;
+
 use std::{
     ffi::OsString,
     io::{IsTerminal, stdin},
@@ -14,25 +21,27 @@ use super::{
     session::Session,
 };
 use crate::{
+    appliance::{self, home, state::State},
+    artifacts::programs::Scrutiny,
     config::{Program, Settings},
-    daemon::{self, Status, home},
-    problems,
+    daemon::Status,
+    engine, problems,
     support::text::count,
 };
 
+/// Checks every byte of what is there already.
 pub(super) async fn fetch(settings: &Settings) -> Result<()> {
-    daemon::fetch(settings).await?;
-    say!("Every program is in {} and verified.", settings.cache_dir.display());
+    let own = home::existing(&settings.data_dir).ok().filter(|identity| {
+        settings.engine_version.is_none()
+            && home::named_engine(settings).is_none_or(|named| named == identity.engine)
+    });
+    let version = match own {
+        Some(_) => State::of(&settings.data_dir)?.version,
+        None => home::choose_version(settings).await,
+    };
+    engine::order(settings, version).provide(settings, Scrutiny::Digests).await?;
+    say!("Every program of {version} is in {} and verified.", settings.cache_dir.display());
     Ok(())
-}
-
-impl Session {
-    pub(super) async fn status(&self) -> Result<Status> {
-        self.contact
-            .ask(&self.settings.data_dir, "/internal/status", &[])
-            .await
-            .context("the daemon does not answer")
-    }
 }
 
 /// Fails unless the appliance is ready.
@@ -45,8 +54,10 @@ pub(super) async fn status(session: &Session, format: Format) -> Result<()> {
         problems: Option<usize>,
     }
     let status = session.status().await?;
-    let problems =
-        problems::collect(session.api(), None, &status.parts).await.ok().map(|problems| problems.len());
+    let problems = problems::collect(session.api(), None, &status.parts, &status.findings)
+        .await
+        .ok()
+        .map(|problems| problems.len());
     let overview = Overview { status, problems };
     format.show(&overview, |Overview { status, problems }| {
         let state = if status.ready { "ready" } else { "not ready" };
@@ -56,13 +67,23 @@ pub(super) async fn status(session: &Session, format: Format) -> Result<()> {
             (
                 "Engine",
                 format!(
-                    "{}, {}",
+                    "{} {}, {}",
                     status.engine,
+                    status.engine_version,
                     if status.node { "with a node" } else { "control plane only" }
                 ),
             ),
             ("API server", status.server.clone()),
             ("Data", session.settings.data_dir.root().display().to_string()),
+            (
+                "Last backup",
+                output::text(
+                    status
+                        .last_backup
+                        .as_ref()
+                        .map(|backup| format!("{} ago, to {}", output::age(Some(backup.time)), backup.place)),
+                ),
+            ),
             (
                 "Problems",
                 output::text(problems.map(|n| {
@@ -116,28 +137,39 @@ pub(super) fn pass_to(
 }
 
 #[derive(clap::Args)]
-pub(super) struct Reset {
+pub(super) struct Consent {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
 }
 
-impl Reset {
-    pub async fn run(self, settings: &Settings) -> Result<()> {
-        let (identity, place) = (home::existing(&settings.data_dir)?, settings.data_dir.root().display());
-        if !self.yes {
-            remark!("This removes appliance {} in {place}, with all of its pods and data.", identity.id);
-            remark!("What it installed on other clusters keeps running.");
-            if !stdin().is_terminal() {
-                bail!("there is no terminal to ask on; pass --yes");
-            }
-            remark!("Type `yes` to go on:");
-            if stdin().lines().next().transpose()?.is_none_or(|answer| answer.trim() != "yes") {
-                bail!("nothing was removed");
-            }
+impl Consent {
+    fn ask(&self, warning: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
         }
-        daemon::reset(settings).await?;
-        say!("Removed the appliance in {place}. Its downloads stay in {}.", settings.cache_dir.display());
+        remark!("{warning}");
+        if !stdin().is_terminal() {
+            bail!("there is no terminal to ask on; pass --yes");
+        }
+        remark!("Type `yes` to go on:");
+        if stdin().lines().next().transpose()?.is_none_or(|answer| answer.trim() != "yes") {
+            bail!("nothing was changed");
+        }
         Ok(())
     }
+}
+
+pub(super) async fn reset(settings: &Settings, consent: Consent) -> Result<()> {
+    let (identity, place) = (home::existing(&settings.data_dir)?, settings.data_dir.root().display());
+    consent.ask(&format!(
+        "This removes appliance {} in {place}, with all of its pods, volumes and data.\nWhat it installed on other clusters keeps running.",
+        identity.id
+    ))?;
+    appliance::reset(settings).await?;
+    say!(
+        "Removed the appliance in {place}. Any backups stay there, and its downloads in {}.",
+        settings.cache_dir.display()
+    );
+    Ok(())
 }

@@ -1,0 +1,201 @@
+//! The backup file: a tar archive in zstd, then a checksum in a frame that zstd skips, all of it perhaps inside age.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    path::{Component, Path},
+};
+
+use anyhow::{Context, Result, bail};
+
+use crate::support::{
+    digest::{Digest, Hasher},
+    files, text,
+};
+
+const ZSTD: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+const AGE: &[u8] = b"age-encryption.org/";
+/// The magic number of a skippable frame, and the length of a digest as text.
+const TRAILER_HEAD: [u8; 8] = [0x50, 0x2a, 0x4d, 0x18, 71, 0, 0, 0];
+const TRAILER_BYTES: u64 = 79;
+const LARGEST_IDENTITY: u64 = 1 << 20;
+
+pub struct Recipients(Vec<Box<dyn age::Recipient + Send>>);
+
+impl Recipients {
+    /// A mistake is not quoted: it may be the secret key.
+    pub fn parse(texts: &[String]) -> Result<Self> {
+        #[expect(deprecated, reason = "it is the kind of key that most people have")]
+        let parse = |text: &str| -> Option<Box<dyn age::Recipient + Send>> {
+            match text.parse::<age::pq::Recipient>() {
+                Ok(recipient) => Some(Box::new(recipient)),
+                Err(_) => Some(Box::new(text.parse::<age::x25519::Recipient>().ok()?)),
+            }
+        };
+        let parsed: Option<_> = texts.iter().map(|text| parse(text.trim())).collect();
+        parsed.map(Self).context("a recipient is not an age public key; those begin with `age1`")
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn extension(&self) -> &'static str {
+        if self.is_empty() { "tar.zst" } else { "tar.zst.age" }
+    }
+}
+
+/// Packs a folder's files, with the one named `first` in front.
+pub(super) fn write(folder: &Path, first: &str, recipients: &Recipients, sink: &mut File) -> io::Result<()> {
+    if recipients.is_empty() {
+        return pack(folder, first, sink);
+    }
+    let recipients = recipients.0.iter().map(|recipient| recipient.as_ref() as &dyn age::Recipient);
+    let mut sealed =
+        age::Encryptor::with_recipients(recipients).map_err(io::Error::other)?.wrap_output(sink)?;
+    pack(folder, first, &mut sealed)?;
+    sealed.finish().map(drop)
+}
+
+fn pack(folder: &Path, first: &str, sink: &mut impl Write) -> io::Result<()> {
+    let mut hashing = Hashing { sink, hasher: Hasher::default() };
+    let mut archive = tar::Builder::new(zstd::Encoder::new(&mut hashing, 0)?);
+    let mut paths = files::below(folder).map_err(io::Error::other)?;
+    paths.sort_by_key(|path| *path != folder.join(first));
+    for path in paths.iter().filter(|path| !path.is_symlink()) {
+        archive.append_path_with_name(path, path.strip_prefix(folder).unwrap_or(path))?;
+    }
+    archive.into_inner()?.finish()?;
+    let digest = hashing.hasher.finish().to_string();
+    sink.write_all(&[&TRAILER_HEAD, digest.as_bytes()].concat())
+}
+
+struct Hashing<'a, W> {
+    sink: &'a mut W,
+    hasher: Hasher,
+}
+
+impl<W: Write> Write for Hashing<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.write(bytes).inspect(|written| self.hasher.update(&bytes[..*written]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
+}
+
+/// A backup that is decrypted, and whole.
+pub(super) struct Verified(File);
+
+impl Verified {
+    /// What is decrypted goes to a file with no name in `scratch`.
+    pub fn open(mut file: File, identity: Option<&Path>, scratch: &Path) -> Result<Self> {
+        file.rewind()?;
+        if BufReader::new(&file).fill_buf()?.starts_with(AGE) {
+            let identity = identity.context("it is encrypted; name the age key's file with --identity")?;
+            file = decrypt(file, identity, scratch)?;
+        }
+        file.rewind()?;
+        if !BufReader::new(&file).fill_buf()?.starts_with(&ZSTD) {
+            bail!("it is not a Moorage backup");
+        }
+        let (length, mut trailer) = (file.metadata()?.len().saturating_sub(TRAILER_BYTES), Vec::new());
+        file.seek(SeekFrom::Start(length)).and_then(|_| file.read_to_end(&mut trailer))?;
+        let stated = trailer.strip_prefix(&TRAILER_HEAD);
+        let stated = stated.context("it is truncated: its checksum is missing. Use another copy")?;
+        file.rewind()?;
+        if Digest::of_reader((&file).take(length))?.to_string().as_bytes() != stated {
+            bail!("it has been altered: its checksum is wrong. Use another copy");
+        }
+        Ok(Self(file))
+    }
+
+    fn archive(&mut self) -> io::Result<tar::Archive<impl Read>> {
+        self.0.rewind()?;
+        Ok(tar::Archive::new(zstd::Decoder::new(&self.0)?))
+    }
+
+    pub fn first_file(&mut self, limit: u64) -> io::Result<Vec<u8>> {
+        let mut archive = self.archive()?;
+        files::read_at_most(archive.entries()?.next().ok_or(io::ErrorKind::UnexpectedEof)??, limit)
+    }
+
+    /// Writes plain files only, below `folder` only, and no more than `budget` bytes.
+    pub fn unpack(&mut self, folder: &Path, mut budget: u64) -> Result<()> {
+        for entry in self.archive()?.entries()? {
+            let mut entry = entry?;
+            let path = entry.path()?.into_owned();
+            let is_plain = path.components().all(|step| matches!(step, Component::Normal(_)));
+            if !is_plain || !entry.header().entry_type().is_file() {
+                bail!("it holds {}, which no backup does", path.display());
+            }
+            budget = budget.checked_sub(entry.size()).context("it holds more than it says")?;
+            let path = folder.join(path);
+            files::create_private_dir(files::folder_of(&path))?;
+            let mut staged = tempfile::NamedTempFile::new_in(files::folder_of(&path))?;
+            io::copy(&mut entry, &mut staged)?;
+            files::persist_durably(staged, &path)?;
+        }
+        Ok(())
+    }
+}
+
+fn decrypt(mut file: File, identity: &Path, scratch: &Path) -> Result<File> {
+    let keys = age::IdentityFile::from_buffer(text::read(identity, LARGEST_IDENTITY)?.as_bytes());
+    let keys = keys
+        .with_context(|| format!("{} is not a file from age-keygen", identity.display()))?
+        .into_identities()?;
+    let damaged = "it is truncated or has been altered. Use another copy";
+    file.rewind()?;
+    let sealed = age::Decryptor::new_buffered(BufReader::new(file)).context(damaged)?;
+    let mut plain = match sealed.decrypt(keys.iter().map(|key| key.as_ref() as &dyn age::Identity)) {
+        Err(age::DecryptError::NoMatchingKeys) => {
+            bail!("it is not encrypted to the key in {}", identity.display())
+        }
+        opened => opened.context(damaged)?,
+    };
+    let mut copy = tempfile::tempfile_in(scratch)?;
+    match io::copy(&mut plain, &mut copy) {
+        Err(error) if error.raw_os_error().is_none() => Err(error).context(damaged),
+        copied => Ok(copied.map(|_| copy)?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use age::secrecy::ExposeSecret;
+
+    use super::*;
+
+    #[test]
+    fn a_backup_reads_back_and_no_cut_or_changed_copy_does() {
+        let (folder, key) = (tempfile::tempdir().unwrap(), age::pq::Identity::generate());
+        let (source, key_file) = (folder.path().join("source"), folder.path().join("key"));
+        files::write(&key_file, format!("\u{feff}# mine\r\n{}\r\n", key.to_string().expose_secret()))
+            .unwrap();
+        files::write(&source.join("a/deep"), "deep").unwrap();
+        files::write(&source.join("z"), "first").unwrap();
+        let open = |bytes: &[u8]| {
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(bytes).unwrap();
+            Verified::open(file, Some(&key_file), folder.path())
+        };
+        for recipients in [vec![], vec![key.to_public().to_string()]] {
+            let (mut file, mut bytes) = (tempfile::tempfile().unwrap(), Vec::new());
+            write(&source, "z", &Recipients::parse(&recipients).unwrap(), &mut file).unwrap();
+            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+
+            let (mut whole, target) = (open(&bytes).unwrap(), folder.path().join("target"));
+            assert_eq!(whole.first_file(9).unwrap(), b"first");
+            assert!(whole.unpack(&target, 8).is_err() && whole.unpack(&target, 9).is_ok());
+            assert_eq!(files::read_text(&target.join("a/deep")).unwrap(), "deep");
+            let mut random = fastrand::Rng::with_seed(1);
+            for position in std::iter::repeat_with(|| random.usize(..bytes.len())).take(40) {
+                let mut changed = bytes.clone();
+                changed[position] ^= 1;
+                assert!(open(&bytes[..position]).is_err() && open(&changed).is_err(), "{position}");
+            }
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Backups: one file that holds all that makes an appliance what it is, but for its volumes.
+
+mod archive;
+pub mod restore;
+mod storage;
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+pub use archive::Recipients;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Live, state::BackedUp};
+use crate::{
+    clusters::{self, Connection, Query},
+    config::{EngineVersion, Place},
+    engine::{Identity, datastore::Datastore, k3s::NODE_PASSWORD, pki},
+    journal::Entry,
+    manifest::Fields,
+    support::{
+        blocking,
+        digest::Digest,
+        disk,
+        files::{self, Stamped},
+        time,
+    },
+};
+
+const CONTENTS: &str = "backup.json";
+const SNAPSHOT: &str = "datastore";
+const JOURNAL: &str = "journal.json";
+const SETTINGS: &str = "settings.toml";
+const MOST_VOLUMES: usize = 10_000;
+const KEPT_BEFORE_CHANGES: usize = 2;
+
+/// What a backup says of itself. It is the first file in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Contents {
+    /// The release of Moorage that wrote it.
+    pub moorage: String,
+    pub taken: Timestamp,
+    pub appliance: Identity,
+    pub version: EngineVersion,
+    pub epoch: u64,
+    pub cluster_id: String,
+    /// Of its other files together, unpacked.
+    pub bytes: u64,
+    /// An external datastore is not in it.
+    pub has_datastore: bool,
+    /// Their data is not in it.
+    pub volumes: Vec<Volume>,
+    applied: BTreeSet<Digest>,
+}
+
+impl Stamped for Contents {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Volume {
+    pub name: String,
+    pub claim: Option<String>,
+    pub capacity: String,
+    /// If it is a folder on the appliance.
+    pub path: Option<String>,
+}
+
+impl fmt::Display for Volume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.claim.as_ref().unwrap_or(&self.name), self.capacity)?;
+        self.path.iter().try_for_each(|path| write!(f, " in {path}"))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct History {
+    entries: Vec<Entry>,
+}
+
+impl Stamped for History {
+    const FORMAT: u32 = 1;
+}
+
+pub async fn volumes(api: &Connection) -> Result<Vec<Volume>, clusters::Error> {
+    let describe = |volume: &serde_json::Value| Volume {
+        name: volume.text("/metadata/name").into(),
+        claim: volume["spec"]
+            .get("claimRef")
+            .map(|claim| format!("{}/{}", claim.text("/namespace"), claim.text("/name"))),
+        capacity: volume.text("/spec/capacity/storage").into(),
+        path: ["local", "hostPath"]
+            .iter()
+            .find_map(|kind| Some(volume["spec"][kind]["path"].as_str()?.into())),
+    };
+    Ok(api.list(&Query::all("v1", "PersistentVolume"), MOST_VOLUMES).await?.iter().map(describe).collect())
+}
+
+/// The files that are copied as they are: their names in a backup, and their places on a machine.
+fn plain_files(data_dir: &crate::config::DataDir, identity: &Identity) -> Vec<(&'static str, PathBuf)> {
+    let mut all = vec![("pki", data_dir.pki()), ("charts", data_dir.charts())];
+    if let Some(folder) = &identity.k3s_dir {
+        all.push(("k3s/token", folder.join("server/token")));
+        all.push(("k3s/manifests", folder.join("server/manifests")));
+        all.push(("k3s/node-password", NODE_PASSWORD.into()));
+    }
+    all
+}
+
+pub async fn take(
+    live: Live<'_>,
+    journal: Vec<Entry>,
+    place: &Place,
+    recipients: Recipients,
+) -> Result<Contents> {
+    let Live { settings, identity, state, datastore, api } = live;
+    let scratch = settings.data_dir.scratch();
+    let estimate = datastore.usage().await.bytes + files::size(&settings.data_dir.charts());
+    disk::require_room("the backup", 2 * estimate, &scratch)?;
+    files::create_private_dir(&scratch)?;
+    let mut staged = storage::stage(place, &scratch, estimate)?;
+    let gathered = tempfile::tempdir_in(&scratch)?;
+    let folder = gathered.path().to_owned();
+
+    // The snapshot comes first: the charts that it names are only ever added to.
+    let taken = time::now();
+    datastore.snapshot(&folder.join(SNAPSHOT)).await?;
+    let mut wanted = plain_files(&settings.data_dir, identity);
+    // k3s makes these anew from the datastore and the token. They are kept for a rescue by hand.
+    let keys = |k3s: &Path| [("k3s/tls", k3s.join("server/tls")), ("k3s/cred", k3s.join("server/cred"))];
+    wanted.extend(identity.k3s_dir.as_deref().map(keys).into_iter().flatten());
+    for (name, path) in wanted.into_iter().filter(|(_, path)| path.exists()) {
+        let copy = folder.join(name);
+        blocking(move || files::copy(&path, &copy)).await?;
+    }
+    files::remove(&pki::issued_folder(&folder.join("pki")))?;
+    files::write(&folder.join(SETTINGS), settings.for_another_machine()?)?;
+    History { entries: journal }.save(&folder.join(JOURNAL))?;
+    let contents = Contents {
+        moorage: env!("CARGO_PKG_VERSION").into(),
+        taken,
+        appliance: identity.clone(),
+        version: state.version,
+        epoch: state.epoch,
+        cluster_id: api.cluster_id().await?,
+        bytes: files::size(&folder),
+        has_datastore: !matches!(datastore, Datastore::External),
+        volumes: volumes(api).await?,
+        applied: state.applied.clone(),
+    };
+    contents.save(&folder.join(CONTENTS))?;
+
+    let written = blocking(move || {
+        archive::write(&folder, CONTENTS, &recipients, staged.as_file_mut()).map(|()| staged)
+    });
+    async { storage::put(written.await?, place).await }
+        .await
+        .with_context(|| format!("cannot write {place}"))?;
+    Ok(contents)
+}
+
+/// The names of a series sort by age.
+pub fn file_name(series: &str, recipients: &Recipients) -> String {
+    format!("{series}-{}.{}", time::now().strftime("%Y%m%dT%H%M%SZ"), recipients.extension())
+}
+
+/// Adds one to a series in a folder. Only then are the oldest of that series removed.
+async fn add_to(
+    series: &str,
+    folder: &Place,
+    keep: usize,
+    live: Live<'_>,
+    journal: Vec<Entry>,
+) -> Result<Place> {
+    let recipients = Recipients::parse(&live.settings.backup.encrypt_to)?;
+    let name = file_name(series, &recipients);
+    take(live, journal, &folder.join(&name), recipients).await?;
+    for expired in expired(storage::list(folder).await?, series, &name, keep) {
+        storage::delete(&folder.join(&expired)).await?;
+    }
+    Ok(folder.join(&name))
+}
+
+/// The newest stays whatever its name, since the clock may have gone back.
+fn expired(mut names: Vec<String>, series: &str, newest: &str, keep: usize) -> Vec<String> {
+    let is_in_series = |name: &str| {
+        let rest = name.strip_prefix(series).and_then(|rest| rest.strip_prefix('-')?.split_once("Z."));
+        rest.is_some_and(|(time, extension)| {
+            time.len() == 15 && matches!(extension, "tar.zst" | "tar.zst.age")
+        })
+    };
+    names.retain(|name| is_in_series(name) && name != newest);
+    names.sort();
+    names.truncate((names.len() + 1).saturating_sub(keep));
+    names
+}
+
+pub async fn take_scheduled(live: Live<'_>, journal: Vec<Entry>) -> Result<BackedUp> {
+    let (schedule, series) = (&live.settings.backup, format!("scheduled-{}", live.identity.id));
+    let folder = schedule.to.clone().unwrap_or(Place::Local(live.settings.data_dir.backups()));
+    let place = add_to(&series, &folder, schedule.keep.get(), live, journal).await?;
+    Ok(BackedUp { time: time::now(), place: place.to_string() })
+}
+
+/// Into the data directory, so that the way back needs no network.
+pub async fn take_before(change: &str, live: Live<'_>, journal: Vec<Entry>) -> Result<PathBuf> {
+    let (folder, series) =
+        (Place::Local(live.settings.data_dir.backups()), format!("before-{change}-{}", live.identity.id));
+    Ok(add_to(&series, &folder, KEPT_BEFORE_CHANGES, live, journal).await?.to_string().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_oldest_of_the_series_expire() {
+        let name = |series: &str, day: u32| format!("{series}-2026010{day}T000000Z.tar.zst");
+        let others =
+            [name("other", 1), "daily-notes.txt".into(), name("daily", 1) + ".mine", name("daily-b", 1)];
+        let all = [&others[..], &[1, 3, 2, 4].map(|day| name("daily", day))].concat();
+        assert_eq!(expired(all.clone(), "daily", &name("daily", 4), 2), [1, 2].map(|day| name("daily", day)));
+        assert_eq!(
+            expired(all.clone(), "daily", &name("daily", 1), 1),
+            [2, 3, 4].map(|day| name("daily", day))
+        );
+        assert!(expired(all, "daily", &name("daily", 4), 9).is_empty());
+    }
+}

@@ -1,0 +1,212 @@
+//! Putting a backup in place. All of it is checked and unpacked first, and then only renames are left.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CONTENTS, Contents, History, JOURNAL, SETTINGS, SNAPSHOT, archive::Verified, plain_files, storage,
+};
+use crate::{
+    appliance::{home, state::State},
+    artifacts::programs::Scrutiny,
+    config::{DataDir, Place, Settings},
+    engine::{self, Ground, Identity, datastore::Datastore, k3s::NODE_PASSWORD, supervisor},
+    journal::{Entry, Journal},
+    plan::versions,
+    support::{
+        disk,
+        files::{self, Stamped},
+        time,
+    },
+};
+
+const LARGEST_CONTENTS: u64 = 16 << 20;
+
+/// A backup that can be restored.
+pub struct Opened {
+    pub contents: Contents,
+    file: Verified,
+}
+
+/// The renames that are left, as (from, to). Once this is written, the next start finishes them.
+#[derive(Serialize, Deserialize)]
+struct Moves {
+    aside: Vec<(PathBuf, PathBuf)>,
+    in_place: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Stamped for Moves {
+    const FORMAT: u32 = 1;
+}
+
+fn moves_file(data_dir: &DataDir) -> PathBuf {
+    data_dir.restoring().join("moves.json")
+}
+
+/// Touches nothing.
+pub async fn open(place: &Place, key: Option<&Path>, data_dir: &DataDir) -> Result<Opened> {
+    let opened = async {
+        let scratch = data_dir.root().ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"));
+        let mut file = Verified::open(storage::get(place, scratch).await?, key, scratch)?;
+        let contents = Contents::from_json(&file.first_file(LARGEST_CONTENTS)?)?;
+        if versions::parse(&contents.moorage) > versions::parse(env!("CARGO_PKG_VERSION")) {
+            bail!("it is from Moorage {}, which is newer; run that release or a later one", contents.moorage);
+        }
+        Ok(Opened { contents, file })
+    };
+    opened.await.with_context(|| format!("cannot restore {place}"))
+}
+
+impl Opened {
+    /// Returns where what was there has been set aside.
+    pub async fn restore(mut self, settings: &Settings) -> Result<Vec<PathBuf>> {
+        let data_dir = &settings.data_dir;
+        // The files, and the datastore that is made from one of them.
+        disk::require_room("the restore", self.contents.bytes.saturating_mul(2), data_dir.root())?;
+        let _lock = home::lock(data_dir)?;
+        home::refuse_if_ejected(data_dir)?;
+        finish(data_dir)?;
+        // An identity that cannot be read is one reason for a restore.
+        let earlier = Identity::load(&data_dir.identity());
+        if earlier.as_ref().is_ok_and(|earlier| {
+            earlier.as_ref().and_then(|one| one.k3s_dir.clone()) != self.identity(settings).k3s_dir
+        }) {
+            home::refuse_another_k3s(&self.identity(settings))?;
+        }
+        let in_place =
+            self.stage(settings).await.inspect_err(|_| drop(files::remove(&data_dir.restoring())))?;
+
+        let earlier = earlier.ok().flatten();
+        supervisor::stop_orphans(data_dir).await?;
+        if let Some(earlier) = &earlier {
+            engine::undo(settings, earlier).await?;
+        }
+        let k3s_dirs = [self.identity(settings).k3s_dir, earlier.and_then(|earlier| earlier.k3s_dir)];
+        let aside = what_is_there(data_dir, k3s_dirs.iter().flatten(), &in_place);
+        let mut folders: Vec<_> = aside.iter().map(|(_, to)| files::folder_of(to).to_owned()).collect();
+        folders.dedup();
+        Moves { aside, in_place }.save(&moves_file(data_dir))?;
+        finish(data_dir)?;
+        Ok(folders)
+    }
+
+    fn identity(&self, settings: &Settings) -> Identity {
+        let original = self.contents.appliance.clone();
+        Identity { k3s_dir: original.k3s_dir.as_ref().map(|_| settings.k3s_dir()), ..original }
+    }
+
+    /// Makes every file of the restored appliance, and says where each is to go.
+    async fn stage(&mut self, settings: &Settings) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let (data_dir, identity, contents) =
+            (&settings.data_dir, self.identity(settings), self.contents.clone());
+        let staged = |name: &str| data_dir.restoring().join("files").join(name);
+        self.file.unpack(&staged(""), contents.bytes.saturating_add(LARGEST_CONTENTS))?;
+        files::remove(&staged(CONTENTS))?;
+        let mut moves: Vec<_> =
+            plain_files(data_dir, &identity).into_iter().map(|(name, to)| (staged(name), to)).collect();
+        if !crate::config::is_root() {
+            moves.retain(|(_, to)| to != Path::new(NODE_PASSWORD));
+        }
+
+        // A restored appliance has no node until it is confirmed.
+        let at_first = Settings { no_node: true, ..settings.clone() };
+        let programs = engine::order(&at_first, contents.version).provide(settings, Scrutiny::Sizes).await?;
+        let ground = Ground { settings, identity: &identity, version: contents.version, programs: &programs };
+        let (made, to) = match ground.datastore() {
+            _ if !contents.has_datastore => (Datastore::External, PathBuf::new()),
+            Datastore::Etcd { folder, etcdctl, access } => {
+                (Datastore::Etcd { folder: staged("made"), etcdctl, access }, folder)
+            }
+            Datastore::Sqlite(path) => (Datastore::Sqlite(staged("made")), path),
+            Datastore::External => {
+                bail!("the backup holds its own datastore; take `k3s.datastore` out of the settings")
+            }
+        };
+        made.fill_from(&staged(SNAPSHOT)).await?;
+
+        let mut history = History::load(&staged(JOURNAL))?.context("it has no journal")?.entries;
+        history.push(Entry::appliance("Restored", format!("from a backup of {}", contents.taken)));
+        Journal::create(&staged("journal"), &history)?;
+        let Contents { version, epoch, applied, taken, cluster_id, .. } = contents;
+        State {
+            epoch,
+            applied,
+            held: Some(taken),
+            cluster_id: Some(cluster_id),
+            has_served: true,
+            ..State::new(version)
+        }
+        .save(&staged("state"))?;
+        identity.save(&staged("identity"))?;
+        let own = [
+            ("made", to),
+            ("journal", data_dir.journal()),
+            (SETTINGS, data_dir.restored_settings()),
+            ("state", data_dir.state()),
+            ("identity", data_dir.identity()),
+        ];
+        moves.extend(own.map(|(name, to)| (staged(name), to)));
+        moves.retain(|(from, _)| from.exists());
+        Ok(moves)
+    }
+}
+
+/// Each goes to a new folder on its own disk. k3s's keys must go together with its datastore.
+fn what_is_there<'a>(
+    data_dir: &'a DataDir,
+    k3s_dirs: impl Iterator<Item = &'a PathBuf>,
+    in_place: &[(PathBuf, PathBuf)],
+) -> Vec<(PathBuf, PathBuf)> {
+    let mut paths = [&[data_dir.identity()], &data_dir.contents()[..]].concat();
+    paths.extend(k3s_dirs.map(|folder| folder.join("server")));
+    paths.extend(in_place.iter().map(|(_, to)| to.clone()).filter(|to| to == Path::new(NODE_PASSWORD)));
+    paths.retain(|path| path.exists() && *path != data_dir.restoring());
+    paths.dedup();
+    let folder = format!("set-aside/{}", time::now().strftime("%Y%m%dT%H%M%SZ"));
+    let unique = format!("{folder}-{}", hex::encode(crate::support::random::<2>()));
+    let aside = |path: &Path| files::folder_of(path).join(&unique).join(path.file_name().unwrap_or_default());
+    paths.into_iter().map(|path| (path.clone(), aside(&path))).collect()
+}
+
+/// Finishes a restore that got as far as its renames, and forgets one that did not. The caller holds the lock.
+pub fn finish(data_dir: &DataDir) -> files::Result<()> {
+    if let Some(mut moves) = Moves::load(&moves_file(data_dir))? {
+        std::mem::take(&mut moves.aside).iter().try_for_each(|(from, to)| files::rename(from, to))?;
+        moves.save(&moves_file(data_dir))?;
+        moves.in_place.iter().try_for_each(|(from, to)| files::rename(from, to))?;
+        files::remove(&moves_file(data_dir))?;
+    }
+    files::remove(&data_dir.restoring())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kill_after_any_rename_is_finished_with_nothing_lost() {
+        for done in 0..=4 {
+            let folder = tempfile::tempdir().unwrap();
+            let data_dir = DataDir::new(folder.path().into());
+            let pair = |from: &str, to: &str| {
+                ["a", "b"].map(|name| [from, to].map(|side| folder.path().join(side).join(name)).into())
+            };
+            let mut moves =
+                Moves { aside: pair("live", "aside").into(), in_place: pair("restoring", "live").into() };
+            let all = [moves.aside.clone(), moves.in_place.clone()].concat();
+            for ((from, _), content) in all.iter().zip(["old", "old", "new", "new"]) {
+                files::write(from, content).unwrap();
+            }
+            all[..done].iter().for_each(|(from, to)| files::rename(from, to).unwrap());
+            moves.aside.retain(|_| done <= 2);
+            moves.save(&moves_file(&data_dir)).unwrap();
+
+            finish(&data_dir).unwrap();
+            let found: Vec<_> = all.iter().map(|(_, to)| files::read_text(to).unwrap()).collect();
+            assert_eq!(found, ["old", "old", "new", "new"], "{done}");
+            assert!(!data_dir.restoring().exists());
+        }
+    }
+}

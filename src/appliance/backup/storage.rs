@@ -1,0 +1,130 @@
+//! Where backups are kept: a folder, or S3-compatible storage.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, Write},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
+use object_store::{
+    ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig,
+    aws::{AmazonS3Builder, AmazonS3ConfigKey},
+    buffered::BufWriter,
+};
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+
+use crate::{
+    config::Place,
+    support::{disk, files},
+};
+
+/// Any one of them says where credentials come from. With none, the library would ask the cloud's metadata service.
+const CREDENTIALS: [&str; 5] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_METADATA_ENDPOINT",
+];
+const REQUEST_TIMEOUT: &str = "30m";
+const STAGING_PREFIX: &str = ".moorage-staged-";
+const ABANDONED_AFTER: Duration = Duration::from_hours(6);
+const PIECE: u64 = 1 << 20;
+
+fn bucket(name: &str) -> Result<Arc<dyn ObjectStore>> {
+    if !CREDENTIALS.iter().any(|name| std::env::var_os(name).is_some()) {
+        bail!("there are no credentials for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+    }
+    let retry =
+        RetryConfig { max_retries: 3, retry_timeout: Duration::from_mins(1), ..RetryConfig::default() };
+    let builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry);
+    Ok(Arc::new(
+        builder.with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT).build()?,
+    ))
+}
+
+/// A private file to write a backup of up to `bytes` into, on its way to `place`.
+pub(super) fn stage(place: &Place, scratch: &Path, bytes: u64) -> Result<NamedTempFile> {
+    let folder = match place {
+        Place::Local(path) => files::folder_of(path),
+        Place::S3 { bucket: name, .. } => bucket(name).map(|_| scratch)?,
+    };
+    sweep(folder);
+    disk::require_room("the backup", bytes, folder)?;
+    files::create_private_dir(folder)?;
+    NamedTempFile::with_prefix_in(STAGING_PREFIX, folder)
+        .with_context(|| format!("cannot write in {}", folder.display()))
+}
+
+/// Removes what a kill left half written.
+fn sweep(folder: &Path) {
+    for path in files::list(folder).unwrap_or_default() {
+        let is_staged =
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING_PREFIX));
+        let age = path.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
+        if is_staged && age > Some(ABANDONED_AFTER) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+/// It appears whole, or not at all.
+pub(super) async fn put(mut staged: NamedTempFile, place: &Place) -> Result<()> {
+    let (name, key) = match place {
+        Place::Local(path) => return Ok(files::persist_durably(staged, path)?),
+        Place::S3 { bucket, key } => (bucket, key),
+    };
+    let mut upload = BufWriter::new(bucket(name)?, key.as_str().into()).with_max_concurrency(1);
+    staged.rewind()?;
+    loop {
+        let mut piece = Vec::new();
+        if (&mut staged).take(PIECE).read_to_end(&mut piece)? == 0 {
+            return Ok(upload.shutdown().await?);
+        } else if let Err(error) = upload.put(piece.into()).await {
+            let _ = upload.abort().await;
+            return Err(error.into());
+        }
+    }
+}
+
+/// What is downloaded goes to a file with no name in `scratch`.
+pub(super) async fn get(place: &Place, scratch: &Path) -> Result<File> {
+    let (name, key) = match place {
+        Place::Local(path) if path.is_dir() => bail!("it is a folder; name one of the backups in it"),
+        Place::Local(path) => return Ok(File::open(path)?),
+        Place::S3 { bucket, key } => (bucket, key),
+    };
+    let object = bucket(name)?.get(&key.as_str().into()).await?;
+    disk::require_room("the backup", object.meta.size, scratch)?;
+    let (mut file, mut pieces) = (tempfile::tempfile_in(scratch)?, object.into_stream());
+    while let Some(piece) = pieces.try_next().await? {
+        file.write_all(&piece)?;
+    }
+    Ok(file)
+}
+
+/// The names of the files in a folder.
+pub(super) async fn list(place: &Place) -> Result<Vec<String>> {
+    match place {
+        Place::Local(folder) => Ok(files::list(folder)?
+            .iter()
+            .filter_map(|path| Some(path.file_name()?.to_str()?.into()))
+            .collect()),
+        Place::S3 { bucket: name, key } => {
+            let listed = bucket(name)?.list_with_delimiter(Some(&key.as_str().into())).await?;
+            Ok(listed.objects.iter().filter_map(|object| Some(object.location.filename()?.into())).collect())
+        }
+    }
+}
+
+pub(super) async fn delete(place: &Place) -> Result<()> {
+    match place {
+        Place::Local(path) => Ok(files::remove(path)?),
+        Place::S3 { bucket: name, key } => Ok(bucket(name)?.delete(&key.as_str().into()).await?),
+    }
+}

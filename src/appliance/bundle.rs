@@ -1,0 +1,77 @@
+//! The folder of programs, charts and images that a package installs, so that no network is needed.
+
+use std::{collections::BTreeSet, fs::File, io::BufWriter, path::Path};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::{
+    api::Offering,
+    artifacts::{
+        Login,
+        charts::Store,
+        images, offline,
+        programs::{Order, Scrutiny},
+    },
+    config::{EngineVersion, Program, Settings},
+    delivery::{Helm, lint},
+    engine, manifest,
+    plan::resolve,
+    support::{
+        digest::Digest,
+        files::{self, Doing},
+    },
+};
+
+pub async fn add_programs(settings: &Settings, version: EngineVersion, folder: &Path) -> Result<()> {
+    let mut order = engine::order(settings, version);
+    // Whoever builds a package need not be root, but whoever installs it will want a node.
+    order
+        .programs
+        .extend(engine::node_programs(engine::EngineKind::of(version)).iter().filter(|_| !settings.no_node));
+    Ok(order.bundle(settings, &folder.join(offline::PROGRAMS)).await?)
+}
+
+/// Adds the chart of each of its versions. Returns the images that those name under any preset.
+pub async fn add_charts(settings: &Settings, offering: &Offering, folder: &Path) -> Result<BTreeSet<String>> {
+    let (name, spec) = (offering.metadata.name.as_deref().unwrap_or_default(), &offering.spec);
+    let (store, scratch) =
+        (Store::new(std::path::absolute(folder)?.join(offline::CHARTS)), tempfile::tempdir()?);
+    let programs =
+        Order { programs: vec![Program::Helm], version: None }.provide(settings, Scrutiny::Sizes).await?;
+    let (helm, mut images) =
+        (Helm::new(programs.path(Program::Helm).into(), scratch.path().into()), BTreeSet::new());
+    for version in spec.versions.iter().map(|one| &one.version) {
+        let presets = spec.presets.keys().map(|preset| Some(preset.as_str())).chain([None]);
+        for package in presets.filter_map(|preset| resolve::package(name, spec, version, preset).ok()) {
+            let rendered = async {
+                let chart = store.get(&package, &Login::default()).await?;
+                anyhow::Ok(manifest::objects(&lint::render(&package, &chart.id(), &store, &helm).await?)?)
+            };
+            let objects = rendered.await.with_context(|| format!("cannot bundle {name} {version}"))?;
+            objects.iter().for_each(|object| find_images(object, &mut images));
+        }
+    }
+    Ok(images)
+}
+
+fn find_images(value: &Value, images: &mut BTreeSet<String>) {
+    for (key, inner) in value.as_object().into_iter().flatten() {
+        match inner.as_array().filter(|_| key == "containers" || key == "initContainers") {
+            Some(containers) => {
+                images.extend(containers.iter().filter_map(|one| Some(one["image"].as_str()?.into())))
+            }
+            None => find_images(inner, images),
+        }
+    }
+}
+
+pub async fn add_image(name: &str, folder: &Path) -> Result<()> {
+    let path = folder.join(offline::IMAGES).join(format!("{}.tar", Digest::of(name).short()));
+    files::create_private_dir(files::folder_of(&path))?;
+    let staged = tempfile::NamedTempFile::new_in(folder).doing("write in", folder)?;
+    let mut sink = BufWriter::<&File>::new(staged.as_file());
+    images::pull(name, &mut sink).await?;
+    sink.into_inner().map_err(|error| error.into_error()).doing("write", &path)?;
+    Ok(files::persist_durably(staged, &path)?)
+}

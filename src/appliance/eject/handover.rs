@@ -1,0 +1,88 @@
+//! The handover folder's README: what runs where, and how to look after it.
+
+use super::{
+    Progress,
+    release::Released,
+    units::{self, PROGRAMS},
+};
+use crate::engine::Ground;
+
+pub fn readme(ground: Ground<'_>, progress: &Progress) -> String {
+    let (Ground { settings, identity, version, .. }, backup) = (ground, progress.backup.display());
+    let (engine, data) = (identity.engine, settings.data_dir.root().display());
+    let ([unit, timer], kubeconfig) = (units::enabled(engine), units::kubeconfig(engine, &settings.data_dir));
+    let upkeep = match &identity.k3s_dir {
+        Some(folder) => k3s_upkeep(&folder.display().to_string()),
+        None => upstream_upkeep(&data.to_string()),
+    };
+    let released = or_none(progress.released.iter().map(describe).collect());
+    let volumes = or_none(progress.volumes.iter().map(|volume| format!("- {volume}\n")).collect());
+    format!(
+        "# This machine's cluster
+
+Kubernetes {version} runs here under systemd, as `{unit}`. It does not need Moorage, whose package can be removed.
+Its node is `{node}`, and its `kube-system` namespace has the UID {cluster_id}, as it had before.
+
+```sh
+export KUBECONFIG={kubeconfig} PATH=$PATH:{PROGRAMS}    # kubectl and helm are there
+systemctl status {unit}
+```
+
+## Looking after it
+
+- **Certificates** last a year. `{timer}` renews them in time, which restarts the control plane but no pod. A copy of
+  the kubeconfig's certificate expires all the same. The authorities last ten years from the first start.
+{upkeep}
+- **The way back** is the backup from just before the eject, {backup}. `moorage restore` takes it on another machine.
+
+## What was released
+
+Nothing was restarted, and nothing updates or repairs these any more. Each kit has its own README and holds secrets.
+`local` is this machine.
+
+{released}
+## Volumes
+
+No backup above holds their data.
+
+{volumes}",
+        node = identity.node_name,
+        cluster_id = progress.cluster_id,
+        kubeconfig = kubeconfig.display(),
+    )
+}
+
+fn or_none(lines: String) -> String {
+    if lines.is_empty() { "There are none.\n".into() } else { lines }
+}
+
+fn describe(Released { what, cluster, namespace, kit }: &Released) -> String {
+    let kit = match kit {
+        Ok(folder) => format!("[its kit]({}/README.md)", folder.display()),
+        Err(cause) => format!("it has no kit, since {cause}"),
+    };
+    format!("- {what}, on `{cluster}` in the namespace `{namespace}`: {kit}\n")
+}
+
+fn k3s_upkeep(folder: &str) -> String {
+    format!(
+        "- **Settings** are in /etc/rancher/k3s/config.yaml. Keep `node-name` and `data-dir`, and change `node-ip` if the
+  machine's address changes. The log is `journalctl -u k3s`.
+- **Back up** {folder}/server/token together with the datastore: `sqlite3 {folder}/server/db/state.db \"VACUUM INTO 'FILE'\"`.
+- **Upgrade** one minor version at a time, with k3s's own install script and `INSTALL_K3S_VERSION`. That also brings
+  `k3s-killall.sh` and `k3s-uninstall.sh`."
+    )
+}
+
+fn upstream_upkeep(data: &str) -> String {
+    let packages = units::HOST_PACKAGES.join(", ");
+    format!(
+        "- **Settings** are in the units, /etc/systemd/system/kubernetes-*.service, and in {data}/engine/config. The log is
+  `journalctl -u 'kubernetes-*'`. {data} is the cluster's data, so keep it where it is.
+- **Back up** {data}/pki together with the datastore: `{PROGRAMS}/snapshot FILE`.
+- **Upgrade** one minor version at a time: replace the programs in {PROGRAMS}, and restart the target.
+- **Keep these packages**, which it runs on: {packages}.
+- **Storage:** existing volumes keep working, but nothing makes new ones for the class `local-path`. Install a
+  provisioner, or write `local` PersistentVolumes by hand."
+    )
+}

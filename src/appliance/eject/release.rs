@@ -1,0 +1,172 @@
+//! The clusters' side of an eject: letting go of everything, and then removing Moorage's own kinds.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    api::{
+        self, Addon, Cluster, FIELD_MANAGER, Installation, LOCAL, Phase, Placed, Reported, SYSTEM_NAMESPACE,
+        SyncObject,
+    },
+    clusters::{Connection, Kind, Query, if_found},
+    delivery::{Delivery, kit, record::Record},
+    manifest::{Fields, ObjectKey},
+    support::chain,
+};
+
+const POLL: Duration = Duration::from_millis(250);
+const MOST_OBJECTS: usize = 100_000;
+
+/// One Addon or Sync on one cluster, as it was let go.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Released {
+    pub what: String,
+    pub cluster: String,
+    pub namespace: String,
+    /// Its folder, from the handover folder, or why it has none.
+    pub kit: Result<PathBuf, String>,
+}
+
+/// Is told what is being waited for, each time that it is looked at.
+pub type Waiting<'a> = &'a dyn Fn(String);
+
+fn key<K: Kind>(object: &K) -> ObjectKey {
+    ObjectKey::new(
+        &K::api_version(&()),
+        &K::kind(&()),
+        object.meta().namespace.as_deref(),
+        &object.name_any(),
+    )
+}
+
+async fn remote_clusters(api: &Connection) -> Result<Vec<Cluster>> {
+    Ok(api.fetch_all::<Cluster>(None, "").await?.into_iter().filter(|one| one.name_any() != LOCAL).collect())
+}
+
+/// Gives up on the clusters that do not answer, or that are another's.
+pub async fn abandon_unreachable(api: &Connection) -> Result<()> {
+    for cluster in remote_clusters(api).await?.iter().filter(|one| one.current_phase() == Phase::Failed) {
+        if_found(api.merge(&key(cluster), &json!({"spec": {"abandon": true}}), FIELD_MANAGER).await)?;
+        api.remove(cluster).await?;
+    }
+    Ok(())
+}
+
+async fn unmanage<P: Placed + Kind>(api: &Connection) -> Result<Vec<P>> {
+    let (owners, wish) = (
+        api.fetch_all::<P>(None, "").await?,
+        json!({"management": "Unmanaged", "deletionPolicy": "Release"}),
+    );
+    for owner in &owners {
+        if_found(api.merge(&key(owner), &json!({"spec": wish}), FIELD_MANAGER).await)?;
+    }
+    Ok(owners)
+}
+
+/// Until `left` finds nothing.
+async fn until_none<K: Kind + Reported>(
+    waiting: Waiting<'_>,
+    left: impl AsyncFn() -> Result<Vec<K>>,
+) -> Result<()> {
+    while let Some(first) = left().await?.first() {
+        waiting(format!("{}: {}", key(first), first.latest_word().message));
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+/// Releases every Addon and Sync on every cluster, and writes their kits.
+pub async fn release_all(delivery: &Delivery, folder: &Path, waiting: Waiting<'_>) -> Result<Vec<Released>> {
+    let api = &delivery.appliance;
+    let (addons, syncs) = (unmanage::<Addon>(api).await?, unmanage::<SyncObject>(api).await?);
+    let unfinished = async || {
+        Ok(api
+            .fetch_all::<Installation>(None, "")
+            .await?
+            .into_iter()
+            .filter(|one| !one.is_finished())
+            .collect())
+    };
+    until_none(waiting, unfinished).await?;
+    Ok([write_kits(delivery, &addons, folder).await?, write_kits(delivery, &syncs, folder).await?].concat())
+}
+
+async fn write_kits<P: Placed>(delivery: &Delivery, owners: &[P], folder: &Path) -> Result<Vec<Released>> {
+    let mut all = Vec::new();
+    for owner in owners {
+        let (home, name) = (owner.namespace().unwrap_or_default(), owner.name_any());
+        let records = Record::all_of(&delivery.appliance, &home, P::KIND, &name).await?;
+        for record in
+            records.iter().filter(|record| owner.meta().uid.as_ref() == Some(&record.spec.owner.uid))
+        {
+            let (cluster, namespace) = (record.spec.cluster.clone(), record.spec.target_namespace.clone());
+            let inside =
+                Path::new("kits").join(&home).join(format!("{}-{name}", P::KIND.noun())).join(&cluster);
+            let kit = match kit::write(delivery, record, &folder.join(&inside)).await {
+                Err(error @ crate::delivery::Error::File(_)) => return Err(error.into()),
+                written => written.map(|()| inside).map_err(|error| chain(&error)),
+            };
+            all.push(Released { what: format!("{} {home}/{name}", P::KIND), cluster, namespace, kit });
+        }
+    }
+    Ok(all)
+}
+
+/// Deletes the Addons, Syncs and enrolments. The controllers take the marks and accounts off the clusters.
+pub async fn withdraw(api: &Connection, waiting: Waiting<'_>) -> Result<()> {
+    remove_all(api, unmanage::<Addon>(api).await?, waiting).await?;
+    remove_all(api, unmanage::<SyncObject>(api).await?, waiting).await?;
+    for cluster in remote_clusters(api).await? {
+        api.remove(&cluster).await?;
+    }
+    until_none(waiting, async || remote_clusters(api).await).await
+}
+
+async fn remove_all<K: Kind + Reported>(
+    api: &Connection,
+    objects: Vec<K>,
+    waiting: Waiting<'_>,
+) -> Result<()> {
+    for object in objects {
+        api.remove(&object).await?;
+    }
+    until_none(waiting, async || Ok(api.fetch_all::<K>(None, "").await?)).await
+}
+
+/// The controllers have stopped, or they would put it all back.
+pub async fn remove_kinds(api: &Connection, waiting: Waiting<'_>) -> Result<()> {
+    let owners =
+        api.fetch_all::<Addon>(None, "").await?.len() + api.fetch_all::<SyncObject>(None, "").await?.len();
+    if owners + api.fetch_all::<Installation>(None, "").await?.len() + remote_clusters(api).await?.len() > 0 {
+        bail!(
+            "an Addon, Sync or Cluster was made meanwhile; restart the daemon, and run `moorage eject` again"
+        );
+    }
+    for local in api.fetch_all::<Cluster>(None, "").await? {
+        api.unhold(&local).await?;
+    }
+    for definition in api::definition_names().map(ObjectKey::crd) {
+        api.delete(&definition, None).await?;
+        while api.get_metadata(&definition).await?.is_some() {
+            waiting(format!("{definition} is being deleted"));
+            tokio::time::sleep(POLL).await;
+        }
+    }
+    Record::delete_all(api).await?;
+    // The namespace stays if it holds anything of the owner's, such as a chart's login.
+    for kind in ["Secret", "ConfigMap", "Pod", "PersistentVolumeClaim", "Service"] {
+        let found =
+            api.list_metadata(&Query::all("v1", kind).within(Some(SYSTEM_NAMESPACE)), MOST_OBJECTS).await?;
+        if found.iter().any(|object| object.text("/metadata/name") != "kube-root-ca.crt") {
+            return Ok(());
+        }
+    }
+    Ok(api.delete(&ObjectKey::core("Namespace", None, SYSTEM_NAMESPACE), None).await?)
+}

@@ -1,0 +1,248 @@
+//! The programs, configuration and systemd units that run the cluster from here on.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+
+use crate::{
+    config::{DataDir, Program},
+    engine::{Engine, EngineKind, Ground, host::tools, ports::Supply, supervisor::Part, upstream::Upstream},
+    manifest::yaml,
+    support::files::{self, Doing},
+};
+
+const UNITS: &str = "/etc/systemd/system";
+const K3S_BINARY: &str = "/usr/local/bin/k3s";
+const K3S_CONFIG: &str = "/etc/rancher/k3s/config.yaml";
+const K3S_KUBECONFIG: &str = "/etc/rancher/k3s/k3s.yaml";
+/// The copies of the programs, and the scripts that go with them.
+pub const PROGRAMS: &str = "/usr/local/lib/kubernetes";
+
+/// What the upstream engine's units take from the host.
+pub const HOST_PACKAGES: [&str; 5] = ["containerd", "runc", "iproute2", "iptables", "openssl"];
+
+/// What is enabled: the cluster, and the renewal of its certificates.
+pub fn enabled(engine: EngineKind) -> [&'static str; 2] {
+    match engine {
+        // k3s's own scripts stop whatever is named k3s*.service.
+        EngineKind::K3s => ["k3s.service", "renew-k3s-certificates.timer"],
+        EngineKind::Upstream => ["kubernetes.target", "renew-kubernetes-certificates.timer"],
+    }
+}
+
+pub fn kubeconfig(engine: EngineKind, data_dir: &DataDir) -> PathBuf {
+    match engine {
+        EngineKind::K3s => K3S_KUBECONFIG.into(),
+        EngineKind::Upstream => data_dir.admin_kubeconfig(),
+    }
+}
+
+/// Refuses a machine on which something of someone else's would be overwritten.
+pub async fn check(engine: EngineKind) -> Result<()> {
+    let own: &[&str] = if engine == EngineKind::K3s {
+        &[K3S_BINARY, K3S_CONFIG, "/etc/rancher/k3s/config.yaml.d"]
+    } else {
+        &[]
+    };
+    let units = enabled(engine).map(|name| Path::new(UNITS).join(name));
+    if let Some(taken) =
+        own.iter().chain([&PROGRAMS]).map(PathBuf::from).chain(units).find(|path| path.exists())
+    {
+        bail!("{} exists, and is in the way of the cluster's own files; move it away first", taken.display());
+    } else if engine == EngineKind::Upstream && !has_openssl_3().await {
+        bail!(
+            "OpenSSL 3 is needed to renew the certificates afterwards; on Debian, run `apt-get install openssl`"
+        );
+    }
+    Ok(())
+}
+
+async fn has_openssl_3() -> bool {
+    tools::run("openssl", &["version"]).await.is_ok_and(|version| version.as_str() >= "OpenSSL 3")
+}
+
+/// The programs must outlast the package and the cache. This can be done while the daemon runs.
+pub fn copy_programs(ground: Ground<'_>) -> files::Result<()> {
+    for (program, path) in ground.programs.all() {
+        let source = path.canonicalize().doing("read", path)?;
+        match program {
+            Program::K3sImages => {}
+            Program::K3s => files::copy(&source, Path::new(K3S_BINARY))?,
+            _ => files::copy(&source, &Path::new(PROGRAMS).join(program.name()))?,
+        }
+        if program == Program::Etcd && path.with_file_name("etcdctl").exists() {
+            files::copy(&path.with_file_name("etcdctl"), &Path::new(PROGRAMS).join("etcdctl"))?;
+        }
+    }
+    Ok(())
+}
+
+/// The engine is stopped.
+pub async fn install(ground: Ground<'_>) -> Result<()> {
+    let renewal = match ground.identity.engine {
+        EngineKind::K3s => install_k3s(ground).await?,
+        EngineKind::Upstream => install_upstream(ground).await?,
+    };
+    let [_, timer] = enabled(ground.identity.engine);
+    let description = "[Unit]\nDescription=Renewal of the cluster's certificates\n";
+    unit(
+        &timer.replace(".timer", ".service"),
+        &format!("{description}\n[Service]\nType=oneshot\nExecStart={renewal}\n"),
+    )?;
+    let schedule = "[Timer]\nOnCalendar=monthly\nPersistent=true\n\n[Install]\nWantedBy=timers.target\n";
+    Ok(unit(timer, &format!("{description}\n{schedule}"))?)
+}
+
+/// Returns the command that renews certificates. k3s does that as it starts, and its pods keep running.
+async fn install_k3s(ground: Ground<'_>) -> Result<String> {
+    let Engine::K3s(k3s) = Engine::prepare(ground).await? else {
+        bail!("the appliance has no folder of k3s's")
+    };
+    files::write_durably(Path::new(K3S_CONFIG), yaml::write(&k3s.keys))?;
+    // k3s may have made it a link to the daemon's.
+    files::remove(Path::new(K3S_KUBECONFIG))?;
+    files::write_durably(&Path::new(UNITS).join("k3s.service.env"), environment(&k3s.proxy))?;
+    unit("k3s.service", include_str!("../../../systemd/k3s.service"))?;
+    Ok("systemctl try-restart k3s.service".into())
+}
+
+async fn install_upstream(ground: Ground<'_>) -> Result<String> {
+    let (data_dir, copies) = (&ground.settings.data_dir, ground.programs.within(Path::new(PROGRAMS)));
+    // Whatever the setting says: the first renewal is up to a month away.
+    let settings = &crate::config::Settings {
+        certificate_lifetime: crate::config::CERTIFICATE_LIFETIME,
+        ..ground.settings.clone()
+    };
+    let upstream =
+        Upstream::prepare(Ground { settings, programs: &copies, ..ground }, Supply::fixed()).await?;
+    files::write_durably(&data_dir.admin_kubeconfig(), &upstream.admin_kubeconfig)?;
+
+    let mut names = Vec::new();
+    if let Some(network) = upstream.network_script() {
+        let service =
+            format!("Type=oneshot\nRemainAfterExit=yes\nExecStart={}\n", script("set-up-network", network)?);
+        names.push(service_unit("network", "network-online.target", &service)?);
+    }
+    for part in upstream.parts() {
+        names.push(service_unit(
+            part.name,
+            names.last().map_or("network-online.target", String::as_str),
+            &service(part)?,
+        )?);
+    }
+    let wanted = format!("Wants=network-online.target {}", names.join(" "));
+    unit(
+        "kubernetes.target",
+        &format!("[Unit]\nDescription=Kubernetes\n{wanted}\n\n[Install]\nWantedBy=multi-user.target\n"),
+    )?;
+
+    let etcdctl = upstream
+        .etcd_access()
+        .iter()
+        .map(|flag| format!(" '{}'", flag.replace('\'', r"'\''")))
+        .collect::<String>();
+    script(
+        "snapshot",
+        &format!(
+            "#!/bin/sh\n# Saves the datastore: snapshot FILE\nexec {PROGRAMS}/etcdctl{etcdctl} snapshot save \"$1\"\n"
+        ),
+    )?;
+    let renew = script("renew-certificates", include_str!("../../../systemd/renew-certificates"))?;
+    // Otherwise apt removes them along with the package that brought them. Not every host has apt.
+    let _ = tools::run("apt-mark", &[&["manual"], &HOST_PACKAGES[..]].concat()).await;
+    // The daemon writes these anew at each start, and so does not wait for the disk.
+    rustix::fs::sync();
+    Ok(format!("{renew} {}", quoted(&data_dir.pki().to_string_lossy())))
+}
+
+fn service(part: &Part) -> files::Result<String> {
+    let program = tools::find(&part.program.to_string_lossy()).unwrap_or(part.program.clone());
+    let words: Vec<_> =
+        [program.display().to_string()].iter().chain(&part.args).map(|word| quoted(word)).collect();
+    let mut service =
+        format!("ExecStart={}\nRestart=always\nRestartSec=2\nLimitNOFILE=1048576\n", words.join(" \\\n    "));
+    if !part.env.is_empty() {
+        let file = Path::new(UNITS).join(format!("kubernetes-{}.service.env", part.name));
+        files::write_durably(&file, environment(&part.env))?;
+        service += &format!("EnvironmentFile={}\n", file.display());
+    }
+    if part.name == "containerd" {
+        service += "# The pods' shims are in this cgroup too, and must live on.\nKillMode=process\nDelegate=yes\nTasksMax=infinity\n";
+    }
+    Ok(service)
+}
+
+/// Returns its name.
+fn service_unit(part: &str, after: &str, service: &str) -> files::Result<String> {
+    let name = format!("kubernetes-{}.service", part.trim_start_matches("kube-"));
+    let head = format!(
+        "[Unit]\nDescription=Kubernetes: {part}\nPartOf=kubernetes.target\nAfter={after}\nStartLimitIntervalSec=0\n"
+    );
+    unit(&name, &format!("{head}\n[Service]\n{service}")).map(|()| name)
+}
+
+fn unit(name: &str, text: &str) -> files::Result<()> {
+    write_public(&Path::new(UNITS).join(name), text, 0o644)
+}
+
+/// Returns its path.
+fn script(name: &str, text: &str) -> files::Result<String> {
+    let path = format!("{PROGRAMS}/{name}");
+    write_public(Path::new(&path), text, 0o755).map(|()| path)
+}
+
+fn write_public(path: &Path, text: &str, mode: u32) -> files::Result<()> {
+    files::write_durably(path, text)?;
+    fs::set_permissions(path, Permissions::from_mode(mode)).doing("write", path)
+}
+
+/// One word of a unit's command.
+fn quoted(word: &str) -> String {
+    let word = word.replace('%', "%%").replace('$', "$$");
+    if word.contains(|c: char| c.is_whitespace() || "\"'\\;".contains(c)) {
+        format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+    } else {
+        word
+    }
+}
+
+fn environment(variables: &[(String, String)]) -> String {
+    let escaped = |value: &str| {
+        ['\\', '"', '`', '$'].iter().fold(value.to_owned(), |text, c| text.replace(*c, &format!("\\{c}")))
+    };
+    variables.iter().map(|(name, value)| format!("{name}=\"{}\"\n", escaped(value))).collect()
+}
+
+pub async fn systemctl(args: &[&str]) -> Result<String> {
+    Ok(tools::run_for(std::time::Duration::from_mins(3), "systemctl", args, "").await?)
+}
+
+/// A target is active whatever becomes of its services, so each of those is asked after.
+pub async fn require_active(engine: EngineKind) -> Result<()> {
+    let wanted = match engine {
+        EngineKind::K3s => "k3s.service".into(),
+        EngineKind::Upstream => {
+            systemctl(&["show", "--value", "--property=Wants", "kubernetes.target"]).await?
+        }
+    };
+    for service in wanted.split_whitespace().filter(|unit| unit.ends_with(".service")) {
+        systemctl(&["is-active", service]).await?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_and_passwords_stay_text_in_units() {
+        assert_eq!(quoted("--dir=/a"), "--dir=/a");
+        assert_eq!(quoted("--dir=/my \"5%\" $x\n"), r#""--dir=/my \"5%%\" $$x\n""#);
+        assert_eq!(environment(&[("A".into(), r#"p"$\"#.into())]), "A=\"p\\\"\\$\\\\\"\n");
+    }
+}

@@ -1,0 +1,30 @@
+//! The appliance's own life: its data directory, doctor, backups, upgrades and eject. The daemon and the CLI share it.
+
+pub mod backup;
+pub mod bundle;
+pub mod doctor;
+pub mod eject;
+pub mod home;
+mod reset;
+pub mod state;
+pub mod support;
+pub mod upgrade;
+
+pub use reset::reset;
+use state::State;
+
+use crate::{
+    clusters::Connection,
+    config::Settings,
+    engine::{Identity, datastore::Datastore},
+};
+
+/// An appliance that is running.
+#[derive(Clone, Copy)]
+pub struct Live<'a> {
+    pub settings: &'a Settings,
+    pub identity: &'a Identity,
+    pub state: &'a State,
+    pub datastore: &'a Datastore,
+    pub api: &'a Connection,
+}

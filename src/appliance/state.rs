@@ -1,0 +1,137 @@
+//! What changes over an appliance's life. Only whoever holds the data directory's lock writes it.
+
+use std::{collections::BTreeSet, net::Ipv4Addr, path::PathBuf};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::upgrade::Upgrade;
+use crate::{
+    artifacts::programs,
+    config::{DataDir, EngineVersion},
+    engine::{EngineKind, Identity},
+    plan::mastery::{Master, Mastery},
+    support::{
+        digest::Digest,
+        files::{self, Stamped},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    pub version: EngineVersion,
+    pub epoch: u64,
+    /// Whether an API server has ever run on this data.
+    pub has_served: bool,
+    /// The UID of `kube-system`. Another one means that the datastore is not this cluster's.
+    pub cluster_id: Option<String>,
+    /// Still set after a kill or a power cut.
+    pub is_running: bool,
+    /// When the backup was taken from which it was restored, until the owner confirms.
+    pub held: Option<Timestamp>,
+    pub upgrade: Option<Upgrade>,
+    pub last_upgrade: Option<Upgraded>,
+    pub last_backup: Option<BackedUp>,
+    /// The time as the daemon last saw it, to tell a clock that has gone back.
+    pub last_time: Option<Timestamp>,
+    /// The `externalAddress`, if that was ever one of the machine's own.
+    pub own_external_address: Option<Ipv4Addr>,
+    /// The objects of the manifests folder that have been applied.
+    pub applied: BTreeSet<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Upgraded {
+    pub time: Timestamp,
+    pub from: EngineVersion,
+    pub to: EngineVersion,
+    /// Why it was rolled back, if it was.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackedUp {
+    pub time: Timestamp,
+    pub place: String,
+}
+
+impl Stamped for State {
+    const FORMAT: u32 = 1;
+}
+
+impl State {
+    pub fn new(version: EngineVersion) -> Self {
+        Self {
+            version,
+            epoch: 1,
+            has_served: false,
+            cluster_id: None,
+            is_running: false,
+            held: None,
+            upgrade: None,
+            last_upgrade: None,
+            last_backup: None,
+            last_time: None,
+            own_external_address: None,
+            applied: BTreeSet::new(),
+        }
+    }
+
+    /// A data directory from before there was such a file has the one release that there was then.
+    pub fn of(data_dir: &DataDir) -> files::Result<Self> {
+        let has_served = data_dir.admin_kubeconfig().exists();
+        let first = || Self { has_served, ..Self::new(EngineVersion { minor: 34, patch: 3, k3s: None }) };
+        Ok(Self::load(&data_dir.state())?.unwrap_or_else(first))
+    }
+
+    /// The next step when the datastore is damaged or gone.
+    pub fn way_back(&self) -> String {
+        let backup = self.last_backup.as_ref().map_or("FILE", |backup| &backup.place);
+        format!(
+            "Nothing was removed. Put it back, or run `moorage restore {backup}`, which sets aside what is there"
+        )
+    }
+
+    pub fn mastery(&self, identity: &Identity) -> Mastery {
+        Mastery { us: Master { id: identity.id.clone(), epoch: self.epoch }, is_held: self.held.is_some() }
+    }
+}
+
+/// The release that a new appliance gets, and that an upgrade aims for.
+pub fn usual_version(engine: EngineKind) -> EngineVersion {
+    let packaged = programs::packaged_version().filter(|version| EngineKind::of(*version) == engine);
+    packaged.unwrap_or_else(|| match engine {
+        EngineKind::K3s => programs::k3s::pinned_version(),
+        EngineKind::Upstream => programs::upstream_versions().pop_last().expect("a test reads the pins"),
+    })
+}
+
+/// The state, and the file that is kept in step with it.
+pub struct Keeper {
+    path: PathBuf,
+    state: Mutex<State>,
+}
+
+impl Keeper {
+    pub fn open(data_dir: &DataDir) -> files::Result<Self> {
+        Ok(Self { path: data_dir.state(), state: State::of(data_dir)?.into() })
+    }
+
+    pub fn get(&self) -> State {
+        self.state.lock().clone()
+    }
+
+    /// The change counts only once it is on disk.
+    pub fn change(&self, change: impl FnOnce(&mut State)) -> files::Result<()> {
+        let mut state = self.state.lock();
+        let mut changed = state.clone();
+        change(&mut changed);
+        if changed != *state {
+            changed.save(&self.path)?;
+            *state = changed;
+        }
+        Ok(())
+    }
+}

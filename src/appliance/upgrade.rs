@@ -1,0 +1,275 @@
+//! Moving the engine to a later release, or back to where it was.
+//!
+//! The daemon stops the engine, copies its state, and tries the new release with no controllers running. Each step is
+//! written down first and can be repeated, so the start after a kill carries on.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Live, backup,
+    state::{self, Keeper, State, Upgraded},
+};
+use crate::{
+    api::{Installation, LOCAL},
+    artifacts::programs::{self, Scrutiny},
+    clusters::{self, Connection, Query},
+    config::{DataDir, EngineVersion, Period, Settings},
+    engine::{self, EngineKind, Identity, datastore::Datastore},
+    journal::Entry,
+    manifest::{
+        ObjectKey,
+        readiness::{self, Readiness},
+    },
+    plan::engine::{check_path, check_support},
+    support::{disk, files, text::some_of, time},
+};
+
+/// A release that takes the daemon or the machine down with it is not tried for ever.
+const MOST_TRIES: u32 = 3;
+pub const HEALTH_TIMEOUT: Period = Period(Duration::from_mins(5));
+/// At first, statuses are still those from before the restart.
+const STEADY: Duration = Duration::from_secs(20);
+const STEADY_WITHOUT_WORKLOADS: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_secs(1);
+const MOST_WORKLOADS: usize = 10_000;
+/// A release's programs, unpacked.
+const PROGRAM_BYTES: u64 = 700 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Upgrade {
+    pub to: EngineVersion,
+    /// The workloads that were healthy before, and must be so afterwards.
+    pub workloads: Vec<ObjectKey>,
+    /// How long those may take.
+    pub health_timeout: Period,
+    pub step: Step,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Step {
+    Copying,
+    Trying { tries: u32 },
+    RollingBack { cause: String },
+}
+
+/// The next release on the way to where a channel stands, or else to the one that came with Moorage.
+pub async fn next_version(
+    settings: &Settings,
+    from: EngineVersion,
+    channel: Option<&str>,
+) -> Result<EngineVersion> {
+    let engine = EngineKind::of(from);
+    let goal = match channel {
+        Some(channel) => look_up(settings, engine, channel).await?,
+        None => state::usual_version(engine),
+    };
+    if goal.minor > from.minor + 1 {
+        return look_up(settings, engine, &format!("v1.{}", from.minor + 1)).await;
+    }
+    Ok(goal.max(from))
+}
+
+async fn look_up(settings: &Settings, engine: EngineKind, channel: &str) -> Result<EngineVersion> {
+    if engine == EngineKind::K3s {
+        return Ok(programs::k3s::channel(settings, channel).await?);
+    }
+    let is_in_it = |version: &EngineVersion| {
+        matches!(channel, "stable" | "latest") || channel == format!("v1.{}", version.minor)
+    };
+    match programs::upstream_versions().into_iter().rfind(is_in_it) {
+        Some(version) => Ok(version),
+        None => {
+            bail!("the upstream engine has no channel `{channel}`; choose `stable`, or one such as v1.34")
+        }
+    }
+}
+
+/// Changes nothing. `force` overrules the add-ons' ranges and the lack of a way back.
+pub async fn check(live: Live<'_>, to: EngineVersion, force: bool) -> Result<()> {
+    let Live { settings, identity, state, .. } = live;
+    if let Some(obstacle) = obstacle(state, &settings.data_dir) {
+        bail!(obstacle);
+    }
+    check_path(state.version, to)?;
+    if let Some(own) = settings.binaries.keys().find(|program| program.is_versioned()) {
+        bail!("`binaries.{}` names a program that would not change; take it out of the settings", own.name());
+    }
+    if !force {
+        let mut hosted: Vec<Installation> = live.api.fetch_all(None, "").await?;
+        hosted.retain(|installation| installation.spec.cluster == LOCAL);
+        check_support(to, &hosted)?;
+        if matches!(live.datastore, Datastore::External) {
+            bail!(
+                "an external datastore cannot be rolled back by Moorage; back it up yourself, then pass --force"
+            );
+        }
+    }
+    // The copy to roll back to, and the backup with its snapshot.
+    let copies = 3 * files::size(&identity.engine_state(&settings.data_dir));
+    disk::require_room("the upgrade", copies, settings.data_dir.root())?;
+    Ok(disk::require_room("the upgrade", PROGRAM_BYTES, &settings.cache_dir)?)
+}
+
+/// Why the appliance can be neither upgraded nor ejected just now.
+pub fn obstacle(state: &State, data_dir: &DataDir) -> Option<String> {
+    let under_way =
+        state.upgrade.as_ref().map(|upgrade| format!("an upgrade to {} is under way", upgrade.to));
+    let held = state.held.map(|_| "it is restored and not confirmed; run `moorage confirm` first".into());
+    under_way
+        .or(held)
+        .or(data_dir.ejecting().exists().then(|| "it is being ejected; run `moorage eject` to go on".into()))
+}
+
+/// Fetches the release and takes a backup, while the old release still serves. Returns that backup's path too.
+pub async fn prepare(live: Live<'_>, to: EngineVersion, journal: Vec<Entry>) -> Result<(Upgrade, PathBuf)> {
+    engine::order(live.settings, to).provide(live.settings, Scrutiny::Digests).await?;
+    let backup = backup::take_before("upgrade", live, journal).await?;
+    let workloads = healthy_workloads(live.api).await?;
+    Ok((Upgrade { to, workloads, health_timeout: HEALTH_TIMEOUT, step: Step::Copying }, backup))
+}
+
+async fn healthy_workloads(api: &Connection) -> Result<Vec<ObjectKey>, clusters::Error> {
+    let mut healthy = Vec::new();
+    for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+        let all = api.list(&Query::all("apps/v1", kind), MOST_WORKLOADS).await?;
+        let is_healthy = |one: &&_| matches!(readiness::of(one, time::now()), Readiness::Current);
+        healthy.extend(all.iter().filter(is_healthy).map(ObjectKey::of));
+    }
+    Ok(healthy)
+}
+
+fn copy_of(data_dir: &DataDir) -> PathBuf {
+    data_dir.engine().join("before-upgrade")
+}
+
+/// Takes the steps that need a stopped engine. Returns the upgrade that is to be tried now, if there is one.
+pub fn advance(data_dir: &DataDir, identity: &Identity, keeper: &Keeper) -> files::Result<Option<Upgrade>> {
+    let (own, copy) = (identity.engine_state(data_dir), copy_of(data_dir));
+    while let Some(upgrade) = keeper.get().upgrade {
+        let step = match upgrade.step {
+            Step::Copying => match files::remove(&copy).and_then(|()| files::copy(&own, &copy)) {
+                Ok(()) => Step::Trying { tries: 0 },
+                Err(error) => {
+                    conclude(keeper, Some(crate::support::chain(&error)))?;
+                    break;
+                }
+            },
+            Step::Trying { tries: MOST_TRIES.. } => {
+                Step::RollingBack { cause: format!("it was interrupted {MOST_TRIES} times") }
+            }
+            Step::Trying { tries } => {
+                set_step(keeper, Step::Trying { tries: tries + 1 })?;
+                return Ok(Some(upgrade));
+            }
+            Step::RollingBack { cause } => {
+                files::remove(&own).and_then(|()| files::copy(&copy, &own))?;
+                conclude(keeper, Some(cause))?;
+                break;
+            }
+        };
+        set_step(keeper, step)?;
+    }
+    files::remove(&copy).map(|()| None)
+}
+
+pub fn set_step(keeper: &Keeper, step: Step) -> files::Result<()> {
+    keeper.change(|state| state.upgrade.iter_mut().for_each(|upgrade| upgrade.step = step.clone()))
+}
+
+fn conclude(keeper: &Keeper, failure: Option<String>) -> files::Result<()> {
+    keeper.change(|state| {
+        let Some(Upgrade { to, .. }) = state.upgrade.take() else { return };
+        let from = state.version;
+        state.version = if failure.is_none() { to } else { from };
+        state.last_upgrade = Some(Upgraded { time: time::now(), from, to, failure });
+    })
+}
+
+/// From here on there is no way back but a backup.
+pub fn commit(data_dir: &DataDir, keeper: &Keeper) -> files::Result<()> {
+    conclude(keeper, None).and_then(|()| files::remove(&copy_of(data_dir)))
+}
+
+impl Upgrade {
+    /// Waits until the new release serves all that the old one did.
+    pub async fn prove(&self, api: &Connection) -> Result<()> {
+        let (serving, expected) = (api.version().await?, format!("v1.{}.", self.to.minor));
+        if !serving.starts_with(&expected) {
+            bail!("its API server reports {serving}");
+        }
+        api.count("moorage.dev/v1alpha1", "Installation").await?;
+        let steady = if self.workloads.is_empty() { STEADY_WITHOUT_WORKLOADS } else { STEADY };
+        let (began, mut healthy_since) = (Instant::now(), Instant::now());
+        while healthy_since.elapsed() < steady {
+            tokio::time::sleep(POLL).await;
+            let unhealthy = self.unhealthy(api).await?;
+            if !unhealthy.is_empty() {
+                ensure!(
+                    began.elapsed() < self.health_timeout.0,
+                    "{} did not stay healthy",
+                    some_of(&unhealthy, 5)
+                );
+                healthy_since = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    /// One that has been deleted meanwhile does not count.
+    async fn unhealthy(&self, api: &Connection) -> Result<Vec<&ObjectKey>, clusters::Error> {
+        let (healthy, mut unhealthy) = (healthy_workloads(api).await?, Vec::new());
+        for key in self.workloads.iter().filter(|key| !healthy.contains(key)) {
+            unhealthy.extend(api.get_metadata(key).await?.map(|_| key));
+        }
+        Ok(unhealthy)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each row is what a kill can leave: the step that is written down, the engine's state, and the copy of it.
+    #[test]
+    fn a_kill_at_any_step_leaves_a_release_with_state_that_is_its_own() {
+        let back = || Step::RollingBack { cause: "it fell over".into() };
+        for (step, own, copied, is_tried, own_after, copied_after) in [
+            (Some(Step::Copying), Some("old"), None, true, "old", Some("old")),
+            (Some(Step::Copying), Some("old"), Some("ol"), true, "old", Some("old")),
+            (Some(Step::Trying { tries: 1 }), Some("new"), Some("old"), true, "new", Some("old")),
+            (Some(Step::Trying { tries: MOST_TRIES }), Some("new"), Some("old"), false, "old", None),
+            (Some(back()), Some("new"), Some("old"), false, "old", None),
+            (Some(back()), None, Some("old"), false, "old", None),
+            (Some(back()), Some("ol"), Some("old"), false, "old", None),
+            (None, Some("new"), Some("ol"), false, "new", None),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let settings = Settings::from_text(&format!("dataDir = {:?}", folder.path()));
+            let (data_dir, identity) = (&settings.data_dir, Identity::new(&settings, EngineKind::K3s));
+            let paths = [identity.engine_state(data_dir), copy_of(data_dir)].map(|folder| folder.join("db"));
+            for (path, content) in paths.iter().zip([own, copied]) {
+                content.into_iter().for_each(|content| files::write(path, content).unwrap());
+            }
+            let (keeper, to) = (Keeper::open(data_dir).unwrap(), "1.35.0".parse().unwrap());
+            let upgrade = step.clone().map(|step| Upgrade {
+                to,
+                workloads: Vec::new(),
+                health_timeout: HEALTH_TIMEOUT,
+                step,
+            });
+            keeper.change(|state| state.upgrade = upgrade).unwrap();
+
+            assert_eq!(advance(data_dir, &identity, &keeper).unwrap().is_some(), is_tried, "{step:?}");
+            let [own, copied] = paths.map(|path| files::read_text(&path).ok());
+            assert_eq!((own.as_deref(), copied.as_deref()), (Some(own_after), copied_after), "{step:?}");
+            assert_ne!(State::of(data_dir).unwrap().version, to);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! `backup`, `restore` and `compact`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use indicatif::HumanBytes;
+
+use super::Consent;
+use crate::{
+    appliance::{
+        backup::{self, Contents, Recipients, restore},
+        home,
+        state::State,
+    },
+    artifacts::programs::Scrutiny,
+    cli::{output::Format, session::Session},
+    config::{Layer, Place, Settings},
+    engine::{self, Ground, datastore::Datastore, supervisor},
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Backup {
+    /// A file, a folder to put one in, or s3://BUCKET/KEY
+    #[arg(long, value_name = "FILE")]
+    out: Place,
+    /// Encrypt it to this age public key [default: the `backup.encryptTo` setting]
+    #[arg(long, value_name = "RECIPIENT")]
+    encrypt_to: Vec<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Backup {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let settings = session.daemon_settings()?;
+        let recipients = Recipients::parse(if self.encrypt_to.is_empty() {
+            &settings.backup.encrypt_to
+        } else {
+            &self.encrypt_to
+        })?;
+        let is_folder = match &self.out {
+            Place::Local(path) => path.is_dir() || path.to_string_lossy().ends_with('/'),
+            Place::S3 { key, .. } => key.is_empty(),
+        };
+        let name = backup::file_name(&format!("moorage-{}", session.identity.id), &recipients);
+        let (place, is_plain) =
+            (if is_folder { self.out.join(&name) } else { self.out }, recipients.is_empty());
+        let contents =
+            backup::take(session.live(&settings), session.history().await?, &place, recipients).await?;
+        self.format.show(&contents, |contents| {
+            let warning = if is_plain { " It is not encrypted, and holds every key and Secret." } else { "" };
+            say!("Backed up appliance {} to {place}.{warning}", contents.appliance.id);
+            say_what_is_missing(contents);
+        });
+        Ok(())
+    }
+}
+
+fn say_what_is_missing(contents: &Contents) {
+    if !contents.has_datastore {
+        say!("The backup does not hold the external datastore, and so none of the cluster's objects.");
+    }
+    if !contents.volumes.is_empty() {
+        say!("The backup does not hold the data of these volumes:");
+        contents.volumes.iter().for_each(|volume| say!("  {volume}"));
+    }
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Restore {
+    /// The backup: a file, or s3://BUCKET/KEY
+    #[arg(value_name = "FILE")]
+    place: Place,
+    /// The file with the age key, if the backup is encrypted
+    #[arg(long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// Check the backup and say what it holds, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten, next_help_heading = "Settings, as for `up`")]
+    pub layer: Layer,
+}
+
+impl Restore {
+    pub async fn run(&self, settings: &Settings) -> Result<()> {
+        let (data_dir, opened) = (
+            &settings.data_dir,
+            restore::open(&self.place, self.identity.as_deref(), &settings.data_dir).await?,
+        );
+        let Contents { appliance, version, taken, .. } = &opened.contents;
+        say!(
+            "{} is whole: appliance {}, on {} {version}, as of {taken}.",
+            self.place,
+            appliance.id,
+            appliance.engine
+        );
+        say_what_is_missing(&opened.contents);
+        if self.dry_run {
+            return Ok(());
+        } else if home::is_in_use(data_dir) {
+            bail!("the daemon is running; stop it first, as with `systemctl stop moorage`");
+        } else if data_dir.identity().exists() {
+            self.consent.ask(&format!(
+                "This stops the pods of the appliance in {}, and sets its data aside.",
+                data_dir.root().display()
+            ))?;
+        }
+        if !opened.contents.has_datastore {
+            self.consent.ask("Two daemons on one external datastore fight. Go on only if the original is stopped for good.")?;
+        }
+        for folder in opened.restore(settings).await? {
+            say!("What was there is kept in {}.", folder.display());
+        }
+        say!("Restored. Start the daemon: it runs no pod and changes no cluster until `moorage confirm`.");
+        Ok(())
+    }
+}
+
+pub(in crate::cli) async fn compact(settings: &Settings) -> Result<()> {
+    let (data_dir, identity) = (&settings.data_dir, &home::existing(&settings.data_dir)?);
+    home::refuse_if_ejected(data_dir)?;
+    if home::is_in_use(data_dir) {
+        bail!("the daemon is running; stop it first, as with `systemctl stop moorage`. Pods keep running");
+    }
+    let (_lock, version) = (home::lock(data_dir)?, State::of(data_dir)?.version);
+    supervisor::stop_orphans(data_dir).await?;
+    let programs = &engine::order(settings, version).provide(settings, Scrutiny::Sizes).await?;
+    let datastore = Ground { settings, identity, version, programs }.datastore();
+    if matches!(datastore, Datastore::External) {
+        bail!("the datastore is external; compact it with its own tools");
+    }
+    let before = datastore.usage().await.bytes;
+    crate::support::disk::require_room("the compaction", 2 * before, &identity.engine_state(data_dir))?;
+    datastore.check().await?;
+    datastore.compact().await?;
+    say!(
+        "Compacted the datastore from {} to {}.",
+        HumanBytes(before),
+        HumanBytes(datastore.usage().await.bytes)
+    );
+    Ok(())
+}

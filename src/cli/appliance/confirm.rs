@@ -1,0 +1,174 @@
+//! `confirm`: ending the hold after a restore.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use kube::ResourceExt;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    api::{Cluster, FIELD_MANAGER, Goal, Installation, LOCAL, Reported},
+    cli::{
+        output::{self, Format},
+        session::Session,
+        wait::Wait,
+    },
+    clusters::if_found,
+    daemon::Request,
+    manifest::ObjectKey,
+    plan::{
+        mastery::{Master, Standing},
+        summary::{DIFFERS, IN_SYNC},
+    },
+    support::{chain, time},
+};
+
+/// What has no verdict by then is taken to differ.
+const VERDICT_TIMEOUT: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Confirm {
+    /// Show what differs from the backup, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not leave what differs paused: put it back as the backup has it
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    format: Format,
+    // It always waits.
+    #[command(flatten)]
+    wait: Wait,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Verdict {
+    owner: ObjectKey,
+    cluster: String,
+    in_sync: bool,
+    message: String,
+}
+
+impl Confirm {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        if session.state.held.is_none() {
+            bail!("this appliance is not waiting after a restore, so there is nothing to confirm");
+        }
+        let (verdicts, header) = (verdicts(session).await?, ["WHAT", "CLUSTER", "STATE"]);
+        self.format.show(&verdicts, |all| {
+            output::table(
+                header,
+                all.iter().map(|one| [one.owner.to_string(), one.cluster.clone(), one.message.clone()]),
+            )
+        });
+        if self.dry_run {
+            remark!(
+                "Nothing was changed. Stop the original's machine before you confirm: its pods act on whatever they manage."
+            );
+            return Ok(());
+        }
+        let differing: Vec<_> =
+            verdicts.iter().filter(|one| !one.in_sync && !self.overwrite).map(|one| &one.owner).collect();
+        let work = async {
+            pause(session, &differing).await?;
+            // Of two copies that are both confirmed, each gets an epoch of its own.
+            let epoch = session.state.epoch.saturating_add(1).max(time::now().as_second().unsigned_abs());
+            claim_all(session, &Master { id: session.identity.id.clone(), epoch }).await?;
+            session.request(&Request::Confirm { epoch }).await?;
+            session.until_restarted().await
+        };
+        tokio::time::timeout(self.wait.timeout, work)
+            .await
+            .unwrap_or_else(|_| bail!("timed out; see `moorage status`"))?;
+        remark!("Confirmed. This appliance runs its pods and manages its clusters.");
+        if !differing.is_empty() {
+            remark!(
+                "What differs stays paused. Look at each with `addon diff` or `sync diff`, correct it, and `resume` it."
+            );
+        }
+        Ok(())
+    }
+}
+
+fn owner_of(installation: &Installation) -> ObjectKey {
+    let owner = &installation.spec.owner;
+    ObjectKey::new(
+        "moorage.dev/v1alpha1",
+        &owner.kind.to_string(),
+        installation.metadata.namespace.as_deref(),
+        &owner.name,
+    )
+}
+
+/// Those that would change a cluster once the hold ends.
+async fn active(session: &Session) -> Result<Vec<Installation>> {
+    let mut all: Vec<Installation> = session.api().fetch_all(None, "").await?;
+    all.retain(|one| one.spec.goal != Goal::Paused && !one.is_finished());
+    Ok(all)
+}
+
+async fn verdicts(session: &Session) -> Result<Vec<Verdict>> {
+    let reason =
+        |one: &Installation| one.current_report().map(|report| report.reason.clone()).unwrap_or_default();
+    let (began, mut all) = (Instant::now(), active(session).await?);
+    while began.elapsed() < VERDICT_TIMEOUT
+        && !all.iter().all(|one| [IN_SYNC, DIFFERS].contains(&reason(one).as_str()))
+    {
+        tokio::time::sleep(POLL).await;
+        all = active(session).await?;
+    }
+    let verdict = |one: &Installation| Verdict {
+        owner: owner_of(one),
+        cluster: one.spec.cluster.clone(),
+        in_sync: reason(one) == IN_SYNC,
+        message: one.latest_word().message,
+    };
+    Ok(all.iter().map(verdict).collect())
+}
+
+/// Returns when their Installations have heard of it. What was being removed is released instead.
+async fn pause(session: &Session, owners: &[&ObjectKey]) -> Result<()> {
+    for owner in owners {
+        let Some(live) = session.api().get(owner).await? else { continue };
+        let mut wish = json!({"deletionPolicy": "Release"});
+        if live["metadata"].get("deletionTimestamp").is_none() && live["spec"]["management"] == "Managed" {
+            wish = json!({"management": "Paused"});
+        }
+        if_found(session.api().merge(owner, &json!({"spec": wish}), FIELD_MANAGER).await)?;
+    }
+    let would_act = |one: &Installation| {
+        matches!(one.spec.goal, Goal::Managed | Goal::Uninstalled) && owners.contains(&&owner_of(one))
+    };
+    while active(session).await?.iter().any(would_act) {
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+/// An original that is still running finds the new epoch, and stands back.
+async fn claim_all(session: &Session, us: &Master) -> Result<()> {
+    let delivery = &session.delivery;
+    let claim = async |cluster: &Cluster| {
+        let connection = delivery.connect(cluster).await?;
+        let kube_system = connection.kube_system().await?;
+        if !matches!(delivery.mastery.standing(&kube_system), Standing::Stranger(_)) {
+            delivery.mark(&connection, &kube_system, Some(us)).await?;
+        }
+        anyhow::Ok(())
+    };
+    for cluster in
+        session.api().fetch_all::<Cluster>(None, "").await?.iter().filter(|one| one.name_any() != LOCAL)
+    {
+        if let Err(error) = claim(cluster).await {
+            let (name, namespace) = (cluster.name_any(), cluster.namespace().unwrap_or_default());
+            remark!(
+                "{name} is not claimed: {}. Run `moorage cluster claim {name} -n {namespace}` later.",
+                chain(error.as_ref())
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! `doctor` and `support-bundle`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::{
+    appliance::{
+        doctor::{self, Finding, Severity},
+        home,
+        state::State,
+        support::Bundle,
+    },
+    cli::{
+        output::{self, Format},
+        session::Session,
+    },
+    config::{Layer, Settings},
+    engine::{EngineKind, Identity},
+    problems,
+    support::{files::Stamped, text::count, time},
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Doctor {
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten, next_help_heading = "Settings, as for `up`")]
+    pub layer: Layer,
+}
+
+/// A running appliance is judged by the settings that it runs with, and knows of troubles of its own.
+async fn examine(settings: &Settings) -> Result<Vec<Finding>> {
+    let (data_dir, is_running) = (&settings.data_dir, home::is_in_use(&settings.data_dir));
+    let settings = &if is_running { settings.clone().or_last_run()? } else { settings.clone() };
+    let (identity, state) = (Identity::load(&data_dir.identity())?, State::of(data_dir)?);
+    let engine = identity.as_ref().map(|identity| identity.engine).or(home::named_engine(settings));
+    let has_own_ports = is_running || state.is_running || data_dir.ejected().exists();
+    let mut findings = doctor::host(settings, engine.unwrap_or(EngineKind::K3s), has_own_ports).await;
+    findings.extend(doctor::upkeep(settings, identity.as_ref().map(|identity| (identity, &state))).await);
+    if let Ok(status) = async { Session::open(settings.clone(), None)?.status().await }.await {
+        let known: Vec<_> = findings.iter().map(|finding| finding.check.clone()).collect();
+        findings.extend(status.findings.into_iter().filter(|finding| !known.contains(&finding.check)));
+    }
+    Ok(findings)
+}
+
+impl Doctor {
+    pub async fn run(&self, settings: &Settings) -> Result<()> {
+        let findings = examine(settings).await?;
+        self.format.show(&findings, |findings| {
+            let row = |one: &Finding| [one.check.clone(), format!("{:?}", one.severity), one.message.clone()];
+            output::table(["CHECK", "RESULT", "FOUND"], findings.iter().map(row));
+            for Finding { check, remedy, .. } in findings {
+                remedy.iter().for_each(|remedy| say!("\n{check}: {remedy}"));
+            }
+        });
+        match findings.iter().filter(|finding| finding.severity == Severity::Failure).count() {
+            0 => Ok(()),
+            failures => bail!("{} failed", count(failures, "check")),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct SupportBundle {
+    /// Where to write it [default: moorage-support-TIME.tar.gz]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+impl SupportBundle {
+    /// It is most needed when the appliance is down, so whatever cannot be had is only noted.
+    pub async fn run(self, settings: &Settings) -> Result<()> {
+        let mut bundle = Bundle::default();
+        bundle.add_machine(&settings.clone().or_last_run().unwrap_or(settings.clone())).await;
+        bundle.add_result("doctor", examine(settings).await);
+        let from_the_daemon = async {
+            let session = Session::open(settings.clone(), None)?;
+            let status = session.status().await?;
+            bundle.add("status", &status);
+            bundle.add_result("journal", session.history().await);
+            bundle.add_cluster(session.api()).await?;
+            anyhow::Ok(problems::collect(session.api(), None, &status.parts, &status.findings).await?)
+        };
+        let problems = from_the_daemon.await;
+        bundle.add_result("problems", problems);
+        let named = || format!("moorage-support-{}.tar.gz", time::now().strftime("%Y%m%dT%H%M%SZ")).into();
+        let path = self.out.unwrap_or_else(named);
+        let files = count(bundle.write(&path)?, "file");
+        say!(
+            "Wrote {files} to {}. Secrets, values and keys are left out; names and addresses are not.",
+            path.display()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,268 @@
+//! `eject`.
+
+use std::{cell::RefCell, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use kube::ResourceExt;
+
+use super::Consent;
+use crate::{
+    api::{Cluster, Installation, LOCAL, Phase, Reported},
+    appliance::{
+        backup,
+        eject::{Progress, Stage, handover, release, units},
+        home,
+        state::State,
+        upgrade,
+    },
+    artifacts::programs::Scrutiny,
+    cli::{life::export, session::Session, wait::Wait},
+    config::{self, Program, Settings},
+    daemon::{Contact, Request},
+    engine::{self, Ground, host::tools, supervisor},
+    support::{
+        disk,
+        files::{self, Stamped},
+    },
+};
+
+const POLL: Duration = Duration::from_millis(250);
+const DAEMON_UNIT: &str = "moorage.service";
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Eject {
+    /// A new or empty folder for the handover [default: `handover` in the data directory]
+    #[arg(long, value_name = "DIR")]
+    export: Option<PathBuf>,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Give up on clusters that cannot be reached. Moorage's labels and ServiceAccount stay there
+    #[arg(long)]
+    abandon: bool,
+    /// Write the units, and leave starting them to you
+    #[arg(long)]
+    no_start: bool,
+    #[command(flatten)]
+    consent: Consent,
+    // It always waits.
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Eject {
+    pub async fn run(self, settings: &Settings) -> Result<()> {
+        let (data_dir, identity) = (&settings.data_dir, &home::existing(&settings.data_dir)?);
+        let earlier = Progress::of(data_dir)?;
+        if let Some(earlier) = earlier.as_ref().filter(|earlier| self.dry_run || earlier.stage == Stage::Done)
+        {
+            let state = if earlier.stage == Stage::Done {
+                "has been ejected"
+            } else {
+                "is being ejected; run `moorage eject` to go on"
+            };
+            say!("This appliance {state}. See {}.", earlier.folder.display());
+            return Ok(());
+        } else if !config::is_root() {
+            bail!("an eject writes systemd units; run it as root");
+        } else if !self.no_start && !self.dry_run && !tools::has_systemd() {
+            bail!("systemd is not running here; pass --no-start to have the units written all the same");
+        }
+        let version = State::of(data_dir)?.version;
+        let programs = &engine::order(settings, version).provide(settings, Scrutiny::Digests).await?;
+        let ground = Ground { settings, identity, version, programs };
+        let mut progress = match earlier {
+            Some(earlier) => earlier,
+            None => match self.begin(ground).await? {
+                Some(begun) => begun,
+                None => return Ok(()),
+            },
+        };
+
+        let last = RefCell::new(String::new());
+        let waiting = |message: String| {
+            if last.replace(message.clone()) != message {
+                remark!("  {message}");
+            }
+        };
+        let work = tokio::time::timeout(self.wait.timeout, self.carry_on(ground, &mut progress, &waiting));
+        work.await
+            .unwrap_or_else(|_| {
+                bail!("timed out: {}. --abandon gives up on clusters that cannot be reached", last.borrow())
+            })
+            .context("the eject is not over; run it again to go on")?;
+        if self.no_start {
+            say!(
+                "Start the cluster with `systemctl enable --now {}`.",
+                units::enabled(identity.engine).join(" ")
+            );
+        }
+        say!(
+            "Ejected. Moorage's package can be removed. Read {}.",
+            progress.folder.join("README.md").display()
+        );
+        Ok(())
+    }
+
+    /// Shows the plan, asks, and takes the backup. A dry run ends here.
+    async fn begin(&self, ground: Ground<'_>) -> Result<Option<Progress>> {
+        let (settings, session) = (ground.settings, &Session::open(ground.settings.clone(), None)?);
+        if let Some(obstacle) = upgrade::obstacle(&session.state, &settings.data_dir) {
+            bail!(obstacle);
+        }
+        let folder =
+            std::path::absolute(self.export.clone().unwrap_or(settings.data_dir.root().join("handover")))?;
+        export::require_empty(&folder)?;
+        units::check(ground.identity.engine).await?;
+        let bytes = ground.programs.all().map(|(_, path)| files::size(path)).sum();
+        disk::require_room("the engine's programs", bytes, units::PROGRAMS.as_ref())?;
+        self.show_plan(session, &folder).await?;
+        if self.dry_run {
+            say!("Nothing was changed.");
+            return Ok(None);
+        }
+        self.consent
+            .ask("From then on, nothing here or on those clusters is upgraded, repaired or backed up.")?;
+        files::create_private_dir(&folder)?;
+        let mut progress = Progress {
+            stage: Stage::Releasing,
+            folder,
+            cluster_id: session.api().cluster_id().await?,
+            backup: backup::take_before("eject", session.live(settings), session.history().await?).await?,
+            volumes: backup::volumes(session.api()).await?,
+            released: Vec::new(),
+        };
+        progress.reach(Stage::Releasing, &settings.data_dir)?;
+        Ok(Some(progress))
+    }
+
+    async fn show_plan(&self, session: &Session, folder: &std::path::Path) -> Result<()> {
+        say!(
+            "An eject restarts no pod. It will:\n  back up to {}",
+            session.settings.data_dir.backups().display()
+        );
+        for one in
+            session.api().fetch_all::<Installation>(None, "").await?.iter().filter(|one| !one.is_finished())
+        {
+            let (owner, namespace) = (&one.spec.owner, one.namespace().unwrap_or_default());
+            say!("  release {} {namespace}/{} on {}", owner.kind, owner.name, one.spec.cluster);
+        }
+        let mut lost = Vec::new();
+        for cluster in
+            session.api().fetch_all::<Cluster>(None, "").await?.iter().filter(|one| one.name_any() != LOCAL)
+        {
+            let is_lost = cluster.current_phase() == Phase::Failed;
+            say!(
+                "  {} the cluster {}",
+                if is_lost { "abandon" } else { "revoke its own access to" },
+                cluster.name_any()
+            );
+            lost.extend(
+                is_lost.then(|| format!("{}: {}", cluster.name_any(), cluster.latest_word().message)),
+            );
+        }
+        let [unit, timer] = units::enabled(session.identity.engine);
+        say!(
+            "  remove Moorage's kinds from this cluster\n  stop the daemon for good, and run the cluster as {unit}"
+        );
+        say!("  renew its certificates with {timer}\n  write the handover to {}", folder.display());
+        if let Some(lost) = lost.first().filter(|_| !self.abandon) {
+            bail!("{lost}. Make it reachable, or pass --abandon");
+        }
+        Ok(())
+    }
+
+    async fn carry_on(
+        &self,
+        ground: Ground<'_>,
+        progress: &mut Progress,
+        waiting: release::Waiting<'_>,
+    ) -> Result<()> {
+        let (settings, engine) = (ground.settings, ground.identity.engine);
+        if progress.stage < Stage::Installing {
+            self.let_go(&Session::open(settings.clone(), None)?, progress, waiting).await?;
+            units::copy_programs(ground)?;
+            progress.reach(Stage::Installing, &settings.data_dir)?;
+        }
+        if progress.stage == Stage::Installing {
+            stop_daemon(settings, waiting).await?;
+            let _lock = home::lock(&settings.data_dir)?;
+            supervisor::stop_orphans(&settings.data_dir).await?;
+            units::install(ground).await?;
+            files::write_durably(&progress.folder.join("README.md"), handover::readme(ground, progress))?;
+            progress.reach(Stage::Starting, &settings.data_dir)?;
+        }
+        if !self.no_start {
+            units::systemctl(&["daemon-reload"]).await?;
+            units::systemctl(&[&["enable", "--now", "--no-block"][..], &units::enabled(engine)].concat())
+                .await?;
+            verify(ground, progress, waiting).await?;
+        }
+        Ok(progress.reach(Stage::Done, &settings.data_dir)?)
+    }
+
+    async fn let_go(
+        &self,
+        session: &Session,
+        progress: &mut Progress,
+        waiting: release::Waiting<'_>,
+    ) -> Result<()> {
+        if self.abandon {
+            release::abandon_unreachable(session.api()).await?;
+        }
+        if progress.stage == Stage::Releasing {
+            progress.released = release::release_all(&session.delivery, &progress.folder, waiting).await?;
+            // The kits are about to be the only copy.
+            rustix::fs::sync();
+            progress.reach(Stage::Removing, &session.settings.data_dir)?;
+        }
+        release::withdraw(session.api(), waiting).await?;
+        session.request(&Request::Retire).await?;
+        release::remove_kinds(session.api(), waiting).await
+    }
+}
+
+async fn stop_daemon(settings: &Settings, waiting: release::Waiting<'_>) -> Result<()> {
+    let data_dir = &settings.data_dir;
+    // The unit may be another appliance's.
+    let main =
+        units::systemctl(&["show", "--value", "--property=MainPID", DAEMON_UNIT]).await.unwrap_or_default();
+    if main.trim() == files::read_text(&data_dir.lock())?.trim() {
+        units::systemctl(&["disable", "--now", DAEMON_UNIT]).await?;
+    } else if let Some(contact) = Contact::load(&data_dir.contact())?.filter(|_| home::is_in_use(data_dir)) {
+        // It may end before it has answered.
+        let _ = contact.request(data_dir, &Request::Stop).await;
+    }
+    while home::is_in_use(data_dir) {
+        waiting("the daemon is stopping".into());
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+/// With the very kubeconfig that the handover names.
+async fn verify(ground: Ground<'_>, progress: &Progress, waiting: release::Waiting<'_>) -> Result<()> {
+    let (engine, kubectl) =
+        (ground.identity.engine, ground.programs.path(Program::Kubectl).to_string_lossy());
+    let kubeconfig =
+        format!("--kubeconfig={}", units::kubeconfig(engine, &ground.settings.data_dir).display());
+    let look = async || {
+        tools::run(&kubectl, &[&kubeconfig, "get", "--raw=/readyz"]).await?;
+        units::require_active(engine).await?;
+        anyhow::Ok(
+            tools::run(
+                &kubectl,
+                &[&kubeconfig, "get", "namespace", "kube-system", "-o=jsonpath={.metadata.uid}"],
+            )
+            .await?,
+        )
+    };
+    loop {
+        match look().await {
+            Ok(id) if id == progress.cluster_id => return Ok(()),
+            Ok(id) => bail!("the cluster that answers has the id {id}, not {}", progress.cluster_id),
+            Err(_) => waiting(format!("{} is starting; `journalctl` has its log", units::enabled(engine)[0])),
+        }
+        tokio::time::sleep(POLL * 4).await;
+    }
+}

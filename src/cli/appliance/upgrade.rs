@@ -1,0 +1,72 @@
+//! `upgrade`.
+
+use anyhow::{Context, Result, bail};
+
+use crate::{
+    appliance::{
+        state::{State, Upgraded},
+        upgrade,
+    },
+    cli::{session::Session, wait::Wait},
+    config::{EngineVersion, Period},
+    daemon::Request,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Upgrade {
+    /// The engine's new release [default: the next on the way to the one that came with Moorage]
+    #[arg(long, value_name = "VERSION")]
+    to: Option<EngineVersion>,
+    /// Take the next release on the way to this channel's, such as stable or v1.35
+    #[arg(long, conflicts_with = "to")]
+    channel: Option<String>,
+    /// Make the checks, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go on even if an add-on does not support the release, or the datastore is external
+    #[arg(long)]
+    force: bool,
+    /// How long workloads may take to be healthy again, before it is rolled back
+    #[arg(long, value_name = "TIME", default_value_t = upgrade::HEALTH_TIMEOUT)]
+    health_timeout: Period,
+    // It always waits, since a rollback is something to know of.
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Upgrade {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let (settings, from) = (session.daemon_settings()?, session.state.version);
+        let to = match self.to {
+            Some(to) => session.identity.engine.release(to),
+            None => upgrade::next_version(&settings, from, self.channel.as_deref()).await?,
+        };
+        if to == from {
+            say!("The engine is at {from} already.");
+            return Ok(());
+        }
+        let live = session.live(&settings);
+        upgrade::check(live, to, self.force).await.with_context(|| format!("cannot upgrade to {to}"))?;
+        if self.dry_run {
+            say!("The engine can go from {from} to {to}. Nothing was changed.");
+            return Ok(());
+        }
+        let (upgrade, backup) = upgrade::prepare(live, to, session.history().await?).await?;
+        remark!("  backed up to {}", backup.display());
+        session
+            .request(&Request::Upgrade(upgrade::Upgrade { health_timeout: self.health_timeout, ..upgrade }))
+            .await?;
+        remark!("  starting {to}; the API is away meanwhile, and pods keep running");
+        let Ok(restarted) = tokio::time::timeout(self.wait.timeout, session.until_restarted()).await else {
+            bail!("timed out; the daemon carries on, and `moorage status` shows how it ends");
+        };
+        restarted.context("the upgrade is not over; the next start finishes it or rolls it back")?;
+        match State::of(&settings.data_dir)?.last_upgrade {
+            Some(Upgraded { failure: Some(cause), .. }) => {
+                bail!("{to} failed, so the engine and its state are back at {from}: {cause}")
+            }
+            _ => say!("Upgraded the engine from {from} to {to}."),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! One run of the engine, with the controllers and the server on top of it.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result, bail};
+use tokio::select;
+use tracing::{info, warn};
+
+use super::{Contact, Daemon, Ending, Serve, Signals, Vitals, manifests, requests, systemd, upkeep};
+use crate::{
+    appliance::upgrade::{self, Upgrade},
+    artifacts::programs::Scrutiny,
+    clusters::{Connection, if_found},
+    config::Settings,
+    controllers::Controllers,
+    engine::{
+        self, Engine, Ground,
+        pki::{self, Authority, CLUSTER_AUTHORITY, Issued, Subject},
+    },
+    journal::Entry,
+    support::{
+        chain,
+        files::{self, Stamped},
+    },
+};
+
+struct Prepared {
+    engine: Engine,
+    contact: Contact,
+    certificate: Issued,
+    is_node: bool,
+}
+
+pub(super) async fn run(
+    daemon: &Arc<Daemon>,
+    trial: Option<&Upgrade>,
+    serve: &impl Serve,
+    signals: &mut Signals,
+) -> Result<Ending> {
+    systemd::status(&trial.map_or("Starting".into(), |trial| format!("Upgrading to {}", trial.to)));
+    let Prepared { engine, contact, certificate, is_node } = select! {
+        prepared = prepare(daemon, trial) => prepared?,
+        () = signals.next() => return Ok(Ending::Stop),
+    };
+    let (listener, contact_file) = (daemon.listener.try_clone()?, daemon.settings.data_dir.contact());
+    contact.save(&contact_file)?;
+    daemon.keeper.change(|state| state.is_running = true)?;
+    let (asker, asked) = requests::channel();
+    let vitals = Arc::new(Vitals::new(daemon.clone(), contact, is_node, asker));
+
+    let mut controllers = None;
+    let work = async {
+        let api = boot(&engine, &vitals, trial, &mut controllers).await?;
+        select! {
+            ending = requests::answer(asked, &vitals, &mut controllers) => Ok(ending),
+            ending = upkeep::run(&vitals, &api) => Ok(ending),
+            never = manifests::keep_applied(&vitals, &api) => match never {},
+            never = engine.attend(&api) => match never {},
+        }
+    };
+    let ending = select! {
+        ending = work => ending,
+        failure = serve(listener, certificate, vitals.clone()) => failure.context("the HTTPS server failed").map(|()| Ending::Stop),
+        () = signals.next() => Ok(Ending::Stop),
+    };
+    let is_stopping = matches!(ending, Ok(Ending::Stop));
+    let (mut shutting_down, mut is_told) =
+        (std::pin::pin!(shut_down(&vitals, controllers, is_stopping)), is_stopping);
+    loop {
+        select! {
+            () = &mut shutting_down => break,
+            () = signals.next() => if std::mem::replace(&mut is_told, true) { return Ok(Ending::Haste) },
+        }
+    }
+    // A full disk must not hide why it ended.
+    let tidied =
+        files::remove(&contact_file).and_then(|()| daemon.keeper.change(|state| state.is_running = false));
+    tidied.err().into_iter().for_each(|error| warn!("{}", chain(&error)));
+    if is_told { Ok(Ending::Stop) } else { ending }
+}
+
+async fn prepare(daemon: &Daemon, trial: Option<&Upgrade>) -> Result<Prepared> {
+    let (identity, state) = (&daemon.identity, daemon.keeper.get());
+    // The hosted add-ons' controllers would act on what the backup remembers.
+    let settings =
+        &Settings { no_node: daemon.settings.no_node || state.held.is_some(), ..daemon.settings.clone() };
+    let version = trial.map_or(state.version, |trial| trial.to);
+    let programs = &engine::order(settings, version).provide(settings, Scrutiny::Sizes).await?;
+    let ground = Ground { settings, identity, version, programs };
+    let datastore = ground.datastore();
+    if let Some(missing) = datastore.path().filter(|path| state.has_served && files::size(path) == 0) {
+        bail!("the datastore {} is missing or empty. {}", missing.display(), state.way_back());
+    } else if state.is_running
+        && let Err(error) = datastore.check().await
+    {
+        bail!("{error}. {}", state.way_back());
+    }
+    let engine = Engine::prepare(ground).await?;
+    let contact = Contact::new(settings, daemon.listener.local_addr()?, programs, engine.datastore(ground));
+    let names = [pki::own_names(settings), vec![contact.host()]].concat();
+    let certificate =
+        Authority::open(settings, CLUSTER_AUTHORITY)?.issue("daemon", Subject::Server(&names))?;
+    Ok(Prepared { engine, contact, certificate, is_node: settings.runs_node() })
+}
+
+async fn boot(
+    engine: &Engine,
+    vitals: &Vitals,
+    trial: Option<&Upgrade>,
+    controllers: &mut Option<Controllers>,
+) -> Result<Connection> {
+    let Daemon { settings, identity, keeper, journal, .. } = &*vitals.daemon;
+    let (data_dir, admin) = (&settings.data_dir, engine.start_api(&vitals.supervisor).await?);
+    let api = Connection::open(&admin)?;
+    let (id, state) = (cluster_id(&api).await?, keeper.get());
+    if state.cluster_id.as_ref().is_some_and(|known| *known != id) {
+        bail!(
+            "the datastore holds another cluster than this appliance's; check `k3s.datastore`. {}",
+            state.way_back()
+        );
+    }
+    keeper.change(|state| (state.has_served, state.cluster_id) = (true, Some(id)))?;
+    files::write(&data_dir.admin_kubeconfig(), admin.to_kubeconfig("moorage"))?;
+    let rest = async { anyhow::Ok(engine.start_rest(&vitals.supervisor, &api).await?) };
+    let own = async {
+        let mut delivery =
+            super::delivery(settings, &vitals.contact, keeper.get().mastery(identity), api.clone());
+        delivery.helm = delivery.helm.on_leash(data_dir);
+        let started = Controllers::start(delivery, journal.clone(), vitals.metrics.clone()).await;
+        anyhow::Ok(controllers.insert(started.context("cannot set up Moorage's own kinds")?).context.clone())
+    };
+    let context = match trial {
+        None => tokio::try_join!(own, rest)?.0,
+        // What the controllers did to other clusters could not be rolled back with this one.
+        Some(trial) => {
+            rest.await?;
+            conclude(trial, engine, vitals, &api).await?;
+            own.await?
+        }
+    };
+    vitals.set_running(Some(context));
+    systemd::ready();
+    journal
+        .record(Entry::appliance(
+            "Ready",
+            format!("the kubeconfig is {}", data_dir.admin_kubeconfig().display()),
+        ))
+        .await;
+    Ok(api)
+}
+
+/// A new API server may be ready an instant before it has made `kube-system`.
+async fn cluster_id(api: &Connection) -> Result<String> {
+    for _ in 0..200 {
+        match if_found(api.cluster_id().await)? {
+            Some(id) => return Ok(id),
+            None => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+    bail!("the API server has not made the namespace kube-system")
+}
+
+async fn conclude(trial: &Upgrade, engine: &Engine, vitals: &Vitals, api: &Connection) -> Result<()> {
+    trial.prove(api).await?;
+    if let Some(part) = vitals.supervisor.status().into_iter().find(|part| part.restarts > 0) {
+        bail!("{} went down: {}", part.name, part.last_failure.unwrap_or_default());
+    }
+    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
+    upgrade::commit(&settings.data_dir, keeper)?;
+    journal.record(Entry::appliance("Upgraded", format!("the engine is at {}", trial.to))).await;
+    engine.tidy().err().into_iter().for_each(|error| warn!("{}", chain(&error)));
+    Ok(())
+}
+
+async fn shut_down(vitals: &Vitals, controllers: Option<Controllers>, is_stopping: bool) {
+    info!("stopping the engine; pods keep running");
+    if is_stopping {
+        systemd::stopping();
+    }
+    vitals.set_running(None);
+    if let Some(controllers) = controllers {
+        controllers.stop().await;
+    }
+    vitals.supervisor.stop().await;
+    vitals.daemon.journal.record(Entry::appliance("Stopped", "every part has stopped")).await;
+}

@@ -1,0 +1,63 @@
+//! The folder of manifests that gives a new appliance its first add-ons.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::{Result, bail};
+
+use super::{Daemon, Vitals, upkeep};
+use crate::{
+    artifacts::sources::tree::Tree,
+    clusters::Connection,
+    delivery::manifests::direct::Direct,
+    journal::Entry,
+    support::{digest::Digest, text::count, time::Backoff},
+};
+
+const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1) };
+
+pub(super) async fn keep_applied(vitals: &Vitals, api: &Connection) -> Infallible {
+    let remedy = format!(
+        "Correct what is in {}. Moorage keeps trying.",
+        vitals.daemon.settings.manifests_dir.display()
+    );
+    let mut failures = 0;
+    while !upkeep::note(vitals, "manifests", apply_new(vitals, api).await, &remedy) {
+        failures += 1;
+        tokio::time::sleep(RETRY.after(failures)).await;
+    }
+    std::future::pending().await
+}
+
+/// Each object is applied once for each content, so that a restart undoes no one's later change or release.
+async fn apply_new(vitals: &Vitals, api: &Connection) -> Result<()> {
+    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
+    let (folder, state) = (&settings.manifests_dir, keeper.get());
+    if !folder.exists() || settings.data_dir.ejecting().exists() {
+        return Ok(());
+    }
+    let tree = Tree { root: folder.clone(), kubectl: vitals.contact.kubectl.clone(), is_restricted: false };
+    let all = tree.read(folder).await?;
+    let new: Vec<_> = all.iter().filter(|json| !state.applied.contains(&Digest::of(json))).cloned().collect();
+    if state.held.is_some() {
+        // This machine's folder may be older than the backup, and would then undo and prune.
+        if !new.is_empty() {
+            let skipped = format!(
+                "{} in {}, after a restore; `moorage apply -f` applies them",
+                count(new.len(), "object"),
+                folder.display()
+            );
+            journal.record(Entry::appliance("Skipped", skipped)).await;
+        }
+    } else if !new.is_empty() {
+        if let Some(cause) = Direct::new(api.clone()).apply(&new, "default").await? {
+            bail!(cause);
+        }
+        journal
+            .record(Entry::appliance(
+                "Applied",
+                format!("{} from {}", count(new.len(), "object"), folder.display()),
+            ))
+            .await;
+    }
+    Ok(keeper.change(|state| state.applied = all.iter().map(Digest::of).collect())?)
+}

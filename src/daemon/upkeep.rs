@@ -1,0 +1,174 @@
+//! What the daemon does by the clock: renewals, backups, and following a channel.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio::{select, time::sleep};
+use tracing::warn;
+
+use super::{Daemon, Ending, Vitals, requests};
+use crate::{
+    appliance::{Live, backup, doctor::Finding, state::State, upgrade},
+    clusters::Connection,
+    config::{HostName, UpgradeSection},
+    engine::{certificates, host::addresses},
+    journal::Entry,
+    support::{chain, time},
+};
+
+/// Times are compared at each tick, since a long sleep would not notice the clock being set.
+const TICK: Duration = Duration::from_secs(3);
+const REPORT_INTERVAL: Duration = Duration::from_mins(10);
+const CHANNEL_INTERVAL: Duration = Duration::from_mins(15);
+const BACKUP_RETRY: Duration = Duration::from_mins(15);
+const FIRST_BACKUP: Duration = Duration::from_hours(1);
+
+/// Returns when the engine must be restarted.
+pub(super) async fn run(vitals: &Vitals, api: &Connection) -> Ending {
+    select! {
+        reason = until_outdated(&vitals.daemon) => Ending::Restart(reason),
+        ending = follow_channel(vitals, api) => ending,
+        never = back_up(vitals, api) => match never {},
+        never = report(vitals) => match never {},
+    }
+}
+
+/// A start issues certificates anew, for the addresses that the machine has then.
+async fn until_outdated(Daemon { settings, identity, .. }: &Daemon) -> String {
+    let (began, address) = (time::now(), addresses::own().first().copied());
+    let mut certificates = certificates::survey(settings, identity);
+    // What this start did not renew, another would not either. The doctor reports it.
+    certificates.retain(|one| one.begins <= began && one.renewal.is_some_and(|due| due > began));
+    loop {
+        sleep(TICK).await;
+        let (now, own) = (time::now(), addresses::own());
+        if certificates.iter().any(|one| now < one.begins || Some(now) >= one.renewal) {
+            return "its certificates are due for renewal".into();
+        } else if let Some((was, is)) = address.zip(own.first()).filter(|(was, _)| !own.contains(was)) {
+            return format!("the machine's address has changed from {was} to {is}");
+        }
+    }
+}
+
+async fn report(vitals: &Vitals) -> Infallible {
+    let (daemon, mut reported) = (&vitals.daemon, Vec::new());
+    loop {
+        let findings = vitals.findings().await;
+        for finding in findings.iter().filter(|one| !reported.contains(&(one.check.clone(), one.severity))) {
+            warn!("{finding}");
+        }
+        reported = findings.into_iter().map(|one| (one.check, one.severity)).collect();
+        let is_external =
+            |own: &_| daemon.settings.external_address == Some(HostName::Ip(std::net::IpAddr::V4(*own)));
+        let external = addresses::own().into_iter().find(is_external);
+        // It fails on a full disk, which has just been reported.
+        let _ = daemon.keeper.change(|state| {
+            (state.last_time, state.own_external_address) =
+                (Some(time::now()), external.or(state.own_external_address))
+        });
+        sleep(REPORT_INTERVAL).await;
+    }
+}
+
+fn live<'a>(vitals: &'a Vitals, state: &'a State, api: &'a Connection) -> Live<'a> {
+    let Daemon { settings, identity, .. } = &*vitals.daemon;
+    Live { settings, identity, state, datastore: &vitals.contact.datastore, api }
+}
+
+fn is_backup_due(last: Option<Timestamp>, started: Timestamp, every: Duration, now: Timestamp) -> bool {
+    match last {
+        Some(last) => last > now || time::between(last, now) >= every,
+        None => time::between(started, now) >= every.min(FIRST_BACKUP),
+    }
+}
+
+async fn back_up(vitals: &Vitals, api: &Connection) -> Infallible {
+    let (Daemon { settings, keeper, journal, .. }, started) = (&*vitals.daemon, time::now());
+    let every = settings.backup.every.0;
+    loop {
+        sleep(TICK.min(every)).await;
+        let state = keeper.get();
+        let last = state.last_backup.as_ref().map(|backup| backup.time);
+        // Copies of an old backup would push the original's newer ones out.
+        if !settings.backup.enabled
+            || state.held.is_some()
+            || !is_backup_due(last, started, every, time::now())
+        {
+            continue;
+        }
+        let taken = async {
+            let backup = backup::take_scheduled(live(vitals, &state, api), journal.all().await).await?;
+            journal.record(Entry::appliance("BackedUp", &backup.place)).await;
+            anyhow::Ok(keeper.change(|state| state.last_backup = Some(backup))?)
+        };
+        if !note(vitals, "backup", taken.await, "Check the [backup] settings. Moorage keeps trying.") {
+            sleep(BACKUP_RETRY.min(every)).await;
+        }
+    }
+}
+
+async fn follow_channel(vitals: &Vitals, api: &Connection) -> Ending {
+    let Some(UpgradeSection { channel, window }) = &vitals.daemon.settings.upgrade else {
+        return std::future::pending().await;
+    };
+    loop {
+        if !window.is_open(time::now()) {
+            sleep(TICK).await;
+            continue;
+        }
+        match try_channel(channel, vitals, api).await {
+            Ok(Some(ending)) => return ending,
+            other => {
+                note(vitals, "channel", other.map(drop), "Moorage tries again while the window is open.")
+            }
+        };
+        sleep(CHANNEL_INTERVAL).await;
+    }
+}
+
+async fn try_channel(channel: &str, vitals: &Vitals, api: &Connection) -> Result<Option<Ending>> {
+    let (Daemon { settings, keeper, journal, .. }, state) = (&*vitals.daemon, vitals.daemon.keeper.get());
+    let to = upgrade::next_version(settings, state.version, Some(channel)).await?;
+    // A release that was rolled back is for a person to try again.
+    if to == state.version
+        || state.last_upgrade.as_ref().is_some_and(|last| last.to == to && last.failure.is_some())
+    {
+        return Ok(None);
+    }
+    upgrade::check(live(vitals, &state, api), to, false).await?;
+    let (upgrade, _) = upgrade::prepare(live(vitals, &keeper.get(), api), to, journal.all().await).await?;
+    // The download may have outlasted the window.
+    let is_open = settings.upgrade.as_ref().is_some_and(|section| section.window.is_open(time::now()));
+    is_open.then(|| requests::begin_upgrade(upgrade, vitals)).transpose()
+}
+
+/// Keeps a failure among the findings until the same work succeeds. Says whether it did.
+pub(super) fn note(vitals: &Vitals, check: &'static str, result: Result<()>, remedy: &str) -> bool {
+    let failure = result.err().map(|error| Finding::failure(check, chain(error.as_ref()), remedy));
+    vitals.set_trouble(check, failure.clone());
+    failure.is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backup_is_due_after_its_period_or_when_the_clock_has_gone_back() {
+        let hour = |hour: i64| Timestamp::from_second(hour * 3600).unwrap();
+        for (last, now, expected) in [
+            (None, 0, false),
+            (None, 1, true),
+            (Some(-5), 18, false),
+            (Some(-5), 19, true),
+            (Some(9), 8, true),
+        ] {
+            assert_eq!(
+                is_backup_due(last.map(hour), hour(0), Duration::from_hours(24), hour(now)),
+                expected,
+                "{now}"
+            );
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The certificates on disk, and when each is due for renewal.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use super::Identity;
+use crate::{config::Settings, support::files};
+
+/// Well inside the 90 days in which every release of k3s renews a certificate as it starts.
+const K3S_MARGIN: Duration = Duration::from_hours(24 * 73);
+
+#[derive(Clone, Debug)]
+pub struct Certificate {
+    pub path: PathBuf,
+    pub begins: Timestamp,
+    pub expires: Timestamp,
+    /// From when a restart is due, which renews it. An authority is never renewed.
+    pub renewal: Option<Timestamp>,
+}
+
+pub fn survey(settings: &Settings, identity: &Identity) -> Vec<Certificate> {
+    let own = below(&settings.data_dir.pki(), settings.certificate_lifetime / 5);
+    own.into_iter().chain(identity.k3s_dir.iter().flat_map(|folder| of_k3s(folder))).collect()
+}
+
+pub(super) fn of_k3s(folder: &Path) -> Vec<Certificate> {
+    below(&folder.join("server/tls"), K3S_MARGIN)
+}
+
+fn below(folder: &Path, margin: Duration) -> Vec<Certificate> {
+    let mut paths = files::below(folder).unwrap_or_default();
+    // k3s makes its temporary ones once, for the API server's first moments.
+    paths.retain(|path| {
+        path.extension().is_some_and(|extension| extension == "crt")
+            && !files::folder_of(path).ends_with("temporary-certs")
+    });
+    paths.into_iter().filter_map(|path| read(path, margin)).collect()
+}
+
+fn read(path: PathBuf, margin: Duration) -> Option<Certificate> {
+    let first = pem::parse(std::fs::read(&path).ok()?).ok()?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(first.contents()).ok()?;
+    let validity = certificate.validity();
+    let [begins, expires] =
+        [validity.not_before, validity.not_after].map(|time| Timestamp::from_second(time.timestamp()).ok());
+    let renewal = expires?.checked_sub(margin).ok().filter(|_| !certificate.is_ca());
+    Some(Certificate { path, begins: begins?, expires: expires?, renewal })
+}

@@ -1,0 +1,205 @@
+//! Where the cluster's objects are kept: taking a snapshot of it, putting one back, and looking after it.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rusqlite::{Connection, OpenFlags};
+use serde::{Deserialize, Serialize};
+
+use super::{Error, host::tools};
+use crate::support::{
+    blocking,
+    files::{self, Doing},
+};
+
+const TIMEOUT: Duration = Duration::from_mins(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// As many as kine itself keeps, for watches that are behind.
+const KEPT_REVISIONS: i64 = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Datastore {
+    /// `access` holds the flags with which etcdctl reaches it while it runs.
+    Etcd {
+        folder: PathBuf,
+        etcdctl: PathBuf,
+        access: Vec<String>,
+    },
+    Sqlite(PathBuf),
+    /// Someone else's to look after.
+    External,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub bytes: u64,
+    /// Of those, in SQLite's write-ahead log.
+    pub log_bytes: u64,
+    /// The revisions that compaction has not got to.
+    pub uncompacted: u64,
+}
+
+impl Datastore {
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Etcd { folder: path, .. } | Self::Sqlite(path) => Some(path),
+            Self::External => None,
+        }
+    }
+
+    /// Writes one consistent file while the cluster runs. An external datastore gives none.
+    pub async fn snapshot(&self, file: &Path) -> Result<(), Error> {
+        let target = file.display().to_string();
+        match self {
+            Self::Etcd { etcdctl, access, .. } => {
+                let access = access.iter().map(String::as_str);
+                run(etcdctl, &access.chain(["snapshot", "save", &target]).collect::<Vec<_>>()).await
+            }
+            // A copy of the file would miss what is still in the log.
+            Self::Sqlite(path) => {
+                sqlite(path, move |db| db.execute("VACUUM INTO ?1", [target]).map(drop)).await
+            }
+            Self::External => Ok(()),
+        }
+    }
+
+    /// Makes the datastore, which must not exist yet, from a snapshot.
+    pub async fn fill_from(&self, snapshot: &Path) -> Result<(), Error> {
+        match self {
+            Self::Etcd { folder, etcdctl, .. } => {
+                files::create_private_dir(files::folder_of(folder))?;
+                let (snapshot, folder) =
+                    (snapshot.to_string_lossy(), format!("--data-dir={}", folder.display()));
+                let member = ["--name=moorage", "--initial-cluster=moorage=http://localhost:2380"];
+                run(etcdctl, &[&["snapshot", "restore", &snapshot, &folder], &member[..]].concat()).await
+            }
+            Self::Sqlite(path) => {
+                files::rename(snapshot, path)?;
+                self.check().await
+            }
+            Self::External => Ok(()),
+        }
+    }
+
+    /// etcd checks itself as it starts. k3s would start on a damaged file, and fail later and for ever.
+    pub async fn check(&self) -> Result<(), Error> {
+        let Self::Sqlite(path) = self else { return Ok(()) };
+        if !path.exists() {
+            return Ok(());
+        }
+        match sqlite(path, |db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))
+            .await?
+        {
+            verdict if verdict == "ok" => Ok(()),
+            problem => Err(Error::Datastore { path: path.clone(), problem }),
+        }
+    }
+
+    pub async fn usage(&self) -> Usage {
+        match self {
+            Self::Etcd { folder, .. } => {
+                Usage { bytes: files::size(&folder.join("member/snap")), ..Usage::default() }
+            }
+            Self::Sqlite(path) => {
+                let lag = "SELECT (SELECT MAX(id) FROM kine) - MAX(prev_revision) FROM kine WHERE name = 'compact_rev_key'";
+                let uncompacted = sqlite(path, |db| db.query_row(lag, [], |row| row.get::<_, i64>(0))).await;
+                let log_bytes = files::size(&path.with_file_name("state.db-wal"));
+                let uncompacted = uncompacted.ok().and_then(|lag| lag.try_into().ok()).unwrap_or(0);
+                Usage { bytes: files::size(path) + log_bytes, log_bytes, uncompacted }
+            }
+            Self::External => Usage::default(),
+        }
+    }
+
+    /// Drops old revisions and gives their room back. The engine is stopped.
+    pub async fn compact(&self) -> Result<(), Error> {
+        match self {
+            Self::Etcd { folder, etcdctl, .. } => {
+                fs::metadata(folder).doing("read", folder)?;
+                run(etcdctl, &["defrag", &format!("--data-dir={}", folder.display())]).await
+            }
+            Self::Sqlite(path) => sqlite(path, compact_kine).await,
+            Self::External => Ok(()),
+        }
+    }
+}
+
+async fn run(etcdctl: &Path, args: &[&str]) -> Result<(), Error> {
+    tools::run_for(TIMEOUT, &etcdctl.to_string_lossy(), args, "").await.map(drop)
+}
+
+async fn sqlite<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+) -> Result<T, Error> {
+    let path = path.to_owned();
+    blocking(move || {
+        let opened = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE);
+        opened
+            .and_then(|db| db.busy_timeout(BUSY_TIMEOUT).and_then(|()| work(&db)))
+            .map_err(|error| Error::Datastore { path, problem: error.to_string() })
+    })
+    .await
+}
+
+/// kine has a row for each change of a key. Up to the cut, only each live key's last one is needed.
+fn compact_kine(db: &Connection) -> rusqlite::Result<()> {
+    let cut = db.query_row("SELECT MAX(id) FROM kine", [], |row| row.get::<_, i64>(0))? - KEPT_REVISIONS;
+    db.execute_batch(&format!(
+        "BEGIN IMMEDIATE;
+         DELETE FROM kine WHERE id <= {cut} AND name != 'compact_rev_key'
+             AND (deleted != 0 OR id NOT IN (SELECT MAX(id) FROM kine WHERE id <= {cut} GROUP BY name));
+         UPDATE kine SET prev_revision = {cut} WHERE name = 'compact_rev_key' AND prev_revision < {cut};
+         COMMIT;
+         VACUUM;
+         PRAGMA wal_checkpoint(TRUNCATE);"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every key that is live, with its value.
+    fn live(path: &Path) -> String {
+        let query = "SELECT group_concat(name || '=' || value) FROM (SELECT * FROM kine WHERE deleted = 0
+                     AND id IN (SELECT MAX(id) FROM kine GROUP BY name) ORDER BY name)";
+        Connection::open(path).unwrap().query_row(query, [], |row| row.get(0)).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_snapshot_and_a_compaction_keep_every_live_key_and_damage_is_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, copy) = (folder.path().join("state.db"), folder.path().join("it's a copy"));
+        let (db, mut random) = (Connection::open(&path).unwrap(), fastrand::Rng::with_seed(5));
+        db.execute_batch(
+            "PRAGMA journal_mode = WAL;
+             CREATE TABLE kine (id INTEGER PRIMARY KEY, name, deleted, prev_revision, value);
+             INSERT INTO kine VALUES (1, 'compact_rev_key', 0, 0, ''); BEGIN",
+        )
+        .unwrap();
+        for id in 2..=9000 {
+            let row = (id, random.u32(..900), random.u8(..4) == 0);
+            db.execute("INSERT INTO kine VALUES (?1, ?2, ?3, 0, ?1)", row).unwrap();
+        }
+        db.execute_batch("COMMIT").unwrap();
+        let (datastore, expected) = (Datastore::Sqlite(path.clone()), live(&path));
+        datastore.snapshot(&copy).await.unwrap();
+        assert_eq!(live(&copy), expected);
+
+        let before = datastore.usage().await;
+        drop(db);
+        datastore.compact().await.unwrap();
+        let after = datastore.usage().await;
+        assert_eq!((before.uncompacted, after.uncompacted, live(&path)), (9000, 1000, expected));
+        assert!(before.log_bytes > 0 && after.bytes < before.bytes / 2);
+
+        datastore.check().await.unwrap();
+        fs::File::options().write(true).open(&path).unwrap().set_len(9000).unwrap();
+        assert!(matches!(datastore.check().await, Err(Error::Datastore { .. })));
+    }
+}

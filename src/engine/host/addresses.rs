@@ -1,0 +1,69 @@
+//! This machine's own addresses and routes.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::Ipv4Net;
+use serde_json::Value;
+
+use super::tools;
+use crate::{config::Network, engine::Error, manifest::Fields};
+
+/// The links that either engine makes.
+const OWN_LINKS: [&str; 3] = ["moorage0", "cni0", "flannel.1"];
+
+/// Those by which others can reach it, the default route's first.
+pub fn own() -> Vec<Ipv4Addr> {
+    let routes = std::fs::read_to_string("/proc/net/route").unwrap_or_default();
+    let mut links = if_addrs::get_if_addrs().unwrap_or_default();
+    links.retain(|link| {
+        !link.is_loopback() && !link.is_link_local() && !OWN_LINKS.contains(&link.name.as_str())
+    });
+    links.sort_by_key(|link| Some(link.name.as_str()) != default_link(&routes));
+    links
+        .iter()
+        .filter_map(|link| if let IpAddr::V4(address) = link.ip() { Some(address) } else { None })
+        .collect()
+}
+
+fn default_link(routes: &str) -> Option<&str> {
+    let defaults = routes.lines().filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [link, "00000000", _, _, _, _, metric, "00000000", ..] => Some((metric.parse::<u32>().ok()?, link)),
+        _ => None,
+    });
+    defaults.min().map(|(_, link)| link)
+}
+
+/// Says which of the host's routes the cluster's own would hide, if any.
+pub async fn overlap(network: Network) -> Result<Option<String>, Error> {
+    let routes: Value =
+        serde_json::from_str(&tools::run("ip", &["-json", "-4", "route", "show"]).await?).unwrap_or_default();
+    Ok(hidden(network, routes.items("")))
+}
+
+/// A wider route, such as a VPC's, loses only a part.
+fn hidden(network: Network, routes: &[Value]) -> Option<String> {
+    routes.iter().filter(|route| !OWN_LINKS.contains(&route.text("/dev"))).find_map(|route| {
+        let text = route.text("/dst");
+        let taken = text.parse::<Ipv4Net>().or_else(|_| format!("{text}/32").parse()).ok()?;
+        let ranges = [(network.pods, "--pod-cidr"), (network.services, "--service-cidr")];
+        let (range, flag) = ranges.into_iter().find(|(range, _)| range.contains(&taken))?;
+        Some(format!(
+            "it reaches {text} through {}, which {range} would cut off; choose another range with {flag}",
+            route.text("/dev")
+        ))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_route_is_the_one_with_the_lowest_metric() {
+        let routes = "Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
+                      wlan0 00000000 010200C0 0003 0 0 600 00000000\n\
+                      tun0 00000000 010200C0 0003 0 0 0 00000080\n\
+                      eth0 00000000 010200C0 0003 0 0 100 00000000\n";
+        assert_eq!(default_link(routes), Some("eth0"));
+    }
+}

@@ -1,0 +1,9 @@
+//! What both engines need of the machine that they run on.
+
+pub mod addresses;
+pub(super) mod busybox;
+pub(super) mod firewall;
+pub(super) mod pods;
+pub mod tools;
+
+pub const KUBELET_PORT: u16 = 10250;

@@ -1,0 +1,80 @@
+//! Ending the pods of one containerd, and undoing their mounts.
+
+use std::{
+    ffi::OsString,
+    fs,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::mount::{UnmountFlags, unmount};
+
+use crate::support::{
+    files::{self, Doing},
+    process::Process,
+};
+
+/// Each pod's containers descend from a shim that was started with its containerd's socket.
+pub async fn kill(socket: &Path) -> files::Result<()> {
+    let mut doomed = Process::find(|process| {
+        let command_line = fs::read(process.join("cmdline")).unwrap_or_default();
+        let mut words = command_line.split(|byte| *byte == 0);
+        words.next().is_some_and(|program| program.ends_with(b"containerd-shim-runc-v2"))
+            && words.any(|word| word == socket.as_os_str().as_bytes())
+    });
+    let mut searched = 0;
+    while let Some(parent) = doomed.get(searched) {
+        doomed.extend(parent.children());
+        searched += 1;
+    }
+    for process in doomed.into_iter().rev() {
+        process.stop(Duration::ZERO).await.doing("stop a container of", socket)?;
+    }
+    Ok(())
+}
+
+/// Fails if any mount stays: removing the data directory would then reach into a pod's volume.
+pub fn unmount_below(folders: &[&Path]) -> files::Result<()> {
+    let folders: Vec<_> = folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+    let table = Path::new("/proc/self/mounts");
+    // Read anew each time, since one unmount can take others along.
+    loop {
+        let mounts = fs::read(table).doing("read", table)?;
+        let ours =
+            mount_points(&mounts).filter(|point| folders.iter().any(|folder| point.starts_with(folder)));
+        let Some(point) = ours.last() else { return Ok(()) };
+        unmount(&point, UnmountFlags::DETACH).doing("unmount", &point)?;
+    }
+}
+
+fn mount_points(table: &[u8]) -> impl Iterator<Item = PathBuf> {
+    let unescape = |mut field: &[u8]| {
+        let mut path = Vec::new();
+        while let Some((byte, rest)) = match field {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                Some(((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest))
+            }
+            _ => field.split_first().map(|(byte, rest)| (*byte, rest)),
+        } {
+            path.push(byte);
+            field = rest;
+        }
+        PathBuf::from(OsString::from_vec(path))
+    };
+    table
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| line.split(|byte| *byte == b' ').nth(1))
+        .map(unescape)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mount_points_with_spaces_are_read_whole() {
+        let table = b"tmpfs /my\\040data/a\\134b tmpfs rw 0 0\nproc /proc proc rw 0 0\n";
+        assert_eq!(mount_points(table).collect::<Vec<_>>(), ["/my data/a\\b", "/proc"].map(PathBuf::from));
+    }
+}

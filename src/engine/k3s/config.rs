@@ -1,0 +1,118 @@
+//! k3s's configuration and environment.
+
+use std::net::Ipv4Addr;
+
+use serde_json::{Map, Value, json};
+
+use crate::{
+    config::{HostName, Settings},
+    engine::{Identity, host::busybox},
+};
+
+/// What the configuration depends on, of the machine.
+#[derive(Default)]
+pub(super) struct Host {
+    /// The node's first.
+    pub addresses: Vec<Ipv4Addr>,
+    pub has_busybox: bool,
+    pub has_faulty_iptables: bool,
+    /// On cgroup v1, with a kubelet that refuses that.
+    pub needs_cgroup_v1: bool,
+}
+
+/// The owner's own keys replace these, except that lists which Moorage needs are added to.
+pub(super) fn keys(settings: &Settings, identity: &Identity, host: &Host) -> Map<String, Value> {
+    let addresses = host.addresses.iter().map(ToString::to_string);
+    let names: Vec<_> = settings.external_address.iter().map(HostName::to_string).chain(addresses).collect();
+    let (network, is_node) = (identity.network, settings.runs_node());
+    // The first two would take the host's ports 80 and 443. Without a node, the API of the third would never be
+    // served, and no namespace could then be deleted.
+    let disabled: Vec<_> =
+        ["traefik", "servicelb"].into_iter().chain((!is_node).then_some("metrics-server")).collect();
+    let chosen = [
+        ("data-dir", json!(identity.k3s_dir)),
+        ("https-listen-port", json!(settings.api_port)),
+        ("node-name", json!(identity.node_name)),
+        // Without one k3s insists on a default route.
+        ("node-ip", json!(host.addresses.first())),
+        ("tls-san", json!(names)),
+        ("cluster-cidr", json!(network.pods)),
+        ("service-cidr", json!(network.services)),
+        ("cluster-dns", json!(network.dns_service())),
+        ("secrets-encryption", json!(true)),
+        ("disable", json!(disabled)),
+        ("datastore-endpoint", json!(settings.k3s.datastore)),
+        ("bind-address", json!((!settings.has_outside_callers()).then_some(Ipv4Addr::LOCALHOST))),
+        ("disable-agent", json!((!is_node).then_some(true))),
+        ("node-label", json!((is_node && host.has_busybox).then_some([busybox::NODE_LABEL]))),
+        ("prefer-bundled-bin", json!(host.has_faulty_iptables.then_some(true))),
+        ("kubelet-arg", json!((is_node && host.needs_cgroup_v1).then_some(["fail-cgroupv1=false"]))),
+    ];
+    let is_set = |(_, value): &(_, Value)| !value.is_null() && *value != json!([]);
+    let mut keys: Map<_, _> =
+        chosen.into_iter().filter(is_set).map(|(key, value)| (key.into(), value)).collect();
+    for (written, value) in &settings.k3s.config {
+        let key = written.trim_end_matches('+');
+        let adds = key != written || ["tls-san", "node-label", "kubelet-arg"].contains(&key);
+        match keys.get_mut(key) {
+            Some(Value::Array(ours)) if adds => {
+                ours.extend(value.as_array().cloned().unwrap_or(vec![value.clone()]))
+            }
+            _ => drop(keys.insert(key.into(), value.clone())),
+        }
+    }
+    keys
+}
+
+/// The proxy variables, with the node kept away from the proxy. k3s adds the cluster's ranges itself.
+pub(super) fn proxy(settings: &Settings, identity: &Identity, host: &Host) -> Vec<(String, String)> {
+    let (exempt, mut proxies): (Vec<_>, Vec<_>) =
+        settings.proxy.iter().cloned().partition(|(name, _)| name.eq_ignore_ascii_case("NO_PROXY"));
+    if !proxies.is_empty() {
+        let own = ["localhost", "127.0.0.1", &identity.node_name].map(String::from);
+        let exempt = exempt.into_iter().map(|(_, hosts)| hosts).filter(|hosts| !hosts.is_empty());
+        let hosts: Vec<_> = exempt.chain(own).chain(host.addresses.iter().map(ToString::to_string)).collect();
+        proxies.push(("NO_PROXY".into(), hosts.join(",")));
+    }
+    proxies
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::EngineKind;
+
+    fn given(file: &str) -> (Settings, Identity, Host) {
+        let settings = Settings::from_text(&format!("noNode = true\n{file}"));
+        let identity = Identity { node_name: "vm".into(), ..Identity::new(&settings, EngineKind::K3s) };
+        (settings, identity, Host { addresses: vec![Ipv4Addr::new(192, 0, 2, 1)], ..Host::default() })
+    }
+
+    #[test]
+    fn the_owners_keys_replace_ours_or_add_to_them() {
+        for (file, key, expected) in [
+            ("", "bind-address", json!("127.0.0.1")),
+            ("externalAddress = 'a.example'", "bind-address", Value::Null),
+            ("k3s.config.disable = []", "disable", json!([])),
+            (
+                "k3s.config.'disable+' = 'coredns'",
+                "disable",
+                json!(["traefik", "servicelb", "metrics-server", "coredns"]),
+            ),
+            ("k3s.config.tls-san = ['b.example']", "tls-san", json!(["192.0.2.1", "b.example"])),
+            ("k3s.datastore = 'postgres://db'", "datastore-endpoint", json!("postgres://db")),
+        ] {
+            let (settings, identity, host) = given(file);
+            assert_eq!(Value::from(keys(&settings, &identity, &host))[key], expected, "{file}");
+        }
+    }
+
+    #[test]
+    fn the_node_is_exempt_from_a_proxy() {
+        let (mut settings, identity, host) = given("");
+        settings.proxy = vec![("no_proxy".into(), ".corp".into())];
+        assert_eq!(proxy(&settings, &identity, &host), []);
+        settings.proxy.push(("HTTPS_PROXY".into(), "http://proxy".into()));
+        assert_eq!(proxy(&settings, &identity, &host)[1].1, ".corp,localhost,127.0.0.1,vm,192.0.2.1");
+    }
+}

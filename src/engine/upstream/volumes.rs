@@ -1,0 +1,128 @@
+//! The upstream engine's default StorageClass: a folder on this machine for each claim. k3s brings its own.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tracing::warn;
+
+use crate::{
+    api::FIELD_MANAGER,
+    clusters::{
+        Connection, Query,
+        watches::{Interests, Only, Watches},
+    },
+    engine::Error,
+    manifest::{Fields, ObjectKey},
+    support::{
+        blocking, chain,
+        files::{self, Doing},
+    },
+};
+
+const PROVISIONER: &str = "moorage.dev/local-path";
+const MOST_VOLUMES: usize = 10_000;
+const RETRY: Duration = Duration::from_secs(2);
+
+pub(super) fn class() -> Value {
+    json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": "local-path", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "provisioner": PROVISIONER,
+        "volumeBindingMode": "WaitForFirstConsumer",
+    })
+}
+
+/// Never returns.
+pub(super) async fn provide(api: &Connection, folder: &Path, node: &str) {
+    let changed = Arc::new(Notify::new());
+    let watches = Watches::new({
+        let changed = changed.clone();
+        move |()| changed.notify_one()
+    });
+    watches.subscribe(&(), api, Interests::from([(claims(), Only::Any), (volumes(), Only::Any)]));
+    loop {
+        changed.notified().await;
+        while let Err(error) = pass(api, folder, node).await {
+            warn!("cannot provide volumes: {}", chain(&error));
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}
+
+fn claims() -> Query {
+    Query::all("v1", "PersistentVolumeClaim")
+}
+
+fn volumes() -> Query {
+    Query::all("v1", "PersistentVolume")
+}
+
+async fn pass(api: &Connection, folder: &Path, node: &str) -> Result<(), Error> {
+    for claim in api.list(&claims(), MOST_VOLUMES).await?.iter().filter(|claim| is_waiting(claim, node)) {
+        let class =
+            ObjectKey::new("storage.k8s.io/v1", "StorageClass", None, claim.text("/spec/storageClassName"));
+        let Some(class) = api.get(&class).await? else { continue };
+        let volume = volume_for(claim, &class, folder, node);
+        let path = Path::new(volume.text("/spec/local/path"));
+        files::create_private_dir(path)?;
+        // The pod may run as anyone. The folder above it is root's alone.
+        fs::set_permissions(path, Permissions::from_mode(0o777)).doing("create", path)?;
+        api.apply(&volume, FIELD_MANAGER).await?;
+    }
+    for volume in api.list(&volumes(), MOST_VOLUMES).await? {
+        if let Some(path) = discarded(&volume, folder) {
+            blocking(move || files::remove(&path)).await?;
+            api.delete(&ObjectKey::of(&volume), Some(volume.text("/metadata/uid"))).await?;
+        }
+    }
+    Ok(())
+}
+
+fn is_waiting(claim: &Value, node: &str) -> bool {
+    let notes = &claim["metadata"]["annotations"];
+    notes["volume.kubernetes.io/storage-provisioner"] == PROVISIONER
+        && notes["volume.kubernetes.io/selected-node"] == node
+        && claim.text("/spec/volumeName").is_empty()
+        && claim["spec"]["volumeMode"] != "Block"
+        && claim["spec"].get("dataSourceRef").is_none()
+        && claim["metadata"].get("deletionTimestamp").is_none()
+}
+
+/// It is `local`, not `hostPath`, so a pod whose folder is missing fails instead of starting on an empty one.
+fn volume_for(claim: &Value, class: &Value, folder: &Path, node: &str) -> Value {
+    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+    let name = format!("pvc-{}", metadata.text("/uid"));
+    let here = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [node]});
+    json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {"name": name, "annotations": {"pv.kubernetes.io/provisioned-by": PROVISIONER}},
+        "spec": {
+            "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
+            "accessModes": spec["accessModes"],
+            "capacity": {"storage": spec["resources"]["requests"]["storage"]},
+            "storageClassName": spec["storageClassName"],
+            "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
+            "local": {"path": folder.join(&name)},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
+        },
+    })
+}
+
+/// The folder of one of our volumes whose claim is gone, and that is not to be retained.
+fn discarded(volume: &Value, folder: &Path) -> Option<PathBuf> {
+    let path = folder.join(volume.text("/metadata/name"));
+    (volume["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"] == PROVISIONER
+        && volume["status"]["phase"] == "Released"
+        && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+        && Path::new(volume.text("/spec/local/path")) == path)
+        .then_some(path)
+}
