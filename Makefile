@@ -2,17 +2,20 @@
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 PREFIX ?= /usr/local
+ENGINE ?= k3s
 
 BUILD_PACKAGES := gcc libc6-dev ca-certificates
 NODE_PACKAGES := containerd runc iproute2 iptables busybox-static curl
-TEST_PACKAGES := $(NODE_PACKAGES) docker-registry apache2-utils procps git openssh-client dropbear-bin openssl nftables
+DEB_PACKAGES := binutils dpkg-dev
+TEST_PACKAGES := $(NODE_PACKAGES) docker-registry apache2-utils procps git openssh-client dropbear-bin openssl nftables \
+	$(DEB_PACKAGES) lintian cloud-init debootstrap systemd-container python3-yaml zstd
 
 export MOORAGE_CACHE_DIR ?= /var/cache/moorage
 export MOORAGE_TEST_TOOLS := $(TARGET)/test-tools
 AS_ROOT := $(if $(SUDO),sudo --preserve-env)
 CARGO_AS_ROOT := cargo $(if $(SUDO),--config 'target."cfg(unix)".runner = "$(AS_ROOT)"')
 
-.PHONY: run second-cluster stop install test bench lint build
+.PHONY: run second-cluster stop install deb test test-tools bench lint build
 
 ## Boots an appliance in the background, and installs the `hello` add-on on it.
 run: build
@@ -34,17 +37,30 @@ install:
 	cargo build --locked --release
 	$(SUDO) install $(TARGET)/release/moorage $(PREFIX)/bin/moorage
 
+## Builds a .deb and a tarball that need no network, with ENGINE in them. BUNDLE takes flags of `moorage bundle`.
+deb:
+	@scripts/packages $(BUILD_PACKAGES) $(DEB_PACKAGES)
+	cargo build --locked --release
+	rm -rf $(TARGET)/bundle/$(ENGINE)/charts $(TARGET)/bundle/$(ENGINE)/images
+	$(TARGET)/release/moorage bundle $(TARGET)/bundle/$(ENGINE) --engine $(ENGINE) --cache-dir $(TARGET)/bundle/cache $(BUNDLE)
+	scripts/package $(TARGET)/release/moorage $(TARGET)/bundle/$(ENGINE) $(ENGINE) $(TARGET)/packages
+
 ## ONLY=name runs the tests whose names hold that.
-test: build $(MOORAGE_TEST_TOOLS)/helm3
-	@scripts/packages $(TEST_PACKAGES)
-	$(AS_ROOT) $(TARGET)/debug/moorage fetch --engine upstream
+test: test-tools
 	$(CARGO_AS_ROOT) test --locked --no-fail-fast --lib --test it -- --test-threads 3 \
 		$(if $(MOORAGE_TEST_DATA),--include-ignored) $(ONLY)
 
-bench: build $(MOORAGE_TEST_TOOLS)/helm3
-	@scripts/packages $(TEST_PACKAGES)
-	$(AS_ROOT) $(TARGET)/debug/moorage fetch --engine upstream
+bench: test-tools
 	$(CARGO_AS_ROOT) bench --locked --bench targets -- $(ONLY)
+
+# All that is downloaded, so that the tests themselves need no network.
+test-tools: build $(MOORAGE_TEST_TOOLS)/weed
+	@scripts/packages $(TEST_PACKAGES)
+	$(AS_ROOT) $(TARGET)/debug/moorage fetch --engine upstream --engine-version 1.34.3
+	$(AS_ROOT) $(TARGET)/debug/moorage fetch --engine upstream --engine-version 1.33.4
+	$(TARGET)/debug/moorage bundle $(MOORAGE_TEST_TOOLS)/bundle --engine upstream
+	$(AS_ROOT) tests/tools/machine root $(MOORAGE_TEST_TOOLS)/debian
+	tests/tools/install $(TARGET) $(MOORAGE_TEST_TOOLS)
 
 lint:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -56,5 +72,5 @@ build:
 	@scripts/packages $(BUILD_PACKAGES)
 	cargo build --locked
 
-$(MOORAGE_TEST_TOOLS)/helm3: | build
+$(MOORAGE_TEST_TOOLS)/weed: | build
 	cargo run --locked --example fetch-test-tools $(MOORAGE_TEST_TOOLS)
