@@ -15,7 +15,7 @@ const SETTLING: Duration = Duration::from_secs(30);
 const BARE: &str = "
     $MOORAGE_CACHE_DIR/etcd-*/bin/etcd --data-dir /var/lib/etcd --heartbeat-interval 20 --election-timeout 100 &
     until curl -sf http://127.0.0.1:2379/health; do sleep 0.04; done
-    exec $MOORAGE_CACHE_DIR/kubernetes-server-*/bin/kube-apiserver --etcd-servers http://127.0.0.1:2379 \
+    exec $MOORAGE_CACHE_DIR/kubernetes-server-1.34.3-*/bin/kube-apiserver --etcd-servers http://127.0.0.1:2379 \
         --tls-cert-file tls.crt --tls-private-key-file tls.key --authorization-mode RBAC --advertise-address 192.0.2.1 \
         --service-account-issuer https://bare --service-account-key-file tls.pub \
         --service-account-signing-key-file tls.key --service-cluster-ip-range 10.43.0.0/16";
@@ -63,7 +63,7 @@ pub fn idle() -> Vec<Figure> {
 
 /// Both figures include starting kubectl twice.
 fn reaction(host: &Host) -> Figure {
-    let check = "{name: class, resources: {apiVersion: storage.k8s.io/v1, kind: StorageClass}, expect: 'size(items) > 0'}";
+    let check = "{name: class, resources: {apiVersion: storage.k8s.io/v1, kind: StorageClass}, expect: 'size(items) > 1'}";
     Chart::new(host, "waiter", "1.0.0").offer(&format!("before: [{check}]"));
     let class = "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: disk}, provisioner: example.com/none}";
     let until_it_goes_on = |name: &str| {

@@ -6,7 +6,7 @@ use crate::harness::{Host, assert_says, http, tools};
 
 const PACKAGE: &str = "linux-64/kubernetes-helm-4.2.0-h519d9b9_0.conda";
 /// With every other program named in the settings, only helm is fetched.
-const FETCH: &str = "moorage fetch --no-node --config settings.toml --cache-dir cache";
+const FETCH: &str = "moorage fetch --engine upstream --no-node --config settings.toml --cache-dir cache";
 
 fn host_with_mirror(name: &str, mirror: &str) -> (Host, Vec<u8>) {
     let host = Host::new(name);
@@ -20,7 +20,7 @@ fn host_with_mirror(name: &str, mirror: &str) -> (Host, Vec<u8>) {
 fn a_bad_download_is_refused_and_leaves_nothing() {
     let (host, package) = host_with_mirror("bad-mirror", "http://127.0.0.1:81");
     http::serve(host.listen("127.0.0.1:80"), move |request| match request.target.split('/').nth(1) {
-        Some("short") => package[..1000].into(),
+        Some("short") => package[..1000].to_vec(),
         Some("long") => [&package[..], b"more"].concat(),
         _ => [b"X", &package[1..]].concat(),
     });

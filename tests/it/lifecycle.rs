@@ -2,6 +2,9 @@
 
 use crate::harness::{Chart, Host, assert_says, own_appliance};
 
+/// For tests that know the engine's parts by name.
+const UPSTREAM_ALONE: &str = "--engine upstream --no-node";
+
 /// On a cluster with no nodes, this hook keeps helm waiting.
 const HANGING_HOOK: &str = "
 {{- if lookup \"v1\" \"ConfigMap\" \"default\" \"hang\" }}
@@ -18,7 +21,7 @@ fn part_pid(host: &Host, name: &str) -> String {
 
 #[test]
 fn a_restart_writes_nothing_and_a_killed_api_server_comes_back() {
-    let host = own_appliance("restart", "--no-node");
+    let host = own_appliance("restart", UPSTREAM_ALONE);
     Chart::new(&host, "calm", "1.0.0").offer("");
     host.run("moorage addon install calm --wait && kubectl delete offering flux");
     let versions = "kubectl get moorage,secrets,crds -A -o 'jsonpath={range .items[*]}{.metadata.name}={.metadata.resourceVersion} {end}'";
@@ -29,8 +32,7 @@ fn a_restart_writes_nothing_and_a_killed_api_server_comes_back() {
     assert_eq!(host.run("pgrep -c 'etcd|kube' || true"), "0");
     assert_says(&host.fails("moorage addon list"), &["not running", "moorage up"]);
     assert_says(&host.fails("moorage up --no-node --pod-cidr 10.9.0.0/16"), &["cannot change"]);
-    host.start("--no-node");
-    host.wait_until_ready();
+    host.up(UPSTREAM_ALONE);
     for kind in ["Addon", "Installation", "Cluster"] {
         host.until(
             "curl -sk https://127.0.0.1:8443/metrics",
@@ -53,7 +55,7 @@ fn a_restart_writes_nothing_and_a_killed_api_server_comes_back() {
 
 #[test]
 fn a_kill_in_the_middle_of_helm_is_recovered_from() {
-    let host = own_appliance("killed", "--no-node");
+    let host = own_appliance("killed", UPSTREAM_ALONE);
     Chart::new(&host, "torn", "1.0.0").with("templates/hook.yaml", HANGING_HOOK).offer("");
     // It goes by a part's name, and must still be left alone.
     host.spawn("stranger", "exec -a etcd sleep 9999");
@@ -70,8 +72,7 @@ fn a_kill_in_the_middle_of_helm_is_recovered_from() {
         host.stop("KILL");
         // Once helm dies with the daemon, and once it is left an orphan.
         host.run(if colour == "red" { "pkill -9 -x helm" } else { "pgrep -x helm" });
-        host.start("--no-node");
-        host.wait_until_ready();
+        host.up(UPSTREAM_ALONE);
         host.until_ready("torn");
         assert_eq!(host.setting("torn", "colour"), colour);
         assert_eq!(host.revisions("torn"), revisions);
@@ -87,8 +88,7 @@ fn a_kill_in_the_middle_of_helm_is_recovered_from() {
         "kubectl patch installation addon.torn.local --type merge -p '{\"spec\": {\"goal\": \"Released\"}}'",
     );
     host.run("pkill -9 -x helm && kubectl delete configmap hang");
-    host.start("--no-node");
-    host.wait_until_ready();
+    host.up(UPSTREAM_ALONE);
     assert_says(&host.run("moorage addon release torn"), &["revision 5 did not succeed"]);
     host.run("helm upgrade torn charts/torn-1.0.0 -n torn");
 }
@@ -118,15 +118,13 @@ fn reset_gives_the_host_back() {
                  find /var/lib /var/log /run -not -path '/run/home*' -not -path '/run/mount*' | sort; \
                  pgrep -l 'containerd|httpd|kube|etcd|coredns' || true";
     let before = host.run(state);
-    host.start("");
-    host.wait_until_ready();
+    host.up("--engine upstream");
     host.run("moorage addon install hello --wait");
     assert_says(&host.fails("moorage reset --yes"), &["another Moorage"]);
 
     let pods = host.identities("hello", "pods");
     host.stop("KILL");
-    host.start("");
-    host.wait_until_ready();
+    host.up("--engine upstream");
     host.until("kubectl -n hello exec deploy/hello -- wget -qO- http://hello", "Hello");
     assert_eq!(host.identities("hello", "pods"), pods);
 

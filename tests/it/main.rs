@@ -2,6 +2,7 @@
 
 mod adoption;
 mod applying;
+mod backup;
 mod choosing;
 mod clusters;
 mod drift;
@@ -10,12 +11,16 @@ mod files;
 mod fleet;
 mod harness;
 mod health;
+mod k3s;
 mod lifecycle;
 mod order;
 mod origins;
+mod package;
 mod protection;
 mod release;
 mod sequences;
 mod sources;
 mod story;
 mod syncs;
+mod upgrade;
+mod upkeep;

@@ -46,14 +46,10 @@ fn the_monitoring_stack_waits_for_a_default_storage_class_on_each_cluster() {
             .take();
     check["timeout"] = "5s".into();
     Chart::new(host, "monitoring", "1.0.0").offer(&format!("presets: {{persistent: {{before: [{check}]}}}}"));
-    let class = |is_default| {
-        let annotations = format!("{{storageclass.kubernetes.io/is-default-class: '{is_default}'}}");
-        format!(
-            "{{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {{name: disk, annotations: {annotations}}}, provisioner: example.com/none}}"
-        )
+    let set_default = |is_default| {
+        remote.run(&format!("kubectl annotate --overwrite storageclass local-path storageclass.kubernetes.io/is-default-class={is_default}"))
     };
-    host.apply(&class(true));
-    remote.apply(&class(false));
+    set_default(false);
     host.run("moorage addon install monitoring --preset persistent --cluster local --cluster remote");
     host.until("moorage problems", "Addon default/monitoring on remote");
     assert_says(
@@ -64,7 +60,7 @@ fn the_monitoring_stack_waits_for_a_default_storage_class_on_each_cluster() {
     host.run("moorage addon install monitoring --name unhindered --target-namespace unhindered --cluster remote --wait");
     remote.fails("kubectl get namespace monitoring");
 
-    remote.apply(&class(true));
+    set_default(true);
     host.until_addon("monitoring", "ready on 2 clusters");
     assert!(!host.run("moorage problems").contains("default/monitoring"));
 }

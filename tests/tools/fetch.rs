@@ -1,4 +1,4 @@
-//! Downloads what the tests need and the product does not: Helm 3, and one real package to serve as a mirror.
+//! Downloads what the tests need and the product does not: Helm 3, an S3 server, and one real package to serve as a mirror.
 //! `make test` runs it first, so that the tests themselves need no network.
 
 use std::{fs, io::Cursor, path::PathBuf};
@@ -11,6 +11,8 @@ const HELM_3: (&str, &str) =
     ("kubernetes-helm-3.19.0-h519d9b9_0", "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899");
 const HELM_4: (&str, &str) =
     ("kubernetes-helm-4.2.0-h519d9b9_0", "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b");
+const SEAWEEDFS: (&str, &str) =
+    ("seaweedfs-4.18-hfc2019e_0", "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288");
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -19,17 +21,16 @@ async fn main() -> Result<()> {
     let folder = PathBuf::from(std::env::args_os().nth(1).context("name the folder to fill")?);
     fs::create_dir_all(folder.join("mirror/linux-64"))?;
     fs::write(folder.join(format!("mirror/linux-64/{}.conda", HELM_4.0)), download(HELM_4).await?)?;
+    extract(HELM_3, "bin/helm", folder.join("helm3")).await?;
+    extract(SEAWEEDFS, "bin/weed", folder.join("weed")).await
+}
 
-    let mut package = zip::ZipArchive::new(Cursor::new(download(HELM_3).await?))?;
+async fn extract(package: (&str, &str), program: &str, target: PathBuf) -> Result<()> {
+    let mut outer = zip::ZipArchive::new(Cursor::new(download(package).await?))?;
     let mut files =
-        tar::Archive::new(zstd::Decoder::new(package.by_name(&format!("pkg-{}.tar.zst", HELM_3.0))?)?);
-    let mut helm = files
-        .entries()?
-        .flatten()
-        .find(|file| *file.path_bytes() == *b"bin/helm")
-        .context("it has no helm")?;
-    helm.unpack(folder.join("helm3"))?;
-    Ok(())
+        tar::Archive::new(zstd::Decoder::new(outer.by_name(&format!("pkg-{}.tar.zst", package.0))?)?);
+    let found = files.entries()?.flatten().find(|file| *file.path_bytes() == *program.as_bytes());
+    Ok(found.with_context(|| format!("it has no {program}"))?.unpack(target).map(drop)?)
 }
 
 async fn download((name, sha256): (&str, &str)) -> Result<Vec<u8>> {

@@ -15,6 +15,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde_json::Value;
 
 const SANDBOX: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/sandbox");
+const MACHINE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/machine");
 /// Generous, since tests share two cores. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_mins(2);
 const POLL: Duration = Duration::from_millis(100);
@@ -57,45 +58,49 @@ fn fresh_folder(name: &str) -> PathBuf {
 pub struct Host {
     /// Where its commands run. The test sees the same files.
     pub folder: PathBuf,
-    pid: String,
     sandbox: Child,
     background: Mutex<Vec<Child>>,
 }
 
 impl Host {
     pub fn new(name: &str) -> Self {
+        Self::boot(name, SANDBOX, Path::new("cat"))
+    }
+
+    /// A whole Debian system under systemd, which shares only its folder with the test.
+    pub fn machine(name: &str) -> Self {
+        Self::boot(name, MACHINE, &tools().join("debian"))
+    }
+
+    fn boot(name: &str, script: &str, argument: &Path) -> Self {
         let folder = fresh_folder(&format!("hosts/{name}"));
         let log = || File::options().create(true).append(true).open(folder.join("sandbox.log")).unwrap();
-        let mut sandbox = Command::new(SANDBOX);
-        let mut sandbox = sandbox
-            .arg("run")
-            .arg(&folder)
-            .arg("cat")
-            .stdin(Stdio::piped())
-            .stdout(log())
-            .stderr(log())
-            .spawn()
-            .unwrap();
-        let pid = loop {
-            if let Ok(pid) = fs::read_to_string(folder.join("pid")) {
-                break pid.trim().to_owned();
-            }
-            let ended = sandbox.try_wait().unwrap();
-            assert!(
-                ended.is_none(),
-                "no test host; it needs root: {:?}",
-                fs::read_to_string(folder.join("sandbox.log"))
-            );
+        let mut sandbox = Command::new(script);
+        sandbox.arg("run").args([&folder, argument]).env("PATH", search_path());
+        let mut sandbox = sandbox.stdin(Stdio::piped()).stdout(log()).stderr(log()).spawn().unwrap();
+        while !folder.join("pid").exists() {
+            let log = fs::read_to_string(folder.join("sandbox.log"));
+            assert!(sandbox.try_wait().unwrap().is_none(), "no test host; it needs root: {log:?}");
             std::thread::sleep(POLL);
-        };
-        Self { folder, pid, sandbox, background: Mutex::default() }
+        }
+        Self { folder, sandbox, background: Mutex::default() }
+    }
+
+    fn pid(&self) -> String {
+        fs::read_to_string(self.folder.join("pid")).unwrap().trim().into()
+    }
+
+    /// Only a machine can.
+    pub fn reboot(&self) {
+        assert!(Command::new(MACHINE).arg("reboot").arg(&self.folder).status().unwrap().success());
     }
 
     /// A cable between two hosts. Each end is named after the other's address.
     pub fn connect(&self, address: &str, other: &Self, other_address: &str) {
         let cable = format!(
             "link add to{other_address} netns {} type veth peer name to{address} netns {}",
-            self.pid, other.pid
+            self.pid(),
+            other.pid()
         );
         assert!(
             Command::new("ip").args(cable.split(' ')).env("PATH", search_path()).status().unwrap().success()
@@ -129,7 +134,7 @@ impl Host {
     pub fn output(&self, script: &str) -> Output {
         let mut enter = Command::new("nsenter");
         enter
-            .args(["--target", &self.pid, "--net", "--mount", "--pid", "--uts"])
+            .args(["--target", &self.pid(), "--net", "--mount", "--pid", "--uts"])
             .arg(format!("--wdns={}", self.folder.display()));
         enter.args(["timeout", &PATIENCE.as_secs().to_string()]);
         self.in_shell(enter, script).output().unwrap()
@@ -210,8 +215,22 @@ impl Host {
             .push(self.in_shell(enter, script).stdout(log()).stderr(log()).spawn().unwrap());
     }
 
+    /// On the suite's engine, unless the flags name one.
     pub fn start(&self, flags: &str) {
-        self.spawn("daemon", &format!("exec moorage up --engine upstream {flags}"));
+        let engine = match super::k3s::real() {
+            _ if flags.contains("--engine ") => "",
+            Some(binary) => {
+                self.use_k3s(&binary);
+                "--engine k3s"
+            }
+            None => "--engine upstream",
+        };
+        self.spawn("daemon", &format!("exec moorage up {engine} {flags}"));
+    }
+
+    pub fn up(&self, flags: &str) {
+        self.start(flags);
+        self.wait_until_ready();
     }
 
     pub fn wait_until_ready(&self) {
@@ -227,7 +246,7 @@ impl Host {
 
     /// Does the work on a thread whose sockets are in the host's network.
     pub fn in_network<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        let network = File::open(format!("/proc/{}/ns/net", self.pid)).unwrap();
+        let network = File::open(format!("/proc/{}/ns/net", self.pid())).unwrap();
         let enter = || {
             move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
             work()
@@ -254,7 +273,7 @@ impl Host {
 }
 
 fn search_path() -> String {
-    format!("{}:/usr/sbin:/usr/bin:/sbin:/bin", BIN.display())
+    format!("{}:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin", BIN.display())
 }
 
 impl Drop for Host {

@@ -33,7 +33,13 @@ impl From<Vec<u8>> for Reply {
     }
 }
 
-pub fn serve(listener: TcpListener, answer: impl Fn(Request) -> Vec<u8> + Send + Sync + 'static) {
+impl Reply {
+    pub fn redirect(location: &str) -> Self {
+        Self { status: 302, ..Vec::from(location).into() }
+    }
+}
+
+pub fn serve<R: Into<Reply>>(listener: TcpListener, answer: impl Fn(Request) -> R + Send + Sync + 'static) {
     accept(listener, move |stream| exchange(stream, |request| answer(request).into()));
 }
 
@@ -79,8 +85,13 @@ fn exchange(stream: impl Read + Write, answer: impl Fn(Request) -> Reply) -> io:
         vec![0; request.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0)];
     stream.read_exact(&mut request.body)?;
     let Reply { status, content_type, body } = answer(request);
+    let location = if status == 302 {
+        format!("Location: {}\r\n", String::from_utf8_lossy(&body))
+    } else {
+        String::new()
+    };
     let head = format!(
-        "HTTP/1.1 {status} Done\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        "HTTP/1.1 {status} Done\r\n{location}Content-Type: {content_type}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
         body.len()
     );
     stream.get_mut().write_all(&[head.into_bytes(), body].concat())?;

@@ -5,6 +5,7 @@
 mod chart;
 mod host;
 pub mod http;
+pub mod k3s;
 mod objects;
 mod repository;
 mod steps;
@@ -45,8 +46,7 @@ pub fn remote() -> &'static Host {
 /// An appliance of a test's own, for what would disturb the shared ones.
 pub fn own_appliance(name: &str, flags: &str) -> Host {
     let host = Host::new(name);
-    host.start(flags);
-    host.wait_until_ready();
+    host.up(flags);
     host
 }
 

@@ -58,6 +58,10 @@ impl Host {
         );
     }
 
+    pub fn cluster_id(&self) -> String {
+        self.run("kubectl get namespace kube-system -o jsonpath={.metadata.uid}")
+    }
+
     /// Each object of a namespace with its UID and, for a pod, its restarts. It is the same while nothing is disturbed.
     pub fn identities(&self, namespace: &str, kinds: &str) -> String {
         let columns = "K:.kind,N:.metadata.name,U:.metadata.uid,R:.status.containerStatuses[*].restartCount";

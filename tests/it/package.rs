@@ -1,0 +1,173 @@
+//! The package, and the eject from it, on machines that have real systemd and no network.
+
+use std::sync::LazyLock;
+
+use crate::harness::{Chart, Host, appliance, assert_says, own_appliance, tools};
+
+const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
+const OFFERING: &str = "{apiVersion: moorage.dev/v1alpha1, kind: Offering, metadata: {name: shipped},
+    spec: {versions: [{version: 1.0.0, chart: {url: 'http://127.0.0.1:5021/shipped-1.0.0.tgz'}}]}}";
+
+/// The folder of two versions of the package. They hold the upstream engine, and an offering with its image.
+static PACKAGES: LazyLock<String> = LazyLock::new(|| {
+    let host = appliance();
+    host.write(
+        "images.yaml",
+        "{version: 0.1, storage: {filesystem: {rootdirectory: /run/images}}, http: {addr: '127.0.0.1:5020'}}",
+    );
+    host.spawn("images", "exec docker-registry serve images.yaml");
+    let ctr = "ctr --address $(echo /run/{moorage-*,k3s/containerd}/containerd.sock | xargs -n1 find 2>/dev/null) --namespace k8s.io";
+    host.until(
+        &format!("{ctr} images push --plain-http localhost:5020/shipped:1 localhost/busybox:bundled"),
+        "",
+    );
+    let values = "{replicas: 1, image: 'localhost:5020/shipped:1', settings: {colour: grey}}";
+    let chart = Chart::new(host, "shipped", "1.0.0").with_deployment().with("values.yaml", values);
+    host.write("shipped.yaml", OFFERING);
+    host.run(&format!(
+        "helm package {} -d shipped && cp -al {} bundle",
+        chart.path,
+        tools().join("bundle").display()
+    ));
+    host.spawn("shipped", "exec busybox httpd -f -p 5021 -h shipped");
+    assert_says(
+        &host.until("moorage bundle bundle --engine upstream --offering shipped.yaml", ""),
+        &["1 offering and 1 image"],
+    );
+    for version in ["0.1.0", "0.1.1"] {
+        host.run(&format!(
+            "PACKAGE_VERSION={version} {SOURCE}/scripts/package $(which moorage) bundle upstream packages"
+        ));
+    }
+    host.folder.join("packages").display().to_string()
+});
+
+/// A machine with the packages in its folder, whose first manifests install that offering.
+fn machine(name: &str) -> Host {
+    let (packages, machine) = (&*PACKAGES, Host::machine(name));
+    for package in std::fs::read_dir(packages).unwrap().map(Result::unwrap) {
+        std::fs::hard_link(package.path(), machine.folder.join(package.file_name())).unwrap();
+    }
+    let addon = "{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: shipped}, spec: {offering: shipped}}";
+    machine.write("first.yaml", &format!("{OFFERING}\n---\n{addon}"));
+    machine.run("install -D first.yaml /etc/moorage/manifests/first.yaml");
+    machine
+}
+
+fn until_active(machine: &Host) {
+    machine.until("systemctl is-active moorage", "active");
+    // What systemd calls ready is.
+    machine
+        .run("moorage status && ln -sf /var/cache/moorage/kubernetes-client-*/bin/kubectl /usr/local/bin/");
+    machine.until_ready("shipped");
+}
+
+#[test]
+fn the_package_is_clean_and_the_user_data_is_valid() {
+    let (packages, host) = (&*PACKAGES, Host::new("lint"));
+    host.run(&format!("lintian --allow-root --fail-on error,warning {packages}/moorage_0.1.0_*.deb >&2"));
+    assert_says(
+        &host.run(&format!("cloud-init schema --config-file {SOURCE}/packaging/cloud-init.yaml")),
+        &["Valid"],
+    );
+}
+
+#[test]
+fn pods_outlive_a_restart_a_hang_an_upgrade_and_a_removal_of_the_package() {
+    let machine = machine("packaged");
+    machine.run(
+        "mkdir /etc/systemd/system/moorage.service.d && cd $_ && printf '[Service]\\nWatchdogSec=15\\nRestartSec=0\\n' >quick.conf",
+    );
+    machine.run("dpkg --install moorage_0.1.0_*.deb");
+    until_active(&machine);
+    let state = || {
+        (machine.cluster_id(), machine.identities("shipped", "pods"), machine.run("pgrep -f '^sh -c trap'"))
+    };
+    let before = state();
+    let invocation = "systemctl show --value --property InvocationID moorage";
+    for disturbance in [
+        "systemctl restart moorage",
+        "systemctl kill --kill-whom main --signal STOP moorage",
+        "dpkg --install moorage_0.1.1_*.deb",
+        "dpkg --purge moorage && ! pgrep 'moorage|kube' && test ! -e /usr/bin/moorage && tar xf moorage-0.1.1-*.tar.gz && moorage-*/install.sh",
+    ] {
+        let earlier = machine.run(invocation);
+        machine.run(disturbance);
+        machine.until(&format!("test \"$({invocation})\" != {earlier}"), "");
+        until_active(&machine);
+        assert_eq!(state(), before, "{disturbance}");
+    }
+    assert_eq!(machine.run("journalctl -u moorage | grep -c 'Watchdog timeout'"), "1");
+    machine.run("moorage-*/install.sh --uninstall && test ! -e /usr/local/bin/moorage && test -d /var/lib/moorage/pki");
+}
+
+#[test]
+fn the_cluster_outlives_an_interrupted_eject_the_packages_removal_and_a_reboot() {
+    let (machine, cluster) =
+        (machine("ejected"), own_appliance("left-behind", "--no-node --external-address 192.0.2.12"));
+    machine.connect("192.0.2.11", &cluster, "192.0.2.12");
+    machine.run("dpkg --install moorage_0.1.0_*.deb && apt-mark auto containerd runc iptables");
+    until_active(&machine);
+    machine.write("far.kubeconfig", &cluster.run("moorage kubeconfig"));
+    machine.run(
+        "moorage cluster add far --kubeconfig far.kubeconfig --wait && moorage addon install hello --wait",
+    );
+    machine.run("moorage addon install shipped --name far --target-namespace far --cluster far --set replicas=0 --wait");
+    let objects = || {
+        (
+            machine.cluster_id(),
+            machine.identities("hello", "deployments,services,configmaps"),
+            cluster.identities("far", "configmaps"),
+        )
+    };
+    let (before, pods) = (objects(), machine.identities("hello", "pods"));
+    assert_says(
+        &machine.run("moorage eject --dry-run"),
+        &["release Addon default/far on far", "Nothing was changed"],
+    );
+
+    for stage in ["releasing", "removing", "installing", "starting"] {
+        machine.run(&format!(
+            "moorage eject --yes & until grep -qs '\"{stage}\"' /var/lib/moorage/eject*.json; do kill -0 $!; done; kill -9 $!"
+        ));
+    }
+    assert_says(&machine.run("moorage eject"), &["Ejected"]);
+    machine.run("apt-get autopurge --yes moorage && rm -r /var/cache/moorage /etc/moorage && ln -sf /usr/local/lib/kubernetes/{kubectl,helm} /usr/local/bin/");
+    let greeting = "kubectl -n hello exec deploy/hello -- wget -qO- http://hello";
+    machine.until(greeting, "Hello");
+    assert_eq!((objects(), machine.identities("hello", "pods")), (before.clone(), pods));
+    machine.assert_unmarked("hello");
+    ["far", "kube-system"].into_iter().for_each(|namespace| cluster.assert_unmarked(namespace));
+    cluster.run("! kubectl get clusterrolebindings | grep moorage");
+    machine.until("! kubectl get crds,namespaces,secrets -A | grep moorage", "");
+    assert_says(
+        &machine.run("cat /var/lib/moorage/handover/README.md"),
+        &["kubernetes.target", "kits/default/addon-far/far/README.md"],
+    );
+
+    let serial = "openssl s_client -connect 127.0.0.1:6443 </dev/null | openssl x509 -noout -serial";
+    let first = machine.run(serial);
+    machine.run("systemctl is-active renew-kubernetes-certificates.timer && systemctl start renew-kubernetes-certificates");
+    assert_eq!(machine.run(serial), first);
+    machine.run("/usr/local/lib/kubernetes/renew-certificates /var/lib/moorage/pki 400");
+    machine.until(&format!("now=$({serial}) && test $now != {first}"), "");
+
+    let machine = &machine;
+    machine.reboot();
+    machine.until(greeting, "Hello");
+    assert_eq!(objects(), before);
+    machine.run("/var/lib/moorage/handover/kits/default/addon-hello/local/upgrade.sh && /usr/local/lib/kubernetes/snapshot snapshot");
+}
+
+#[test]
+fn what_cargo_installs_from_git_does_the_main_job_outside_the_checkout() {
+    let host = Host::new("installed");
+    host.run(&format!(
+        "install {} /run/moorage && mount -t tmpfs nothing {SOURCE}/bundles",
+        tools().join("installed/bin/moorage").display()
+    ));
+    host.spawn("daemon", "cd / && exec /run/moorage up --engine upstream");
+    host.wait_until_ready();
+    host.run("cd / && /run/moorage addon install hello --wait && /run/moorage addon release hello");
+    host.until("kubectl -n hello exec deploy/hello -- wget -qO- http://hello", "Hello");
+}
