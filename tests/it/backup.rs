@@ -151,17 +151,16 @@ fn scheduled_backups_go_to_s3_or_a_folder_and_the_oldest_give_way() {
         "s3",
         &format!("mkdir /run/s3 && exec {} server -dir /run/s3 -ip 127.0.0.1 -master.volumeSizeLimitMB 16 -volume.max 99 -s3 -s3.config s3.json", weed.display()),
     );
-    host.until(&format!("{signed} -X PUT http://127.0.0.1:8333/backups"), "");
+    // The daemon's own upload may make the bucket first.
+    let bucket = "http://127.0.0.1:8333/backups";
+    host.until(&format!("{signed} -X PUT {bucket} || {signed} {bucket}"), "");
     let taken = |least: u32| host.until(&format!("test $(grep -c BackedUp daemon.log) -ge {least}"), "");
     taken(3);
     assert!(!host.run("moorage problems").contains("Appliance backup"));
     assert_says(&host.fails("moorage backup --out s3://backups/mine"), &["AWS_ACCESS_KEY_ID"]);
     host.run(&format!("{access} moorage backup --out s3://backups/mine"));
     // There is one more for an instant, until the oldest has gone.
-    host.until(
-        &format!("{signed} http://127.0.0.1:8333/backups | grep -o '<Key>vm/scheduled-' | wc -l"),
-        "2",
-    );
+    host.until(&format!("{signed} {bucket} | grep -o '<Key>vm/scheduled-' | wc -l"), "2");
     let id = host.cluster_id();
     host.stop("TERM");
 

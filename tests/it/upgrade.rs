@@ -46,7 +46,7 @@ fn an_upgrade_checks_the_add_ons_and_restarts_no_pod() {
     host.until("kubectl -n hello exec deploy/hello -- wget -qO- http://hello", "Hello");
     assert_eq!((host.cluster_id(), host.identities("hello", "pods")), before);
     assert_says(
-        &host.run("moorage restore --dry-run /var/lib/moorage/backups/before-upgrade-*"),
+        &host.run("moorage restore --dry-run $(ls /var/lib/moorage/backups/before-upgrade-* | tail -1)"),
         &["upstream 1.33.4"],
     );
     assert_says(&host.fails("moorage upgrade --to 1.33.4"), &["no way down"]);
