@@ -16,6 +16,7 @@ use crate::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE: usize = 250;
+const WHOLE: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -180,44 +181,62 @@ impl Connection {
 
     /// Fails if there are more than `most`. A kind that is not served has no objects.
     pub async fn list(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
-        let mut objects = if_found(self.pages(query, "application/json", most).await)?.unwrap_or_default();
-        // Built-in kinds leave these out of a list's items.
-        for object in objects.iter_mut().filter_map(Value::as_object_mut) {
-            object.insert("apiVersion".into(), query.api_version.as_str().into());
-            object.insert("kind".into(), query.kind.as_str().into());
-        }
-        Ok(objects)
+        self.gather(query, WHOLE, most).await
     }
 
     pub async fn list_metadata(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
-        Ok(if_found(self.pages(query, METADATA_LIST, most).await)?.unwrap_or_default())
+        self.gather(query, METADATA_LIST, most).await
     }
 
-    /// Like `list_metadata`, for when there may be too many to hold.
+    /// Like `list`, for when there may be too many to hold.
+    pub async fn scan(&self, query: &Query, mut visit: impl FnMut(Value)) -> Result<(), Error> {
+        self.each_page(query, WHOLE, |page| {
+            page.into_iter().for_each(&mut visit);
+            Ok(())
+        })
+        .await
+    }
+
     pub async fn scan_metadata(&self, query: &Query, mut visit: impl FnMut(&Value)) -> Result<(), Error> {
+        self.each_page(query, METADATA_LIST, |page| {
+            page.iter().for_each(&mut visit);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn gather(&self, query: &Query, accept: &'static str, most: usize) -> Result<Vec<Value>, Error> {
+        let mut objects = Vec::new();
+        let add = |page| {
+            objects.extend(page);
+            if objects.len() > most { Err(Error::TooMany(most)) } else { Ok(()) }
+        };
+        self.each_page(query, accept, add).await?;
+        Ok(objects)
+    }
+
+    async fn each_page(
+        &self,
+        query: &Query,
+        accept: &'static str,
+        mut take: impl FnMut(Vec<Value>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let mut next = String::new();
-        while let Some(page) = if_found(self.page(query, METADATA_LIST, PAGE, &next).await)? {
-            page.items("/items").iter().for_each(&mut visit);
+        while let Some(mut page) = if_found(self.page(query, accept, PAGE, &next).await)? {
+            let mut objects =
+                page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+            // Lists of built-in kinds, and of metadata, do not say what their items are.
+            for object in objects.iter_mut().filter_map(Value::as_object_mut) {
+                object.insert("apiVersion".into(), query.api_version.as_str().into());
+                object.insert("kind".into(), query.kind.as_str().into());
+            }
+            take(objects)?;
             next = page.text("/metadata/continue").into();
             if next.is_empty() {
                 break;
             }
         }
         Ok(())
-    }
-
-    async fn pages(&self, query: &Query, accept: &'static str, most: usize) -> Result<Vec<Value>, Error> {
-        let (mut objects, mut next) = (Vec::new(), String::new());
-        loop {
-            let mut page = self.page(query, accept, PAGE, &next).await?;
-            objects.append(page.get_mut("items").and_then(Value::as_array_mut).unwrap_or(&mut Vec::new()));
-            next = page.text("/metadata/continue").into();
-            if objects.len() > most {
-                return Err(Error::TooMany(most));
-            } else if next.is_empty() {
-                return Ok(objects);
-            }
-        }
     }
 
     async fn page(

@@ -253,11 +253,7 @@ async fn refuse_if_in_use(
         let query = Query::all(&format!("{}/{version}", crd.group), &crd.kind);
         let before = objects.len();
         for object in cluster.list_metadata(&query, MOST_OBJECTS).await? {
-            let key = ObjectKey {
-                api_version: query.api_version.clone(),
-                kind: crd.kind.clone(),
-                ..ObjectKey::of(&object)
-            };
+            let key = ObjectKey::of(&object);
             if protection::is_users(&key, &object, &own) || stays(&key) {
                 objects.push(key);
             }

@@ -256,7 +256,7 @@ fn the_inventory_holds_ten_thousand_objects() {
     host.run(&format!("moorage sync create many --git {} --target-namespace many --prune", repository.url()));
     // Each wait has its own patience.
     for name in ["c3000", "c6000", "c9999"] {
-        host.until(&format!("sleep 1; kubectl -n many get configmap {name}"), name);
+        host.until(&format!("kubectl -n many get configmap {name}"), name);
     }
     host.until_sync("many", "Ready Ready");
     assert_eq!(host.json("kubectl get installation sync.many.local")["status"]["objects"], 10_000);
@@ -265,6 +265,7 @@ fn the_inventory_holds_ten_thousand_objects() {
     repository.commit(&[("all.yaml", &maps(9_999))]);
     host.run("kubectl -n many delete configmap c5000");
     host.start("--no-node");
-    host.until("kubectl -n many get configmap c5000 && ! kubectl -n many get configmap c9999", "c5000");
+    host.until("kubectl -n many get configmap c5000", "c5000");
+    host.until("! kubectl -n many get configmap c9999 2>&1", "NotFound");
     host.until("moorage sync show many", "9999 objects healthy");
 }

@@ -1,7 +1,7 @@
 //! Looking again at what may have changed, and repairing drift.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -18,6 +18,8 @@ use crate::{
 
 /// Readiness can change with time alone, so these many that are not ready are read at each pass.
 const MOST_REREAD: usize = 50;
+/// More than are reread, so that objects which stay unready never cause a list.
+const WORTH_A_FULL_LIST: usize = 2 * MOST_REREAD;
 const MOST_AUTOSCALERS: usize = 5000;
 const RETRY: Duration = Duration::from_secs(10);
 
@@ -44,7 +46,8 @@ impl Tracker {
             self.0.lock().unsure.extend(unsure);
             return Err(error.into());
         }
-        let (due, mut checked) = (self.take_due(policy.mode), Checked::default());
+        let (due, mut checked) =
+            (self.settle_in_bulk(site, self.take_due(policy.mode)).await?, Checked::default());
         for stage in Stage::ALL {
             let examinations =
                 due.iter().filter(|key| Stage::of(key) == stage).map(|key| self.examine(site, key, policy));
@@ -59,6 +62,30 @@ impl Tracker {
         Ok(checked)
     }
 
+    /// After a start every object is due, and most are as they were applied. Returns those that need a closer look.
+    async fn settle_in_bulk(
+        &self,
+        site: &Site,
+        due: Vec<ObjectKey>,
+    ) -> Result<Vec<ObjectKey>, clusters::Error> {
+        let mut groups = HashMap::<_, HashSet<_>>::new();
+        for key in due {
+            let query = Query::all(&key.api_version, &key.kind).within(key.namespace.as_deref());
+            groups.entry(query.labelled(site.holder.selector())).or_default().insert(key);
+        }
+        for (query, keys) in groups.iter_mut().filter(|(_, keys)| keys.len() >= WORTH_A_FULL_LIST) {
+            let settle = |live: Value| {
+                let key = ObjectKey::of(&live);
+                if keys.contains(&key) && drift::plainly_matches(&self.declared(site, &key), &live) {
+                    self.note(&key, Some(&live), None);
+                    keys.remove(&key);
+                }
+            };
+            site.cluster.scan(query, settle).await?;
+        }
+        Ok(groups.into_values().flatten().collect())
+    }
+
     /// What a later revision than this one has left on the cluster: a field or an object that it added.
     /// Neither is drift, since all that is declared still holds.
     pub async fn trace_of_later(&self, site: &Site, rules: &[Ignore]) -> Result<Option<String>, Error> {
@@ -68,8 +95,7 @@ impl Tracker {
             keys.iter().map(|key| (&key.api_version, &key.kind)).collect::<HashSet<_>>()
         {
             let note = |live: &Value| {
-                let key =
-                    ObjectKey { api_version: api_version.clone(), kind: kind.clone(), ..ObjectKey::of(live) };
+                let key = ObjectKey::of(live);
                 if site.holder.holds(live)
                     && !keys.contains(&key)
                     && live["metadata"].get("ownerReferences").is_none()
@@ -108,8 +134,7 @@ impl Tracker {
         let mut unchanged = HashSet::new();
         let query = Query::all(api_version, kind).labelled(site.holder.selector());
         let compare = |live: &Value| {
-            let key =
-                ObjectKey { api_version: api_version.clone(), kind: kind.clone(), ..ObjectKey::of(live) };
+            let key = ObjectKey::of(live);
             if self
                 .0
                 .lock()

@@ -19,6 +19,7 @@ const MACHINE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/machine"
 /// Generous, since tests share two cores. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_mins(2);
 const POLL: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
 
 fn from_make(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; run `make test`")).into()
@@ -185,7 +186,8 @@ impl Host {
                 "waited in vain for `{expected}`: {}",
                 self.describe(script, &output)
             );
-            std::thread::sleep(POLL);
+            // Each look starts programs, which take the processor from what is being waited for.
+            std::thread::sleep((began.elapsed() / 2).clamp(POLL, LONGEST_POLL));
         }
     }
 
