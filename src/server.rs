@@ -1,5 +1,7 @@
 //! The daemon's HTTPS: health, metrics and webhooks for anyone who can reach it, and its own state for the command line.
 
+pub mod console;
+
 use std::{net::TcpListener, sync::Arc};
 
 use axum::{

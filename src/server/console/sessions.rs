@@ -1,0 +1,190 @@
+//! Sign-in links, and the browsers that are signed in. A session only keeps a token out of the page's reach: the
+//! control plane still judges that token on every call.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use axum::http::{HeaderMap, Method, header};
+use parking_lot::Mutex;
+
+use crate::support::{digest::Digest, random};
+
+/// The prefix has browsers refuse the cookie unless it is secure and for this host alone.
+const COOKIE: &str = "__Host-moorage";
+const CSRF_HEADER: &str = "x-csrf-token";
+pub const LINK_LIFE: Duration = Duration::from_mins(2);
+pub const SESSION_LIFE: Duration = Duration::from_hours(8);
+const MOST_PER_USER: usize = 16;
+const MOST: usize = 4096;
+
+/// A token that the control plane has accepted, and whose it is.
+#[derive(Clone)]
+pub struct Bearer {
+    pub user: String,
+    pub token: String,
+}
+
+#[derive(Clone)]
+struct Held {
+    bearer: Bearer,
+    csrf: String,
+    /// Where the page was when it signed in. Behind a proxy, the daemon has no other way to know.
+    origin: String,
+    expires: Instant,
+}
+
+/// By the digest of a secret, so that the time of a look-up says nothing about it.
+#[derive(Default)]
+struct Table(Mutex<HashMap<Digest, Held>>);
+
+impl Table {
+    /// Returns the secret. A user who has too many loses their own oldest, not someone else's.
+    fn insert(&self, held: Held) -> String {
+        let (mut all, secret) = (self.0.lock(), secret());
+        all.retain(|_, one| one.expires > Instant::now());
+        let is_own = |one: &Held| one.bearer.user == held.bearer.user;
+        let has_many = all.values().filter(|one| is_own(one)).count() >= MOST_PER_USER;
+        if has_many || all.len() >= MOST {
+            let candidates = all.iter().filter(|(_, one)| !has_many || is_own(one));
+            let oldest = candidates.min_by_key(|(_, one)| one.expires).map(|(key, _)| *key);
+            oldest.map(|key| all.remove(&key));
+        }
+        all.insert(Digest::of(&secret), held);
+        secret
+    }
+
+    fn get(&self, secret: &str) -> Option<Held> {
+        self.0.lock().get(&Digest::of(secret)).filter(|held| held.expires > Instant::now()).cloned()
+    }
+
+    fn take(&self, secret: &str) -> Option<Held> {
+        self.0.lock().remove(&Digest::of(secret)).filter(|held| held.expires > Instant::now())
+    }
+}
+
+#[derive(Default)]
+pub struct Sessions {
+    links: Table,
+    open: Table,
+}
+
+impl Sessions {
+    /// The token of the browser that sent this request. A write must prove that it comes from the console's own page.
+    pub fn token(&self, headers: &HeaderMap, method: &Method) -> Option<String> {
+        let held = self.held(headers)?;
+        let is_proven = text(headers, CSRF_HEADER).map(Digest::of) == Some(Digest::of(&held.csrf))
+            && text(headers, header::ORIGIN.as_str()) == Some(&held.origin);
+        (method.is_safe() || is_proven).then_some(held.bearer.token)
+    }
+
+    /// A code that can be redeemed once.
+    pub fn offer(&self, bearer: Bearer) -> String {
+        let expires = Instant::now() + LINK_LIFE;
+        self.links.insert(Held { bearer, csrf: String::new(), origin: String::new(), expires })
+    }
+
+    pub fn redeem(&self, code: &str) -> Option<Bearer> {
+        self.links.take(code).map(|held| held.bearer)
+    }
+
+    /// Returns the cookie to set, and the CSRF token.
+    pub fn open(&self, bearer: Bearer, origin: &str) -> (String, String) {
+        let (csrf, expires) = (secret(), Instant::now() + SESSION_LIFE);
+        let id = self.open.insert(Held { bearer, csrf: csrf.clone(), origin: origin.into(), expires });
+        (cookie(&id, SESSION_LIFE), csrf)
+    }
+
+    pub fn csrf(&self, headers: &HeaderMap) -> Option<String> {
+        self.held(headers).map(|held| held.csrf)
+    }
+
+    /// Returns a cookie that clears the browser's.
+    pub fn close(&self, headers: &HeaderMap) -> String {
+        id(headers).and_then(|id| self.open.take(id));
+        cookie("", Duration::ZERO)
+    }
+
+    fn held(&self, headers: &HeaderMap) -> Option<Held> {
+        self.open.get(id(headers).filter(|_| !is_from_elsewhere(headers))?)
+    }
+}
+
+/// `SameSite` lets other ports and sibling domains through, but browsers say where each request comes from.
+pub fn is_from_elsewhere(headers: &HeaderMap) -> bool {
+    !matches!(text(headers, "sec-fetch-site"), None | Some("same-origin" | "none"))
+}
+
+pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn id(headers: &HeaderMap) -> Option<&str> {
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+}
+
+fn cookie(id: &str, life: Duration) -> String {
+    format!("{COOKIE}={id}; Path=/; Max-Age={}; HttpOnly; Secure; SameSite=Strict", life.as_secs())
+}
+
+fn secret() -> String {
+    hex::encode(random::<32>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HERE: &str = "https://moorage.example.com";
+
+    fn bearer(user: &str) -> Bearer {
+        Bearer { user: user.into(), token: format!("{user}-token") }
+    }
+
+    fn headers(pairs: &[(&'static str, &str)]) -> HeaderMap {
+        pairs.iter().map(|(name, value)| (header::HeaderName::from_static(name), value.parse().unwrap())).collect()
+    }
+
+    #[test]
+    fn a_write_needs_the_cookie_the_csrf_token_and_the_origin() {
+        let sessions = Sessions::default();
+        let (cookie, csrf) = sessions.open(bearer("ada"), HERE);
+        let cookies = format!("other=1; {}", cookie.split(';').next().unwrap());
+        let (cookie, csrf, origin) = (("cookie", &*cookies), (CSRF_HEADER, &*csrf), ("origin", HERE));
+        for (method, pairs, is_let_in) in [
+            (Method::GET, vec![cookie], true),
+            (Method::GET, vec![cookie, ("sec-fetch-site", "same-site")], false),
+            (Method::GET, vec![("cookie", "__Host-moorage=guess")], false),
+            (Method::POST, vec![cookie, csrf, origin], true),
+            (Method::POST, vec![csrf, origin], false),
+            (Method::POST, vec![cookie, origin], false),
+            (Method::DELETE, vec![cookie, csrf], false),
+            (Method::PATCH, vec![cookie, (CSRF_HEADER, "guess"), origin], false),
+            (Method::POST, vec![cookie, csrf, ("origin", "https://moorage.example.com:444")], false),
+        ] {
+            assert_eq!(sessions.token(&headers(&pairs), &method).is_some(), is_let_in, "{method} {pairs:?}");
+        }
+        sessions.close(&headers(&[cookie]));
+        assert_eq!(sessions.token(&headers(&[cookie]), &Method::GET), None);
+    }
+
+    #[test]
+    fn a_link_works_once_and_not_for_long() {
+        let sessions = Sessions::default();
+        let (used, late) = (sessions.offer(bearer("ada")), sessions.offer(bearer("ada")));
+        assert!(sessions.redeem(&used).is_some() && sessions.redeem(&used).is_none());
+        sessions.links.0.lock().values_mut().for_each(|held| held.expires = Instant::now());
+        assert!(sessions.redeem(&late).is_none());
+    }
+
+    #[test]
+    fn one_users_flood_pushes_out_only_their_own() {
+        let sessions = Sessions::default();
+        let code = sessions.offer(bearer("ada"));
+        (0..MOST).for_each(|_| drop(sessions.offer(bearer("bob"))));
+        assert_eq!(sessions.links.0.lock().len(), MOST_PER_USER + 1);
+        assert!(sessions.redeem(&code).is_some());
+    }
+}
