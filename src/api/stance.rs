@@ -1,6 +1,6 @@
 //! What Addons and Syncs have in common: where they are wanted, how they are held, and with which values.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,16 @@ use super::{DNS_LABEL, DriftPolicy, OwnerKind, Phase, Reported, Span, Values, Va
 /// Has `allowDeleting` and open-ended `adopt` entries cleared once the object is Ready. The command line sets it.
 pub const ONCE_ANNOTATION: &str = "moorage.dev/permissions-once";
 
+/// `ORIGINAL/PRESENT`: the UIDs of an object that `moorage move` has copied. A further copy inherits nothing by it.
+pub const LINEAGE_ANNOTATION: &str = "moorage.dev/lineage";
+
+/// The UID by which marks and records know an object: the one that it had on its first control plane.
+pub fn lineage(metadata: &ObjectMeta) -> &str {
+    let present = metadata.uid.as_deref().unwrap_or_default();
+    let noted = metadata.annotations.as_ref().and_then(|all| all.get(LINEAGE_ANNOTATION)?.split_once('/'));
+    noted.filter(|(_, copy)| *copy == present).map_or(present, |(original, _)| original)
+}
+
 /// A kind that has Installations.
 pub trait Placed: Reported + Resource<DynamicType = ()> + Sized {
     const KIND: OwnerKind;
@@ -18,6 +28,11 @@ pub trait Placed: Reported + Resource<DynamicType = ()> + Sized {
     fn stance_mut(&mut self) -> &mut Stance;
     fn wishes(&self) -> &Wishes;
     fn wishes_mut(&mut self) -> &mut Wishes;
+
+    /// What its Installations, records and marks have as their owner's UID.
+    fn lineage(&self) -> &str {
+        lineage(self.meta())
+    }
 
     fn release_name(&self) -> String {
         self.name_any()

@@ -22,7 +22,8 @@ use super::{
 };
 use crate::{
     api::{
-        Addon, Cluster, Installation, Offering, OwnerKind, Package, Reported, SyncObject, ValuesKind, Wishes,
+        Addon, Cluster, Installation, Offering, OwnerKind, Package, Placed, Reported, SyncObject, ValuesKind,
+        Wishes,
     },
     clusters::{Kind, watches::Watches},
     delivery::Delivery,
@@ -158,7 +159,7 @@ fn addon_changed(context: &Context, change: Change<'_, Addon>) {
             context.addons.wake_unless_only_status_changed(addon, before.as_deref())
         }
         Change::Deleted(addon) => {
-            context.installations.wake_those(|one| addon.metadata.uid.as_ref() == Some(&one.spec.owner.uid))
+            context.installations.wake_those(|one| addon.lineage() == one.spec.owner.uid)
         }
         Change::Unknown => wake_all(context),
     }
@@ -173,7 +174,7 @@ fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
         }
         Change::Deleted(sync) => {
             context.polls.forget(sync);
-            context.installations.wake_those(|one| sync.metadata.uid.as_ref() == Some(&one.spec.owner.uid));
+            context.installations.wake_those(|one| sync.lineage() == one.spec.owner.uid);
             Some(sync)
         }
         Change::Unknown => return wake_all(context),

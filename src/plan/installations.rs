@@ -39,7 +39,7 @@ pub struct Plan<'a> {
 }
 
 pub fn is_own(owner: &impl Placed, installation: &Installation) -> bool {
-    owner.meta().uid.as_ref() == Some(&installation.spec.owner.uid)
+    owner.lineage() == installation.spec.owner.uid
 }
 
 /// A package that cannot be had changes nothing that runs, and never stands in the way of leaving.

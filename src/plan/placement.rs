@@ -83,7 +83,7 @@ pub fn installation<P: Placed>(
     let stance = owner.stance();
     let first_namespace = || stance.target_namespace.clone().unwrap_or_else(|| package.namespace.clone());
     InstallationSpec {
-        owner: Owner { kind: P::KIND, name: owner.name_any(), uid: owner.uid().unwrap_or_default() },
+        owner: Owner { kind: P::KIND, name: owner.name_any(), uid: owner.lineage().into() },
         cluster: cluster.into(),
         goal: goal(stance, cluster, tie),
         release_name: owner.release_name(),

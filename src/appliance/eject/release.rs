@@ -103,9 +103,7 @@ async fn write_kits<P: Placed>(delivery: &Delivery, owners: &[P], folder: &Path)
     for owner in owners {
         let (home, name) = (owner.namespace().unwrap_or_default(), owner.name_any());
         let records = Record::all_of(&delivery.appliance, &home, P::KIND, &name).await?;
-        for record in
-            records.iter().filter(|record| owner.meta().uid.as_ref() == Some(&record.spec.owner.uid))
-        {
+        for record in records.iter().filter(|record| owner.lineage() == record.spec.owner.uid) {
             let (cluster, namespace) = (record.spec.cluster.clone(), record.spec.target_namespace.clone());
             let inside =
                 Path::new("kits").join(&home).join(format!("{}-{name}", P::KIND.noun())).join(&cluster);
