@@ -108,6 +108,10 @@ impl Placed for Addon {
         &mut self.spec.stance
     }
 
+    fn spread(&self) -> Option<&Spread> {
+        self.status.as_ref().map(|status| &status.spread)
+    }
+
     fn wishes(&self) -> &Wishes {
         &self.spec.wishes
     }

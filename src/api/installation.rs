@@ -47,6 +47,12 @@ pub struct InstallationSpec {
     /// Permission to take over an existing release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopt: Option<Adoption>,
+    /// The trace of the rollout that last changed what is to run here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
+    /// The digest of `valuesFrom` that its wave has let through. Without one, every change is followed at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub values_digest: Option<String>,
     #[serde(flatten)]
     pub wishes: Wishes,
 }
@@ -163,6 +169,9 @@ pub struct Package {
     /// The Kubernetes versions that it runs on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubernetes: Option<String>,
+    /// Why a failed upgrade to this version must not be rolled back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_rollback: Option<String>,
     /// Where its chart is, unless it has manifests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<ChartSource>,
@@ -185,6 +194,9 @@ pub struct InstallationStatus {
     /// The add-on's version that is deployed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The version that was last Ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<String>,
     /// The Helm revision that is deployed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<i32>,

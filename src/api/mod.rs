@@ -6,10 +6,12 @@ mod cluster;
 mod drift;
 mod installation;
 mod offering;
+mod rollout;
 mod source;
 mod stance;
 mod status;
 mod sync;
+mod upgrades;
 mod values;
 
 pub use addon::*;
@@ -20,10 +22,12 @@ pub use installation::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 pub use offering::*;
+pub use rollout::*;
 pub use source::*;
 pub use stance::*;
 pub use status::*;
 pub use sync::*;
+pub use upgrades::*;
 pub use values::*;
 
 pub const FIELD_MANAGER: &str = "moorage";

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, DNS_LABEL, Ignore, Source, Values, is_default};
+use super::{Check, Chore, DNS_LABEL, Ignore, Source, Upgrades, Values, is_default};
 
 /// The versions, presets and rules of one add-on.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +44,9 @@ pub struct OfferingSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub default_preset: Option<String>,
+    /// How one version leads to another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upgrades: Upgrades,
     #[serde(flatten)]
     pub rules: Rules,
 }
@@ -75,6 +78,9 @@ pub struct Rules {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub ignore_drift: Vec<Ignore>,
+    /// What `moorage addon run` can do.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub actions: BTreeMap<String, Chore>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +102,12 @@ pub struct Version {
     /// The Kubernetes versions that it runs on, such as `>=1.33, <1.36`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubernetes: Option<String>,
+    /// The versions from which it can be reached in one step, such as `>=1.20`, in place of `upgrades.stepBy`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// Why a failed upgrade from another version to this one must not be rolled back. Moorage stops and says this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_rollback: Option<String>,
     /// Where its chart is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<ChartSource>,

@@ -5,7 +5,10 @@ use kube::{Resource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DNS_LABEL, DriftPolicy, OwnerKind, Phase, Reported, Span, Values, ValuesSource, is_default};
+use super::{
+    DNS_LABEL, DriftPolicy, OwnerKind, Phase, Reported, Rollout, RolloutPolicy, Span, Values, ValuesSource,
+    is_default,
+};
 
 /// Has `allowDeleting` and open-ended `adopt` entries cleared once the object is Ready. The command line sets it.
 pub const ONCE_ANNOTATION: &str = "moorage.dev/permissions-once";
@@ -28,6 +31,11 @@ pub trait Placed: Reported + Resource<DynamicType = ()> + Sized {
     fn stance_mut(&mut self) -> &mut Stance;
     fn wishes(&self) -> &Wishes;
     fn wishes_mut(&mut self) -> &mut Wishes;
+    fn spread(&self) -> Option<&Spread>;
+
+    fn rollout(&self) -> Option<&Rollout> {
+        self.spread()?.rollout.as_ref()
+    }
 
     /// What its Installations, records and marks have as their owner's UID.
     fn lineage(&self) -> &str {
@@ -64,6 +72,9 @@ pub struct Stance {
     /// Where an existing Helm release, or objects that nothing else manages, may be taken over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adopt: Vec<Adoption>,
+    /// How a change reaches the clusters. All at once if omitted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: RolloutPolicy,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -99,6 +110,12 @@ pub struct Wishes {
     /// PersistentVolumeClaim.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_deleting: Vec<String>,
+    /// Go straight to this version, even if that is a downgrade, off the upgrade path, or outside its Kubernetes range.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub force_version: Option<String>,
+    /// Raising this tries a change that was rolled back again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -147,6 +164,12 @@ pub struct Spread {
     /// Its phase on each cluster. The Installations have the details.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterPhase>,
+    /// The latest change, and how far it has got.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// The 10 rollouts before that one, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Rollout>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

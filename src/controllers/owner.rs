@@ -94,6 +94,7 @@ fn spread(installations: &[Installation]) -> Spread {
     Spread {
         ready: format!("{ready}/{}", installations.len()),
         clusters: installations.iter().map(phase).collect(),
+        ..Spread::default()
     }
 }
 

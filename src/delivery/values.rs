@@ -20,7 +20,7 @@ use crate::{
         template,
         values::{self, Tree, ValuePath},
     },
-    support::{blocking, suggest, text},
+    support::{blocking, digest::Digest, suggest, text},
 };
 
 const DEFAULT_KEY: &str = "values.yaml";
@@ -99,6 +99,21 @@ pub async fn gather(
         None => values::merge(&mut gathered.tree, &own),
     }
     Ok(gathered)
+}
+
+/// Stands for what `valuesFrom` holds now, if it names anything. `salt` is the owner's UID, as its Installations give it.
+pub async fn digest_of_sources(
+    appliance: &Connection,
+    namespace: &str,
+    wishes: &Wishes,
+    salt: &str,
+) -> Result<Option<String>, super::Error> {
+    if wishes.values_from.is_empty() {
+        return Ok(None);
+    }
+    let sources = Wishes { values_from: wishes.values_from.clone(), ..Wishes::default() };
+    let held = gather(appliance, namespace, &sources, None).await?.tree;
+    Ok(Some(Digest::of(format!("{salt}/{}", values::digest(&held))).short()))
 }
 
 /// What `${...}` can name.

@@ -90,6 +90,8 @@ pub fn installation<P: Placed>(
         target_namespace: existing.map_or_else(first_namespace, |existing| existing.target_namespace.clone()),
         package: package.clone(),
         adopt: stance.adopt.iter().find(|adoption| adoption.cluster == cluster).cloned(),
+        trace: existing.and_then(|existing| existing.trace.clone()),
+        values_digest: None,
         wishes: owner.wishes().clone(),
     }
 }

@@ -206,6 +206,7 @@ pub fn package(
         preset: preset.map(Into::into),
         namespace: offering.namespace.clone().unwrap_or_else(|| name.replace('.', "-")),
         kubernetes: chosen.kubernetes.clone(),
+        no_rollback: chosen.no_rollback.clone(),
         chart: chosen.chart.clone(),
         manifests: chosen.manifests.clone().map(|source| Manifests {
             source,

@@ -1,0 +1,31 @@
+//! What an offering knows about the days after the install.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Resources, Values};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Upgrades {
+    /// Minor or Major: an upgrade skips no version of that rank, and a longer jump is walked step by step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_by: Option<Stride>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Stride {
+    Minor,
+    Major,
+}
+
+/// A change to users' objects that is made only on request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Chore {
+    /// What it does.
+    pub description: String,
+    /// The objects to change.
+    pub resources: Resources,
+    /// A JSON merge patch for each. `${version}` is the deployed version, and `${now}` the time as a label value.
+    pub patch: Values,
+}
