@@ -17,6 +17,7 @@ mod engine;
 pub mod fuzzing;
 mod journal;
 mod manifest;
+mod notify;
 mod plan;
 mod problems;
 mod server;

@@ -28,6 +28,7 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
     let internal = Router::new()
         .route("/status", get(async |State(vitals): Shared| Json(vitals.status().await)))
         .route("/journal", get(journal))
+        .route("/problems", get(async |State(vitals): Shared| Json(vitals.problems().await)))
         .route("/history", get(async |State(vitals): Shared| Json(vitals.journal().all().await)))
         .route(
             "/requests",

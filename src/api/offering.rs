@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Chore, DNS_LABEL, Ignore, Source, Upgrades, Values, is_default};
+use super::{Check, Chore, DNS_LABEL, Ignore, KindRule, Source, Upgrades, Values, is_default};
 
 /// The versions, presets and rules of one add-on.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,6 +74,11 @@ pub struct Rules {
     /// Kinds whose objects Moorage never deletes unasked, and whose users' objects block an uninstall.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub precious: Vec<Precious>,
+    /// How to read the health of the add-on's own kinds, whose objects then show in `moorage problems`. The first
+    /// rule that matches a kind counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub kinds: Vec<KindRule>,
     /// Fields that the add-on itself, or something else, is meant to change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -181,7 +186,7 @@ impl SecretRef {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("minProperties" = 1))]
 pub struct Precious {
-    /// An API group.
+    /// An API group, or `*.example.com` for all the groups below one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
     /// A kind.

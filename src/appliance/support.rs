@@ -84,7 +84,12 @@ impl Bundle {
         value.as_array_mut().into_iter().flatten().for_each(|item| self.strip(item));
         for (key, inner) in value.as_object_mut().into_iter().flatten() {
             match key.as_str() {
-                "datastore" => self.secrets.add(&std::mem::replace(inner, MASK.into())),
+                "datastore" | "otlpEndpoint" => self.secrets.add(&std::mem::replace(inner, MASK.into())),
+                "notify" => {
+                    let urls =
+                        inner.as_array_mut().into_iter().flatten().filter_map(|one| one.get_mut("url"));
+                    urls.for_each(|url| self.secrets.add(&std::mem::replace(url, MASK.into())));
+                }
                 key if FREE_FORM.contains(&key) => self.secrets.add_from(
                     std::mem::replace(inner, MASK.into()).as_object().unwrap_or(&Default::default()),
                     &[],

@@ -6,14 +6,13 @@ use super::{
     output::{self, Format},
     session::Session,
 };
-use crate::{
-    problems::{self, Problem},
-    support::time,
-};
+use crate::{problems::Problem, support::time};
 
 pub(super) async fn list(session: &Session, namespace: Option<&str>, format: Format) -> Result<()> {
-    let status = session.status().await?;
-    let problems = problems::collect(session.api(), namespace, &status.parts, &status.findings).await?;
+    let mut problems = session.problems().await?;
+    problems.retain(|problem| {
+        namespace.is_none() || problem.home.is_none() || problem.home.as_deref() == namespace
+    });
     format.show(&problems, |problems| match problems.as_slice() {
         [] => say!("Nothing is wrong, and nothing is waiting."),
         _ => say!("{}", problems.iter().map(describe).collect::<Vec<_>>().join("\n")),

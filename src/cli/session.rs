@@ -14,6 +14,7 @@ use crate::{
     engine::Identity,
     journal::Entry,
     plan::installations::is_own,
+    problems::Problem,
     support::{
         files::{self, Stamped},
         suggest,
@@ -81,6 +82,13 @@ impl Session {
     pub async fn status(&self) -> Result<Status> {
         self.contact
             .ask(&self.settings.data_dir, "/internal/status", &[])
+            .await
+            .context("the daemon does not answer")
+    }
+
+    pub async fn problems(&self) -> Result<Vec<Problem>> {
+        self.contact
+            .ask(&self.settings.data_dir, "/internal/problems", &[])
             .await
             .context("the daemon does not answer")
     }

@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{
-    BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name, Period,
-    Place, Program, UpgradeSection,
+    BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name,
+    NotifySection, Period, Place, Program, UpgradeSection, WebAddress,
 };
 use crate::support::suggest;
 
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 18] = [
     "apiPort",
     "cacheDir",
     "certificateLifetime",
@@ -33,6 +33,7 @@ const KEYS: [&str; 17] = [
     "manifestsDir",
     "mirror",
     "noNode",
+    "otlpEndpoint",
     "ownerNamespaces",
     "podCidr",
     "serviceCidr",
@@ -81,6 +82,9 @@ pub struct Layer {
     /// The addresses of Services [default: 10.43.0.0/16]
     #[arg(long, env = "MOORAGE_SERVICE_CIDR", value_name = "CIDR")]
     pub service_cidr: Option<Ipv4Net>,
+    /// Send the traces of rollouts to this OpenTelemetry collector, over HTTP
+    #[arg(long, env = "MOORAGE_OTLP_ENDPOINT", hide_env_values = true, value_name = "URL")]
+    pub otlp_endpoint: Option<WebAddress>,
     /// How much the daemon logs [default: info]
     #[arg(long, env = "MOORAGE_LOG_LEVEL", value_name = "LEVEL")]
     pub log_level: Option<LogLevel>,
@@ -98,6 +102,8 @@ pub struct Layer {
     pub k3s: Option<K3sSection>,
     #[arg(skip)]
     pub backup: Option<BackupSection>,
+    #[arg(skip)]
+    pub notify: Option<Vec<NotifySection>>,
     #[arg(skip)]
     pub upgrade: Option<UpgradeSection>,
 }
@@ -118,7 +124,7 @@ impl Layer {
             ("k3s", &K3sSection::KEYS),
             ("upgrade", &UpgradeSection::KEYS),
         ];
-        check_keys(&table, "", &[&KEYS[..], &sections.map(|(name, _)| name)].concat())?;
+        check_keys(&table, "", &[&KEYS[..], &["notify"], &sections.map(|(name, _)| name)].concat())?;
         for (name, keys) in sections {
             if let Some(toml::Value::Table(section)) = table.get(name) {
                 check_keys(section, &format!("{name}."), keys)?;
@@ -151,7 +157,8 @@ impl Layer {
         let k3s = self.k3s.as_mut().and_then(|k3s| k3s.data_dir.as_mut());
         let single =
             [self.data_dir.as_mut(), self.cache_dir.as_mut(), self.manifests_dir.as_mut(), backups, k3s];
-        single.into_iter().flatten().chain(self.binaries.values_mut())
+        let secrets = self.notify.iter_mut().flatten().filter_map(|section| section.secret_file.as_mut());
+        single.into_iter().flatten().chain(secrets).chain(self.binaries.values_mut())
     }
 
     /// What makes the cluster what it is, on whichever machine.
@@ -174,6 +181,8 @@ impl Layer {
             certificate_lifetime: self.certificate_lifetime.or(below.certificate_lifetime),
             k3s: [self.k3s, below.k3s].into_iter().flatten().reduce(K3sSection::over),
             backup: self.backup.or(below.backup),
+            notify: self.notify.or(below.notify),
+            otlp_endpoint: self.otlp_endpoint.or(below.otlp_endpoint),
             upgrade: self.upgrade.or(below.upgrade),
             engine: self.engine.or(below.engine),
             no_node: self.no_node.or(below.no_node),
@@ -226,6 +235,8 @@ mod tests {
             ("[k3s.config]\ndata-dir = '/x'", "set `k3s.dataDir`"),
             ("backup.encryptTo = ['AGE-SECRET-KEY-1']", "public keys"),
             ("apiPort = 0", "nonzero"),
+            ("[[notify]]\nurl = 'hooks.example.com/a'", "begins with https://"),
+            ("[[notify]]\nurl = 'https://a.example'\nformat = 'teams'", "`cloudevents`"),
             ("externalAddress = 'https://a.example:6443'", "no scheme or port"),
             ("ownerNamespaces = ['Team A']", "lower-case"),
         ] {

@@ -22,6 +22,7 @@ macro_rules! as_text {
 mod data_dir;
 mod last_run;
 mod layer;
+mod notify;
 mod schedule;
 mod sections;
 mod values;
@@ -39,6 +40,7 @@ use std::{
 pub use data_dir::DataDir;
 use ipnet::Ipv4Net;
 pub use layer::Layer;
+pub use notify::{NotifyFormat, NotifySection, WebAddress};
 pub use schedule::{Period, Window};
 pub use sections::{BackupSection, K3sSection, Place, UpgradeSection};
 use url::Url;
@@ -88,6 +90,8 @@ pub struct Settings {
     pub backup: BackupSection,
     pub upgrade: Option<UpgradeSection>,
     pub binaries: BTreeMap<Program, PathBuf>,
+    pub notify: Vec<NotifySection>,
+    pub otlp_endpoint: Option<WebAddress>,
     pub log_level: LogLevel,
     pub log_format: LogFormat,
     /// The proxy variables of the environment.
@@ -161,6 +165,8 @@ impl Settings {
             backup: layer.backup.unwrap_or_default(),
             upgrade: layer.upgrade,
             binaries: layer.binaries,
+            notify: layer.notify.unwrap_or_default(),
+            otlp_endpoint: layer.otlp_endpoint,
             proxy: process::inherited(&process::PROXY_VARIABLES),
             written,
             log_level: layer.log_level.unwrap_or_default(),

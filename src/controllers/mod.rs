@@ -1,6 +1,7 @@
 //! The controllers. Each pass reads its object afresh, so a wake-up carries nothing and a restart is ordinary.
 
 mod addon;
+mod board;
 mod cache;
 mod cluster;
 mod installation;
@@ -44,6 +45,7 @@ use crate::{
     clusters::{self, Kind, watches::Watches},
     delivery::Delivery,
     journal::{Entry, Journal},
+    notify::Notifier,
     support::{chain, time},
 };
 
@@ -61,6 +63,7 @@ pub struct Watched<K: Kind> {
 pub struct Context {
     delivery: Delivery,
     journal: Journal,
+    pub notifier: Notifier,
     metrics: Arc<Metrics>,
     offerings: Store<Offering>,
     pub addons: Watched<Addon>,
@@ -89,10 +92,11 @@ impl Controllers {
     pub async fn start(
         delivery: Delivery,
         journal: Journal,
+        notifier: Notifier,
         metrics: Arc<Metrics>,
     ) -> Result<Self, clusters::Error> {
         setup::run(&delivery).await?;
-        let (context, mut background) = routing::start(delivery, journal, metrics).await;
+        let (context, mut background) = routing::start(delivery, journal, notifier, metrics).await;
         background.push(AbortOnDropHandle::new(tokio::spawn(setup::keep(context.clone()))));
         let (stop, mut passes) = (CancellationToken::new(), JoinSet::new());
         passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone()));

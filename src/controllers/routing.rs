@@ -28,6 +28,7 @@ use crate::{
     clusters::{Kind, watches::Watches},
     delivery::Delivery,
     journal::Journal,
+    notify::Notifier,
     plan::order,
 };
 
@@ -68,6 +69,7 @@ impl<K: Kind> Watched<K> {
 pub(super) async fn start(
     delivery: Delivery,
     journal: Journal,
+    notifier: Notifier,
     metrics: Arc<Metrics>,
 ) -> (Arc<Context>, Vec<AbortOnDropHandle<()>>) {
     let (offerings, offering_writer) = reflector::store();
@@ -86,6 +88,7 @@ pub(super) async fn start(
     let context = Arc::new(Context {
         delivery,
         journal,
+        notifier,
         metrics,
         offerings,
         addons,

@@ -52,11 +52,12 @@ pub(super) async fn run(
     let work = async {
         let api = boot(&engine, &vitals, trial, &mut controllers).await?;
         select! {
-            ending = requests::answer(asked, &vitals, &mut controllers) => Ok(ending),
-            ending = upkeep::run(&vitals, &api) => Ok(ending),
-            never = manifests::keep_applied(&vitals, &api) => match never {},
-            never = engine.attend(&api) => match never {},
-        }
+                    ending = requests::answer(asked, &vitals, &mut controllers) => Ok(ending),
+                    ending = upkeep::run(&vitals, &api) => Ok(ending),
+                    never = manifests::keep_applied(&vitals, &api) => match never {},
+                    never = vitals.keep_timeline() => match never {},
+        never = engine.attend(&api) => match never {},
+                }
     };
     let ending = select! {
         ending = work => ending,
@@ -126,7 +127,9 @@ async fn boot(
         let mut delivery =
             super::delivery(settings, &vitals.contact, keeper.get().mastery(identity), api.clone());
         delivery.helm = delivery.helm.on_leash(data_dir);
-        let started = Controllers::start(delivery, journal.clone(), vitals.metrics.clone()).await;
+        let started =
+            Controllers::start(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone())
+                .await;
         anyhow::Ok(controllers.insert(started.context("cannot set up Moorage's own kinds")?).context.clone())
     };
     let context = match trial {

@@ -1,5 +1,6 @@
 //! Start-up, wiring and shutdown.
 
+mod board;
 mod contact;
 mod engine_run;
 pub mod logging;
@@ -33,6 +34,7 @@ use crate::{
     delivery::{Delivery, Helm},
     engine::{Identity, pki::Issued, ports, supervisor},
     journal::{Entry, Journal},
+    notify::Notifier,
     plan::mastery::Mastery,
     support::{chain, files, text::one_line},
 };
@@ -47,6 +49,7 @@ pub struct Daemon {
     identity: Identity,
     keeper: Keeper,
     journal: Journal,
+    notifier: Notifier,
     listener: TcpListener,
 }
 
@@ -68,8 +71,9 @@ pub async fn run(settings: Settings, serve: impl Serve) -> Result<()> {
     settings.remember()?;
     say_if_no_node(&settings);
     let (keeper, journal) = (Keeper::open(&settings.data_dir)?, Journal::open(&settings.data_dir.journal())?);
+    let notifier = Notifier::start(&settings, &identity.id, &journal);
     let (daemon, mut signals) =
-        (Arc::new(Daemon { settings, identity, keeper, journal, listener }), Signals::new()?);
+        (Arc::new(Daemon { settings, identity, keeper, journal, notifier, listener }), Signals::new()?);
     loop {
         let Daemon { settings, identity, keeper, journal, .. } = &*daemon;
         files::remove(&settings.data_dir.scratch())?;

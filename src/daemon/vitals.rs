@@ -25,6 +25,7 @@ use crate::{
         supervisor::{PartState, PartStatus, Supervisor},
     },
     journal::Journal,
+    notify::Notifier,
     support::time,
 };
 
@@ -38,6 +39,8 @@ pub struct Vitals {
     asker: Asker,
     /// The upkeep that failed when it was last tried.
     troubles: Mutex<BTreeMap<&'static str, Finding>>,
+    /// When each open problem began, by id.
+    pub(super) beginnings: Mutex<BTreeMap<String, Timestamp>>,
     is_node: bool,
     started: Timestamp,
     /// Set from the end of start-up to the beginning of shutdown.
@@ -73,6 +76,7 @@ impl Vitals {
             metrics: Arc::default(),
             asker,
             troubles: Mutex::default(),
+            beginnings: Mutex::default(),
             is_node,
             started: time::now(),
             running: Mutex::default(),
@@ -81,6 +85,10 @@ impl Vitals {
 
     pub fn journal(&self) -> &Journal {
         &self.daemon.journal
+    }
+
+    pub fn notifier(&self) -> &Notifier {
+        &self.daemon.notifier
     }
 
     pub async fn request(&self, request: Request) -> Result<(), String> {
@@ -103,7 +111,15 @@ impl Vitals {
     pub(super) async fn findings(&self) -> Vec<Finding> {
         let Daemon { settings, identity, keeper, .. } = &*self.daemon;
         let found = doctor::upkeep(settings, Some((identity, &keeper.get()))).await;
-        found.into_iter().filter(Finding::is_trouble).chain(self.troubles.lock().values().cloned()).collect()
+        let undelivered = Some(self.notifier().troubles().join("; ")).filter(|causes| !causes.is_empty());
+        let remedy =
+            "Check that receiver, and the [[notify]] and otlpEndpoint settings. Moorage keeps trying.";
+        found
+            .into_iter()
+            .filter(Finding::is_trouble)
+            .chain(undelivered.map(|causes| Finding::warning("notify", causes, remedy)))
+            .chain(self.troubles.lock().values().cloned())
+            .collect()
     }
 
     pub(super) fn set_running(&self, context: Option<Arc<Context>>) {

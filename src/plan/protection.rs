@@ -10,7 +10,8 @@ use crate::{
 
 impl Precious {
     pub fn covers(&self, (group, kind): GroupKind<'_>, categories: &[String]) -> bool {
-        self.group.as_ref().is_none_or(|wanted| wanted == group)
+        let is_below = |wanted: &str| wanted.starts_with("*.") && group.ends_with(&wanted[1..]);
+        self.group.as_ref().is_none_or(|wanted| wanted == group || is_below(wanted))
             && self.kind.as_ref().is_none_or(|wanted| wanted == kind)
             && self.category.as_ref().is_none_or(|wanted| categories.contains(wanted))
     }

@@ -17,7 +17,6 @@ use crate::{
     },
     config::{Layer, Settings},
     engine::{EngineKind, Identity},
-    problems,
     support::{files::Stamped, text::count, time},
 };
 
@@ -81,7 +80,7 @@ impl SupportBundle {
             bundle.add("status", &status);
             bundle.add_result("journal", session.history().await);
             bundle.add_cluster(session.api()).await?;
-            anyhow::Ok(problems::collect(session.api(), None, &status.parts, &status.findings).await?)
+            session.problems().await
         };
         let problems = from_the_daemon.await;
         bundle.add_result("problems", problems);

@@ -25,7 +25,7 @@ use crate::{
     artifacts::programs::Scrutiny,
     config::{Program, Settings},
     daemon::Status,
-    engine, problems,
+    engine,
     support::text::count,
 };
 
@@ -54,10 +54,7 @@ pub(super) async fn status(session: &Session, format: Format) -> Result<()> {
         problems: Option<usize>,
     }
     let status = session.status().await?;
-    let problems = problems::collect(session.api(), None, &status.parts, &status.findings)
-        .await
-        .ok()
-        .map(|problems| problems.len());
+    let problems = session.problems().await.ok().map(|problems| problems.len());
     let overview = Overview { status, problems };
     format.show(&overview, |Overview { status, problems }| {
         let state = if status.ready { "ready" } else { "not ready" };

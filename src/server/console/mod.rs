@@ -1,5 +1,3 @@
 //! The web console: its files, and signing in.
 
 pub mod sessions;
-
-pub use sessions::Sessions;

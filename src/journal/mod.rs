@@ -1,13 +1,15 @@
 //! This daemon's history, in sled. Nothing depends on it: losing it loses only history.
 
+mod log;
+
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+pub use log::Log;
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use crate::support::{
-    blocking,
     files::{self, Doing, Stamped},
     text::one_line,
     time,
@@ -56,9 +58,7 @@ impl Journal {
 
     /// Writes a journal that holds these entries.
     pub fn create(folder: &Path, entries: &[Entry]) -> files::Result<()> {
-        let journal = Self::open(folder)?;
-        let appended = entries.iter().try_for_each(|entry| journal.append(entry));
-        appended.and_then(|()| Ok(journal.0.flush()?)).map(drop).doing("write", folder)
+        Self::open(folder)?.history().write(entries).doing("write", folder)
     }
 
     fn open_sled(folder: &Path) -> std::io::Result<Self> {
@@ -79,55 +79,35 @@ impl Journal {
     /// Also logs the entry. A failure to store it is only a warning.
     pub async fn record(&self, entry: Entry) {
         info!(subject = entry.subject, "{}: {}", entry.action, entry.detail);
-        let journal = self.clone();
-        if let Err(error) =
-            blocking(move || journal.append(&entry).and_then(|()| Ok(journal.0.flush()?))).await
-        {
-            warn!(%error, "cannot write to the journal");
-        }
-    }
-
-    fn append(&self, entry: &Entry) -> std::io::Result<()> {
-        let json = entry.to_json()?;
-        loop {
-            let last =
-                self.0.last()?.and_then(|(key, _)| Some(u64::from_be_bytes(key.as_ref().try_into().ok()?)));
-            let number = last.map_or(0, |last| last + 1);
-            if self.0.compare_and_swap(number.to_be_bytes(), None::<&[u8]>, Some(json.as_slice()))?.is_ok() {
-                if let Some(expired) = number.checked_sub(MOST_ENTRIES) {
-                    self.0.remove(expired.to_be_bytes())?;
-                }
-                return Ok(());
-            }
-        }
+        self.history().add([entry]).await;
     }
 
     pub async fn all(&self) -> Vec<Entry> {
-        let database = self.0.clone();
-        blocking(move || {
-            database
-                .iter()
-                .values()
-                .map_while(Result::ok)
-                .filter_map(|json| Entry::from_json(&json).ok())
-                .collect()
-        })
-        .await
+        self.history().latest(usize::MAX, |_| true).await
     }
 
     /// The latest entries about one subject, oldest first.
     pub async fn recent(&self, subject: String, most: usize) -> Vec<Entry> {
-        let database = self.0.clone();
-        let mut entries: Vec<_> = blocking(move || {
-            let all = database.iter().values().rev().map_while(Result::ok);
-            all.filter_map(|json| Entry::from_json(&json).ok())
-                .filter(|entry| entry.subject == subject)
-                .take(most)
-                .collect()
-        })
-        .await;
-        entries.reverse();
-        entries
+        self.history().latest(most, move |entry| entry.subject == subject).await
+    }
+
+    fn history(&self) -> Log<Entry> {
+        Log::new(self.0.clone(), None, MOST_ENTRIES)
+    }
+
+    /// A log beside the history, which keeps its last `most` records. Backups leave it out.
+    pub fn log<T: Stamped + Send + 'static>(&self, name: &str, most: u64) -> Log<T> {
+        Log::new(self.0.clone(), Some(name.into()), most)
+    }
+
+    pub fn discard_logs(&self, is_unwanted: impl Fn(&str) -> bool) {
+        for name in self.0.tree_names().iter().filter(|name| is_unwanted(&String::from_utf8_lossy(name))) {
+            self.0
+                .drop_tree(name)
+                .err()
+                .into_iter()
+                .for_each(|error| warn!(%error, "cannot tidy the journal"));
+        }
     }
 }
 
@@ -143,9 +123,10 @@ mod tests {
     async fn the_oldest_entries_give_way() {
         let folder = tempfile::tempdir().unwrap();
         let journal = Journal::open(folder.path()).unwrap();
-        for number in 0..MOST_ENTRIES + 2 {
-            journal.append(&Entry::appliance("Test", number.to_string())).unwrap();
-        }
+        journal
+            .history()
+            .add((0..MOST_ENTRIES + 2).map(|number| Entry::appliance("Test", number.to_string())))
+            .await;
         journal.record(Entry::new("other".into(), "Test", "")).await;
 
         let kept = journal.recent("appliance".into(), usize::MAX).await;

@@ -1,70 +1,41 @@
-//! Everything that has failed or is waiting, in one list.
+//! The problems of the appliance, and of Moorage's own kinds.
 
-use jiff::Timestamp;
+use std::sync::Arc;
+
 use kube::ResourceExt;
-use serde::Serialize;
 
+use super::Problem;
 use crate::{
-    api::{Addon, Cluster, Installation, Phase, Placed, Report, Reported, SyncObject},
+    api::{Installation, Phase, Placed, Report, Reported},
     appliance::doctor::{Finding, Severity},
-    clusters::{Connection, Error, Kind},
+    clusters::Kind,
     engine::supervisor::{PartState, PartStatus},
     plan::{installations::is_own, summary::DIFFERS},
     support::text::some_of,
 };
 
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Problem {
-    pub kind: String,
-    pub namespace: Option<String>,
-    pub name: String,
-    pub cluster: Option<String>,
-    pub phase: Phase,
-    pub reason: String,
-    pub message: String,
-    pub next_step: Option<String>,
-    pub since: Option<Timestamp>,
-    pub deadline: Option<Timestamp>,
+pub const APPLIANCE: &str = "Appliance";
+
+pub fn of_owner<P: Placed + Kind + Reported>(
+    owner: &P,
+    installations: &[Arc<Installation>],
+) -> Option<Problem> {
+    of(owner).filter(|_| !only_repeats(owner, installations))
 }
 
-/// Failures first, then waits. Each is listed once, where its cause is.
-pub async fn collect(
-    appliance: &Connection,
-    namespace: Option<&str>,
-    parts: &[PartStatus],
-    findings: &[Finding],
-) -> Result<Vec<Problem>, Error> {
-    let (clusters, addons, syncs, installations) = tokio::try_join!(
-        appliance.fetch_all::<Cluster>(namespace, ""),
-        appliance.fetch_all::<Addon>(namespace, ""),
-        appliance.fetch_all::<SyncObject>(namespace, ""),
-        appliance.fetch_all::<Installation>(namespace, ""),
-    )?;
-    let mut problems: Vec<_> =
-        parts.iter().filter_map(of_part).chain(findings.iter().map(of_finding)).collect();
-    problems.extend(
-        clusters
-            .iter()
-            .filter_map(|cluster| Some(Problem { cluster: Some(cluster.name_any()), ..of(cluster)? })),
-    );
-    problems.extend(addons.iter().filter(|addon| !only_repeats(*addon, &installations)).filter_map(of));
-    problems.extend(syncs.iter().filter(|sync| !only_repeats(*sync, &installations)).filter_map(of));
-    problems.extend(installations.iter().filter_map(|installation| {
-        let (owner, cluster) = (installation.spec.owner.clone(), Some(installation.spec.cluster.clone()));
-        Some(Problem {
-            kind: owner.kind.to_string(),
-            name: owner.name,
-            cluster,
-            ..of(installation).or_else(|| of_drift(installation))?
-        })
-    }));
-    problems.sort_by_key(|problem| problem.phase != Phase::Failed);
-    Ok(problems)
+/// Under the name of its Addon or Sync.
+pub fn of_installation(installation: &Installation) -> Option<Problem> {
+    let (owner, cluster) = (installation.spec.owner.clone(), Some(installation.spec.cluster.clone()));
+    Some(Problem {
+        kind: owner.kind.to_string(),
+        name: owner.name,
+        cluster,
+        ..of(installation).or_else(|| of_drift(installation))?
+    })
 }
 
 /// An owner's message mostly sums up one of its Installations, and then begins with that cluster's name.
-fn only_repeats(owner: &impl Placed, installations: &[Installation]) -> bool {
+fn only_repeats(owner: &impl Placed, installations: &[Arc<Installation>]) -> bool {
     let mut own = installations.iter().filter(|one| is_own(owner, one));
     owner
         .current_report()
@@ -82,6 +53,7 @@ fn of_drift(installation: &Installation) -> Option<Problem> {
     };
     Some(Problem {
         namespace: installation.namespace(),
+        home: installation.namespace(),
         phase: installation.current_phase(),
         reason: reason.into(),
         message: some_of(drift, 3),
@@ -90,17 +62,29 @@ fn of_drift(installation: &Installation) -> Option<Problem> {
     })
 }
 
-fn of<K: Kind + Reported>(object: &K) -> Option<Problem> {
+pub fn of<K: Kind + Reported>(object: &K) -> Option<Problem> {
     let report = object.latest_word();
     let phase = report.phase();
     let Report { reason, message, next_step, since, deadline, .. } = report;
     let (kind, namespace, name) = (K::kind(&()).into(), object.namespace(), object.name_any());
     (matches!(phase, Phase::Pending | Phase::Progressing | Phase::Failed) || reason == DIFFERS).then_some(
-        Problem { kind, namespace, name, cluster: None, phase, reason, message, next_step, since, deadline },
+        Problem {
+            kind,
+            home: namespace.clone(),
+            namespace,
+            name,
+            phase,
+            reason,
+            message,
+            next_step,
+            since,
+            deadline,
+            ..Problem::default()
+        },
     )
 }
 
-fn of_part(part: &PartStatus) -> Option<Problem> {
+pub fn of_part(part: &PartStatus) -> Option<Problem> {
     let phase = match part.state {
         PartState::Running => return None,
         PartState::Starting => Phase::Progressing,
@@ -117,9 +101,9 @@ fn of_part(part: &PartStatus) -> Option<Problem> {
     })
 }
 
-fn of_finding(finding: &Finding) -> Problem {
+pub fn of_finding(finding: &Finding) -> Problem {
     Problem {
-        kind: "Appliance".into(),
+        kind: APPLIANCE.into(),
         name: finding.check.clone(),
         phase: if finding.severity == Severity::Failure { Phase::Failed } else { Phase::Pending },
         reason: format!("{:?}", finding.severity),

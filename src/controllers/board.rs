@@ -1,0 +1,27 @@
+//! The problems that the controllers' caches show.
+
+use kube::ResourceExt;
+
+use super::Context;
+use crate::problems::{Problem, own};
+
+impl Context {
+    /// Each is listed once, where its cause is.
+    pub fn problems(&self) -> Vec<Problem> {
+        let installations = self.installations.cache.state();
+        let mut problems = Vec::new();
+        for cluster in self.clusters.cache.state() {
+            problems.extend(
+                own::of(&*cluster).map(|problem| Problem { cluster: Some(cluster.name_any()), ..problem }),
+            );
+        }
+        problems.extend(
+            self.addons.cache.state().iter().filter_map(|addon| own::of_owner(&**addon, &installations)),
+        );
+        problems.extend(
+            self.syncs.cache.state().iter().filter_map(|sync| own::of_owner(&**sync, &installations)),
+        );
+        problems.extend(installations.iter().filter_map(|installation| own::of_installation(installation)));
+        problems
+    }
+}

@@ -1,0 +1,70 @@
+//! All problems together, and the keeping of their timeline.
+
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
+
+use super::Vitals;
+use crate::{
+    api::Phase,
+    appliance::doctor::Finding,
+    problems::{
+        Problem, own,
+        timeline::{self, Chronicle, Turn},
+    },
+};
+
+/// Problems also open when time runs out, and a look at them costs no request.
+const TICK: Duration = Duration::from_secs(1);
+/// A look at the machine costs more.
+const EXAMINATION: Duration = Duration::from_secs(10);
+
+impl Vitals {
+    /// Failures first, then waits.
+    pub async fn problems(&self) -> Vec<Problem> {
+        let mut problems = self.problems_with(&self.findings().await);
+        let beginnings = self.beginnings.lock();
+        for problem in problems.iter_mut().filter(|problem| problem.since.is_none()) {
+            problem.since = beginnings.get(&problem.id()).copied();
+        }
+        problems.sort_by_cached_key(|problem| (problem.phase != Phase::Failed, problem.id()));
+        problems
+    }
+
+    fn problems_with(&self, findings: &[Finding]) -> Vec<Problem> {
+        let mut problems: Vec<_> = self.supervisor.status().iter().filter_map(own::of_part).collect();
+        problems.extend(findings.iter().map(own::of_finding));
+        problems.extend(self.controllers().map(|context| context.problems()).unwrap_or_default());
+        problems
+    }
+
+    /// The latest of the wanted turns, oldest first.
+    pub async fn timeline(
+        &self,
+        most: usize,
+        is_wanted: impl Fn(&Turn) -> bool + Send + 'static,
+    ) -> Vec<Turn> {
+        timeline::log(self.journal()).latest(most, is_wanted).await
+    }
+
+    pub(super) async fn keep_timeline(&self) -> Infallible {
+        let mut chronicle = Chronicle::resume(self.journal(), self.notifier().clone()).await;
+        let began = Instant::now();
+        loop {
+            // Upkeep that failed before a restart needs a moment to fail again.
+            let is_warm = began.elapsed() >= EXAMINATION;
+            let (findings, examined) = (self.findings().await, Instant::now());
+            while examined.elapsed() < EXAMINATION {
+                let context = self.controllers();
+                let would_show = |problem: &Problem| match problem.kind.as_str() {
+                    own::APPLIANCE => is_warm,
+                    _ => context.is_some(),
+                };
+                chronicle.note(&self.problems_with(&findings), would_show).await;
+                *self.beginnings.lock() = chronicle.beginnings();
+                tokio::time::sleep(TICK).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Telling the outside what happens: webhooks, Slack, CloudEvents and traces, each through a durable outbox.
+
+mod courier;
+mod formats;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::broadcast;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::courier::{Courier, Letter};
+use crate::{
+    config::{NotifyFormat, Settings},
+    journal::Journal,
+    support::time,
+};
+
+/// How far a subscriber may lag before it misses some.
+const BACKLOG: usize = 256;
+
+/// Its id is a digest of all this, so a receiver takes two that are the same for one.
+#[derive(Clone, Debug, Serialize)]
+pub struct Announcement {
+    /// Such as `problem.opened` or `rollout.phase`.
+    pub kind: &'static str,
+    /// The namespace on the appliance whose members may know of it. Without one, only owners may.
+    pub namespace: Option<String>,
+    pub subject: String,
+    /// For people.
+    pub text: String,
+    pub data: Value,
+}
+
+/// Cheap to clone. Its deliveries go on until the last clone is dropped.
+#[derive(Clone)]
+pub struct Notifier(Arc<Shared>);
+
+struct Shared {
+    appliance: String,
+    receivers: Vec<(NotifyFormat, Arc<Courier>)>,
+    collector: Option<Arc<Courier>>,
+    live: broadcast::Sender<Announcement>,
+    _deliveries: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Notifier {
+    /// Takes up what an earlier run left undelivered.
+    pub fn start(settings: &Settings, appliance: &str, journal: &Journal) -> Self {
+        let mut receivers: Vec<(NotifyFormat, Arc<Courier>)> = Vec::new();
+        for section in &settings.notify {
+            let (url, media_type) = (section.url.0.clone(), formats::media_type(section.format));
+            let courier = Courier::new(journal, url, media_type, section.secret_file.clone());
+            // Two couriers with one outbox would send everything twice.
+            if receivers.iter().all(|(_, other)| other.name != courier.name) {
+                receivers.push((section.format, courier));
+            }
+        }
+        let collector = (settings.otlp_endpoint.as_ref())
+            .map(|endpoint| Courier::new(journal, formats::traces_address(&endpoint.0), formats::JSON, None));
+        let couriers: Vec<_> = receivers.iter().map(|(_, courier)| courier).chain(&collector).collect();
+        journal.discard_logs(|name| {
+            name.starts_with(courier::OUTBOX) && couriers.iter().all(|courier| courier.name != name)
+        });
+        let deliver = |courier: &Arc<Courier>| AbortOnDropHandle::new(tokio::spawn(courier.clone().run()));
+        Self(Arc::new(Shared {
+            appliance: appliance.into(),
+            _deliveries: couriers.into_iter().map(deliver).collect(),
+            receivers,
+            collector,
+            live: broadcast::Sender::new(BACKLOG),
+        }))
+    }
+
+    /// It is in every outbox when this returns.
+    pub async fn announce(&self, announcement: Announcement) {
+        self.announce_all(vec![announcement]).await;
+    }
+
+    pub async fn announce_all(&self, announcements: Vec<Announcement>) {
+        for (format, courier) in &self.0.receivers {
+            let letter = |one| formats::letter(*format, one, &self.0.appliance, time::now());
+            courier.post(announcements.iter().map(letter).collect()).await;
+        }
+        for announcement in announcements {
+            // It fails when no one is listening.
+            let _ = self.0.live.send(announcement);
+        }
+    }
+
+    /// Takes an `ExportTraceServiceRequest` in OTLP's JSON encoding.
+    pub async fn export_spans(&self, request: Value) {
+        if let Some(collector) = &self.0.collector {
+            collector.post(vec![Letter { id: formats::id(&request), body: request.to_string() }]).await;
+        }
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<Announcement> {
+        self.0.live.subscribe()
+    }
+
+    /// Why deliveries keep failing, for each address to which they do.
+    pub fn troubles(&self) -> Vec<String> {
+        let couriers = self.0.receivers.iter().map(|(_, courier)| courier).chain(&self.0.collector);
+        couriers.filter_map(|courier| courier.trouble()).collect()
+    }
+}
