@@ -12,6 +12,7 @@ mod source;
 mod stance;
 mod status;
 mod sync;
+mod tenant;
 mod upgrades;
 mod values;
 
@@ -29,6 +30,7 @@ pub use source::*;
 pub use stance::*;
 pub use status::*;
 pub use sync::*;
+pub use tenant::*;
 pub use upgrades::*;
 pub use values::*;
 
@@ -41,17 +43,17 @@ pub const SYSTEM_NAMESPACE: &str = "moorage-system";
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 const RELEASE_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$";
 
-pub fn definitions() -> [CustomResourceDefinition; 5] {
-    [Offering::crd(), Addon::crd(), SyncObject::crd(), Cluster::crd(), Installation::crd()]
+pub fn definitions() -> [CustomResourceDefinition; 6] {
+    [Offering::crd(), Addon::crd(), SyncObject::crd(), Cluster::crd(), Installation::crd(), Tenant::crd()]
 }
 
-pub fn definition_names() -> [&'static str; 5] {
+pub fn definition_names() -> [&'static str; 6] {
     [
         Offering::crd_name(),
         Addon::crd_name(),
         SyncObject::crd_name(),
         Cluster::crd_name(),
-        Installation::crd_name(),
+        Installation::crd_name(), Tenant::crd_name(),
     ]
 }
 

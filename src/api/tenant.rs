@@ -1,0 +1,177 @@
+//! A namespace, who may use it, and for what.
+
+use jiff::Timestamp;
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DNS_LABEL, Report, Reported, is_default};
+
+/// On a tenant's namespace, and on all else that is made for it, the Tenant's name.
+pub const TENANT_LABEL: &str = "moorage.dev/tenant";
+/// With a Tenant's name after it, the user as whom Moorage acts for that tenant on the appliance.
+pub const TENANT_USER: &str = "moorage:tenant:";
+
+/// Who the tenant is, and what it may do.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[kube(group = "moorage.dev", version = "v1alpha1", kind = "Tenant", category = "moorage")]
+#[kube(status = "TenantStatus", derive = "PartialEq")]
+#[kube(
+    doc = "A namespace of this name, with its members and limits. Deleting it releases all, and keeps the namespace."
+)]
+#[kube(validation = Rule::new("self.metadata.name.matches('^[-a-z0-9]{1,63}$')")
+    .message("the name must be at most 63 lower-case letters, digits and hyphens"))]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Addons", type_ = "integer", json_path = ".status.addons"))]
+#[kube(printcolumn(name = "Syncs", type_ = "integer", json_path = ".status.syncs"))]
+#[kube(printcolumn(name = "Clusters", type_ = "integer", json_path = ".status.clusters"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Message", type_ = "string", json_path = ".status.message"))]
+#[x_kube(validation = Rule::new(
+    "!has(self.grants) || size(self.grants) == 0 || (has(self.acceptSharedIdentity) && self.acceptSharedIdentity)"
+).message("an add-on acts on granted kinds with its own identity, such as its cloud account; set acceptSharedIdentity to share that"))]
+#[serde(rename_all = "camelCase")]
+pub struct TenantSpec {
+    /// Free text, such as a customer's name. It goes into the usage report.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 256))]
+    pub description: String,
+    /// Users and groups, as the API server names them. Those from OIDC begin with `oidc:`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub members: Vec<Member>,
+    /// What `moorage tenant kubeconfig` has issued. Taking an entry out revokes it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub credentials: Vec<Credential>,
+    /// Shuts out all members and credentials. What runs stays managed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspended: bool,
+    /// How many objects it may have.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quota: Quota,
+    /// The offerings that it may install on its own clusters. Any, if omitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offerings: Option<Vec<String>>,
+    /// The offerings that it may install on `local`: into its own namespace, with its own rights and no custom values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub local_offerings: Vec<String>,
+    /// Offerings on the appliance whose precious kinds, such as cloud resources, it may use in its namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<String>,
+    /// Accepts that objects of granted kinds are acted on with the add-on's identity, which all tenants then share.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accept_shared_identity: bool,
+    /// Loopback or link-local ranges that its URLs may lead to all the same, such as `127.0.0.2/32`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 64)))]
+    pub allowed_networks: Vec<String>,
+    /// Folders on the appliance whose Git repositories it may read through `file://`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(regex(pattern = "^/")))]
+    pub allowed_folders: Vec<String>,
+    /// Takes a namespace that exists. Its admins get every Secret and ServiceAccount in it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopt_namespace: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Member {
+    /// User or Group.
+    pub kind: MemberKind,
+    /// The user's or group's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// Admin or Viewer.
+    pub role: TenantRole,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum MemberKind {
+    User,
+    Group,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum TenantRole {
+    Admin,
+    Viewer,
+}
+
+impl TenantRole {
+    pub const ALL: [Self; 2] = [Self::Admin, Self::Viewer];
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Viewer => "viewer",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Credential {
+    /// What it is revoked by.
+    #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
+    pub name: String,
+    /// Admin or Viewer.
+    pub role: TenantRole,
+    /// When it stops working.
+    pub expires: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Quota {
+    /// Addons. 50 if omitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub addons: Option<u16>,
+    /// Syncs. 50 if omitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub syncs: Option<u16>,
+    /// Clusters, besides `local`. 20 if omitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clusters: Option<u16>,
+    /// Pods on the appliance, under the restricted pod security standard, and as many volumes. None if omitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods: Option<u16>,
+}
+
+impl Quota {
+    pub fn addons(self) -> u32 {
+        self.addons.unwrap_or(50).into()
+    }
+
+    pub fn syncs(self) -> u32 {
+        self.syncs.unwrap_or(50).into()
+    }
+
+    pub fn clusters(self) -> u32 {
+        self.clusters.unwrap_or(20).into()
+    }
+
+    pub fn pods(self) -> u32 {
+        self.pods.unwrap_or(0).into()
+    }
+}
+
+/// Whether the tenant is set up, and how much it has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TenantStatus {
+    #[serde(flatten)]
+    pub report: Report,
+    /// How many Addons it has.
+    #[serde(default)]
+    pub addons: usize,
+    /// How many Syncs it has.
+    #[serde(default)]
+    pub syncs: usize,
+    /// How many Clusters it has, besides `local`.
+    #[serde(default)]
+    pub clusters: usize,
+}
+
+impl Reported for Tenant {
+    fn report(&self) -> Option<&Report> {
+        self.status.as_ref().map(|status| &status.report)
+    }
+}
