@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Adoption, ChartSource, Drift, DriftPolicy, Phase, Report, Reported, Rules, Source, Span, Values, Wishes,
-    is_default,
+    Adoption, ChartSource, Check, Drift, DriftPolicy, Operation, Phase, Report, Reported, Rules, Source,
+    Span, Values, Wishes, is_default,
 };
 use crate::manifest::ObjectKey;
 
@@ -69,6 +69,17 @@ impl InstallationSpec {
             mode: self.wishes.drift.mode,
             ignore: [&self.wishes.drift.ignore[..], &self.package.rules.ignore_drift].concat(),
         }
+    }
+
+    /// The offering's and the preset's `before` checks for an operation, then the tenant's.
+    pub fn before(&self, operation: Operation) -> impl Iterator<Item = &Check> {
+        let all = self.package.rules.before.iter().chain(&self.wishes.before);
+        all.filter(move |check| self.wishes.calls_for(check, operation))
+    }
+
+    pub fn after(&self, operation: Operation) -> impl Iterator<Item = &Check> {
+        let all = self.package.rules.after.iter().chain(&self.wishes.after);
+        all.filter(move |check| self.wishes.calls_for(check, operation))
     }
 
     pub fn timeout(&self) -> Duration {

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DNS_LABEL, DriftPolicy, OwnerKind, Phase, Reported, Rollout, RolloutPolicy, Span, Values, ValuesSource,
-    is_default,
+    Check, DNS_LABEL, DriftPolicy, Operation, OwnerKind, Phase, Reported, Rollout, RolloutPolicy, Span,
+    Values, ValuesSource, is_default,
 };
 
 /// Has `allowDeleting` and open-ended `adopt` entries cleared once the object is Ready. The command line sets it.
@@ -116,6 +116,24 @@ pub struct Wishes {
     /// Raising this tries a change that was rolled back again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: i64,
+    /// Checks that must hold before anything is changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub before: Vec<Check>,
+    /// Checks that must hold, once the objects are healthy, before it counts as Ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub after: Vec<Check>,
+    /// The offering's optional checks that are to run, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub with_checks: Vec<String>,
+}
+
+impl Wishes {
+    pub fn calls_for(&self, check: &Check, operation: Operation) -> bool {
+        check.applies_to(operation) && (!check.optional || self.with_checks.contains(&check.name))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

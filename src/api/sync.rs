@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, OwnerKind, Placed, Report, Reported, Source, Span, Spread, Stance, Wishes, is_default};
+use super::{OwnerKind, Placed, Report, Reported, Source, Span, Spread, Stance, Wishes, is_default};
 
 /// On a Sync, any change of this has its source looked at at once.
 pub const REFRESH_ANNOTATION: &str = "moorage.dev/refresh";
@@ -53,14 +53,6 @@ pub struct SyncSpec {
     /// Offerings, and Syncs as `sync/<name>`, that must be Ready on the same cluster first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,
-    /// Checks that must hold before anything is changed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32))]
-    pub before: Vec<Check>,
-    /// Checks that must hold, once the objects are healthy, before it counts as Ready.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32))]
-    pub after: Vec<Check>,
     #[serde(flatten)]
     pub stance: Stance,
     #[serde(flatten)]

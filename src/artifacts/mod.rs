@@ -7,6 +7,7 @@ mod http;
 pub mod images;
 mod login;
 pub mod offline;
+pub mod probe;
 pub mod programs;
 pub mod registry;
 pub mod sources;

@@ -29,15 +29,12 @@ const STACK_BYTES: usize = 256 << 20;
 /// No expression can name it.
 const METER: &str = "@meter";
 
-pub fn validate(source: &str) -> Result<(), String> {
-    isolated(|| compile(source, &["items"]).map(drop))
+pub fn validate(source: &str, variables: &[&str]) -> Result<(), String> {
+    isolated(|| compile(source, variables).map(drop))
 }
 
-pub fn holds(source: &str, items: Vec<Json>) -> Result<bool, String> {
-    isolated(|| match evaluate(&compile(source, &["items"])?, vec![("items", items.into())])? {
-        Value::Bool(holds) => Ok(holds),
-        _ => Err("the expression must give true or false".into()),
-    })
+pub fn holds(source: &str, variables: Vec<(&str, Json)>) -> Result<bool, String> {
+    value(source, variables)?.as_bool().ok_or_else(|| "the expression must give true or false".into())
 }
 
 pub fn value(source: &str, variables: Vec<(&str, Json)>) -> Result<Json, String> {
@@ -215,7 +212,7 @@ mod tests {
     fn run(source: &str) -> Result<bool, String> {
         let marked =
             json!({"metadata": {"annotations": {"default": "true"}}, "replicas": 2, "data": "hunter2"});
-        holds(source, vec![json!({"metadata": {}, "replicas": 1}), marked])
+        holds(source, vec![("items", json!([{"metadata": {}, "replicas": 1}, marked]))])
     }
 
     #[test]

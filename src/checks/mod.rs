@@ -1,87 +1,175 @@
-//! Runs checks against a cluster.
+//! Runs checks against a cluster. All that must outlast a pass is in the results, which the caller stores.
 
 pub mod expression;
+mod form;
+mod http;
+mod job;
+mod progress;
+mod prometheus;
+mod resources;
 
-use std::time::Duration;
+pub use form::validate;
+use kube::ResourceExt;
+use serde_json::{Value, json};
 
-use kube::core::Selector;
-
+use self::{form::Subject, progress::Sight};
+pub use crate::api::Moment;
 use crate::{
-    api::{Check, Phase, Resources, Span},
-    clusters::{
-        self, Connection, Query,
-        watches::{Interests, Only},
-    },
-    plan::outcome::Outcome,
-    support::{blocking, chain},
+    api::{Check, CheckResult, CheckState, Cluster},
+    clusters::{Connection, Error, watches::Interests},
+    plan::{outcome::Outcome, template},
+    support::{blocking, digest::Digest, time},
 };
 
-const MOST_ITEMS: usize = 2000;
-const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
+type Variables = Vec<(&'static str, Value)>;
 
-#[derive(Clone, Copy)]
-pub enum Moment {
-    Before,
-    After,
+/// What checks are told about the change that they guard.
+pub struct Facts<'a> {
+    pub cluster: &'a Cluster,
+    /// Whose Jobs they are. Starting one deletes those of the owner's other attempts.
+    pub owner_uid: String,
+    /// No two attempts of one owner may share it.
+    pub attempt: String,
+    /// For the Jobs and Services that name none.
+    pub namespace: String,
+    pub from: Option<String>,
+    pub to: String,
+    pub traceparent: Option<String>,
+    pub is_restricted: bool,
+    /// The appliance, where a `secretRef` is looked up in the Cluster's namespace.
+    pub secrets: &'a Connection,
 }
 
-/// The wait for the check that does not hold and gives up soonest. `interests` gains what would change its mind.
-pub async fn obstacle(
-    cluster: &Connection,
-    checks: impl IntoIterator<Item = &Check>,
-    moment: Moment,
-    interests: &mut Interests,
-) -> Result<Option<Outcome>, clusters::Error> {
-    let timeout = |check: &Check| check.timeout.as_ref().map_or(DEFAULT_TIMEOUT, Span::duration);
-    let mut checks: Vec<_> = checks.into_iter().collect();
-    checks.sort_by_key(|check| timeout(check));
-
-    for check in checks {
-        let name = &check.name;
-        let invalid = |problem| {
-            Outcome::failed("InvalidCheck", format!("check {name}: {problem}")).then("Correct the check.")
-        };
-        let query = match validate(check).await {
-            Ok(query) => query,
-            Err(problem) => return Ok(Some(invalid(problem))),
-        };
-        let verdict = match cluster.list(&query, MOST_ITEMS).await {
-            Ok(items) => {
-                let source = check.expect.clone();
-                blocking(move || expression::holds(&source, items)).await
-            }
-            Err(error) if matches!(error, clusters::Error::TooMany(_)) || error.code() == Some(400) => {
-                Err(chain(&error))
-            }
-            Err(error) => return Err(error),
-        };
-        let detail = match verdict {
-            Ok(true) => continue,
-            Ok(false) => check.message.clone().unwrap_or_else(|| format!("`{}` is false", check.expect)),
-            Err(problem) => problem,
-        };
-        interests.insert(query, Only::Any);
-        let (phase, reason) = match moment {
-            Moment::Before => (Phase::Pending, "WaitingForCheck"),
-            Moment::After => (Phase::Progressing, "WaitingForAfterCheck"),
-        };
-        let waiting = Outcome::pending(reason, format!("waiting for check {name}: {detail}"), timeout(check));
-        let fallback = || format!("Look at the cluster's {} objects.", check.resources.kind);
-        return Ok(Some(Outcome { phase, ..waiting }.then(check.message.clone().unwrap_or_else(fallback))));
+impl Facts<'_> {
+    fn variables(&self) -> Variables {
+        let cluster = self.cluster;
+        vec![
+            (
+                "cluster",
+                json!({"name": cluster.name_any(), "namespace": cluster.namespace(), "labels": cluster.labels()}),
+            ),
+            (
+                "rollout",
+                json!({"from": self.from.as_deref().unwrap_or_default(), "to": self.to, "namespace": self.namespace}),
+            ),
+        ]
     }
-    Ok(None)
+
+    /// The same for one check in one attempt, and for nothing else.
+    fn key(&self, result: &CheckResult) -> String {
+        Digest::of(format!("{}/{}/{}", self.owner_uid, self.attempt, result.id)).short()
+    }
 }
 
-/// What the check looks at, if the check is well formed.
-pub async fn validate(check: &Check) -> Result<Query, String> {
-    let source = check.expect.clone();
-    blocking(move || expression::validate(&source)).await?;
-    let Resources { api_version, kind, namespace, name, selector } = &check.resources;
-    let selector = Selector::try_from(selector.clone().unwrap_or_default())
-        .map_err(|error| format!("its selector: {error}"))?;
-    let query = Query::all(api_version, kind).within(namespace.as_deref()).labelled(selector.to_string());
-    Ok(match name {
-        Some(name) => query.named(name),
-        None => query,
+/// The checks of one attempt on one cluster.
+pub struct Trial<'a> {
+    pub cluster: &'a Connection,
+    pub facts: Facts<'a>,
+    /// Empty at the start of an attempt. They must be stored after every call, even one that fails.
+    pub results: &'a mut Vec<CheckResult>,
+    /// Gains what would change a result. Requests, queries and periods need a pass every few seconds as well.
+    pub interests: &'a mut Interests,
+}
+
+impl Trial<'_> {
+    /// Looks at each check whose turn has come. Returns the failure, or else the wait that ends soonest.
+    pub async fn run(&mut self, checks: Vec<&Check>, moment: Moment) -> Result<Option<Outcome>, Error> {
+        let fresh: Vec<_> = checks.iter().map(|check| progress::unbegun(check, moment)).collect();
+        self.results.retain(|result| result.moment != moment || fresh.iter().any(|one| one.id == result.id));
+        let places: Vec<_> = fresh.into_iter().map(|result| self.place(result)).collect();
+        let mut waits = Vec::new();
+        for (check, place) in checks.into_iter().zip(places) {
+            let mut result = self.results[place].clone();
+            if check.has_effects() && result.state == CheckState::Pending && !waits.is_empty() {
+                break;
+            }
+            if !progress::is_settled(check, &result) {
+                // What could not be seen has not been seen to hold.
+                self.results[place].holding_since = None;
+                let sight = match self.prepare(check).await {
+                    Ok(filled) => self.look(&filled, &mut result).await?,
+                    Err(problem) => {
+                        let invalid =
+                            Outcome::failed("InvalidCheck", format!("check {}: {problem}", check.name));
+                        return Ok(Some(invalid.then("Correct the check.")));
+                    }
+                };
+                progress::note(check, &mut result, sight, time::now());
+            }
+            waits.extend(progress::obstacle(check, &result));
+            let holds_up_the_rest = check.has_effects() && !result.lets_pass();
+            self.results[place] = result;
+            if holds_up_the_rest {
+                break;
+            }
+        }
+        Ok(waits.into_iter().min_by_key(|wait| wait.due))
+    }
+
+    /// Before anything is changed: notes the values that `after` checks compare with. Each is asked for once.
+    pub async fn take_baselines(&mut self, after: Vec<&Check>) {
+        for check in after {
+            let mut result = progress::unbegun(check, Moment::After);
+            if check.prometheus.is_some()
+                && !self.results.iter().any(|known| known.id == result.id)
+                && let Ok(filled) = self.prepare(check).await
+            {
+                result.baselines = self.baselines(&filled).await;
+                self.results.push(result);
+            }
+        }
+    }
+
+    fn place(&mut self, fresh: CheckResult) -> usize {
+        self.results.iter().position(|known| known.id == fresh.id).unwrap_or_else(|| {
+            self.results.push(fresh);
+            self.results.len() - 1
+        })
+    }
+
+    /// The check with `${cluster...}` and `${rollout...}` filled in, if it is well formed.
+    async fn prepare(&self, check: &Check) -> Result<Check, String> {
+        validate(check).await?;
+        let filled = fill(json!(Check { message: None, ..check.clone() }), self.facts.variables()).await?;
+        let filled = serde_json::from_value(filled).map_err(|error| format!("once filled in: {error}"))?;
+        Ok(Check { message: check.message.clone(), ..filled })
+    }
+
+    async fn look(&mut self, check: &Check, result: &mut CheckResult) -> Result<Sight, Error> {
+        let (sight, seen) = match Subject::of(check) {
+            Ok(Subject::Resources(resources, expect)) => self.look_at_resources(resources, expect).await?,
+            Ok(Subject::Http(http, expect)) => self.look_at_http(http, expect, result).await,
+            Ok(Subject::Prometheus(source, objectives)) => {
+                (self.look_at_metrics(source, &objectives, result).await, Vec::new())
+            }
+            Ok(Subject::Job(job)) => (self.look_at_job(check, job, result).await?, Vec::new()),
+            Err(problem) => (Sight::Broken(problem), Vec::new()),
+        };
+        let Some(message) = check.message.as_deref().filter(|_| matches!(sight, Sight::False(_))) else {
+            return Ok(sight);
+        };
+        let advice = match fill(message.into(), [seen, self.facts.variables()].concat()).await {
+            Ok(Value::String(text)) => text,
+            Ok(other) => other.to_string(),
+            Err(_) => message.into(),
+        };
+        Ok(match sight {
+            Sight::False(seen) if check.resources.is_none() => Sight::False(format!("{seen}. {advice}")),
+            _ => Sight::False(advice),
+        })
+    }
+
+    async fn holds(&self, expect: &str, seen: &Variables) -> Result<bool, String> {
+        let (source, variables) = (expect.to_owned(), [seen.clone(), self.facts.variables()].concat());
+        blocking(move || expression::holds(&source, variables)).await
+    }
+}
+
+async fn fill(mut data: Value, variables: Variables) -> Result<Value, String> {
+    blocking(move || {
+        let roots: Vec<_> = variables.iter().map(|(name, _)| *name).collect();
+        template::fill(&mut data, &roots, &mut |source| expression::value(source, variables.clone()))
+            .map(|()| data)
     })
+    .await
 }

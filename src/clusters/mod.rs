@@ -4,6 +4,7 @@ mod connection;
 mod credentials;
 mod directory;
 pub mod enrolment;
+mod raw;
 pub mod reach;
 mod request;
 mod typed;

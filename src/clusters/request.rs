@@ -48,14 +48,18 @@ impl Request {
         Self { content_type, ..self }
     }
 
-    pub async fn send<T: DeserializeOwned>(self, to: &Connection) -> Result<T, Error> {
-        let request = http::Request::builder()
+    pub fn build(self) -> Result<http::Request<Vec<u8>>, Error> {
+        http::Request::builder()
             .method(self.method)
             .uri(&self.url[url::Position::BeforePath..])
             .header(header::ACCEPT, self.accept)
             .header(header::CONTENT_TYPE, self.content_type)
             .body(self.body)
-            .map_err(|error| Error::Client(error.into()))?;
+            .map_err(|error| Error::Client(error.into()))
+    }
+
+    pub async fn send<T: DeserializeOwned>(self, to: &Connection) -> Result<T, Error> {
+        let request = self.build()?;
         match tokio::time::timeout(DEADLINE, to.client().request(request)).await {
             Ok(answer) => answer.map_err(|error| Error::from_kube(error, to.server())),
             Err(_) => Err(to.silent_for(DEADLINE)),

@@ -89,7 +89,7 @@ async fn references(offering: &Offering) -> Vec<String> {
         .before
         .iter()
         .chain(&spec.rules.after)
-        .chain(spec.presets.values().flat_map(|preset| &preset.before))
+        .chain(spec.presets.values().flat_map(|preset| preset.before.iter().chain(&preset.after)))
     {
         problems.extend(
             checks::validate(check).await.err().map(|problem| format!("check {}: {problem}", check.name)),

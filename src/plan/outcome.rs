@@ -18,6 +18,8 @@ pub struct Outcome {
     pub next_step: Option<String>,
     /// How long this may last before it counts as a failure.
     pub patience: Option<Duration>,
+    /// When that patience ends, if it does not count from when this outcome was first reported.
+    pub due: Option<Timestamp>,
 }
 
 impl Outcome {
@@ -28,6 +30,7 @@ impl Outcome {
             message: one_line(message.as_ref()),
             next_step: None,
             patience: None,
+            due: None,
         }
     }
 
@@ -52,6 +55,10 @@ impl Outcome {
         Self { next_step: Some(one_line(next_step.as_ref())), ..self }
     }
 
+    pub fn has_failed(&self, now: Timestamp) -> bool {
+        self.phase == Phase::Failed || self.due.is_some_and(|due| due <= now)
+    }
+
     /// The same outcome gives the same report, times included, so that an unchanged status is never written.
     pub fn into_report(self, previous: Option<&Report>, generation: Option<i64>, now: Timestamp) -> Report {
         // A new spec gets a new wait.
@@ -60,7 +67,7 @@ impl Outcome {
                 && (self.patience.is_none() || previous.observed_generation == generation)
         });
         let since = continued.and_then(|previous| previous.since).unwrap_or(now);
-        let deadline = self.patience.map(|patience| time::later(since, patience));
+        let deadline = self.patience.map(|patience| self.due.unwrap_or(time::later(since, patience)));
         let (phase, message) = match self.patience.filter(|_| deadline <= Some(now)) {
             Some(patience) => {
                 (Phase::Failed, format!("timed out after {}: {}", time::roughly(patience), self.message))

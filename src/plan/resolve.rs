@@ -199,6 +199,7 @@ pub fn package(
 
     let mut rules = offering.rules.clone();
     rules.before.extend(extras.before);
+    rules.after.extend(extras.after);
     Ok(Package {
         offering: name.into(),
         version: version.into(),

@@ -42,12 +42,7 @@ pub fn package(
             prune: spec.prune,
             allow_empty: spec.allow_empty,
         }),
-        rules: Rules {
-            depends_on: spec.depends_on.clone(),
-            before: spec.before.clone(),
-            after: spec.after.clone(),
-            ..Rules::default()
-        },
+        rules: Rules { depends_on: spec.depends_on.clone(), ..Rules::default() },
         ..Package::default()
     })
 }

@@ -45,6 +45,9 @@ pub(in crate::cli) struct Choices {
     /// What to do when someone changes or deletes one of its objects [default at first: repair]
     #[arg(long, value_name = "MODE")]
     drift: Option<DriftMode>,
+    /// Run exactly these of the offering's optional checks; with no name, none of them
+    #[arg(long = "with", value_name = "CHECK,...", value_delimiter = ',', num_args = 0..=1)]
+    with_checks: Option<Vec<String>>,
 }
 
 fn source(text: &str) -> Result<ValuesSource, String> {
@@ -77,6 +80,9 @@ impl Choices {
         wishes.values_from.retain(|source| !self.values_from.contains(source));
         wishes.values_from.extend(self.values_from.iter().cloned());
         wishes.drift.mode = self.drift.unwrap_or(wishes.drift.mode);
+        if let Some(names) = &self.with_checks {
+            wishes.with_checks.clone_from(names);
+        }
         if !self.clusters.is_empty() || !self.selector.is_empty() {
             let labels = Some(self.selector.iter().cloned().collect()).filter(|_| !self.selector.is_empty());
             let selector =

@@ -154,8 +154,7 @@ fn new_sync(session: &Session, name: &str, source: Source) -> SyncObject {
         prune: false,
         allow_empty: false,
         depends_on: vec![],
-        before: vec![],
-        after: vec![],
+
         stance,
         wishes,
     };
@@ -254,6 +253,6 @@ async fn revive(session: &Session, name: &str, only: &[Name], wait: Wait) -> Res
     let (mut sync, rules) = (new_sync(session, name, manifests.source), last.package.rules.clone());
     let spec = &mut sync.spec;
     (spec.prune, spec.allow_empty) = (manifests.prune, manifests.allow_empty);
-    (spec.depends_on, spec.before, spec.after) = (rules.depends_on, rules.before, rules.after);
+    spec.depends_on = rules.depends_on;
     life::revive(session, sync, &records, wait).await
 }

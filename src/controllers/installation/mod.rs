@@ -21,7 +21,8 @@ use self::setbacks::Attempt;
 use super::{Context, SAFETY_NET, Watched, next_pass};
 use crate::{
     api::{
-        Cluster, Goal, Installation, InstallationStatus, LOCAL, Operation, OwnerKind, Phase, Placed, Reported,
+        Check, Cluster, Goal, Installation, InstallationStatus, LOCAL, Operation, OwnerKind, Phase, Placed,
+        Reported,
     },
     checks::{self, Moment},
     clusters::{self, Connection, Kind, watches::Interests},
@@ -246,8 +247,30 @@ impl Visit<'_> {
         {
             return Ok(Some(wait));
         }
-        let checks = self.cluster.spec.before.iter().chain(&this.spec.package.rules.before);
-        let checks: Vec<_> = checks.filter(|check| check.applies_to(operation)).collect();
-        Ok(checks::obstacle(&self.site.cluster, checks, Moment::Before, &mut self.interests).await?)
+        let checks =
+            self.cluster.spec.before.iter().filter(|check| this.spec.wishes.calls_for(check, operation));
+        self.run_checks(checks.chain(this.spec.before(operation)).collect(), Moment::Before).await
+    }
+
+    async fn run_checks(&mut self, checks: Vec<&Check>, moment: Moment) -> Result<Option<Outcome>, Error> {
+        let (this, delivery) = (self.installation, &self.context.delivery);
+        let facts = checks::Facts {
+            cluster: self.cluster,
+            owner_uid: this.uid().unwrap_or_default(),
+            attempt: this.metadata.generation.unwrap_or_default().to_string(),
+            namespace: this.spec.target_namespace.clone(),
+            from: self.progress.status.version.clone(),
+            to: this.spec.package.version.clone(),
+            traceparent: None,
+            is_restricted: delivery.clusters.is_restricted(&self.progress.namespace),
+            secrets: &delivery.appliance,
+        };
+        let mut trial = checks::Trial {
+            cluster: &self.site.cluster,
+            facts,
+            results: &mut Vec::new(),
+            interests: &mut self.interests,
+        };
+        Ok(trial.run(checks, moment).await?.map(|wait| Outcome { due: None, ..wait }))
     }
 }

@@ -10,7 +10,7 @@ use tracing::debug;
 use super::Visit;
 use crate::{
     api::{Drift, DriftMode, DriftPolicy, FIELD_MANAGER, Operation, Phase},
-    checks::{self, Moment},
+    checks::Moment,
     controllers::subject,
     delivery::{
         Error, Wanted,
@@ -101,11 +101,7 @@ impl Visit<'_> {
             Health::Failed(cause) => return Ok(Outcome::failed("Unhealthy", cause).then(look)),
         }
         if !self.progress.status.checked {
-            let after: Vec<_> =
-                spec.package.rules.after.iter().filter(|check| check.applies_to(operation)).collect();
-            if let Some(wait) =
-                checks::obstacle(&self.site.cluster, after, Moment::After, &mut self.interests).await?
-            {
+            if let Some(wait) = self.run_checks(spec.after(operation).collect(), Moment::After).await? {
                 return Ok(wait);
             }
             self.progress.status.checked = true;

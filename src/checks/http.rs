@@ -1,0 +1,105 @@
+//! Checks that make a request: from the appliance to an address, or through an API server to a Service.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
+use url::Url;
+
+use super::{Trial, Variables, progress::Sight};
+use crate::{
+    api::{CheckEndpoint, CheckResult, HttpCheck, HttpMethod},
+    artifacts::{Login, probe::Probe},
+    clusters::reach,
+    support::chain,
+};
+
+const DEADLINE: Duration = Duration::from_secs(15);
+const LARGEST_ANSWER: usize = 1 << 20;
+
+/// Of a Service's, only the path and the query mean anything.
+pub(super) fn address(endpoint: &CheckEndpoint) -> Result<Url, String> {
+    let text = match &endpoint.service {
+        Some(service) => format!("http://service/{}", service.path.trim_start_matches('/')),
+        None => endpoint.url.clone().unwrap_or_default(),
+    };
+    text.parse().map_err(|error| format!("its address is not valid: {error}"))
+}
+
+impl Trial<'_> {
+    /// With what its message may quote.
+    pub(super) async fn look_at_http(
+        &self,
+        http: &HttpCheck,
+        expect: &str,
+        result: &CheckResult,
+    ) -> (Sight, Variables) {
+        let facts = || self.facts.variables().into_iter().map(|(name, value)| (name.into(), value)).collect();
+        let body = (http.method == HttpMethod::Post)
+            .then(|| Value::Object(http.body.clone().map_or_else(facts, |body| body.0)));
+        let mut headers: Vec<_> =
+            self.facts.traceparent.iter().map(|parent| ("traceparent", parent.clone())).collect();
+        headers.extend(body.as_ref().map(|_| ("idempotency-key", self.facts.key(result))));
+        let answer =
+            async { self.ask(&http.endpoint, address(&http.endpoint)?, &headers, body.as_ref()).await };
+        let (status, body) = match answer.await {
+            Ok(answer) => answer,
+            Err(problem) => return (Sight::Unclear(problem), Vec::new()),
+        };
+        let seen = vec![
+            ("status", status.into()),
+            ("body", String::from_utf8_lossy(&body).into()),
+            ("json", serde_json::from_slice(&body).unwrap_or_default()),
+        ];
+        let sight = match self.holds(expect, &seen).await {
+            Ok(true) => Sight::Holds(format!("it answered {status}")),
+            Ok(false) => Sight::False(format!("it answered {status}, and `{expect}` is false")),
+            Err(problem) => Sight::Unclear(format!("it answered {status}, and {problem}")),
+        };
+        (sight, seen)
+    }
+
+    pub(super) async fn ask(
+        &self,
+        endpoint: &CheckEndpoint,
+        url: Url,
+        headers: &[(&'static str, String)],
+        body: Option<&Value>,
+    ) -> Result<(u16, Vec<u8>), String> {
+        if let Some(service) = &endpoint.service {
+            let namespace = service.namespace.as_ref().unwrap_or(&self.facts.namespace);
+            let answer = self.cluster.ask_service((namespace, service), &url, headers, body).await;
+            return answer
+                .map_err(|error| format!("Service {namespace}/{}: {}", service.name, chain(&error)));
+        }
+        if self.facts.is_restricted
+            && let Some(address) = reach::privileged_address(url.as_str()).await
+        {
+            return Err(format!(
+                "its address leads to {address}, which only the `ownerNamespaces` may reach"
+            ));
+        }
+        let (mut login, token) = match &endpoint.secret_ref {
+            Some(secret) => self.credentials(&secret.name).await?,
+            None => Default::default(),
+        };
+        login.is_confined = self.facts.is_restricted;
+        let answer = Probe { url, body, headers, login, token }.send(LARGEST_ANSWER, DEADLINE).await;
+        answer.map_err(|error| chain(&error).replacen("cannot download", "cannot reach", 1))
+    }
+
+    async fn credentials(&self, name: &str) -> Result<(Login, Option<String>), String> {
+        let found =
+            self.facts.secrets.fetch::<Secret>(self.facts.cluster.metadata.namespace.as_deref(), name).await;
+        let secret =
+            found.map_err(|error| chain(&error))?.ok_or_else(|| format!("Secret {name} does not exist"))?;
+        let token = secret.data.as_ref().and_then(|data| data.get("token"));
+        let token = token.map(|token| String::from_utf8_lossy(&token.0).trim().to_owned());
+        match (Login::from_secret(secret), token) {
+            (None, None) => {
+                Err(format!("Secret {name} has no `token`, `username` and `password`, or `ca.crt`"))
+            }
+            (login, token) => Ok((login.unwrap_or_default(), token)),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Checks that run a container. A Job's name follows from the attempt and the check, so a kill cannot start it twice.
+
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::{Facts, Trial, progress::Sight};
+use crate::{
+    api::{Check, CheckResult, FIELD_MANAGER, JobCheck},
+    clusters::{Connection, Error, Query, watches::Only},
+    manifest::{Fields, ObjectKey, readiness},
+    support::{digest::Digest, time},
+};
+
+const OWNER_LABEL: &str = "moorage.dev/checks-of";
+const ATTEMPT_LABEL: &str = "moorage.dev/attempt";
+const MOST_OBJECTS: usize = 500;
+const LOG_LINES: usize = 10;
+const LOG_CHARACTERS: usize = 1000;
+const NOBODY: u16 = 65534;
+
+/// Deletes the Jobs that an owner's checks have started, with their pods.
+pub async fn clear_jobs(cluster: &Connection, owner_uid: &str) -> Result<(), Error> {
+    delete_jobs(cluster, format!("{OWNER_LABEL}={owner_uid}")).await
+}
+
+async fn delete_jobs(cluster: &Connection, labels: String) -> Result<(), Error> {
+    let jobs =
+        match cluster.list_metadata(&Query::all("batch/v1", "Job").labelled(labels), MOST_OBJECTS).await {
+            // Credentials that someone narrowed must not keep anyone from leaving.
+            Err(error) if error.code() == Some(403) => return Ok(()),
+            listed => listed?,
+        };
+    for job in &jobs {
+        cluster.delete(&ObjectKey::of(job), Some(job.text("/metadata/uid"))).await?;
+    }
+    Ok(())
+}
+
+impl Trial<'_> {
+    pub(super) async fn look_at_job(
+        &mut self,
+        check: &Check,
+        job: &JobCheck,
+        result: &mut CheckResult,
+    ) -> Result<Sight, Error> {
+        let namespace = job.namespace.as_ref().unwrap_or(&self.facts.namespace).clone();
+        let name = format!("check-{:.36}-{:.16}", check.name, self.facts.key(result));
+        let key = ObjectKey::new("batch/v1", "Job", Some(&namespace), &name);
+        let own = Query::all("batch/v1", "Job").within(Some(&namespace));
+        self.interests.insert(own.labelled(format!("{OWNER_LABEL}={}", self.facts.owner_uid)), Only::Any);
+        let live = match self.cluster.get(&key).await? {
+            Some(live) => live,
+            None if result.job.is_some() => {
+                return Ok(Sight::Broken(format!("{key} was deleted before it was seen to end")));
+            }
+            None => match self.start(&key, &manifest(&key, check, job, &self.facts, result)).await {
+                Err(Error::Refused { code: 400 | 403 | 422, message }) => {
+                    return Ok(Sight::Broken(format!("{key} is refused: {message}")));
+                }
+                started => started?,
+            },
+        };
+        result.job = Some(format!("{namespace}/{name}"));
+        if live.condition_with("Complete", "True").is_some() {
+            return Ok(Sight::Holds(format!("{key} succeeded")));
+        }
+        // The explanation is a courtesy, and a failure to find one hides nothing.
+        let pods = Query::all("v1", "Pod")
+            .within(Some(&namespace))
+            .labelled(format!("batch.kubernetes.io/controller-uid={}", live.text("/metadata/uid")));
+        let pod = self.cluster.list(&pods, MOST_OBJECTS).await.unwrap_or_default().pop();
+        let trouble = pod.as_ref().and_then(readiness::pod_trouble);
+        let Some(failure) = live.condition_with("Failed", "True") else {
+            let state = trouble
+                .unwrap_or_else(|| if pod.is_some() { "it is running" } else { "it has no pod yet" }.into());
+            let is_late =
+                result.began.is_some_and(|began| time::between(began, time::now()) >= check.patience());
+            let log = if is_late { self.log_of(pod.as_ref()).await } else { String::new() };
+            return Ok(Sight::Running(format!("{key}: {state}{log}")));
+        };
+        let cause = trouble.unwrap_or_else(|| failure.text("/message").into());
+        Ok(Sight::Broken(format!("{key}: {cause}{}", self.log_of(pod.as_ref()).await)))
+    }
+
+    async fn start(&self, key: &ObjectKey, manifest: &Value) -> Result<Value, Error> {
+        let superseded =
+            format!("{OWNER_LABEL}={},{ATTEMPT_LABEL}!={}", self.facts.owner_uid, attempt_label(&self.facts));
+        delete_jobs(self.cluster, superseded).await?;
+        match self.cluster.apply(manifest, FIELD_MANAGER).await {
+            // Before a first install there is no target namespace yet.
+            Err(error) if error.code() == Some(404) => {
+                let namespace =
+                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": key.namespace}});
+                self.cluster.apply(&namespace, FIELD_MANAGER).await?;
+                self.cluster.apply(manifest, FIELD_MANAGER).await
+            }
+            applied => applied,
+        }
+    }
+
+    async fn log_of(&self, pod: Option<&Value>) -> String {
+        let Some(pod) = pod else { return String::new() };
+        let log = self
+            .cluster
+            .last_log_lines(pod.text("/metadata/namespace"), pod.text("/metadata/name"), LOG_LINES)
+            .await;
+        let log = log.unwrap_or_default().lines().collect::<Vec<_>>().join(" | ");
+        let tail: String = log.chars().skip(log.chars().count().saturating_sub(LOG_CHARACTERS)).collect();
+        if tail.is_empty() { tail } else { format!("; its log ends: {tail}") }
+    }
+}
+
+fn attempt_label(facts: &Facts<'_>) -> String {
+    Digest::of(&facts.attempt).short()
+}
+
+/// It meets the restricted Pod Security Standard, unless it asks to run as root.
+fn manifest(
+    key: &ObjectKey,
+    check: &Check,
+    job: &JobCheck,
+    facts: &Facts<'_>,
+    result: &CheckResult,
+) -> Value {
+    let mut variables = job.env.clone();
+    let told = [
+        ("MOORAGE_CLUSTER", facts.cluster.name_any()),
+        ("MOORAGE_NAMESPACE", facts.namespace.clone()),
+        ("MOORAGE_CHECK", check.name.clone()),
+        ("MOORAGE_MOMENT", format!("{:?}", result.moment)),
+        ("MOORAGE_FROM_VERSION", facts.from.clone().unwrap_or_default()),
+        ("MOORAGE_TO_VERSION", facts.to.clone()),
+        ("TRACEPARENT", facts.traceparent.clone().unwrap_or_default()),
+    ];
+    variables.extend(told.map(|(name, value)| (name.into(), value)));
+    let env: Vec<_> = variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    let env_from: Vec<_> =
+        job.env_from_secrets.iter().map(|name| json!({"secretRef": {"name": name}})).collect();
+    let user = job.run_as_user.unwrap_or(NOBODY);
+    let pod = json!({
+        "restartPolicy": "Never",
+        "serviceAccountName": job.service_account_name.as_deref().unwrap_or("default"),
+        "automountServiceAccountToken": job.service_account_name.is_some(),
+        "terminationGracePeriodSeconds": 5,
+        "securityContext": {"runAsUser": user, "runAsNonRoot": user != 0, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [{
+            "name": "check", "image": job.image, "command": job.command, "args": job.args, "env": env, "envFrom": env_from,
+            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+        }],
+    });
+    json!({
+        "apiVersion": key.api_version,
+        "kind": key.kind,
+        "metadata": {
+            "name": key.name,
+            "namespace": key.namespace,
+            "labels": {OWNER_LABEL: facts.owner_uid, ATTEMPT_LABEL: attempt_label(facts)},
+        },
+        // Kubernetes deletes the pod at its deadline, so that comes after ours, at which the log is read.
+        "spec": {"backoffLimit": 0, "activeDeadlineSeconds": check.patience().as_secs().saturating_add(15), "template": {"spec": pod}},
+    })
+}

@@ -1,0 +1,118 @@
+//! From what one look showed to a check's state: periods, warnings and deadlines.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::{
+    api::{Check, CheckResult, CheckState, Moment, Phase, Span},
+    plan::outcome::Outcome,
+    support::{digest::Digest, text::one_line, time},
+};
+
+/// What one look showed, with the details.
+#[derive(Debug, PartialEq)]
+pub(super) enum Sight {
+    Holds(String),
+    /// It holds, with a warning.
+    Barely(String),
+    False(String),
+    /// It could not be judged, which is no pass.
+    Unclear(String),
+    /// A job that has not ended.
+    Running(String),
+    /// It can no longer come to hold.
+    Broken(String),
+}
+
+pub(super) fn unbegun(check: &Check, moment: Moment) -> CheckResult {
+    let mut id = Digest::of(json!([moment, check]).to_string()).short();
+    id.truncate(12);
+    CheckResult {
+        id,
+        name: check.name.clone(),
+        moment,
+        state: CheckState::Pending,
+        began: None,
+        ended: None,
+        holding_since: None,
+        detail: String::new(),
+        job: None,
+        baselines: Default::default(),
+    }
+}
+
+/// A plain precondition is never settled: it must hold at the moment of the change.
+pub(super) fn is_settled(check: &Check, result: &CheckResult) -> bool {
+    match result.state {
+        CheckState::Pending | CheckState::Running => false,
+        CheckState::Failed => check.job.is_some(),
+        CheckState::Passed | CheckState::Warned => {
+            result.moment != Moment::Before || check.has_effects() || check.period.is_some()
+        }
+    }
+}
+
+pub(super) fn note(check: &Check, result: &mut CheckResult, sight: Sight, now: Timestamp) {
+    let holds = matches!(sight, Sight::Holds(_) | Sight::Barely(_));
+    if result.state == CheckState::Passed && !holds {
+        result.began = None;
+    }
+    let is_late = time::between(*result.began.get_or_insert(now), now) >= check.patience();
+    let period = check.period.as_ref().map(Span::duration).filter(|_| holds);
+    result.holding_since = period.and(result.holding_since.or(Some(now)));
+    let unfinished =
+        period.zip(result.holding_since).filter(|(period, since)| time::between(*since, now) < *period);
+    let gives_up = if check.warn { CheckState::Warned } else { CheckState::Failed };
+    let waits = if is_late { gives_up } else { CheckState::Running };
+    let (state, detail) = match (sight, unfinished) {
+        (_, Some((period, _))) => (waits, format!("it holds, and must do so for {}", time::roughly(period))),
+        (Sight::Holds(detail), _) => (CheckState::Passed, detail),
+        (Sight::Barely(detail), _) => (CheckState::Warned, detail),
+        (Sight::False(detail) | Sight::Unclear(detail), _) if check.warn && check.timeout.is_none() => {
+            (CheckState::Warned, detail)
+        }
+        (Sight::False(detail) | Sight::Unclear(detail), _) => (waits, detail),
+        (Sight::Running(detail), _) if is_late => {
+            (gives_up, format!("timed out after {}: {detail}", time::roughly(check.patience())))
+        }
+        (Sight::Running(detail), _) => (CheckState::Running, detail),
+        (Sight::Broken(detail), _) => (gives_up, detail),
+    };
+    if state != result.state {
+        result.ended = (state != CheckState::Running).then_some(now);
+    }
+    (result.state, result.detail) = (state, one_line(&detail));
+}
+
+pub(super) fn obstacle(check: &Check, result: &CheckResult) -> Option<Outcome> {
+    let (name, detail) = (&check.name, &result.detail);
+    let next_step = match (&check.message, &check.resources) {
+        _ if result.holding_since.is_some() => "Let it finish.".into(),
+        (Some(message), _) if !message.contains("${") => message.clone(),
+        (_, Some(resources)) => format!("Look at the cluster's {} objects.", resources.kind),
+        _ if check.job.is_some() => "Look at the Job and its log on the cluster.".into(),
+        _ => "Look at what the check asks, or correct the check.".into(),
+    };
+    if result.lets_pass() {
+        return None;
+    } else if is_settled(check, result) {
+        return Some(
+            Outcome::failed("CheckFailed", format!("check {name} failed: {detail}")).then(next_step),
+        );
+    }
+    let (phase, reason) = match result.moment {
+        Moment::Before => (Phase::Pending, "WaitingForCheck"),
+        Moment::After => (Phase::Progressing, "WaitingForAfterCheck"),
+        Moment::Promotion => (Phase::Progressing, "Promoting"),
+    };
+    let waiting = Outcome::pending(reason, format!("waiting for check {name}: {detail}"), check.patience());
+    // The end of a warning's patience is no failure, so its deadline leaves time for the pass that notes it.
+    let patience =
+        check.patience().saturating_add(if check.warn { Duration::from_mins(1) } else { Duration::ZERO });
+    Some(
+        Outcome { phase, due: result.began.map(|began| time::later(began, patience)), ..waiting }
+            .then(next_step),
+    )
+}

@@ -1,0 +1,149 @@
+//! Checks over metrics: one query, or objectives that are scored together.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::{Trial, form::Subject, http, progress::Sight};
+use crate::{
+    api::{Check, CheckResult, Objective, PrometheusCheck},
+    manifest::Fields,
+    support::text::some_of,
+};
+
+const MOST_SERIES: usize = 100;
+
+/// The discriminant is the halves of its weight that an objective earns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Grade {
+    Missed = 0,
+    Warned = 1,
+    Met = 2,
+}
+
+/// None if the objective could not be judged. Then what was seen.
+type Graded = (Option<Grade>, String);
+
+impl Trial<'_> {
+    pub(super) async fn look_at_metrics(
+        &self,
+        source: &PrometheusCheck,
+        objectives: &[Objective],
+        result: &CheckResult,
+    ) -> Sight {
+        let mut work = Vec::new();
+        for objective in objectives {
+            let baseline = result.baselines.get(&objective.name).and_then(|text| text.parse().ok());
+            work.push(self.grade(source, objective, baseline));
+        }
+        let unjudged = |problem| (None, problem);
+        let grades = join_all(work).await.into_iter().map(|graded| graded.unwrap_or_else(unjudged));
+        score(source, &objectives.iter().zip(grades).collect::<Vec<_>>())
+    }
+
+    /// Only a query that gives one series has a baseline.
+    pub(super) async fn baselines(&self, check: &Check) -> BTreeMap<String, String> {
+        let mut baselines = BTreeMap::new();
+        let Ok(Subject::Prometheus(source, objectives)) = Subject::of(check) else { return baselines };
+        for objective in objectives {
+            if objective.warn.iter().chain([&objective.expect]).any(|source| source.contains("baseline"))
+                && let Ok([value]) = self.measure(source, &objective.query).await.as_deref()
+            {
+                baselines.insert(objective.name, value.to_string());
+            }
+        }
+        baselines
+    }
+
+    /// By its worst series.
+    async fn grade(
+        &self,
+        source: &PrometheusCheck,
+        objective: &Objective,
+        baseline: Option<f64>,
+    ) -> Result<Graded, String> {
+        let mut grades = Vec::new();
+        for value in self.measure(source, &objective.query).await? {
+            let seen = vec![("value", json!(value)), ("baseline", json!(baseline))];
+            let explain = |problem| match baseline {
+                None if objective.expect.contains("baseline") => {
+                    "there is no baseline; allow for that with `baseline == null ||`".into()
+                }
+                _ => problem,
+            };
+            let grade = if self.holds(&objective.expect, &seen).await.map_err(explain)? {
+                Grade::Met
+            } else if let Some(warn) = &objective.warn
+                && self.holds(warn, &seen).await?
+            {
+                Grade::Warned
+            } else {
+                Grade::Missed
+            };
+            grades.push((grade, value));
+        }
+        let (grade, value) = grades.into_iter().min_by_key(|(grade, _)| *grade).ok_or("no data")?;
+        let was = baseline.map(|baseline| format!(" (was {baseline})")).unwrap_or_default();
+        let fault =
+            if grade == Grade::Met { String::new() } else { format!(", against `{}`", objective.expect) };
+        Ok((Some(grade), format!("{value}{was}{fault}")))
+    }
+
+    async fn measure(&self, source: &PrometheusCheck, query: &str) -> Result<Vec<f64>, String> {
+        let mut url = http::address(&source.endpoint)?;
+        url.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
+        url.query_pairs_mut().append_pair("query", query);
+        let (status, body) = self.ask(&source.endpoint, url, &[], None).await?;
+        samples(status, &serde_json::from_slice(&body).unwrap_or_default())
+    }
+}
+
+fn samples(status: u16, answer: &Value) -> Result<Vec<f64>, String> {
+    let texts: Vec<_> = match (answer.text("/status"), answer.text("/data/resultType")) {
+        ("success", "vector") => {
+            answer.items("/data/result").iter().map(|series| series.text("/value/1")).collect()
+        }
+        ("success", "scalar") => vec![answer.text("/data/result/1")],
+        ("success", _) => return Err("the query must give an instant vector or a scalar".into()),
+        ("error", _) => return Err(format!("Prometheus refuses the query: {}", answer.text("/error"))),
+        _ => return Err(format!("the answer, with status {status}, is not from Prometheus")),
+    };
+    if texts.len() > MOST_SERIES {
+        return Err(format!("the query gives more than {MOST_SERIES} series; aggregate them"));
+    }
+    let number = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
+    texts.into_iter().map(|text| number(text).ok_or_else(|| format!("no data ({text})"))).collect()
+}
+
+/// An objective without data keeps the check from holding, whatever the others earn.
+fn score(source: &PrometheusCheck, graded: &[(&Objective, Graded)]) -> Sight {
+    let weight = |objective: &Objective| u64::from(objective.weight.unwrap_or(1));
+    let possible: u64 = graded.iter().map(|(objective, _)| weight(objective) * Grade::Met as u64).sum();
+    let earned: u64 = graded
+        .iter()
+        .map(|(objective, (grade, _))| weight(objective) * grade.unwrap_or(Grade::Missed) as u64)
+        .sum();
+    let percent = (earned * 100).checked_div(possible).unwrap_or(0);
+    let mut worst_first: Vec<_> = graded.iter().collect();
+    worst_first.sort_by_key(|(_, (grade, _))| *grade);
+    let lines: Vec<_> =
+        worst_first.iter().map(|(objective, (_, seen))| format!("{}: {seen}", objective.name)).collect();
+    let pass = u64::from(source.pass_score.unwrap_or(100));
+    let missed_key =
+        graded.iter().find(|(objective, (grade, _))| objective.key && *grade == Some(Grade::Missed));
+    let detail = match (&source.query, missed_key) {
+        (Some(_), _) => some_of(&lines, 1),
+        (None, Some((key, _))) => format!("the key objective {} is missed; {}", key.name, lines.join("; ")),
+        (None, None) => format!("score {percent}%, where {pass}% passes; {}", lines.join("; ")),
+    };
+    if missed_key.is_some() || graded.iter().any(|(_, (grade, _))| grade.is_none()) {
+        Sight::False(detail)
+    } else if percent >= pass {
+        Sight::Holds(detail)
+    } else if source.warn_score.is_some_and(|warn| percent >= warn.into()) {
+        Sight::Barely(detail)
+    } else {
+        Sight::False(detail)
+    }
+}

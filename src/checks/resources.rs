@@ -1,0 +1,54 @@
+//! Checks over a cluster's objects.
+
+use kube::core::Selector;
+
+use super::{Trial, Variables, progress::Sight};
+use crate::{
+    api::Resources,
+    clusters::{Error, Query, watches::Only},
+    support::chain,
+};
+
+const MOST_ITEMS: usize = 2000;
+
+pub fn query(resources: &Resources) -> Result<Query, String> {
+    let Resources { api_version, kind, namespace, name, selector } = resources;
+    let selector = Selector::try_from(selector.clone().unwrap_or_default())
+        .map_err(|error| format!("its selector: {error}"))?;
+    let query = Query::all(api_version, kind).within(namespace.as_deref()).labelled(selector.to_string());
+    Ok(match name {
+        Some(name) => query.named(name),
+        None => query,
+    })
+}
+
+impl Trial<'_> {
+    /// With what its message may quote.
+    pub(super) async fn look_at_resources(
+        &mut self,
+        resources: &Resources,
+        expect: &str,
+    ) -> Result<(Sight, Variables), Error> {
+        let query = match query(resources) {
+            Ok(query) => query,
+            Err(problem) => return Ok((Sight::Unclear(problem), Vec::new())),
+        };
+        let (verdict, seen) = match self.cluster.list(&query, MOST_ITEMS).await {
+            Ok(items) => {
+                let seen = vec![("items", items.into())];
+                (self.holds(expect, &seen).await, seen)
+            }
+            Err(error) if matches!(error, Error::TooMany(_)) || matches!(error.code(), Some(400 | 403)) => {
+                (Err(chain(&error)), Vec::new())
+            }
+            Err(error) => return Err(error),
+        };
+        self.interests.insert(query, Only::Any);
+        let sight = match verdict {
+            Ok(true) => Sight::Holds(String::new()),
+            Ok(false) => Sight::False(format!("`{expect}` is false")),
+            Err(problem) => Sight::Unclear(problem),
+        };
+        Ok((sight, if resources.kind == "Secret" { Vec::new() } else { seen }))
+    }
+}
