@@ -11,6 +11,7 @@ use tracing::warn;
 
 use super::{
     doctor::{self, Severity},
+    external,
     state::{State, usual_version},
 };
 use crate::{
@@ -70,11 +71,28 @@ pub fn refuse_if_ejected(data_dir: &DataDir) -> Result<()> {
     Ok(())
 }
 
+/// For commands that work on the engine or its datastore. `instead` says what to do without one.
+pub fn require_own_engine(identity: &Identity, instead: &str) -> Result<()> {
+    if identity.engine == EngineKind::External {
+        bail!("this daemon uses an external cluster, and has no engine of its own. {instead}");
+    }
+    Ok(())
+}
+
+/// For commands that count on the controllers.
+pub fn refuse_if_moved(state: &State) -> Result<()> {
+    match &state.moved {
+        Some(moved) => bail!("{moved}; run this where one of the daemons is, or see `moorage move --help`"),
+        None => Ok(()),
+    }
+}
+
 /// The engine that these settings ask for, if they do, or else the one that the package brought.
 pub fn named_engine(settings: &Settings) -> Option<EngineKind> {
     match settings.engine {
         EngineChoice::K3s => Some(EngineKind::K3s),
         EngineChoice::Upstream => Some(EngineKind::Upstream),
+        EngineChoice::External => Some(EngineKind::External),
         EngineChoice::Auto => programs::packaged_version().map(EngineKind::of),
     }
 }
@@ -111,9 +129,14 @@ pub async fn identity(settings: &Settings) -> Result<Identity> {
                 taken.display()
             );
         }
-        return settle(settings, None).await;
+        return match settings.engine {
+            EngineChoice::External => external::join(settings).await,
+            _ => settle(settings, None).await,
+        };
     };
-    if !State::of(data_dir)?.has_served {
+    if identity.engine == EngineKind::External {
+        return keeps_engine(settings, &identity).map(|()| identity);
+    } else if !State::of(data_dir)?.has_served {
         return settle(settings, Some(identity)).await;
     } else if identity.network != settings.network {
         let (pods, services) = (identity.network.pods, identity.network.services);

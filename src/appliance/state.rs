@@ -31,6 +31,8 @@ pub struct State {
     pub is_running: bool,
     /// When the backup was taken from which it was restored, until the owner confirms.
     pub held: Option<Timestamp>,
+    /// While it is set, the engine runs and the controllers do not.
+    pub moved: Option<Moved>,
     pub upgrade: Option<Upgrade>,
     pub last_upgrade: Option<Upgraded>,
     pub last_backup: Option<BackedUp>,
@@ -57,6 +59,22 @@ pub struct BackedUp {
     pub place: String,
 }
 
+/// Where `moorage move` has taken the appliance's objects, or has begun to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Moved {
+    pub time: Timestamp,
+    /// That cluster's address.
+    pub to: String,
+    pub cluster_id: String,
+}
+
+impl std::fmt::Display for Moved {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "this appliance has moved to {}, and manages nothing", self.to)
+    }
+}
+
 impl Stamped for State {
     const FORMAT: u32 = 1;
 }
@@ -70,6 +88,7 @@ impl State {
             cluster_id: None,
             is_running: false,
             held: None,
+            moved: None,
             upgrade: None,
             last_upgrade: None,
             last_backup: None,
@@ -104,7 +123,9 @@ pub fn usual_version(engine: EngineKind) -> EngineVersion {
     let packaged = programs::packaged_version().filter(|version| EngineKind::of(*version) == engine);
     packaged.unwrap_or_else(|| match engine {
         EngineKind::K3s => programs::k3s::pinned_version(),
-        EngineKind::Upstream => programs::upstream_versions().pop_last().expect("a test reads the pins"),
+        EngineKind::Upstream | EngineKind::External => {
+            programs::upstream_versions().pop_last().expect("a test reads the pins")
+        }
     })
 }
 

@@ -75,6 +75,8 @@ enum Command {
     Compact,
     /// Release everything, and leave the cluster running under plain systemd units
     Eject(appliance::eject::Eject),
+    /// Move the add-ons to a highly available cluster, for daemons with `--engine external`
+    Move(appliance::relocate::Move),
     /// Collect logs and state, without secrets
     SupportBundle(appliance::doctor::SupportBundle),
     /// Fill a folder with programs, charts and images, for a package that needs no network
@@ -168,6 +170,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Restore(restore) => restore.run(&settings(restore.layer.clone())?).await,
         Command::Confirm(confirm) => confirm.run(&session()?).await,
         Command::Upgrade(upgrade) => upgrade.run(&session()?).await,
+        Command::Move(relocation) => relocation.run(&session()?).await,
         Command::Compact => appliance::backup::compact(&settings(Layer::default())?.or_last_run()?).await,
         Command::Eject(eject) => eject.run(&settings(Layer::default())?.or_last_run()?).await,
         Command::SupportBundle(bundle) => bundle.run(&settings(Layer::default())?).await,

@@ -7,6 +7,7 @@ pub mod enrolment;
 mod raw;
 pub mod reach;
 mod request;
+mod transplant;
 mod typed;
 pub mod watches;
 

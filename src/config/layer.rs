@@ -18,7 +18,7 @@ use super::{
 };
 use crate::support::suggest;
 
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 19] = [
     "apiPort",
     "cacheDir",
     "certificateLifetime",
@@ -27,6 +27,7 @@ const KEYS: [&str; 18] = [
     "engineVersion",
     "externalAddress",
     "k3sMirror",
+    "kubeconfig",
     "listen",
     "logFormat",
     "logLevel",
@@ -48,6 +49,9 @@ pub struct Layer {
     /// The engine's release for a new appliance. `moorage upgrade` changes it later [default: the pinned one]
     #[arg(long, env = "MOORAGE_ENGINE_VERSION", value_name = "VERSION")]
     pub engine_version: Option<EngineVersion>,
+    /// The cluster that the external engine uses
+    #[arg(long, env = "MOORAGE_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
     /// Run a control plane only, and no pods
     #[arg(long, env = "MOORAGE_NO_NODE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
@@ -158,7 +162,7 @@ impl Layer {
         let single =
             [self.data_dir.as_mut(), self.cache_dir.as_mut(), self.manifests_dir.as_mut(), backups, k3s];
         let secrets = self.notify.iter_mut().flatten().filter_map(|section| section.secret_file.as_mut());
-        single.into_iter().flatten().chain(secrets).chain(self.binaries.values_mut())
+        single.into_iter().flatten().chain(secrets).chain(&mut self.kubeconfig).chain(self.binaries.values_mut())
     }
 
     /// What makes the cluster what it is, on whichever machine.
@@ -185,6 +189,7 @@ impl Layer {
             otlp_endpoint: self.otlp_endpoint.or(below.otlp_endpoint),
             upgrade: self.upgrade.or(below.upgrade),
             engine: self.engine.or(below.engine),
+            kubeconfig: self.kubeconfig.or(below.kubeconfig),
             no_node: self.no_node.or(below.no_node),
             api_port: self.api_port.or(below.api_port),
             listen: self.listen.or(below.listen),

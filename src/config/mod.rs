@@ -76,6 +76,8 @@ pub struct Settings {
     pub cache_dir: PathBuf,
     pub engine: EngineChoice,
     pub engine_version: Option<EngineVersion>,
+    /// For the external engine.
+    pub kubeconfig: Option<PathBuf>,
     pub no_node: bool,
     pub api_port: u16,
     pub listen: SocketAddr,
@@ -143,10 +145,16 @@ impl Settings {
             layer.pod_cidr.unwrap_or(DEFAULT_PODS),
             layer.service_cidr.unwrap_or(DEFAULT_SERVICES),
         );
+        let engine = match (layer.engine.unwrap_or_default(), &layer.kubeconfig) {
+            (EngineChoice::Auto | EngineChoice::External, Some(_)) => EngineChoice::External,
+            (_, Some(_)) => return Err(Error::Value("`kubeconfig` is for the external engine only".into())),
+            (engine, None) => engine,
+        };
         Ok(Self {
             data_dir: DataDir::new(absolute(data_dir)?),
             cache_dir: absolute(cache_dir)?,
-            engine: layer.engine.unwrap_or_default(),
+            engine,
+            kubeconfig: layer.kubeconfig,
             no_node: layer.no_node.unwrap_or_default(),
             api_port: layer.api_port.map_or(6443, NonZeroU16::get),
             listen: layer.listen.unwrap_or((Ipv4Addr::LOCALHOST, 8443).into()),
@@ -185,7 +193,7 @@ impl Settings {
 
     /// Whether this machine also runs pods.
     pub fn runs_node(&self) -> bool {
-        !self.no_node && is_root()
+        !self.no_node && is_root() && self.engine != EngineChoice::External
     }
 
     pub fn has_outside_callers(&self) -> bool {

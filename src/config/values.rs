@@ -20,6 +20,8 @@ pub enum EngineChoice {
     K3s,
     /// etcd and the upstream Kubernetes binaries
     Upstream,
+    /// None: the controllers use the cluster of --kubeconfig, and elect a leader
+    External,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ValueEnum)]

@@ -23,7 +23,9 @@ const EXAMINATION: Duration = Duration::from_secs(10);
 impl Vitals {
     /// Failures first, then waits.
     pub async fn problems(&self) -> Vec<Problem> {
-        let mut problems = self.problems_with(&self.findings().await);
+        // Without controllers it knows of no add-on's problems, which must not pass for there being none.
+        let blind = self.idle().map(|why| Finding::warning("controllers", why, "Ask the daemon that leads."));
+        let mut problems = self.problems_with(&[self.findings().await, Vec::from_iter(blind)].concat());
         let beginnings = self.beginnings.lock();
         for problem in problems.iter_mut().filter(|problem| problem.since.is_none()) {
             problem.since = beginnings.get(&problem.id()).copied();

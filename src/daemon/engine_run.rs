@@ -6,26 +6,39 @@ use anyhow::{Context as _, Result, bail};
 use tokio::select;
 use tracing::{info, warn};
 
-use super::{Contact, Daemon, Ending, Serve, Signals, Vitals, manifests, requests, systemd, upkeep};
+use super::{
+    Contact, Daemon, Ending, Serve, Signals, Vitals, external, leadership::Term, manifests, requests,
+    systemd, upkeep,
+};
 use crate::{
+    appliance,
     appliance::upgrade::{self, Upgrade},
     artifacts::programs::Scrutiny,
-    clusters::{Connection, if_found},
+    clusters::{Connection, Credentials, if_found},
     config::Settings,
-    controllers::Controllers,
+    controllers::{Context, Controllers},
     engine::{
-        self, Engine, Ground,
+        self, Engine, EngineKind, Ground,
+        datastore::Datastore,
+        host::tools,
         pki::{self, Authority, CLUSTER_AUTHORITY, Issued, Subject},
     },
     journal::Entry,
     support::{
         chain,
         files::{self, Stamped},
+        process::TETHER,
     },
 };
 
+/// What provides the Kubernetes API.
+enum Plane {
+    Own(Engine),
+    External(Box<Credentials>),
+}
+
 struct Prepared {
-    engine: Engine,
+    plane: Plane,
     contact: Contact,
     certificate: Issued,
     is_node: bool,
@@ -38,7 +51,7 @@ pub(super) async fn run(
     signals: &mut Signals,
 ) -> Result<Ending> {
     systemd::status(&trial.map_or("Starting".into(), |trial| format!("Upgrading to {}", trial.to)));
-    let Prepared { engine, contact, certificate, is_node } = select! {
+    let Prepared { plane, contact, certificate, is_node } = select! {
         prepared = prepare(daemon, trial) => prepared?,
         () = signals.next() => return Ok(Ending::Stop),
     };
@@ -48,16 +61,24 @@ pub(super) async fn run(
     let (asker, asked) = requests::channel();
     let vitals = Arc::new(Vitals::new(daemon.clone(), contact, is_node, asker));
 
-    let mut controllers = None;
+    let (mut controllers, mut term) = (None, None);
     let work = async {
-        let api = boot(&engine, &vitals, trial, &mut controllers).await?;
+        let engine = match &plane {
+            Plane::Own(engine) => engine,
+            Plane::External(credentials) => {
+                // Every request is about an engine.
+                drop(asked);
+                return external::attend(credentials, &vitals, &mut controllers, &mut term).await;
+            }
+        };
+        let api = boot(engine, &vitals, trial, &mut controllers).await?;
         select! {
-                    ending = requests::answer(asked, &vitals, &mut controllers) => Ok(ending),
-                    ending = upkeep::run(&vitals, &api) => Ok(ending),
-                    never = manifests::keep_applied(&vitals, &api) => match never {},
-                    never = vitals.keep_timeline() => match never {},
-        never = engine.attend(&api) => match never {},
-                }
+            ending = requests::answer(asked, &vitals, &mut controllers) => Ok(ending),
+            ending = upkeep::run(&vitals, &api) => Ok(ending),
+            never = manifests::keep_applied(&vitals, &api) => match never {},
+            never = vitals.keep_timeline() => match never {},
+            never = engine.attend(&api) => match never {},
+        }
     };
     let ending = select! {
         ending = work => ending,
@@ -66,7 +87,7 @@ pub(super) async fn run(
     };
     let is_stopping = matches!(ending, Ok(Ending::Stop));
     let (mut shutting_down, mut is_told) =
-        (std::pin::pin!(shut_down(&vitals, controllers, is_stopping)), is_stopping);
+        (std::pin::pin!(shut_down(&vitals, controllers, term, is_stopping)), is_stopping);
     loop {
         select! {
             () = &mut shutting_down => break,
@@ -82,6 +103,9 @@ pub(super) async fn run(
 
 async fn prepare(daemon: &Daemon, trial: Option<&Upgrade>) -> Result<Prepared> {
     let (identity, state) = (&daemon.identity, daemon.keeper.get());
+    if identity.engine == EngineKind::External {
+        return prepare_external(daemon).await;
+    }
     // The hosted add-ons' controllers would act on what the backup remembers.
     let settings =
         &Settings { no_node: daemon.settings.no_node || state.held.is_some(), ..daemon.settings.clone() };
@@ -98,10 +122,29 @@ async fn prepare(daemon: &Daemon, trial: Option<&Upgrade>) -> Result<Prepared> {
     }
     let engine = Engine::prepare(ground).await?;
     let contact = Contact::new(settings, daemon.listener.local_addr()?, programs, engine.datastore(ground));
+    let certificate = issue(settings, &contact)?;
+    Ok(Prepared { plane: Plane::Own(engine), contact, certificate, is_node: settings.runs_node() })
+}
+
+/// After the first time it needs no API server, so that a daemon which is cut off still answers for itself.
+async fn prepare_external(Daemon { settings, keeper, listener, .. }: &Daemon) -> Result<Prepared> {
+    let credentials = appliance::external::credentials(settings)?;
+    tools::find(TETHER)
+        .with_context(|| format!("the external engine needs `{TETHER}`; install util-linux"))?;
+    let programs = &engine::order_clients().provide(settings, Scrutiny::Sizes).await?;
+    if !keeper.get().has_served {
+        appliance::external::share_authority(settings, &Connection::open(&credentials)?).await?;
+        keeper.change(|state| state.has_served = true)?;
+    }
+    let mut contact = Contact::new(settings, listener.local_addr()?, programs, Datastore::External);
+    contact.server = credentials.server().into();
+    let certificate = issue(settings, &contact)?;
+    Ok(Prepared { plane: Plane::External(credentials.into()), contact, certificate, is_node: false })
+}
+
+fn issue(settings: &Settings, contact: &Contact) -> Result<Issued> {
     let names = [pki::own_names(settings), vec![contact.host()]].concat();
-    let certificate =
-        Authority::open(settings, CLUSTER_AUTHORITY)?.issue("daemon", Subject::Server(&names))?;
-    Ok(Prepared { engine, contact, certificate, is_node: settings.runs_node() })
+    Ok(Authority::open(settings, CLUSTER_AUTHORITY)?.issue("daemon", Subject::Server(&names))?)
 }
 
 async fn boot(
@@ -110,7 +153,7 @@ async fn boot(
     trial: Option<&Upgrade>,
     controllers: &mut Option<Controllers>,
 ) -> Result<Connection> {
-    let Daemon { settings, identity, keeper, journal, .. } = &*vitals.daemon;
+    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
     let (data_dir, admin) = (&settings.data_dir, engine.start_api(&vitals.supervisor).await?);
     let api = Connection::open(&admin)?;
     let (id, state) = (cluster_id(&api).await?, keeper.get());
@@ -124,13 +167,10 @@ async fn boot(
     files::write(&data_dir.admin_kubeconfig(), admin.to_kubeconfig("moorage"))?;
     let rest = async { anyhow::Ok(engine.start_rest(&vitals.supervisor, &api).await?) };
     let own = async {
-        let mut delivery =
-            super::delivery(settings, &vitals.contact, keeper.get().mastery(identity), api.clone());
-        delivery.helm = delivery.helm.on_leash(data_dir);
-        let started =
-            Controllers::start(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone())
-                .await;
-        anyhow::Ok(controllers.insert(started.context("cannot set up Moorage's own kinds")?).context.clone())
+        match &state.moved {
+            Some(_) => Ok(None),
+            None => start_controllers(&api, vitals, controllers).await.map(Some),
+        }
     };
     let context = match trial {
         None => tokio::try_join!(own, rest)?.0,
@@ -141,8 +181,9 @@ async fn boot(
             own.await?
         }
     };
-    vitals.set_running(Some(context));
+    vitals.set_running(context);
     systemd::ready();
+    vitals.set_idle(state.moved.map(|moved| moved.to_string()));
     journal
         .record(Entry::appliance(
             "Ready",
@@ -150,6 +191,22 @@ async fn boot(
         ))
         .await;
     Ok(api)
+}
+
+pub(super) async fn start_controllers(
+    api: &Connection,
+    vitals: &Vitals,
+    controllers: &mut Option<Controllers>,
+) -> Result<Arc<Context>> {
+    let Daemon { settings, identity, keeper, journal, .. } = &*vitals.daemon;
+    let mut delivery =
+        super::delivery(settings, &vitals.contact, keeper.get().mastery(identity), api.clone());
+    delivery.helm = delivery.helm.on_leash(&settings.data_dir);
+    if identity.engine == EngineKind::External {
+        delivery.helm = delivery.helm.tethered();
+    }
+    let started = Controllers::start(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone()).await;
+    Ok(controllers.insert(started.context("cannot set up Moorage's own kinds")?).context.clone())
 }
 
 /// A new API server may be ready an instant before it has made `kube-system`.
@@ -175,14 +232,20 @@ async fn conclude(trial: &Upgrade, engine: &Engine, vitals: &Vitals, api: &Conne
     Ok(())
 }
 
-async fn shut_down(vitals: &Vitals, controllers: Option<Controllers>, is_stopping: bool) {
+async fn shut_down(vitals: &Vitals, controllers: Option<Controllers>, term: Option<Term>, is_stopping: bool) {
     info!("stopping the engine; pods keep running");
     if is_stopping {
         systemd::stopping();
     }
     vitals.set_running(None);
-    if let Some(controllers) = controllers {
-        controllers.stop().await;
+    let drain = async {
+        if let Some(controllers) = controllers {
+            controllers.stop().await;
+        }
+    };
+    match term {
+        Some(term) => term.end_after(drain).await,
+        None => drain.await,
     }
     vitals.supervisor.stop().await;
     vitals.daemon.journal.record(Entry::appliance("Stopped", "every part has stopped")).await;

@@ -1,14 +1,16 @@
 //! The folder of manifests that gives a new appliance its first add-ons.
 
-use std::{convert::Infallible, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use anyhow::{Result, bail};
 
 use super::{Daemon, Vitals, upkeep};
 use crate::{
+    appliance::external::Charter,
     artifacts::sources::tree::Tree,
     clusters::Connection,
     delivery::manifests::direct::Direct,
+    engine::EngineKind,
     journal::Entry,
     support::{digest::Digest, text::count, time::Backoff},
 };
@@ -30,7 +32,7 @@ pub(super) async fn keep_applied(vitals: &Vitals, api: &Connection) -> Infallibl
 
 /// Each object is applied once for each content, so that a restart undoes no one's later change or release.
 async fn apply_new(vitals: &Vitals, api: &Connection) -> Result<()> {
-    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
+    let Daemon { settings, identity, keeper, journal, .. } = &*vitals.daemon;
     let (folder, state) = (&settings.manifests_dir, keeper.get());
     if !folder.exists() || settings.data_dir.ejecting().exists() {
         return Ok(());
@@ -59,5 +61,10 @@ async fn apply_new(vitals: &Vitals, api: &Connection) -> Result<()> {
             ))
             .await;
     }
-    Ok(keeper.change(|state| state.applied = all.iter().map(Digest::of).collect())?)
+    let applied: BTreeSet<_> = all.iter().map(Digest::of).collect();
+    if identity.engine == EngineKind::External && applied != state.applied {
+        // The next leader must not apply them again.
+        Charter { applied: applied.clone(), ..Charter::of(identity, &state) }.store(api).await?;
+    }
+    Ok(keeper.change(|state| state.applied = applied)?)
 }

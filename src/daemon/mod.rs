@@ -3,6 +3,8 @@
 mod board;
 mod contact;
 mod engine_run;
+mod external;
+mod leadership;
 pub mod logging;
 mod manifests;
 mod requests;
@@ -30,7 +32,7 @@ use crate::{
     },
     artifacts::{charts::Store, sources::Sources},
     clusters::{Connection, Directory},
-    config::{self, Settings},
+    config::{self, EngineChoice, Settings},
     delivery::{Delivery, Helm},
     engine::{Identity, pki::Issued, ports, supervisor},
     journal::{Entry, Journal},
@@ -105,7 +107,9 @@ pub fn delivery(settings: &Settings, contact: &Contact, mastery: Mastery, applia
 }
 
 fn say_if_no_node(settings: &Settings) {
-    if settings.no_node {
+    if settings.engine == EngineChoice::External {
+        info!("the external engine runs no control plane and no pods here");
+    } else if settings.no_node {
         info!("this is a control plane only (--no-node), so pods do not run here");
     } else if !config::is_root() {
         warn!("without root this is a control plane only, so pods do not run here");

@@ -6,9 +6,12 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{Ending, Vitals};
 use crate::{
-    appliance::upgrade::{self, Upgrade},
+    appliance::{
+        state::Moved,
+        upgrade::{self, Upgrade},
+    },
     controllers::Controllers,
-    support::chain,
+    support::{chain, time},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -21,6 +24,13 @@ pub enum Request {
     },
     /// Stops the controllers and leaves the engine running, for an eject.
     Retire,
+    /// The same, but for good: the objects are about to be copied to this cluster.
+    Move {
+        to: String,
+        cluster_id: String,
+    },
+    /// Undoes that. What is here has aged meanwhile, so it is held as if it had been restored.
+    MoveBack,
     Stop,
 }
 
@@ -64,13 +74,30 @@ async fn carry_out(
             Ok(Some(Ending::Restart(format!("the restore is confirmed, at epoch {epoch}"))))
         }
         Request::Retire => {
-            vitals.set_running(None);
-            if let Some(controllers) = controllers.take() {
-                controllers.stop().await;
-            }
+            retire(vitals, controllers).await;
             Ok(None)
         }
+        Request::Move { to, cluster_id } => {
+            let moved =
+                vitals.daemon.keeper.get().moved.unwrap_or(Moved { time: time::now(), to, cluster_id });
+            vitals.daemon.keeper.change(|state| state.moved = Some(moved.clone()))?;
+            vitals.set_idle(Some(moved.to_string()));
+            retire(vitals, controllers).await;
+            Ok(None)
+        }
+        Request::MoveBack => {
+            let Some(moved) = vitals.daemon.keeper.get().moved else { bail!("this appliance has not moved") };
+            vitals.daemon.keeper.change(|state| (state.moved, state.held) = (None, Some(moved.time)))?;
+            Ok(Some(Ending::Restart(format!("it is back from {}", moved.to))))
+        }
         Request::Stop => Ok(Some(Ending::Stop)),
+    }
+}
+
+async fn retire(vitals: &Vitals, controllers: &mut Option<Controllers>) {
+    vitals.set_running(None);
+    if let Some(controllers) = controllers.take() {
+        controllers.stop().await;
     }
 }
 

@@ -27,9 +27,16 @@ const FIRST_BACKUP: Duration = Duration::from_hours(1);
 /// Returns when the engine must be restarted.
 pub(super) async fn run(vitals: &Vitals, api: &Connection) -> Ending {
     select! {
-        reason = until_outdated(&vitals.daemon) => Ending::Restart(reason),
+        ending = of_machine(vitals) => ending,
         ending = follow_channel(vitals, api) => ending,
         never = back_up(vitals, api) => match never {},
+    }
+}
+
+/// The part of it that a daemon without an engine needs too.
+pub(super) async fn of_machine(vitals: &Vitals) -> Ending {
+    select! {
+        reason = until_outdated(&vitals.daemon) => Ending::Restart(reason),
         never = report(vitals) => match never {},
     }
 }

@@ -45,6 +45,7 @@ pub struct Vitals {
     started: Timestamp,
     /// Set from the end of start-up to the beginning of shutdown.
     running: Mutex<Option<Arc<Context>>>,
+    idle: Mutex<Option<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +62,8 @@ pub struct Status {
     pub pid: u32,
     pub started: Timestamp,
     pub ready: bool,
+    /// Why this daemon runs no controllers, if that is on purpose.
+    pub idle: Option<String>,
     pub parts: Vec<PartStatus>,
     pub last_backup: Option<BackedUp>,
     /// Only those that are trouble.
@@ -80,6 +83,7 @@ impl Vitals {
             is_node,
             started: time::now(),
             running: Mutex::default(),
+            idle: Mutex::default(),
         }
     }
 
@@ -126,6 +130,19 @@ impl Vitals {
         *self.running.lock() = context;
     }
 
+    pub fn idle(&self) -> Option<String> {
+        self.idle.lock().clone()
+    }
+
+    /// Says why the controllers are not to run.
+    pub(super) fn set_idle(&self, why: Option<String>) {
+        let earlier = std::mem::replace(&mut *self.idle.lock(), why.clone());
+        if let Some(why) = why.filter(|why| earlier.as_ref() != Some(why)) {
+            tracing::info!("{why}");
+            super::systemd::status(&why);
+        }
+    }
+
     pub fn controllers(&self) -> Option<Arc<Context>> {
         self.running.lock().clone()
     }
@@ -134,7 +151,8 @@ impl Vitals {
     pub fn unready(&self) -> Option<String> {
         let down = self.supervisor.status().into_iter().find(|part| part.state != PartState::Running);
         let down = down.map(|part| format!("{} is {:?}", part.name, part.state).to_lowercase());
-        down.or_else(|| self.running.lock().is_none().then(|| "the controllers are not running".into()))
+        down.or_else(|| self.idle())
+            .or_else(|| self.running.lock().is_none().then(|| "the controllers are not running".into()))
     }
 
     pub async fn status(&self) -> Status {
@@ -152,6 +170,7 @@ impl Vitals {
             pid: std::process::id(),
             started: self.started,
             ready: self.unready().is_none(),
+            idle: self.idle(),
             parts: self.supervisor.status(),
         }
     }

@@ -92,6 +92,7 @@ pub struct Helm {
     scratch: PathBuf,
     /// Only the daemon's are on a leash, since the next daemon stops whatever holds it.
     leash: Option<PathBuf>,
+    is_tethered: bool,
     interrupt: CancellationToken,
     slots: Semaphore,
     slots_by_server: Mutex<HashMap<String, Weak<Semaphore>>>,
@@ -118,6 +119,7 @@ impl Helm {
             program,
             scratch,
             leash: None,
+            is_tethered: false,
             interrupt: CancellationToken::new(),
             slots: Semaphore::new(MOST_AT_ONCE),
             slots_by_server: Mutex::default(),
@@ -127,6 +129,11 @@ impl Helm {
     /// Numbered last, so that an orphaned helm is stopped while its API server still runs.
     pub fn on_leash(self, data_dir: &DataDir) -> Self {
         Self { leash: Some(data_dir.leashes().join("99-helm")), ..self }
+    }
+
+    /// Has the kernel kill helm when the daemon dies, since the next leader cannot reach it to stop it.
+    pub fn tethered(self) -> Self {
+        Self { is_tethered: true, ..self }
     }
 
     /// Stops every run, now and from now on.
@@ -176,7 +183,8 @@ impl Helm {
             cluster.map(|cluster| cluster.credentials().to_kubeconfig("cluster")).unwrap_or_default(),
         )?;
         let create = |name| File::create(home.join(name)).doing("write in", home);
-        let mut command = process::command(&self.program);
+        let mut command =
+            if self.is_tethered { process::tethered(&self.program) } else { process::command(&self.program) };
         command
             .arg(verb)
             .args([format!("--namespace={namespace}"), format!("--timeout={}s", timeout.as_secs())])

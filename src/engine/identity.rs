@@ -15,6 +15,8 @@ use crate::{
 pub enum EngineKind {
     K3s,
     Upstream,
+    /// Someone else's cluster, which several daemons may share.
+    External,
 }
 
 impl EngineKind {
@@ -26,7 +28,7 @@ impl EngineKind {
     pub fn release(self, version: EngineVersion) -> EngineVersion {
         match self {
             Self::K3s => version.for_k3s(),
-            Self::Upstream => EngineVersion { k3s: None, ..version },
+            Self::Upstream | Self::External => EngineVersion { k3s: None, ..version },
         }
     }
 }
@@ -36,6 +38,7 @@ impl fmt::Display for EngineKind {
         f.write_str(match self {
             Self::K3s => "k3s",
             Self::Upstream => "upstream",
+            Self::External => "external",
         })
     }
 }
@@ -77,6 +80,7 @@ impl Identity {
         match &self.k3s_dir {
             Some(_) if settings.k3s.datastore.is_some() => Datastore::External,
             Some(folder) => Datastore::Sqlite(folder.join("server/db/state.db")),
+            None if self.engine == EngineKind::External => Datastore::External,
             None => Datastore::Etcd {
                 folder: upstream::etcd_dir(&settings.data_dir),
                 etcdctl,

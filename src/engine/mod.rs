@@ -68,6 +68,7 @@ pub fn order(settings: &Settings, version: EngineVersion) -> Order {
     let control_plane: &[_] = match engine {
         EngineKind::K3s => &[Program::K3s],
         EngineKind::Upstream => &[Program::Etcd, Program::KubeApiserver, Program::KubeControllerManager],
+        EngineKind::External => &[],
     };
     let node = if settings.runs_node() { node_programs(engine) } else { &[] };
     Order {
@@ -76,11 +77,17 @@ pub fn order(settings: &Settings, version: EngineVersion) -> Order {
     }
 }
 
+/// All that the external engine needs.
+pub fn order_clients() -> Order {
+    Order { programs: vec![Program::Helm, Program::Kubectl], version: None }
+}
+
 pub fn node_programs(engine: EngineKind) -> &'static [Program] {
     use Program::*;
     match engine {
         EngineKind::K3s => &[K3sImages],
         EngineKind::Upstream => &[KubeScheduler, Kubelet, KubeProxy, Coredns, CniPlugins],
+        EngineKind::External => &[],
     }
 }
 
@@ -150,6 +157,7 @@ impl Ground<'_> {
 pub async fn undo(settings: &Settings, identity: &Identity) -> Result<(), Error> {
     match &identity.k3s_dir {
         Some(folder) => k3s::undo(folder).await,
+        None if identity.engine == EngineKind::External => Ok(()),
         None => upstream::undo(&settings.data_dir, identity).await,
     }
 }

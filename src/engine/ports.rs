@@ -40,6 +40,9 @@ pub fn listen(user: &'static str, address: SocketAddr, remedy: &'static str) -> 
 
 /// The ports that the engine cannot choose for itself.
 pub fn require_free(settings: &Settings, engine: EngineKind) -> Result<(), Error> {
+    if engine == EngineKind::External {
+        return Ok(());
+    }
     let move_it = "choose another port with --api-port";
     listen("the API server", settings.api_address(), move_it)?;
     if engine == EngineKind::K3s {

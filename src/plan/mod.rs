@@ -15,6 +15,7 @@ pub mod outcome;
 pub mod ownership;
 pub mod placement;
 pub mod protection;
+pub mod relocation;
 pub mod resolve;
 pub mod secrets;
 pub mod stages;

@@ -6,6 +6,7 @@ mod backup;
 mod choosing;
 mod clusters;
 mod drift;
+mod external;
 mod fetch;
 mod files;
 mod fleet;

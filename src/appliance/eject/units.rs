@@ -30,14 +30,14 @@ pub fn enabled(engine: EngineKind) -> [&'static str; 2] {
     match engine {
         // k3s's own scripts stop whatever is named k3s*.service.
         EngineKind::K3s => ["k3s.service", "renew-k3s-certificates.timer"],
-        EngineKind::Upstream => ["kubernetes.target", "renew-kubernetes-certificates.timer"],
+        _ => ["kubernetes.target", "renew-kubernetes-certificates.timer"],
     }
 }
 
 pub fn kubeconfig(engine: EngineKind, data_dir: &DataDir) -> PathBuf {
     match engine {
         EngineKind::K3s => K3S_KUBECONFIG.into(),
-        EngineKind::Upstream => data_dir.admin_kubeconfig(),
+        _ => data_dir.admin_kubeconfig(),
     }
 }
 
@@ -85,7 +85,7 @@ pub fn copy_programs(ground: Ground<'_>) -> files::Result<()> {
 pub async fn install(ground: Ground<'_>) -> Result<()> {
     let renewal = match ground.identity.engine {
         EngineKind::K3s => install_k3s(ground).await?,
-        EngineKind::Upstream => install_upstream(ground).await?,
+        _ => install_upstream(ground).await?,
     };
     let [_, timer] = enabled(ground.identity.engine);
     let description = "[Unit]\nDescription=Renewal of the cluster's certificates\n";
@@ -225,9 +225,7 @@ pub async fn systemctl(args: &[&str]) -> Result<String> {
 pub async fn require_active(engine: EngineKind) -> Result<()> {
     let wanted = match engine {
         EngineKind::K3s => "k3s.service".into(),
-        EngineKind::Upstream => {
-            systemctl(&["show", "--value", "--property=Wants", "kubernetes.target"]).await?
-        }
+        _ => systemctl(&["show", "--value", "--property=Wants", "kubernetes.target"]).await?,
     };
     for service in wanted.split_whitespace().filter(|unit| unit.ends_with(".service")) {
         systemctl(&["is-active", service]).await?;

@@ -32,6 +32,7 @@ pub(in crate::cli) struct Backup {
 
 impl Backup {
     pub async fn run(self, session: &Session) -> Result<()> {
+        home::require_own_engine(&session.identity, "Back that cluster up with its own tools")?;
         let settings = session.daemon_settings()?;
         let recipients = Recipients::parse(if self.encrypt_to.is_empty() {
             &settings.backup.encrypt_to
@@ -120,6 +121,7 @@ impl Restore {
 
 pub(in crate::cli) async fn compact(settings: &Settings) -> Result<()> {
     let (data_dir, identity) = (&settings.data_dir, &home::existing(&settings.data_dir)?);
+    home::require_own_engine(identity, "Compact that cluster with its own tools")?;
     home::refuse_if_ejected(data_dir)?;
     if home::is_in_use(data_dir) {
         bail!("the daemon is running; stop it first, as with `systemctl stop moorage`. Pods keep running");

@@ -53,6 +53,8 @@ pub(in crate::cli) struct Eject {
 impl Eject {
     pub async fn run(self, settings: &Settings) -> Result<()> {
         let (data_dir, identity) = (&settings.data_dir, &home::existing(&settings.data_dir)?);
+        home::require_own_engine(identity, "To leave, release each add-on and remove each cluster")?;
+        home::refuse_if_moved(&State::of(data_dir)?)?;
         let earlier = Progress::of(data_dir)?;
         if let Some(earlier) = earlier.as_ref().filter(|earlier| self.dry_run || earlier.stage == Stage::Done)
         {

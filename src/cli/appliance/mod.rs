@@ -5,6 +5,7 @@ pub(super) mod bundle;
 pub(super) mod confirm;
 pub(super) mod doctor;
 pub(super) mod eject;
+pub(super) mod relocate;
 pub(super) mod upgrade;
 
 use std::{
@@ -26,6 +27,7 @@ use crate::{
     config::{Program, Settings},
     daemon::Status,
     engine,
+    engine::EngineKind,
     support::text::count,
 };
 
@@ -35,6 +37,13 @@ pub(super) async fn fetch(settings: &Settings) -> Result<()> {
         settings.engine_version.is_none()
             && home::named_engine(settings).is_none_or(|named| named == identity.engine)
     });
+    if own.as_ref().map(|identity| identity.engine).or(home::named_engine(settings))
+        == Some(EngineKind::External)
+    {
+        engine::order_clients().provide(settings, Scrutiny::Digests).await?;
+        say!("helm and kubectl are in {} and verified.", settings.cache_dir.display());
+        return Ok(());
+    }
     let version = match own {
         Some(_) => State::of(&settings.data_dir)?.version,
         None => home::choose_version(settings).await,
@@ -106,7 +115,10 @@ pub(super) async fn status(session: &Session, format: Format) -> Result<()> {
         output::table(["PART", "STATE", "PID", "RESTARTS", "LAST FAILURE"], rows);
     });
     if !overview.status.ready {
-        bail!("the appliance is not ready");
+        bail!(
+            "the appliance is not ready{}",
+            overview.status.idle.map(|why| format!(": {why}")).unwrap_or_default()
+        );
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::{
     appliance::{
+        home,
         state::{State, Upgraded},
         upgrade,
     },
@@ -36,6 +37,7 @@ pub(in crate::cli) struct Upgrade {
 
 impl Upgrade {
     pub async fn run(self, session: &Session) -> Result<()> {
+        home::require_own_engine(&session.identity, "Upgrade that cluster with its own tools")?;
         let (settings, from) = (session.daemon_settings()?, session.state.version);
         let to = match self.to {
             Some(to) => session.identity.engine.release(to),

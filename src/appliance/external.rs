@@ -1,0 +1,184 @@
+//! An appliance that lives in someone else's cluster. All that its daemons must agree on is kept there.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::state::State;
+use crate::{
+    api::{self, SYSTEM_NAMESPACE},
+    clusters::{Connection, Credentials, Kind},
+    config::{EngineVersion, Settings},
+    engine::{
+        EngineKind, Identity,
+        pki::{Authority, CLUSTER_AUTHORITY},
+    },
+    manifest::ObjectKey,
+    support::{
+        digest::Digest,
+        files::{self, Stamped},
+    },
+};
+
+const CHARTER: &str = "appliance";
+const CHARTER_KEY: &str = "appliance.json";
+const AUTHORITY: &str = "daemon-authority";
+const LARGEST_KUBECONFIG: u64 = 1 << 20;
+
+/// What an appliance with an engine of its own keeps in its data directory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Charter {
+    pub id: String,
+    pub epoch: u64,
+    /// The objects of the manifests folder that have been applied.
+    pub applied: BTreeSet<Digest>,
+    /// A move has not copied everything yet, so no daemon may act.
+    pub is_arriving: bool,
+}
+
+impl Stamped for Charter {
+    const FORMAT: u32 = 1;
+}
+
+fn named(name: &str) -> ObjectMeta {
+    ObjectMeta { name: Some(name.into()), namespace: Some(SYSTEM_NAMESPACE.into()), ..ObjectMeta::default() }
+}
+
+/// Of several that are created at once, all get the one that came first.
+async fn first<K: Kind>(api: &Connection, name: &str, object: &K) -> Result<K> {
+    match api.create(object).await {
+        Err(error) if error.is_conflict() => {
+            api.fetch(Some(SYSTEM_NAMESPACE), name).await?.with_context(|| format!("{name} is being deleted"))
+        }
+        created => Ok(created?),
+    }
+}
+
+impl Charter {
+    pub fn of(identity: &Identity, state: &State) -> Self {
+        Self {
+            id: identity.id.clone(),
+            epoch: state.epoch,
+            applied: state.applied.clone(),
+            is_arriving: false,
+        }
+    }
+
+    async fn load(api: &Connection) -> Result<Option<Self>> {
+        api.fetch(Some(SYSTEM_NAMESPACE), CHARTER).await?.map(Self::unpack).transpose()
+    }
+
+    /// None for a cluster that Moorage has never run on.
+    pub async fn find(api: &Connection) -> Result<Option<Self>> {
+        // A charter is written before the kinds, so it is read after them.
+        let has_kinds = api.get_metadata(&ObjectKey::crd(api::definition_names()[0])).await?.is_some();
+        let charter = Self::load(api).await?;
+        if has_kinds && charter.is_none() {
+            bail!(
+                "{} is the control plane of an appliance, whose own daemon manages it; choose another cluster, or run `moorage eject` there",
+                api.server()
+            );
+        }
+        Ok(charter)
+    }
+
+    /// Returns the cluster's charter, which is this one unless another came first.
+    pub async fn establish(&self, api: &Connection) -> Result<Self> {
+        api.ensure(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}}))
+            .await?;
+        Self::unpack(first(api, CHARTER, &self.pack()?).await?)
+    }
+
+    pub async fn store(&self, api: &Connection) -> Result<()> {
+        Ok(api.replace(&self.pack()?).await.map(drop)?)
+    }
+
+    fn pack(&self) -> Result<ConfigMap> {
+        let data = Some([(CHARTER_KEY.into(), String::from_utf8(self.to_json()?)?)].into());
+        Ok(ConfigMap { metadata: named(CHARTER), data, ..ConfigMap::default() })
+    }
+
+    fn unpack(stored: ConfigMap) -> Result<Self> {
+        let json = stored.data.unwrap_or_default().remove(CHARTER_KEY).unwrap_or_default();
+        Self::from_json(json.as_bytes())
+            .with_context(|| format!("cannot read ConfigMap {SYSTEM_NAMESPACE}/{CHARTER}"))
+    }
+}
+
+/// They are given to helm too, so they must be complete in themselves.
+pub fn credentials(settings: &Settings) -> Result<Credentials> {
+    let path =
+        settings.kubeconfig.as_ref().context("the external engine needs a cluster; pass --kubeconfig")?;
+    Credentials::parse(&files::read_limited(path, LARGEST_KUBECONFIG)?).with_context(|| {
+        format!(
+            "cannot use {}, which must hold a token or a certificate itself, as from `kubectl config view --minify --flatten`",
+            path.display()
+        )
+    })
+}
+
+pub async fn version(api: &Connection) -> Result<EngineVersion> {
+    let reported = api.version().await?;
+    // Vendors add to it, as in v1.34.1-gke.1200.
+    let release = reported.split(['-', '+']).next().unwrap_or_default().parse().ok();
+    release.with_context(|| {
+        format!("{} reports the version `{reported}`, which is not Kubernetes 1", api.server())
+    })
+}
+
+/// Makes a new data directory one of the cluster's daemons. The first of them founds the appliance.
+pub(super) async fn join(settings: &Settings) -> Result<Identity> {
+    let api = &Connection::open(&credentials(settings)?)?;
+    let (own, state) = (Identity::new(settings, EngineKind::External), State::new(version(api).await?));
+    let Charter { id, epoch, applied, .. } = match Charter::find(api).await? {
+        Some(charter) => charter,
+        None => Charter::of(&own, &state).establish(api).await?,
+    };
+    let (identity, cluster_id) = (Identity { id, ..own }, Some(api.cluster_id().await?));
+    State { epoch, applied, cluster_id, ..state }.save(&settings.data_dir.state())?;
+    identity.save(&settings.data_dir.identity())?;
+    Ok(identity)
+}
+
+/// Gives all daemons one authority for their HTTPS, so that a client need not know which of them leads.
+pub async fn share_authority(settings: &Settings, api: &Connection) -> Result<()> {
+    let own = Authority::open(settings, CLUSTER_AUTHORITY)?;
+    let parts = [("tls.key", own.key_path), ("tls.crt", own.certificate.path)];
+    let mut offer = Secret { metadata: named(AUTHORITY), ..Secret::default() };
+    for (key, path) in &parts {
+        offer.data.get_or_insert_default().insert((*key).into(), ByteString(files::read_text(path)?.into()));
+    }
+    let mut shared = first(api, AUTHORITY, &offer).await?.data.unwrap_or_default();
+    for (key, path) in parts {
+        let content = shared
+            .remove(key)
+            .with_context(|| format!("Secret {SYSTEM_NAMESPACE}/{AUTHORITY} lacks {key}; delete it"))?;
+        files::write_durably(&path, content.0)?;
+    }
+    Ok(())
+}
+
+/// The charter, for a daemon that has joined before. If someone has deleted it, this daemon's copy is put back.
+pub async fn rejoin(api: &Connection, identity: &Identity, state: &State) -> Result<Charter> {
+    let charter = match Charter::load(api).await? {
+        None if state.cluster_id == Some(api.cluster_id().await?) => {
+            Some(Charter::of(identity, state).establish(api).await?)
+        }
+        found => found,
+    };
+    charter.filter(|charter| charter.id == identity.id).with_context(|| {
+        format!(
+            "{} is not the cluster of appliance {}; correct --kubeconfig, or join that cluster with an empty --data-dir",
+            api.server(),
+            identity.id
+        )
+    })
+}

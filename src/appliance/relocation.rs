@@ -1,0 +1,155 @@
+//! Moving an appliance's objects to an external cluster. No workload cluster is reached, let alone changed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use super::external::Charter;
+use crate::{
+    api::{self, FIELD_MANAGER, Installation, LINEAGE_ANNOTATION, LOCAL, SYSTEM_NAMESPACE},
+    clusters::{Connection, Query},
+    manifest::{Fields, ObjectKey},
+    plan::relocation::{self, is_own_kind},
+    support::text::some_of,
+};
+
+const MOST_OBJECTS: usize = 1_000_000;
+const PARALLEL_COPIES: usize = 16;
+const SERVED_TIMEOUT: Duration = Duration::from_mins(1);
+const POLL: Duration = Duration::from_millis(100);
+
+/// All that makes up the appliance, as it is stored.
+pub struct Cargo {
+    /// Their annotations say which bundled offerings were applied or withdrawn.
+    definitions: Vec<Value>,
+    namespaces: Vec<Value>,
+    objects: Vec<Value>,
+}
+
+impl Cargo {
+    /// Fails if any of it cannot move.
+    pub async fn gather(api: &Connection) -> Result<Self> {
+        refuse_what_runs_here(api).await?;
+        let (mut definitions, mut objects) = (Vec::new(), Vec::new());
+        for name in api::definition_names() {
+            let definition =
+                api.get(&ObjectKey::crd(name)).await?.with_context(|| format!("{name} is not defined"))?;
+            objects.extend(api.list(&defined_by(&definition), MOST_OBJECTS).await?);
+            definitions.push(definition);
+        }
+        if let Some(leaving) = objects.iter().find(|one| one["metadata"].get("deletionTimestamp").is_some()) {
+            bail!("{} is being deleted; let that finish, or see `moorage problems`", ObjectKey::of(leaving));
+        }
+        let mut named: Vec<_> = objects.iter().flat_map(relocation::named_by).collect();
+        named.retain(|key| key.namespace.as_deref() != Some(SYSTEM_NAMESPACE));
+        let named: BTreeMap<_, _> = named.into_iter().map(|key| (key.to_string(), key)).collect();
+        for key in named.values() {
+            objects.extend(api.get(key).await?.filter(|found| !is_own_kind(found)));
+        }
+        for kind in ["Secret", "ConfigMap"] {
+            let all = api.list(&Query::all("v1", kind).within(Some(SYSTEM_NAMESPACE)), MOST_OBJECTS).await?;
+            objects.extend(all.into_iter().filter(relocation::is_portable));
+        }
+        let mut namespaces = Vec::new();
+        for name in relocation::namespaces(&objects) {
+            namespaces.extend(api.get(&ObjectKey::core("Namespace", None, name)).await?);
+        }
+        Ok(Self { definitions, namespaces, objects })
+    }
+
+    /// How many objects there are of each kind.
+    pub fn counts(&self) -> BTreeMap<&str, usize> {
+        let mut counts = BTreeMap::new();
+        for object in self.namespaces.iter().chain(&self.objects) {
+            *counts.entry(object.text("/kind")).or_default() += 1;
+        }
+        counts
+    }
+
+    /// Refuses to overwrite anything, or to give a tenant a namespace that is someone else's.
+    pub async fn require_room(&self, target: &Connection) -> Result<()> {
+        let others = self.objects.iter().filter(|one| !is_own_kind(one)).map(ObjectKey::of);
+        let homes = self.objects.iter().filter_map(relocation::tenants_namespace);
+        let mut taken = Vec::new();
+        for key in others.chain(homes.map(|name| ObjectKey::core("Namespace", None, name))) {
+            let is_served = target.resource(&key.api_version, &key.kind).await;
+            is_served.with_context(|| format!("cannot move {key}"))?;
+            taken.extend(target.get_metadata(&key).await?.map(|_| key));
+        }
+        if !taken.is_empty() {
+            bail!("{} already has {}; remove or rename what is there", target.server(), some_of(&taken, 5));
+        }
+        Ok(())
+    }
+
+    /// No daemon acts there until the last step, and each step can be repeated.
+    pub async fn deliver(&self, target: &Connection, charter: &Charter) -> Result<()> {
+        let arriving = Charter { is_arriving: true, ..charter.clone() };
+        if arriving.establish(target).await?.id != charter.id {
+            bail!("a daemon has just founded another appliance in {}", target.server());
+        }
+        for definition in &self.definitions {
+            target.transplant(relocation::bare(definition)).await?;
+            until_served(target, definition).await?;
+        }
+        for namespace in &self.namespaces {
+            if target.get_metadata(&ObjectKey::of(namespace)).await?.is_none() {
+                target.transplant(relocation::bare(namespace)).await?;
+            }
+        }
+        let copies = self.objects.iter().map(async |object| {
+            copy(object, target).await.with_context(|| format!("cannot copy {}", ObjectKey::of(object)))
+        });
+        stream::iter(copies).buffer_unordered(PARALLEL_COPIES).try_collect::<()>().await?;
+        charter.store(target).await
+    }
+}
+
+/// On the other cluster, `local` means that cluster.
+async fn refuse_what_runs_here(api: &Connection) -> Result<()> {
+    let all: Vec<Installation> = api.fetch_all(None, "").await?;
+    let release = |one: &Installation| {
+        let namespace = one.metadata.namespace.as_deref().unwrap_or_default();
+        format!("\n  {} --cluster {LOCAL} -n {namespace}", one.spec.owner.command("release"))
+    };
+    let commands: String =
+        all.iter().filter(|one| one.spec.cluster == LOCAL && !one.is_finished()).map(release).collect();
+    if !commands.is_empty() {
+        bail!("what is on the cluster `{LOCAL}` stays on this machine, so release it first:{commands}");
+    }
+    Ok(())
+}
+
+fn defined_by(definition: &Value) -> Query {
+    let api_version =
+        format!("{}/{}", definition.text("/spec/group"), definition.text("/spec/versions/0/name"));
+    Query::all(&api_version, definition.text("/spec/names/kind"))
+}
+
+async fn until_served(target: &Connection, definition: &Value) -> Result<()> {
+    let Query { api_version, kind, .. } = defined_by(definition);
+    let served = async {
+        while target.count(&api_version, &kind).await.is_err() {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    let late = || format!("{} does not serve {}", target.server(), definition.text("/metadata/name"));
+    tokio::time::timeout(SERVED_TIMEOUT, served).await.with_context(late)
+}
+
+async fn copy(original: &Value, target: &Connection) -> Result<()> {
+    let copy = target.transplant(relocation::bare(original)).await?;
+    if !is_own_kind(original) {
+        return Ok(());
+    }
+    let lineage =
+        json!({"metadata": {"annotations": {LINEAGE_ANNOTATION: relocation::lineage(original, &copy)}}});
+    let mut copy = target.merge(&ObjectKey::of(&copy), &lineage, FIELD_MANAGER).await?;
+    if let Some(status) = relocation::status(original, &copy) {
+        copy["status"] = status;
+        target.transplant_status(&copy).await?;
+    }
+    Ok(())
+}

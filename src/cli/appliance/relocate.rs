@@ -1,0 +1,126 @@
+//! `move`: from this machine to an external cluster.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::Consent;
+use crate::{
+    appliance::{external::Charter, home, relocation::Cargo, upgrade},
+    cli::{output, session::Session},
+    clusters::{Connection, enrolment},
+    daemon::Request,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Move {
+    /// The kubeconfig of the cluster that is to be the control plane
+    #[arg(long, value_name = "FILE", required_unless_present = "back")]
+    to: Option<PathBuf>,
+    /// The context in that file [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Check both sides and count what would move, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go back to this appliance as it was at the move, held until `moorage confirm`
+    #[arg(long, conflicts_with_all = ["to", "context", "dry_run"])]
+    back: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Move {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        home::require_own_engine(&session.identity, "Move it with that cluster's own tools")?;
+        let Some(file) = &self.to else { return back(session).await };
+        if let Some(obstacle) = upgrade::obstacle(&session.state, &session.settings.data_dir) {
+            bail!("cannot move: {obstacle}");
+        }
+        let target = &enrolment::connect_as_caller(file, self.context.as_deref())?;
+        let charter = Charter::of(&session.identity, &session.state);
+        let progress = progress(session, target, &charter).await?;
+        if progress == Progress::Done {
+            say!("This appliance has moved to {} already.", target.server());
+            return what_next(session, file);
+        }
+        let survey = async || {
+            let cargo = Cargo::gather(session.api()).await?;
+            if progress == Progress::None {
+                cargo.require_room(target).await?;
+            }
+            anyhow::Ok(cargo)
+        };
+        let cargo = survey().await?;
+        output::table(
+            ["KIND", "OBJECTS"],
+            cargo.counts().into_iter().map(|(kind, n)| [kind.into(), n.to_string()]),
+        );
+        if self.dry_run {
+            remark!("Nothing was changed.");
+            return Ok(());
+        }
+        self.consent.ask(&format!(
+            "This stops the controllers here for good, and copies all of that, Secrets too, to {}.",
+            target.server()
+        ))?;
+        session
+            .request(&Request::Move { to: target.server().into(), cluster_id: target.cluster_id().await? })
+            .await?;
+        // Read again, now that the controllers have stopped changing it.
+        async { survey().await?.deliver(target, &charter).await }.await.context(
+            "the move is not complete, and nothing is managed meanwhile; run it again, or `moorage move --back`",
+        )?;
+        say!("Moved appliance {} to {}. No workload cluster was touched.", charter.id, target.server());
+        what_next(session, file)
+    }
+}
+
+#[derive(PartialEq)]
+enum Progress {
+    None,
+    CutShort,
+    Done,
+}
+
+async fn progress(session: &Session, target: &Connection, ours: &Charter) -> Result<Progress> {
+    let (moved, cluster_id) = (session.state.moved.as_ref(), target.cluster_id().await?);
+    if let Some(moved) = moved.filter(|moved| moved.cluster_id != cluster_id) {
+        bail!(
+            "this appliance has moved to {}; run `moorage move --back` before moving it elsewhere",
+            moved.to
+        );
+    }
+    match Charter::find(target).await? {
+        None => Ok(Progress::None),
+        Some(found) if moved.is_some() && (&found.id, found.epoch) == (&ours.id, ours.epoch) => {
+            Ok(if found.is_arriving { Progress::CutShort } else { Progress::Done })
+        }
+        Some(found) => bail!(
+            "{} already holds appliance {} at epoch {}; choose a cluster without Moorage, and start its daemons after the move",
+            target.server(),
+            found.id,
+            found.epoch
+        ),
+    }
+}
+
+fn what_next(session: &Session, file: &Path) -> Result<()> {
+    let owners = Vec::from_iter(session.daemon_settings()?.owner_namespaces).join(",");
+    say!(
+        "On each machine that is to run a daemon, with an empty data directory:\n  \
+         moorage up --engine external --kubeconfig {} --owner-namespaces {owners}\n\
+         Take along the settings, and any charts or sources at file:// addresses. Issue tenants new kubeconfigs there.",
+        file.display()
+    );
+    Ok(())
+}
+
+async fn back(session: &Session) -> Result<()> {
+    session.request(&Request::MoveBack).await?;
+    session.until_restarted().await?;
+    say!(
+        "This appliance is back as it was at the move, and changes nothing yet. Stop the other daemons, and run `moorage confirm`."
+    );
+    Ok(())
+}

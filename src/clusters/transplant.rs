@@ -1,0 +1,33 @@
+//! Writing objects that come from another cluster. An apply would lose their field managers.
+
+use http::Method;
+use serde_json::Value;
+
+use super::{Connection, Error, connection::path, request::Request};
+use crate::{api::FIELD_MANAGER, manifest::ObjectKey};
+
+impl Connection {
+    /// Creates the object, or replaces the one of its name.
+    pub async fn transplant(&self, mut object: Value) -> Result<Value, Error> {
+        let key = ObjectKey::of(&object);
+        match self.get_metadata(&key).await? {
+            None => self.send_whole(Method::POST, &object, &[]).await,
+            Some(live) => {
+                object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+                self.send_whole(Method::PUT, &object, &[&key.name]).await
+            }
+        }
+    }
+
+    pub async fn transplant_status(&self, object: &Value) -> Result<(), Error> {
+        self.send_whole(Method::PUT, object, &[&ObjectKey::of(object).name, "status"]).await.map(drop)
+    }
+
+    async fn send_whole(&self, method: Method, object: &Value, rest: &[&str]) -> Result<Value, Error> {
+        let key = ObjectKey::of(object);
+        let resource = self.resource(&key.api_version, &key.kind).await?;
+        let route =
+            path(&key.api_version, key.namespace.as_deref(), &[&[resource.name.as_str()], rest].concat());
+        Request::new(method, route).query("fieldManager", FIELD_MANAGER).json(object).send(self).await
+    }
+}

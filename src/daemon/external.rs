@@ -1,0 +1,111 @@
+//! The controllers on someone else's cluster, run by whichever daemon leads.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::{select, time::sleep};
+
+use super::{
+    Daemon, Ending, Vitals, engine_run,
+    leadership::{Candidate, Term},
+    manifests, systemd, upkeep,
+};
+use crate::{
+    appliance::external::{self, Charter},
+    clusters::{Connection, Credentials},
+    controllers::Controllers,
+    journal::Entry,
+    support::{chain, files, random},
+};
+
+const POLL: Duration = Duration::from_secs(2);
+
+/// Stands by, and then leads. What it leaves in `controllers` and `term` is for an orderly shutdown.
+pub(super) async fn attend(
+    credentials: &Credentials,
+    vitals: &Vitals,
+    controllers: &mut Option<Controllers>,
+    term: &mut Option<Term>,
+) -> Result<Ending> {
+    files::write(&vitals.daemon.settings.data_dir.admin_kubeconfig(), credentials.to_kubeconfig("moorage"))?;
+    // A standby is doing its job.
+    systemd::ready();
+    select! {
+        ending = take_turn(credentials, vitals, controllers, term) => ending,
+        never = vitals.keep_timeline() => match never {},
+        ending = upkeep::of_machine(vitals) => Ok(ending),
+        () = until_replaced(credentials, &vitals.daemon) => Ok(Ending::Restart("its kubeconfig has changed".into())),
+    }
+}
+
+async fn take_turn(
+    credentials: &Credentials,
+    vitals: &Vitals,
+    controllers: &mut Option<Controllers>,
+    term: &mut Option<Term>,
+) -> Result<Ending> {
+    let Daemon { identity, journal, .. } = &*vitals.daemon;
+    let api = Connection::open(credentials)?;
+    until_chartered(&api, vitals).await;
+    let name = format!("{}_{}", identity.node_name, hex::encode(random::<4>()));
+    // On connections of its own, so that renewals never queue behind the controllers' work.
+    let candidate = Candidate::new(Connection::open(credentials)?, name.clone());
+    let held = term.insert(candidate.campaign(|why| vitals.set_idle(Some(why))).await);
+    vitals.set_idle(None);
+    journal.record(Entry::appliance("Leading", format!("it holds the Lease as {name}"))).await;
+    let failure = select! {
+        biased;
+        why = held.lost() => {
+            // Dropped, they end where they are, and so does helm. Finishing a step would race the next leader.
+            vitals.set_running(None);
+            (*controllers, *term) = (None, None);
+            return Ok(Ending::Restart(format!("it has stopped acting, since {why}")));
+        }
+        Err(failure) = lead(&api, vitals, controllers) => failure,
+    };
+    // The cluster is not this daemon's to mend, and another daemon may fare better meanwhile.
+    let cause = format!("it cannot lead: {}", chain(failure.as_ref()));
+    vitals.set_idle(Some(cause.clone()));
+    vitals.set_running(None);
+    *controllers = None;
+    if let Some(term) = term.take() {
+        term.resign().await;
+    }
+    sleep(POLL).await;
+    Ok(Ending::Restart(cause))
+}
+
+async fn lead(
+    api: &Connection,
+    vitals: &Vitals,
+    controllers: &mut Option<Controllers>,
+) -> Result<std::convert::Infallible> {
+    // The last leader may have added to it.
+    adopt_charter(api, &vitals.daemon).await?;
+    vitals.set_running(Some(engine_run::start_controllers(api, vitals, controllers).await?));
+    systemd::status("Leading");
+    Ok(manifests::keep_applied(vitals, api).await)
+}
+
+async fn until_chartered(api: &Connection, vitals: &Vitals) {
+    while let Err(error) = adopt_charter(api, &vitals.daemon).await {
+        vitals.set_idle(Some(format!("standing by; {}", chain(error.as_ref()))));
+        sleep(POLL).await;
+    }
+}
+
+async fn adopt_charter(api: &Connection, Daemon { identity, keeper, .. }: &Daemon) -> Result<()> {
+    let Charter { epoch, applied, is_arriving, .. } = external::rejoin(api, identity, &keeper.get()).await?;
+    if is_arriving {
+        bail!("a move to this cluster is under way. If it was cut short, run `moorage move` again");
+    }
+    let version = external::version(api).await?;
+    Ok(keeper.change(|state| (state.epoch, state.applied, state.version) = (epoch, applied, version))?)
+}
+
+/// A file that is half written, or wrong, replaces nothing.
+async fn until_replaced(credentials: &Credentials, daemon: &Daemon) {
+    while !external::credentials(&daemon.settings).is_ok_and(|now| now != *credentials) {
+        sleep(POLL).await;
+    }
+}

@@ -1,0 +1,234 @@
+//! Which of several daemons acts: the one that holds a Lease.
+//!
+//! No two machines' clocks are compared. A Lease has run out when it has not changed for its duration, as
+//! timed by whoever wants it, and its holder gives up well before that.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
+use tokio::{
+    select,
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    api::SYSTEM_NAMESPACE,
+    clusters::{Connection, Error},
+    support::chain,
+};
+
+const NAME: &str = "leader";
+const DURATION: Duration = Duration::from_secs(15);
+const RENEWAL: Duration = Duration::from_secs(3);
+/// Counted from before the last renewal was sent, so that it ends at least 5 s before anyone may take over.
+const GIVE_UP: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_secs(1);
+/// Short, so that one connection that has died in silence does not cost the Lease.
+const ATTEMPT: Duration = Duration::from_secs(4);
+
+#[derive(Clone)]
+pub(super) struct Candidate {
+    api: Connection,
+    name: String,
+}
+
+/// The Lease, held and renewed.
+pub(super) struct Term {
+    holder: Candidate,
+    renewing: AbortOnDropHandle<String>,
+}
+
+/// The last holder that was seen, and since when its Lease has been as it is.
+struct Sighting {
+    holder: String,
+    version: Option<String>,
+    since: Instant,
+}
+
+fn holder_of(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|name| !name.is_empty())
+}
+
+/// Who else may still be acting, if anyone.
+fn incumbent<'a>(
+    last: &'a mut Option<Sighting>,
+    lease: Option<&Lease>,
+    us: &str,
+    now: Instant,
+) -> Option<&'a str> {
+    // Deleting the Lease does not stop its holder, so that one is waited out all the same.
+    if let Some(lease) = lease {
+        let (holder, version) =
+            (holder_of(lease).filter(|name| *name != us), &lease.metadata.resource_version);
+        let since = last.as_ref().filter(|last| last.version == *version).map_or(now, |last| last.since);
+        *last = holder.map(|holder| Sighting { holder: holder.into(), version: version.clone(), since });
+    }
+    last.as_ref().filter(|last| now - last.since < DURATION).map(|last| last.holder.as_str())
+}
+
+impl Candidate {
+    pub fn new(api: Connection, name: String) -> Self {
+        Self { api, name }
+    }
+
+    /// Waits for the Lease, and says meanwhile what for.
+    pub async fn campaign(self, say: impl Fn(String)) -> Term {
+        let mut last = None;
+        loop {
+            let began = Instant::now();
+            let attempt = async {
+                let lease = self.read().await?;
+                match incumbent(&mut last, lease.as_ref(), &self.name, Instant::now()) {
+                    Some(leader) => Ok(Some(leader.to_owned())),
+                    None => self.sign(lease).await.map(|()| None),
+                }
+            };
+            match self.briefly(attempt).await {
+                Ok(None) => {
+                    let renewing = AbortOnDropHandle::new(tokio::spawn(self.clone().keep(began)));
+                    return Term { holder: self, renewing };
+                }
+                Ok(Some(leader)) => say(format!("standing by; {leader} leads")),
+                Err(error) if error.is_conflict() => {}
+                Err(error) => say(format!("standing by; cannot ask for the Lease: {}", chain(&error))),
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// Returns why the Lease can no longer be counted on.
+    async fn keep(self, mut renewed: Instant) -> String {
+        loop {
+            sleep_until(renewed + RENEWAL).await;
+            let mut cause = "the API server does not answer".to_owned();
+            let renewal = async {
+                loop {
+                    let began = Instant::now();
+                    match self.briefly(self.renew()).await {
+                        Ok(is_ours) => return is_ours.then_some(began),
+                        Err(error) => cause = chain(&error),
+                    }
+                    sleep(POLL).await;
+                }
+            };
+            match timeout_at(renewed + GIVE_UP, renewal).await {
+                Ok(Some(began)) => renewed = began,
+                Ok(None) => return "another daemon has taken the Lease".into(),
+                Err(_) => return format!("the Lease was not renewed for {GIVE_UP:?}: {cause}"),
+            }
+        }
+    }
+
+    /// Says whether it is still ours.
+    async fn renew(&self) -> Result<bool, Error> {
+        match self.read().await? {
+            Some(lease) if holder_of(&lease) != Some(&self.name) => Ok(false),
+            lease => self.sign(lease).await.map(|()| true),
+        }
+    }
+
+    async fn read(&self) -> Result<Option<Lease>, Error> {
+        self.api.fetch(Some(SYSTEM_NAMESPACE), NAME).await
+    }
+
+    /// Fails with a conflict if the Lease is no longer as it was read.
+    async fn sign(&self, read: Option<Lease>) -> Result<(), Error> {
+        let now = Some(MicroTime(Timestamp::now()));
+        let is_ours = read.as_ref().and_then(holder_of) == Some(&self.name);
+        let earlier = read.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
+        let spec = Some(LeaseSpec {
+            holder_identity: Some(self.name.clone()),
+            lease_duration_seconds: DURATION.as_secs().try_into().ok(),
+            acquire_time: if is_ours { earlier.acquire_time } else { now.clone() },
+            renew_time: now,
+            lease_transitions: Some(
+                earlier.lease_transitions.map_or(0, |n| n.saturating_add((!is_ours).into())),
+            ),
+            ..LeaseSpec::default()
+        });
+        match read {
+            Some(lease) => self.api.replace(&Lease { spec, ..lease }).await.map(drop),
+            None => {
+                let (name, namespace) = (Some(NAME.into()), Some(SYSTEM_NAMESPACE.into()));
+                let metadata = ObjectMeta { name, namespace, ..ObjectMeta::default() };
+                self.api.create(&Lease { metadata, spec }).await.map(drop)
+            }
+        }
+    }
+
+    async fn briefly<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        timeout(ATTEMPT, work).await.unwrap_or_else(|_| Err(self.api.silent_for(ATTEMPT)))
+    }
+}
+
+impl Term {
+    /// Returns when the daemon must stop acting, with the reason. The term is then only fit to be dropped.
+    pub async fn lost(&mut self) -> String {
+        (&mut self.renewing).await.unwrap_or_else(|error| error.to_string())
+    }
+
+    /// Resigns when the last work is done. That is cut short if the Lease is lost first.
+    pub async fn end_after(mut self, work: impl Future<Output = ()>) {
+        select! {
+            biased;
+            _ = self.lost() => {}
+            () = work => self.resign().await,
+        }
+    }
+
+    /// Lets a standby take over at once. If this fails, the Lease runs out.
+    pub async fn resign(self) {
+        let Self { holder, renewing } = self;
+        drop(renewing);
+        let vacate = async {
+            if let Some(mut lease) =
+                holder.read().await?.filter(|lease| holder_of(lease) == Some(&holder.name))
+            {
+                lease.spec.get_or_insert_default().holder_identity = None;
+                holder.api.replace(&lease).await?;
+            }
+            Ok(())
+        };
+        let _ = holder.briefly(vacate).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_lease_is_free_only_when_given_up_or_unchanged_for_its_duration() {
+        let (start, mut last) = (Instant::now(), None);
+        for (second, lease, expected) in [
+            (0, None, None),
+            (1, Some(("a", "1")), Some("a")),
+            (15, Some(("a", "1")), Some("a")),
+            (15, Some(("a", "2")), Some("a")),
+            (29, Some(("a", "2")), Some("a")),
+            (30, Some(("a", "2")), None),
+            (31, Some(("b", "3")), Some("b")),
+            (45, None, Some("b")),
+            (46, None, None),
+            (47, Some(("b", "4")), Some("b")),
+            (48, Some(("", "5")), None),
+            (49, Some(("us", "6")), None),
+        ] {
+            let lease: Option<Lease> = lease.map(|(holder, version)| {
+                // Its own times are long past, and count for nothing.
+                let spec = json!({"holderIdentity": holder, "renewTime": "2001-01-01T00:00:00.000000Z"});
+                serde_json::from_value(json!({"metadata": {"resourceVersion": version}, "spec": spec}))
+                    .unwrap()
+            });
+            let now = start + Duration::from_secs(second);
+            assert_eq!(incumbent(&mut last, lease.as_ref(), "us", now), expected, "{second}");
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! What goes along when an appliance moves to another cluster, and how each object is rewritten for it.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{self, LOCAL, SYSTEM_NAMESPACE},
+    manifest::{Fields, ObjectKey},
+};
+
+/// They hold users' data, in which nothing is a reference of ours.
+const OPAQUE: [&str; 2] = ["values", "inline"];
+
+pub fn is_own_kind(object: &Value) -> bool {
+    object.text("/apiVersion").starts_with("moorage.dev/")
+}
+
+/// What a cluster makes for itself is of no use in another.
+pub fn is_portable(object: &Value) -> bool {
+    object["type"] != "kubernetes.io/service-account-token"
+        && object["metadata"]["name"] != "kube-root-ca.crt"
+}
+
+pub fn tenants_namespace(object: &Value) -> Option<&str> {
+    (is_own_kind(object) && object["kind"] == "Tenant").then(|| object.text("/metadata/name"))
+}
+
+pub fn namespaces(objects: &[Value]) -> BTreeSet<&str> {
+    objects
+        .iter()
+        .filter_map(|one| one["metadata"]["namespace"].as_str().or(tenants_namespace(one)))
+        .collect()
+}
+
+/// The objects on the appliance that one of Moorage's may read: logins, values and what it mirrors.
+pub fn named_by(object: &Value) -> Vec<ObjectKey> {
+    fn search(field: &str, value: &Value, home: Option<&str>, found: &mut Vec<ObjectKey>) {
+        match (value, value["name"].as_str()) {
+            (Value::Array(items), _) => items.iter().for_each(|item| search(field, item, home, found)),
+            (_, Some(name)) if field.to_lowercase().ends_with("secretref") => {
+                // Only the owner's objects, which have no namespace, may point into another.
+                let namespace = home.or(value["namespace"].as_str()).unwrap_or(SYSTEM_NAMESPACE);
+                found.push(ObjectKey::core("Secret", Some(namespace), name));
+            }
+            (_, Some(name)) if ["valuesFrom", "objects"].contains(&field) && home.is_some() => {
+                let api_version = value["apiVersion"].as_str().unwrap_or("v1");
+                found.push(ObjectKey::new(api_version, value.text("/kind"), home, name));
+            }
+            (Value::Object(fields), _) => fields
+                .iter()
+                .filter(|(field, _)| !OPAQUE.contains(&field.as_str()))
+                .for_each(|(field, inner)| search(field, inner, home, found)),
+            _ => {}
+        }
+    }
+    let mut found = Vec::new();
+    search("spec", &object["spec"], object["metadata"]["namespace"].as_str(), &mut found);
+    found
+}
+
+/// Without what the old cluster gave it. Its field managers stay, so that whoever applied it can do so again.
+pub fn bare(original: &Value) -> Value {
+    let mut object = original.clone();
+    let mut strip = |pointer: &str, fields: &[&str]| {
+        if let Some(Value::Object(all)) = object.pointer_mut(pointer) {
+            all.retain(|field, _| !fields.contains(&field.as_str()));
+        }
+    };
+    strip("", &["status"]);
+    // An owner that is not there would have the garbage collector delete it.
+    strip("/metadata", &["uid", "resourceVersion", "generation", "creationTimestamp", "ownerReferences"]);
+    if original["kind"] == "Service" && original["spec"]["clusterIP"] != "None" {
+        strip("/spec", &["clusterIP", "clusterIPs"]);
+    }
+    object
+}
+
+/// The annotation by which the copy is known by the original's first UID.
+pub fn lineage(original: &Value, copy: &Value) -> String {
+    let metadata = Deserialize::deserialize(&original["metadata"]).unwrap_or_default();
+    format!("{}/{}", api::lineage(&metadata), copy.text("/metadata/uid"))
+}
+
+/// The copy counts its generations anew. A status that was up to date stays so, and one that was behind too.
+pub fn status(original: &Value, copy: &Value) -> Option<Value> {
+    fn renumber(value: &mut Value, old: &Value, new: &Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| renumber(item, old, new)),
+            Value::Object(fields) => {
+                if let Some(seen) = fields.get_mut("observedGeneration") {
+                    *seen = if seen == old { new.clone() } else { json!(0) };
+                }
+                fields.values_mut().for_each(|inner| renumber(inner, old, new));
+            }
+            _ => {}
+        }
+    }
+    let is_old_home = original["kind"] == "Cluster" && original["metadata"]["name"] == LOCAL;
+    let mut status = original.get("status").filter(|_| !is_old_home)?.clone();
+    renumber(&mut status, &original["metadata"]["generation"], &copy["metadata"]["generation"]);
+    Some(status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn references_are_followed_and_users_data_is_not() {
+        let object = from_yaml(
+            "{metadata: {namespace: a}, spec: {secretRef: {name: login, namespace: b}, valuesFrom: [{kind: ConfigMap, name: tuning}],
+              source: {objects: [{apiVersion: x.io/v1, kind: Thing, name: mirrored}], inline: [{secretRef: {name: no1}}]},
+              before: [{name: check, http: {secretRef: {name: token}}}], values: {secretRef: {name: no2}}}}",
+        );
+assert!(named_by(&object).iter().all(|key| key.namespace.as_deref() == Some("a")));
+        let found: BTreeSet<_> =
+            named_by(&object).into_iter().map(|key| format!("{} {}", key.kind, key.name)).collect();
+        assert_eq!(
+            Vec::from_iter(found),
+            ["ConfigMap tuning", "Secret login", "Secret token", "Thing mirrored"]
+        );
+    }
+
+    #[test]
+    fn a_status_is_as_current_as_it_was() {
+        let copy = json!({"metadata": {"generation": 1}});
+        for (observed, expected) in [(7, 1), (6, 0), (1, 0)] {
+            let reporting =
+                |at| json!({"observedGeneration": at, "conditions": [{"observedGeneration": at}]});
+            let original = json!({"metadata": {"generation": 7}, "status": reporting(observed)});
+            assert_eq!(status(&original, &copy), Some(reporting(expected)));
+        }
+    }
+
+    #[test]
+    fn lineage_outlasts_moves_but_is_not_inherited_by_a_users_copy() {
+        let object =
+            |uid, noted| json!({"metadata": {"uid": uid, "annotations": {api::LINEAGE_ANNOTATION: noted}}});
+        for (noted, expected) in [("", "b/c"), ("a/b", "a/c"), ("a/other", "b/c")] {
+            assert_eq!(lineage(&object("b", noted), &object("c", "")), expected);
+        }
+    }
+}
