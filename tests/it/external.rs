@@ -1,0 +1,236 @@
+//! Past one VM: moving to an external cluster, and two daemons that share it.
+
+use std::{
+    sync::{Arc, RwLock},
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
+
+use crate::harness::{Chart, Host, assert_says, webhook};
+
+const PLANE: &str = "192.0.2.1";
+const SERVED: &str = "192.0.2.2";
+const OLD: &str = "192.0.2.10";
+const ONE: &str = "192.0.2.11";
+const TWO: &str = "192.0.2.12";
+const READYZ: &str = "curl -s --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/readyz";
+const HOLDER: &str = "kubectl -n moorage-system get lease leader -o jsonpath={.spec.holderIdentity}";
+const HELM_RUNS: &str = "pgrep -f '^[^ ]*/helm upgrade'";
+
+struct World {
+    plane: Host,
+    /// The workload cluster.
+    served: Host,
+    old: Host,
+    one: Host,
+    two: Host,
+}
+
+impl World {
+    fn new() -> Self {
+        let [plane, served, old, one, two] =
+            ["plane", "workload", "outgrown", "daemon-one", "daemon-two"].map(Host::new);
+        for (host, address) in [(&old, OLD), (&one, ONE), (&two, TWO)] {
+            host.connect(address, &plane, PLANE);
+            host.connect(address, &served, SERVED);
+        }
+        old.start("--no-node");
+        for (cluster, address) in [(&plane, PLANE), (&served, SERVED)] {
+            cluster.start(&format!("--no-node --external-address {address}"));
+        }
+        [&old, &plane, &served].iter().for_each(|host| host.wait_until_ready());
+        old.write("served.kubeconfig", &served.run("moorage kubeconfig"));
+        let kubeconfig = plane.run("moorage kubeconfig");
+        [&old, &one, &two].iter().for_each(|host| host.write("plane.kubeconfig", &kubeconfig));
+        Self { plane, served, old, one, two }
+    }
+
+    /// Leaves a plain Kubernetes cluster, since an engine's parts outlive a killed daemon.
+    fn strip_plane(&self) {
+        self.plane.stop("KILL");
+        self.plane.run(
+            "kubectl patch cluster local --type merge -p '{\"metadata\": {\"finalizers\": null}}'
+             kubectl get crds -o name | grep moorage.dev | xargs kubectl delete
+             kubectl -n moorage-system delete configmaps,secrets --all",
+        );
+    }
+
+    /// The workload cluster's own count of requests to change anything, even those that changed nothing.
+    fn writes(&self) -> String {
+        self.served.run(
+            "kubectl get --raw /metrics | grep '^apiserver_request_total.*dry_run=\"\"' | grep -E 'verb=\"(POST|PUT|PATCH|APPLY|DELETE)' |
+             grep -E 'resource=\"(configmaps|secrets|namespaces|serviceaccounts|clusterrolebindings)\"'",
+        )
+    }
+
+    /// While the lock is held for writing, helm hangs in the middle of an upgrade of `ferry` there.
+    fn brake(&self) -> Arc<RwLock<()>> {
+        let brake = Arc::new(RwLock::new(()));
+        let authority = webhook(&self.served, "127.0.0.1:9443", "127.0.0.1", {
+            let brake = brake.clone();
+            move || json!({"allowed": brake.read().is_ok()})
+        });
+        self.served.apply(&format!(
+            "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: brake}},
+              webhooks: [{{name: brake.example.com, admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 30,
+                clientConfig: {{url: 'https://127.0.0.1:9443', caBundle: {authority}}},
+                matchConditions: [{{name: real, expression: '!request.dryRun && request.name == \"ferry\"'}}],
+                rules: [{{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}}]}}]}}"
+        ));
+        brake
+    }
+
+    fn begin_rollout(&self, leader: &Host, colour: &str) {
+        leader.run(&format!("moorage addon upgrade ferry --set settings.colour={colour}"));
+        self.served.until("helm -n ferry history ferry", "pending-upgrade");
+        leader.run(HELM_RUNS);
+    }
+
+    fn until_rolled_out(&self, colour: &str) {
+        self.plane.until_addon("ferry", "Ready Ready");
+        assert_eq!([&self.served, &self.plane].map(|cluster| cluster.setting("ferry", "colour")), [colour; 2]);
+    }
+}
+
+fn join(daemon: &Host) {
+    daemon.start("--engine external --kubeconfig plane.kubeconfig");
+}
+
+#[test]
+fn an_appliance_moves_to_a_cluster_whose_daemons_stand_in_for_each_other() {
+    let world = World::new();
+    it_moves_without_a_write(&world);
+    let World { plane, one, two, .. } = &world;
+    two.until(READYZ, "standing by; daemon-one");
+    assert_eq!(two.run(&READYZ.replace("readyz", "healthz")), "ok");
+    assert_says(&two.fails("moorage status"), &["external", "standing by"]);
+    let authority = "cat /var/lib/moorage/pki/ca.crt";
+    assert_eq!(one.run(authority), two.run(authority));
+    for command in ["backup --out b", "upgrade", "compact", "eject --yes", "move --back"] {
+        assert_says(&one.fails(&format!("moorage {command}")), &["no engine of its own"]);
+    }
+    one.run("moorage doctor && moorage fetch && moorage support-bundle");
+
+    let spec = json!({"spec": {
+        "clusters": {"names": ["served", "local"]},
+        "rollout": {"waves": [{"selector": {"matchLabels": {"ring": "canary"}}}]},
+    }});
+    plane.run(&format!("kubectl patch addon ferry --type merge -p '{spec}'"));
+    world.until_rolled_out("red");
+    let brake = world.brake();
+    a_killed_leader_is_replaced(&world, &brake);
+    a_leader_that_is_cut_off_stops(&world, &brake);
+
+    // One that is stopped in good order does not make the other wait.
+    one.stop("TERM");
+    assert!(!plane.run(HOLDER).starts_with("daemon-one"));
+    two.wait_until_ready();
+    two.stop("TERM");
+    two.run("moorage reset --yes && test ! -e /var/lib/moorage");
+    the_old_appliance_can_take_over_again(&world);
+}
+
+fn it_moves_without_a_write(world @ World { plane, served, old, one, two }: &World) {
+    old.run(
+        "moorage cluster add served --kubeconfig served.kubeconfig --label ring=canary --wait
+         kubectl create secret generic tuning --from-literal 'values.yaml=settings: {size: large}'
+         kubectl create configmap mirrored --from-literal colour=red && kubectl create secret generic unrelated
+         kubectl delete offering hello",
+    );
+    Chart::new(old, "ferry", "1.0.0").offer("");
+    let ferry = |colour: &str| {
+        format!(
+            "{{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {{name: ferry}}, spec: {{offering: ferry,
+              clusters: {{names: [served]}}, valuesFrom: [{{kind: Secret, name: tuning}}], values: {{settings: {{colour: {colour}}}}}}}}}"
+        )
+    };
+    for colour in ["grey", "red"] {
+        old.apply(&ferry(colour));
+        old.until_ready("ferry");
+    }
+    old.sync("mirrored", "clusters: {names: [served]}, source: {objects: [{apiVersion: v1, kind: ConfigMap, name: mirrored}]}");
+    old.until_sync("mirrored", "Ready Ready");
+    old.run("moorage addon install ferry --name stays --wait");
+
+    let go = "moorage move --to plane.kubeconfig --yes";
+    assert_says(&old.fails(go), &["control plane of an appliance"]);
+    assert_says(&one.fails("moorage up --kubeconfig plane.kubeconfig"), &["control plane of an appliance"]);
+    world.strip_plane();
+    assert_says(&old.fails(go), &["moorage addon release stays --cluster local"]);
+    old.run("moorage addon release stays && kubectl delete addon stays");
+    plane.run("kubectl create secret generic tuning");
+    assert_says(&old.fails(go), &["already has", "tuning"]);
+    plane.run("kubectl delete secret tuning");
+    assert_says(&old.run(&format!("{go} --dry-run")), &["Installation", "Secret"]);
+    old.wait_until_ready();
+
+    // A move that is cut short is no one's to act on, and can be run again.
+    let before = world.writes();
+    plane.run("kubectl create quota full --hard secrets=0");
+    assert_says(&old.fails(go), &["not complete", "quota"]);
+    join(one);
+    one.until(READYZ, "a move to this cluster is under way");
+    plane.run("kubectl delete quota full");
+    assert_says(&old.run(go), &["Moved appliance", "--engine external"]);
+    assert_says(&old.run(go), &["already"]);
+    assert_says(&old.run(READYZ), &["has moved"]);
+    assert_says(&old.fails("moorage addon upgrade ferry --set a=b"), &["has moved"]);
+    one.wait_until_ready();
+    join(two);
+
+    // Only a new pass can report on a new generation.
+    plane.run("for one in addon/ferry sync/mirrored; do kubectl patch $one --type merge -p '{\"spec\": {\"timeout\": \"4m\"}}'; done");
+    plane.until_ready("ferry");
+    plane.until_sync("mirrored", "Ready Ready");
+    assert_eq!(world.writes(), before);
+    plane.fails("kubectl get secret unrelated");
+    plane.fails("kubectl get offering hello");
+    assert_eq!(one.json("moorage status")["id"], old.run("grep -oP '\"id\": \"\\K\\w+' /var/lib/moorage/appliance.json"));
+    served.run("kubectl -n mirrored delete configmap mirrored");
+    served.until_setting("mirrored", "colour", "red");
+    assert_eq!(served.revisions("ferry").len(), 2);
+    one.run("moorage addon export ferry kit && moorage sync export mirrored mirrored-kit");
+}
+
+fn a_killed_leader_is_replaced(world @ World { plane, one, two, .. }: &World, brake: &RwLock<()>) {
+    let held = brake.write();
+    world.begin_rollout(one, "green");
+    assert_eq!(plane.setting("ferry", "colour"), "red", "the second wave waits");
+    let killed = Instant::now();
+    one.stop("KILL");
+    one.fails(HELM_RUNS);
+    drop(held);
+    join(one);
+    two.wait_until_ready();
+    let led = killed.elapsed();
+    world.until_rolled_out("green");
+    eprintln!("after the kill, the standby led in {led:.1?} and finished the rollout in {:.1?}", killed.elapsed());
+    assert!(killed.elapsed() < Duration::from_secs(30));
+}
+
+fn a_leader_that_is_cut_off_stops(world @ World { plane, one, two, .. }: &World, brake: &RwLock<()>) {
+    let held = brake.write();
+    world.begin_rollout(two, "blue");
+    plane.cut_off(TWO, "drop");
+    let cut = Instant::now();
+    two.run(&format!("while {HELM_RUNS}; do sleep 0.1; done"));
+    assert_says(&plane.run(HOLDER), &["daemon-two"]);
+    eprintln!("after the cut, the leader stopped in {:.1?}", cut.elapsed());
+    drop(held);
+    two.until(READYZ, "standing by");
+    one.wait_until_ready();
+    world.until_rolled_out("blue");
+    plane.reconnect();
+    two.until(READYZ, "standing by; daemon-one");
+}
+
+fn the_old_appliance_can_take_over_again(world @ World { old, .. }: &World) {
+    let before = world.writes();
+    old.stop("TERM");
+    old.start("--no-node");
+    old.until(READYZ, "has moved");
+    old.run("moorage move --back");
+    assert_says(&old.run("moorage confirm --dry-run"), &["ferry", "differs"]);
+    assert_eq!(world.writes(), before);
+}
