@@ -162,7 +162,12 @@ impl Layer {
         let single =
             [self.data_dir.as_mut(), self.cache_dir.as_mut(), self.manifests_dir.as_mut(), backups, k3s];
         let secrets = self.notify.iter_mut().flatten().filter_map(|section| section.secret_file.as_mut());
-        single.into_iter().flatten().chain(secrets).chain(&mut self.kubeconfig).chain(self.binaries.values_mut())
+        single
+            .into_iter()
+            .flatten()
+            .chain(secrets)
+            .chain(&mut self.kubeconfig)
+            .chain(self.binaries.values_mut())
     }
 
     /// What makes the cluster what it is, on whichever machine.

@@ -205,7 +205,9 @@ pub(super) async fn start_controllers(
     if identity.engine == EngineKind::External {
         delivery.helm = delivery.helm.tethered();
     }
-    let started = Controllers::start(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone()).await;
+    let started =
+        Controllers::start(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone())
+            .await;
     Ok(controllers.insert(started.context("cannot set up Moorage's own kinds")?).context.clone())
 }
 

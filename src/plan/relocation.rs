@@ -115,7 +115,7 @@ mod tests {
               source: {objects: [{apiVersion: x.io/v1, kind: Thing, name: mirrored}], inline: [{secretRef: {name: no1}}]},
               before: [{name: check, http: {secretRef: {name: token}}}], values: {secretRef: {name: no2}}}}",
         );
-assert!(named_by(&object).iter().all(|key| key.namespace.as_deref() == Some("a")));
+        assert!(named_by(&object).iter().all(|key| key.namespace.as_deref() == Some("a")));
         let found: BTreeSet<_> =
             named_by(&object).into_iter().map(|key| format!("{} {}", key.kind, key.name)).collect();
         assert_eq!(

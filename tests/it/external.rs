@@ -89,7 +89,10 @@ impl World {
 
     fn until_rolled_out(&self, colour: &str) {
         self.plane.until_addon("ferry", "Ready Ready");
-        assert_eq!([&self.served, &self.plane].map(|cluster| cluster.setting("ferry", "colour")), [colour; 2]);
+        assert_eq!(
+            [&self.served, &self.plane].map(|cluster| cluster.setting("ferry", "colour")),
+            [colour; 2]
+        );
     }
 }
 
@@ -149,7 +152,10 @@ fn it_moves_without_a_write(world @ World { plane, served, old, one, two }: &Wor
         old.apply(&ferry(colour));
         old.until_ready("ferry");
     }
-    old.sync("mirrored", "clusters: {names: [served]}, source: {objects: [{apiVersion: v1, kind: ConfigMap, name: mirrored}]}");
+    old.sync(
+        "mirrored",
+        "clusters: {names: [served]}, source: {objects: [{apiVersion: v1, kind: ConfigMap, name: mirrored}]}",
+    );
     old.until_sync("mirrored", "Ready Ready");
     old.run("moorage addon install ferry --name stays --wait");
 
@@ -186,7 +192,10 @@ fn it_moves_without_a_write(world @ World { plane, served, old, one, two }: &Wor
     assert_eq!(world.writes(), before);
     plane.fails("kubectl get secret unrelated");
     plane.fails("kubectl get offering hello");
-    assert_eq!(one.json("moorage status")["id"], old.run("grep -oP '\"id\": \"\\K\\w+' /var/lib/moorage/appliance.json"));
+    assert_eq!(
+        one.json("moorage status")["id"],
+        old.run("grep -oP '\"id\": \"\\K\\w+' /var/lib/moorage/appliance.json")
+    );
     served.run("kubectl -n mirrored delete configmap mirrored");
     served.until_setting("mirrored", "colour", "red");
     assert_eq!(served.revisions("ferry").len(), 2);
@@ -205,7 +214,10 @@ fn a_killed_leader_is_replaced(world @ World { plane, one, two, .. }: &World, br
     two.wait_until_ready();
     let led = killed.elapsed();
     world.until_rolled_out("green");
-    eprintln!("after the kill, the standby led in {led:.1?} and finished the rollout in {:.1?}", killed.elapsed());
+    eprintln!(
+        "after the kill, the standby led in {led:.1?} and finished the rollout in {:.1?}",
+        killed.elapsed()
+    );
     assert!(killed.elapsed() < Duration::from_secs(30));
 }
 
