@@ -18,6 +18,7 @@ pub mod fuzzing;
 mod journal;
 mod manifest;
 mod notify;
+mod operations;
 mod plan;
 mod problems;
 mod server;

@@ -53,7 +53,8 @@ pub fn definition_names() -> [&'static str; 6] {
         Addon::crd_name(),
         SyncObject::crd_name(),
         Cluster::crd_name(),
-        Installation::crd_name(), Tenant::crd_name(),
+        Installation::crd_name(),
+        Tenant::crd_name(),
     ]
 }
 

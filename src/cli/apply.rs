@@ -34,7 +34,7 @@ pub(super) struct Apply {
 
 /// The objects, as compact JSON.
 pub(super) async fn read(session: &Session, paths: &[PathBuf]) -> Result<Vec<String>> {
-    let tree = Tree { root: PathBuf::new(), kubectl: session.contact.kubectl.clone(), is_restricted: false };
+    let tree = Tree { root: PathBuf::new(), kubectl: session.kubectl.clone(), is_restricted: false };
     let mut objects = Vec::new();
     for path in paths {
         objects.extend(tree.read(if path == "-" { Path::new("/dev/stdin") } else { path }).await?);

@@ -58,18 +58,12 @@ struct Lint {
     format: Format,
 }
 
-impl Session {
-    pub(super) async fn catalog(&self) -> Result<Vec<Offering>> {
-        Ok(output::tidied(self.api().fetch_all(None, "").await?))
-    }
-}
-
 impl Catalog {
-    pub async fn run(self, settings: Settings) -> Result<()> {
+    pub async fn run(self, settings: &Settings, session: impl Fn() -> Result<Session>) -> Result<()> {
         if let Some(Subcommand::Lint(lint)) = self.lint {
-            return lint.run(&settings).await;
+            return lint.run(settings).await;
         }
-        let catalog = Session::open(settings, None)?.catalog().await?;
+        let catalog = session()?.catalog().await?;
         match self.name {
             Some(name) => {
                 self.format.show(resolve::find(&catalog.iter().collect::<Vec<_>>(), &name)?, describe)

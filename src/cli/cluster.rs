@@ -1,6 +1,6 @@
 //! `moorage cluster`.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::*;
@@ -20,9 +20,10 @@ use crate::{
         enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION},
     },
     config::Name,
-    controllers::sightings::Sighting,
-    delivery::Error,
-    manifest::ObjectKey,
+    operations::{
+        Done,
+        clusters::{Address, Admitted},
+    },
 };
 
 #[derive(clap::Subcommand)]
@@ -93,22 +94,8 @@ impl Command {
 }
 
 async fn claim(session: &Session, name: &str, wait: Wait) -> Result<()> {
-    let (cluster, delivery) = (session.get::<Cluster>(name).await?, &session.delivery);
-    if name == LOCAL {
-        bail!("`local` is the appliance itself, and always its own");
-    } else if delivery.mastery.is_held {
-        bail!("this appliance is restored and not confirmed; run `moorage confirm` first");
-    }
-    let connection = delivery.clusters.connect(&cluster).await?;
-    let kube_system = connection.kube_system().await?;
-    match delivery.admit(&cluster, &kube_system) {
-        Ok(()) => say!("{name} is this appliance's already."),
-        Err(Error::AnotherMaster { master, .. }) => {
-            delivery.mark(&connection, &kube_system, Some(&delivery.mastery.us)).await?;
-            say!("Claimed {name} from {master}.");
-        }
-        Err(error) => return Err(error.into()),
-    }
+    let done: Done = session.daemon.post(&session.route::<Cluster>(name, "claim"), &json!({})).await?;
+    done.notes.iter().for_each(|note| say!("{note}"));
     if wait.wait {
         // Until the next probe it still reports the other master.
         let look = async || {
@@ -121,16 +108,8 @@ async fn claim(session: &Session, name: &str, wait: Wait) -> Result<()> {
 }
 
 async fn list(session: &Session, format: Format) -> Result<()> {
-    let mut clusters = session.all::<Cluster>().await?;
-    let sightings: HashMap<String, Sighting> =
-        session.contact.ask(&session.settings.data_dir, "/internal/sightings", &[]).await?;
-    for cluster in &mut clusters {
-        if let Some((sighting, status)) =
-            sightings.get(&cluster.uid().unwrap_or_default()).zip(cluster.status.as_mut())
-        {
-            (status.last_seen, status.latency_milliseconds) = (Some(sighting.time), sighting.latency());
-        }
-    }
+    let clusters: Vec<Cluster> =
+        session.daemon.all(&format!("namespaces/{}/clusters", session.namespace)).await?;
     let header = ["NAME", "PHASE", "VERSION", "NODES", "LATENCY", "LAST SEEN", "LABELS", "MESSAGE"];
     format.show(&clusters, |clusters| output::table(header, clusters.iter().map(row)));
     Ok(())
@@ -162,9 +141,8 @@ impl Add {
         let reference = reference.unwrap_or(KubeconfigRef { name: format!("{name}-kubeconfig"), key: None });
         let caller = enrolment::connect_as_caller(&self.kubeconfig, self.context.as_deref());
         let caller = caller.with_context(|| format!("cannot use {}", self.kubeconfig.display()))?;
-        self.check(session, &caller, existing.as_ref(), &reference).await?;
+        let account = self.check(session, &caller, existing.as_ref(), &reference).await?;
 
-        let account = enrolment::account_name(session.delivery.id(), &session.namespace, name);
         let credentials = enrolment::enrol(&caller, &account).await;
         let credentials = credentials.context(
             "cannot make Moorage's ServiceAccount, which takes the rights of a cluster administrator",
@@ -200,27 +178,25 @@ impl Add {
         Ok(())
     }
 
-    /// All that can be known to go wrong, before anything is made on the cluster.
+    /// All that can be known to go wrong, before anything is made on the cluster. Returns the name for its ServiceAccount.
     async fn check(
         &self,
         session: &Session,
         caller: &Connection,
         existing: Option<&Cluster>,
         reference: &KubeconfigRef,
-    ) -> Result<()> {
-        let (name, namespace) = (&*self.name, &session.namespace);
+    ) -> Result<String> {
+        let name = &*self.name;
         if name == LOCAL {
             bail!("`local` is the appliance itself; choose another name");
         } else if existing.is_some_and(Reported::is_deleting)
             && existing.is_some_and(|cluster| cluster.spec.abandon)
         {
             bail!("{name} is being removed; add it when that is done");
-        } else if session.api().get_metadata(&ObjectKey::core("Namespace", None, namespace)).await?.is_none()
-        {
-            bail!(
-                "there is no namespace {namespace}; make it with `moorage kubectl create namespace {namespace}`"
-            );
         }
+        let address = Address::of(caller.credentials());
+        let Admitted { account } =
+            session.daemon.post(&session.route::<Cluster>(name, "admission"), &address).await?;
         let secret = session.find::<Secret>(&reference.name).await?;
         if existing.is_none()
             && secret.is_some_and(|secret| !secret.annotations().contains_key(ACCOUNT_ANNOTATION))
@@ -231,7 +207,7 @@ impl Add {
             );
         }
         session.api().preview(&json!(self.cluster(session, reference.clone())), FIELD_MANAGER).await?;
-        session.delivery.clusters.admit(namespace, caller.credentials()).await?;
+
         let id = caller.cluster_id().await?;
         for other in session.all::<Cluster>().await? {
             match (
@@ -247,7 +223,7 @@ impl Add {
                 _ => {}
             }
         }
-        Ok(())
+        Ok(account)
     }
 
     fn cluster(&self, session: &Session, reference: KubeconfigRef) -> Cluster {
@@ -273,7 +249,7 @@ impl Add {
 impl Remove {
     async fn run(self, session: &Session) -> Result<()> {
         let name = &*self.name;
-        if name == LOCAL && !session.delivery.clusters.is_restricted(&session.namespace) {
+        if name == LOCAL && !session.is_restricted {
             bail!("`local` is the appliance itself, and cannot be removed; release its add-ons instead");
         }
         let cluster = session.get::<Cluster>(name).await?;

@@ -7,8 +7,11 @@ mod addon;
 mod appliance;
 mod apply;
 mod catalog;
+mod client;
 mod cluster;
 mod life;
+mod local;
+mod login;
 mod problems;
 mod session;
 mod sync;
@@ -24,7 +27,7 @@ use std::{
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::{output::Format, session::Session};
+use self::{local::Local, output::Format, session::Session};
 use crate::{
     appliance::{backup::restore, home},
     config::{self, Layer, Locations, Name, Program, Settings},
@@ -81,6 +84,10 @@ enum Command {
     SupportBundle(appliance::doctor::SupportBundle),
     /// Fill a folder with programs, charts and images, for a package that needs no network
     Bundle(appliance::bundle::Bundle),
+    /// Work with an appliance on another machine, from now on
+    Login(login::Login),
+    /// Forget the login
+    Logout,
     /// Show what can be installed, or check an offering
     Catalog(catalog::Catalog),
     /// Install, change, release and adopt add-ons
@@ -150,7 +157,8 @@ fn end_own_flags(mut arguments: Vec<OsString>) -> Vec<OsString> {
 
 async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
     let settings = |layer| Settings::load(&locations, layer);
-    let session = || Session::open(settings(Layer::default())?, namespace.as_deref());
+    let session = || Session::open(&locations, namespace.as_deref());
+    let local = || Local::open(settings(Layer::default())?, namespace.as_deref());
     match command {
         Command::Up(layer) => {
             let data_dir = settings(layer.clone())?.data_dir;
@@ -162,30 +170,32 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
             daemon::run(settings, server::serve).await
         }
         Command::Fetch(layer) => appliance::fetch(&settings(layer)?).await,
-        Command::Status(format) => appliance::status(&session()?, format).await,
-        Command::Kubeconfig => appliance::kubeconfig(&session()?),
+        Command::Status(format) => appliance::status(&local()?, format).await,
+        Command::Kubeconfig => appliance::kubeconfig(&local()?),
         Command::Reset(consent) => appliance::reset(&settings(Layer::default())?, consent).await,
         Command::Doctor(doctor) => doctor.run(&settings(doctor.layer.clone())?).await,
-        Command::Backup(backup) => backup.run(&session()?).await,
+        Command::Backup(backup) => backup.run(&local()?).await,
         Command::Restore(restore) => restore.run(&settings(restore.layer.clone())?).await,
-        Command::Confirm(confirm) => confirm.run(&session()?).await,
-        Command::Upgrade(upgrade) => upgrade.run(&session()?).await,
-        Command::Move(relocation) => relocation.run(&session()?).await,
+        Command::Confirm(confirm) => confirm.run(&local()?).await,
+        Command::Upgrade(upgrade) => upgrade.run(&local()?).await,
+        Command::Move(relocation) => relocation.run(&local()?).await,
         Command::Compact => appliance::backup::compact(&settings(Layer::default())?.or_last_run()?).await,
         Command::Eject(eject) => eject.run(&settings(Layer::default())?.or_last_run()?).await,
         Command::SupportBundle(bundle) => bundle.run(&settings(Layer::default())?).await,
         Command::Bundle(bundle) => bundle.run(&settings(bundle.layer.clone())?).await,
-        Command::Catalog(catalog) => catalog.run(settings(Layer::default())?).await,
+        Command::Catalog(catalog) => catalog.run(&settings(Layer::default())?, session).await,
+        Command::Login(login) => login.run(namespace.as_deref()).await,
+        Command::Logout => login::forget(),
         Command::Addon(command) => command.run(&session()?).await,
         Command::Sync(command) => command.run(&session()?).await,
         Command::Apply(apply) => apply.run(&session()?).await,
         Command::Cluster(command) => command.run(&session()?).await,
         Command::Problems(format) => problems::list(&session()?, namespace.as_deref(), format).await,
         Command::Kubectl(passed) => {
-            appliance::pass_to(Program::Kubectl, &session()?, namespace.as_deref(), &passed.arguments)
+            appliance::pass_to(Program::Kubectl, &local()?, namespace.as_deref(), &passed.arguments)
         }
         Command::Helm(passed) => {
-            appliance::pass_to(Program::Helm, &session()?, namespace.as_deref(), &passed.arguments)
+            appliance::pass_to(Program::Helm, &local()?, namespace.as_deref(), &passed.arguments)
         }
         Command::PostRender { ceded } => {
             let ceded: Vec<_> = serde_json::from_slice(&std::fs::read(ceded)?)?;

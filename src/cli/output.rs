@@ -80,9 +80,3 @@ pub(super) fn age_of(object: &impl ResourceExt) -> String {
 pub(super) fn text(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
-
-/// Objects without the API server's bookkeeping.
-pub(super) fn tidied<K: ResourceExt>(mut objects: Vec<K>) -> Vec<K> {
-    objects.iter_mut().for_each(|object| object.meta_mut().managed_fields = None);
-    objects
-}

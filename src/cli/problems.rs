@@ -9,7 +9,7 @@ use super::{
 use crate::{problems::Problem, support::time};
 
 pub(super) async fn list(session: &Session, namespace: Option<&str>, format: Format) -> Result<()> {
-    let mut problems = session.problems().await?;
+    let mut problems = session.daemon.all::<Problem>("problems").await?;
     problems.retain(|problem| {
         namespace.is_none() || problem.home.is_none() || problem.home.as_deref() == namespace
     });

@@ -111,6 +111,36 @@ impl Credentials {
         &self.cluster.server
     }
 
+    pub fn proxy_url(&self) -> Option<&str> {
+        self.cluster.proxy_url.as_deref()
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        self.user.token.as_deref()
+    }
+
+    pub fn authority_data(&self) -> Option<&str> {
+        self.cluster.certificate_authority_data.as_deref()
+    }
+
+    pub fn with_token(server: String, certificate_authority_data: Option<String>, token: &str) -> Self {
+        Self {
+            cluster: Endpoint { server, certificate_authority_data, ..Endpoint::default() },
+            user: User::default(),
+        }
+        .for_bearer(token)
+    }
+
+    /// An address alone.
+    pub fn anonymous(server: String, proxy_url: Option<String>) -> Self {
+        Self { cluster: Endpoint { server, proxy_url, ..Endpoint::default() }, user: User::default() }
+    }
+
+    /// The same server, for whoever bears this token. Nothing of the present user is kept.
+    pub fn for_bearer(&self, token: &str) -> Self {
+        Self { cluster: self.cluster.clone(), user: User { token: Some(token.into()), ..User::default() } }
+    }
+
     pub fn at(mut self, server: String) -> Self {
         self.cluster.server = server;
         self

@@ -6,14 +6,15 @@ mod directory;
 pub mod enrolment;
 mod raw;
 pub mod reach;
+mod relay;
 mod request;
 mod transplant;
 mod typed;
 pub mod watches;
-
 pub use connection::{Connection, Query};
 pub use credentials::{Credentials, Refusal};
 pub use directory::{Directory, Unusable};
+pub use relay::Relayed;
 pub use typed::Kind;
 
 use crate::support::{chain, text::one_line};

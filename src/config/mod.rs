@@ -111,7 +111,7 @@ pub struct Locations {
     config: Option<PathBuf>,
     /// The appliance's state [default: /var/lib/moorage for root, else ~/.local/share/moorage]
     #[arg(long, global = true, env = "MOORAGE_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    pub data_dir: Option<PathBuf>,
     /// Verified downloads [default: /var/cache/moorage for root, else ~/.cache/moorage]
     #[arg(long, global = true, env = "MOORAGE_CACHE_DIR", value_name = "DIR")]
     cache_dir: Option<PathBuf>,

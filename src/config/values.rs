@@ -8,6 +8,7 @@ use std::{
 
 use clap::ValueEnum;
 use ipnet::{IpAdd, Ipv4Net};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
@@ -221,6 +222,16 @@ impl Network {
     /// The address of the `kubernetes` Service.
     pub fn api_service(&self) -> Ipv4Addr {
         self.services.network().saturating_add(1)
+    }
+}
+
+impl JsonSchema for Name {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Name".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"})
     }
 }
 

@@ -61,7 +61,7 @@ pub struct Watched<K: Kind> {
 }
 
 pub struct Context {
-    delivery: Delivery,
+    pub delivery: Delivery,
     journal: Journal,
     pub notifier: Notifier,
     metrics: Arc<Metrics>,

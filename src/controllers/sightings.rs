@@ -5,7 +5,6 @@ use std::{collections::HashMap, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use crate::{api::Cluster, support::time};
 
@@ -14,7 +13,7 @@ const SAMPLES: usize = 3;
 const NOTABLE_FACTOR: i64 = 3;
 const NOTABLE_MILLISECONDS: i64 = 200;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Sighting {
     pub time: Timestamp,
     /// The latest few, in milliseconds.
@@ -62,7 +61,7 @@ impl Sightings {
         self.0.lock().remove(&cluster.uid().unwrap_or_default());
     }
 
-    pub fn all(&self) -> HashMap<String, Sighting> {
-        self.0.lock().clone()
+    pub fn of(&self, uid: &str) -> Option<Sighting> {
+        self.0.lock().get(uid).cloned()
     }
 }

@@ -1,6 +1,11 @@
 //! What a running daemon leaves for the command line, which may not share its flags.
 
-use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeSet,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow};
 use reqwest::{Method, RequestBuilder};
@@ -17,6 +22,8 @@ use crate::{
     },
 };
 
+/// Under this name the daemon shows the appliance's certificate, even if the owner has given it another.
+pub const INNER_NAME: &str = "daemon.moorage.internal";
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The daemon may have to finish starting, or let helm finish.
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(2);
@@ -94,10 +101,33 @@ impl Contact {
     }
 
     fn call(&self, data_dir: &DataDir, method: Method, route: &str) -> Result<RequestBuilder> {
-        let authority = files::read_text(&data_dir.pki().join(format!("{CLUSTER_AUTHORITY}.crt")))?;
-        let trusted = [reqwest::Certificate::from_pem(authority.as_bytes())?];
-        let client =
-            reqwest::Client::builder().no_proxy().tls_certs_only(trusted).timeout(TIMEOUT).build()?;
-        Ok(client.request(method, self.host().https(self.listen.port()) + route).bearer_auth(&self.token))
+        Ok(self
+            .client(data_dir)?
+            .request(method, self.base() + route)
+            .timeout(TIMEOUT)
+            .bearer_auth(&self.token))
     }
+
+    /// What [`Self::client`] calls the daemon.
+    pub fn base(&self) -> String {
+        format!("https://{INNER_NAME}:{}", self.listen.port())
+    }
+
+    pub fn client(&self, data_dir: &DataDir) -> Result<reqwest::Client> {
+        let trusted = [reqwest::Certificate::from_pem(authority(data_dir)?.as_bytes())?];
+        let mut address = self.listen;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        Ok(reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only(trusted)
+            .resolve(INNER_NAME, address)
+            .build()?)
+    }
+}
+
+/// The appliance's own authority, as PEM.
+fn authority(data_dir: &DataDir) -> files::Result<String> {
+    files::read_text(&data_dir.pki().join(format!("{CLUSTER_AUTHORITY}.crt")))
 }

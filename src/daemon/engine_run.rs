@@ -143,7 +143,7 @@ async fn prepare_external(Daemon { settings, keeper, listener, .. }: &Daemon) ->
 }
 
 fn issue(settings: &Settings, contact: &Contact) -> Result<Issued> {
-    let names = [pki::own_names(settings), vec![contact.host()]].concat();
+    let names = [pki::own_names(settings), vec![contact.host(), super::INNER_NAME.parse().map_err(anyhow::Error::msg)?]].concat();
     Ok(Authority::open(settings, CLUSTER_AUTHORITY)?.issue("daemon", Subject::Server(&names))?)
 }
 

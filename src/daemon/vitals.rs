@@ -18,7 +18,7 @@ use crate::{
         state::BackedUp,
     },
     clusters::Kind,
-    config::EngineVersion,
+    config::{EngineVersion, Settings},
     controllers::{Context, Watched, metrics::Metrics},
     engine::{
         EngineKind,
@@ -85,6 +85,10 @@ impl Vitals {
             running: Mutex::default(),
             idle: Mutex::default(),
         }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.daemon.settings
     }
 
     pub fn journal(&self) -> &Journal {

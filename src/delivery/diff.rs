@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use similar::TextDiff;
 
@@ -23,7 +24,7 @@ use crate::{
     },
 };
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Diff {
     pub changes: Vec<ObjectChange>,
@@ -32,7 +33,7 @@ pub struct Diff {
     pub refusal: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectChange {
     pub object: ObjectKey,
@@ -41,7 +42,7 @@ pub struct ObjectChange {
     pub diff: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Action {
     Create,
     Update,

@@ -1,6 +1,7 @@
 //! Hands objects to the tool that carries on, by moving the ownership of their fields. No value changes.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Error, Site, in_parallel, release::Listed};
@@ -23,7 +24,7 @@ const ATTEMPTS: usize = 8;
 const MOST_AUTOSCALERS: usize = 5000;
 
 /// What a release would do, or did.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     pub objects: usize,
@@ -33,7 +34,7 @@ pub struct Plan {
 }
 
 /// Declared fields that another manager owns.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Repair {
     pub object: ObjectKey,

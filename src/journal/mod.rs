@@ -2,10 +2,14 @@
 
 mod log;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use jiff::Timestamp;
 pub use log::Log;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
@@ -18,7 +22,7 @@ use crate::support::{
 const MOST_ENTRIES: u64 = 10_000;
 const CACHE_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub time: Timestamp,
     /// `appliance`, or an object as `<kind>/<namespace>/<name>`.
@@ -86,9 +90,9 @@ impl Journal {
         self.history().latest(usize::MAX, |_| true).await
     }
 
-    /// The latest entries about one subject, oldest first.
-    pub async fn recent(&self, subject: String, most: usize) -> Vec<Entry> {
-        self.history().latest(most, move |entry| entry.subject == subject).await
+    /// Oldest first.
+    pub async fn about(&self, subjects: BTreeSet<String>) -> Vec<Entry> {
+        self.history().latest(usize::MAX, move |entry| subjects.contains(&entry.subject)).await
     }
 
     fn history(&self) -> Log<Entry> {
@@ -129,7 +133,7 @@ mod tests {
             .await;
         journal.record(Entry::new("other".into(), "Test", "")).await;
 
-        let kept = journal.recent("appliance".into(), usize::MAX).await;
+        let kept = journal.about(["appliance".into()].into()).await;
         assert_eq!((kept.len() as u64, kept[0].detail.as_str()), (MOST_ENTRIES - 1, "3"));
     }
 
@@ -140,7 +144,7 @@ mod tests {
 
         let journal = Journal::open(folder.path()).unwrap();
         journal.record(Entry::appliance("Start", "")).await;
-        assert_eq!(journal.recent("appliance".into(), 9).await.len(), 1);
+        assert_eq!(journal.all().await.len(), 1);
         assert!(folder.path().join("damaged/conf").exists());
     }
 }

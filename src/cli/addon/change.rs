@@ -2,21 +2,18 @@
 
 use anyhow::{Result, bail};
 
-use super::{
-    picks::{Picks, Revisions},
-    resolve,
-};
+use super::picks::{Picks, Revisions};
 use crate::{
     api::{Addon, AddonSpec, LOCAL, Placement, Reported},
     cli::{
-        life::{self, follow, require_managed},
+        life::{self, follow},
         output::Format,
         session::Session,
         wait::Wait,
     },
     config::Name,
+    operations::{announcement, require_managed},
     plan::resolve::Resolution,
-    support::text::some_of,
 };
 
 #[derive(clap::Args)]
@@ -45,7 +42,7 @@ impl Install {
         if addon.spec.stance.clusters == Placement::default() {
             session.cluster(LOCAL).await?;
         }
-        let resolution = resolve(session, &addon, &[]).await?;
+        let resolution = session.resolve(&addon, &[]).await?;
         match session.find::<Addon>(&name).await? {
             None => drop(session.api().create(&addon).await?),
             // So that a script can be run twice.
@@ -78,14 +75,14 @@ impl Upgrade {
         let change = async |addon: &mut Addon| {
             require_managed(session, addon)?;
             self.revisions.apply(session, &from_files, addon).await?;
-            resolve(session, addon, &installations).await.map(drop)
+            session.resolve(addon, &installations).await.map(drop)
         };
         let changed = session.edit(name, change).await?;
         let addon = session.get(name).await?;
         announce(
             if changed { "Changing" } else { "Keeping" },
             name,
-            &resolve(session, &addon, &installations).await?,
+            &session.resolve(&addon, &installations).await?,
         );
         follow::<Addon>(session, name, self.wait).await
     }
@@ -104,21 +101,12 @@ impl Diff {
     pub async fn run(self, session: &Session) -> Result<()> {
         let mut addon: Addon = session.get(&self.name).await?;
         self.revisions.apply(session, &self.revisions.picks.choices.read_files()?, &mut addon).await?;
-        let resolution = resolve(session, &addon, &session.installations(&addon).await?).await?;
+        let resolution = session.resolve(&addon, &session.installations(&addon).await?).await?;
         resolution.notices(&self.name).iter().for_each(|notice| remark!("{notice}"));
-        life::diff::run(session, addon, &resolution.package, self.format).await
+        life::diff::run(session, &addon, self.format).await
     }
 }
 
-pub(super) fn announce(doing: &str, name: &str, resolution: &Resolution) {
-    let package = &resolution.package;
-    let preset = package.preset.as_ref().map_or(String::new(), |preset| format!(", preset {preset}"));
-    say!("{doing} {name}: {} {}{preset}.", package.offering, package.version);
-    if !resolution.custom.is_empty() {
-        say!(
-            "It is Customized by {}, so it waits for your consent to each new version.",
-            some_of(&resolution.custom, 5)
-        );
-    }
-    resolution.notices(name).iter().for_each(|notice| say!("{notice}"));
+fn announce(doing: &str, name: &str, resolution: &Resolution) {
+    announcement(doing, name, resolution).iter().for_each(|line| say!("{line}"));
 }

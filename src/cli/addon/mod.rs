@@ -1,19 +1,13 @@
 //! `moorage addon`.
 
-mod adopt;
 mod change;
 mod picks;
 mod show;
 
 use anyhow::Result;
 
-use super::{life, output::Format, session::Session};
-use crate::{
-    api::{Addon, Installation},
-    config::Name,
-    delivery::{self, values},
-    plan::resolve::{self, Resolution},
-};
+use super::{life, output::Format, session::Session, wait::Wait};
+use crate::{api::Addon, config::Name, operations::AdoptAddon};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -32,7 +26,14 @@ pub(super) enum Command {
     /// Change an add-on's version, preset, values or clusters
     Upgrade(change::Upgrade),
     /// Take a released add-on back, or take over a Helm release
-    Adopt(adopt::Adopt),
+    Adopt {
+        /// The add-on's name, which is the Helm release's too unless --release-name says otherwise
+        name: Name,
+        #[command(flatten)]
+        adopt: AdoptAddon,
+        #[command(flatten)]
+        wait: Wait,
+    },
     #[command(flatten)]
     Life(life::Command),
 }
@@ -45,25 +46,8 @@ impl Command {
             Self::Show { name, format } => life::show::show(session, &name, format, show::lines).await,
             Self::Diff(diff) => diff.run(session).await,
             Self::Upgrade(upgrade) => upgrade.run(session).await,
-            Self::Adopt(adopt) => adopt.run(session).await,
+            Self::Adopt { name, adopt, wait } => life::adopt::<Addon>(session, &name, &adopt, wait).await,
             Self::Life(command) => command.run::<Addon>(session).await,
         }
     }
-}
-
-/// Resolves a spec as the daemon will, so that a slip is refused before anything is written.
-async fn resolve(session: &Session, addon: &Addon, installations: &[Installation]) -> Result<Resolution> {
-    let values = match values::gather(session.api(), &session.namespace, &addon.spec.wishes, None).await {
-        Ok(gathered) => gathered.tree,
-        // The Addon will wait for it.
-        Err(delivery::Error::Values(values::Error::NoObject(_))) => addon.spec.wishes.values.0.clone(),
-        Err(error) => return Err(error.into()),
-    };
-    let catalog = session.catalog().await?;
-    Ok(resolve::resolve(
-        &addon.spec,
-        &catalog.iter().collect::<Vec<_>>(),
-        &values,
-        resolve::installed(installations),
-    )?)
 }

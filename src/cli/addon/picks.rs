@@ -55,7 +55,7 @@ impl Revisions {
         self.picks.apply(session, from_files, addon).await?;
         self.changes.add(session, addon).await?;
         if self.accept {
-            let held = super::resolve(session, addon, &session.installations(addon).await?).await?.available;
+            let held = session.resolve(addon, &session.installations(addon).await?).await?.available;
             addon.spec.accepted_version = held.or(addon.spec.accepted_version.take());
         }
         Ok(())

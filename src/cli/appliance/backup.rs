@@ -13,7 +13,7 @@ use crate::{
         state::State,
     },
     artifacts::programs::Scrutiny,
-    cli::{output::Format, session::Session},
+    cli::{local::Local, output::Format},
     config::{Layer, Place, Settings},
     engine::{self, Ground, datastore::Datastore, supervisor},
 };
@@ -31,7 +31,7 @@ pub(in crate::cli) struct Backup {
 }
 
 impl Backup {
-    pub async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Local) -> Result<()> {
         home::require_own_engine(&session.identity, "Back that cluster up with its own tools")?;
         let settings = session.daemon_settings()?;
         let recipients = Recipients::parse(if self.encrypt_to.is_empty() {

@@ -10,8 +10,8 @@ use serde_json::json;
 use crate::{
     api::{Cluster, FIELD_MANAGER, Goal, Installation, LOCAL, Reported},
     cli::{
+        local::Local,
         output::{self, Format},
-        session::Session,
         wait::Wait,
     },
     clusters::if_found,
@@ -53,7 +53,7 @@ struct Verdict {
 }
 
 impl Confirm {
-    pub async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Local) -> Result<()> {
         if session.state.held.is_none() {
             bail!("this appliance is not waiting after a restore, so there is nothing to confirm");
         }
@@ -104,13 +104,13 @@ fn owner_of(installation: &Installation) -> ObjectKey {
 }
 
 /// Those that would change a cluster once the hold ends.
-async fn active(session: &Session) -> Result<Vec<Installation>> {
+async fn active(session: &Local) -> Result<Vec<Installation>> {
     let mut all: Vec<Installation> = session.api().fetch_all(None, "").await?;
     all.retain(|one| one.spec.goal != Goal::Paused && !one.is_finished());
     Ok(all)
 }
 
-async fn verdicts(session: &Session) -> Result<Vec<Verdict>> {
+async fn verdicts(session: &Local) -> Result<Vec<Verdict>> {
     let reason =
         |one: &Installation| one.current_report().map(|report| report.reason.clone()).unwrap_or_default();
     let (began, mut all) = (Instant::now(), active(session).await?);
@@ -130,7 +130,7 @@ async fn verdicts(session: &Session) -> Result<Vec<Verdict>> {
 }
 
 /// Returns when their Installations have heard of it. What was being removed is released instead.
-async fn pause(session: &Session, owners: &[&ObjectKey]) -> Result<()> {
+async fn pause(session: &Local, owners: &[&ObjectKey]) -> Result<()> {
     for owner in owners {
         let Some(live) = session.api().get(owner).await? else { continue };
         let mut wish = json!({"deletionPolicy": "Release"});
@@ -149,7 +149,7 @@ async fn pause(session: &Session, owners: &[&ObjectKey]) -> Result<()> {
 }
 
 /// An original that is still running finds the new epoch, and stands back.
-async fn claim_all(session: &Session, us: &Master) -> Result<()> {
+async fn claim_all(session: &Local, us: &Master) -> Result<()> {
     let delivery = &session.delivery;
     let claim = async |cluster: &Cluster| {
         let connection = delivery.connect(cluster).await?;

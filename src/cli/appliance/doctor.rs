@@ -12,8 +12,8 @@ use crate::{
         support::Bundle,
     },
     cli::{
+        local::Local,
         output::{self, Format},
-        session::Session,
     },
     config::{Layer, Settings},
     engine::{EngineKind, Identity},
@@ -37,7 +37,7 @@ async fn examine(settings: &Settings) -> Result<Vec<Finding>> {
     let has_own_ports = is_running || state.is_running || data_dir.ejected().exists();
     let mut findings = doctor::host(settings, engine.unwrap_or(EngineKind::K3s), has_own_ports).await;
     findings.extend(doctor::upkeep(settings, identity.as_ref().map(|identity| (identity, &state))).await);
-    if let Ok(status) = async { Session::open(settings.clone(), None)?.status().await }.await {
+    if let Ok(status) = async { Local::open(settings.clone(), None)?.status().await }.await {
         let known: Vec<_> = findings.iter().map(|finding| finding.check.clone()).collect();
         findings.extend(status.findings.into_iter().filter(|finding| !known.contains(&finding.check)));
     }
@@ -75,7 +75,7 @@ impl SupportBundle {
         bundle.add_machine(&settings.clone().or_last_run().unwrap_or(settings.clone())).await;
         bundle.add_result("doctor", examine(settings).await);
         let from_the_daemon = async {
-            let session = Session::open(settings.clone(), None)?;
+            let session = Local::open(settings.clone(), None)?;
             let status = session.status().await?;
             bundle.add("status", &status);
             bundle.add_result("journal", session.history().await);

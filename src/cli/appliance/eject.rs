@@ -16,7 +16,7 @@ use crate::{
         upgrade,
     },
     artifacts::programs::Scrutiny,
-    cli::{life::export, session::Session, wait::Wait},
+    cli::{life::export, local::Local, wait::Wait},
     config::{self, Program, Settings},
     daemon::{Contact, Request},
     engine::{self, Ground, host::tools, supervisor},
@@ -108,7 +108,7 @@ impl Eject {
 
     /// Shows the plan, asks, and takes the backup. A dry run ends here.
     async fn begin(&self, ground: Ground<'_>) -> Result<Option<Progress>> {
-        let (settings, session) = (ground.settings, &Session::open(ground.settings.clone(), None)?);
+        let (settings, session) = (ground.settings, &Local::open(ground.settings.clone(), None)?);
         if let Some(obstacle) = upgrade::obstacle(&session.state, &settings.data_dir) {
             bail!(obstacle);
         }
@@ -138,7 +138,7 @@ impl Eject {
         Ok(Some(progress))
     }
 
-    async fn show_plan(&self, session: &Session, folder: &std::path::Path) -> Result<()> {
+    async fn show_plan(&self, session: &Local, folder: &std::path::Path) -> Result<()> {
         say!(
             "An eject restarts no pod. It will:\n  back up to {}",
             session.settings.data_dir.backups().display()
@@ -182,7 +182,7 @@ impl Eject {
     ) -> Result<()> {
         let (settings, engine) = (ground.settings, ground.identity.engine);
         if progress.stage < Stage::Installing {
-            self.let_go(&Session::open(settings.clone(), None)?, progress, waiting).await?;
+            self.let_go(&Local::open(settings.clone(), None)?, progress, waiting).await?;
             units::copy_programs(ground)?;
             progress.reach(Stage::Installing, &settings.data_dir)?;
         }
@@ -205,7 +205,7 @@ impl Eject {
 
     async fn let_go(
         &self,
-        session: &Session,
+        session: &Local,
         progress: &mut Progress,
         waiting: release::Waiting<'_>,
     ) -> Result<()> {

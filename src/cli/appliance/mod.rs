@@ -18,8 +18,8 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::{
+    local::Local,
     output::{self, Format},
-    session::Session,
 };
 use crate::{
     appliance::{self, home, state::State},
@@ -54,7 +54,7 @@ pub(super) async fn fetch(settings: &Settings) -> Result<()> {
 }
 
 /// Fails unless the appliance is ready.
-pub(super) async fn status(session: &Session, format: Format) -> Result<()> {
+pub(super) async fn status(session: &Local, format: Format) -> Result<()> {
     #[derive(Serialize)]
     struct Overview {
         #[serde(flatten)]
@@ -123,7 +123,7 @@ pub(super) async fn status(session: &Session, format: Format) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn kubeconfig(session: &Session) -> Result<()> {
+pub(super) fn kubeconfig(session: &Local) -> Result<()> {
     say!(
         "{}",
         session.api().credentials().clone().at(session.contact.server.clone()).to_kubeconfig("moorage")
@@ -134,7 +134,7 @@ pub(super) fn kubeconfig(session: &Session) -> Result<()> {
 /// Becomes the program, so it returns only if that cannot be started.
 pub(super) fn pass_to(
     program: Program,
-    session: &Session,
+    session: &Local,
     namespace: Option<&str>,
     arguments: &[OsString],
 ) -> Result<()> {

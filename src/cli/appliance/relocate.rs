@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::Consent;
 use crate::{
     appliance::{external::Charter, home, relocation::Cargo, upgrade},
-    cli::{output, session::Session},
+    cli::{output, local::Local},
     clusters::{Connection, enrolment},
     daemon::Request,
 };
@@ -31,7 +31,7 @@ pub(in crate::cli) struct Move {
 }
 
 impl Move {
-    pub async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Local) -> Result<()> {
         home::require_own_engine(&session.identity, "Move it with that cluster's own tools")?;
         let Some(file) = &self.to else { return back(session).await };
         if let Some(obstacle) = upgrade::obstacle(&session.state, &session.settings.data_dir) {
@@ -83,7 +83,7 @@ enum Progress {
     Done,
 }
 
-async fn progress(session: &Session, target: &Connection, ours: &Charter) -> Result<Progress> {
+async fn progress(session: &Local, target: &Connection, ours: &Charter) -> Result<Progress> {
     let (moved, cluster_id) = (session.state.moved.as_ref(), target.cluster_id().await?);
     if let Some(moved) = moved.filter(|moved| moved.cluster_id != cluster_id) {
         bail!(
@@ -105,7 +105,7 @@ async fn progress(session: &Session, target: &Connection, ours: &Charter) -> Res
     }
 }
 
-fn what_next(session: &Session, file: &Path) -> Result<()> {
+fn what_next(session: &Local, file: &Path) -> Result<()> {
     let owners = Vec::from_iter(session.daemon_settings()?.owner_namespaces).join(",");
     say!(
         "On each machine that is to run a daemon, with an empty data directory:\n  \
@@ -116,7 +116,7 @@ fn what_next(session: &Session, file: &Path) -> Result<()> {
     Ok(())
 }
 
-async fn back(session: &Session) -> Result<()> {
+async fn back(session: &Local) -> Result<()> {
     session.request(&Request::MoveBack).await?;
     session.until_restarted().await?;
     say!(

@@ -8,7 +8,7 @@ use crate::{
         state::{State, Upgraded},
         upgrade,
     },
-    cli::{session::Session, wait::Wait},
+    cli::{local::Local, wait::Wait},
     config::{EngineVersion, Period},
     daemon::Request,
 };
@@ -36,7 +36,7 @@ pub(in crate::cli) struct Upgrade {
 }
 
 impl Upgrade {
-    pub async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Local) -> Result<()> {
         home::require_own_engine(&session.identity, "Upgrade that cluster with its own tools")?;
         let (settings, from) = (session.daemon_settings()?, session.state.version);
         let to = match self.to {

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 use super::Owner;
 use crate::{
-    api::{DriftMode, LOCAL, ONCE_ANNOTATION, Placement, Values, ValuesKind, ValuesSource},
+    api::{DriftMode, ONCE_ANNOTATION, Placement, Values, ValuesKind, ValuesSource},
     cli::{cluster::label, session::Session},
     config::Name,
     delivery,
@@ -88,34 +88,10 @@ impl Choices {
             let selector =
                 labels.map(|labels| LabelSelector { match_labels: Some(labels), match_expressions: None });
             owner.stance_mut().clusters = Placement { names: Vec::new(), selector };
-            add_names(session, &mut owner.stance_mut().clusters, &self.clusters).await?;
+            session.add_names(&mut owner.stance_mut().clusters, &self.clusters).await?;
         }
         Ok(())
     }
-}
-
-async fn add_names(session: &Session, placement: &mut Placement, names: &[Name]) -> Result<()> {
-    for name in names.iter().map(Name::to_string) {
-        session.cluster(&name).await?;
-        if !placement.names.contains(&name) {
-            placement.names.push(name);
-        }
-    }
-    Ok(())
-}
-
-/// Adds clusters to those that it is on, be that `local` by default.
-pub(in crate::cli) async fn add_clusters(
-    session: &Session,
-    placement: &mut Placement,
-    names: &[Name],
-) -> Result<()> {
-    if *placement == Placement::default() && names.iter().any(|name| **name != *LOCAL) {
-        placement.names.push(LOCAL.into());
-    } else if *placement == Placement::default() {
-        return Ok(());
-    }
-    add_names(session, placement, names).await
 }
 
 /// The flags for changing what exists.
@@ -159,6 +135,6 @@ impl Changes {
             owner.wishes_mut().allow_deleting = self.allow_deleting.clone();
             owner.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
         }
-        add_clusters(session, &mut owner.stance_mut().clusters, &self.add_cluster).await
+        session.add_clusters(&mut owner.stance_mut().clusters, &self.add_cluster).await
     }
 }

@@ -8,7 +8,7 @@ use super::Owner;
 use crate::{
     cli::session::Session,
     config::Name,
-    delivery::{kit, record::Record},
+    operations::kit::{self, Deployed},
     support::files,
 };
 
@@ -26,7 +26,10 @@ pub(in crate::cli) struct Export {
 impl Export {
     pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         require_empty(&self.folder)?;
-        let records = records::<P>(session, &self.name, &self.clusters).await?;
+        let mut records = records::<P>(session, &self.name).await?;
+        records.retain(|record| {
+            self.clusters.is_empty() || self.clusters.iter().any(|name| **name == record.cluster)
+        });
         if records.is_empty() {
             session.get::<P>(&self.name).await?;
             bail!(
@@ -35,7 +38,7 @@ impl Export {
                 if self.clusters.is_empty() { "" } else { " there" }
             );
         }
-        write(session, &records, &self.folder)
+        write::<P>(session, &self.name, &records, &self.folder)
             .await?
             .iter()
             .for_each(|folder| say!("Wrote the kit to {}.", folder.display()));
@@ -51,29 +54,28 @@ pub(in crate::cli) fn require_empty(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Those of these clusters, or of all. While the owner exists, an earlier one's do not count.
-pub(in crate::cli) async fn records<P: Owner>(
-    session: &Session,
-    name: &str,
-    clusters: &[Name],
-) -> Result<Vec<Record>> {
-    let uid = session.find::<P>(name).await?.and_then(|owner| owner.meta().uid.clone());
-    let mut records = Record::all_of(session.api(), &session.namespace, P::KIND, name).await?;
-    records.retain(|record| {
-        clusters.is_empty() || clusters.iter().any(|cluster| **cluster == record.spec.cluster)
-    });
-    if records.iter().any(|record| uid.as_ref() == Some(&record.spec.owner.uid)) {
-        records.retain(|record| uid.as_ref() == Some(&record.spec.owner.uid));
-    }
-    Ok(records)
+pub(super) async fn records<P: Owner>(session: &Session, name: &str) -> Result<Vec<Deployed>> {
+    session.daemon.all(&session.route::<P>(name, "records")).await
 }
 
 /// Returns each record's folder.
-pub(super) async fn write(session: &Session, records: &[Record], folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) async fn write<P: Owner>(
+    session: &Session,
+    name: &str,
+    records: &[Deployed],
+    folder: &Path,
+) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
-    for record in records {
-        let folder = if records.len() == 1 { folder.into() } else { folder.join(&record.spec.cluster) };
-        kit::write(&session.delivery, record, &folder).await?;
+    for Deployed { cluster, .. } in records {
+        let folder = if records.len() == 1 {
+            folder.into()
+        } else {
+            folder.join(cluster.parse::<Name>().map_err(anyhow::Error::msg)?.to_string())
+        };
+        kit::unpack(
+            &session.daemon.download(&session.route::<P>(name, &format!("kit?cluster={cluster}"))).await?,
+            &folder,
+        )?;
         folders.push(folder);
     }
     Ok(folders)

@@ -1,12 +1,14 @@
 //! `pause` and `resume`.
 
 use anyhow::Result;
+use serde_json::json;
 
-use super::{Owner, follow, require_managed};
+use super::{Owner, follow};
 use crate::{
     api::{Management, Phase},
     cli::{session::Session, wait::Wait},
     config::Name,
+    operations::Done,
 };
 
 #[derive(clap::Args)]
@@ -20,9 +22,11 @@ impl Switch {
     pub(super) async fn set<P: Owner>(self, session: &Session, management: Management) -> Result<()> {
         let name = &*self.name;
         session
-            .edit(name, async |owner: &mut P| {
-                require_managed(session, owner).map(|()| owner.stance_mut().management = management)
-            })
+            .daemon
+            .post::<Done>(
+                &session.route::<P>(name, if management == Management::Paused { "pause" } else { "resume" }),
+                &json!({}),
+            )
             .await?;
         if management == Management::Managed {
             say!("Resumed {name}.");

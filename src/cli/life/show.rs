@@ -11,9 +11,9 @@ use crate::{
         output::{self, Format},
         session::Session,
     },
-    controllers::subject,
     journal::Entry,
     manifest::yaml,
+    operations::{Page, tidied},
     plan::{
         secrets::{self, MASK},
         values,
@@ -47,17 +47,16 @@ impl List {
             ) + &owner.name_any();
             row
         };
-        self.format.show(
-            &output::tidied(session.api().fetch_all(namespace, "").await?),
-            |owners| match owners.as_slice() {
+        self.format.show(&tidied(session.api().fetch_all(namespace, "").await?), |owners| {
+            match owners.as_slice() {
                 [] => say!(
                     "There are no {}s here. `moorage {} --help` shows how to make one.",
                     P::KIND,
                     P::KIND.noun()
                 ),
                 _ => output::table(header, owners.iter().map(named_row)),
-            },
-        );
+            }
+        });
         Ok(())
     }
 }
@@ -79,19 +78,9 @@ pub(in crate::cli) async fn show<P: Owner>(
     let mut owner: P = session.get(name).await?;
     owner.meta_mut().managed_fields = None;
     let installations = session.installations(&owner).await?;
-    let mut history = Vec::<Entry>::new();
-    for installation in &installations {
-        let about = [("subject", &*subject(installation))];
-        history.extend(
-            session
-                .contact
-                .ask::<Vec<Entry>>(&session.settings.data_dir, "/internal/journal", &about)
-                .await?,
-        );
-    }
-    history.retain(|entry| owner.creation_timestamp().is_none_or(|created| entry.time >= created.0));
-    history.sort_by_key(|entry| entry.time);
-    history.drain(..history.len().saturating_sub(SHOWN_ENTRIES));
+    let latest = session.route::<P>(name, &format!("history?limit={SHOWN_ENTRIES}"));
+    let mut history = session.daemon.get::<Page<Entry>>(&latest).await?.items;
+    history.reverse();
     format.show(&Details { owner, installations, history }, |Details { owner, installations, history }| {
         summary(owner, own_lines(owner));
         clusters(installations);

@@ -1,21 +1,18 @@
 //! `uninstall`.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::Result;
 
-use super::{Owner, require_managed};
 use crate::{
-    api::{DeletionPolicy, Goal, Installation, Management, Operation},
     cli::{session::Session, wait::Wait},
     config::Name,
-    plan::order,
+    operations::{Done, Owner, Removal},
 };
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Uninstall {
     name: Name,
-    /// Go on though users' objects of this CRD exist, or delete this protected kind too
-    #[arg(long, value_name = "CRD|KIND,...", value_delimiter = ',')]
-    allow_deleting: Vec<String>,
+    #[command(flatten)]
+    removal: Removal,
     #[command(flatten)]
     wait: Wait,
 }
@@ -23,24 +20,8 @@ pub(in crate::cli) struct Uninstall {
 impl Uninstall {
     pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         let name = &*self.name;
-        let owner: P = session.get(name).await?;
-        if owner.stance().management == Management::Unmanaged {
-            require_managed(session, &owner)?;
-        }
-        let everywhere: Vec<Installation> = session.api().fetch_all(None, "").await?;
-        let mut notices = Vec::new();
-        for installation in session.installations(&owner).await? {
-            let found = self.rehearse(session, &installation, &everywhere).await?;
-            notices.extend(found.iter().map(|notice| format!("{}: {notice}.", installation.spec.cluster)));
-        }
-        let ask = async |owner: &mut P| {
-            owner.stance_mut().deletion_policy = DeletionPolicy::Uninstall;
-            owner.wishes_mut().allow_deleting = self.allow_deleting.clone();
-            Ok(())
-        };
-        session.edit(name, ask).await?;
-        session.api().remove(&owner).await?;
-        notices.iter().for_each(|notice| say!("{notice}"));
+        let done: Done = session.daemon.post(&session.route::<P>(name, "uninstall"), &self.removal).await?;
+        done.notes.iter().for_each(|note| say!("{note}"));
         if self.wait.wait {
             self.wait.until_gone::<P>(session, name).await?;
             say!("Uninstalled {name}.");
@@ -52,53 +33,5 @@ impl Uninstall {
             );
         }
         Ok(())
-    }
-
-    /// A deletion cannot be taken back, so what the daemon would refuse is refused before it.
-    async fn rehearse(
-        &self,
-        session: &Session,
-        installation: &Installation,
-        everywhere: &[Installation],
-    ) -> Result<Vec<String>> {
-        let (spec, status) = (&installation.spec, installation.status.clone().unwrap_or_default());
-        if matches!(spec.goal, Goal::Released | Goal::Abandoned) {
-            return Ok(vec!["it is released there, so it stays".into()]);
-        }
-        let is_neighbour = |other: &&Installation| {
-            other.metadata.uid != installation.metadata.uid && order::share_a_cluster(installation, other)
-        };
-        let neighbours: Vec<_> = everywhere.iter().filter(is_neighbour).collect();
-        if let Some(wait) = order::obstacle(installation, Operation::Uninstall, &neighbours) {
-            return Ok(vec![format!("{}, so it waits until that is gone", wait.message)]);
-        } else if !status.touched {
-            return Ok(Vec::new());
-        }
-        let (cluster, delivery, mut permitted) =
-            (session.cluster(&spec.cluster).await?, &session.delivery, installation.clone());
-        permitted.spec.wishes.allow_deleting = self.allow_deleting.clone();
-        let plan = async {
-            delivery
-                .plan_uninstall(&delivery.connect(&cluster).await?, &permitted)
-                .await
-                .map(|departure| departure.notices())
-        };
-        match plan.await {
-            Ok(notices) => Ok(notices),
-            Err(error) if error.is_out_of_reach() => Err(anyhow!(error).context(format!(
-                "nothing was changed; to give {0} up, run `{1} --cluster {0} --abandon` first",
-                spec.cluster,
-                spec.owner.command("release")
-            ))),
-            Err(error) => {
-                let outcome = error.outcome();
-                bail!(
-                    "nothing was changed; {}: {}\n{}",
-                    spec.cluster,
-                    outcome.message,
-                    outcome.next_step.unwrap_or_default()
-                )
-            }
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 mod origin;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -11,18 +11,16 @@ use super::{
     life::{
         self,
         choices::{Changes, Choices},
-        export, follow, require_managed, show,
+        follow, show,
     },
     output::{self, Format},
     session::Session,
     wait::{Verdict, Wait},
 };
 use crate::{
-    api::{
-        LOCAL, OwnerKind, Placement, REFRESH_ANNOTATION, Reported, Source, Stance, SyncObject, SyncSpec,
-        Wishes,
-    },
+    api::{LOCAL, Placement, REFRESH_ANNOTATION, Reported, SyncObject, SyncSpec},
     config::Name,
+    operations::{AdoptSync, require_managed},
     plan,
 };
 
@@ -56,9 +54,8 @@ pub(super) enum Command {
     /// Take a released Sync back, or take over objects of its source that exist already
     Adopt {
         name: Name,
-        /// Only on these clusters
-        #[arg(long = "cluster", value_name = "NAME")]
-        clusters: Vec<Name>,
+        #[command(flatten)]
+        adopt: AdoptSync,
         #[command(flatten)]
         wait: Wait,
     },
@@ -112,10 +109,9 @@ impl Command {
             Self::Show { name, format } => show::show(session, &name, format, lines).await,
             Self::Diff { update, format } => update.diff(session, format).await,
             Self::Update { update, wait } => update.run(session, wait).await,
-            Self::Adopt { name, clusters, wait } => match session.find::<SyncObject>(&name).await? {
-                Some(_) => life::adopt_objects::<SyncObject>(session, &name, &clusters, wait).await,
-                None => revive(session, &name, &clusters, wait).await,
-            },
+            Self::Adopt { name, adopt, wait } => {
+                life::adopt::<SyncObject>(session, &name, &adopt, wait).await
+            }
             Self::Life(command) => command.run::<SyncObject>(session).await,
         }
     }
@@ -145,24 +141,6 @@ fn lines(sync: &SyncObject) -> Vec<(&'static str, String)> {
     ]
 }
 
-fn new_sync(session: &Session, name: &str, source: Source) -> SyncObject {
-    let (stance, wishes) = (Stance::default(), Wishes::default());
-    let spec = SyncSpec {
-        source,
-        interval: None,
-        webhook: None,
-        prune: false,
-        allow_empty: false,
-        depends_on: vec![],
-
-        stance,
-        wishes,
-    };
-    let mut sync = SyncObject::new(name, spec);
-    sync.metadata.namespace = Some(session.namespace.clone());
-    sync
-}
-
 impl Shape {
     fn apply_own(&self, spec: &mut SyncSpec) {
         spec.prune = self.prune.unwrap_or(spec.prune);
@@ -175,7 +153,7 @@ impl Shape {
 impl Create {
     async fn run(self, session: &Session) -> Result<()> {
         let (shape, name) = (&self.shape, &*self.shape.name);
-        let mut sync = new_sync(session, name, shape.origin.source(session, None).await?);
+        let mut sync = session.new_sync(name, shape.origin.source(session, None).await?);
         sync.spec.stance.target_namespace = self.target_namespace.map(String::from);
         shape.apply_own(&mut sync.spec);
         shape.choices.apply(session, &shape.choices.read_files()?, &mut sync).await?;
@@ -234,25 +212,6 @@ impl Update {
     async fn diff(self, session: &Session, format: Format) -> Result<()> {
         let mut sync: SyncObject = session.get(&self.shape.name).await?;
         self.prepare(session).await?(&mut sync).await?;
-        let reader = session.delivery.reader(OwnerKind::Sync, &session.namespace, &sync.spec.source).await?;
-        let revision = session.delivery.sources.revision(&sync.spec.source, &reader).await?;
-        let package =
-            plan::sync::package(&sync, revision, &[]).map_err(|outcome| anyhow!(outcome.message))?;
-        life::diff::run(session, sync, &package, format).await
+        life::diff::run(session, &sync, format).await
     }
-}
-
-/// Makes a deleted Sync anew from its records.
-async fn revive(session: &Session, name: &str, only: &[Name], wait: Wait) -> Result<()> {
-    let records = export::records::<SyncObject>(session, name, only).await?;
-    let Some((last, manifests)) =
-        records.first().and_then(|record| Some((&record.spec, record.spec.package.manifests.clone()?)))
-    else {
-        bail!("Moorage never managed {name}; make it with `moorage sync create`, and then adopt what exists");
-    };
-    let (mut sync, rules) = (new_sync(session, name, manifests.source), last.package.rules.clone());
-    let spec = &mut sync.spec;
-    (spec.prune, spec.allow_empty) = (manifests.prune, manifests.allow_empty);
-    spec.depends_on = rules.depends_on;
-    life::revive(session, sync, &records, wait).await
 }

@@ -1,24 +1,27 @@
-//! The daemon's HTTPS: health, metrics and webhooks for anyone who can reach it, and its own state for the command line.
+//! The daemon's HTTPS: health, metrics and webhooks for anyone who can reach it, the API for callers with a token,
+//! and its own state for the command line.
 
+pub mod api;
 pub mod console;
 
-use std::{net::TcpListener, sync::Arc};
+use std::{
+    net::{SocketAddr, TcpListener},
+    sync::Arc,
+};
 
 use axum::{
     Json, Router,
     body::Bytes,
-    extract::{DefaultBodyLimit, Path, Query, Request, State},
+    extract::{DefaultBodyLimit, Path, Request, State},
     http::{HeaderMap, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use axum_server::tls_rustls::RustlsConfig;
-use serde::Deserialize;
 
-use crate::{daemon::Vitals, engine::pki::Issued, journal::Entry, support::digest::Digest};
+use crate::{daemon::Vitals, engine::pki::Issued, support::digest::Digest};
 
-const MOST_ENTRIES: usize = 20;
 const LARGEST_HOOK: usize = 2 << 20;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -27,18 +30,11 @@ type Shared = State<Arc<Vitals>>;
 pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>) -> anyhow::Result<()> {
     let internal = Router::new()
         .route("/status", get(async |State(vitals): Shared| Json(vitals.status().await)))
-        .route("/journal", get(journal))
         .route("/problems", get(async |State(vitals): Shared| Json(vitals.problems().await)))
         .route("/history", get(async |State(vitals): Shared| Json(vitals.journal().all().await)))
         .route(
             "/requests",
             post(async |State(vitals): Shared, Json(request)| Json(vitals.request(request).await)),
-        )
-        .route(
-            "/sightings",
-            get(async |State(vitals): Shared| {
-                Json(vitals.controllers().map(|context| context.sightings.all()).unwrap_or_default())
-            }),
         )
         .route_layer(middleware::from_fn_with_state(vitals.clone(), require_token));
     let routes = Router::new()
@@ -52,10 +48,13 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
         )
         .route("/hooks/{namespace}/{name}", post(webhook).layer(DefaultBodyLimit::max(LARGEST_HOOK)))
         .nest("/internal", internal)
-        .with_state(vitals);
+        .with_state(vitals.clone())
+        .nest(api::ROOT, api::router(vitals));
     let tls = RustlsConfig::from_pem(identity.certificate.text.into(), identity.key.text.into()).await?;
     listener.set_nonblocking(true)?;
-    Ok(axum_server::from_tcp_rustls(listener, tls)?.serve(routes.into_make_service()).await?)
+    Ok(axum_server::from_tcp_rustls(listener, tls)?
+        .serve(routes.into_make_service_with_connect_info::<SocketAddr>())
+        .await?)
 }
 
 async fn readiness(State(vitals): Shared) -> (StatusCode, String) {
@@ -81,15 +80,6 @@ async fn webhook(
         Some(_) => StatusCode::UNAUTHORIZED,
         None => StatusCode::SERVICE_UNAVAILABLE,
     }
-}
-
-#[derive(Deserialize)]
-struct About {
-    subject: String,
-}
-
-async fn journal(State(vitals): Shared, Query(about): Query<About>) -> Json<Vec<Entry>> {
-    Json(vitals.journal().recent(about.subject, MOST_ENTRIES).await)
 }
 
 async fn require_token(State(vitals): Shared, request: Request, next: Next) -> Response {

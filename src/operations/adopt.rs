@@ -1,19 +1,20 @@
-//! `moorage addon adopt`.
+//! Adopting a Helm release: its live version and values become the Addon's.
 
 use anyhow::{Context, Result, bail};
 use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{change::announce, resolve};
+use super::{
+    Done, Operator,
+    adopt_objects::{adopt_objects, revive},
+    announcement,
+};
 use crate::{
     api::{
         Addon, AddonSpec, Adoption, DriftMode, FIELD_MANAGER, LOCAL, Management, Placement, Reported, Values,
         ValuesKind, ValuesSource, Wishes,
-    },
-    cli::{
-        life::{self, choices::add_clusters, export, follow},
-        session::Session,
-        wait::Wait,
     },
     config::Name,
     delivery::{
@@ -30,10 +31,12 @@ use crate::{
     support::text::some_of,
 };
 
-#[derive(clap::Args)]
-pub(in crate::cli) struct Adopt {
-    /// The add-on's name, which is the Helm release's too unless --release-name says otherwise
-    name: Name,
+#[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct AdoptAddon {
+    #[arg(skip)]
+    #[serde(skip)]
+    name: String,
     /// The offering that the release is of. One that Moorage released needs none
     #[arg(long)]
     offering: Option<String>,
@@ -52,8 +55,6 @@ pub(in crate::cli) struct Adopt {
     /// Keep the Addon's own version and values, and upgrade the release to them
     #[arg(long, conflicts_with = "version")]
     keep_spec: bool,
-    #[command(flatten)]
-    wait: Wait,
 }
 
 /// What is known of the add-on before any cluster is asked.
@@ -66,14 +67,15 @@ struct Start {
     managed: Vec<String>,
 }
 
-impl Adopt {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        if let Some(addon) = session.find::<Addon>(&self.name).await? {
-            if session.installations(&addon).await?.iter().any(|one| one.spec.package.manifests.is_some()) {
-                return life::adopt_objects::<Addon>(session, &self.name, &self.clusters, self.wait).await;
+impl AdoptAddon {
+    pub async fn run(mut self, operator: &Operator<'_>, name: &str) -> Result<Done> {
+        self.name = name.into();
+        if let Some(addon) = operator.find::<Addon>(&self.name).await? {
+            if operator.installations(&addon).await?.iter().any(|one| one.spec.package.manifests.is_some()) {
+                return adopt_objects::<Addon>(operator, &self.name, &self.clusters).await;
             }
         } else if self.offering.is_none()
-            && let records = export::records::<Addon>(session, &self.name, &self.clusters).await?
+            && let records = operator.records::<Addon>(&self.name, &self.clusters).await?
             && let Some(last) =
                 records.first().map(|record| &record.spec.package).filter(|last| last.manifests.is_some())
         {
@@ -81,13 +83,13 @@ impl Adopt {
             let version = self.version.or(Some(last.version.clone()));
             let addon =
                 Addon::new(&self.name, AddonSpec { offering, version, preset, ..AddonSpec::default() });
-            return life::revive(session, addon, &records, self.wait).await;
+            return revive(operator, addon, &records).await;
         }
-        let Start { mut addon, clusters, managed } = self.start(session).await?;
+        let Start { mut addon, clusters, managed } = self.start(operator).await?;
         let before = addon.spec.clone();
         let mut found = Vec::new();
         for (cluster, namespace) in clusters {
-            found.push((self.find(session, &addon, &cluster, namespace.as_deref()).await?, cluster));
+            found.push((self.find(operator, &addon, &cluster, namespace.as_deref()).await?, cluster));
         }
         let Some((live, first)) = found.first() else {
             bail!("{} is managed on all of its clusters already", self.name)
@@ -101,7 +103,7 @@ impl Adopt {
             );
         }
         let secret =
-            if self.keep_spec { Tree::new() } else { self.describe(session, &mut addon, live).await? };
+            if self.keep_spec { Tree::new() } else { self.describe(operator, &mut addon, live).await? };
         let spec = &mut addon.spec;
         if !managed.is_empty() && (*spec != before || !secret.is_empty()) {
             bail!(
@@ -114,27 +116,44 @@ impl Adopt {
             spec.wishes.values_from.retain(|source| *source != self.secret_source());
             spec.wishes.values_from.push(self.secret_source());
         }
-        self.permit(session, &mut addon, &found).await?;
+        self.permit(operator, &mut addon, &found).await?;
+        let mut notes: Vec<_> = found
+            .iter()
+            .map(|(live, cluster)| {
+                format!(
+                    "On {cluster} it is revision {} of the chart {} {}, in {}.",
+                    live.latest.number, live.chart_name, live.chart_version, live.namespace
+                )
+            })
+            .collect();
         if let Some(drift) = found
             .iter()
             .find_map(|(live, _)| live.drift.first())
             .filter(|_| !self.keep_spec && managed.is_empty())
         {
-            say!(
+            notes.push(format!(
                 "Drift will be reported and not repaired, since {drift}. To repair it: `moorage addon upgrade {} --drift repair`.",
                 self.name
-            );
+            ));
             addon.spec.wishes.drift.mode = DriftMode::Report;
         }
-        self.write(session, &addon, &secret).await?;
-        let installations = session.installations(&addon).await?;
-        announce("Adopting", &self.name, &resolve(session, &addon, &installations).await?);
-        follow::<Addon>(session, &self.name, self.wait).await
+        if !secret.is_empty() {
+            notes.push(format!(
+                "Its secret values are kept in the Secret {}, and not in the Addon.",
+                self.secret_source().name
+            ));
+        }
+        if !operator.is_dry_run {
+            self.write(operator, &addon, &secret).await?;
+        }
+        let installations = operator.installations(&addon).await?;
+        notes.extend(announcement("Adopting", name, &operator.resolve(&addon, &installations).await?));
+        Ok(Done { notes })
     }
 
-    async fn start(&self, session: &Session) -> Result<Start> {
+    async fn start(&self, operator: &Operator<'_>) -> Result<Start> {
         let (mut known, mut managed) = (Vec::new(), Vec::new());
-        let addon = if let Some(addon) = session.find::<Addon>(&self.name).await? {
+        let addon = if let Some(addon) = operator.find::<Addon>(&self.name).await? {
             if addon.is_deleting()
                 || self.offering.as_ref().is_some_and(|offering| *offering != addon.spec.offering)
             {
@@ -143,7 +162,7 @@ impl Adopt {
                     self.name
                 );
             }
-            for one in session.installations(&addon).await? {
+            for one in operator.installations(&addon).await? {
                 if one
                     .status
                     .as_ref()
@@ -156,7 +175,7 @@ impl Adopt {
             }
             addon
         } else {
-            let mut records = export::records::<Addon>(session, &self.name, &[]).await?;
+            let mut records = operator.records::<Addon>(&self.name, &[]).await?;
             records.retain(|record| {
                 self.offering.as_ref().is_none_or(|offering| *offering == record.spec.package.offering)
             });
@@ -185,7 +204,7 @@ impl Adopt {
                 known.push((LOCAL.into(), None));
             }
             let mut addon = Addon::new(&self.name, spec);
-            addon.metadata.namespace = Some(session.namespace.clone());
+            addon.metadata.namespace = Some(operator.namespace.clone());
             addon
         };
         if !self.clusters.is_empty() {
@@ -207,13 +226,13 @@ impl Adopt {
 
     async fn find(
         &self,
-        session: &Session,
+        operator: &Operator<'_>,
         addon: &Addon,
         cluster: &str,
         namespace: Option<&str>,
     ) -> Result<Live> {
         let name = addon.spec.release_name.as_deref().unwrap_or(&self.name);
-        let connection = session.delivery.connect(&session.cluster(cluster).await?).await?;
+        let connection = operator.delivery.connect(&operator.cluster(cluster).await?).await?;
         let mut found = adoption::find(&connection, name, namespace).await?;
         let namespaces: Vec<_> = found.iter().map(|live| live.namespace.clone()).collect();
         let Some(live) = found.pop() else {
@@ -234,9 +253,10 @@ impl Adopt {
             );
         }
         if let Some(claim) = live.claim.as_ref().filter(|claim| {
-            claim.appliance == session.delivery.id() && addon.uid().as_ref() != Some(&claim.owner)
+            claim.appliance == operator.delivery.id() && addon.uid().as_ref() != Some(&claim.owner)
         }) {
-            let rival = session.api().fetch::<Addon>(Some(&claim.namespace), &claim.addon).await?;
+            let rival =
+                operator.delivery.appliance.fetch::<Addon>(Some(&claim.namespace), &claim.addon).await?;
             if rival.is_some_and(|rival| {
                 rival.uid().as_ref() == Some(&claim.owner)
                     && !rival.spec.stance.abandoned_on.contains(&claim.cluster)
@@ -248,19 +268,19 @@ impl Adopt {
     }
 
     /// Makes the spec say what is live. Returns the values that are too secret for it.
-    async fn describe(&self, session: &Session, addon: &mut Addon, live: &Live) -> Result<Tree> {
+    async fn describe(&self, operator: &Operator<'_>, addon: &mut Addon, live: &Live) -> Result<Tree> {
         if !addon.spec.wishes.overrides.is_empty() {
             bail!("its values differ by cluster, so those of one cannot become its spec; pass --keep-spec");
         }
-        let catalog = session.catalog().await?;
+        let catalog = operator.catalog().await?;
         let offering = plan::resolve::find(&catalog.iter().collect::<Vec<_>>(), &addon.spec.offering)?;
-        drop_missing_sources(session, &mut addon.spec.wishes).await?;
-        let installations = session.installations(addon).await?;
-        let current = resolve(session, addon, &installations).await.ok().map(|resolution| resolution.package);
+        drop_missing_sources(operator, &mut addon.spec.wishes).await?;
+        let installations = operator.installations(addon).await?;
+        let current = operator.resolve(addon, &installations).await.ok().map(|resolution| resolution.package);
         let running = match &self.version {
             Some(version) => Some(version.clone()),
             None => {
-                session
+                operator
                     .delivery
                     .version_running(offering, live, current.as_ref().map(|package| package.version.as_str()))
                     .await?
@@ -271,13 +291,13 @@ impl Adopt {
             format!("no version in the catalog has the live chart, {chart_name} {chart_version}; pass --version to adopt it and move it to one")
         })?;
         let spec = &mut addon.spec;
-        let defaults = session
+        let defaults = operator
             .delivery
             .chart(&plan::resolve::package(&spec.offering, &offering.spec, &version, None)?)
             .await?
             .defaults()?;
         let sources = Wishes { values: Values::default(), ..spec.wishes.clone() };
-        let from = values::gather(session.api(), &session.namespace, &sources, None).await?;
+        let from = values::gather(operator.api(), &operator.namespace, &sources, None).await?;
         let preferred = current.as_ref().and_then(|package| package.preset.as_deref());
         let (package, mut own) = plan::adoption::best_fit(
             &spec.offering,
@@ -293,7 +313,7 @@ impl Adopt {
         let seen = |values: &Tree| effective(&defaults, values);
         let mut secret = Tree::new();
         if seen(&layered([&package.values.0, &from.tree, &spec.wishes.values.0])) != seen(&live.values) {
-            let records = export::records::<Addon>(session, &self.name, &[]).await?;
+            let records = operator.records::<Addon>(&self.name, &[]).await?;
             let known: Vec<_> =
                 records.iter().flat_map(Record::secret_paths).chain(from.secret_paths).collect();
             secret = secrets::take_from(&mut own, &known);
@@ -326,9 +346,14 @@ impl Adopt {
     }
 
     /// Each permission is for the revision that was read, so that a later one of someone else's is not overwritten.
-    async fn permit(&self, session: &Session, addon: &mut Addon, found: &[(Live, String)]) -> Result<()> {
+    async fn permit(
+        &self,
+        operator: &Operator<'_>,
+        addon: &mut Addon,
+        found: &[(Live, String)],
+    ) -> Result<()> {
         let clusters: Vec<Name> = found.iter().filter_map(|(_, cluster)| cluster.parse().ok()).collect();
-        let installations = session.installations(addon).await?;
+        let installations = operator.installations(addon).await?;
         let spec = &mut addon.spec;
         if addon.metadata.uid.is_none() {
             spec.stance.target_namespace = found.first().map(|(live, _)| live.namespace.clone());
@@ -339,7 +364,7 @@ impl Adopt {
                 .into_iter()
                 .filter(|name| !installations.iter().any(|one| one.spec.cluster == **name))
                 .collect();
-            add_clusters(session, &mut spec.stance.clusters, &new).await?;
+            operator.add_clusters(&mut spec.stance.clusters, &new).await?;
         }
         if spec.stance.management == Management::Unmanaged {
             spec.stance.released_from = installations.iter().map(|one| one.spec.cluster.clone()).collect();
@@ -377,42 +402,41 @@ impl Adopt {
         Ok(())
     }
 
-    async fn write(&self, session: &Session, addon: &Addon, secret: &Tree) -> Result<()> {
+    async fn write(&self, operator: &Operator<'_>, addon: &Addon, secret: &Tree) -> Result<()> {
         if !secret.is_empty() {
             let source = self.secret_source();
             let earlier = Wishes {
                 values_from: vec![ValuesSource { optional: true, ..source.clone() }],
                 ..Default::default()
             };
-            let earlier = values::gather(session.api(), &session.namespace, &earlier, None).await?.tree;
+            let earlier = values::gather(operator.api(), &operator.namespace, &earlier, None).await?.tree;
             let kept = if addon.spec.wishes.values_from.contains(&source) {
                 layered([&earlier, secret])
             } else {
                 secret.clone()
             };
-            let metadata = json!({"name": source.name, "namespace": session.namespace});
+            let metadata = json!({"name": source.name, "namespace": operator.namespace});
             let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"values.yaml": yaml::write(&kept)}});
-            session.api().apply(&object, FIELD_MANAGER).await?;
-            say!("Its secret values are kept in the Secret {}, and not in the Addon.", source.name);
+            operator.api().apply(&object, FIELD_MANAGER).await?;
         }
         match addon.metadata.uid {
-            Some(_) => session
+            Some(_) => operator
                 .edit(&self.name, async |live: &mut Addon| {
                     live.spec = addon.spec.clone();
                     Ok(())
                 })
                 .await
                 .map(drop),
-            None => Ok(session.api().create(addon).await.map(drop)?),
+            None => Ok(operator.api().create(addon).await.map(drop)?),
         }
     }
 }
 
 /// What they held is in the live values, and its owner may have tidied up since the release.
-async fn drop_missing_sources(session: &Session, wishes: &mut Wishes) -> Result<()> {
+async fn drop_missing_sources(operator: &Operator<'_>, wishes: &mut Wishes) -> Result<()> {
     for source in std::mem::take(&mut wishes.values_from) {
-        let key = ObjectKey::core(source.kind.name(), Some(&session.namespace), &source.name);
-        if source.optional || session.api().get_metadata(&key).await?.is_some() {
+        let key = ObjectKey::core(source.kind.name(), Some(&operator.namespace), &source.name);
+        if source.optional || operator.api().get_metadata(&key).await?.is_some() {
             wishes.values_from.push(source);
         }
     }

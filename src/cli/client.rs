@@ -1,0 +1,77 @@
+//! The command line's calls to the daemon's HTTP API.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::{Method, RequestBuilder, Response};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    operations::Page,
+    server::api::{self, Failure},
+};
+
+/// A little longer than the daemon's own, so that its answer says what took so long.
+const DEADLINE: Duration = api::DEADLINE.saturating_add(Duration::from_secs(10));
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    base: String,
+    token: String,
+}
+
+impl Client {
+    pub fn new(http: reqwest::Client, base: &str, token: String) -> Self {
+        Self { http, base: base.trim_end_matches('/').into(), token }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        read(self.request(Method::GET, route)).await
+    }
+
+    /// Every page of a list.
+    pub async fn all<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>> {
+        let (mut items, mut next) = (Vec::new(), None);
+        loop {
+            let page: Page<T> = read(self.request(Method::GET, route).query(&[("continue", next)])).await?;
+            items.extend(page.items);
+            next = page.next;
+            if next.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
+        read(self.request(Method::POST, route).json(body)).await
+    }
+
+    pub async fn download(&self, route: &str) -> Result<Vec<u8>> {
+        Ok(send(self.request(Method::GET, route)).await?.bytes().await?.into())
+    }
+
+    fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        let url = format!("{}{}/{route}", self.base, api::ROOT);
+        self.http.request(method, url).bearer_auth(&self.token).timeout(DEADLINE)
+    }
+}
+
+async fn read<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    send(request)
+        .await?
+        .json()
+        .await
+        .context("the daemon's answer cannot be read; use the same release of moorage as it does")
+}
+
+async fn send(request: RequestBuilder) -> Result<Response> {
+    let response = request.send().await.context("the daemon does not answer")?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    match response.json::<Failure>().await {
+        Ok(failure) => bail!(failure),
+        Err(_) => bail!("the answer was {status}, and not from Moorage's API; check the address"),
+    }
+}

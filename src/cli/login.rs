@@ -1,0 +1,189 @@
+//! `moorage login` and `logout`.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{client::Client, session::Session};
+use crate::{
+    clusters::{Connection, Credentials},
+    manifest::{Fields, yaml},
+    operations::Scope,
+    server::api::Me,
+    support::{
+        files::{self, Stamped},
+        text,
+    },
+};
+
+const LARGEST_FILE: u64 = 1 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(super) struct Login {
+    /// A kubeconfig from `moorage tenant kubeconfig`
+    #[arg(value_name = "FILE", required_unless_present_all = ["server", "token_file"])]
+    kubeconfig: Option<PathBuf>,
+    /// The daemon's address, such as https://moorage.example.com:8443 [default: the kubeconfig's]
+    #[arg(long, value_name = "URL", value_parser = address)]
+    server: Option<Url>,
+    /// The authority of the daemon's certificate, if this machine does not trust it already
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// A bearer token that the appliance's Kubernetes API accepts. It is read again for each command
+    #[arg(long, value_name = "FILE", conflicts_with = "kubeconfig")]
+    token_file: Option<PathBuf>,
+}
+
+fn address(text: &str) -> Result<Url, String> {
+    let is_plain =
+        |url: &Url| url.scheme() == "https" && !url.authority().contains('@') && url.query().is_none();
+    Url::parse(text)
+        .ok()
+        .filter(is_plain)
+        .ok_or_else(|| "write an https address with no credentials in it".into())
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Saved {
+    server: Url,
+    /// PEM, trusted besides this machine's own authorities.
+    authority: String,
+    kubeconfig: String,
+    /// Its token wins over the kubeconfig's, so that whatever renews it need not log in again.
+    token_file: Option<PathBuf>,
+    namespace: String,
+    owner_namespaces: BTreeSet<String>,
+}
+
+impl Stamped for Saved {
+    const FORMAT: u32 = 1;
+}
+
+fn place() -> Option<PathBuf> {
+    let named = std::env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("moorage/login.json"))
+}
+
+fn read_token(file: &Path) -> Result<String> {
+    match text::read(file, LARGEST_FILE)?.trim() {
+        token if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
+        _ => bail!("{} must hold one token, and nothing else", file.display()),
+    }
+}
+
+fn client(server: &Url, authority: &str, token: &str) -> Result<Client> {
+    let trusted =
+        reqwest::Certificate::from_pem_bundle(authority.as_bytes()).context("the authority is not PEM")?;
+    let http =
+        reqwest::Client::builder().tls_certs_merge(trusted).redirect(reqwest::redirect::Policy::none());
+    Ok(Client::new(http.connect_timeout(CONNECT_TIMEOUT).build()?, server.as_str(), token.into()))
+}
+
+impl Saved {
+    pub fn find() -> Result<Option<Self>> {
+        place()
+            .map_or(Ok(None), |path| Self::load(&path))
+            .context("cannot use the login; run `moorage login` or `moorage logout`")
+    }
+
+    pub fn session(self, namespace: Option<&str>) -> Result<Session> {
+        let mut credentials = Credentials::parse(self.kubeconfig.as_bytes())?;
+        if let Some(file) = &self.token_file {
+            credentials = credentials.for_bearer(&read_token(file)?);
+        }
+        let namespace = namespace.map_or(self.namespace, Into::into);
+        let is_restricted = !self.owner_namespaces.contains(&namespace);
+        Ok(Session {
+            daemon: client(&self.server, &self.authority, credentials.token().unwrap_or_default())?,
+            scope: Scope { api: Connection::open(&credentials)?, namespace, is_restricted },
+            kubectl: "kubectl".into(),
+        })
+    }
+}
+
+/// What a kubeconfig says of the daemon.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Extension {
+    server: String,
+    ca: String,
+}
+
+fn read_kubeconfig(file: &Path) -> Result<(Credentials, Extension)> {
+    let text = text::read(file, LARGEST_FILE)?;
+    let credentials = Credentials::parse(text.as_bytes())?;
+    let document = yaml::documents(&text)?.pop().unwrap_or_default();
+    let clusters =
+        document.items("/clusters").iter().filter(|one| one["cluster"]["server"] == credentials.server());
+    let found =
+        clusters.flat_map(|one| one.items("/cluster/extensions")).find(|one| one["name"] == "moorage");
+    Ok((
+        credentials,
+        found.and_then(|one| Extension::deserialize(&one["extension"]).ok()).unwrap_or_default(),
+    ))
+}
+
+impl Login {
+    pub async fn run(self, namespace: Option<&str>) -> Result<()> {
+        let read =
+            |file: &PathBuf| read_kubeconfig(file).with_context(|| format!("cannot use {}", file.display()));
+        let (credentials, extension) = self.kubeconfig.as_ref().map(read).transpose()?.unzip();
+        let Extension { server, ca } = extension.unwrap_or_default();
+        let server = self
+            .server
+            .or(address(&server).ok())
+            .context("the kubeconfig does not say where the daemon is; pass --server")?;
+        let authority = self.ca_file.map_or(Ok(ca), |file| text::read(&file, LARGEST_FILE))?;
+        let token_file = self.token_file.map(std::path::absolute).transpose()?;
+        let token = match &token_file {
+            Some(file) => read_token(file)?,
+            None => credentials
+                .as_ref()
+                .and_then(Credentials::token)
+                .context("the kubeconfig has no token; get one from `moorage tenant kubeconfig`")?
+                .into(),
+        };
+
+        let me: Me = client(&server, &authority, &token)?.get("me").await.with_context(|| {
+            format!("cannot log in to {server} (if its certificate is not trusted, pass --ca-file)")
+        })?;
+        let credentials = credentials.unwrap_or_else(|| {
+            Credentials::with_token(me.kubernetes.server, me.kubernetes.certificate_authority_data, &token)
+        });
+        Connection::open(&credentials)?.user_name().await.context(
+            "the appliance's Kubernetes API cannot be used from here; check its `externalAddress`",
+        )?;
+        let usual = me.namespaces.iter().find(|name| *name == "default").or(me.namespaces.first());
+        let namespace = namespace.or(usual.map(String::as_str)).with_context(|| {
+            format!("{} has rights in no namespace; ask the appliance's owner for access", me.user)
+        })?;
+
+        let path = place().context("there is no home directory to keep the login in; set XDG_CONFIG_HOME")?;
+        let (kubeconfig, owner_namespaces) = (credentials.to_kubeconfig("moorage"), me.owner_namespaces);
+        let greeting =
+            format!("Logged in to {server} as {}. Commands use the namespace {namespace}.", me.user);
+        Saved { server, authority, kubeconfig, token_file, namespace: namespace.into(), owner_namespaces }
+            .save(&path)?;
+        say!("{greeting}");
+        Ok(())
+    }
+}
+
+pub(super) fn forget() -> Result<()> {
+    match place().filter(|path| path.exists()) {
+        Some(path) => {
+            files::remove(&path)?;
+            say!("Logged out. The token itself is valid until it expires or is revoked.");
+        }
+        None => say!("There is no login."),
+    }
+    Ok(())
+}

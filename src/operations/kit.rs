@@ -1,0 +1,72 @@
+//! What was last deployed, and the handover kit as one archive.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Missing, Operator, Owner};
+use crate::{
+    config::Name,
+    delivery::{kit, record::Record},
+    support::files,
+};
+
+/// A revision record, without its values and objects.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Deployed {
+    pub cluster: String,
+    pub version: String,
+    pub revision: i32,
+    /// What its release found, if it is released.
+    pub findings: Vec<String>,
+}
+
+impl From<Record> for Deployed {
+    fn from(Record { spec, revision, released, .. }: Record) -> Self {
+        let findings = released.map(|released| released.findings).unwrap_or_default();
+        Self { cluster: spec.cluster, version: spec.package.version, revision, findings }
+    }
+}
+
+impl Operator<'_> {
+    /// Those of these clusters, or of all. While the owner exists, an earlier one's do not count.
+    pub async fn records<P: Owner>(&self, name: &str, clusters: &[Name]) -> Result<Vec<Record>> {
+        let uid = self.find::<P>(name).await?.and_then(|owner| owner.meta().uid.clone());
+        let mut records = Record::all_of(&self.delivery.appliance, &self.namespace, P::KIND, name).await?;
+        records.retain(|record| {
+            clusters.is_empty() || clusters.iter().any(|cluster| **cluster == record.spec.cluster)
+        });
+        if records.iter().any(|record| uid.as_ref() == Some(&record.spec.owner.uid)) {
+            records.retain(|record| uid.as_ref() == Some(&record.spec.owner.uid));
+        }
+        Ok(records)
+    }
+
+    /// A gzipped tar archive. With several clusters, each has a folder in it.
+    pub async fn kit<P: Owner>(&self, name: &str, clusters: &[Name], scratch: &Path) -> Result<Vec<u8>> {
+        let records = self.records::<P>(name, clusters).await?;
+        if records.is_empty() {
+            bail!(Missing(format!("{name} has never been deployed there, so there is nothing to export")));
+        }
+        files::create_private_dir(scratch)?;
+        let staged = tempfile::tempdir_in(scratch).context("cannot make a temporary folder")?;
+        for record in &records {
+            let below = if records.len() == 1 { "" } else { &record.spec.cluster };
+            kit::write(self.delivery, record, &staged.path().join(below)).await?;
+        }
+        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        archive.append_dir_all("", staged.path())?;
+        Ok(archive.into_inner()?.finish()?)
+    }
+}
+
+/// Only the owner can read what it writes, since values can be secret.
+pub fn unpack(archive: &[u8], folder: &Path) -> Result<()> {
+    files::create_private_dir(folder)?;
+    let mut archive = tar::Archive::new(GzDecoder::new(archive));
+    archive.set_mask(0o077);
+    archive.unpack(folder).with_context(|| format!("cannot write the kit to {}", folder.display()))
+}

@@ -1,0 +1,128 @@
+//! Planning a release, and asking for it.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Operator, Owner};
+use crate::{
+    api::{DeletionPolicy, Goal, Installation, Management},
+    config::Name,
+    delivery::transfer::Plan,
+    support::{chain, suggest},
+};
+
+#[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct Terms {
+    /// Only from these clusters. It stays managed on the others
+    #[arg(long = "cluster", value_name = "NAME")]
+    pub clusters: Vec<Name>,
+    /// Give up on clusters that cannot be reached. Moorage's labels stay there
+    #[arg(long)]
+    pub abandon: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ReleaseState")]
+pub enum State {
+    Planned,
+    Unreachable,
+    Released,
+    Abandoned,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ClusterRelease")]
+pub struct OnCluster {
+    pub cluster: String,
+    pub release: String,
+    pub state: State,
+    #[serde(flatten)]
+    pub plan: Plan,
+    /// Why the cluster is out of reach.
+    pub error: Option<String>,
+    /// Where the command line wrote the kit.
+    #[schemars(skip)]
+    pub kit: Option<PathBuf>,
+}
+
+impl Terms {
+    /// Returns the plan. The controllers carry it out.
+    pub async fn run<P: Owner>(self, operator: &Operator<'_>, name: &str) -> Result<Vec<OnCluster>> {
+        let installations =
+            self.choose(name, operator.installations(&operator.get::<P>(name).await?).await?)?;
+        let mut all =
+            futures::future::try_join_all(installations.iter().map(|one| plan(operator, one))).await?;
+        all.iter_mut()
+            .filter(|one| self.abandon && !operator.is_dry_run && one.state == State::Unreachable)
+            .for_each(|one| one.state = State::Abandoned);
+        let ask = async |owner: &mut P| {
+            self.ask(owner, &all);
+            Ok(())
+        };
+        operator.edit(name, ask).await?;
+        Ok(all)
+    }
+
+    fn choose(&self, owner: &str, mut installations: Vec<Installation>) -> Result<Vec<Installation>> {
+        let on = || installations.iter().map(|one| one.spec.cluster.as_str());
+        if let Some(stray) = self.clusters.iter().find(|name| !on().any(|cluster| cluster == &***name)) {
+            bail!("{owner} is not on a cluster `{stray}`; {}", suggest::hint(stray, on()));
+        }
+        installations.retain(|one| {
+            self.clusters.is_empty() || self.clusters.iter().any(|name| **name == one.spec.cluster)
+        });
+        Ok(installations)
+    }
+
+    fn ask(&self, owner: &mut impl Owner, all: &[OnCluster]) {
+        let add = |list: &mut Vec<String>, cluster: &String| {
+            list.extend((!list.contains(cluster)).then(|| cluster.clone()))
+        };
+        for one in all {
+            if one.state == State::Abandoned {
+                add(&mut owner.stance_mut().abandoned_on, &one.cluster);
+            } else if !self.clusters.is_empty() {
+                add(&mut owner.stance_mut().released_from, &one.cluster);
+            }
+        }
+        if self.clusters.is_empty() {
+            let stance = owner.stance_mut();
+            (stance.management, stance.deletion_policy) = (Management::Unmanaged, DeletionPolicy::Release);
+        }
+    }
+}
+
+async fn plan(operator: &Operator<'_>, installation: &Installation) -> Result<OnCluster> {
+    let spec = &installation.spec;
+    let release = match spec.package.chart {
+        Some(_) => format!("the Helm release {}/{}", spec.target_namespace, spec.release_name),
+        None => format!("the objects of {}", spec.owner.name),
+    };
+    let mut result = OnCluster {
+        cluster: spec.cluster.clone(),
+        release,
+        state: State::Planned,
+        plan: Plan::default(),
+        error: None,
+        kit: None,
+    };
+    if installation.is_finished() {
+        result.state = if spec.goal == Goal::Abandoned { State::Abandoned } else { State::Planned };
+        return Ok(result);
+    }
+    let (cluster, delivery) = (operator.cluster(&spec.cluster).await?, operator.delivery);
+    let survey = async { delivery.plan_release(delivery.connect(&cluster).await?, installation).await };
+    match survey.await {
+        Ok(plan) => result.plan = plan,
+        Err(error) if error.is_out_of_reach() => {
+            (result.state, result.error) = (State::Unreachable, Some(chain(&error)))
+        }
+        // The daemon meets the same trouble, and reports it if it lasts.
+        Err(error) => result.plan.findings.push(format!("there is no plan: {}", chain(&error))),
+    }
+    Ok(result)
+}

@@ -1,0 +1,92 @@
+//! Rehearsing an uninstall, and asking for it.
+
+use anyhow::{Result, anyhow, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Done, Operator, Owner, require_managed};
+use crate::{
+    api::{DeletionPolicy, Goal, Installation, Management, Operation},
+    plan::order,
+};
+
+#[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Removal {
+    /// Go on though users' objects of this CRD exist, or delete this protected kind too
+    #[arg(long, value_name = "CRD|KIND,...", value_delimiter = ',')]
+    allow_deleting: Vec<String>,
+}
+
+impl Removal {
+    pub async fn run<P: Owner>(self, operator: &Operator<'_>, name: &str) -> Result<Done> {
+        let owner: P = operator.get(name).await?;
+        if owner.stance().management == Management::Unmanaged {
+            require_managed(operator, &owner)?;
+        }
+        let everywhere: Vec<Installation> = operator.delivery.appliance.fetch_all(None, "").await?;
+        let mut notices = Vec::new();
+        for installation in operator.installations(&owner).await? {
+            let found = self.rehearse(operator, &installation, &everywhere).await?;
+            notices.extend(found.iter().map(|notice| format!("{}: {notice}.", installation.spec.cluster)));
+        }
+        let ask = async |owner: &mut P| {
+            owner.stance_mut().deletion_policy = DeletionPolicy::Uninstall;
+            owner.wishes_mut().allow_deleting = self.allow_deleting.clone();
+            Ok(())
+        };
+        operator.edit(name, ask).await?;
+        if !operator.is_dry_run {
+            operator.api().remove(&owner).await?;
+        }
+        Ok(Done { notes: notices })
+    }
+
+    /// A deletion cannot be taken back, so what the daemon would refuse is refused before it.
+    async fn rehearse(
+        &self,
+        operator: &Operator<'_>,
+        installation: &Installation,
+        everywhere: &[Installation],
+    ) -> Result<Vec<String>> {
+        let (spec, status) = (&installation.spec, installation.status.clone().unwrap_or_default());
+        if matches!(spec.goal, Goal::Released | Goal::Abandoned) {
+            return Ok(vec!["it is released there, so it stays".into()]);
+        }
+        let is_neighbour = |other: &&Installation| {
+            other.metadata.uid != installation.metadata.uid && order::share_a_cluster(installation, other)
+        };
+        let neighbours: Vec<_> = everywhere.iter().filter(is_neighbour).collect();
+        if let Some(wait) = order::obstacle(installation, Operation::Uninstall, &neighbours) {
+            return Ok(vec![format!("{}, so it waits until that is gone", wait.message)]);
+        } else if !status.touched {
+            return Ok(Vec::new());
+        }
+        let (cluster, delivery, mut permitted) =
+            (operator.cluster(&spec.cluster).await?, operator.delivery, installation.clone());
+        permitted.spec.wishes.allow_deleting = self.allow_deleting.clone();
+        let plan = async {
+            delivery
+                .plan_uninstall(&delivery.connect(&cluster).await?, &permitted)
+                .await
+                .map(|departure| departure.notices())
+        };
+        match plan.await {
+            Ok(notices) => Ok(notices),
+            Err(error) if error.is_out_of_reach() => Err(anyhow!(error).context(format!(
+                "nothing was changed; to give {0} up, run `{1} --cluster {0} --abandon` first",
+                spec.cluster,
+                spec.owner.command("release")
+            ))),
+            Err(error) => {
+                let outcome = error.outcome();
+                bail!(
+                    "nothing was changed; {}: {}\n{}",
+                    spec.cluster,
+                    outcome.message,
+                    outcome.next_step.unwrap_or_default()
+                )
+            }
+        }
+    }
+}

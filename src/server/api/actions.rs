@@ -1,0 +1,60 @@
+//! What is shown of an Addon or a Sync, beyond the object itself.
+
+use std::collections::BTreeSet;
+
+use axum::{
+    http::{Method, header},
+    response::{IntoResponse, Response},
+};
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{Failure, call::Call, objects, route::Answer};
+use crate::{
+    controllers::subject,
+    journal::Entry,
+    operations::{
+        Owner, Page,
+        diff::{self, OnCluster, Proposal, Resolvable},
+        kit::Deployed,
+    },
+};
+
+pub(super) async fn history<P: Owner>(call: &Call) -> Answer<Page<Entry>> {
+    let operator = call.privileged_operator();
+    let owner: P = operator.get(&call.name).await?;
+    let subjects: BTreeSet<_> = operator.installations(&owner).await?.iter().map(subject).collect();
+    let created = owner.creation_timestamp().map(|created| created.0);
+    let entries = call.api.vitals.journal().about(subjects).await.into_iter().rev();
+    call.options.page(entries.filter(|entry| created.is_none_or(|created| entry.time >= created)))
+}
+
+pub(super) async fn records<P: Owner>(call: &Call) -> Answer<Page<Deployed>> {
+    call.options.page(call.operator().records::<P>(&call.name, &[]).await?.into_iter().map(Deployed::from))
+}
+
+pub(super) async fn diff<P: Resolvable>(call: &Call) -> Answer<Vec<OnCluster>> {
+    diff_to::<P>(call, Proposal { spec: None }).await
+}
+
+pub(super) async fn diff_to<P: Resolvable>(call: &Call, proposal: Proposal) -> Answer<Vec<OnCluster>> {
+    let operator = call.privileged_operator();
+    let mut owner: P = operator.get(&call.name).await?;
+    if let Some(spec) = proposal.spec {
+        // Only what the caller could store is rendered, so admission has its say.
+        let patch = json!([{"op": "replace", "path": "/spec", "value": spec}]);
+        let admitted = objects::write::<P>(call, Method::PATCH, &patch, true).await?;
+        owner = serde_json::from_value(admitted).map_err(|error| Failure::invalid(error.to_string()))?;
+    }
+    Ok(diff::run(&operator, owner).await?)
+}
+
+pub(super) async fn kit<P: Owner>(call: &Call) -> Answer<Response> {
+    let scratch = call.api.vitals.settings().data_dir.scratch();
+    let archive = call.operator().kit::<P>(&call.name, call.options.cluster.as_slice(), &scratch).await?;
+    Ok((
+        [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}-kit.tar.gz\"", call.name))],
+        archive,
+    )
+        .into_response())
+}

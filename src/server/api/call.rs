@@ -1,0 +1,190 @@
+//! One request, once its caller is known and its path and query are checked.
+
+use std::sync::Arc;
+
+use axum::{extract::RawPathParams, http::Uri};
+
+use super::{Api, Failure, caller::Caller, route::Route};
+use crate::{
+    clusters::Connection,
+    config::Name,
+    controllers::Context,
+    operations::{Operator, Page, Scope},
+    support::suggest,
+};
+
+pub(super) const USUAL_PAGE: usize = 100;
+pub(super) const LARGEST_PAGE: usize = 500;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Parameter {
+    Limit,
+    Continue,
+    LabelSelector,
+    DryRun,
+    Namespace,
+    Cluster,
+}
+
+impl Parameter {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Limit => "limit",
+            Self::Continue => "continue",
+            Self::LabelSelector => "labelSelector",
+            Self::DryRun => "dryRun",
+            Self::Namespace => "namespace",
+            Self::Cluster => "cluster",
+        }
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Options {
+    limit: Option<usize>,
+    pub next: String,
+    pub labels: String,
+    pub is_dry_run: bool,
+    pub namespace: Option<Name>,
+    pub cluster: Option<Name>,
+}
+
+impl Options {
+    /// Nothing is ignored: a misspelt `dryRun` must not become the real thing.
+    fn parse(query: &str, taken: &[Parameter]) -> Result<Self, String> {
+        let (mut options, mut seen) = (Self::default(), Vec::new());
+        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+            let Some(&parameter) = taken.iter().find(|known| known.name() == name) else {
+                return Err(format!(
+                    "this route takes no `{name}`; {}",
+                    suggest::hint(&name, taken.iter().map(|known| known.name()))
+                ));
+            };
+            if seen.contains(&parameter) {
+                return Err(format!("`{name}` is given twice"));
+            }
+            seen.push(parameter);
+            match parameter {
+                Parameter::Limit => {
+                    let limit = value.parse().ok().filter(|limit| (1..=LARGEST_PAGE).contains(limit));
+                    options.limit =
+                        Some(limit.ok_or(format!("`limit` is a number from 1 to {LARGEST_PAGE}"))?);
+                }
+                Parameter::Continue => options.next = value.into(),
+                Parameter::LabelSelector => options.labels = value.into(),
+                Parameter::DryRun => {
+                    options.is_dry_run = value.parse().map_err(|_| "`dryRun` is true or false")?
+                }
+                Parameter::Namespace => options.namespace = Some(value.parse()?),
+                Parameter::Cluster => options.cluster = Some(value.parse()?),
+            }
+        }
+        Ok(options)
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(USUAL_PAGE)
+    }
+
+    /// The page that is asked for, of a list that is at hand.
+    pub fn page<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>, Failure> {
+        let start = if self.next.is_empty() { Ok(0) } else { self.next.parse::<usize>() };
+        let start = start.map_err(|_| Failure::invalid("`continue` is not from a page of this list"))?;
+        let mut rest = all.into_iter().skip(start);
+        let items: Vec<_> = rest.by_ref().take(self.limit()).collect();
+        Ok(Page { next: rest.next().map(|_| (start + items.len()).to_string()), items })
+    }
+}
+
+pub(super) struct Call {
+    pub api: Arc<Api>,
+    pub context: Arc<Context>,
+    pub caller: Arc<Caller>,
+    pub namespace: Option<Name>,
+    /// Empty if the path has none.
+    pub name: String,
+    pub options: Options,
+}
+
+impl Call {
+    pub fn new(
+        api: Arc<Api>,
+        context: Arc<Context>,
+        caller: Arc<Caller>,
+        route: &Route,
+        path: &RawPathParams,
+        uri: &Uri,
+    ) -> Result<Self, Failure> {
+        let part = |wanted| path.iter().find(|(key, _)| *key == wanted).map(|(_, value)| value);
+        if let Some(name) = part("name")
+            .filter(|name| name.len() > 253 || name.split('.').any(|label| label.parse::<Name>().is_err()))
+        {
+            return Err(Failure::invalid(format!("`{name}` is not an object's name")));
+        }
+        Ok(Self {
+            api,
+            context,
+            caller,
+            namespace: part("namespace").map(str::parse).transpose().map_err(Failure::invalid)?,
+            name: part("name").unwrap_or_default().into(),
+            options: Options::parse(uri.query().unwrap_or_default(), &route.parameters)
+                .map_err(Failure::invalid)?,
+        })
+    }
+
+    /// It reads and writes objects with the caller's rights.
+    pub fn operator(&self) -> Operator<'_> {
+        self.operator_as(&self.caller.api)
+    }
+
+    /// It reads what the caller may not, such as values in Secrets, so its answers must not show that.
+    pub fn privileged_operator(&self) -> Operator<'_> {
+        self.operator_as(&self.context.delivery.appliance)
+    }
+
+    fn operator_as(&self, api: &Connection) -> Operator<'_> {
+        let (delivery, namespace) = (&self.context.delivery, self.namespace.as_deref().unwrap_or_default());
+        let scope = Scope {
+            api: api.clone(),
+            namespace: namespace.into(),
+            is_restricted: delivery.clusters.is_restricted(namespace),
+        };
+        Operator { scope, delivery, is_dry_run: self.options.is_dry_run }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Parameter::*, *};
+
+    #[test]
+    fn a_query_is_understood_whole_or_refused() {
+        assert!(Options::parse("dryRun=true", &[DryRun]).unwrap().is_dry_run);
+        for query in [
+            "dryrun=true",
+            "dryRun=All",
+            "dryRun",
+            "dryRun=true&dryRun=false",
+            "limit=0",
+            "limit=501",
+            "cluster=a",
+        ] {
+            assert!(Options::parse(query, &[DryRun, Limit]).is_err(), "{query}");
+        }
+    }
+
+    #[test]
+    fn pages_follow_each_other_to_the_end() {
+        let page = |query| {
+            Options::parse(query, &[Limit, Continue])
+                .unwrap()
+                .page(0..4)
+                .map(|page| (page.items, page.next))
+                .ok()
+        };
+        assert_eq!(page("limit=2"), Some((vec![0, 1], Some("2".into()))));
+        assert_eq!(page("limit=2&continue=2"), Some((vec![2, 3], None)));
+        assert_eq!(page("continue=18446744073709551615"), Some((vec![], None)));
+        assert_eq!(page("continue=x"), None);
+    }
+}

@@ -1,0 +1,112 @@
+//! The HTTP API. One table of routes gives both the router and the OpenAPI document.
+
+mod actions;
+mod call;
+mod caller;
+mod failure;
+mod limits;
+mod objects;
+mod openapi;
+mod overview;
+mod route;
+mod routes;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::{ConnectInfo, RawPathParams, Request, rejection::RawPathParamsRejection},
+    http::{HeaderValue, StatusCode, header},
+    middleware,
+    response::{IntoResponse, Response},
+    routing::{MethodFilter, on},
+};
+pub use failure::Failure;
+pub use overview::Me;
+
+use self::{call::Call, caller::Callers, limits::Limits, route::Route};
+use crate::{
+    daemon::Vitals,
+    support::{blocking, time},
+};
+
+pub const ROOT: &str = "/api/v1";
+/// A diff may have to fetch a chart, and render it for each of many clusters.
+pub const DEADLINE: Duration = Duration::from_mins(5);
+/// A little more than the datastore takes for one object.
+const LARGEST_BODY: usize = 2 << 20;
+const BODY_DEADLINE: Duration = Duration::from_secs(30);
+
+struct Api {
+    vitals: Arc<Vitals>,
+    callers: Callers,
+    limits: Limits,
+}
+
+pub(super) fn router(vitals: Arc<Vitals>) -> Router {
+    let api = Arc::new(Api { vitals, callers: Callers::default(), limits: Limits::default() });
+    let mut router = Router::new();
+    for route in routes::all().into_iter().map(Arc::new) {
+        let Ok(method) = MethodFilter::try_from(route.method.clone()) else { continue };
+        let (api, path) = (api.clone(), route.path.clone());
+        let handler =
+            move |ConnectInfo(peer), parameters, request| answer(api, route, peer, parameters, request);
+        router = router.route(&path, on(method, handler));
+    }
+    let unknown = |status, what: &str| {
+        Failure::new(status, format!("there is no such {what}")).then(format!("See {ROOT}/openapi.json."))
+    };
+    router
+        .fallback(async move || unknown(StatusCode::NOT_FOUND, "route"))
+        .method_not_allowed_fallback(async move || {
+            unknown(StatusCode::METHOD_NOT_ALLOWED, "method on this route")
+        })
+        .layer(middleware::map_response(async |mut response: Response| {
+            response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+            response
+                .headers_mut()
+                .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+            response
+        }))
+}
+
+async fn answer(
+    api: Arc<Api>,
+    route: Arc<Route>,
+    peer: SocketAddr,
+    parameters: Result<RawPathParams, RawPathParamsRejection>,
+    request: Request,
+) -> Result<Response, Failure> {
+    let (head, body) = request.into_parts();
+    let token = caller::bearer(&head.headers).ok_or_else(Failure::unauthenticated)?;
+    let context = api.vitals.controllers().ok_or_else(Failure::not_running)?;
+    let caller =
+        api.callers.identify(&token, peer.ip(), &api.vitals.contact, &context.delivery.appliance).await?;
+    let turn = api.limits.admit(&caller)?;
+    let parameters = parameters.map_err(|rejection| Failure::invalid(rejection.body_text()))?;
+    let call = Call::new(api.clone(), context, caller, &route, &parameters, &head.uri)?;
+    let body = match tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(body, LARGEST_BODY)).await {
+        Ok(Ok(body)) => body,
+        Ok(Err(_)) => {
+            return Err(Failure::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("a body may have {} MiB at most", LARGEST_BODY >> 20),
+            ));
+        }
+        Err(_) => return Err(Failure::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time")),
+    };
+    let work = async move || {
+        let answered = tokio::time::timeout(DEADLINE, route.answer(&call, &body)).await;
+        let answered = answered.unwrap_or_else(|_| {
+            Err(Failure::new(
+                StatusCode::GATEWAY_TIMEOUT,
+                format!("it was not done in {}", time::roughly(DEADLINE)),
+            ))
+        });
+        drop(turn);
+        answered.into_response()
+    };
+    // On a thread of its own, an action runs to its end even if its caller hangs up, and rendering delays no controller.
+    let runtime = tokio::runtime::Handle::current();
+    Ok(blocking(move || runtime.block_on(work())).await)
+}

@@ -1,0 +1,100 @@
+//! The OpenAPI document of a table of routes.
+
+use schemars::{SchemaGenerator, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use super::{
+    Failure, ROOT,
+    call::{LARGEST_PAGE, Parameter, USUAL_PAGE},
+    route::{JSON, Route},
+};
+use crate::config::Name;
+
+const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$";
+
+pub(super) fn document(routes: &[Route]) -> Value {
+    let mut generator = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into())
+        .into_generator();
+    let mut paths = json!({});
+    for route in routes {
+        paths[&route.path][route.method.as_str().to_lowercase()] = operation(route, &mut generator);
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Moorage", "version": env!("CARGO_PKG_VERSION")},
+        "servers": [{"url": ROOT}],
+        "security": [{"bearer": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer", "description": "A token that the appliance's Kubernetes API accepts."}},
+            "schemas": generator.take_definitions(true),
+        },
+    })
+}
+
+fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
+    let name = json!(generator.subschema_for::<Name>());
+    let in_path = [
+        ("namespace", name.clone()),
+        ("name", json!({"type": "string", "maxLength": 253, "pattern": OBJECT_NAME})),
+    ]
+    .into_iter()
+    .filter(|(key, _)| route.path.contains(&format!("{{{key}}}")))
+    .map(|(key, schema)| json!({"name": key, "in": "path", "required": true, "schema": schema}));
+    let in_query = route.parameters.iter().map(|parameter| {
+        let (description, schema) = match parameter {
+            Parameter::Limit => (
+                "How many items at most.",
+                json!({"type": "integer", "minimum": 1, "maximum": LARGEST_PAGE, "default": USUAL_PAGE}),
+            ),
+            Parameter::Continue => ("From the page before.", json!({"type": "string"})),
+            Parameter::LabelSelector => ("As in Kubernetes.", json!({"type": "string"})),
+            Parameter::DryRun => ("Answer as usual, and change nothing.", json!({"type": "boolean"})),
+            Parameter::Namespace => ("Only for this namespace.", name.clone()),
+            Parameter::Cluster => ("Only for this cluster.", name.clone()),
+        };
+        json!({"name": parameter.name(), "in": "query", "description": description, "schema": schema})
+    });
+    let failure = json!({"description": "A refusal or an error", "content": {JSON: {"schema": generator.subschema_for::<Failure>()}}});
+    let success =
+        json!({"description": "Done", "content": {route.media_type: {"schema": (route.gives)(generator)}}});
+    let words = route.path.replace("/{namespace}", "").replace("{name}", "one").replace(['/', '.'], "_");
+    let mut operation = json!({
+        "operationId": route.method.as_str().to_lowercase() + &words,
+        "summary": route.summary,
+        "parameters": in_path.chain(in_query).collect::<Vec<_>>(),
+        "responses": {route.status.as_str(): success, "4XX": failure, "5XX": failure},
+    });
+    if !route.rights.is_empty() {
+        let rights: Vec<_> = route.rights.iter().map(ToString::to_string).collect();
+        operation["description"] = format!("The caller must be allowed to {}.", rights.join(" and ")).into();
+    }
+    if let Some(takes) = route.takes {
+        operation["requestBody"] = json!({"content": {JSON: {"schema": takes(generator)}}});
+    }
+    operation
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::routes, *};
+
+    #[test]
+    fn every_route_is_described_once_and_every_reference_leads_somewhere() {
+        let routes = routes::all();
+        let document = document(&routes);
+        let operations = document["paths"]
+            .as_object()
+            .unwrap()
+            .values()
+            .flat_map(|path| path.as_object().unwrap().values());
+        let ids: std::collections::BTreeSet<_> = operations.map(|one| one["operationId"].as_str()).collect();
+        assert_eq!(ids.len(), routes.len());
+        for reference in
+            document.to_string().split("\"$ref\":\"#").skip(1).filter_map(|rest| rest.split('"').next())
+        {
+            assert!(document.pointer(reference).is_some(), "{reference}");
+        }
+    }
+}

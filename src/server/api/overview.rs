@@ -1,0 +1,90 @@
+//! What spans namespaces, narrowed to those that the caller may see.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{call::Call, caller::Right, route::Answer};
+use crate::{
+    clusters::Query,
+    manifest::Fields,
+    operations::Page,
+    problems::{Problem, timeline::Turn},
+};
+
+const PARALLEL_REVIEWS: usize = 16;
+const MOST_NAMESPACES: usize = 10_000;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Me {
+    pub user: String,
+    pub is_owner: bool,
+    pub namespaces: BTreeSet<String>,
+    /// Those of them that act with the appliance's own rights.
+    pub owner_namespaces: BTreeSet<String>,
+    pub kubernetes: Kubernetes,
+}
+
+/// The appliance's Kubernetes API, which takes the same token.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Kubernetes {
+    pub server: String,
+    pub certificate_authority_data: Option<String>,
+}
+
+pub(super) async fn me(call: &Call) -> Answer<Me> {
+    let (caller, delivery) = (&call.caller, &call.context.delivery);
+    let mut namespaces = delivery.clusters.owner_namespaces().clone();
+    if caller.sees(None).await? {
+        // Most namespaces of the appliance hold add-ons' workloads, and nothing of Moorage's.
+        namespaces.extend(call.context.clusters.cache.state().iter().filter_map(|one| one.namespace()));
+        namespaces.extend(call.context.addons.cache.state().iter().filter_map(|one| one.namespace()));
+        namespaces.extend(call.context.syncs.cache.state().iter().filter_map(|one| one.namespace()));
+    } else {
+        let all = delivery.appliance.list_metadata(&Query::all("v1", "Namespace"), MOST_NAMESPACES).await?;
+        namespaces = visible(call, all.iter().map(|one| one.text("/metadata/name").into()).collect()).await?;
+    }
+    Ok(Me {
+        user: caller.user.clone(),
+        is_owner: caller.has(&Right::of_owner()).await?,
+        owner_namespaces: &namespaces & delivery.clusters.owner_namespaces(),
+        namespaces,
+        kubernetes: Kubernetes {
+            server: call.api.vitals.contact.server.clone(),
+            certificate_authority_data: delivery.appliance.credentials().authority_data().map(Into::into),
+        },
+    })
+}
+
+pub(super) async fn problems(call: &Call) -> Answer<Page<Problem>> {
+    call.options.page(narrowed(call, call.api.vitals.problems().await, |problem| &problem.home).await?)
+}
+
+pub(super) async fn timeline(call: &Call) -> Answer<Page<Turn>> {
+    let turns = call.api.vitals.timeline(usize::MAX, |_| true).await;
+    call.options.page(narrowed(call, turns, |turn| &turn.problem.home).await?.into_iter().rev())
+}
+
+/// Those that the caller may see, and of them those that are asked for.
+async fn narrowed<T>(call: &Call, mut all: Vec<T>, home: fn(&T) -> &Option<String>) -> Answer<Vec<T>> {
+    if let Some(namespace) = call.options.namespace.as_deref() {
+        all.retain(|one| home(one).as_deref() == Some(namespace));
+    }
+    if !call.caller.sees(None).await? {
+        let seen = visible(call, all.iter().filter_map(|one| home(one).clone()).collect()).await?;
+        all.retain(|one| home(one).as_ref().is_some_and(|home| seen.contains(home)));
+    }
+    Ok(all)
+}
+
+async fn visible(call: &Call, namespaces: BTreeSet<String>) -> Answer<BTreeSet<String>> {
+    let review = async |namespace: String| Ok(call.caller.sees(Some(&namespace)).await?.then_some(namespace));
+    let seen: Answer<Vec<_>> =
+        stream::iter(namespaces).map(review).buffer_unordered(PARALLEL_REVIEWS).try_collect().await;
+    Ok(seen?.into_iter().flatten().collect())
+}

@@ -1,0 +1,147 @@
+//! One route: what it takes and gives, who may call it, and what answers it.
+
+use std::any::TypeId;
+
+use axum::{
+    Json,
+    http::{Method, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use futures::future::LocalBoxFuture;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+use super::{
+    Failure,
+    call::{Call, Parameter},
+    caller::Right,
+};
+
+pub(super) type Answer<T> = Result<T, Failure>;
+pub(super) type Describe = fn(&mut SchemaGenerator) -> Schema;
+type Handler = Box<dyn for<'a> Fn(&'a Call, &'a [u8]) -> LocalBoxFuture<'a, Answer<Response>> + Send + Sync>;
+
+pub(super) const JSON: &str = "application/json";
+
+/// The body of a route that takes none.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+pub(super) struct Route {
+    pub method: Method,
+    pub path: String,
+    pub summary: String,
+    pub parameters: Vec<Parameter>,
+    /// What the caller must have in the path's namespace. What is relayed to Kubernetes is judged there.
+    pub rights: Vec<Right>,
+    pub takes: Option<Describe>,
+    pub gives: Describe,
+    pub media_type: &'static str,
+    pub status: StatusCode,
+    /// Whether it goes in the audit trail, unless it is a dry run.
+    pub is_audited: bool,
+    handler: Handler,
+}
+
+fn erased(
+    handler: impl for<'a> Fn(&'a Call, &'a [u8]) -> LocalBoxFuture<'a, Answer<Response>> + Send + Sync + 'static,
+) -> Handler {
+    Box::new(handler)
+}
+
+/// No body is as good as an empty object.
+fn parse<B: DeserializeOwned>(body: &[u8]) -> Answer<B> {
+    let object: serde_json::Result<Map<String, Value>> =
+        serde_json::from_slice(if body.is_empty() { b"{}" } else { body });
+    object
+        .and_then(|object| serde_json::from_value(object.into()))
+        .map_err(|error| Failure::invalid(format!("the body is not what this route takes: {error}")))
+}
+
+impl Route {
+    pub fn new<B: DeserializeOwned + JsonSchema + 'static, T: Serialize + JsonSchema>(
+        method: Method,
+        path: impl Into<String>,
+        summary: impl Into<String>,
+        handler: impl AsyncFn(&Call, B) -> Answer<T> + Copy + Send + Sync + 'static,
+    ) -> Self {
+        let respond = async move |call: &Call, body| Ok(Json(handler(call, body).await?).into_response());
+        Self::raw::<B, T>(method, path.into(), summary.into(), JSON, respond)
+    }
+
+    pub fn get<T: Serialize + JsonSchema>(
+        path: impl Into<String>,
+        summary: impl Into<String>,
+        handler: impl AsyncFn(&Call) -> Answer<T> + Copy + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(Method::GET, path, summary, async move |call: &Call, Nothing {}| handler(call).await)
+    }
+
+    /// A GET whose answer is not JSON.
+    pub fn stream(
+        path: impl Into<String>,
+        summary: &str,
+        media_type: &'static str,
+        handler: impl AsyncFn(&Call) -> Answer<Response> + Copy + Send + Sync + 'static,
+    ) -> Self {
+        let respond = async move |call: &Call, Nothing {}| {
+            Ok(([(header::CONTENT_TYPE, media_type)], handler(call).await?).into_response())
+        };
+        Self::raw::<Nothing, Value>(Method::GET, path.into(), summary.into(), media_type, respond)
+    }
+
+    fn raw<B: DeserializeOwned + JsonSchema + 'static, T: JsonSchema>(
+        method: Method,
+        path: String,
+        summary: String,
+        media_type: &'static str,
+        respond: impl AsyncFn(&Call, B) -> Answer<Response> + Copy + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            is_audited: method != Method::GET,
+            method,
+            path,
+            summary,
+            parameters: Vec::new(),
+            rights: Vec::new(),
+            takes: (TypeId::of::<B>() != TypeId::of::<Nothing>())
+                .then_some(SchemaGenerator::subschema_for::<B>),
+            gives: SchemaGenerator::subschema_for::<T>,
+            media_type,
+            status: StatusCode::OK,
+            handler: erased(move |call, body| Box::pin(async move { respond(call, parse(body)?).await })),
+        }
+    }
+
+    pub fn with(mut self, parameter: Parameter) -> Self {
+        self.parameters.push(parameter);
+        self
+    }
+
+    pub fn paged(self) -> Self {
+        self.with(Parameter::Limit).with(Parameter::Continue)
+    }
+
+    pub fn needing(mut self, right: Right) -> Self {
+        self.rights.push(right);
+        self
+    }
+
+    pub fn audited(self, is_audited: bool) -> Self {
+        Self { is_audited, ..self }
+    }
+
+    pub fn creating(self) -> Self {
+        Self { status: StatusCode::CREATED, ..self }
+    }
+
+    pub async fn answer(&self, call: &Call, body: &[u8]) -> Answer<Response> {
+        let name = Some(call.name.as_str()).filter(|name| !name.is_empty());
+        for right in &self.rights {
+            call.caller.require(&right.clone().at(call.namespace.as_deref(), name)).await?;
+        }
+        Ok((self.status, (self.handler)(call, body).await?).into_response())
+    }
+}

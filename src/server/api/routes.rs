@@ -1,0 +1,175 @@
+//! Every route, below `/api/v1`.
+
+use axum::http::Method;
+use k8s_openapi::api::core::v1::Secret;
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    actions,
+    call::{
+        Call,
+        Parameter::{self, DryRun, LabelSelector},
+    },
+    caller::Right,
+    objects, openapi, overview,
+    route::{Answer, Nothing, Route},
+};
+use crate::{
+    api::{Addon, Cluster, Installation, Management, Offering, SyncObject},
+    clusters::Kind,
+    operations::{
+        AdoptAddon, AdoptSync, Removal,
+        clusters::{self, Address},
+        diff::Resolvable,
+        release::Terms,
+    },
+};
+
+pub(super) fn all() -> Vec<Route> {
+    let mut routes = vec![
+        Route::get("/openapi.json", "This document", async |_: &Call| Ok(openapi::document(&all()))),
+        Route::get("/me", "The caller, and the namespaces that they may see", overview::me),
+        Route::get("/problems", "All that has failed or is waiting, failures first", overview::problems)
+            .paged()
+            .with(Parameter::Namespace),
+        Route::get("/timeline", "When problems opened and cleared, latest first", overview::timeline)
+            .paged()
+            .with(Parameter::Namespace),
+        Route::get("/catalog", "List the offerings", objects::list::<Offering>).paged().with(LabelSelector),
+        Route::get("/catalog/{name}", "Read an offering", objects::get::<Offering>),
+        action::<Addon, _, _>(
+            "adopt",
+            "Take it back, or take over a Helm release",
+            async |call: &Call, how: AdoptAddon| Ok(how.run(&call.operator(), &call.name).await?),
+        )
+        // It reads the release's values, and keeps those that are secret in a Secret.
+        .needing(Right::to::<Secret>("get")),
+        action::<SyncObject, _, _>(
+            "adopt",
+            "Take it back, or take over objects that exist",
+            async |call: &Call, how: AdoptSync| Ok(how.run(&call.operator(), &call.name).await?),
+        ),
+        Route::new(
+            Method::POST,
+            about::<Cluster>("claim"),
+            "Become the cluster's master",
+            async |call: &Call, Nothing {}| Ok(clusters::claim(&call.operator(), &call.name).await?),
+        )
+        .needing(Right::to::<Cluster>("update")),
+        Route::new(
+            Method::POST,
+            about::<Cluster>("admission"),
+            "Ask whether a cluster at this address may be enrolled",
+            async |call: &Call, address: Address| Ok(address.admit(&call.operator(), &call.name).await?),
+        )
+        .needing(Right::to::<Cluster>("create"))
+        .audited(false),
+    ];
+    routes.extend(reading::<Installation>());
+    routes.extend(keeping::<Cluster>());
+    routes.extend(operating::<Addon>());
+    routes.extend(operating::<SyncObject>());
+    routes
+}
+
+fn collection<K: Kind>() -> String {
+    format!("/namespaces/{{namespace}}/{}", K::plural(&()))
+}
+
+fn about<K: Kind>(rest: &str) -> String {
+    format!("{}/{{name}}/{rest}", collection::<K>())
+}
+
+fn reading<K: Kind + JsonSchema>() -> Vec<Route> {
+    let kind = K::kind(&());
+    vec![
+        Route::get(
+            format!("/{}", K::plural(&())),
+            format!("List the {kind}s of every namespace"),
+            objects::list::<K>,
+        )
+        .paged()
+        .with(LabelSelector),
+        Route::get(collection::<K>(), format!("List {kind}s"), objects::list::<K>)
+            .paged()
+            .with(LabelSelector),
+        Route::get(collection::<K>() + "/{name}", format!("Read one {kind}"), objects::get::<K>),
+    ]
+}
+
+fn keeping<K: Kind + JsonSchema>() -> Vec<Route> {
+    let (kind, one) = (K::kind(&()), collection::<K>() + "/{name}");
+    let writing = [
+        Route::new(Method::POST, collection::<K>(), format!("Create one {kind}"), objects::create::<K>)
+            .creating(),
+        Route::new(
+            Method::PATCH,
+            &one,
+            format!("Change one {kind} by a JSON merge patch"),
+            objects::patch::<K>,
+        ),
+        Route::new(Method::DELETE, &one, format!("Delete one {kind}"), objects::delete::<K>),
+    ];
+    reading::<K>().into_iter().chain(writing.map(|route| route.with(DryRun))).collect()
+}
+
+fn action<K: Kind, B: DeserializeOwned + JsonSchema + 'static, T: Serialize + JsonSchema>(
+    verb: &str,
+    summary: &str,
+    handler: impl AsyncFn(&Call, B) -> Answer<T> + Copy + Send + Sync + 'static,
+) -> Route {
+    Route::new(Method::POST, about::<K>(verb), summary, handler)
+        .with(DryRun)
+        .needing(Right::to::<K>("update"))
+}
+
+fn operating<P: Resolvable + JsonSchema>() -> Vec<Route> {
+    let views = [
+        Route::get(about::<P>("history"), "What has happened to it, latest first", actions::history::<P>)
+            .paged(),
+        Route::get(about::<P>("records"), "What was last deployed on each cluster", actions::records::<P>)
+            .paged(),
+        Route::get(about::<P>("diff"), "How each cluster differs from its spec", actions::diff::<P>),
+        Route::stream(
+            about::<P>("kit"),
+            "The handover kit, secret values included",
+            "application/gzip",
+            actions::kit::<P>,
+        )
+        .with(Parameter::Cluster)
+        .needing(Right::to::<Secret>("get"))
+        .audited(true),
+    ];
+    let changes = [
+        Route::new(Method::POST, about::<P>("diff"), "What another spec would change", actions::diff_to::<P>)
+            .needing(Right::to::<P>("update"))
+            .audited(false),
+        action::<P, _, _>(
+            "pause",
+            "Keep reporting on it, and change nothing",
+            async |call: &Call, Nothing {}| {
+                Ok(call.operator().manage::<P>(&call.name, Management::Paused).await?)
+            },
+        ),
+        action::<P, _, _>("resume", "Manage it again after a pause", async |call: &Call, Nothing {}| {
+            Ok(call.operator().manage::<P>(&call.name, Management::Managed).await?)
+        }),
+        action::<P, _, _>(
+            "release",
+            "Stop managing it. The answer is the plan",
+            async |call: &Call, terms: Terms| Ok(terms.run::<P>(&call.operator(), &call.name).await?),
+        ),
+        action::<P, _, _>(
+            "uninstall",
+            "Remove it from its clusters, and delete it",
+            async |call: &Call, removal: Removal| Ok(removal.run::<P>(&call.operator(), &call.name).await?),
+        )
+        .needing(Right::to::<P>("delete")),
+    ];
+    keeping::<P>()
+        .into_iter()
+        .chain(views.map(|route| route.needing(Right::to::<P>("get"))))
+        .chain(changes)
+        .collect()
+}
