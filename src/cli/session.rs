@@ -3,9 +3,11 @@
 use std::{ops::Deref, path::PathBuf};
 
 use anyhow::Result;
+use kube::Resource;
 
 use super::{client::Client, local::Local, login::Saved};
 use crate::{
+    appliance::home,
     clusters::Kind,
     config::{Layer, Locations, Settings},
     operations::Scope,
@@ -34,7 +36,9 @@ impl Session {
         {
             return login.session(namespace);
         }
-        Ok(Local::open(Settings::load(locations, Layer::default())?, namespace)?.session)
+        let local = Local::open(Settings::load(locations, Layer::default())?, namespace)?;
+        home::refuse_if_moved(&local.state)?;
+        Ok(local.session)
     }
 
     /// The API's route for something about one object.

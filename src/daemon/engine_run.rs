@@ -143,7 +143,11 @@ async fn prepare_external(Daemon { settings, keeper, listener, .. }: &Daemon) ->
 }
 
 fn issue(settings: &Settings, contact: &Contact) -> Result<Issued> {
-    let names = [pki::own_names(settings), vec![contact.host(), super::INNER_NAME.parse().map_err(anyhow::Error::msg)?]].concat();
+    let names = [
+        pki::own_names(settings),
+        vec![contact.host(), super::INNER_NAME.parse().map_err(anyhow::Error::msg)?],
+    ]
+    .concat();
     Ok(Authority::open(settings, CLUSTER_AUTHORITY)?.issue("daemon", Subject::Server(&names))?)
 }
 
@@ -235,7 +239,8 @@ async fn conclude(trial: &Upgrade, engine: &Engine, vitals: &Vitals, api: &Conne
 }
 
 async fn shut_down(vitals: &Vitals, controllers: Option<Controllers>, term: Option<Term>, is_stopping: bool) {
-    info!("stopping the engine; pods keep running");
+    let what = if vitals.daemon.identity.engine == EngineKind::External { "controllers" } else { "engine" };
+    info!("stopping the {what}; pods keep running");
     if is_stopping {
         systemd::stopping();
     }

@@ -30,6 +30,7 @@ pub(super) async fn attend(
     files::write(&vitals.daemon.settings.data_dir.admin_kubeconfig(), credentials.to_kubeconfig("moorage"))?;
     // A standby is doing its job.
     systemd::ready();
+    vitals.set_idle(Some("standing by".into()));
     select! {
         ending = take_turn(credentials, vitals, controllers, term) => ending,
         never = vitals.keep_timeline() => match never {},

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     api::{
-        Addon, AddonSpec, Adoption, DriftMode, FIELD_MANAGER, LOCAL, Management, Placement, Reported, Values,
-        ValuesKind, ValuesSource, Wishes,
+        Addon, AddonSpec, Adoption, DriftMode, FIELD_MANAGER, LOCAL, Management, Placed, Placement, Reported,
+        Values, ValuesKind, ValuesSource, Wishes,
     },
     config::Name,
     delivery::{
@@ -252,14 +252,15 @@ impl AdoptAddon {
                 "helm is at work on {name} on {cluster}, or was killed; let it finish, or run `helm rollback`, and try again"
             );
         }
-        if let Some(claim) = live.claim.as_ref().filter(|claim| {
-            claim.appliance == operator.delivery.id() && addon.uid().as_ref() != Some(&claim.owner)
-        }) {
+        if let Some(claim) = live
+            .claim
+            .as_ref()
+            .filter(|claim| claim.appliance == operator.delivery.id() && addon.lineage() != claim.owner)
+        {
             let rival =
                 operator.delivery.appliance.fetch::<Addon>(Some(&claim.namespace), &claim.addon).await?;
             if rival.is_some_and(|rival| {
-                rival.uid().as_ref() == Some(&claim.owner)
-                    && !rival.spec.stance.abandoned_on.contains(&claim.cluster)
+                rival.lineage() == claim.owner && !rival.spec.stance.abandoned_on.contains(&claim.cluster)
             }) {
                 bail!("the release {name} on {cluster} belongs to {claim}; release it from that Addon first");
             }

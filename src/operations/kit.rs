@@ -34,7 +34,7 @@ impl From<Record> for Deployed {
 impl Operator<'_> {
     /// Those of these clusters, or of all. While the owner exists, an earlier one's do not count.
     pub async fn records<P: Owner>(&self, name: &str, clusters: &[Name]) -> Result<Vec<Record>> {
-        let uid = self.find::<P>(name).await?.and_then(|owner| owner.meta().uid.clone());
+        let uid = self.find::<P>(name).await?.map(|owner| owner.lineage().to_owned());
         let mut records = Record::all_of(&self.delivery.appliance, &self.namespace, P::KIND, name).await?;
         records.retain(|record| {
             clusters.is_empty() || clusters.iter().any(|cluster| **cluster == record.spec.cluster)

@@ -114,7 +114,7 @@ impl Scope {
             prune: false,
             allow_empty: false,
             depends_on: vec![],
-            
+
             stance,
             wishes,
         };

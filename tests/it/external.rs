@@ -108,6 +108,7 @@ fn an_appliance_moves_to_a_cluster_whose_daemons_stand_in_for_each_other() {
     two.until(READYZ, "standing by; daemon-one");
     assert_eq!(two.run(&READYZ.replace("readyz", "healthz")), "ok");
     assert_says(&two.fails("moorage status"), &["external", "standing by"]);
+    assert_says(&two.fails("moorage problems"), &["daemon-one"]);
     let authority = "cat /var/lib/moorage/pki/ca.crt";
     assert_eq!(one.run(authority), two.run(authority));
     for command in ["backup --out b", "upgrade", "compact", "eject --yes", "move --back"] {
@@ -124,6 +125,14 @@ fn an_appliance_moves_to_a_cluster_whose_daemons_stand_in_for_each_other() {
     let brake = world.brake();
     a_killed_leader_is_replaced(&world, &brake);
     a_leader_that_is_cut_off_stops(&world, &brake);
+
+    // A rotated kubeconfig is taken up without a restart of the process.
+    two.run(
+        "kubectl create serviceaccount daemon && kubectl create clusterrolebinding daemon --clusterrole cluster-admin --serviceaccount default:daemon
+         kubectl --kubeconfig plane.kubeconfig config set-credentials moorage --token $(kubectl create token daemon)",
+    );
+    two.until("grep -c token: $KUBECONFIG", "1");
+    two.until(READYZ, "standing by; daemon-one");
 
     // One that is stopped in good order does not make the other wait.
     one.stop("TERM");
@@ -158,6 +167,9 @@ fn it_moves_without_a_write(world @ World { plane, served, old, one, two }: &Wor
     );
     old.until_sync("mirrored", "Ready Ready");
     old.run("moorage addon install ferry --name stays --wait");
+    old.apply("{apiVersion: moorage.dev/v1alpha1, kind: Tenant, metadata: {name: guests}, spec: {members: [{kind: User, name: ann, role: Admin}]}}");
+    let may = "kubectl -n guests auth can-i create addons --as ann";
+    old.until(may, "yes");
 
     let go = "moorage move --to plane.kubeconfig --yes";
     assert_says(&old.fails(go), &["control plane of an appliance"]);
@@ -190,6 +202,7 @@ fn it_moves_without_a_write(world @ World { plane, served, old, one, two }: &Wor
     plane.until_ready("ferry");
     plane.until_sync("mirrored", "Ready Ready");
     assert_eq!(world.writes(), before);
+    plane.until(may, "yes");
     plane.fails("kubectl get secret unrelated");
     plane.fails("kubectl get offering hello");
     assert_eq!(

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::Consent;
 use crate::{
     appliance::{external::Charter, home, relocation::Cargo, upgrade},
-    cli::{output, local::Local},
+    cli::{local::Local, output},
     clusters::{Connection, enrolment},
     daemon::Request,
 };

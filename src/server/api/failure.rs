@@ -41,9 +41,10 @@ impl Failure {
             .then("Send `Authorization: Bearer TOKEN`. If yours has expired, get a new one and log in again.")
     }
 
-    pub(super) fn not_running() -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "this daemon's controllers are not running")
-            .then("Try again when /readyz answers 200.")
+    pub(super) fn not_running(why: Option<String>) -> Self {
+        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("this daemon's controllers are not running{why}"))
+            .then("Try again when /readyz answers 200, or ask the daemon where it does.")
     }
 
     pub(super) fn too_many(what: &str) -> Self {

@@ -79,7 +79,7 @@ async fn answer(
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
     let token = caller::bearer(&head.headers).ok_or_else(Failure::unauthenticated)?;
-    let context = api.vitals.controllers().ok_or_else(Failure::not_running)?;
+    let context = api.vitals.controllers().ok_or_else(|| Failure::not_running(api.vitals.idle()))?;
     let caller =
         api.callers.identify(&token, peer.ip(), &api.vitals.contact, &context.delivery.appliance).await?;
     let turn = api.limits.admit(&caller)?;
