@@ -217,6 +217,8 @@ pub struct InstallationStatus {
     /// Whether that revision has passed its `after` checks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checked: bool,
+    #[serde(flatten)]
+    pub attempts: Attempts,
     /// Whether Moorage has begun to write to the cluster for this Installation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub touched: bool,

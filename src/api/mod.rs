@@ -15,8 +15,10 @@ mod sync;
 mod tenant;
 mod upgrades;
 mod values;
+mod attempt;
 
 pub use addon::*;
+pub use attempt::*;
 pub use check::*;
 pub use cluster::*;
 pub use drift::*;

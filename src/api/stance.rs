@@ -103,6 +103,9 @@ pub struct Wishes {
     /// What to do when someone changes or deletes one of its objects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: DriftPolicy,
+    /// RollBack, or KeepTrying: what to do when an upgrade fails after it has changed a cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
     /// How long Helm's hooks, and then becoming healthy, may each take. 5m if omitted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,

@@ -13,6 +13,7 @@ mod setup;
 pub mod sightings;
 mod sync;
 mod webhook;
+mod events;
 
 use std::{
     convert::Infallible,

@@ -81,7 +81,7 @@ impl Wanted {
         Fingerprint { chart: self.chart.clone(), values: trees::digest(&self.values) }
     }
 
-    fn secrets(&self) -> Secrets {
+    pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         secrets.add_from(&self.values, &self.secret_paths);
         secrets
@@ -161,6 +161,16 @@ impl Delivery {
         };
         let values = trees::layered([&values::fill(&package.values.0, cluster).await?, &own.tree]);
         Ok(Wanted { chart, values, secret_paths: own.secret_paths })
+    }
+
+    /// What a recorded revision was made from, whatever has become of its Secrets since.
+    pub async fn wanted_again(&self, record: &Record) -> Result<Wanted, Error> {
+        let chart = match record.chart_id.clone().filter(|id| self.charts.archive(id).exists()) {
+            Some(id) => id,
+            None if record.spec.package.manifests.is_some() => String::new(),
+            None => self.chart(&record.spec.package).await?.id(),
+        };
+        Ok(Wanted { chart, values: record.values.clone(), secret_paths: record.secret_paths() })
     }
 
     pub async fn chart(&self, package: &Package) -> Result<Chart, Error> {

@@ -31,6 +31,8 @@ const CONTINUED: &str = "moorage.dev/continued-in";
 const PART_BYTES: usize = 900 << 10;
 /// The objects are escaped in it, and the inventory and values come on top.
 const LARGEST: u64 = 4 * yaml::MOST_BYTES;
+/// On the Secrets of a record that is set aside.
+const SLOT_LABEL: &str = "moorage.dev/slot";
 const MOST_FINDINGS: usize = 50;
 const MOST_SECRETS: usize = 10_000;
 
@@ -88,14 +90,26 @@ fn secret(name: &str) -> ObjectKey {
     ObjectKey::core("Secret", Some(SYSTEM_NAMESPACE), name)
 }
 
-fn head_name(namespace: &str, spec: &InstallationSpec) -> String {
-    format!("record.{namespace}.{}", spec.name())
+/// An Installation has up to two records.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Slot {
+    Latest,
+    /// What was Ready before the latest change began.
+    LastGood,
 }
 
-fn of_owner(namespace: &str, kind: OwnerKind, name: &str) -> Query {
-    Query::all("v1", "Secret")
-        .within(Some(SYSTEM_NAMESPACE))
-        .labelled(format!("{NAMESPACE_LABEL}={namespace},{}={name}", kind.label()))
+impl Slot {
+    fn head_name(self, namespace: &str, spec: &InstallationSpec) -> String {
+        let prefix = if self == Self::Latest { "record" } else { "good" };
+        format!("{prefix}.{namespace}.{}", spec.name())
+    }
+
+    fn of_owner(self, namespace: &str, kind: OwnerKind, name: &str) -> Query {
+        let not = if self == Self::Latest { "!" } else { "" };
+        Query::all("v1", "Secret")
+            .within(Some(SYSTEM_NAMESPACE))
+            .labelled(format!("{NAMESPACE_LABEL}={namespace},{}={name},{not}{SLOT_LABEL}", kind.label()))
+    }
 }
 
 impl Record {
@@ -197,10 +211,17 @@ impl Record {
     }
 
     pub async fn load(appliance: &Connection, installation: &Installation) -> Result<Option<Self>, Error> {
-        match appliance
-            .get(&secret(&head_name(&installation.namespace().unwrap_or_default(), &installation.spec)))
-            .await?
-        {
+        Self::load_from(Slot::Latest, appliance, installation).await
+    }
+
+    pub async fn last_good(appliance: &Connection, installation: &Installation) -> Result<Option<Self>, Error> {
+        let record = Self::load_from(Slot::LastGood, appliance, installation).await?;
+        Ok(record.filter(|record| record.spec.owner == installation.spec.owner))
+    }
+
+    async fn load_from(slot: Slot, appliance: &Connection, installation: &Installation) -> Result<Option<Self>, Error> {
+        let head = slot.head_name(&installation.namespace().unwrap_or_default(), &installation.spec);
+        match appliance.get(&secret(&head)).await? {
             Some(head) => Self::assemble(appliance, &head).await.map(Some),
             None => Ok(None),
         }
@@ -214,7 +235,7 @@ impl Record {
         name: &str,
     ) -> Result<Vec<Self>, Error> {
         let mut records = Vec::new();
-        for head in appliance.list(&of_owner(namespace, kind, name), MOST_SECRETS).await? {
+        for head in appliance.list(&Slot::Latest.of_owner(namespace, kind, name), MOST_SECRETS).await? {
             if head["metadata"]["annotations"].get(CONTINUED).is_some() {
                 records.push(Self::assemble(appliance, &head).await?);
             }
@@ -236,9 +257,13 @@ impl Record {
             .map_err(|error| Error::unreadable(ObjectKey::of(head).to_string(), error))
     }
 
-    /// The first Secret is written last, and names the others by their content, so a kill leaves a whole record.
     pub async fn save(&self, appliance: &Connection) -> Result<(), Error> {
-        let head = head_name(&self.namespace, &self.spec);
+ self.save_in(Slot::Latest, appliance).await
+ }
+
+    /// The first Secret is written last, and names the others by their content, so a kill leaves a whole record.
+    pub async fn save_in(&self, slot: Slot, appliance: &Connection) -> Result<(), Error> {
+        let head = slot.head_name(&self.namespace, &self.spec);
         let packed = self.pack().map_err(|error| Error::unreadable(&head, error))?;
         let mut names = vec![head.clone()];
         names.extend(
@@ -256,12 +281,15 @@ impl Record {
                 },
                 "data": {"record": BASE64_STANDARD.encode(part)},
             });
-            if *name == head {
+            if slot == Slot::LastGood {
+ object["metadata"]["labels"][SLOT_LABEL] = "last-good".into();
+ }
+ if *name == head {
                 object["metadata"]["annotations"][CONTINUED] = names[1..].join(",").into();
             }
             appliance.apply(&object, FIELD_MANAGER).await?;
         }
-        delete_except(appliance, &self.namespace, &self.spec, &names).await
+        delete_except(slot, appliance, &self.namespace, &self.spec, &names).await
     }
 
     pub async fn delete_all(appliance: &Connection) -> Result<(), Error> {
@@ -277,7 +305,8 @@ impl Record {
         namespace: &str,
         spec: &InstallationSpec,
     ) -> Result<(), Error> {
-        delete_except(appliance, namespace, spec, &[]).await
+        delete_except(Slot::LastGood, appliance, namespace, spec, &[]).await?;
+ delete_except(Slot::Latest, appliance, namespace, spec, &[]).await
     }
 
     fn pack(&self) -> io::Result<Vec<u8>> {
@@ -288,13 +317,13 @@ impl Record {
     }
 }
 
-async fn delete_except(
+async fn delete_except(slot: Slot, 
     appliance: &Connection,
     namespace: &str,
     spec: &InstallationSpec,
     kept: &[String],
 ) -> Result<(), Error> {
-    let mut query = of_owner(namespace, spec.owner.kind, &spec.owner.name);
+    let mut query = slot.of_owner(namespace, spec.owner.kind, &spec.owner.name);
     query.labels += &format!(",{CLUSTER_LABEL}={}", spec.cluster);
     for part in appliance.list_metadata(&query, MOST_SECRETS).await? {
         if !kept.iter().any(|name| name == part.text("/metadata/name")) {

@@ -25,6 +25,8 @@ pub mod sync;
 pub mod template;
 pub mod values;
 pub mod versions;
+pub mod attempt;
+pub mod trace;
 
 #[cfg(test)]
 pub mod fixtures {

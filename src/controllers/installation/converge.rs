@@ -6,7 +6,7 @@ use kube::ResourceExt;
 
 use super::{
     Visit,
-    setbacks::{Attempt, Turn},
+    setbacks::{Effort, Turn},
 };
 use crate::{
     api::Operation,
@@ -25,22 +25,21 @@ const HOOK_POLL: Duration = Duration::from_secs(3);
 const HALF_UNINSTALLED: &str = "HalfUninstalled";
 
 impl Visit<'_> {
-    pub(super) async fn converge(&mut self) -> Result<Outcome, Error> {
-        let wanted = self.context.delivery.wanted(self.installation, self.cluster).await?;
+    pub(super) async fn converge(&mut self, wanted: &Wanted) -> Result<Outcome, Error> {
         let mut history = self.release.history().await?;
         if !matches!(self.state(&history), State::Absent | State::Settled(_)) {
-            if let Some(wait) = self.make_ours(&history, &wanted).await? {
+            if let Some(wait) = self.make_ours(&history, wanted).await? {
                 return Ok(wait);
             }
             history = self.release.history().await?;
         }
         if let Some(change) = step::change(&history, &wanted.fingerprint()) {
-            if let Some(wait) = self.deploy(&history, &wanted, change).await? {
+            if let Some(wait) = self.deploy(&history, wanted, change).await? {
                 return Ok(wait);
             }
             history = self.release.history().await?;
         }
-        self.observe_chart(&history, &wanted).await
+        self.observe_chart(&history, wanted).await
     }
 
     pub(super) fn state<'h>(&self, history: &'h History) -> State<'h> {
@@ -148,17 +147,20 @@ impl Visit<'_> {
         if let Some(wait) = self.obstacle(operation).await? {
             return Ok(Some(wait));
         }
-        let attempt =
-            Attempt { generation: self.installation.metadata.generation, wanted: Some(wanted.fingerprint()) };
+        let effort =
+            Effort { generation: self.installation.metadata.generation, wanted: Some(wanted.fingerprint()) };
         let doing = format!("{doing} {} {}", spec.package.offering, spec.package.version);
-        let turn = self.context.setbacks.turn(self.installation, &attempt);
+        let turn = self.context.setbacks.turn(self.installation, &effort);
         match turn {
             Turn::Wait(failure) => return Ok(Some(failure)),
-            Turn::First => self.progress.announce(reason, &doing).await?,
+            Turn::First => {
+ self.commit_to_change().await?;
+ self.progress.announce(reason, &doing).await?
+ }
             // The failure stays in the status until something else is known.
             Turn::Again => {}
         }
-        self.progress.attempt = Some(attempt);
+        self.progress.effort = Some(effort);
         let (delivery, known_crds) = (&self.context.delivery, &self.progress.status.crds.clone());
         let deployment =
             Deployment { delivery, release: &self.release, spec, history, wanted, change, known_crds };
@@ -181,7 +183,7 @@ impl Visit<'_> {
         };
         self.progress.status.crds_from = crds_from;
         self.progress.status.notices = deployed?;
-        self.progress.attempt = None;
+        self.progress.effort = None;
         self.context.setbacks.clear(self.installation);
         Ok(None)
     }

@@ -4,7 +4,7 @@ use kube::runtime::reflector::ObjectRef;
 
 use super::{
     Visit,
-    setbacks::{Attempt, Turn},
+    setbacks::{Effort, Turn},
 };
 use crate::{
     api::{Manifests, Operation, Source},
@@ -17,15 +17,13 @@ use crate::{
 };
 
 impl Visit<'_> {
-    pub(super) async fn deliver(&mut self, manifests: &Manifests) -> Result<Outcome, Error> {
-        self.watch_mirrored(&manifests.source);
-        let inputs = self.context.delivery.inputs(self.installation, manifests, self.cluster).await?;
+    pub(super) async fn deliver(&mut self, inputs: &Inputs) -> Result<Outcome, Error> {
         if self.progress.status.revision_uid.as_ref() == Some(&inputs.id) && !self.load_tracker().await? {
             // The record is lost, so the source is applied afresh.
             self.progress.status.revision_uid = None;
         }
         if self.progress.status.revision_uid.as_ref() != Some(&inputs.id)
-            && let Some(wait) = self.update(&inputs).await.map_err(|error| inputs.mask(error))?
+            && let Some(wait) = self.update(inputs).await.map_err(|error| inputs.mask(error))?
         {
             return Ok(wait);
         }
@@ -37,7 +35,7 @@ impl Visit<'_> {
         .await
     }
 
-    fn watch_mirrored(&self, source: &Source) {
+    pub(super) fn watch_mirrored(&self, source: &Source) {
         let mirrored = if let Source::Objects(objects) = source { objects.as_slice() } else { &[] };
         let mut interests = Interests::new();
         for object in mirrored {
@@ -59,12 +57,12 @@ impl Visit<'_> {
     async fn update(&mut self, inputs: &Inputs) -> Result<Option<Outcome>, Error> {
         let (delivery, installation) = (&self.context.delivery, self.installation);
         let wanted = Some(Fingerprint { chart: inputs.id.clone(), values: String::new() });
-        let attempt = Attempt { generation: installation.metadata.generation, wanted };
-        let turn = self.context.setbacks.turn(installation, &attempt);
+        let effort = Effort { generation: installation.metadata.generation, wanted };
+        let turn = self.context.setbacks.turn(installation, &effort);
         if let Turn::Wait(failure) = turn {
             return Ok(Some(failure));
         }
-        self.progress.attempt = Some(attempt);
+        self.progress.effort = Some(effort);
         delivery::require_supported(&self.site.cluster, &installation.spec.package).await?;
         let update = delivery.plan_update(&self.site, installation, inputs, &self.tracker).await?;
         let changes_objects = update.changes_objects;
@@ -75,6 +73,7 @@ impl Visit<'_> {
                 return Ok(Some(wait));
             }
             let approved = update.judge(delivery, &self.site, &self.tracker).await?;
+            self.commit_to_change().await?;
             // Until it is through, what is on the cluster is no revision at all.
             let was_whole = self.progress.status.revision_uid.take().is_some();
             if matches!(turn, Turn::First) || was_whole || !self.progress.status.touched {
@@ -87,7 +86,7 @@ impl Visit<'_> {
             update.into_record().save(&delivery.appliance).await?;
             self.progress.status.revision_uid = Some(inputs.id.clone());
         }
-        self.progress.attempt = None;
+        self.progress.effort = None;
         self.context.setbacks.clear(installation);
         Ok(None)
     }

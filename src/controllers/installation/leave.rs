@@ -2,7 +2,7 @@
 
 use super::{
     Visit,
-    setbacks::{Attempt, Turn},
+    setbacks::{Effort, Turn},
 };
 use crate::{
     api::{Installation, InstallationStatus, Operation, Phase},
@@ -25,6 +25,7 @@ pub(super) fn failure(installation: &Installation, error: &Error) -> Outcome {
 
 impl Visit<'_> {
     pub(super) async fn release(&mut self) -> Result<Outcome, Error> {
+        self.give_up().await;
         let (delivery, installation) = (&self.context.delivery, self.installation);
         if installation.spec.package.manifests.is_some() {
             self.progress.status.notices = delivery.release_manifests(&self.site, installation).await?;
@@ -59,6 +60,7 @@ impl Visit<'_> {
         if is_there && let Some(wait) = self.remove().await? {
             return Ok(wait);
         }
+        self.progress.has_jobs_to_clear |= self.attempt().is_some_and(|latest| !latest.checks.is_empty());
         Record::delete(&self.context.delivery.appliance, &self.progress.namespace, &self.installation.spec)
             .await?;
         let status = &mut self.progress.status;
@@ -79,8 +81,8 @@ impl Visit<'_> {
                     self.interests.extend(kinds.iter().map(|kind| (kind.clone(), Only::Any)));
                 }
             })?;
-        let attempt = Attempt { generation: installation.metadata.generation, wanted: None };
-        match self.context.setbacks.turn(installation, &attempt) {
+        let effort = Effort { generation: installation.metadata.generation, wanted: None };
+        match self.context.setbacks.turn(installation, &effort) {
             Turn::Wait(failure) => return Ok(Some(failure)),
             Turn::First => {
                 // Should it be wanted again half-way, nothing of it can be taken for granted.
@@ -91,7 +93,7 @@ impl Visit<'_> {
             }
             Turn::Again => {}
         }
-        self.progress.attempt = Some(attempt);
+        self.progress.effort = Some(effort);
         delivery.uninstall(&self.site.cluster, installation, &departure).await?;
         Ok(None)
     }

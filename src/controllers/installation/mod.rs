@@ -7,7 +7,11 @@ mod leave;
 mod observe;
 mod setbacks;
 mod trackers;
+mod attempt;
+mod gates;
+mod rollback;
 
+use crate::{plan::attempt::ROLLED_BACK, api::Attempt};
 use std::{sync::Arc, time::Duration};
 
 use kube::{
@@ -17,7 +21,7 @@ use kube::{
 pub(super) use setbacks::Setbacks;
 pub(super) use trackers::Trackers;
 
-use self::setbacks::Attempt;
+use self::setbacks::Effort;
 use super::{Context, SAFETY_NET, Watched, next_pass};
 use crate::{
     api::{
@@ -92,9 +96,10 @@ struct Progress {
     namespace: String,
     status: InstallationStatus,
     /// The Helm operation that this pass tried, or held back.
-    attempt: Option<Attempt>,
+    effort: Option<Effort>,
     /// When something that was put off is due.
     look_again: Option<Duration>,
+    has_jobs_to_clear: bool,
 }
 
 /// The part of a pass that has reached the cluster.
@@ -109,13 +114,17 @@ struct Visit<'a> {
     release: Release,
     claim: Claim,
     interests: Interests,
+    /// Those among the values, which a job's log may show.
+    secrets: Secrets,
+    /// Whether the pass got as far as the health of what is wanted.
+    has_observed: bool,
 }
 
 impl Progress {
     fn new(installation: Installation, context: Arc<Context>) -> Self {
         let (namespace, status) =
             (installation.namespace().unwrap_or_default(), installation.status.clone().unwrap_or_default());
-        Self { context, installation, namespace, status, attempt: None, look_again: None }
+        Self { context, installation, namespace, status, effort: None, look_again: None, has_jobs_to_clear: false }
     }
 
     /// Returns how far it got, and when to look again if nothing happens.
@@ -138,14 +147,18 @@ impl Progress {
                 setbacks.clear(&self.installation);
                 (outcome, SAFETY_NET)
             }
-            Ok(outcome) => (outcome, setbacks.remaining(&self.installation).unwrap_or(WAITING_INTERVAL)),
+            Ok(outcome) if outcome.reason == ROLLED_BACK => {
+ let due = setbacks.remaining(&self.installation);
+ (outcome, due.unwrap_or(SAFETY_NET))
+ }
+ Ok(outcome) => (outcome, setbacks.remaining(&self.installation).unwrap_or(WAITING_INTERVAL)),
             Err(error) => {
                 let outcome = if goal == Goal::Managed || goal == Goal::Paused {
                     error.outcome()
                 } else {
                     leave::failure(&self.installation, &error)
                 };
-                let delay = setbacks.add(&self.installation, self.attempt.take(), &outcome, error.backoff());
+                let delay = setbacks.add(&self.installation, self.effort.take(), &outcome, error.backoff());
                 (outcome, delay)
             }
         }
@@ -168,25 +181,15 @@ impl Progress {
             return Ok(delivery::unreachable(&report.message));
         }
         let (connection, reference) = (delivery.connect(cluster).await?, ObjectRef::from_obj(&installation));
-        let mut visit = Visit {
-            progress: self,
-            context: &context,
-            installation: &installation,
-            cluster,
-            site: delivery.site(connection.clone(), &installation),
-            tracker: context.trackers.of(&reference),
-            release: Release::of(connection, &installation.spec),
-            claim: Claim::of(delivery.id(), &installation),
-            interests: Interests::new(),
-        };
-        let result = match (goal, &installation.spec.package.manifests) {
+        let mut visit = Visit::new(self, &context, &installation, cluster, connection);
+        let result = match goal {
             _ if delivery.mastery.is_held => visit.compare(goal).await,
-            (Goal::Managed, Some(manifests)) => visit.deliver(manifests).await,
-            (Goal::Managed, None) => visit.converge().await,
-            (Goal::Paused, _) => visit.watch_paused().await,
-            (Goal::Uninstalled, _) => visit.uninstall().await,
-            (Goal::Released | Goal::Abandoned, _) => visit.release().await,
+            Goal::Managed => visit.manage().await,
+            Goal::Paused => visit.pause().await,
+            Goal::Uninstalled => visit.uninstall().await,
+            Goal::Released | Goal::Abandoned => visit.release().await,
         };
+        visit.clear_jobs().await;
         if installation.spec.package.chart.is_some() {
             visit.release.watch_records(&mut visit.interests);
         }
@@ -197,29 +200,38 @@ impl Progress {
 
     fn let_go(&mut self, reason: &str, message: &str) -> Outcome {
         (self.status.touched, self.status.revision_uid, self.status.drift) = (false, None, Vec::new());
+        // Whoever carries on may change anything, so nothing known of it holds for an adoption.
+        let history = self.status.attempts.gists().cloned().collect();
+        (self.status.attempts, self.status.last_good) = (Attempts { history, ..Attempts::default() }, None);
         Outcome::new(Phase::Unmanaged, reason, message)
     }
 
     /// Says what is about to be done. It is stored first, so that a kill cannot hide that the cluster was touched.
     async fn announce(&mut self, reason: &str, message: &str) -> Result<(), clusters::Error> {
         self.status.touched = true;
+        if self.status.attempts.attempt.as_ref().is_some_and(Attempt::is_going_back) {
+            return self.save().await;
+        }
         let outcome = Outcome::progressing(reason, message, self.installation.spec.timeout());
         self.report(outcome.then("Let it finish. A hook of a chart may take up to spec.timeout.")).await
     }
 
     async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
         let before = self.installation.report().cloned();
-        self.status.report =
-            outcome.into_report(before.as_ref(), self.installation.metadata.generation, time::now());
+        self.status.report = outcome.into_report(before.as_ref(), self.installation.metadata.generation, time::now());
+        self.save().await?;
+        self.context.note_progress(&self.installation, before.as_ref(), &self.status.report).await;
+        Ok(())
+    }
+
+    async fn save(&mut self) -> Result<(), clusters::Error> {
         if self.installation.status.as_ref() != Some(&self.status) {
-            let written =
-                self.context.delivery.appliance.set_status(&self.installation, &self.status).await?;
+            let written = self.context.delivery.appliance.set_status(&self.installation, &self.status).await?;
             // A newer spec is for the next pass.
             if written.metadata.generation == self.installation.metadata.generation {
                 self.installation.metadata = written.metadata;
             }
             self.installation.status = Some(self.status.clone());
-            self.context.note(&self.installation, before.as_ref(), &self.status.report).await;
         }
         Ok(())
     }
@@ -235,42 +247,26 @@ fn goal(installation: &Installation, cluster: Option<&Cluster>) -> Goal {
     }
 }
 
-impl Visit<'_> {
-    /// The dependency or `before` check that holds an operation up.
-    async fn obstacle(&mut self, operation: Operation) -> Result<Option<Outcome>, Error> {
-        let this = self.installation;
-        let neighbours = self.context.installations.cache.state_filter(|other| {
-            other.metadata.uid != this.metadata.uid && order::share_a_cluster(this, other)
-        });
-        if let Some(wait) =
-            order::obstacle(this, operation, &neighbours.iter().map(Arc::as_ref).collect::<Vec<_>>())
-        {
-            return Ok(Some(wait));
+impl<'a> Visit<'a> {
+    fn new(
+        progress: &'a mut Progress,
+        context: &'a Context,
+        installation: &'a Installation,
+        cluster: &'a Cluster,
+        connection: Connection,
+    ) -> Self {
+        Self {
+            progress,
+            context,
+            installation,
+            cluster,
+            site: context.delivery.site(connection.clone(), installation),
+            tracker: context.trackers.of(&ObjectRef::from_obj(installation)),
+            release: Release::of(connection, &installation.spec),
+            claim: Claim::of(context.delivery.id(), installation),
+            interests: Interests::new(),
+            secrets: Secrets::default(),
+            has_observed: false,
         }
-        let checks =
-            self.cluster.spec.before.iter().filter(|check| this.spec.wishes.calls_for(check, operation));
-        self.run_checks(checks.chain(this.spec.before(operation)).collect(), Moment::Before).await
-    }
-
-    async fn run_checks(&mut self, checks: Vec<&Check>, moment: Moment) -> Result<Option<Outcome>, Error> {
-        let (this, delivery) = (self.installation, &self.context.delivery);
-        let facts = checks::Facts {
-            cluster: self.cluster,
-            owner_uid: this.uid().unwrap_or_default(),
-            attempt: this.metadata.generation.unwrap_or_default().to_string(),
-            namespace: this.spec.target_namespace.clone(),
-            from: self.progress.status.version.clone(),
-            to: this.spec.package.version.clone(),
-            traceparent: None,
-            is_restricted: delivery.clusters.is_restricted(&self.progress.namespace),
-            secrets: &delivery.appliance,
-        };
-        let mut trial = checks::Trial {
-            cluster: &self.site.cluster,
-            facts,
-            results: &mut Vec::new(),
-            interests: &mut self.interests,
-        };
-        Ok(trial.run(checks, moment).await?.map(|wait| Outcome { due: None, ..wait }))
     }
 }

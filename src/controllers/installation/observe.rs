@@ -1,5 +1,6 @@
 //! After a deployment: repair drift, wait for health and the `after` checks, and keep watching.
 
+use crate::controllers::events::Mood;
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::Time,
@@ -92,6 +93,10 @@ impl Visit<'_> {
         let spec = &self.installation.spec;
         self.progress.status.version =
             Some(spec.package.version.clone()).filter(|version| !version.is_empty());
+        self.has_observed = true;
+        if !self.progress.status.checked {
+ self.enter(AttemptStage::Health);
+ }
         let look = "Look at that object on the cluster. Moorage keeps watching it.";
         match self.check(&spec.drift_policy()).await? {
             Health::Healthy => {}
@@ -101,12 +106,20 @@ impl Visit<'_> {
             Health::Failed(cause) => return Ok(Outcome::failed("Unhealthy", cause).then(look)),
         }
         if !self.progress.status.checked {
-            if let Some(wait) = self.run_checks(spec.after(operation).collect(), Moment::After).await? {
-                return Ok(wait);
-            }
-            self.progress.status.checked = true;
+            if let Some(wait) = self.doubt(operation).await? {
+ return Ok(wait);
+ }
+ self.progress.status.checked = true;
         }
         Ok(Outcome::ready(format!("{} healthy{}", count(self.tracker.len(), "object"), self.drift_remark())))
+    }
+
+    /// No deadline runs during a pause: the attempt begins afresh after it.
+    pub(super) async fn pause(&mut self) -> Result<Outcome, Error> {
+        if !self.is_going_back() {
+            self.give_up().await;
+        }
+        self.watch_paused().await
     }
 
     /// Reports, and writes nothing to the cluster.
@@ -162,33 +175,9 @@ impl Visit<'_> {
         if drift.is_empty() {
             return;
         }
-        let (owner, namespace) = (&self.installation.spec.owner, Some(self.progress.namespace.clone()));
         let entry = Entry::new(subject(self.installation), reason, some_of(drift, 5));
-        let event = Event {
-            metadata: ObjectMeta {
-                generate_name: Some(format!("{}-", owner.name)),
-                namespace: namespace.clone(),
-                ..ObjectMeta::default()
-            },
-            involved_object: ObjectReference {
-                api_version: Some("moorage.dev/v1alpha1".into()),
-                kind: Some(owner.kind.to_string()),
-                name: Some(owner.name.clone()),
-                uid: Some(owner.uid.clone()),
-                namespace,
-                ..ObjectReference::default()
-            },
-            type_: Some("Warning".into()),
-            reason: Some(reason.into()),
-            message: Some(format!("{}: {}", self.installation.spec.cluster, entry.detail)),
-            source: Some(EventSource { component: Some(FIELD_MANAGER.into()), host: None }),
-            first_timestamp: Some(Time(time::now())),
-            last_timestamp: Some(Time(time::now())),
-            count: Some(1),
-            ..Event::default()
-        };
-        let (created, ()) =
-            tokio::join!(self.context.delivery.appliance.create(&event), self.context.journal.record(entry));
-        created.err().into_iter().for_each(|error| debug!(%error, "cannot write an event"));
-    }
+        let message = format!("{}: {}", self.installation.spec.cluster, entry.detail);
+        let about = self.context.owner_of(self.installation);
+        tokio::join!(self.context.event(about, Mood::Warning, reason, message), self.context.journal.record(entry));
+}
 }

@@ -13,16 +13,16 @@ use crate::{
     support::time::Backoff,
 };
 
-/// A new spec, chart or value is a new attempt, and is made at once.
+/// A new spec, chart or value is a new effort, and is made at once.
 #[derive(Clone, PartialEq)]
-pub(super) struct Attempt {
+pub(super) struct Effort {
     pub generation: Option<i64>,
     /// None for an uninstall.
     pub wanted: Option<Fingerprint>,
 }
 
 struct Setback {
-    attempt: Option<Attempt>,
+    effort: Option<Effort>,
     failures: u32,
     until: Instant,
     outcome: Outcome,
@@ -40,12 +40,12 @@ pub(super) enum Turn {
 pub struct Setbacks(Mutex<HashMap<Option<String>, Setback>>);
 
 impl Setbacks {
-    pub(super) fn turn(&self, installation: &Installation, attempt: &Attempt) -> Turn {
+    pub(super) fn turn(&self, installation: &Installation, effort: &Effort) -> Turn {
         match self
             .0
             .lock()
             .get(&installation.metadata.uid)
-            .filter(|last| last.attempt.as_ref() == Some(attempt))
+            .filter(|last| last.effort.as_ref() == Some(effort))
         {
             Some(last) if last.until > Instant::now() => Turn::Wait(last.outcome.clone()),
             Some(_) => Turn::Again,
@@ -57,15 +57,15 @@ impl Setbacks {
     pub(super) fn add(
         &self,
         installation: &Installation,
-        attempt: Option<Attempt>,
+        effort: Option<Effort>,
         outcome: &Outcome,
         backoff: Backoff,
     ) -> Duration {
         let mut all = self.0.lock();
-        let last = all.get(&installation.metadata.uid).filter(|last| last.attempt == attempt);
+        let last = all.get(&installation.metadata.uid).filter(|last| last.effort == effort);
         let failures = last.map_or(1, |last| last.failures.saturating_add(1));
         let delay = backoff.after(failures);
-        let setback = Setback { attempt, failures, until: Instant::now() + delay, outcome: outcome.clone() };
+        let setback = Setback { effort, failures, until: Instant::now() + delay, outcome: outcome.clone() };
         all.insert(installation.metadata.uid.clone(), setback);
         delay
     }

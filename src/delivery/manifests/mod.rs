@@ -33,6 +33,7 @@ pub struct Update {
     familiar: HashSet<ObjectKey>,
     /// A kind that the cluster does not serve yet. Its objects are left out.
     unserved: Option<clusters::Error>,
+    is_rollback: bool,
     pub is_first: bool,
     pub changes_objects: bool,
 }
@@ -118,6 +119,7 @@ impl Delivery {
             is_first: installation.status.as_ref().is_none_or(|status| status.revision.is_none()),
             familiar: previous.iter().flat_map(|record| record.inventory.iter().cloned()).collect(),
             unserved: rendered.unserved,
+ is_rollback: inputs.earlier.is_some(),
             changes_objects,
         })
     }
@@ -145,8 +147,11 @@ impl Update {
     ) -> Result<Approved, Error> {
         let (spec, leaving) = (&self.record.spec, self.leaving());
         let taken = tracker.claim(site, |key| spec.adopt.is_some() || self.familiar.contains(key)).await?;
-        let prunes = spec.package.manifests.as_ref().is_some_and(|manifests| manifests.prune)
-            && self.unserved.is_none();
+        // A rollback takes away what the failed change made, unless that may have been adopted.
+        let prunes = match self.is_rollback {
+            true => spec.adopt.is_none(),
+            false => spec.package.manifests.as_ref().is_some_and(|manifests| manifests.prune) && self.unserved.is_none(),
+        };
         if !prunes || leaving.is_empty() {
             return Ok(Approved { taken, departure: Departure::default() });
         }
@@ -191,8 +196,15 @@ impl Update {
         }
         let leaving = self.leaving();
         if !leaving.is_empty() {
-            remove(site, leaving, &departure).await?;
             self.record.inventory.truncate(self.record.objects.len());
+            if self.is_rollback {
+                // What it spares stays in the inventory, since the corrected change will want it again.
+                departure.sweep(&site.cluster).await?;
+                let doomed = departure.doomed();
+                self.record.inventory.extend(leaving.into_iter().map(|listed| listed.key).filter(|key| !doomed.contains(key)));
+            } else {
+                remove(site, leaving, &departure).await?;
+            }
             self.record.save(&delivery.appliance).await?;
         }
         Ok(self.record)

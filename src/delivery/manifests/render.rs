@@ -20,6 +20,7 @@ use crate::{
 const MOST_OBJECTS: usize = 20_000;
 const FILL_TIMEOUT: Duration = Duration::from_mins(2);
 
+#[derive(Default)]
 pub struct Rendered {
     /// Each as compact JSON, in the order of their keys.
     pub objects: Vec<(ObjectKey, String)>,

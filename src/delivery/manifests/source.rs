@@ -21,12 +21,20 @@ pub struct Inputs {
     /// Changes whenever the objects may have.
     pub id: String,
     manifests: Manifests,
-    pub(in crate::delivery) wanted: Wanted,
+    pub wanted: Wanted,
     variables: Variables,
     mirrored: Vec<String>,
+    /// For a rollback, the objects as they were applied, in place of all the above.
+    pub(super) earlier: Option<Vec<(ObjectKey, String)>>,
 }
 
 impl Inputs {
+    pub fn again(manifests: Manifests, wanted: Wanted, cluster: &Cluster, record: Record) -> Self {
+        let id = Digest::of(json!(["again", record.revision, record.objects]).to_string()).short();
+        let (variables, earlier) = (Variables::of(cluster), Some(record.into_packed()));
+        Self { id, manifests, wanted, variables, mirrored: Vec::new(), earlier }
+    }
+
     pub(super) fn secret_paths(&self) -> Vec<String> {
         self.wanted.secret_paths.iter().map(ValuePath::to_string).collect()
     }
@@ -60,7 +68,7 @@ impl Delivery {
         let variables = Variables::of(cluster).with_values(&wanted.values);
         let id = Digest::of(json!([manifests.source, manifests.revision, variables, mirrored]).to_string())
             .short();
-        Ok(Inputs { id, manifests: manifests.clone(), wanted, variables, mirrored })
+        Ok(Inputs { id, manifests: manifests.clone(), wanted, variables, mirrored, earlier: None })
     }
 
     /// A copy of the object without what ties it to the appliance.
@@ -150,6 +158,9 @@ impl Delivery {
         installation: &Installation,
         inputs: &Inputs,
     ) -> Result<Rendered, Error> {
+        if let Some(objects) = inputs.earlier.clone() {
+            return Ok(Rendered { objects, ..Rendered::default() });
+        }
         let (spec, manifests) = (&installation.spec, &inputs.manifests);
         let reader = self
             .reader(spec.owner.kind, &installation.namespace().unwrap_or_default(), &manifests.source)
