@@ -25,3 +25,4 @@ mod story;
 mod syncs;
 mod upgrade;
 mod upkeep;
+mod rollback;

@@ -191,6 +191,16 @@ impl Host {
         }
     }
 
+    /// For what the test's own servers have been sent.
+    #[track_caller]
+    pub fn until_true(&self, what: &str, holds: impl Fn() -> bool) {
+        let began = Instant::now();
+        while !holds() {
+            assert!(began.elapsed() < PATIENCE, "waited in vain for {what}; see {}", self.folder.display());
+            std::thread::sleep(POLL);
+        }
+    }
+
     pub fn write(&self, name: &str, content: &str) {
         let path = self.folder.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -1,0 +1,156 @@
+//! A change that fails on one cluster: going back, or not, and what is seen of it.
+
+use std::{collections::HashSet, sync::Arc};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::harness::{
+    Chart, Host, appliance, assert_says, config_map, deployment, http, own_appliance, prometheus,
+};
+
+const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}";
+
+/// An `after` check that the ConfigMap of a [`Chart`] is not of this version or colour.
+fn is_not(name: &str, key: &str, bad: &str) -> String {
+    format!(
+        "{{name: works, timeout: 1s, resources: {{apiVersion: v1, kind: ConfigMap, namespace: {name}, name: {name}}},
+          expect: 'items.all(m, m.data.{key} != \"{bad}\")'}}"
+    )
+}
+
+fn results(host: &Host, kind: &str, name: &str) -> Vec<String> {
+    let history = host.json(&format!("moorage {kind} history {name}"));
+    history["attempts"].as_array().unwrap().iter().map(|one| one["state"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn a_chart_goes_back_once_with_the_values_it_had_and_loses_nothing() {
+    let host = appliance();
+    Chart::new(host, "undone", "1.0.0");
+    Chart::new(host, "undone", "2.0.0").with("templates/claim.yaml", CLAIM).with("templates/more.yaml", &config_map("more", "red"));
+    Chart::new(host, "undone", "2.0.1").offer("");
+    host.run("kubectl create secret generic undone --from-literal values.yaml='settings: {colour: purple}'");
+    host.run("moorage addon install undone --version 1.0.0 --values-from secret/undone --wait");
+    let before = host.identities("undone", "configmaps");
+
+    // The claim is never bound, since no pod uses it.
+    host.run("moorage addon pause undone --wait && kubectl patch secret undone -p 'stringData: {values.yaml: \"settings: {colour: orange}\"}'");
+    host.run("kubectl patch addon undone --type merge -p 'spec: {version: 2.0.0, timeout: 3s, management: Managed}'");
+    let failure = host.until_addon("undone", "Failed RolledBack");
+    assert_says(&failure, &["rolled back to 1.0.0, since 2.0.0 failed", "PersistentVolumeClaim undone/data", "moorage addon retry"]);
+    assert_eq!((host.identities("undone", "configmaps"), host.setting("undone", "colour")), (before, "purple".into()));
+    host.run("kubectl -n undone get pvc data && kubectl -n undone delete configmap undone");
+    host.until_setting("undone", "version", "1.0.0");
+    assert_eq!(host.revisions("undone").len(), 3);
+    assert_says(&host.run("kubectl get events --field-selector involvedObject.name=undone"), &["RollingBack", "RolledBack"]);
+
+    assert_says(&host.fails("moorage addon retry undone --wait"), &["rolled back to 1.0.0"]);
+    host.run("kubectl patch addon undone --type merge -p 'spec: {timeout: 2m, version: 2.0.1}'");
+    host.until_ready("undone");
+    host.run("moorage addon rollback undone --wait");
+    assert_eq!(host.setting("undone", "version"), "1.0.0");
+    assert_eq!(results(host, "addon", "undone"), ["Succeeded", "RolledBack", "RolledBack", "Succeeded", "Succeeded"]);
+}
+
+#[test]
+fn manifests_go_back_after_a_failed_apply_or_check() {
+    let host = appliance();
+    host.create_sync("redone", &config_map("redone", "red"), "--wait");
+    host.run(&format!("kubectl patch sync redone --type merge -p '{{spec: {{after: [{}]}}}}'", is_not("redone", "colour", "black").replace('\'', "'\\''")));
+    let update = |manifests: String| {
+        host.write("redone.yaml", &manifests);
+        "moorage sync update redone --inline redone.yaml --wait"
+    };
+    let refused = deployment("redone").replace("replicas: 0", "replicas: -1");
+    for (manifests, cause) in [
+        (config_map("redone", "blue") + &config_map("more", "blue") + &refused, "spec.replicas"),
+        (config_map("redone", "black") + &config_map("more", "blue"), "check works"),
+    ] {
+        assert_says(&host.fails(update(manifests)), &["rolled back to the last good revision", cause]);
+        assert_eq!(host.setting("redone", "colour"), "red");
+        host.fails("kubectl -n redone get configmap more");
+    }
+    host.run(update(config_map("redone", "blue") + &config_map("more", "blue")));
+    host.run("moorage sync rollback redone --wait");
+    assert_eq!(host.setting("redone", "colour"), "red");
+}
+
+#[test]
+fn where_going_back_is_unsafe_it_stops_and_explains() {
+    let host = appliance();
+    Chart::new(host, "one-way", "1.0.0");
+    Chart::new(host, "one-way", "2.0.0").offer(&format!("after: [{}]", is_not("one-way", "colour", "black")));
+    host.run(
+        r#"kubectl get offering one-way -o json | sed 's/"version": "2.0.0"/&, "noRollback": "It migrates the schema."/' | kubectl replace -f -"#,
+    );
+    host.run("moorage addon install one-way --version 1.0.0 --wait");
+    let failure = host.fails("moorage addon upgrade one-way --version 2.0.0 --set settings.colour=black --wait");
+    assert_says(&failure, &["not rolled back (It migrates the schema)", "check works"]);
+    assert_says(&host.fails("moorage addon rollback one-way"), &["It migrates the schema", "--force"]);
+    assert_eq!(host.setting("one-way", "version"), "2.0.0");
+    host.run("moorage addon upgrade one-way --set settings.colour=white --wait");
+}
+
+#[test]
+fn a_rollout_is_one_trace_with_events_and_figures() {
+    let (host, received) = (Host::new("traced"), Arc::new(Mutex::new(Vec::<(String, Value)>::new())));
+    let inbox = received.clone();
+    http::serve(host.listen("127.0.0.1:4318"), move |request| {
+        inbox.lock().push((request.target, serde_json::from_slice(&request.body).unwrap()));
+        b"{}".to_vec()
+    });
+    host.configure(
+        "otlpEndpoint = 'http://127.0.0.1:4318'\n[[notify]]\nurl = 'http://127.0.0.1:4318/events'\nformat = 'cloudevents'",
+    );
+    host.up("--no-node");
+    let monitoring = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/monitoring");
+    let settings = format!(
+        "{{global: {{scrape_interval: 1s, evaluation_interval: 1s}}, rule_files: [{monitoring}/alerts.yaml], scrape_configs: [{{
+            job_name: moorage, scheme: https, tls_config: {{ca_file: /var/lib/moorage/pki/ca.crt}}, static_configs: [{{targets: ['127.0.0.1:8443']}}]}}]}}"
+    );
+    prometheus::start(&host, 9090, &settings);
+    let query = |query: &str| format!("curl -sf http://127.0.0.1:9090/api/v1/query --data-urlencode 'query={query}'");
+    host.until(&query("moorage_deployments_total"), "failed");
+
+    Chart::new(&host, "traced", "1.0.0");
+    Chart::new(&host, "traced", "2.0.0").offer(&format!("after: [{}]", is_not("traced", "version", "2.0.0")));
+    host.run("moorage addon install traced --version 1.0.0 --wait");
+    host.fails("moorage addon upgrade traced --version 2.0.0 --wait");
+    let trace = host.json("kubectl get addon traced")["status"]["rollout"]["traceId"].take();
+    let spans = || -> Vec<Value> {
+        let received = received.lock();
+        let exports = received.iter().filter(|(path, _)| path == "/v1/traces");
+        let spans = exports.flat_map(|(_, body)| body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap());
+        spans.filter(|span| span["traceId"] == trace).cloned().collect()
+    };
+    let was_told = |reason: &str| {
+        received.lock().iter().any(|(_, event)| event["specversion"] == "1.0" && event["data"]["reason"] == reason)
+    };
+    host.until_true("the spans and events", || spans().len() == 8 && was_told("RolledBack"));
+    let spans = spans();
+    let name_of = |id: &Value| spans.iter().find(|span| span["spanId"] == *id).map_or("", |span| span["name"].as_str().unwrap());
+    let describe = |span: &Value| format!("{} > {} {}", name_of(&span["parentSpanId"]), name_of(&span["spanId"]), span["status"]["code"]);
+    let expected = [
+        " > rollout traced 2",
+        "rollout traced > cluster local 2",
+        "cluster local > before 1",
+        "cluster local > apply 1",
+        "cluster local > health 1",
+        "cluster local > after 2",
+        "after > check works 2",
+        "cluster local > rollback 1",
+    ];
+    assert_eq!(spans.iter().map(describe).collect::<HashSet<_>>(), expected.map(String::from).into());
+
+    host.until(&query("ALERTS{alertstate=\"firing\"}"), "MoorageDeploymentFailed");
+    host.until(&query("ALERTS{alertstate=\"pending\"}"), "MoorageObjectsFailed");
+    assert!(!host.run("curl -sf http://127.0.0.1:9090/api/v1/rules").contains("\"health\":\"err\""));
+    let dashboard: Value = serde_json::from_str(&host.run(&format!("cat {monitoring}/dashboard.json"))).unwrap();
+    for panel in dashboard["panels"].as_array().unwrap() {
+        let expression = panel["targets"][0]["expr"].as_str().unwrap().replace("$__range", "5m").replace("$__rate_interval", "5m");
+        // Not a number is not above zero either.
+        host.until(&query(&format!("max({expression}) > 0")), "\"value\"");
+    }
+}
