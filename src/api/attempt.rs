@@ -1,5 +1,10 @@
 //! One try at bringing one cluster to one spec, and what became of the earlier ones.
 
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{CheckResult, Operation, is_default};
 /// What to do when an upgrade fails after it has changed the cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 pub enum OnFailure {

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Adoption, ChartSource, Check, Drift, DriftPolicy, Operation, Phase, Report, Reported, Rules, Source,
-    Span, Values, Wishes, is_default,
+    Adoption, Attempts, ChartSource, Check, Drift, DriftPolicy, Operation, Phase, Report, Reported, Rules,
+    Source, Span, Values, Wishes, is_default,
 };
 use crate::manifest::ObjectKey;
 

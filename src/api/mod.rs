@@ -1,6 +1,7 @@
 //! The kinds of `moorage.dev/v1alpha1`. Doc comments here become the descriptions in the CRDs.
 
 mod addon;
+mod attempt;
 mod check;
 mod cluster;
 mod drift;
@@ -15,7 +16,6 @@ mod sync;
 mod tenant;
 mod upgrades;
 mod values;
-mod attempt;
 
 pub use addon::*;
 pub use attempt::*;

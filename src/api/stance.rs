@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Check, DNS_LABEL, DriftPolicy, Operation, OwnerKind, Phase, Reported, Rollout, RolloutPolicy, Span,
-    Values, ValuesSource, is_default,
+    Check, DNS_LABEL, DriftPolicy, OnFailure, Operation, OwnerKind, Phase, Reported, Rollout, RolloutPolicy,
+    Span, Values, ValuesSource, is_default,
 };
 
 /// Has `allowDeleting` and open-ended `adopt` entries cleared once the object is Ready. The command line sets it.

@@ -9,6 +9,7 @@ mod prometheus;
 mod resources;
 
 pub use form::validate;
+pub use job::clear_jobs;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 

@@ -1,8 +1,24 @@
 //! Telling the world how a rollout goes: Kubernetes Events, notifications and spans.
 
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::{Resource, ResourceExt, api::ObjectMeta, runtime::reflector::ObjectRef};
+use serde_json::{Value, json};
+use tracing::debug;
 
-use crate::plan::trace::{self, Span};
+use super::Context;
+use crate::{
+    api::{Attempt, FIELD_MANAGER, Installation, OwnerKind, Phase, Placed, Report, Rollout, RolloutState},
+    notify::Announcement,
+    plan::{
+        attempt::ROLLING_BACK,
+        trace::{self, Span},
+    },
+    support::time,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Mood {
@@ -26,10 +42,22 @@ impl Context {
     pub(super) fn owner_of(&self, installation: &Installation) -> ObjectReference {
         let (owner, namespace) = (&installation.spec.owner, installation.namespace().unwrap_or_default());
         let meta = match owner.kind {
-            OwnerKind::Addon => self.addons.cache.get(&ObjectRef::new(&owner.name).within(&namespace)).map(|addon| addon.metadata.clone()),
-            OwnerKind::Sync => self.syncs.cache.get(&ObjectRef::new(&owner.name).within(&namespace)).map(|sync| sync.metadata.clone()),
+            OwnerKind::Addon => self
+                .addons
+                .cache
+                .get(&ObjectRef::new(&owner.name).within(&namespace))
+                .map(|addon| addon.metadata.clone()),
+            OwnerKind::Sync => self
+                .syncs
+                .cache
+                .get(&ObjectRef::new(&owner.name).within(&namespace))
+                .map(|sync| sync.metadata.clone()),
         };
-        let gone = || ObjectMeta { name: Some(owner.name.clone()), namespace: Some(namespace), ..ObjectMeta::default() };
+        let gone = || ObjectMeta {
+            name: Some(owner.name.clone()),
+            namespace: Some(namespace),
+            ..ObjectMeta::default()
+        };
         reference(owner.kind, &meta.unwrap_or_else(gone))
     }
 
@@ -56,10 +84,18 @@ impl Context {
         }
     }
 
-    async fn publish(&self, about: ObjectReference, mood: Mood, kind: &'static str, (reason, text): (&str, String), data: Value) {
-        let [noun, namespace, name] = [&about.kind, &about.namespace, &about.name].map(|part| part.clone().unwrap_or_default());
+    async fn publish(
+        &self,
+        about: ObjectReference,
+        mood: Mood,
+        kind: &'static str,
+        (reason, text): (&str, String),
+        data: Value,
+    ) {
+        let [noun, namespace, name] =
+            [&about.kind, &about.namespace, &about.name].map(|part| part.clone().unwrap_or_default());
         let announcement = Announcement {
-            kind: kind.into(),
+            kind,
             subject: format!("{}/{namespace}/{name}", noun.to_lowercase()),
             text: format!("{noun} {namespace}/{name}: {text}"),
             namespace: Some(namespace),
@@ -69,12 +105,23 @@ impl Context {
     }
 
     /// A change of phase on one cluster.
-    pub(super) async fn note_progress(&self, installation: &Installation, before: Option<&Report>, after: &Report) {
+    pub(super) async fn note_progress(
+        &self,
+        installation: &Installation,
+        before: Option<&Report>,
+        after: &Report,
+    ) {
         self.note(installation, before, after).await;
-        let is_news = |before: &Report| before.phase != after.phase || (after.reason == ROLLING_BACK && before.reason != ROLLING_BACK);
+        let is_news = |before: &Report| {
+            before.phase != after.phase || (after.reason == ROLLING_BACK && before.reason != ROLLING_BACK)
+        };
         if before.is_none_or(is_news) {
             let (spec, status) = (&installation.spec, installation.status.as_ref());
-            let mood = if after.phase() == Phase::Failed || after.reason == ROLLING_BACK { Mood::Warning } else { Mood::Normal };
+            let mood = if after.phase() == Phase::Failed || after.reason == ROLLING_BACK {
+                Mood::Warning
+            } else {
+                Mood::Normal
+            };
             let data = json!({
                 "cluster": spec.cluster,
                 "phase": after.phase(),
@@ -84,19 +131,27 @@ impl Context {
                 "traceId": status.and_then(|status| Some(&status.attempts.attempt.as_ref()?.gist.trace_id)),
             });
             let text = format!("{}: {}", spec.cluster, after.message);
-            self.publish(self.owner_of(installation), mood, "rollout.phase", (&after.reason, text), data).await;
+            self.publish(self.owner_of(installation), mood, "rollout.phase", (&after.reason, text), data)
+                .await;
         }
     }
 
     /// A rollout's beginning and end. Its span is the root of its trace.
-    pub(super) async fn note_rollout<P: Placed>(&self, owner: &P, before: Option<&Rollout>, after: Option<&Rollout>, report: &Report) {
+    pub(super) async fn note_rollout<P: Placed>(
+        &self,
+        owner: &P,
+        before: Option<&Rollout>,
+        after: Option<&Rollout>,
+        report: &Report,
+    ) {
         let Some(after) = after else { return };
         let (same, replaced) = match before {
             Some(before) if before.id == after.id => (Some(before), None),
             other => (None, other),
         };
         if let Some(replaced) = replaced.filter(|replaced| replaced.ended.is_none()) {
-            self.trace_rollout(owner, &Rollout { state: RolloutState::Superseded, ..replaced.clone() }, None).await;
+            self.trace_rollout(owner, &Rollout { state: RolloutState::Superseded, ..replaced.clone() }, None)
+                .await;
         }
         let is_halted = after.state == RolloutState::Halted;
         if after.ended.is_some() && same.is_none_or(|same| same.ended.is_none()) {
@@ -104,9 +159,19 @@ impl Context {
         }
         if same.is_none_or(|same| same.state != after.state) {
             let mood = if is_halted { Mood::Warning } else { Mood::Normal };
-            let text = format!("rollout {} of {} is {}: {}", after.number, after.version, after.state, report.message);
+            let text = format!(
+                "rollout {} of {} is {}: {}",
+                after.number, after.version, after.state, report.message
+            );
             let reason = format!("Rollout{}", after.state);
-            self.publish(reference(P::KIND, owner.meta()), mood, "rollout.state", (&reason, text), json!(after)).await;
+            self.publish(
+                reference(P::KIND, owner.meta()),
+                mood,
+                "rollout.state",
+                (&reason, text),
+                json!(after),
+            )
+            .await;
         }
     }
 

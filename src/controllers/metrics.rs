@@ -19,7 +19,7 @@ impl Default for Metrics {
     fn default() -> Self {
         Self {
             passes: Family::default(),
- deployments: Deployments::default(),
+            deployments: Deployments::default(),
             durations: Family::new_with_constructor(|| {
                 Histogram::new([0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 300.0])
             }),
@@ -36,7 +36,7 @@ impl Metrics {
 
     pub fn register(&self, registry: &mut Registry) {
         self.deployments.register(registry);
- registry.register("reconciles", "Passes of each controller", self.passes.clone());
+        registry.register("reconciles", "Passes of each controller", self.passes.clone());
         registry.register_with_unit(
             "reconcile_duration",
             "How long passes take",
@@ -81,7 +81,8 @@ impl Deployments {
 
     fn register(&self, registry: &mut Registry) {
         registry.register("deployments", "Changes that reached a cluster, by result", self.results.clone());
-        let (took, restored) = ("From the first check to the verdict", "From a failed change to a healthy revision");
+        let (took, restored) =
+            ("From the first check to the verdict", "From a failed change to a healthy revision");
         registry.register_with_unit("deployment_duration", took, Unit::Seconds, self.durations.clone());
         registry.register_with_unit("restore_duration", restored, Unit::Seconds, self.restores.clone());
     }

@@ -4,6 +4,7 @@ mod addon;
 mod board;
 mod cache;
 mod cluster;
+mod events;
 mod installation;
 pub mod metrics;
 mod owner;
@@ -13,7 +14,6 @@ mod setup;
 pub mod sightings;
 mod sync;
 mod webhook;
-mod events;
 
 use std::{
     convert::Infallible,
@@ -23,7 +23,7 @@ use std::{
 
 use futures::StreamExt;
 use kube::{
-    ResourceExt,
+    Resource, ResourceExt,
     runtime::{
         applier,
         controller::{Action, Config},

@@ -39,6 +39,7 @@ use crate::{
         sources::Sources,
     },
     clusters::{self, Connection, Directory},
+    delivery::record::Record,
     manifest::{Fields, ObjectKey},
     plan::{
         holder::Holder,

@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 
-use base64::prelude::*;
+use base64::{Engine, prelude::*};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -214,12 +214,19 @@ impl Record {
         Self::load_from(Slot::Latest, appliance, installation).await
     }
 
-    pub async fn last_good(appliance: &Connection, installation: &Installation) -> Result<Option<Self>, Error> {
+    pub async fn last_good(
+        appliance: &Connection,
+        installation: &Installation,
+    ) -> Result<Option<Self>, Error> {
         let record = Self::load_from(Slot::LastGood, appliance, installation).await?;
         Ok(record.filter(|record| record.spec.owner == installation.spec.owner))
     }
 
-    async fn load_from(slot: Slot, appliance: &Connection, installation: &Installation) -> Result<Option<Self>, Error> {
+    async fn load_from(
+        slot: Slot,
+        appliance: &Connection,
+        installation: &Installation,
+    ) -> Result<Option<Self>, Error> {
         let head = slot.head_name(&installation.namespace().unwrap_or_default(), &installation.spec);
         match appliance.get(&secret(&head)).await? {
             Some(head) => Self::assemble(appliance, &head).await.map(Some),
@@ -258,8 +265,8 @@ impl Record {
     }
 
     pub async fn save(&self, appliance: &Connection) -> Result<(), Error> {
- self.save_in(Slot::Latest, appliance).await
- }
+        self.save_in(Slot::Latest, appliance).await
+    }
 
     /// The first Secret is written last, and names the others by their content, so a kill leaves a whole record.
     pub async fn save_in(&self, slot: Slot, appliance: &Connection) -> Result<(), Error> {
@@ -282,9 +289,9 @@ impl Record {
                 "data": {"record": BASE64_STANDARD.encode(part)},
             });
             if slot == Slot::LastGood {
- object["metadata"]["labels"][SLOT_LABEL] = "last-good".into();
- }
- if *name == head {
+                object["metadata"]["labels"][SLOT_LABEL] = "last-good".into();
+            }
+            if *name == head {
                 object["metadata"]["annotations"][CONTINUED] = names[1..].join(",").into();
             }
             appliance.apply(&object, FIELD_MANAGER).await?;
@@ -306,7 +313,7 @@ impl Record {
         spec: &InstallationSpec,
     ) -> Result<(), Error> {
         delete_except(Slot::LastGood, appliance, namespace, spec, &[]).await?;
- delete_except(Slot::Latest, appliance, namespace, spec, &[]).await
+        delete_except(Slot::Latest, appliance, namespace, spec, &[]).await
     }
 
     fn pack(&self) -> io::Result<Vec<u8>> {
@@ -317,7 +324,8 @@ impl Record {
     }
 }
 
-async fn delete_except(slot: Slot, 
+async fn delete_except(
+    slot: Slot,
     appliance: &Connection,
     namespace: &str,
     spec: &InstallationSpec,

@@ -1,5 +1,16 @@
 //! When an attempt begins, succeeds, or is given up, and what is said about one that failed.
 
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::outcome::Outcome;
+use crate::{
+    api::{
+        Attempt, AttemptStage, AttemptState, Attempts, Gist, Goal, Installation, InstallationSpec,
+        InstallationStatus, OnFailure, Operation, Phase,
+    },
+    support::digest::Digest,
+};
 const KEPT: usize = 10;
 pub const ROLLING_BACK: &str = "RollingBack";
 pub const ROLLED_BACK: &str = "RolledBack";
@@ -16,7 +27,8 @@ pub enum WayBack {
 
 impl WayBack {
     pub fn of(spec: &InstallationSpec, attempts: &Attempts) -> Self {
-        let changes_version = attempts.attempt.as_ref().is_some_and(|one| one.gist.from.as_ref() != Some(&one.gist.to));
+        let changes_version =
+            attempts.attempt.as_ref().is_some_and(|one| one.gist.from.as_ref() != Some(&one.gist.to));
         match spec.wishes.on_failure {
             _ if !attempts.has_way_back => Self::None,
             _ if spec.package.no_rollback.is_some() && changes_version => Self::Unsafe,
@@ -30,7 +42,8 @@ impl WayBack {
 pub fn aim(spec: &InstallationSpec, content: &str) -> String {
     let (rules, wishes) = (&spec.package.rules, &spec.wishes);
     let checks = json!([rules.before, rules.after, wishes.before, wishes.after, wishes.with_checks]);
-    Digest::of(json!([content, spec.package.version, checks, wishes.timeout, wishes.retry]).to_string()).short()
+    Digest::of(json!([content, spec.package.version, checks, wishes.timeout, wishes.retry]).to_string())
+        .short()
 }
 
 /// Puts the latest attempt into history, and makes the next.
@@ -90,7 +103,9 @@ pub fn going_back(spec: &InstallationSpec, gist: &Gist, inner: Outcome) -> Outco
         owner.command("retry")
     );
     match (gist.state, inner.phase) {
-        (_, Phase::Ready) => Outcome::failed(ROLLED_BACK, format!("rolled back to {to}, since {failure}")).then(next_step),
+        (_, Phase::Ready) => {
+            Outcome::failed(ROLLED_BACK, format!("rolled back to {to}, since {failure}")).then(next_step)
+        }
         (AttemptState::RolledBack, _) => {
             let message = format!("rolled back to {to}, since {failure}; and now {}", inner.message);
             Outcome::failed(ROLLED_BACK, message).then(next_step)
@@ -101,7 +116,8 @@ pub fn going_back(spec: &InstallationSpec, gist: &Gist, inner: Outcome) -> Outco
         }
         _ => {
             let message = format!("rolling back to {to} ({}), since {failure}", inner.message);
-            Outcome::progressing(ROLLING_BACK, message, spec.timeout().saturating_mul(2)).then("Let it finish.")
+            Outcome::progressing(ROLLING_BACK, message, spec.timeout().saturating_mul(2))
+                .then("Let it finish.")
         }
     }
 }
@@ -109,8 +125,10 @@ pub fn going_back(spec: &InstallationSpec, gist: &Gist, inner: Outcome) -> Outco
 pub fn stopped(spec: &InstallationSpec, gist: &Gist) -> Outcome {
     let why = spec.package.no_rollback.as_deref().unwrap_or("the record of the last good revision is lost");
     let message = format!("stopped, and not rolled back ({}); {}", why.trim_end_matches('.'), failure(gist));
-    Outcome::failed("RollbackUnsafe", message)
-        .then(format!("Go forward: correct the spec, or remove the cause and run `{}`.", spec.owner.command("retry")))
+    Outcome::failed("RollbackUnsafe", message).then(format!(
+        "Go forward: correct the spec, or remove the cause and run `{}`.",
+        spec.owner.command("retry")
+    ))
 }
 
 #[cfg(test)]
@@ -119,10 +137,13 @@ mod tests {
     use crate::api::{AttemptStage::*, AttemptState::*};
 
     fn begun(count: usize, stage: Option<AttemptStage>) -> InstallationStatus {
-        let (installation, mut status) = (Installation::new("a", InstallationSpec::default()), InstallationStatus::default());
+        let (installation, mut status) =
+            (Installation::new("a", InstallationSpec::default()), InstallationStatus::default());
         for _ in 0..count {
             begin(&installation, &mut status, "aim".into(), Timestamp::UNIX_EPOCH);
-            stage.into_iter().for_each(|stage| status.attempts.attempt.as_mut().unwrap().enter(stage, Timestamp::UNIX_EPOCH));
+            stage.into_iter().for_each(|stage| {
+                status.attempts.attempt.as_mut().unwrap().enter(stage, Timestamp::UNIX_EPOCH)
+            });
         }
         status
     }
@@ -151,7 +172,8 @@ mod tests {
 
     #[test]
     fn history_is_bounded_and_leaves_out_what_changed_nothing() {
-        let numbers = |status: InstallationStatus| status.attempts.gists().map(|gist| gist.number).collect::<Vec<_>>();
+        let numbers =
+            |status: InstallationStatus| status.attempts.gists().map(|gist| gist.number).collect::<Vec<_>>();
         assert_eq!(numbers(begun(30, Some(Apply))), (20..=30).collect::<Vec<_>>());
         assert!(numbers(begun(30, None)).is_empty());
     }

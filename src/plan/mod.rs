@@ -2,6 +2,7 @@
 
 pub mod adoption;
 pub mod assignments;
+pub mod attempt;
 pub mod crds;
 pub mod drift;
 pub mod engine;
@@ -23,10 +24,9 @@ pub mod step;
 pub mod summary;
 pub mod sync;
 pub mod template;
+pub mod trace;
 pub mod values;
 pub mod versions;
-pub mod attempt;
-pub mod trace;
 
 #[cfg(test)]
 pub mod fixtures {

@@ -1,5 +1,12 @@
 //! Rollouts and attempts as OpenTelemetry spans, in OTLP's JSON. Every id is derived, so a restart loses no link.
 
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Attempt, AttemptStage, CheckResult, Entered, Gist, InstallationSpec, Moment},
+    support::digest::Digest,
+};
 pub struct Span {
     pub trace: String,
     pub id: String,
@@ -51,19 +58,24 @@ pub fn of_attempt(spec: &InstallationSpec, attempt: &Attempt, now: Timestamp) ->
         ("moorage.version.to", gist.to.clone()),
         ("moorage.result", format!("{:?}", gist.state)),
     ]);
-    let failed_in = attempt.stages.iter().map(|entered| entered.stage).rfind(|stage| *stage != AttemptStage::Rollback);
+    let failed_in =
+        attempt.stages.iter().map(|entered| entered.stage).rfind(|stage| *stage != AttemptStage::Rollback);
     let ends = attempt.stages.iter().skip(1).map(|next| next.began).chain([now]);
     let mut spans = vec![whole];
     for (Entered { stage, began }, ended) in attempt.stages.iter().zip(ends) {
         let failure = gist.cause.clone().filter(|_| failed_in == Some(*stage));
         let phase = Span { failure, ..below(&own_id, format!("{stage:?}").to_lowercase(), *began, ended) };
         let is_in_it = |check: &&CheckResult| {
-            matches!((check.moment, stage), (Moment::Before, AttemptStage::Before) | (Moment::After, AttemptStage::After))
+            matches!(
+                (check.moment, stage),
+                (Moment::Before, AttemptStage::Before) | (Moment::After, AttemptStage::After)
+            )
         };
         spans.extend(attempt.checks.iter().filter(is_in_it).filter_map(|check| {
-            let mut span = below(&phase.id, format!("check {}", check.name), check.began?, check.ended.unwrap_or(ended));
+            let mut span =
+                below(&phase.id, format!("check {}", check.name), check.began?, check.ended.unwrap_or(ended));
             span.attributes.push(("moorage.result", format!("{:?}", check.state)));
-            Some(Span { failure: (!check.has_passed()).then(|| check.detail.clone()), ..span })
+            Some(Span { failure: (!check.lets_pass()).then(|| check.detail.clone()), ..span })
         }));
         spans.push(phase);
     }
@@ -91,7 +103,8 @@ pub fn otlp(appliance: &str, spans: &[Span]) -> Value {
             "status": span.failure.as_ref().map_or(json!({"code": OK}), |cause| json!({"code": ERROR, "message": cause})),
         })
     };
-    let resource = attributes(&[("service.name", "moorage".into()), ("service.instance.id", appliance.into())]);
+    let resource =
+        attributes(&[("service.name", "moorage".into()), ("service.instance.id", appliance.into())]);
     let scope = json!({"scope": {"name": "moorage"}, "spans": spans.iter().map(encode).collect::<Value>()});
     json!({"resourceSpans": [{"resource": {"attributes": resource}, "scopeSpans": [scope]}]})
 }

@@ -25,4 +25,3 @@ mod story;
 mod syncs;
 mod upgrade;
 mod upkeep;
-mod rollback;

@@ -29,7 +29,9 @@ fn results(host: &Host, kind: &str, name: &str) -> Vec<String> {
 fn a_chart_goes_back_once_with_the_values_it_had_and_loses_nothing() {
     let host = appliance();
     Chart::new(host, "undone", "1.0.0");
-    Chart::new(host, "undone", "2.0.0").with("templates/claim.yaml", CLAIM).with("templates/more.yaml", &config_map("more", "red"));
+    Chart::new(host, "undone", "2.0.0")
+        .with("templates/claim.yaml", CLAIM)
+        .with("templates/more.yaml", &config_map("more", "red"));
     Chart::new(host, "undone", "2.0.1").offer("");
     host.run("kubectl create secret generic undone --from-literal values.yaml='settings: {colour: purple}'");
     host.run("moorage addon install undone --version 1.0.0 --values-from secret/undone --wait");
@@ -39,26 +41,45 @@ fn a_chart_goes_back_once_with_the_values_it_had_and_loses_nothing() {
     host.run("moorage addon pause undone --wait && kubectl patch secret undone -p 'stringData: {values.yaml: \"settings: {colour: orange}\"}'");
     host.run("kubectl patch addon undone --type merge -p 'spec: {version: 2.0.0, timeout: 3s, management: Managed}'");
     let failure = host.until_addon("undone", "Failed RolledBack");
-    assert_says(&failure, &["rolled back to 1.0.0, since 2.0.0 failed", "PersistentVolumeClaim undone/data", "moorage addon retry"]);
-    assert_eq!((host.identities("undone", "configmaps"), host.setting("undone", "colour")), (before, "purple".into()));
+    assert_says(
+        &failure,
+        &[
+            "rolled back to 1.0.0, since 2.0.0 failed",
+            "PersistentVolumeClaim undone/data",
+            "moorage addon retry",
+        ],
+    );
+    assert_eq!(
+        (host.identities("undone", "configmaps"), host.setting("undone", "colour")),
+        (before, "purple".into())
+    );
     host.run("kubectl -n undone get pvc data && kubectl -n undone delete configmap undone");
     host.until_setting("undone", "version", "1.0.0");
     assert_eq!(host.revisions("undone").len(), 3);
-    assert_says(&host.run("kubectl get events --field-selector involvedObject.name=undone"), &["RollingBack", "RolledBack"]);
+    assert_says(
+        &host.run("kubectl get events --field-selector involvedObject.name=undone"),
+        &["RollingBack", "RolledBack"],
+    );
 
     assert_says(&host.fails("moorage addon retry undone --wait"), &["rolled back to 1.0.0"]);
     host.run("kubectl patch addon undone --type merge -p 'spec: {timeout: 2m, version: 2.0.1}'");
     host.until_ready("undone");
     host.run("moorage addon rollback undone --wait");
     assert_eq!(host.setting("undone", "version"), "1.0.0");
-    assert_eq!(results(host, "addon", "undone"), ["Succeeded", "RolledBack", "RolledBack", "Succeeded", "Succeeded"]);
+    assert_eq!(
+        results(host, "addon", "undone"),
+        ["Succeeded", "RolledBack", "RolledBack", "Succeeded", "Succeeded"]
+    );
 }
 
 #[test]
 fn manifests_go_back_after_a_failed_apply_or_check() {
     let host = appliance();
     host.create_sync("redone", &config_map("redone", "red"), "--wait");
-    host.run(&format!("kubectl patch sync redone --type merge -p '{{spec: {{after: [{}]}}}}'", is_not("redone", "colour", "black").replace('\'', "'\\''")));
+    host.run(&format!(
+        "kubectl patch sync redone --type merge -p '{{spec: {{after: [{}]}}}}'",
+        is_not("redone", "colour", "black").replace('\'', "'\\''")
+    ));
     let update = |manifests: String| {
         host.write("redone.yaml", &manifests);
         "moorage sync update redone --inline redone.yaml --wait"
@@ -86,7 +107,8 @@ fn where_going_back_is_unsafe_it_stops_and_explains() {
         r#"kubectl get offering one-way -o json | sed 's/"version": "2.0.0"/&, "noRollback": "It migrates the schema."/' | kubectl replace -f -"#,
     );
     host.run("moorage addon install one-way --version 1.0.0 --wait");
-    let failure = host.fails("moorage addon upgrade one-way --version 2.0.0 --set settings.colour=black --wait");
+    let failure =
+        host.fails("moorage addon upgrade one-way --version 2.0.0 --set settings.colour=black --wait");
     assert_says(&failure, &["not rolled back (It migrates the schema)", "check works"]);
     assert_says(&host.fails("moorage addon rollback one-way"), &["It migrates the schema", "--force"]);
     assert_eq!(host.setting("one-way", "version"), "2.0.0");
@@ -111,7 +133,8 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
             job_name: moorage, scheme: https, tls_config: {{ca_file: /var/lib/moorage/pki/ca.crt}}, static_configs: [{{targets: ['127.0.0.1:8443']}}]}}]}}"
     );
     prometheus::start(&host, 9090, &settings);
-    let query = |query: &str| format!("curl -sf http://127.0.0.1:9090/api/v1/query --data-urlencode 'query={query}'");
+    let query =
+        |query: &str| format!("curl -sf http://127.0.0.1:9090/api/v1/query --data-urlencode 'query={query}'");
     host.until(&query("moorage_deployments_total"), "failed");
 
     Chart::new(&host, "traced", "1.0.0");
@@ -122,16 +145,29 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
     let spans = || -> Vec<Value> {
         let received = received.lock();
         let exports = received.iter().filter(|(path, _)| path == "/v1/traces");
-        let spans = exports.flat_map(|(_, body)| body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap());
+        let spans = exports
+            .flat_map(|(_, body)| body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap());
         spans.filter(|span| span["traceId"] == trace).cloned().collect()
     };
     let was_told = |reason: &str| {
-        received.lock().iter().any(|(_, event)| event["specversion"] == "1.0" && event["data"]["reason"] == reason)
+        received
+            .lock()
+            .iter()
+            .any(|(_, event)| event["specversion"] == "1.0" && event["data"]["reason"] == reason)
     };
     host.until_true("the spans and events", || spans().len() == 8 && was_told("RolledBack"));
     let spans = spans();
-    let name_of = |id: &Value| spans.iter().find(|span| span["spanId"] == *id).map_or("", |span| span["name"].as_str().unwrap());
-    let describe = |span: &Value| format!("{} > {} {}", name_of(&span["parentSpanId"]), name_of(&span["spanId"]), span["status"]["code"]);
+    let name_of = |id: &Value| {
+        spans.iter().find(|span| span["spanId"] == *id).map_or("", |span| span["name"].as_str().unwrap())
+    };
+    let describe = |span: &Value| {
+        format!(
+            "{} > {} {}",
+            name_of(&span["parentSpanId"]),
+            name_of(&span["spanId"]),
+            span["status"]["code"]
+        )
+    };
     let expected = [
         " > rollout traced 2",
         "rollout traced > cluster local 2",
@@ -147,9 +183,14 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
     host.until(&query("ALERTS{alertstate=\"firing\"}"), "MoorageDeploymentFailed");
     host.until(&query("ALERTS{alertstate=\"pending\"}"), "MoorageObjectsFailed");
     assert!(!host.run("curl -sf http://127.0.0.1:9090/api/v1/rules").contains("\"health\":\"err\""));
-    let dashboard: Value = serde_json::from_str(&host.run(&format!("cat {monitoring}/dashboard.json"))).unwrap();
+    let dashboard: Value =
+        serde_json::from_str(&host.run(&format!("cat {monitoring}/dashboard.json"))).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {
-        let expression = panel["targets"][0]["expr"].as_str().unwrap().replace("$__range", "5m").replace("$__rate_interval", "5m");
+        let expression = panel["targets"][0]["expr"]
+            .as_str()
+            .unwrap()
+            .replace("$__range", "5m")
+            .replace("$__rate_interval", "5m");
         // Not a number is not above zero either.
         host.until(&query(&format!("max({expression}) > 0")), "\"value\"");
     }

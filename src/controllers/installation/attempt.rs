@@ -1,7 +1,21 @@
 //! Around each change: one attempt with its checks, and the way back if it fails.
 
-use crate::delivery::values::digest_of_sources;
-use crate::{delivery::Error, plan::attempt::{self, WayBack}, api::{Attempt, AttemptStage, AttemptState}};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Visit;
+use crate::{
+    api::{Attempt, AttemptStage, AttemptState, Operation, Phase},
+    delivery::{Error, Wanted, manifests::Inputs, record::Slot, values::digest_of_sources},
+    plan::{
+        attempt::{self, WayBack},
+        outcome::Outcome,
+        secrets::Secrets,
+        step::Revision,
+    },
+    support::time,
+};
 
 /// What the cluster is to be brought to.
 pub(super) enum Aim {
@@ -34,10 +48,13 @@ impl Visit<'_> {
         }
         self.secrets = aim.secrets();
         self.take_up(attempt::aim(&self.installation.spec, &aim.content())).await;
-        let (state, stage) = (self.attempt().map(|one| one.gist.state), self.attempt().and_then(Attempt::stage));
+        let (state, stage) =
+            (self.attempt().map(|one| one.gist.state), self.attempt().and_then(Attempt::stage));
         match state {
             Some(AttemptState::RollingBack | AttemptState::RolledBack) => self.fall_back().await,
-            Some(AttemptState::Stopped) if !matches!(stage, Some(AttemptStage::Health | AttemptStage::After)) => {
+            Some(AttemptState::Stopped)
+                if !matches!(stage, Some(AttemptStage::Health | AttemptStage::After)) =>
+            {
                 Ok(self.verdict().unwrap_or_else(|| self.busy()))
             }
             _ => {
@@ -71,7 +88,8 @@ impl Visit<'_> {
         let spec = &self.installation.spec;
         let Some(admitted) = &spec.values_digest else { return Ok(false) };
         let appliance = &self.context.delivery.appliance;
-        let present = digest_of_sources(appliance, &self.progress.namespace, &spec.wishes, &spec.owner.uid).await?;
+        let present =
+            digest_of_sources(appliance, &self.progress.namespace, &spec.wishes, &spec.owner.uid).await?;
         Ok(present.as_ref() != Some(admitted))
     }
 
@@ -79,7 +97,11 @@ impl Visit<'_> {
         if self.progress.status.checked && self.load_tracker().await? {
             return self.observe(Operation::Upgrade).await;
         }
-        let wait = Outcome::pending("WaitingForWave", "its values have changed, and it waits for its wave", Duration::from_hours(24));
+        let wait = Outcome::pending(
+            "WaitingForWave",
+            "its values have changed, and it waits for its wave",
+            Duration::from_hours(24),
+        );
         Ok(wait.then(format!("See `{}`.", self.installation.spec.owner.command("show"))))
     }
 
@@ -93,7 +115,9 @@ impl Visit<'_> {
 
     pub(super) fn enter(&mut self, stage: AttemptStage) {
         let latest = self.progress.status.attempts.attempt.iter_mut();
-        latest.filter(|one| one.gist.state != AttemptState::Succeeded).for_each(|one| one.enter(stage, Timestamp::now()));
+        latest
+            .filter(|one| one.gist.state != AttemptState::Succeeded)
+            .for_each(|one| one.enter(stage, Timestamp::now()));
     }
 
     /// Carries on with the attempt at this aim, or supersedes whatever was being tried.
@@ -108,7 +132,9 @@ impl Visit<'_> {
     /// Ends an attempt that is under way, so that even the same aim begins afresh.
     pub(super) async fn give_up(&mut self) {
         match self.attempt().map(|latest| latest.gist.state) {
-            Some(AttemptState::Running | AttemptState::RollingBack) => self.conclude(AttemptState::Superseded, None).await,
+            Some(AttemptState::Running | AttemptState::RollingBack) => {
+                self.conclude(AttemptState::Superseded, None).await
+            }
             _ => return,
         }
         self.progress.status.attempts.attempt.iter_mut().for_each(|latest| latest.aim.clear());
@@ -136,9 +162,11 @@ impl Visit<'_> {
             _ => return,
         };
         let status = &self.progress.status;
-        let report = outcome.into_report(Some(&status.report), self.installation.metadata.generation, time::now());
+        let report =
+            outcome.into_report(Some(&status.report), self.installation.metadata.generation, time::now());
         let way_back = WayBack::of(&self.installation.spec, &status.attempts);
-        if let Some(state) = self.attempt().and_then(|latest| attempt::next(latest, report.phase(), way_back)) {
+        if let Some(state) = self.attempt().and_then(|latest| attempt::next(latest, report.phase(), way_back))
+        {
             self.conclude(state, Some(report.message).filter(|_| state != AttemptState::Succeeded)).await;
         }
     }
@@ -160,7 +188,8 @@ impl Visit<'_> {
         let outcome = match gist.state {
             AttemptState::Stopped => attempt::stopped(spec, gist),
             AttemptState::RollingBack => {
-                let outcome = attempt::going_back(spec, gist, Outcome::new(Phase::Progressing, "", "starting"));
+                let outcome =
+                    attempt::going_back(spec, gist, Outcome::new(Phase::Progressing, "", "starting"));
                 // In a pass of its own, so that the decision is stored before it is acted on.
                 self.progress.look_again = Some(Duration::ZERO);
                 outcome
@@ -176,7 +205,8 @@ impl Visit<'_> {
         let (status, now) = (&mut self.progress.status, Timestamp::now());
         let attempts = &mut status.attempts;
         let Some(latest) = &mut attempts.attempt else { return };
-        let (was, had_ended) = (std::mem::replace(&mut latest.gist.state, state), latest.gist.ended.is_some());
+        let (was, had_ended) =
+            (std::mem::replace(&mut latest.gist.state, state), latest.gist.ended.is_some());
         latest.gist.cause = cause.or(latest.gist.cause.take()).filter(|_| state != Succeeded);
         latest.gist.ended = (state != RollingBack).then_some(now);
         if state == RollingBack {
@@ -185,7 +215,11 @@ impl Visit<'_> {
         let metrics = &self.context.metrics.deployments;
         if matches!(state, Succeeded | RolledBack) {
             (attempts.has_way_back, status.last_good) = (false, status.version.clone());
-            attempts.broken_since.take().into_iter().for_each(|since| metrics.restored(time::between(since, now)));
+            attempts
+                .broken_since
+                .take()
+                .into_iter()
+                .for_each(|since| metrics.restored(time::between(since, now)));
         } else if state != Superseded {
             attempts.broken_since.get_or_insert(now);
         }
@@ -196,5 +230,5 @@ impl Visit<'_> {
             self.context.trace_attempt(self.installation, latest).await;
         }
         self.progress.has_jobs_to_clear |= !latest.checks.is_empty() && !matches!(state, Failed | Stopped);
-}
+    }
 }

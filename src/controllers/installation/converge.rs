@@ -154,9 +154,9 @@ impl Visit<'_> {
         match turn {
             Turn::Wait(failure) => return Ok(Some(failure)),
             Turn::First => {
- self.commit_to_change().await?;
- self.progress.announce(reason, &doing).await?
- }
+                self.commit_to_change().await?;
+                self.progress.announce(reason, &doing).await?
+            }
             // The failure stays in the status until something else is known.
             Turn::Again => {}
         }

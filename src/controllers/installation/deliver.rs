@@ -7,7 +7,7 @@ use super::{
     setbacks::{Effort, Turn},
 };
 use crate::{
-    api::{Manifests, Operation, Source},
+    api::{Operation, Source},
     clusters::{
         Query,
         watches::{Interests, Only},

@@ -1,8 +1,19 @@
 //! What an attempt must get past: its dependencies, and its checks before and after.
 
-use crate::{delivery::Error, plan::attempt, checks::{self, Facts, Trial}};
+use std::sync::Arc;
 
-impl<'a> Visit<'a> {
+use jiff::Timestamp;
+use tracing::debug;
+
+use super::Visit;
+use crate::{
+    api::{Attempt, AttemptStage, AttemptState, Check, Moment, Operation},
+    checks::{self, Facts, Trial},
+    delivery::Error,
+    plan::{attempt, order, outcome::Outcome, trace},
+};
+
+impl Visit<'_> {
     /// The dependency or `before` check that holds an operation up. Nothing holds up a rollback.
     pub(super) async fn obstacle(&mut self, operation: Operation) -> Result<Option<Outcome>, Error> {
         let this = self.installation;
@@ -10,7 +21,9 @@ impl<'a> Visit<'a> {
             self.take_up(attempt::aim(&this.spec, "uninstall")).await;
         } else if self.is_going_back() {
             return Ok(None);
-        } else if let Some(done) = self.attempt().filter(|latest| latest.gist.state == AttemptState::Succeeded) {
+        } else if let Some(done) =
+            self.attempt().filter(|latest| latest.gist.state == AttemptState::Succeeded)
+        {
             // Someone else has changed the release since.
             let aim = done.aim.clone();
             attempt::begin(this, &mut self.progress.status, aim, Timestamp::now());
@@ -19,16 +32,22 @@ impl<'a> Visit<'a> {
         let neighbours = self.context.installations.cache.state_filter(|other| {
             other.metadata.uid != this.metadata.uid && order::share_a_cluster(this, other)
         });
-        if let Some(wait) = order::obstacle(this, operation, &neighbours.iter().map(Arc::as_ref).collect::<Vec<_>>()) {
+        if let Some(wait) =
+            order::obstacle(this, operation, &neighbours.iter().map(Arc::as_ref).collect::<Vec<_>>())
+        {
             return Ok(Some(wait));
         }
-        let (spec, cluster) = (&this.spec, self.cluster);
-        let before = self.due([&cluster.spec.before, &spec.package.rules.before, &spec.wishes.before], operation);
-        let wait = self.try_checks(&before, Moment::Before).await?;
-        if wait.is_none() && operation == Operation::Upgrade && self.attempt().and_then(Attempt::stage) == Some(AttemptStage::Before) {
-            let after = self.after_checks(operation);
+        let the_clusters =
+            self.cluster.spec.before.iter().filter(|check| this.spec.wishes.calls_for(check, operation));
+        let wait = self
+            .try_checks(the_clusters.chain(this.spec.before(operation)).collect(), Moment::Before)
+            .await?;
+        if wait.is_none()
+            && operation == Operation::Upgrade
+            && self.attempt().and_then(Attempt::stage) == Some(AttemptStage::Before)
+        {
             if let Some(mut trial) = self.trial() {
-                trial.take_baselines(after).await;
+                trial.take_baselines(this.spec.after(operation).collect()).await;
             }
         }
         Ok(wait)
@@ -36,38 +55,48 @@ impl<'a> Visit<'a> {
 
     /// The `after` check that keeps a healthy revision from counting as good.
     pub(super) async fn doubt(&mut self, operation: Operation) -> Result<Option<Outcome>, Error> {
-        let after = self.after_checks(operation);
+        let after: Vec<_> = self.installation.spec.after(operation).collect();
         if after.is_empty() || self.is_going_back() {
             return Ok(None);
         }
         self.enter(AttemptStage::After);
-        self.try_checks(&after, Moment::After).await
+        self.try_checks(after, Moment::After).await
     }
 
-    fn after_checks(&self, operation: Operation) -> Vec<&'a Check> {
-        let spec = &self.installation.spec;
-        self.due([&spec.package.rules.after, &spec.wishes.after], operation)
-    }
-
-    fn due<const N: usize>(&self, lists: [&'a Vec<Check>; N], operation: Operation) -> Vec<&'a Check> {
-        let chosen = &self.installation.spec.wishes.with_checks;
-        lists.into_iter().flatten().filter(|check| check.applies_to(operation) && check.is_on(chosen)).collect()
-    }
-
-    async fn try_checks(&mut self, checks: &[&Check], moment: Moment) -> Result<Option<Outcome>, Error> {
-        if checks.iter().any(|check| check.job.is_some()) {
+    async fn try_checks(&mut self, checks: Vec<&Check>, moment: Moment) -> Result<Option<Outcome>, Error> {
+        if checks.iter().any(|check| check.has_effects()) {
             // A job's name comes from its attempt, which a restart must therefore find.
             self.progress.save().await?;
             self.clear_jobs().await;
         }
         let Some(mut trial) = self.trial() else { return Ok(None) };
-        Ok(trial.run(checks.iter().copied(), moment).await?)
+        let wait = trial.run(checks, moment).await?;
+        // A job's log may show a value.
+        let results = self.progress.status.attempts.attempt.iter_mut().flat_map(|latest| &mut latest.checks);
+        results.for_each(|result| result.detail = self.secrets.mask(&result.detail));
+        Ok(wait.map(|wait| Outcome { message: self.secrets.mask(&wait.message), ..wait }))
     }
 
     fn trial(&mut self) -> Option<Trial<'_>> {
         let (spec, latest) = (&self.installation.spec, self.progress.status.attempts.attempt.as_mut()?);
-        let facts = Facts::PLACEHOLDER;
-        Some(Trial { cluster: &self.site.cluster, facts, results: &mut latest.checks, interests: &mut self.interests })
+        let delivery = &self.context.delivery;
+        let facts = Facts {
+            cluster: self.cluster,
+            owner_uid: spec.owner.uid.clone(),
+            attempt: format!("{}/{}", spec.cluster, latest.gist.began),
+            namespace: spec.target_namespace.clone(),
+            from: latest.gist.from.clone(),
+            to: latest.gist.to.clone(),
+            traceparent: Some(trace::traceparent(&spec.cluster, &latest.gist)),
+            is_restricted: delivery.clusters.is_restricted(&self.progress.namespace),
+            secrets: &delivery.appliance,
+        };
+        Some(Trial {
+            cluster: &self.site.cluster,
+            facts,
+            results: &mut latest.checks,
+            interests: &mut self.interests,
+        })
     }
 
     /// Those of an attempt that is over. One that is missed expires by itself.
@@ -77,7 +106,11 @@ impl<'a> Visit<'a> {
                 self.progress.save().await?;
                 checks::clear_jobs(&self.site.cluster, &self.installation.spec.owner.uid).await
             };
-            cleared.await.err().into_iter().for_each(|error| debug!(%error, "cannot delete the jobs of checks"));
+            cleared
+                .await
+                .err()
+                .into_iter()
+                .for_each(|error| debug!(%error, "cannot delete the jobs of checks"));
         }
     }
 }

@@ -1,17 +1,16 @@
 //! Takes one add-on or Sync on one cluster towards its goal.
 
+mod attempt;
 mod compare;
 mod converge;
 mod deliver;
+mod gates;
 mod leave;
 mod observe;
+mod rollback;
 mod setbacks;
 mod trackers;
-mod attempt;
-mod gates;
-mod rollback;
 
-use crate::{plan::attempt::ROLLED_BACK, api::Attempt};
 use std::{sync::Arc, time::Duration};
 
 use kube::{
@@ -25,13 +24,15 @@ use self::setbacks::Effort;
 use super::{Context, SAFETY_NET, Watched, next_pass};
 use crate::{
     api::{
-        Check, Cluster, Goal, Installation, InstallationStatus, LOCAL, Operation, OwnerKind, Phase, Placed,
+        Attempt, Attempts, Cluster, Goal, Installation, InstallationStatus, LOCAL, OwnerKind, Phase, Placed,
         Reported,
     },
-    checks::{self, Moment},
     clusters::{self, Connection, Kind, watches::Interests},
     delivery::{self, Error, Release, Site, tracker::Tracker},
-    plan::{installations::is_own, marks::Claim, order, outcome::Outcome, summary},
+    plan::{
+        attempt::ROLLED_BACK, installations::is_own, marks::Claim, outcome::Outcome, secrets::Secrets,
+        summary,
+    },
     support::time,
 };
 
@@ -124,7 +125,15 @@ impl Progress {
     fn new(installation: Installation, context: Arc<Context>) -> Self {
         let (namespace, status) =
             (installation.namespace().unwrap_or_default(), installation.status.clone().unwrap_or_default());
-        Self { context, installation, namespace, status, effort: None, look_again: None, has_jobs_to_clear: false }
+        Self {
+            context,
+            installation,
+            namespace,
+            status,
+            effort: None,
+            look_again: None,
+            has_jobs_to_clear: false,
+        }
     }
 
     /// Returns how far it got, and when to look again if nothing happens.
@@ -148,10 +157,10 @@ impl Progress {
                 (outcome, SAFETY_NET)
             }
             Ok(outcome) if outcome.reason == ROLLED_BACK => {
- let due = setbacks.remaining(&self.installation);
- (outcome, due.unwrap_or(SAFETY_NET))
- }
- Ok(outcome) => (outcome, setbacks.remaining(&self.installation).unwrap_or(WAITING_INTERVAL)),
+                let due = setbacks.remaining(&self.installation);
+                (outcome, due.unwrap_or(SAFETY_NET))
+            }
+            Ok(outcome) => (outcome, setbacks.remaining(&self.installation).unwrap_or(WAITING_INTERVAL)),
             Err(error) => {
                 let outcome = if goal == Goal::Managed || goal == Goal::Paused {
                     error.outcome()
@@ -218,7 +227,8 @@ impl Progress {
 
     async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
         let before = self.installation.report().cloned();
-        self.status.report = outcome.into_report(before.as_ref(), self.installation.metadata.generation, time::now());
+        self.status.report =
+            outcome.into_report(before.as_ref(), self.installation.metadata.generation, time::now());
         self.save().await?;
         self.context.note_progress(&self.installation, before.as_ref(), &self.status.report).await;
         Ok(())
@@ -226,7 +236,8 @@ impl Progress {
 
     async fn save(&mut self) -> Result<(), clusters::Error> {
         if self.installation.status.as_ref() != Some(&self.status) {
-            let written = self.context.delivery.appliance.set_status(&self.installation, &self.status).await?;
+            let written =
+                self.context.delivery.appliance.set_status(&self.installation, &self.status).await?;
             // A newer spec is for the next pass.
             if written.metadata.generation == self.installation.metadata.generation {
                 self.installation.metadata = written.metadata;

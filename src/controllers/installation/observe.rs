@@ -1,18 +1,9 @@
 //! After a deployment: repair drift, wait for health and the `after` checks, and keep watching.
 
-use crate::controllers::events::Mood;
-use k8s_openapi::{
-    api::core::v1::{Event, EventSource, ObjectReference},
-    apimachinery::pkg::apis::meta::v1::Time,
-};
-use kube::api::ObjectMeta;
-use tracing::debug;
-
 use super::Visit;
 use crate::{
-    api::{Drift, DriftMode, DriftPolicy, FIELD_MANAGER, Operation, Phase},
-    checks::Moment,
-    controllers::subject,
+    api::{AttemptStage, CheckResult, Drift, DriftMode, DriftPolicy, Operation, Phase},
+    controllers::{events::Mood, subject},
     delivery::{
         Error, Wanted,
         health::{self, Health},
@@ -25,10 +16,7 @@ use crate::{
         step::{History, Status},
         versions,
     },
-    support::{
-        text::{count, some_of},
-        time,
-    },
+    support::text::{count, some_of},
 };
 
 const MOST_IN_INVENTORY: usize = 500;
@@ -95,8 +83,8 @@ impl Visit<'_> {
             Some(spec.package.version.clone()).filter(|version| !version.is_empty());
         self.has_observed = true;
         if !self.progress.status.checked {
- self.enter(AttemptStage::Health);
- }
+            self.enter(AttemptStage::Health);
+        }
         let look = "Look at that object on the cluster. Moorage keeps watching it.";
         match self.check(&spec.drift_policy()).await? {
             Health::Healthy => {}
@@ -107,9 +95,12 @@ impl Visit<'_> {
         }
         if !self.progress.status.checked {
             if let Some(wait) = self.doubt(operation).await? {
- return Ok(wait);
- }
- self.progress.status.checked = true;
+                return Ok(wait);
+            }
+            let status = &mut self.progress.status;
+            let results = status.attempts.attempt.iter().flat_map(|latest| &latest.checks);
+            status.notices.extend(results.filter_map(CheckResult::warning));
+            status.checked = true;
         }
         Ok(Outcome::ready(format!("{} healthy{}", count(self.tracker.len(), "object"), self.drift_remark())))
     }
@@ -178,6 +169,9 @@ impl Visit<'_> {
         let entry = Entry::new(subject(self.installation), reason, some_of(drift, 5));
         let message = format!("{}: {}", self.installation.spec.cluster, entry.detail);
         let about = self.context.owner_of(self.installation);
-        tokio::join!(self.context.event(about, Mood::Warning, reason, message), self.context.journal.record(entry));
-}
+        tokio::join!(
+            self.context.event(about, Mood::Warning, reason, message),
+            self.context.journal.record(entry)
+        );
+    }
 }

@@ -1,14 +1,23 @@
 //! Going back to the last good revision. It is an upgrade to what was, so all that protects an upgrade protects this.
 
-use super::attempt::Aim;
-use crate::{delivery::Error, plan::attempt::{self, WayBack}};
+use super::{Visit, attempt::Aim};
+use crate::{
+    api::{AttemptState, Installation},
+    delivery::{Error, manifests::Inputs, record::Record},
+    plan::{
+        attempt::{self, WayBack},
+        outcome::Outcome,
+    },
+};
 
 impl Visit<'_> {
     pub(super) async fn fall_back(&mut self) -> Result<Outcome, Error> {
         let (delivery, spec) = (&self.context.delivery, &self.installation.spec);
         let Some(good) = Record::last_good(&delivery.appliance, self.installation).await? else {
             self.conclude(AttemptState::Stopped, None).await;
-            return Ok(self.attempt().map_or_else(|| self.busy(), |latest| attempt::stopped(spec, &latest.gist)));
+            return Ok(self
+                .attempt()
+                .map_or_else(|| self.busy(), |latest| attempt::stopped(spec, &latest.gist)));
         };
         let mut earlier = self.installation.clone();
         earlier.spec.package = good.spec.package.clone();
@@ -22,7 +31,9 @@ impl Visit<'_> {
                 outcome
             }
         };
-        if let Some(state) = self.attempt().and_then(|latest| attempt::next(latest, inner.phase, WayBack::None)) {
+        if let Some(state) =
+            self.attempt().and_then(|latest| attempt::next(latest, inner.phase, WayBack::None))
+        {
             self.conclude(state, None).await;
         }
         Ok(match self.attempt() {

@@ -119,7 +119,7 @@ impl Delivery {
             is_first: installation.status.as_ref().is_none_or(|status| status.revision.is_none()),
             familiar: previous.iter().flat_map(|record| record.inventory.iter().cloned()).collect(),
             unserved: rendered.unserved,
- is_rollback: inputs.earlier.is_some(),
+            is_rollback: inputs.earlier.is_some(),
             changes_objects,
         })
     }
@@ -150,7 +150,10 @@ impl Update {
         // A rollback takes away what the failed change made, unless that may have been adopted.
         let prunes = match self.is_rollback {
             true => spec.adopt.is_none(),
-            false => spec.package.manifests.as_ref().is_some_and(|manifests| manifests.prune) && self.unserved.is_none(),
+            false => {
+                spec.package.manifests.as_ref().is_some_and(|manifests| manifests.prune)
+                    && self.unserved.is_none()
+            }
         };
         if !prunes || leaving.is_empty() {
             return Ok(Approved { taken, departure: Departure::default() });
@@ -201,7 +204,9 @@ impl Update {
                 // What it spares stays in the inventory, since the corrected change will want it again.
                 departure.sweep(&site.cluster).await?;
                 let doomed = departure.doomed();
-                self.record.inventory.extend(leaving.into_iter().map(|listed| listed.key).filter(|key| !doomed.contains(key)));
+                self.record
+                    .inventory
+                    .extend(leaving.into_iter().map(|listed| listed.key).filter(|key| !doomed.contains(key)));
             } else {
                 remove(site, leaving, &departure).await?;
             }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use base64::prelude::*;
+use base64::{Engine, prelude::*};
 use serde_json::Value;
 
 use crate::{

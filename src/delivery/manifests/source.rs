@@ -11,7 +11,7 @@ use crate::{
         sources::{self, Reader},
     },
     clusters::Connection,
-    delivery::{Delivery, Error, Refusal, Wanted, values::Variables},
+    delivery::{Delivery, Error, Refusal, Wanted, record::Record, values::Variables},
     manifest::{self, Fields, ObjectKey},
     plan::values::ValuePath,
     support::digest::Digest,
