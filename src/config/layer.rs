@@ -14,7 +14,7 @@ use url::Url;
 
 use super::{
     BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name,
-    NotifySection, Period, Place, Program, UpgradeSection, WebAddress,
+    NotifySection, Period, Place, Program, TlsSection, UpgradeSection, WebAddress,
 };
 use crate::support::suggest;
 
@@ -59,7 +59,7 @@ pub struct Layer {
     /// The port of the Kubernetes API [default: 6443]
     #[arg(long, env = "MOORAGE_API_PORT", value_name = "PORT")]
     pub api_port: Option<NonZeroU16>,
-    /// Where the daemon serves /healthz, /readyz and /metrics [default: 127.0.0.1:8443]
+    /// Where the daemon serves its API, /healthz, /readyz and /metrics [default: 127.0.0.1:8443]
     #[arg(long, env = "MOORAGE_LISTEN", value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
     /// The name or address by which other machines reach this one
@@ -110,6 +110,8 @@ pub struct Layer {
     pub notify: Option<Vec<NotifySection>>,
     #[arg(skip)]
     pub upgrade: Option<UpgradeSection>,
+    #[arg(skip)]
+    pub tls: Option<TlsSection>,
 }
 
 impl Layer {
@@ -122,10 +124,11 @@ impl Layer {
         };
         let table: toml::Table = toml::from_str(text).map_err(locate)?;
         let programs: Vec<_> = Program::value_variants().iter().map(|program| program.name()).collect();
-        let sections: [(&str, &[&str]); 4] = [
+        let sections: [(&str, &[&str]); 5] = [
             ("backup", &BackupSection::KEYS),
             ("binaries", &programs),
             ("k3s", &K3sSection::KEYS),
+            ("tls", &TlsSection::KEYS),
             ("upgrade", &UpgradeSection::KEYS),
         ];
         check_keys(&table, "", &[&KEYS[..], &["notify"], &sections.map(|(name, _)| name)].concat())?;
@@ -166,6 +169,7 @@ impl Layer {
             .into_iter()
             .flatten()
             .chain(secrets)
+            .chain(self.tls.iter_mut().flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file]))
             .chain(&mut self.kubeconfig)
             .chain(self.binaries.values_mut())
     }
@@ -193,6 +197,7 @@ impl Layer {
             notify: self.notify.or(below.notify),
             otlp_endpoint: self.otlp_endpoint.or(below.otlp_endpoint),
             upgrade: self.upgrade.or(below.upgrade),
+            tls: self.tls.or(below.tls),
             engine: self.engine.or(below.engine),
             kubeconfig: self.kubeconfig.or(below.kubeconfig),
             no_node: self.no_node.or(below.no_node),

@@ -42,7 +42,7 @@ use ipnet::Ipv4Net;
 pub use layer::Layer;
 pub use notify::{NotifyFormat, NotifySection, WebAddress};
 pub use schedule::{Period, Window};
-pub use sections::{BackupSection, K3sSection, Place, UpgradeSection};
+pub use sections::{BackupSection, K3sSection, Place, TlsSection, UpgradeSection};
 use url::Url;
 pub use values::{EngineChoice, HostName, LogFormat, LogLevel, Name, Network, Program};
 pub use version::EngineVersion;
@@ -91,6 +91,7 @@ pub struct Settings {
     pub k3s: K3sSection,
     pub backup: BackupSection,
     pub upgrade: Option<UpgradeSection>,
+    pub tls: Option<TlsSection>,
     pub binaries: BTreeMap<Program, PathBuf>,
     pub notify: Vec<NotifySection>,
     pub otlp_endpoint: Option<WebAddress>,
@@ -172,6 +173,7 @@ impl Settings {
             k3s: layer.k3s.unwrap_or_default(),
             backup: layer.backup.unwrap_or_default(),
             upgrade: layer.upgrade,
+            tls: layer.tls,
             binaries: layer.binaries,
             notify: layer.notify.unwrap_or_default(),
             otlp_endpoint: layer.otlp_endpoint,

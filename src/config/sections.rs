@@ -95,6 +95,18 @@ impl UpgradeSection {
     pub(super) const KEYS: [&str; 2] = ["channel", "window"];
 }
 
+/// The owner's own certificate for the daemon, as PEM.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TlsSection {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
+impl TlsSection {
+    pub(super) const KEYS: [&str; 2] = ["certFile", "keyFile"];
+}
+
 /// A file or folder, here or in S3-compatible storage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]

@@ -1,8 +1,9 @@
 //! The running daemon's state, as its server shows it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, env, sync::Arc};
 
 use jiff::Timestamp;
+use kube::Resource;
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -22,6 +23,7 @@ use crate::{
     controllers::{Context, Watched, metrics::Metrics},
     engine::{
         EngineKind,
+        certificates::{self, Certificate},
         supervisor::{PartState, PartStatus, Supervisor},
     },
     journal::Journal,
@@ -91,6 +93,12 @@ impl Vitals {
         &self.daemon.settings
     }
 
+    pub fn certificates(&self) -> Vec<Certificate> {
+        let Daemon { settings, identity, .. } = &*self.daemon;
+        let owners = settings.tls.as_ref().and_then(|tls| certificates::of_owner(&tls.cert_file));
+        certificates::survey(settings, identity).into_iter().chain(owners).collect()
+    }
+
     pub fn journal(&self) -> &Journal {
         &self.daemon.journal
     }
@@ -105,7 +113,7 @@ impl Vitals {
         answer.await.map_err(|_| "the daemon restarted meanwhile; try again")?
     }
 
-    pub(super) fn set_trouble(&self, check: &'static str, finding: Option<Finding>) {
+    pub fn set_trouble(&self, check: &'static str, finding: Option<Finding>) {
         let mut troubles = self.troubles.lock();
         let earlier = troubles.remove(check);
         if let Some(finding) = finding {

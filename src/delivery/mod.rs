@@ -1,4 +1,4 @@
-//! Putting charts and manifests on clusters, judging their health, and handing them over. The daemon and the CLI share it.
+//! Putting charts and manifests on clusters, judging their health, and handing them over. Eject shares it with the daemon.
 
 pub mod adoption;
 mod crds;

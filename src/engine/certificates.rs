@@ -6,6 +6,8 @@ use std::{
 };
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::Identity;
 use crate::{config::Settings, support::files};
@@ -13,7 +15,7 @@ use crate::{config::Settings, support::files};
 /// Well inside the 90 days in which every release of k3s renews a certificate as it starts.
 const K3S_MARGIN: Duration = Duration::from_hours(24 * 73);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Certificate {
     pub path: PathBuf,
     pub begins: Timestamp,
@@ -25,6 +27,11 @@ pub struct Certificate {
 pub fn survey(settings: &Settings, identity: &Identity) -> Vec<Certificate> {
     let own = below(&settings.data_dir.pki(), settings.certificate_lifetime / 5);
     own.into_iter().chain(identity.k3s_dir.iter().flat_map(|folder| of_k3s(folder))).collect()
+}
+
+/// One that Moorage did not issue, and so cannot renew.
+pub fn of_owner(path: &Path) -> Option<Certificate> {
+    Some(Certificate { renewal: None, ..read(path.into(), Duration::ZERO)? })
 }
 
 pub(super) fn of_k3s(folder: &Path) -> Vec<Certificate> {

@@ -3,10 +3,12 @@
 
 pub mod api;
 pub mod console;
+mod tls;
 
 use std::{
     net::{SocketAddr, TcpListener},
     sync::Arc,
+    time::Duration,
 };
 
 use axum::{
@@ -18,11 +20,13 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use axum_server::tls_rustls::RustlsConfig;
+use axum_server::{Handle, tls_rustls::RustlsConfig};
 
 use crate::{daemon::Vitals, engine::pki::Issued, support::digest::Digest};
 
 const LARGEST_HOOK: usize = 2 << 20;
+const FIRST_REQUEST: Duration = Duration::from_secs(30);
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Shared = State<Arc<Vitals>>;
@@ -37,6 +41,7 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
             post(async |State(vitals): Shared, Json(request)| Json(vitals.request(request).await)),
         )
         .route_layer(middleware::from_fn_with_state(vitals.clone(), require_token));
+    let api = api::Api::new(vitals.clone());
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
@@ -49,12 +54,26 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
         .route("/hooks/{namespace}/{name}", post(webhook).layer(DefaultBodyLimit::max(LARGEST_HOOK)))
         .nest("/internal", internal)
         .with_state(vitals.clone())
-        .nest(api::ROOT, api::router(vitals));
-    let tls = RustlsConfig::from_pem(identity.certificate.text.into(), identity.key.text.into()).await?;
+        .nest(api::ROOT, api::router(api.clone()));
+    let (certificates, connections) = (tls::Certificates::new(&identity)?, Connections(Handle::new()));
     listener.set_nonblocking(true)?;
-    Ok(axum_server::from_tcp_rustls(listener, tls)?
-        .serve(routes.into_make_service_with_connect_info::<SocketAddr>())
-        .await?)
+    let server =
+        axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(certificates.clone().config()?))?;
+    let server = server.handle(connections.0.clone()).first_request_timeout(FIRST_REQUEST);
+    tokio::select! {
+        failure = server.serve(routes.into_make_service_with_connect_info::<SocketAddr>()) => Ok(failure?),
+        never = certificates.keep_current(&vitals) => match never {},
+        never = api.follow_changes() => match never {},
+    }
+}
+
+/// Ends them with the run of the engine, or else a browser would go on asking one that is over.
+struct Connections(Handle<SocketAddr>);
+
+impl Drop for Connections {
+    fn drop(&mut self) {
+        self.0.graceful_shutdown(Some(LAST_ANSWERS));
+    }
 }
 
 async fn readiness(State(vitals): Shared) -> (StatusCode, String) {

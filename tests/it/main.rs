@@ -1,6 +1,7 @@
 //! Moorage as its users meet it: the real binary, API servers, helm and pods. Run it with `make test`.
 
 mod adoption;
+mod api;
 mod applying;
 mod backup;
 mod choosing;

@@ -2,11 +2,11 @@
 
 mod archive;
 pub mod restore;
-mod storage;
+pub mod storage;
 
 use std::{
     collections::BTreeSet,
-    fmt,
+    env, fmt,
     path::{Path, PathBuf},
 };
 

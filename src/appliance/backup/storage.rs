@@ -109,7 +109,7 @@ pub(super) async fn get(place: &Place, scratch: &Path) -> Result<File> {
 }
 
 /// The names of the files in a folder.
-pub(super) async fn list(place: &Place) -> Result<Vec<String>> {
+pub async fn list(place: &Place) -> Result<Vec<String>> {
     match place {
         Place::Local(folder) => Ok(files::list(folder)?
             .iter()

@@ -1,8 +1,12 @@
 //! The HTTP API. One table of routes gives both the router and the OpenAPI document.
 
 mod actions;
+mod appliance;
+mod audit;
 mod call;
 mod caller;
+mod changes;
+mod events;
 mod failure;
 mod limits;
 mod objects;
@@ -23,10 +27,12 @@ use axum::{
 };
 pub use failure::Failure;
 pub use overview::Me;
+use tokio::sync::broadcast;
 
-use self::{call::Call, caller::Callers, limits::Limits, route::Route};
+use self::{audit::Deed, call::Call, caller::Callers, limits::Limits, route::Route};
 use crate::{
     daemon::Vitals,
+    notify::Announcement,
     support::{blocking, time},
 };
 
@@ -35,16 +41,29 @@ pub const ROOT: &str = "/api/v1";
 pub const DEADLINE: Duration = Duration::from_mins(5);
 /// A little more than the datastore takes for one object.
 const LARGEST_BODY: usize = 2 << 20;
+/// How far an event stream may lag before it misses some.
+const BACKLOG: usize = 1024;
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
 
-struct Api {
+pub(super) struct Api {
     vitals: Arc<Vitals>,
+    changes: broadcast::Sender<Announcement>,
     callers: Callers,
     limits: Limits,
 }
 
-pub(super) fn router(vitals: Arc<Vitals>) -> Router {
-    let api = Arc::new(Api { vitals, callers: Callers::default(), limits: Limits::default() });
+impl Api {
+    pub fn new(vitals: Arc<Vitals>) -> Arc<Self> {
+        Arc::new(Self {
+            vitals,
+            changes: broadcast::Sender::new(BACKLOG),
+            callers: Callers::default(),
+            limits: Limits::default(),
+        })
+    }
+}
+
+pub(super) fn router(api: Arc<Api>) -> Router {
     let mut router = Router::new();
     for route in routes::all().into_iter().map(Arc::new) {
         let Ok(method) = MethodFilter::try_from(route.method.clone()) else { continue };
@@ -103,8 +122,14 @@ async fn answer(
                 format!("it was not done in {}", time::roughly(DEADLINE)),
             ))
         });
+        let response = answered.into_response();
+        if route.is_audited && !call.options.is_dry_run {
+            Deed::of_request(&call, &head, &body, peer.ip(), response.status())
+                .record(api.vitals.journal())
+                .await;
+        }
         drop(turn);
-        answered.into_response()
+        response
     };
     // On a thread of its own, an action runs to its end even if its caller hangs up, and rendering delays no controller.
     let runtime = tokio::runtime::Handle::current();

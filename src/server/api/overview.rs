@@ -71,7 +71,11 @@ pub(super) async fn timeline(call: &Call) -> Answer<Page<Turn>> {
 }
 
 /// Those that the caller may see, and of them those that are asked for.
-async fn narrowed<T>(call: &Call, mut all: Vec<T>, home: fn(&T) -> &Option<String>) -> Answer<Vec<T>> {
+pub(super) async fn narrowed<T>(
+    call: &Call,
+    mut all: Vec<T>,
+    home: fn(&T) -> &Option<String>,
+) -> Answer<Vec<T>> {
     if let Some(namespace) = call.options.namespace.as_deref() {
         all.retain(|one| home(one).as_deref() == Some(namespace));
     }

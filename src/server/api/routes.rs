@@ -2,17 +2,18 @@
 
 use axum::http::Method;
 use k8s_openapi::api::core::v1::Secret;
+use kube::Resource;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    actions,
+    actions, appliance, audit,
     call::{
         Call,
         Parameter::{self, DryRun, LabelSelector},
     },
     caller::Right,
-    objects, openapi, overview,
+    events, objects, openapi, overview,
     route::{Answer, Nothing, Route},
 };
 use crate::{
@@ -36,6 +37,13 @@ pub(super) fn all() -> Vec<Route> {
         Route::get("/timeline", "When problems opened and cleared, latest first", overview::timeline)
             .paged()
             .with(Parameter::Namespace),
+        Route::get("/audit", "Who changed what, latest first", audit::list)
+            .paged()
+            .with(Parameter::Namespace),
+        Route::stream("/events", "What happens from now on", "text/event-stream", events::stream)
+            .with(Parameter::Namespace),
+        Route::get("/appliance", "Its health, backups and certificates", appliance::appliance)
+            .needing(Right::of_owner()),
         Route::get("/catalog", "List the offerings", objects::list::<Offering>).paged().with(LabelSelector),
         Route::get("/catalog/{name}", "Read an offering", objects::get::<Offering>),
         action::<Addon, _, _>(

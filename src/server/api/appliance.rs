@@ -1,0 +1,56 @@
+//! The appliance's own health, for its owner.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::{call::Call, route::Answer};
+use crate::{
+    appliance::backup::storage, config::Place, daemon::Status, engine::certificates::Certificate,
+    support::chain,
+};
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Appliance {
+    /// As `moorage status -o json` prints it.
+    #[schemars(with = "Map<String, Value>")]
+    status: Status,
+    backups: Backups,
+    /// The first to expire is first.
+    certificates: Vec<Certificate>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Backups {
+    enabled: bool,
+    every: String,
+    keep: usize,
+    to: String,
+    encrypted: bool,
+    /// The names of those that are there, latest first.
+    files: Vec<String>,
+    /// Why they cannot be listed.
+    error: Option<String>,
+}
+
+pub(super) async fn appliance(call: &Call) -> Answer<Appliance> {
+    let (vitals, settings) = (&call.api.vitals, call.api.vitals.settings());
+    let (schedule, mut certificates) = (&settings.backup, vitals.certificates());
+    certificates.sort_by_key(|certificate| certificate.expires);
+    let place = schedule.to.clone().unwrap_or(Place::Local(settings.data_dir.backups()));
+    let (mut files, error) = match storage::list(&place).await {
+        Ok(files) => (files.into_iter().filter(|name| !name.starts_with('.')).collect(), None),
+        Err(error) => (Vec::new(), Some(chain(error.as_ref()))),
+    };
+    files.sort_by(|a, b| b.cmp(a));
+    let backups = Backups {
+        enabled: schedule.enabled,
+        every: schedule.every.to_string(),
+        keep: schedule.keep.get(),
+        to: place.to_string(),
+        encrypted: !schedule.encrypt_to.is_empty(),
+        files,
+        error,
+    };
+    Ok(Appliance { status: vitals.status().await, backups, certificates })
+}

@@ -1,0 +1,90 @@
+//! The live stream: problems that open and clear, the phases of rollouts, and which objects have changed.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::response::{
+    IntoResponse, Response, Sse,
+    sse::{Event, KeepAlive},
+};
+use serde_json::json;
+use tokio::{
+    select,
+    sync::broadcast::{Receiver, error::RecvError},
+    time::{Instant, Interval, interval, sleep_until},
+};
+
+use super::{
+    Failure,
+    call::Call,
+    caller::{Caller, MEMORY},
+    limits::Turn,
+    route::Answer,
+};
+use crate::{config::Name, notify::Announcement};
+
+/// A console's session can end while its token is still good, and only a new request would find that out.
+const LONGEST: Duration = Duration::from_hours(1);
+
+struct Listener {
+    caller: Arc<Caller>,
+    only: Option<Name>,
+    announcements: Receiver<Announcement>,
+    changes: Receiver<Announcement>,
+    reviews: Interval,
+    ends: Instant,
+    _turn: Turn,
+}
+
+pub(super) async fn stream(call: &Call) -> Answer<Response> {
+    let listener = Listener {
+        _turn: call
+            .api
+            .limits
+            .streams
+            .take(&call.caller.user)
+            .ok_or_else(|| Failure::too_many("streams open"))?,
+        caller: call.caller.clone(),
+        only: call.options.namespace.clone(),
+        announcements: call.api.vitals.notifier().subscribe(),
+        changes: call.api.changes.subscribe(),
+        reviews: interval(MEMORY),
+        ends: Instant::now() + LONGEST,
+    };
+    let events =
+        futures::stream::unfold(
+            listener,
+            |mut listener| async move { Some((listener.next().await?, listener)) },
+        );
+    let opening = futures::stream::iter([Ok(Event::default().comment("open"))]);
+    Ok(Sse::new(futures::StreamExt::chain(opening, events)).keep_alive(KeepAlive::default()).into_response())
+}
+
+impl Listener {
+    /// Rights are looked at for each event, and the stream ends when its token does.
+    async fn next(&mut self) -> Option<Result<Event, axum::Error>> {
+        loop {
+            let received = select! {
+                received = self.announcements.recv() => received,
+                received = self.changes.recv() => received,
+                _ = self.reviews.tick() => {
+                    self.caller.api.user_name().await.ok()?;
+                    continue;
+                }
+                () = sleep_until(self.ends) => return None,
+            };
+            let event = match received {
+                Ok(event) => event,
+                Err(RecvError::Lagged(_)) => {
+                    return Some(Event::default().json_data(json!({"kind": "stream.lagged"})));
+                }
+                Err(RecvError::Closed) => return None,
+            };
+            let home = event.namespace.as_deref();
+            if self.only.as_deref().is_none_or(|only| home == Some(only))
+                && self.caller.sees(home).await.ok()?
+            {
+                return Some(Event::default().json_data(event));
+            }
+        }
+    }
+}

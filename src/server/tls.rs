@@ -1,0 +1,98 @@
+//! The certificate that callers are shown: the owner's own if there is one, read again whenever it changes.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use parking_lot::RwLock;
+use rustls::{
+    ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
+
+use crate::{
+    appliance::doctor::Finding,
+    config::TlsSection,
+    daemon::{INNER_NAME, Vitals},
+    engine::{certificates, pki::Issued},
+    support::{blocking, chain, text, time},
+};
+
+const CHECK: &str = "tls";
+/// Tools replace such files by renames and swapped links, which a watch on a path would miss.
+const POLL: Duration = Duration::from_secs(2);
+const LARGEST_FILE: u64 = 1 << 20;
+const EXPIRY_WARNING: Duration = Duration::from_hours(24 * 14);
+
+#[derive(Debug)]
+pub(super) struct Certificates {
+    appliances: Arc<CertifiedKey>,
+    /// The last pair that could be used.
+    owners: RwLock<Option<Arc<CertifiedKey>>>,
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let owners = self.owners.read().clone().filter(|_| hello.server_name() != Some(INNER_NAME));
+        Some(owners.unwrap_or_else(|| self.appliances.clone()))
+    }
+}
+
+fn provider() -> Result<&'static Arc<CryptoProvider>> {
+    CryptoProvider::get_default().context("rustls has no provider")
+}
+
+fn pair(chain: &str, key: &str) -> Result<Arc<CertifiedKey>> {
+    // The parser's errors quote what it read, which may be the key.
+    let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
+    let chain = chain.filter(|chain| !chain.is_empty()).context("it holds no PEM certificate")?;
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().context("its key is not unencrypted PEM")?;
+        Ok(Arc::new(
+        CertifiedKey::from_der(chain, key, provider()?)
+            .context("the key is not its own, or is of an unsupported kind")?,
+    ))
+}
+
+impl Certificates {
+    pub fn new(issued: &Issued) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            appliances: pair(&issued.certificate.text, &issued.key.text)?,
+            owners: RwLock::default(),
+        }))
+    }
+
+    pub fn config(self: Arc<Self>) -> Result<Arc<ServerConfig>> {
+        let builder = ServerConfig::builder_with_provider(provider()?.clone()).with_safe_default_protocol_versions()?;
+        let mut config = builder.with_no_client_auth().with_cert_resolver(self);
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Ok(Arc::new(config))
+    }
+
+    /// A pair that cannot be used is a problem, and the one before stays: a renewal must not take the API down.
+    pub async fn keep_current(self: Arc<Self>, vitals: &Vitals) -> Infallible {
+        let Some(section) = &vitals.settings().tls else { return std::future::pending().await };
+        loop {
+            let (certificates, section) = (self.clone(), section.clone());
+            vitals.set_trouble(CHECK, blocking(move || certificates.reload(&section)).await);
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn reload(&self, TlsSection { cert_file, key_file }: &TlsSection) -> Option<Finding> {
+        let read = || pair(&text::read(cert_file, LARGEST_FILE)?, &text::read(key_file, LARGEST_FILE)?);
+        let remedy = "Replace the files that `tls.certFile` and `tls.keyFile` name. No restart is needed.";
+        match read() {
+            Ok(owners) => *self.owners.write() = Some(owners),
+            Err(error) => {
+                let message = format!("{} cannot be used: {}", cert_file.display(), chain(error.as_ref()));
+                return Some(Finding::warning(CHECK, message, remedy));
+            }
+        }
+        let expires = certificates::of_owner(cert_file)?.expires;
+        (time::between(time::now(), expires) < EXPIRY_WARNING).then(|| {
+            Finding::warning(CHECK, format!("{} is valid only until {expires}", cert_file.display()), remedy)
+        })
+    }
+}

@@ -1,0 +1,225 @@
+//! The HTTP API, with real tokens, and the command line after `moorage login`.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Chart, Host, appliance, assert_says};
+
+const CURL: &str = "curl -s --cacert /var/lib/moorage/pki/ca.crt";
+const ROOT: &str = "https://127.0.0.1:8443/api/v1";
+const READ: &str = "get,list,watch";
+
+/// A ServiceAccount, whose token is in the file `<name>.token`.
+struct User<'a> {
+    host: &'a Host,
+    name: &'a str,
+}
+
+impl<'a> User<'a> {
+    fn new(host: &'a Host, name: &'a str, namespace: &str, verbs: &str, others: &str) -> Self {
+        let kinds = ["addons", "syncs", "clusters", "installations"]
+            .map(|kind| format!("{kind}.moorage.dev"))
+            .join(",");
+        let account = format!("--serviceaccount {namespace}:{name}");
+        host.run(&format!(
+            "kubectl -n {namespace} create serviceaccount {name}
+             kubectl -n {namespace} create role {name} --verb {verbs} --resource {kinds}{others}
+             kubectl -n {namespace} create rolebinding {name} --role {name} {account}
+             kubectl create clusterrole {name} --verb {READ} --resource offerings.moorage.dev
+             kubectl create clusterrolebinding {name} --clusterrole {name} {account}
+             kubectl -n {namespace} create token {name} > {name}.token"
+        ));
+        Self { host, name }
+    }
+
+    fn curl(&self) -> String {
+        format!("{CURL} -H \"Authorization: Bearer $(cat {}.token)\"", self.name)
+    }
+
+    #[track_caller]
+    fn call(&self, method: &str, route: &str, body: &str, status: u16) -> Value {
+        let answer = self.host.run(&format!(
+            "{} -X {method} --data-binary '{body}' -w '\\n%{{http_code}}' '{ROOT}/{route}'",
+            self.curl()
+        ));
+        let (json, code) = answer.rsplit_once('\n').unwrap();
+        assert_eq!(code, status.to_string(), "{method} {route}: {json}");
+        serde_json::from_str(json).unwrap()
+    }
+
+    #[track_caller]
+    fn get(&self, route: &str) -> Value {
+        self.call("GET", route, "", 200)
+    }
+}
+
+#[test]
+fn callers_act_with_their_own_rights() {
+    let host = appliance();
+    Chart::new(host, "served", "1.0.0").offer("precious: [{group: served.example.com}]");
+    host.enrol_remote_in("served");
+    let admin = User::new(host, "served-admin", "served", "'*'", ",secrets");
+    let viewer = User::new(host, "served-viewer", "served", READ, "");
+    let stranger = User::new(host, "served-stranger", "kube-public", "'*'", ",secrets");
+    let (addons, one) = ("namespaces/served/addons", "namespaces/served/addons/served");
+
+    host.write("served-nobody.token", "not-a-token");
+    User { host, name: "served-nobody" }.call("GET", "me", "", 401);
+    let document = viewer.get("openapi.json");
+    let unauthenticated = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+        let url = format!("{ROOT}{}", path.replace(['{', '}'], ""));
+        methods.as_object().unwrap().keys().map(move |method| {
+            format!("{CURL} -o /dev/null -w '%{{http_code}}\\n' -X {} {url}\n", method.to_uppercase())
+        })
+    });
+    assert_eq!(host.run(&format!("({}) | sort -u", unauthenticated.collect::<String>())), "401");
+    let me = viewer.get("me");
+    assert_eq!((&me["namespaces"], &me["isOwner"]), (&json!(["served"]), &json!(false)));
+    viewer.call("GET", "appliance", "", 403);
+    for user in [&viewer, &stranger] {
+        host.spawn(user.name, &format!("{} -N {ROOT}/events; echo ended", user.curl()));
+        host.until(&format!("cat {}.log", user.name), "open");
+    }
+
+    let addon = r#"{"metadata": {"name": "served"}, "spec": {"offering": "served", "clusters": {"names": ["eu"]}, "values": {"settings": {"password": "opensesame"}}}}"#;
+    viewer.call("POST", addons, addon, 403);
+    assert_says(
+        &admin.call("POST", addons, &addon.replace("values", "valeus"), 400).to_string(),
+        &["valeus"],
+    );
+    admin.call("POST", &format!("{addons}?dryrun=true"), addon, 400);
+    admin.call("POST", &format!("{addons}?dryRun=true"), addon, 201);
+    admin.call("GET", one, "", 404);
+    admin.call("POST", addons, addon, 201);
+    host.until_addon("served -n served", "Ready Ready");
+    host.until("cat served-viewer.log", r#""subject":"Addon served""#);
+    assert_ne!(viewer.get(&format!("{one}/history"))["items"], json!([]));
+    assert_eq!(viewer.get(&format!("{one}/diff"))[0]["changes"], json!([]));
+    let diff = admin
+        .call(
+            "POST",
+            &format!("{one}/diff"),
+            r#"{"spec": {"offering": "served", "clusters": {"names": ["eu"]}}}"#,
+            200,
+        )
+        .to_string();
+    assert!(diff.contains("password") && !diff.contains("opensesame"), "{diff}");
+    viewer.call("GET", &format!("{one}/kit"), "", 403);
+    for action in ["pause", "resume", "release", "adopt", "uninstall", "diff", "release?dryRun=true"] {
+        viewer.call("POST", &format!("{one}/{action}"), "", 403);
+    }
+    for view in ["", "/history", "/records", "/diff", "/kit"] {
+        stranger.call("GET", &format!("{one}{view}"), "", 403);
+    }
+    assert_eq!(admin.call("POST", &format!("{one}/release?dryRun=true"), "", 200)[0]["objects"], 1);
+    for action in ["pause", "uninstall"] {
+        admin.call("POST", &format!("{one}/{action}?dryRun=true"), "", 200);
+    }
+    assert_eq!(viewer.get(one)["metadata"]["generation"], 1);
+
+    admin.call(
+        "POST",
+        addons,
+        r#"{"metadata": {"name": "served-astray"}, "spec": {"offering": "unheard-of"}}"#,
+        201,
+    );
+    host.until(&format!("{} {ROOT}/problems", viewer.curl()), "served-astray");
+    assert!(
+        viewer.get("problems")["items"].as_array().unwrap().iter().all(|problem| problem["home"] == "served")
+    );
+    assert_eq!(stranger.get("problems")["items"], json!([]));
+    let first = viewer.get(&format!("{addons}?limit=1"));
+    let second = viewer.get(&format!("{addons}?limit=1&continue={}", first["continue"].as_str().unwrap()));
+    assert_eq!(
+        (&second["items"][0]["metadata"]["name"], &second["continue"]),
+        (&json!("served-astray"), &Value::Null)
+    );
+    admin.call("PATCH", &format!("{addons}/served-astray"), r#"{"spec": {"management": "Paused"}}"#, 200);
+    admin.call("DELETE", &format!("{addons}/served-astray"), "", 200);
+
+    // From a laptop, which has the token and nothing of the appliance's.
+    let laptop = |script: &str| {
+        let hidden = "mount -t tmpfs none /var/lib/moorage; export XDG_CONFIG_HOME=$PWD/served-laptop";
+        format!("unshare --mount bash -ec '{hidden}; {script}'")
+    };
+    host.run("cp /var/lib/moorage/pki/ca.crt served.crt");
+    let login = "moorage login --server https://127.0.0.1:8443 --token-file served-admin.token";
+    assert_says(&host.fails(&laptop(login)), &["--ca-file"]);
+    assert_says(
+        &host.run(&laptop(&format!("{login} --ca-file served.crt"))),
+        &["served-admin", "the namespace served"],
+    );
+    assert_eq!(host.run("stat -c %a served-laptop/moorage/login.json"), "600");
+    let day = "moorage catalog; moorage cluster list; moorage problems; moorage addon diff served --set settings.colour=red
+               moorage addon upgrade served --set settings.colour=red --wait; moorage addon show served
+               moorage addon release served --export served-kit; test -x served-kit/upgrade.sh
+               moorage addon adopt served --wait; moorage addon uninstall served --wait";
+    assert_says(
+        &host.run(&laptop(day)),
+        &["colour: red", "eu: released", "Adopting served", "Uninstalled served"],
+    );
+    assert_says(&host.fails(&laptop("moorage -n default addon list")), &["forbidden"]);
+    assert_says(&host.fails(&laptop("moorage logout; moorage addon list")), &["Logged out"]);
+
+    let trail = viewer.get("audit?limit=500");
+    let has = |user: Value, action: &str| {
+        trail["items"].as_array().unwrap().iter().any(|deed| {
+            deed["user"] == user
+                && deed["name"] == "served"
+                && deed["action"].as_str().unwrap().contains(action)
+        })
+    };
+    for action in ["POST /namespaces/served/addons", "/release", "/kit", "/adopt", "/uninstall"] {
+        assert!(has("system:serviceaccount:served:served-admin".into(), action), "{action}: {trail}");
+    }
+    assert!(has(Value::Null, "Addon changed") && !trail.to_string().contains("/pause"), "{trail}");
+    assert_eq!(stranger.get("audit")["items"], json!([]));
+    assert!(!host.run("cat daemon.log").contains("opensesame"));
+
+    let large =
+        format!("head -c 3M /dev/zero | {} --http1.1 --data-binary @- {ROOT}/{addons} || true", admin.curl());
+    assert_says(&host.run(&large), &["2 MiB"]);
+    let many = format!(
+        "{} -o /dev/null -w '%{{http_code}}\\n' '{ROOT}/problems?limit=[1-500]' | sort -u",
+        stranger.curl().replace("curl", "curl -Z --parallel-max 8")
+    );
+    assert_eq!(host.run(&many), "200\n429");
+    viewer.get("me");
+
+    host.run("kubectl -n served delete serviceaccount served-viewer");
+    host.until("cat served-viewer.log", "ended");
+    host.until(&format!("{} -w '%{{http_code}}' {ROOT}/me", viewer.curl()), "401");
+    assert!(!host.run("cat served-stranger.log").contains("served"));
+}
+
+#[test]
+fn the_owners_certificate_is_replaced_without_a_restart() {
+    let host = Host::new("certified");
+    let issue = |name: &str| {
+        let issued = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        host.write(&format!("{name}.crt"), &issued.cert.pem());
+        host.write(&format!("{name}.key"), &issued.signing_key.serialize_pem());
+        host.run(&format!("cp {name}.crt own.crt; cp {name}.key own.key"));
+    };
+    let until_shown =
+        |name: &str| host.until(&format!("curl -sf --cacert {name}.crt https://localhost:8443/readyz"), "ok");
+    issue("first");
+    host.write("config.toml", "[tls]\ncertFile = 'own.crt'\nkeyFile = 'own.key'");
+    host.start("--no-node --config config.toml");
+    until_shown("first");
+    let pid = host.json("moorage status")["pid"].clone();
+
+    issue("second");
+    until_shown("second");
+    host.run("cp first.key own.key");
+    host.until("moorage problems", "own.crt cannot be used");
+    until_shown("second");
+    issue("third");
+    until_shown("third");
+    host.until("moorage problems | grep -c own.crt || true", "0");
+
+    host.run("kubectl create serviceaccount boss; kubectl create clusterrolebinding boss --clusterrole cluster-admin --serviceaccount default:boss");
+    let curl = "curl -sf --cacert third.crt -H \"Authorization: Bearer $(kubectl create token boss)\" https://localhost:8443/api/v1";
+    let shown: Value = serde_json::from_str(&host.run(&format!("{curl}/appliance"))).unwrap();
+    assert_eq!(shown["status"]["pid"], pid);
+    assert_says(&shown["certificates"].to_string(), &["own.crt", "ca.crt"]);
+}
