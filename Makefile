@@ -54,7 +54,7 @@ bench: test-tools
 	$(CARGO_AS_ROOT) bench --locked --bench targets -- $(ONLY)
 
 # All that is downloaded, so that the tests themselves need no network.
-test-tools: build $(MOORAGE_TEST_TOOLS)/weed
+test-tools: build $(MOORAGE_TEST_TOOLS)/prometheus
 	@scripts/packages $(TEST_PACKAGES)
 	$(AS_ROOT) $(TARGET)/debug/moorage fetch --engine upstream --engine-version 1.34.3
 	$(AS_ROOT) $(TARGET)/debug/moorage fetch --engine upstream --engine-version 1.33.4
@@ -72,5 +72,5 @@ build:
 	@scripts/packages $(BUILD_PACKAGES)
 	cargo build --locked
 
-$(MOORAGE_TEST_TOOLS)/weed: | build
+$(MOORAGE_TEST_TOOLS)/prometheus: | build
 	cargo run --locked --example fetch-test-tools $(MOORAGE_TEST_TOOLS)

@@ -1,6 +1,7 @@
 //! The kinds of `moorage.dev/v1alpha1`. Doc comments here become the descriptions in the CRDs.
 
 mod addon;
+mod application;
 mod attempt;
 mod check;
 mod cluster;
@@ -18,6 +19,7 @@ mod upgrades;
 mod values;
 
 pub use addon::*;
+pub use application::*;
 pub use attempt::*;
 pub use check::*;
 pub use cluster::*;
@@ -45,11 +47,19 @@ pub const SYSTEM_NAMESPACE: &str = "moorage-system";
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 const RELEASE_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$";
 
-pub fn definitions() -> [CustomResourceDefinition; 6] {
-    [Offering::crd(), Addon::crd(), SyncObject::crd(), Cluster::crd(), Installation::crd(), Tenant::crd()]
+pub fn definitions() -> [CustomResourceDefinition; 7] {
+    [
+        Offering::crd(),
+        Addon::crd(),
+        SyncObject::crd(),
+        Cluster::crd(),
+        Installation::crd(),
+        Tenant::crd(),
+        Application::crd(),
+    ]
 }
 
-pub fn definition_names() -> [&'static str; 6] {
+pub fn definition_names() -> [&'static str; 7] {
     [
         Offering::crd_name(),
         Addon::crd_name(),
@@ -57,6 +67,7 @@ pub fn definition_names() -> [&'static str; 6] {
         Cluster::crd_name(),
         Installation::crd_name(),
         Tenant::crd_name(),
+        Application::crd_name(),
     ]
 }
 

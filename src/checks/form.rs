@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use super::{expression, resources};
 use crate::{
-    api::{Check, CheckEndpoint, HttpCheck, JobCheck, Objective, PrometheusCheck, Resources},
+    api::{
+        ApplicationSpec, Check, CheckEndpoint, HttpCheck, JobCheck, Objective, PrometheusCheck, Resources,
+    },
     support::blocking,
 };
 
@@ -98,4 +100,47 @@ pub async fn validate(check: &Check) -> Result<(), String> {
     };
     let names = [names, &["cluster", "rollout"]].concat();
     blocking(move || sources.iter().try_for_each(|source| expression::validate(source, &names))).await
+}
+
+/// Up front, so that a slip in an `after` check does not come to light only when the members have changed.
+pub async fn validate_application(spec: &ApplicationSpec) -> Result<(), String> {
+    if spec.addons.is_empty() && spec.syncs.is_empty() && spec.workloads.is_empty() {
+        return Err("it has no members; list addons, syncs or workloads".into());
+    } else if spec.promote.as_ref().is_some_and(|step| !step.has_effects()) {
+        return Err("`promote` must be a job, or http with `method: POST`".into());
+    }
+    for workloads in &spec.workloads {
+        resources::query(workloads)
+            .map_err(|problem| format!("workloads of kind {}: {problem}", workloads.kind))?;
+    }
+    for check in spec.before.iter().chain(&spec.after).chain(&spec.promote) {
+        validate(check).await.map_err(|problem| format!("check {}: {problem}", check.name))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[tokio::test]
+    async fn slips_are_named() {
+        for (check, expected) in [
+            ("", "exactly one of"),
+            ("job: {image: i}, http: {url: 'http://a'}", "exactly one of"),
+            ("job: {image: i}, for: 1m", "cannot have `for`"),
+            ("job: {image: i}, expect: 'true'", "exit code decides"),
+            ("resources: {apiVersion: v1, kind: Pod}", "needs `expect`"),
+            ("http: {}", "either `url` or `service`"),
+            ("http: {url: 'file:///a'}", "must start with http"),
+            ("http: {url: 'https://me:pw@a/'}", "belong in `secretRef`"),
+            ("http: {url: 'http://a'}, expect: 'size(items) > 0'", "uses `items`"),
+            ("prometheus: {url: 'http://a', query: up}", "`query` and `expect`"),
+            ("prometheus: {url: 'http://a', passScore: 50, warnScore: 60}", "above passScore"),
+        ] {
+            let problem = validate(&from_yaml(&format!("{{name: c, {check}}}"))).await.unwrap_err();
+            assert!(problem.contains(expected), "{check}: {problem}");
+        }
+    }
 }

@@ -8,9 +8,10 @@ mod progress;
 mod prometheus;
 mod resources;
 
-pub use form::validate;
+pub use form::{validate, validate_application};
 pub use job::clear_jobs;
 use kube::ResourceExt;
+pub use resources::query;
 use serde_json::{Value, json};
 
 use self::{form::Subject, progress::Sight};

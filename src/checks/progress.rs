@@ -116,3 +116,38 @@ pub(super) fn obstacle(check: &Check, result: &CheckResult) -> Option<Outcome> {
             .then(next_step),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    /// The state after each look, at which it holds or does not.
+    fn states(settings: &str, looks: &[(i64, bool)]) -> Vec<CheckState> {
+        let check: Check = from_yaml(&format!("{{name: c, {settings}}}"));
+        let mut result = unbegun(&check, Moment::After);
+        let look = |&(second, holds): &(i64, bool)| {
+            let sight = if holds { Sight::Holds } else { Sight::False };
+            note(&check, &mut result, sight(String::new()), Timestamp::from_second(second).unwrap());
+            result.state
+        };
+        looks.iter().map(look).collect()
+    }
+
+    #[test]
+    fn periods_warnings_and_deadlines() {
+        use CheckState::*;
+        assert_eq!(
+            states("for: 10s", &[(0, true), (9, false), (10, true), (19, true), (20, true)]),
+            [Running, Running, Running, Running, Passed]
+        );
+        assert_eq!(
+            states("for: 10s, timeout: 5s", &[(0, false), (14, false), (15, false)]),
+            [Running, Running, Failed]
+        );
+        assert_eq!(states("timeout: 5s", &[(0, false), (5, false), (6, true)]), [Running, Failed, Passed]);
+        assert_eq!(states("timeout: 5s", &[(0, true), (60, false)]), [Passed, Running]);
+        assert_eq!(states("warn: true", &[(0, false)]), [Warned]);
+        assert_eq!(states("warn: true, timeout: 5s", &[(0, false), (5, false)]), [Running, Warned]);
+    }
+}

@@ -147,3 +147,37 @@ fn score(source: &PrometheusCheck, graded: &[(&Objective, Graded)]) -> Sight {
         Sight::False(detail)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn weights_decide_unless_a_key_objective_or_data_is_missing() {
+        use Grade::*;
+        let source: PrometheusCheck = from_yaml("{passScore: 80, warnScore: 50, objectives: [
+            {name: a, query: q, expect: e, key: true}, {name: b, query: q, expect: e, weight: 8}, {name: c, query: q, expect: e}]}");
+        for (grades, expected) in [
+            ([Some(Met), Some(Met), Some(Missed)], "Holds(\"score 90%"),
+            ([Some(Met), Some(Warned), Some(Met)], "Barely(\"score 60%"),
+            ([Some(Met), Some(Missed), Some(Met)], "False(\"score 20%"),
+            ([Some(Missed), Some(Met), Some(Met)], "False(\"the key objective a"),
+            ([Some(Met), Some(Met), None], "False("),
+        ] {
+            let graded: Vec<_> =
+                source.objectives.iter().zip(grades.map(|grade| (grade, String::new()))).collect();
+            let sight = format!("{:?}", score(&source, &graded));
+            assert!(sight.starts_with(expected), "{sight}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_a_number_is_no_data() {
+        let scalar = |text| {
+            samples(200, &json!({"status": "success", "data": {"resultType": "scalar", "result": [0, text]}}))
+        };
+        assert_eq!(scalar("1e-3"), Ok(vec![0.001]));
+        assert!(["NaN", "+Inf", ""].map(scalar).iter().all(Result::is_err));
+    }
+}

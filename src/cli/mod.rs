@@ -4,6 +4,7 @@
 mod output;
 
 mod addon;
+mod app;
 mod appliance;
 mod apply;
 mod catalog;
@@ -96,6 +97,9 @@ enum Command {
     /// Keep manifests from Git, OCI or the appliance in sync on clusters
     #[command(subcommand)]
     Sync(sync::Command),
+    /// Group add-ons, Syncs and workloads, with checks around the whole
+    #[command(subcommand)]
+    App(app::Command),
     /// Apply manifests to the appliance, and wait for their outcome if asked to
     Apply(apply::Apply),
     /// Enrol and remove workload clusters
@@ -188,6 +192,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Logout => login::forget(),
         Command::Addon(command) => command.run(&session()?).await,
         Command::Sync(command) => command.run(&session()?).await,
+        Command::App(command) => command.run(&session()?).await,
         Command::Apply(apply) => apply.run(&session()?).await,
         Command::Cluster(command) => command.run(&session()?).await,
         Command::Problems(format) => problems::list(&session()?, namespace.as_deref(), format).await,

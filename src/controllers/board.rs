@@ -21,6 +21,8 @@ impl Context {
         problems.extend(
             self.syncs.cache.state().iter().filter_map(|sync| own::of_owner(&**sync, &installations)),
         );
+        problems
+            .extend(self.applications.cache.state().iter().filter_map(|application| own::of(&**application)));
         problems.extend(installations.iter().filter_map(|installation| own::of_installation(installation)));
         problems
     }

@@ -1,6 +1,7 @@
 //! The controllers. Each pass reads its object afresh, so a wake-up carries nothing and a restart is ordinary.
 
 mod addon;
+mod application;
 mod board;
 mod cache;
 mod cluster;
@@ -42,7 +43,7 @@ use self::{
     sync::Polls,
 };
 use crate::{
-    api::{Addon, Cluster, Installation, Offering, Phase, Report, SyncObject},
+    api::{Addon, Application, Cluster, Installation, Offering, Phase, Report, SyncObject},
     clusters::{self, Kind, watches::Watches},
     delivery::Delivery,
     journal::{Entry, Journal},
@@ -71,6 +72,9 @@ pub struct Context {
     pub clusters: Watched<Cluster>,
     pub installations: Watched<Installation>,
     pub syncs: Watched<SyncObject>,
+    pub applications: Watched<Application>,
+    /// On each Application's cluster.
+    application_watches: Watches<ObjectRef<Application>>,
     /// On each Installation's cluster.
     watches: Watches<ObjectRef<Installation>>,
     /// On the appliance, for the objects that Installations mirror.
@@ -102,6 +106,12 @@ impl Controllers {
         let (stop, mut passes) = (CancellationToken::new(), JoinSet::new());
         passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone()));
         passes.spawn(drive(context.clone(), |context| &context.syncs, sync::reconcile, stop.clone()));
+        passes.spawn(drive(
+            context.clone(),
+            |context| &context.applications,
+            application::reconcile,
+            stop.clone(),
+        ));
         passes.spawn(drive(context.clone(), |context| &context.clusters, cluster::reconcile, stop.clone()));
         passes.spawn(drive(
             context.clone(),

@@ -22,14 +22,14 @@ use super::{
 };
 use crate::{
     api::{
-        Addon, Cluster, Installation, Offering, OwnerKind, Package, Placed, Reported, SyncObject, ValuesKind,
-        Wishes,
+        Addon, Application, Cluster, Installation, Offering, OwnerKind, Package, Placed, Reported,
+        SyncObject, ValuesKind, Wishes,
     },
     clusters::{Kind, watches::Watches},
     delivery::Delivery,
     journal::Journal,
     notify::Notifier,
-    plan::order,
+    plan::{application::includes, order},
 };
 
 impl<K: Kind> Watched<K> {
@@ -84,6 +84,8 @@ pub(super) async fn start(
         }
     });
     let mirrors = Watches::new(move |installation| also_due.add(installation));
+    let (applications, application_writer) = Watched::new();
+    let due_applications = applications.queue.clone();
     let (setbacks, polls, sightings) = Default::default();
     let context = Arc::new(Context {
         delivery,
@@ -97,6 +99,8 @@ pub(super) async fn start(
         installations,
         watches,
         mirrors,
+        applications,
+        application_watches: Watches::new(move |application| due_applications.add(application)),
         trackers,
         setbacks,
         polls,
@@ -106,6 +110,7 @@ pub(super) async fn start(
         fill(&context, offering_writer, offering_changed),
         fill(&context, addon_writer, addon_changed),
         fill(&context, sync_writer, sync_changed),
+        fill(&context, application_writer, application_changed),
         fill(&context, cluster_writer, cluster_changed),
         fill(&context, installation_writer, installation_changed),
         follow_metadata::<Secret>(&context, ValuesKind::Secret),
@@ -115,6 +120,7 @@ pub(super) async fn start(
         context.offerings.wait_until_ready(),
         context.addons.cache.wait_until_ready(),
         context.syncs.cache.wait_until_ready(),
+        context.applications.cache.wait_until_ready(),
         context.clusters.cache.wait_until_ready(),
         context.installations.cache.wait_until_ready(),
     );
@@ -147,6 +153,7 @@ fn follow_metadata<K: Kind>(context: &Arc<Context>, kind: ValuesKind) -> AbortOn
 fn wake_all(context: &Context) {
     context.addons.wake_those(|_| true);
     context.syncs.wake_those(|_| true);
+    context.applications.wake_those(|_| true);
     context.clusters.wake_those(|_| true);
     context.installations.wake_those(|_| true);
 }
@@ -156,7 +163,37 @@ fn offering_changed(context: &Context, _: Change<'_, Offering>) {
     context.addons.wake_those(|_| true);
 }
 
+fn application_changed(context: &Context, change: Change<'_, Application>) {
+    let application = match change {
+        Change::Applied(application, before) => {
+            context.applications.wake_unless_only_status_changed(application, before.as_deref());
+            if let Some(before) = before {
+                wake_members(context, &before);
+            }
+            application
+        }
+        Change::Deleted(application) => {
+            context.application_watches.unsubscribe(&ObjectRef::from_obj(application));
+            application
+        }
+        Change::Unknown => return wake_all(context),
+    };
+    wake_members(context, application);
+}
+
+fn wake_members(context: &Context, application: &Application) {
+    context.addons.wake_those(|addon| includes(application, addon));
+    context.syncs.wake_those(|sync| includes(application, sync));
+}
+
+fn wake_applications_of(context: &Context, change: &Change<'_, impl Placed>) {
+    if let Change::Applied(owner, _) | Change::Deleted(owner) = change {
+        context.applications.wake_those(|application| includes(application, *owner));
+    }
+}
+
 fn addon_changed(context: &Context, change: Change<'_, Addon>) {
+    wake_applications_of(context, &change);
     match change {
         Change::Applied(addon, before) => {
             context.addons.wake_unless_only_status_changed(addon, before.as_deref())
@@ -170,6 +207,7 @@ fn addon_changed(context: &Context, change: Change<'_, Addon>) {
 
 /// Its siblings may be concerned, through a cycle of dependencies.
 fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
+    wake_applications_of(context, &change);
     let sync = match change {
         Change::Applied(sync, before) => {
             context.syncs.wake_unless_only_status_changed(sync, before.as_deref());
@@ -204,6 +242,7 @@ fn cluster_changed(context: &Context, change: Change<'_, Cluster>) {
     };
     context.addons.wake_those(|addon| addon.metadata.namespace == cluster.metadata.namespace);
     context.syncs.wake_those(|sync| sync.metadata.namespace == cluster.metadata.namespace);
+    context.applications.wake_those(|one| one.metadata.namespace == cluster.metadata.namespace);
     wake_installations_on(context, cluster);
 }
 

@@ -1,6 +1,7 @@
 //! Pure decisions. Nothing here has a client or reads a clock.
 
 pub mod adoption;
+pub mod application;
 pub mod assignments;
 pub mod attempt;
 pub mod crds;

@@ -83,6 +83,14 @@ pub fn resolve(
             None => return Err(error),
         },
     };
+    // A slip here would skip the very check that was asked for.
+    let checks = [&package.rules.before, &package.rules.after, &addon.wishes.before, &addon.wishes.after];
+    let optional =
+        || checks.into_iter().flatten().filter(|check| check.optional).map(|check| check.name.as_str());
+    if let Some(stray) = addon.wishes.with_checks.iter().find(|name| !optional().any(|known| known == *name))
+    {
+        return Err(unknown("optional check", stray, optional()));
+    }
     if let Some(path) = order::cycle(&order::needs_in(catalog), &addon.offering) {
         return Err(Error::Cycle(path));
     }

@@ -24,6 +24,8 @@ impl Stage {
             }
             ("", "ServiceAccount" | "ConfigMap" | "LimitRange" | "ResourceQuota")
             | ("rbac.authorization.k8s.io", _) => Self::Foundations,
+            // Its `before` checks can hold its members back only if it is there first.
+            ("moorage.dev", "Application") => Self::Foundations,
             (_, kind) if kind.ends_with("Class") => Self::Foundations,
             // A ServiceAccount's token is deleted if it comes before its account, so Secrets are with the rest.
             _ => Self::Rest,

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod api;
+mod applications;
 mod applying;
 mod backup;
 mod choosing;

@@ -6,14 +6,14 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
     api::{
-        self, Addon, Cluster, FIELD_MANAGER, Installation, LOCAL, Phase, Placed, Reported, SYSTEM_NAMESPACE,
-        SyncObject,
+        self, Addon, Application, Cluster, FIELD_MANAGER, Installation, LOCAL, Phase, Placed, Reported,
+        SYSTEM_NAMESPACE, SyncObject,
     },
     clusters::{Connection, Kind, Query, if_found},
     delivery::{Delivery, kit, record::Record},
@@ -117,8 +117,9 @@ async fn write_kits<P: Placed>(delivery: &Delivery, owners: &[P], folder: &Path)
     Ok(all)
 }
 
-/// Deletes the Addons, Syncs and enrolments. The controllers take the marks and accounts off the clusters.
+/// Deletes the Applications, Addons, Syncs and enrolments. The controllers take the marks and accounts off the clusters.
 pub async fn withdraw(api: &Connection, waiting: Waiting<'_>) -> Result<()> {
+    remove_all(api, api.fetch_all::<Application>(None, "").await?, waiting).await?;
     remove_all(api, unmanage::<Addon>(api).await?, waiting).await?;
     remove_all(api, unmanage::<SyncObject>(api).await?, waiting).await?;
     for cluster in remote_clusters(api).await? {
@@ -146,6 +147,9 @@ pub async fn remove_kinds(api: &Connection, waiting: Waiting<'_>) -> Result<()> 
         bail!(
             "an Addon, Sync or Cluster was made meanwhile; restart the daemon, and run `moorage eject` again"
         );
+    }
+    for latecomer in api.fetch_all::<Application>(None, "").await? {
+        api.unhold(&latecomer).await?;
     }
     for local in api.fetch_all::<Cluster>(None, "").await? {
         api.unhold(&local).await?;

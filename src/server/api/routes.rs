@@ -17,7 +17,7 @@ use super::{
     route::{Answer, Nothing, Route},
 };
 use crate::{
-    api::{Addon, Cluster, Installation, Management, Offering, SyncObject},
+    api::{Addon, Application, Cluster, Installation, Management, Offering, SyncObject},
     clusters::Kind,
     operations::{
         AdoptAddon, AdoptSync, Removal,
@@ -76,6 +76,7 @@ pub(super) fn all() -> Vec<Route> {
     ];
     routes.extend(reading::<Installation>());
     routes.extend(keeping::<Cluster>());
+    routes.extend(keeping::<Application>());
     routes.extend(operating::<Addon>());
     routes.extend(operating::<SyncObject>());
     routes

@@ -7,6 +7,7 @@ mod host;
 pub mod http;
 pub mod k3s;
 mod objects;
+mod prometheus;
 mod repository;
 mod steps;
 
@@ -15,6 +16,7 @@ use std::sync::LazyLock;
 pub use chart::Chart;
 pub use host::{Host, test_data, tools};
 pub use objects::{config_map, crd, deployment, webhook};
+pub use prometheus::Prometheus;
 pub use repository::Repository;
 
 pub const APPLIANCE_ADDRESS: &str = "192.0.2.1";

@@ -1,0 +1,269 @@
+//! `moorage app`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{CustomResourceExt, ResourceExt};
+use serde_json::{Value, json};
+
+use super::{
+    cluster::label,
+    output::{self, Format},
+    session::Session,
+    wait::{Verdict, Wait},
+};
+use crate::{
+    api::{Application, ApplicationRevision, ApplicationSpec, Phase, RERUN_ANNOTATION, Reported, Resources},
+    checks,
+    config::Name,
+    delivery::values,
+    manifest::schema::violations,
+    operations::tidied,
+    support::{random, text},
+};
+
+const LARGEST_SPEC: u64 = 1 << 20;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Group Addons, Syncs and other tools' workloads
+    Create(Create),
+    /// List the Applications
+    List {
+        /// In every namespace
+        #[arg(short = 'A', long)]
+        all_namespaces: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show its members and checks
+    Show {
+        name: Name,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List its revisions, newest first
+    History {
+        name: Name,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run its checks and its promotion again, as a new revision
+    Retry {
+        name: Name,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Delete it. Its members stay as they are
+    Delete {
+        name: Name,
+        #[command(flatten)]
+        wait: Wait,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Create {
+    name: Name,
+    /// An Addon in this namespace
+    #[arg(long = "addon", value_name = "NAME")]
+    addons: Vec<Name>,
+    /// A Sync in this namespace
+    #[arg(long = "sync", value_name = "NAME")]
+    syncs: Vec<Name>,
+    /// Workloads of some other tool's, such as deployment:app=web
+    #[arg(long = "workload", value_name = "KIND:KEY=VALUE,...", value_parser = workloads)]
+    workloads: Vec<Resources>,
+    /// Where the workloads are, and the checks run [default: local]
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<Name>,
+    /// The namespace there for workloads, Jobs and Services
+    #[arg(long, value_name = "NAME")]
+    target_namespace: Option<Name>,
+    /// A file with more of its spec, such as `before`, `after` and `promote`
+    #[arg(short = 'f', long, value_name = "FILE")]
+    spec: Option<PathBuf>,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+fn workloads(text: &str) -> Result<Resources, String> {
+    let (kind, labels) = text.split_once(':').unwrap_or_default();
+    let kind =
+        ["Deployment", "StatefulSet", "DaemonSet"].into_iter().find(|known| known.eq_ignore_ascii_case(kind));
+    let kind = kind
+        .ok_or("write deployment, statefulset or daemonset, then `:` and labels; other kinds go in --spec")?;
+    let labels = labels.split(',').map(label).collect::<Result<_, _>>()?;
+    let selector = Some(LabelSelector { match_labels: Some(labels), match_expressions: None });
+    Ok(Resources { api_version: "apps/v1".into(), kind: kind.into(), namespace: None, name: None, selector })
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<()> {
+        match self {
+            Self::Create(create) => create.run(session).await?,
+            Self::List { all_namespaces, format } => {
+                let namespace = Some(session.namespace.as_str()).filter(|_| !all_namespaces);
+                format.show(&tidied(session.api().fetch_all(namespace, "").await?), |all| {
+                    list(all, all_namespaces)
+                });
+            }
+            Self::Show { name, format } => {
+                let mut application: Application = session.get(&name).await?;
+                application.metadata.managed_fields = None;
+                format.show(&application, show);
+            }
+            Self::History { name, format } => {
+                let status = session.get::<Application>(&name).await?.status.unwrap_or_default();
+                format.show(&status.revision.into_iter().chain(status.history).collect::<Vec<_>>(), |all| {
+                    history(all)
+                });
+            }
+            Self::Retry { name, wait } => {
+                let last = number(&session.get(&name).await?);
+                let rerun = async |application: &mut Application| {
+                    application.annotations_mut().insert(RERUN_ANNOTATION.into(), hex::encode(random::<8>()));
+                    Ok(())
+                };
+                session.edit(&name, rerun).await?;
+                say!("Checking {name} again.");
+                follow(session, &name, last, wait).await?;
+            }
+            Self::Delete { name, wait } => {
+                session.api().remove(&session.get::<Application>(&name).await?).await?;
+                if wait.wait {
+                    let is_gone = async || {
+                        Ok(session
+                            .find::<Application>(&name)
+                            .await?
+                            .map_or(Verdict::Done, |_| Verdict::NotYet(None)))
+                    };
+                    wait.until::<Application>(session, &name, is_gone).await?;
+                }
+                say!("Deleted {name}. Its members stay as they are.");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Create {
+    async fn run(self, session: &Session) -> Result<()> {
+        let name = &*self.name;
+        let mut spec = self.spec.as_deref().map(read_spec).transpose()?.unwrap_or_default();
+        spec.addons.extend(self.addons.iter().map(Name::to_string));
+        spec.syncs.extend(self.syncs.iter().map(Name::to_string));
+        spec.workloads.extend(self.workloads);
+        spec.cluster = self.cluster.as_ref().map(Name::to_string).or(spec.cluster);
+        spec.target_namespace = self.target_namespace.as_ref().map(Name::to_string).or(spec.target_namespace);
+        checks::validate_application(&spec).await.map_err(anyhow::Error::msg)?;
+        session.cluster(spec.cluster()).await?;
+        if session.find::<Application>(name).await?.is_some() {
+            bail!("the Application {name} exists; change it with `moorage apply`");
+        }
+        let mut application = Application::new(name, spec);
+        application.metadata.namespace = Some(session.namespace.clone());
+        session.api().create(&application).await?;
+        say!("Created {name}.");
+        follow(session, name, None, self.wait).await
+    }
+}
+
+/// A field that is not known is refused: a misspelt `after` would otherwise mean no checks.
+fn read_spec(path: &Path) -> Result<ApplicationSpec> {
+    let in_file = || path.display().to_string();
+    let tree =
+        values::parse(&text::read(path, LARGEST_SPEC)?).map_err(anyhow::Error::msg).with_context(in_file)?;
+    let (written, schema) = (Value::Object(tree), json!(Application::crd()));
+    let schema = &schema["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    if let Some(stray) = violations(schema, &written).first() {
+        bail!("{}: {stray}", in_file());
+    }
+    serde_json::from_value(written).with_context(in_file)
+}
+
+fn number(application: &Application) -> Option<i64> {
+    Some(application.status.as_ref()?.revision.as_ref()?.number)
+}
+
+/// What is said of the revision `last` is old news.
+async fn follow(session: &Session, name: &str, last: Option<i64>, wait: Wait) -> Result<()> {
+    if !wait.wait {
+        say!("Follow it with `moorage app show {name}{}`.", session.namespace_flag());
+        return Ok(());
+    }
+    let look = async || {
+        let application = session.get(name).await?;
+        let is_old = last.is_some() && number(&application) == last;
+        Ok(if is_old {
+            Verdict::NotYet(None)
+        } else {
+            Verdict::of(&application, &[Phase::Ready, Phase::Paused])
+        })
+    };
+    wait.until::<Application>(session, name, look).await?;
+    say!("{name}: {}.", session.get::<Application>(name).await?.latest_word().message);
+    Ok(())
+}
+
+fn list(applications: &[Application], with_namespaces: bool) {
+    if applications.is_empty() {
+        return say!("There are no Applications here. `moorage app --help` shows how to make one.");
+    }
+    let row = |one: &Application| {
+        let (report, home) = (one.latest_word(), one.namespace().filter(|_| with_namespaces));
+        [
+            output::text(home.map(|home| home + "/")) + &one.name_any(),
+            output::text(number(one)),
+            report.phase().to_string(),
+            output::text(one.status.as_ref().map(|status| &status.ready)),
+            output::age_of(one),
+            report.message,
+        ]
+    };
+    output::table(["NAME", "REVISION", "PHASE", "READY", "AGE", "MESSAGE"], applications.iter().map(row));
+}
+
+fn show(application: &Application) {
+    let (report, status) = (application.latest_word(), application.status.clone().unwrap_or_default());
+    output::fields([
+        (
+            "Application",
+            format!("{}/{}", application.namespace().unwrap_or_default(), application.name_any()),
+        ),
+        ("Phase", format!("{}: {}", report.phase(), report.message)),
+        ("Next", output::text(report.advice())),
+        ("Cluster", application.spec.cluster().into()),
+        ("Revision", output::text(status.revision.map(|one| format!("{} ({:?})", one.number, one.result)))),
+    ]);
+    if !status.members.is_empty() {
+        say!("");
+        let rows = status
+            .members
+            .into_iter()
+            .map(|one| [one.to_string(), one.version, one.phase.to_string(), one.message]);
+        output::table(["MEMBER", "VERSION", "PHASE", "MESSAGE"], rows);
+    }
+    if !status.checks.is_empty() {
+        say!("");
+        let rows = status
+            .checks
+            .into_iter()
+            .map(|one| [one.name, format!("{:?}", one.moment), format!("{:?}", one.state), one.detail]);
+        output::table(["CHECK", "WHEN", "STATE", "DETAIL"], rows);
+    }
+}
+
+fn history(revisions: &[ApplicationRevision]) {
+    let row = |one: &ApplicationRevision| {
+        [
+            one.number.to_string(),
+            output::age(Some(one.began)),
+            format!("{:?}", one.result),
+            one.version.clone(),
+            one.message.clone(),
+        ]
+    };
+    output::table(["REVISION", "AGO", "RESULT", "VERSIONS", "MESSAGE"], revisions.iter().map(row));
+}

@@ -1,0 +1,270 @@
+//! Follows an Application's members, and takes each revision of them through its checks.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    ResourceExt,
+    runtime::{controller::Action, reflector::ObjectRef},
+};
+use serde_json::json;
+use tracing::debug;
+
+use super::{Context, SAFETY_NET, Watched, next_pass, subject};
+use crate::{
+    api::{
+        self, Application, ApplicationMember, ApplicationRevision, ApplicationStage, ApplicationStatus,
+        Check, Cluster, Moment, Operation, Phase, Placed, Reported, Resources,
+    },
+    checks::{self, Facts, Trial},
+    clusters::{
+        self, Connection, Kind,
+        watches::{Interests, Only},
+    },
+    delivery::{self, Error},
+    notify::Announcement,
+    plan::{application as plan, outcome::Outcome, summary},
+    support::{chain, time},
+};
+
+/// Requests, queries and periods are not watched.
+const WAITING_INTERVAL: Duration = Duration::from_secs(3);
+const MOST_PER_ENTRY: usize = 50;
+
+pub(super) async fn reconcile(
+    application: Application,
+    context: Arc<Context>,
+) -> Result<Action, clusters::Error> {
+    let appliance = &context.delivery.appliance;
+    let cluster = context.clusters.cache.get(
+        &ObjectRef::new(application.spec.cluster()).within(&application.namespace().unwrap_or_default()),
+    );
+    if application.is_deleting() {
+        if let Err(error) = clear_jobs(&application, cluster.as_deref(), &context).await {
+            debug!(subject = subject(&application), "its Jobs stay: {}", chain(&error));
+        }
+        return appliance.unhold(&application).await.map(|()| Action::await_change());
+    }
+    let application = appliance.hold(application).await?;
+    let mut pass = Pass {
+        application: &application,
+        context: &context,
+        status: application.status.clone().unwrap_or_default(),
+        interests: Interests::new(),
+    };
+    let outcome = pass.advance(cluster.as_deref()).await.unwrap_or_else(|error| Some(error.outcome()));
+    let (is_new, mut status) = (outcome.is_none(), pass.status);
+    let outcome = outcome
+        .unwrap_or_else(|| Outcome::progressing("Changed", "it has a new revision", Duration::from_mins(1)));
+    status.report = outcome.into_report(application.report(), application.metadata.generation, time::now());
+    status.revision.iter_mut().for_each(|revision| plan::conclude(revision, &status.report, time::now()));
+    if application.status.as_ref() != Some(&status) {
+        appliance.set_status(&application, &status).await?;
+        tell(&application, &status, &context).await;
+    }
+    let interval = match status.report.phase() {
+        _ if is_new => Duration::ZERO,
+        Phase::Ready | Phase::Paused => SAFETY_NET,
+        Phase::Failed => WAITING_INTERVAL * 3,
+        _ => WAITING_INTERVAL,
+    };
+    Ok(next_pass(&status.report, interval))
+}
+
+/// A revision's `before` checks may be an earlier one's, so their Jobs have an owner of their own.
+fn job_owner(application: &Application, moment: Moment) -> String {
+    format!(
+        "{}{}",
+        api::lineage(&application.metadata),
+        if moment == Moment::Before { "-before" } else { "" }
+    )
+}
+
+async fn clear_jobs(
+    application: &Application,
+    cluster: Option<&Cluster>,
+    context: &Context,
+) -> Result<(), Error> {
+    let Some(cluster) =
+        cluster.filter(|one| one.current_phase() == Phase::Ready && !context.delivery.mastery.is_held)
+    else {
+        return Ok(());
+    };
+    let connection = context.delivery.connect(cluster).await?;
+    for moment in [Moment::Before, Moment::After] {
+        checks::clear_jobs(&connection, &job_owner(application, moment)).await?;
+    }
+    Ok(())
+}
+
+async fn tell(application: &Application, status: &ApplicationStatus, context: &Context) {
+    let report = &status.report;
+    context.note(application, application.report(), report).await;
+    if application.report().is_none_or(|before| before.phase != report.phase) {
+        let announcement = Announcement {
+            kind: "application.phase",
+            namespace: application.namespace(),
+            subject: subject(application),
+            text: format!("Application {} is {}: {}", application.name_any(), report.phase(), report.message),
+            data: json!({"phase": report.phase, "reason": report.reason, "revision": status.revision}),
+        };
+        context.notifier.announce(announcement).await;
+    }
+}
+
+struct Pass<'a> {
+    application: &'a Application,
+    context: &'a Context,
+    status: ApplicationStatus,
+    interests: Interests,
+}
+
+impl Pass<'_> {
+    /// None if a revision has begun, which is stored before any of its checks runs.
+    async fn advance(&mut self, cluster: Option<&Cluster>) -> Result<Option<Outcome>, Error> {
+        let (application, context) = (self.application, self.context);
+        if let Err(problem) = checks::validate_application(&application.spec).await {
+            return Ok(Some(Outcome::failed("InvalidApplication", problem).then("Correct the Application.")));
+        } else if context.delivery.mastery.is_held {
+            let held = Outcome::new(Phase::Paused, "Restored", "the restore is not confirmed");
+            return Ok(Some(held.then("Run `moorage confirm`.")));
+        }
+        let Some(cluster) = cluster else { return Ok(Some(self.missing_cluster())) };
+        if let Some(report) = cluster.current_report().filter(|report| report.reason == delivery::UNREACHABLE)
+        {
+            return Ok(Some(delivery::unreachable(&report.message)));
+        }
+        let connection = context.delivery.connect(cluster).await?;
+        let result = self.visit(cluster, &connection).await;
+        context.application_watches.subscribe(
+            &ObjectRef::from_obj(application),
+            &connection,
+            std::mem::take(&mut self.interests),
+        );
+        result
+    }
+
+    fn missing_cluster(&self) -> Outcome {
+        let home = &self.application.metadata.namespace;
+        let enrolled =
+            self.context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == *home);
+        let enrolled: Vec<_> = enrolled.iter().map(|cluster| cluster.name_any()).collect();
+        let is_restricted = self.context.delivery.clusters.is_restricted(home.as_deref().unwrap_or_default());
+        summary::missing_cluster(self.application.spec.cluster(), &enrolled, is_restricted)
+    }
+
+    async fn visit(&mut self, cluster: &Cluster, connection: &Connection) -> Result<Option<Outcome>, Error> {
+        let application = self.application;
+        let mut members = [self.owners(&self.context.addons), self.owners(&self.context.syncs)].concat();
+        for workloads in &application.spec.workloads {
+            members.extend(self.workloads(workloads, connection).await?);
+        }
+        let ready = members.iter().filter(|member| member.phase == Phase::Ready).count();
+        (self.status.ready, self.status.members) = (format!("{ready}/{}", members.len()), members);
+        if plan::revise(application, &mut self.status, time::now()) {
+            return Ok(None);
+        }
+        while let Some(revision) = self.status.revision.clone() {
+            if let Some(wait) = self.obstacle(&revision, cluster, connection).await? {
+                return Ok(Some(wait));
+            }
+            let stage = match revision.stage {
+                ApplicationStage::Before => ApplicationStage::Deploying,
+                ApplicationStage::Deploying => ApplicationStage::After,
+                ApplicationStage::After => ApplicationStage::Promotion,
+                ApplicationStage::Promotion => ApplicationStage::Done,
+                ApplicationStage::Done => break,
+            };
+            self.status.revision = Some(ApplicationRevision { stage, ..revision });
+        }
+        Ok(Some(
+            plan::trouble(application, &self.status.members).unwrap_or_else(|| plan::success(&self.status)),
+        ))
+    }
+
+    /// What keeps the revision in its stage.
+    async fn obstacle(
+        &mut self,
+        revision: &ApplicationRevision,
+        cluster: &Cluster,
+        connection: &Connection,
+    ) -> Result<Option<Outcome>, Error> {
+        let (application, delivery) = (self.application, &self.context.delivery);
+        if revision.stage != ApplicationStage::Before {
+            self.status.cleared = plan::rollouts(application, &self.status.members);
+            if let Some(trouble) = plan::trouble(application, &self.status.members) {
+                self.status.checks.iter_mut().for_each(|result| result.holding_since = None);
+                return Ok(Some(trouble));
+            }
+        }
+        let (checks, moment, attempt) = match revision.stage {
+            ApplicationStage::Before => (&application.spec.before[..], Moment::Before, revision.checked_as),
+            ApplicationStage::After => (&application.spec.after[..], Moment::After, revision.number),
+            ApplicationStage::Promotion => {
+                (application.spec.promote.as_slice(), Moment::Promotion, revision.number)
+            }
+            ApplicationStage::Deploying | ApplicationStage::Done => return Ok(None),
+        };
+        let facts = Facts {
+            cluster,
+            owner_uid: job_owner(application, moment),
+            attempt: attempt.to_string(),
+            namespace: application.target_namespace(),
+            from: revision.from.clone(),
+            to: revision.version.clone(),
+            traceparent: None,
+            is_restricted: delivery.clusters.is_restricted(&application.namespace().unwrap_or_default()),
+            secrets: &delivery.appliance,
+        };
+        let mut trial = Trial {
+            cluster: connection,
+            facts,
+            results: &mut self.status.checks,
+            interests: &mut self.interests,
+        };
+        let wait = trial.run(due(checks, revision), moment).await?;
+        if wait.is_none() && moment == Moment::Before {
+            trial.take_baselines(due(&application.spec.after, revision)).await;
+        }
+        let rerun = format!(
+            "Change a member, or run the checks again with `moorage app retry {}`.",
+            application.name_any()
+        );
+        Ok(wait.map(|wait| match (wait.phase, wait.next_step.clone()) {
+            (Phase::Failed, Some(step)) => wait.then(format!("{step} {rerun}")),
+            _ => wait,
+        }))
+    }
+
+    fn owners<P: Placed + Kind>(&self, watched: &Watched<P>) -> Vec<ApplicationMember> {
+        let home = self.application.namespace().unwrap_or_default();
+        let member = |name: &String| match watched.cache.get(&ObjectRef::new(name).within(&home)) {
+            Some(owner) => plan::owner_as_member(&*owner),
+            None => plan::missing(&P::KIND.to_string(), name),
+        };
+        self.application.spec.names(P::KIND).iter().map(member).collect()
+    }
+
+    async fn workloads(
+        &mut self,
+        wanted: &Resources,
+        connection: &Connection,
+    ) -> Result<Vec<ApplicationMember>, Error> {
+        let namespace = wanted.namespace.clone().unwrap_or_else(|| self.application.target_namespace());
+        // A selector that is wrong has been reported already.
+        let Ok(query) = checks::query(wanted).map(|query| query.within(Some(&namespace))) else {
+            return Ok(Vec::new());
+        };
+        self.interests.insert(query.clone(), Only::Any);
+        let found = connection.list(&query, MOST_PER_ENTRY).await?;
+        if found.is_empty() {
+            let which = wanted.name.as_ref().unwrap_or(&query.labels);
+            return Ok(vec![plan::missing(&wanted.kind, &format!("{namespace}/{which}"))]);
+        }
+        Ok(found.iter().map(|object| plan::workload_as_member(object, time::now())).collect())
+    }
+}
+
+fn due<'a>(checks: &'a [Check], revision: &ApplicationRevision) -> Vec<&'a Check> {
+    let operation = if revision.from.is_some() { Operation::Upgrade } else { Operation::Install };
+    checks.iter().filter(|check| check.applies_to(operation) && !check.optional).collect()
+}

@@ -1,0 +1,296 @@
+//! An Application's members, its revisions, and the hold that it has on their rollouts.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::outcome::Outcome;
+use crate::{
+    api::{
+        Application, ApplicationMember, ApplicationRevision, ApplicationStage, ApplicationStatus, CheckState,
+        Moment, Phase, Placed, RERUN_ANNOTATION, Report, Reported, RevisionResult, Span,
+    },
+    manifest::{
+        Fields,
+        readiness::{self, Readiness},
+    },
+    support::{
+        digest::Digest,
+        text::{count, one_line},
+    },
+};
+
+const MOST_REVISIONS: usize = 10;
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
+const VERSION_LABEL: &str = "app.kubernetes.io/version";
+
+pub fn includes<P: Placed>(application: &Application, owner: &P) -> bool {
+    application.metadata.namespace == owner.meta().namespace
+        && application.spec.names(P::KIND).contains(&owner.name_any())
+}
+
+/// The wait of a member whose rollout an Application's `before` checks have not let through.
+pub fn gate<'a>(
+    owner: &impl Placed,
+    rollout_id: &str,
+    applications: impl IntoIterator<Item = &'a Application>,
+) -> Option<Outcome> {
+    let holds_it = |application: &&Application| {
+        includes(application, owner)
+            && !application.spec.before.is_empty()
+            && !application.is_deleting()
+            && !application.status.iter().flat_map(|status| &status.cleared).any(|id| id == rollout_id)
+    };
+    let application = applications.into_iter().filter(holds_it).min_by_key(|one| one.name_any())?;
+    let (name, next_step) =
+        (application.name_any(), format!("See `moorage app show {}`.", application.name_any()));
+    let patience = application
+        .spec
+        .before
+        .iter()
+        .fold(Duration::from_mins(1), |sum, check| sum.saturating_add(check.patience()));
+    let is_before = application
+        .status
+        .as_ref()
+        .and_then(|status| status.revision.as_ref())
+        .is_some_and(|revision| revision.stage == ApplicationStage::Before);
+    let cause =
+        application.current_report().filter(|_| is_before).map(|report| format!(": {}", report.message));
+    let message =
+        format!("waiting for the `before` checks of Application {name}{}", cause.unwrap_or_default());
+    Some(Outcome::pending("WaitingForApplication", message, patience).then(next_step))
+}
+
+pub fn missing(kind: &str, name: &str) -> ApplicationMember {
+    ApplicationMember {
+        kind: kind.into(),
+        name: name.into(),
+        message: "there is none".into(),
+        ..ApplicationMember::default()
+    }
+}
+
+pub fn owner_as_member<P: Placed>(owner: &P) -> ApplicationMember {
+    let (report, rollout) = (owner.latest_word(), owner.rollout());
+    ApplicationMember {
+        kind: P::KIND.to_string(),
+        name: owner.name_any(),
+        version: rollout.map(|rollout| rollout.version.clone()).unwrap_or_default(),
+        change: rollout.map(|rollout| rollout.id.clone()),
+        phase: report.phase(),
+        message: if report.phase() == Phase::Ready { String::new() } else { report.message },
+    }
+}
+
+pub fn workload_as_member(object: &Value, now: Timestamp) -> ApplicationMember {
+    let pod = ["/spec/template", "/spec/jobTemplate/spec/template"]
+        .iter()
+        .find_map(|pointer| object.pointer(pointer))
+        .unwrap_or(object);
+    let containers = pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"));
+    let images: Vec<_> = containers.map(|container| container.text("/image")).collect();
+    let label = [pod, object].into_iter().find_map(|one| one["metadata"]["labels"][VERSION_LABEL].as_str());
+    let version =
+        label.map_or_else(|| images.iter().map(|image| tag(image)).collect::<Vec<_>>().join("+"), Into::into);
+    let (phase, message) = match readiness::of(object, now) {
+        Readiness::Current => (Phase::Ready, String::new()),
+        Readiness::InProgress(cause) => (Phase::Progressing, cause.message),
+        Readiness::Failed(cause) => (Phase::Failed, cause.message),
+        Readiness::Terminating => (Phase::Progressing, "it is being deleted".into()),
+    };
+    let name = [object.text("/metadata/namespace"), object.text("/metadata/name")].join("/");
+    ApplicationMember {
+        kind: object.text("/kind").into(),
+        name: name.trim_start_matches('/').into(),
+        change: Some(digest(&json!([version, images]))),
+        version,
+        phase,
+        message: one_line(&message),
+    }
+}
+
+fn tag(image: &str) -> String {
+    let (name, pin) = image.split_once('@').unwrap_or((image, ""));
+    match (name.rsplit('/').next().and_then(|last| last.split_once(':')), pin) {
+        (Some((_, tag)), _) => tag.into(),
+        (None, "") => "latest".into(),
+        (None, pin) => super::sync::short(pin),
+    }
+}
+
+fn digest(data: &Value) -> String {
+    Digest::of(data.to_string()).short()
+}
+
+/// What keeps the members from counting as healthy.
+pub fn trouble(application: &Application, members: &[ApplicationMember]) -> Option<Outcome> {
+    let unready = members.iter().filter(|member| member.phase != Phase::Ready);
+    let worst = unready.min_by_key(|member| (member.phase != Phase::Failed, member.change.is_some()))?;
+    let message = format!("{worst}: {}", worst.message);
+    let patience = application.spec.timeout.as_ref().map_or(DEFAULT_TIMEOUT, Span::duration);
+    Some(match worst.phase {
+        Phase::Failed => Outcome::failed("MemberFailed", message).then("Repair that member."),
+        Phase::Paused | Phase::Unmanaged => Outcome::new(Phase::Paused, "MemberPaused", message),
+        _ if worst.change.is_none() => Outcome::pending("WaitingForMembers", message, patience)
+            .then("Create that member, or take it out of the Application."),
+        _ => Outcome::progressing("WaitingForMembers", message, patience).then("Look at that member."),
+    })
+}
+
+pub fn success(status: &ApplicationStatus) -> Outcome {
+    let warnings: String =
+        status.checks.iter().filter_map(|result| Some(format!("; {}", result.warning()?))).collect();
+    Outcome::ready(format!("{} healthy{warnings}", count(status.members.len(), "member")))
+}
+
+/// The ids of the rollouts that the Addons and Syncs are at. They come first among the members.
+pub fn rollouts(application: &Application, members: &[ApplicationMember]) -> Vec<String> {
+    let owners = application.spec.addons.len() + application.spec.syncs.len();
+    members.iter().take(owners).filter_map(|member| member.change.clone()).collect()
+}
+
+/// Brings the revision up to date with `status.members` and the spec. Says whether it changed.
+pub fn revise(application: &Application, status: &mut ApplicationStatus, now: Timestamp) -> bool {
+    let members = &status.members;
+    let changes =
+        digest(&members.iter().map(|member| json!([member.kind, member.name, member.change])).collect());
+    let terms = digest(&json!([application.spec, application.annotations().get(RERUN_ANNOTATION)]));
+    let is_whole = members.iter().all(|member| member.change.is_some());
+    let is_awaited = !application.spec.before.is_empty()
+        && rollouts(application, members).iter().any(|id| !status.cleared.contains(id));
+    let is_known =
+        status.revision.as_ref().is_some_and(|last| (&last.digest, &last.terms) == (&changes, &terms));
+    // A member that is missing has no version to check, but must not hold the others up.
+    if is_known || !(is_whole || is_awaited) {
+        return false;
+    }
+    let versions = members
+        .iter()
+        .filter(|member| !member.version.is_empty())
+        .map(|member| format!("{}={}", member.name, member.version));
+    let last = status.revision.take();
+    let succeeded = last.as_ref().filter(|last| last.result == RevisionResult::Succeeded);
+    let number = last.as_ref().map_or(1, |last| last.number.saturating_add(1));
+    let mut next = ApplicationRevision {
+        number,
+        version: one_line(&versions.collect::<Vec<_>>().join(" ")),
+        from: succeeded.map(|last| last.version.clone()).or_else(|| last.as_ref()?.from.clone()),
+        digest: changes,
+        terms,
+        checked_as: number,
+        stage: ApplicationStage::Before,
+        result: RevisionResult::Progressing,
+        began: now,
+        ended: None,
+        message: String::new(),
+    };
+    match last {
+        Some(last) if last.result == RevisionResult::Progressing && last.terms == next.terms => {
+            next.checked_as = last.checked_as;
+            if last.stage == ApplicationStage::Before {
+                (next.number, next.began) = (last.number, last.began);
+            } else {
+                next.stage = ApplicationStage::Deploying;
+                retire(status, last, now);
+            }
+            forget_verdicts(status);
+        }
+        last => {
+            last.into_iter().for_each(|last| retire(status, last, now));
+            status.checks.clear();
+        }
+    }
+    status.revision = Some(next);
+    true
+}
+
+fn retire(status: &mut ApplicationStatus, mut revision: ApplicationRevision, now: Timestamp) {
+    if revision.result == RevisionResult::Progressing {
+        (revision.result, revision.ended) = (RevisionResult::Superseded, Some(now));
+    }
+    status.history.insert(0, revision);
+    status.history.truncate(MOST_REVISIONS);
+}
+
+/// Baselines stay, since they are from before the first of the changes that overlap.
+fn forget_verdicts(status: &mut ApplicationStatus) {
+    for result in status.checks.iter_mut().filter(|result| result.moment != Moment::Before) {
+        (result.state, result.detail, result.job) = (CheckState::Pending, String::new(), None);
+        (result.began, result.ended, result.holding_since) = (None, None, None);
+    }
+}
+
+/// A revision that has succeeded stays so, whatever becomes of the members later.
+pub fn conclude(revision: &mut ApplicationRevision, report: &Report, now: Timestamp) {
+    let result = match (revision.stage, report.phase()) {
+        (ApplicationStage::Done, _) => RevisionResult::Succeeded,
+        (_, Phase::Failed) => RevisionResult::Failed,
+        _ => RevisionResult::Progressing,
+    };
+    if result != revision.result {
+        (revision.result, revision.ended) = (result, (result != RevisionResult::Progressing).then_some(now));
+    }
+    revision.message = if result == RevisionResult::Failed { report.message.clone() } else { String::new() };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{api::Addon, plan::fixtures::from_yaml};
+
+    fn application(rest: &str) -> Application {
+        from_yaml(&format!("{{metadata: {{name: shop}}, spec: {{addons: [a, b], {rest}}}}}"))
+    }
+
+    const BEFORE: &str = "before: [{name: c, job: {image: i}}]";
+
+    #[test]
+    fn only_an_uncleared_rollout_of_a_member_is_held() {
+        let addon =
+            |name| from_yaml::<Addon>(&format!("{{metadata: {{name: {name}}}, spec: {{offering: o}}}}"));
+        let mut shop = application(BEFORE);
+        shop.status = Some(ApplicationStatus { cleared: vec!["old".into()], ..Default::default() });
+        assert!(gate(&addon("a"), "new", [&shop]).is_some());
+        assert!(gate(&addon("a"), "old", [&shop]).is_none());
+        assert!(gate(&addon("other"), "new", [&shop]).is_none());
+        assert!(gate(&addon("a"), "new", [&application("")]).is_none());
+    }
+
+    #[test]
+    fn changes_that_overlap_share_their_before_checks_and_history_is_bounded() {
+        use ApplicationStage::*;
+        use RevisionResult::*;
+        let (shop, mut status) = (application(BEFORE), ApplicationStatus::default());
+        let mut step = |reached: Option<(ApplicationStage, RevisionResult)>, change: &str| {
+            if let Some((revision, reached)) = status.revision.as_mut().zip(reached) {
+                (revision.stage, revision.result) = reached;
+            }
+            status.members = vec![ApplicationMember {
+                version: change.into(),
+                change: Some(change.into()),
+                ..missing("Addon", "a")
+            }];
+            revise(&shop, &mut status, Timestamp::UNIX_EPOCH);
+            let revision = status.revision.clone().unwrap();
+            (revision.number, revision.checked_as, revision.stage, revision.from)
+        };
+        assert_eq!(step(None, "1"), (1, 1, Before, None));
+        assert_eq!(step(None, "2"), (1, 1, Before, None));
+        assert_eq!(step(Some((After, Progressing)), "3"), (2, 1, Deploying, None));
+        assert_eq!(step(Some((Done, Succeeded)), "3"), (2, 1, Done, None));
+        assert_eq!(step(None, "4"), (3, 3, Before, Some("a=3".into())));
+        assert_eq!(step(Some((After, Failed)), "5"), (4, 4, Before, Some("a=3".into())));
+        (6..30).for_each(|change| drop(step(Some((Done, Succeeded)), &change.to_string())));
+        assert_eq!(status.history.len(), MOST_REVISIONS);
+    }
+
+    #[test]
+    fn an_images_version_is_its_tag_or_its_digest() {
+        assert_eq!(
+            ["host:5000/a", "host:5000/a:1.2", "a:1@sha256:ff", "a@sha256:0123456789abcdef"].map(tag),
+            ["latest", "1.2", "1", "0123456789ab"]
+        );
+    }
+}
