@@ -152,6 +152,13 @@ pub struct Manifests {
     pub allow_empty: bool,
 }
 
+impl Manifests {
+    /// As an offering delivers them.
+    pub fn offered(source: Source) -> Self {
+        Self { source, revision: None, prune: true, allow_empty: false }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Goal {
     #[default]

@@ -6,7 +6,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Chore, DNS_LABEL, Ignore, KindRule, Source, Upgrades, Values, is_default};
+use super::{
+    Check, Chore, Custody, DNS_LABEL, Ignore, KindRule, Recipe, Source, Upgrades, Values, is_default,
+};
 
 /// The versions, presets and rules of one add-on.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -83,6 +85,10 @@ pub struct Rules {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub ignore_drift: Vec<Ignore>,
+    #[serde(flatten)]
+    pub recipe: Recipe,
+    #[serde(flatten)]
+    pub custody: Custody,
     /// What `moorage addon run` can do.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub actions: BTreeMap<String, Chore>,
@@ -133,6 +139,8 @@ pub struct Preset {
     /// Values above the version's and below the Addon's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Values,
+    #[serde(flatten)]
+    pub recipe: Recipe,
     /// Checks that this preset adds to the offering's `before`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]

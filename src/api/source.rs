@@ -13,6 +13,8 @@ pub enum Source {
     Git(GitSource),
     /// An artifact in an OCI registry.
     Oci(OciSource),
+    /// Files in a container image.
+    Image(ImageSource),
     /// A manifest, or a .tar.gz of them, pinned by digest.
     Http(HttpSource),
     /// Objects on the appliance, in this namespace. Their changes are followed.
@@ -75,6 +77,23 @@ pub struct HttpSource {
     pub secret_ref: Option<SecretRef>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImageSource {
+    /// `oci://host/path`, with a `:tag` or an `@sha256:` digest.
+    #[schemars(length(max = 2048), regex(pattern = "^oci://[^/@]+/.+$"))]
+    pub url: String,
+    /// The paths of manifests in its file system.
+    #[schemars(length(min = 1, max = 64))]
+    pub files: Vec<String>,
+    /// A Secret with `username` and `password`, or `.dockerconfigjson`, and optionally `ca.crt`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// Reach the registry without TLS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plain_http: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Mirrored {
@@ -92,8 +111,23 @@ impl Source {
         match self {
             Self::Git(GitSource { secret_ref, .. })
             | Self::Oci(OciSource { secret_ref, .. })
+            | Self::Image(ImageSource { secret_ref, .. })
             | Self::Http(HttpSource { secret_ref, .. }) => secret_ref.as_ref(),
             Self::Objects(_) | Self::Inline(_) => None,
+        }
+    }
+
+    /// The texts that say where it is.
+    pub(super) fn locators(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Git(GitSource { url, path, reference, .. }) => {
+                [url, path].into_iter().chain(reference).collect()
+            }
+            Self::Oci(OciSource { url, path, .. }) | Self::Http(HttpSource { url, path, .. }) => {
+                vec![url, path]
+            }
+            Self::Image(ImageSource { url, files, .. }) => files.iter_mut().chain([url]).collect(),
+            Self::Objects(_) | Self::Inline(_) => Vec::new(),
         }
     }
 
@@ -101,7 +135,9 @@ impl Source {
     pub fn describe(&self) -> String {
         let count = crate::support::text::count;
         match self {
-            Self::Git(GitSource { url, .. }) | Self::Oci(OciSource { url, .. }) => url.clone(),
+            Self::Git(GitSource { url, .. })
+            | Self::Oci(OciSource { url, .. })
+            | Self::Image(ImageSource { url, .. }) => url.clone(),
             Self::Http(HttpSource { url, .. }) => url.split('?').next().unwrap_or_default().into(),
             Self::Objects(objects) => count(objects.len(), "mirrored object"),
             Self::Inline(objects) => count(objects.len(), "inline object"),

@@ -1,5 +1,6 @@
 //! What Addons and Syncs have in common: where they are wanted, how they are held, and with which values.
 
+use super::Guard;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use schemars::JsonSchema;
@@ -113,6 +114,12 @@ pub struct Wishes {
     /// PersistentVolumeClaim.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_deleting: Vec<String>,
+    /// Keep or Remove the offering's guard against deletions. A release hands over a guard that is kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guard: Guard,
+    /// Lets an uninstall remove users' objects that stand for cloud resources and the like. The resources stay.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub abandon_resources: bool,
     /// Go straight to this version, even if that is a downgrade, off the upgrade path, or outside its Kubernetes range.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub force_version: Option<String>,

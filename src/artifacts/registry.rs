@@ -1,5 +1,7 @@
 //! Artifacts in OCI registries.
 
+use std::io::Write;
+
 use futures::TryStreamExt;
 use oci_client::{
     Client, Reference,
@@ -12,7 +14,7 @@ use oci_client::{
 };
 
 use super::{Login, http};
-use crate::support::{chain, digest::Digest};
+use crate::support::{chain, digest::Hasher};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot pull {name}: {cause}")]
@@ -85,22 +87,35 @@ impl Artifact {
     }
 
     pub async fn layer(&self, layer: &OciDescriptor, limit: u64) -> Result<Vec<u8>, Error> {
+        let mut content = Vec::new();
+        self.copy_layer(layer, limit, &mut content).await.map(|()| content)
+    }
+
+    /// What was written is not to be trusted unless this succeeds.
+    pub async fn copy_layer(
+        &self,
+        layer: &OciDescriptor,
+        limit: u64,
+        sink: &mut (impl Write + Send),
+    ) -> Result<(), Error> {
         // A manifest may name other addresses to fetch a layer from, which nothing has admitted.
         let mut pieces = self
             .client
             .pull_blob_stream(&self.reference, &OciDescriptor { urls: None, ..layer.clone() })
             .await
             .map_err(|error| self.error(chain(&error)))?;
-        let mut content = Vec::new();
+        let (mut hasher, mut size) = (Hasher::default(), 0);
         while let Some(piece) = pieces.try_next().await.map_err(|error| self.error(chain(&error)))? {
-            content.extend_from_slice(&piece);
-            if content.len() as u64 > limit {
+            hasher.update(&piece);
+            size += piece.len() as u64;
+            sink.write_all(&piece).map_err(|error| self.error(format!("cannot keep a layer: {error}")))?;
+            if size > limit {
                 return Err(self.error(format!("it is over the limit of {} MiB", limit >> 20)));
             }
         }
-        if layer.digest.parse().ok() != Some(Digest::of(&content)) {
+        if layer.digest.parse().ok() != Some(hasher.finish()) {
             return Err(self.error("a layer does not have the digest that its manifest gives"));
         }
-        Ok(content)
+        Ok(())
     }
 }

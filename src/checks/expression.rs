@@ -150,6 +150,7 @@ fn evaluate(tree: &IdedExpr, variables: Vec<(&str, Json)>) -> Result<Value, Stri
     let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
     let meter = spent.clone();
     let mut context = Context::default();
+    super::functions::add_to(&mut context);
     variables.into_iter().for_each(|(name, value)| context.add_variable_from_value(name, from_json(value)));
     context.add_function(METER, move |value: Value| {
         let charge = if began.elapsed() > TIME_LIMIT { BUDGET } else { cost(&value) };
@@ -185,7 +186,7 @@ fn names(tree: &IdedExpr, key: &str) -> bool {
 }
 
 /// Integers become CEL's signed ones, so that they compare with literals.
-fn from_json(json: Json) -> Value {
+pub(super) fn from_json(json: Json) -> Value {
     match json {
         Json::Null => Value::Null,
         Json::Bool(flag) => flag.into(),

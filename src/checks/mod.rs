@@ -2,6 +2,7 @@
 
 pub mod expression;
 mod form;
+mod functions;
 mod http;
 mod job;
 mod progress;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use kube::ResourceExt;
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    api::{Check, CustomValues, Offering, Source},
+    api::{AddonSpec, Check, CustomValues, Offering, Source},
     artifacts::{
         charts::Store,
         programs::{Order, Scrutiny},
@@ -21,9 +21,10 @@ use crate::{
     delivery::{
         Helm,
         lint::{self, Finding},
+        recipe,
     },
     manifest::{self, Fields},
-    plan::resolve,
+    plan::{assignments::Assignments, resolve, values},
     support::text::{self, count},
 };
 
@@ -34,6 +35,12 @@ const LARGEST_FILE: u64 = 4 << 20;
 pub(super) struct Catalog {
     /// Show one offering's versions, channels, presets and parameters
     name: Option<String>,
+    /// Show the offering's instructions, such as the rights that it needs, for this preset
+    #[arg(long, requires = "name")]
+    preset: Option<String>,
+    /// And for these values
+    #[arg(long, requires = "name", value_name = "KEY=VALUE", value_parser = Assignments::typed)]
+    set: Vec<Assignments>,
     #[command(flatten)]
     format: Format,
     #[command(subcommand)]
@@ -64,15 +71,36 @@ impl Catalog {
             return lint.run(settings).await;
         }
         let catalog = session()?.catalog().await?;
-        match self.name {
+        match &self.name {
             Some(name) => {
-                self.format.show(resolve::find(&catalog.iter().collect::<Vec<_>>(), &name)?, describe)
+                let offering = resolve::find(&catalog.iter().collect::<Vec<_>>(), name)?;
+                let lines = self.instructions(offering)?;
+                self.format.show(offering, |offering| {
+                    describe(offering);
+                    if !lines.is_empty() {
+                        say!("\n{}", lines.join("\n"));
+                    }
+                });
             }
             None => self.format.show(&catalog, |catalog| {
                 output::table(["NAME", "VERSIONS", "PRESETS", "DESCRIPTION"], catalog.iter().map(row));
             }),
         }
         Ok(())
+    }
+
+    fn instructions(&self, offering: &Offering) -> Result<Vec<String>> {
+        if self.preset.is_none() && offering.spec.rules.recipe.instructions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut addon =
+            AddonSpec { offering: offering.name_any(), preset: self.preset.clone(), ..AddonSpec::default() };
+        let own = &mut addon.wishes.values.0;
+        self.set.iter().for_each(|assignments| assignments.apply(own));
+        let package = resolve::resolve(&addon, &[offering], &addon.wishes.values.0, None)?.package;
+        let values = values::layered([&package.values.0, &addon.wishes.values.0]);
+        recipe::instructions(&package.rules.recipe, &values)
+            .map_err(|problem| anyhow!("these values do not fit: {problem}"))
     }
 }
 

@@ -301,7 +301,16 @@ impl Connection {
 
     /// Deletes the object if it is there and, when a UID is given, only if it is that very one.
     pub async fn delete(&self, key: &ObjectKey, uid: Option<&str>) -> Result<(), Error> {
-        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        self.delete_if(key, json!({"uid": uid})).await
+    }
+
+    /// Fails with a conflict if the object has changed since it had this resource version.
+    pub async fn delete_version(&self, key: &ObjectKey, version: &str) -> Result<(), Error> {
+        self.delete_if(key, json!({"resourceVersion": version})).await
+    }
+
+    async fn delete_if(&self, key: &ObjectKey, preconditions: Value) -> Result<(), Error> {
+        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
         if_found(
             async { self.about(Method::DELETE, key).await?.json(&options).send::<Value>(self).await }.await,
         )

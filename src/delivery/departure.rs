@@ -1,6 +1,9 @@
 //! Objects that leave a release or a source, in an upgrade or an uninstall: which may go, which stay, and what forbids it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
@@ -16,7 +19,9 @@ use crate::{
     support::text::some_of,
 };
 
-const MOST_CRDS: usize = 5000;
+/// After this a pass ends, and says what it is waiting for.
+const DELETION_PATIENCE: Duration = Duration::from_secs(20);
+const DELETION_POLL: Duration = Duration::from_millis(200);
 const MOST_OBJECTS: usize = 20_000;
 
 #[derive(Default)]
@@ -27,11 +32,13 @@ pub struct Departure {
     unlisted: Vec<Listed>,
     /// Each with its UID.
     doomed: Vec<(ObjectKey, String)>,
+    /// What else is worth knowing about the change.
+    remarks: Vec<String>,
 }
 
 /// What a CRD says about its kind.
 pub(super) struct Definition {
-    name: String,
+    pub name: String,
     group: String,
     kind: String,
     plural: String,
@@ -54,6 +61,11 @@ impl Definition {
                 .max_by_key(|version| version["storage"] == true)
                 .map(|version| version.text("/name").into()),
         }
+    }
+
+    /// For all of its objects, unless no version is served.
+    pub fn query(&self) -> Option<Query> {
+        Some(Query::all(&format!("{}/{}", self.group, self.served_version.as_ref()?), &self.kind))
     }
 
     fn group_kind(&self) -> (&str, &str) {
@@ -98,16 +110,7 @@ impl Departure {
         crds: &[String],
     ) -> Result<Self, Error> {
         let mut served = definitions(&site.cluster, crds.iter().map(String::as_str)).await?;
-        let precious = &spec.package.rules.precious;
-        if !precious.is_empty() {
-            let all = site
-                .cluster
-                .list(&Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1), MOST_CRDS)
-                .await?;
-            let is_precious =
-                |crd: &Definition| precious.iter().any(|rule| rule.covers(crd.group_kind(), &crd.categories));
-            served.extend(all.iter().map(Definition::of).filter(is_precious));
-        }
+        served.extend(definitions_among(&site.cluster, &spec.package.rules.precious).await?);
         Self::survey(delivery, site, spec, old, &old.iter().collect::<Vec<_>>(), served).await
     }
 
@@ -123,6 +126,7 @@ impl Departure {
         let live =
             in_parallel(leaving.iter().map(|listed| cluster.get_metadata(&listed.key)).collect()).await?;
         let declared = if leaving.is_empty() { Vec::new() } else { declared_precious(delivery).await? };
+        let is_uninstall = leaving.len() == old.len();
         let (mut departure, mut own_crds) = (Self::default(), Vec::new());
         for (&listed, live) in leaving.iter().zip(live) {
             let key = &listed.key;
@@ -145,7 +149,15 @@ impl Departure {
                 .iter()
                 .chain(others)
                 .any(|rule| rule.covers(key.group_kind(), &categories));
-            let allowed = allowed.covers(key.group_kind(), &resource.name);
+            let is_disposable = is_uninstall
+                && spec
+                    .package
+                    .rules
+                    .custody
+                    .disposable
+                    .iter()
+                    .any(|rule| rule.covers(key.group_kind(), &categories));
+            let allowed = is_disposable || allowed.covers(key.group_kind(), &resource.name);
             let reason = protection::reason_to_keep(key, &live, &site.holder, precious, allowed);
             match reason.or_else(|| protection::is_kept(&listed.object).then(|| protection::KEPT.into())) {
                 Some(reason) => departure.spared.push((listed.clone(), reason)),
@@ -181,6 +193,11 @@ impl Departure {
         }
     }
 
+    pub(super) fn noting(mut self, remarks: &[String]) -> Self {
+        self.remarks.extend_from_slice(remarks);
+        self
+    }
+
     pub fn notices(&self) -> Vec<String> {
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         self.spared
@@ -189,6 +206,7 @@ impl Departure {
         by_reason
             .iter()
             .map(|(reason, keys)| format!("left on the cluster, each since {reason}: {}", some_of(keys, 8)))
+            .chain(self.remarks.iter().cloned())
             .collect()
     }
 
@@ -208,13 +226,61 @@ impl Departure {
 
     /// Helm needs this too: it works from one revision, and so misses what only a failed one made.
     pub(super) async fn sweep(&self, cluster: &Connection) -> Result<(), Error> {
-        let delete = async |key: &ObjectKey, uid: &str| match cluster.delete(key, Some(uid)).await {
-            Err(error) if error.is_conflict() => Ok(()),
-            deleted => deleted,
-        };
-        in_parallel(self.doomed.iter().map(|(key, uid)| delete(key, uid)).collect()).await?;
+        delete_all(cluster, &self.doomed.iter().collect::<Vec<_>>()).await
+    }
+
+    /// Before the rest is swept: its own custom objects, then its definitions, while their controllers still run.
+    pub(super) async fn wind_down(&self, cluster: &Connection) -> Result<(), Error> {
+        let crds: Vec<_> = self.doomed.iter().filter(|(key, _)| key.group_kind() == ObjectKey::CRD).collect();
+        let groups: HashSet<_> =
+            crds.iter().filter_map(|(key, _)| Some(key.name.split_once('.')?.1)).collect();
+        let custom = self.doomed.iter().filter(|(key, _)| groups.contains(key.group_kind().0)).collect();
+        for step in [custom, crds] {
+            delete_all(cluster, &step).await?;
+            until_gone(cluster, &step).await?;
+        }
         Ok(())
     }
+}
+
+async fn delete_all(cluster: &Connection, doomed: &[&(ObjectKey, String)]) -> Result<(), Error> {
+    let delete = async |key: &ObjectKey, uid: &str| match cluster.delete(key, Some(uid)).await {
+        Err(error) if error.is_conflict() => Ok(()),
+        deleted => deleted,
+    };
+    in_parallel(doomed.iter().map(|(key, uid)| delete(key, uid)).collect()).await?;
+    Ok(())
+}
+
+async fn until_gone(cluster: &Connection, doomed: &[&(ObjectKey, String)]) -> Result<(), Error> {
+    let began = Instant::now();
+    for (key, uid) in doomed {
+        while let Some(live) =
+            cluster.get_metadata(key).await?.filter(|live| live.text("/metadata/uid") == uid)
+        {
+            if began.elapsed() > DELETION_PATIENCE {
+                let message =
+                    format!("{key} is being deleted, and waits for {}", live["metadata"]["finalizers"]);
+                return Err(Error::Apply { message, is_passing: true });
+            }
+            tokio::time::sleep(DELETION_POLL).await;
+        }
+    }
+    Ok(())
+}
+
+/// The cluster's definitions of these kinds.
+pub(super) async fn definitions_among(
+    cluster: &Connection,
+    kinds: &[Precious],
+) -> Result<Vec<Definition>, Error> {
+    let mut found = Vec::new();
+    if !kinds.is_empty() {
+        let visit = |crd| found.push(Definition::of(&crd));
+        cluster.scan(&Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1), visit).await?;
+    }
+    found.retain(|crd| kinds.iter().any(|rule| rule.covers(crd.group_kind(), &crd.categories)));
+    Ok(found)
 }
 
 /// By any offering, since a Sync has none of its own.
@@ -249,8 +315,7 @@ async fn refuse_if_in_use(
     };
     let (mut objects, mut crds, mut kinds) = (Vec::new(), Vec::new(), Vec::new());
     for crd in at_stake {
-        let Some(version) = &crd.served_version else { continue };
-        let query = Query::all(&format!("{}/{version}", crd.group), &crd.kind);
+        let Some(query) = crd.query() else { continue };
         let before = objects.len();
         for object in cluster.list_metadata(&query, MOST_OBJECTS).await? {
             let key = ObjectKey::of(&object);
@@ -268,6 +333,6 @@ async fn refuse_if_in_use(
     if objects.is_empty() {
         Ok(())
     } else {
-        Err(Refusal::InUse { objects, crds, kinds, would_delete }.into())
+        Err(Refusal::InUse { objects, crds, kinds, would_delete, can_abandon: false }.into())
     }
 }

@@ -75,7 +75,17 @@ pub enum Refusal {
     #[error("the release is of the chart `{live}`, but the offering's chart is `{offered}`")]
     OtherChart { live: String, offered: String },
     #[error("users' objects depend on it: {}", some_of(.objects, 10))]
-    InUse { objects: Vec<ObjectKey>, crds: Vec<String>, kinds: Vec<Query>, would_delete: bool },
+    InUse {
+        objects: Vec<ObjectKey>,
+        crds: Vec<String>,
+        kinds: Vec<Query>,
+        would_delete: bool,
+        can_abandon: bool,
+    },
+    #[error("{object} belongs to {owner}, which would make it again")]
+    StillHeld { object: String, owner: String },
+    #[error("{0} does not keep the mark that abandons it, so deleting it would delete its resource")]
+    MarkLost(ObjectKey),
     #[error("{package} needs Kubernetes {range}, and the cluster runs {found}")]
     Kubernetes { package: String, range: String, found: String },
     #[error("the chart's CRD {crd} lacks the version {version}, in which objects are stored")]
@@ -88,7 +98,9 @@ impl Refusal {
             Self::EmptyRender | Self::EmptySource => "EmptyRender",
             Self::Unadopted { .. } | Self::OtherDelivery => "Conflict",
             Self::Foreign { .. } | Self::OtherChart { .. } => "Conflict",
-            Self::InUse { .. } | Self::HookReplaces { .. } => "InUse",
+            Self::InUse { .. } | Self::HookReplaces { .. } | Self::StillHeld { .. } | Self::MarkLost(_) => {
+                "InUse"
+            }
             Self::Kubernetes { .. } => "UnsupportedKubernetes",
             Self::DropsStored { .. } => "DropsStoredVersion",
         }
@@ -109,6 +121,11 @@ impl Refusal {
             Self::OtherDelivery => "Go back to the version that is installed, and uninstall that first.".into(),
             Self::Kubernetes { .. } => "Choose another version from `moorage catalog`.".into(),
             Self::OtherChart { .. } => "Adopt it as the offering that has its chart.".into(),
+            Self::InUse { can_abandon: true, .. } => {
+                "To remove them and keep what they stand for, run `moorage addon export`, then pass `--abandon` (spec.abandonResources).".into()
+            }
+            Self::StillHeld { .. } => "Release that first, with `moorage sync release` or `moorage addon release`.".into(),
+            Self::MarkLost(_) => "Stop whatever takes the annotation off, such as a webhook or a GitOps tool.".into(),
             Self::InUse { crds, would_delete, .. } => format!(
                 "To go on anyway, {}, pass `--allow-deleting {}` (spec.allowDeleting).",
                 if *would_delete { "which deletes them" } else { "which keeps them with nothing to look after them" },

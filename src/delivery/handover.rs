@@ -6,8 +6,9 @@ use super::{
     transfer::{self, Act, Plan, Repair},
 };
 use crate::{
-    api::Installation,
+    api::{Guard, Installation, InstallationSpec},
     clusters::{self, Connection},
+    manifest::{Fields, ObjectKey},
     plan::{
         marks::Claim,
         step::{History, Status},
@@ -24,7 +25,9 @@ impl Delivery {
     ) -> Result<Plan, Error> {
         if installation.spec.package.manifests.is_some() {
             let objects = self.held(installation).await?.map(|record| record.listed()).unwrap_or_default();
-            return transfer::run(&self.site(cluster, installation), &objects, Act::Look).await;
+            let mut plan = transfer::run(&self.site(cluster, installation), &objects, Act::Look).await?;
+            plan.findings.extend(guard_finding(&installation.spec, objects.iter().map(|listed| &listed.key)));
+            return Ok(plan);
         }
         let release = Release::of(cluster, &installation.spec);
         match release.history().await? {
@@ -42,7 +45,12 @@ impl Delivery {
         installation: &Installation,
     ) -> Result<Vec<String>, Error> {
         let Some(mut record) = self.held(installation).await? else { return Ok(Vec::new()) };
-        let findings = transfer::run(site, &record.listed(), Act::Repair).await?.findings;
+        let about_guard = guard_finding(&installation.spec, &record.inventory);
+        if installation.spec.wishes.guard == Guard::Remove {
+            remove_guard(site, &mut record).await?;
+        }
+        let mut findings = transfer::run(site, &record.listed(), Act::Repair).await?.findings;
+        findings.extend(about_guard);
         record.released = Some(Released::new(String::new(), findings));
         // These change no object, so the record has not followed them, and an adoption goes by the record.
         record.spec.wishes.drift = installation.spec.wishes.drift.clone();
@@ -106,4 +114,33 @@ async fn survey(release: &Release, history: &History, act: Act) -> Result<Plan, 
         );
     }
     Ok(plan)
+}
+
+fn guard_finding<'a>(
+    spec: &InstallationSpec,
+    held: impl IntoIterator<Item = &'a ObjectKey>,
+) -> Option<String> {
+    let guard: Vec<_> = held.into_iter().filter(|key| spec.package.rules.custody.is_guard(key)).collect();
+    let fate = match spec.wishes.guard {
+        Guard::Keep => "stays on, and is yours to delete",
+        Guard::Remove => "is taken off",
+    };
+    (!guard.is_empty()).then(|| format!("the guard against deletions {fate}: {}", some_of(&guard, 4)))
+}
+
+/// From the cluster, and from the record, so that the kit does not bring it back.
+async fn remove_guard(site: &Site, record: &mut Record) -> Result<(), Error> {
+    while let Some(index) =
+        record.inventory.iter().position(|key| record.spec.package.rules.custody.is_guard(key))
+    {
+        let key = record.inventory.remove(index);
+        if index < record.objects.len() {
+            record.objects.remove(index);
+        }
+        if let Some(live) = site.cluster.get_metadata(&key).await?.filter(|live| site.holder.holds(live)) {
+            site.cluster.delete(&key, Some(live.text("/metadata/uid"))).await?;
+        }
+    }
+    record.spec.wishes.guard = Guard::Remove;
+    Ok(())
 }

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, time::Duration};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Helm, Wanted, helm::Invocation};
+use super::{Helm, Wanted, helm::Invocation, recipe, values::Variables};
 use crate::{
-    api::{Offering, OfferingSpec, Package, Source},
+    api::{Offering, OfferingSpec, Package, Recipe, Source},
     artifacts::{
         Login,
         charts::{Location, Store},
@@ -67,6 +67,14 @@ async fn references(offering: &Offering) -> Vec<String> {
         if version.chart.is_some() == version.manifests.is_some() {
             problems.push(about("it must have either a chart or manifests".into()));
         } else if version.chart.is_some() {
+            let recipes = spec.presets.values().map(|preset| &preset.recipe);
+            if recipes.chain([&spec.rules.recipe]).any(Recipe::shapes_objects)
+                || !spec.rules.custody.guard.is_empty()
+            {
+                problems.push(about(
+                    "sources, filters, patches, generators and a guard need manifests, not a chart".into(),
+                ));
+            }
             problems.extend(Location::of(&package).err().map(|error| about(chain(&error))));
         }
     }
@@ -83,6 +91,7 @@ async fn references(offering: &Offering) -> Vec<String> {
             suggest::hint(preset, spec.presets.keys().map(String::as_str))
         ));
     }
+    problems.extend(recipe::mistakes(spec));
     problems.extend(order::cycle(&order::needs_in(&[offering]), name).map(|_| "it depends on itself".into()));
     for check in spec
         .rules
@@ -110,7 +119,7 @@ pub async fn charts(offering: &Offering, store: &Store, sources: &Sources, helm:
             .chain(spec.default_preset.is_none().then_some(None));
         for package in presets.filter_map(|preset| resolve::package(name, spec, version, preset).ok()) {
             if let Some(manifests) = &package.manifests {
-                findings.extend(try_source(version, &manifests.source, sources).await);
+                findings.extend(try_manifests(&package, &manifests.source, sources).await.err());
                 continue;
             }
             findings.extend(
@@ -123,20 +132,33 @@ pub async fn charts(offering: &Offering, store: &Store, sources: &Sources, helm:
     findings
 }
 
-async fn try_source(version: &str, source: &Source, sources: &Sources) -> Option<Finding> {
-    if source.secret_ref().is_some() {
-        return Some(Finding::Warning(format!(
-            "version {version}: its manifests need a login, so they were not checked"
-        )));
-    }
-    let problem = match source {
-        Source::Objects(_) => None,
-        Source::Inline(objects) => {
-            objects.iter().find_map(|object| crate::manifest::pack(json!(object)).err())
+async fn try_manifests(package: &Package, first: &Source, sources: &Sources) -> Result<(), Finding> {
+    let (version, recipe, mut objects) = (&package.version, &package.rules.recipe, Vec::new());
+    let failed = |problem| Finding::Error(format!("version {version}: {problem}"));
+    for source in [first].into_iter().chain(&recipe.sources) {
+        match source {
+            _ if source.secret_ref().is_some() => {
+                return Err(Finding::Warning(format!(
+                    "version {version}: its manifests need a login, so they were not checked"
+                )));
+            }
+            Source::Objects(_) => {}
+            Source::Inline(inline) => {
+                for object in inline {
+                    objects.extend(crate::manifest::pack(json!(object)).map_err(failed)?);
+                }
+            }
+            _ => objects.extend(
+                sources
+                    .objects(source, None, &Reader::default())
+                    .await
+                    .map_err(|error| failed(chain(&error)))?,
+            ),
         }
-        _ => sources.objects(source, None, &Reader::default()).await.err().map(|error| chain(&error)),
-    };
-    problem.map(|problem| Finding::Error(format!("version {version}: {problem}")))
+    }
+    recipe::prepare(recipe, objects, &Variables::of_recipe(recipe, &package.values.0))
+        .map(drop)
+        .map_err(failed)
 }
 
 async fn try_package(
@@ -249,6 +271,11 @@ mod tests {
             ),
             (format!("versions: [{version}], defaultPreset: a"), "there is no preset `a`"),
             (format!("versions: [{version}], dependsOn: [o]"), "depends on itself"),
+            (format!("versions: [{version}], filters: ['true']"), "need manifests"),
+            (
+                format!("versions: [{version}], presets: {{a: {{instructions: [object]}}}}"),
+                "instructions: the expression uses `object`",
+            ),
             (format!("versions: [{version}], after: [{check}]"), "check c:"),
         ] {
             let object = from_yaml(&format!(

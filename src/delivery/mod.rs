@@ -6,6 +6,7 @@ mod departure;
 mod deploy;
 pub mod diff;
 mod error;
+mod external;
 mod handover;
 pub mod health;
 mod helm;
@@ -13,6 +14,7 @@ pub mod kit;
 pub mod lint;
 pub mod manifests;
 pub mod post_render;
+pub mod recipe;
 pub mod record;
 mod rehearsal;
 mod release;
@@ -161,6 +163,8 @@ impl Delivery {
             None => self.chart(package).await?.id(),
         };
         let values = trees::layered([&values::fill(&package.values.0, cluster).await?, &own.tree]);
+        recipe::require_secrecy(&package.rules.recipe, &own.tree, &own.secret_paths)?;
+        recipe::require_valid(&package.rules.recipe, &values).await?;
         Ok(Wanted { chart, values, secret_paths: own.secret_paths })
     }
 

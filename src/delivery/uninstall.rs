@@ -1,10 +1,13 @@
 //! Removing what an Installation put on its cluster.
 
-use super::{Delivery, Error, Release, departure::Departure, helm::Invocation, manifests};
+use super::{
+    Delivery, Error, Refusal, Release, departure::Departure, external::External, helm::Invocation, manifests,
+};
 use crate::{
     api::Installation,
     clusters::Connection,
     plan::{marks::Claim, step::Status},
+    support::text::count,
 };
 
 impl Delivery {
@@ -26,7 +29,20 @@ impl Delivery {
             release.objects(history.live()).await?
         };
         let crds = installation.status.as_ref().map(|status| status.crds.as_slice()).unwrap_or_default();
-        Departure::of_uninstall(self, &self.site(cluster.clone(), installation), spec, &objects, crds).await
+        let (site, mut permitted, mut remarks) =
+            (self.site(cluster.clone(), installation), spec.clone(), Vec::new());
+        let rules = spec.package.rules.custody.external_resources.as_ref();
+        if let Some(rules) = rules.filter(|_| spec.wishes.abandon_resources) {
+            let external = External::on(cluster, rules).await?;
+            let objects = count(external.abandonable().await?.len(), "object");
+            remarks.push(format!("abandoning {objects}: each is removed, and what it stands for is kept"));
+            permitted.wishes.allow_deleting.extend(external.kinds.into_iter().map(|kind| kind.name));
+        }
+        let mut departure = Departure::of_uninstall(self, &site, &permitted, &objects, crds).await;
+        if let Err(Error::Refused(Refusal::InUse { can_abandon, .. })) = &mut departure {
+            *can_abandon = rules.is_some() && !spec.wishes.abandon_resources;
+        }
+        Ok(departure?.noting(&remarks))
     }
 
     pub async fn uninstall(
@@ -36,9 +52,19 @@ impl Delivery {
         departure: &Departure,
     ) -> Result<(), Error> {
         let (spec, release) = (&installation.spec, Release::of(cluster.clone(), &installation.spec));
+        let custody = &spec.package.rules.custody;
+        if let Some(rules) = custody.external_resources.as_ref().filter(|_| spec.wishes.abandon_resources) {
+            External::on(cluster, rules).await?.abandon().await?;
+        }
         if spec.package.manifests.is_some() {
-            let objects = self.held(installation).await?.map(|record| record.listed()).unwrap_or_default();
-            return manifests::remove(&self.site(cluster.clone(), installation), objects, departure).await;
+            let Some(record) = self.held(installation).await? else { return Ok(()) };
+            departure.wind_down(cluster).await?;
+            manifests::remove(&self.site(cluster.clone(), installation), record.listed(), departure).await?;
+
+            for key in &custody.leftovers {
+                cluster.delete(key, None).await?;
+            }
+            return Ok(());
         }
         let history = release.history().await?;
         departure.protect(&release, &history).await?;

@@ -11,10 +11,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Cluster, Override, ValuesKind, ValuesSource, Wishes},
+    api::{Cluster, Override, Recipe, ValuesKind, ValuesSource, Wishes},
     checks::expression,
     clusters::Connection,
-    manifest::{ObjectKey, yaml},
+    manifest::{Fields, ObjectKey, yaml},
     plan::{
         outcome::Outcome,
         template,
@@ -23,6 +23,7 @@ use crate::{
     support::{blocking, digest::Digest, suggest, text},
 };
 
+const BATCH: usize = 500;
 const DEFAULT_KEY: &str = "values.yaml";
 const PATIENCE: Duration = Duration::from_mins(10);
 
@@ -36,6 +37,9 @@ pub enum Error {
     Invalid { object: String, key: String, problem: String },
     #[error("{0}")]
     Unfilled(String),
+    /// By one of the offering's rules.
+    #[error("{0}")]
+    Rejected(String),
 }
 
 impl Error {
@@ -48,6 +52,8 @@ impl Error {
             Self::Unfilled(_) => {
                 Outcome::failed("InvalidValues", self.to_string()).then("Correct it, or label the cluster.")
             }
+            Self::Rejected(_) => Outcome::failed("InvalidValues", self.to_string())
+                .then("Correct the values. Nothing was changed."),
             Self::Invalid { .. } => {
                 Outcome::failed("InvalidValues", self.to_string()).then("Correct it there.")
             }
@@ -131,6 +137,34 @@ impl Variables {
     pub fn with_values(mut self, values: &Tree) -> Self {
         self.0.push(("values", values.clone().into()));
         self
+    }
+
+    pub fn with_facts(mut self, recipe: &Recipe) -> Self {
+        self.0.extend((!recipe.facts.0.is_empty()).then(|| ("facts", json!(recipe.facts))));
+        self
+    }
+
+    /// For what does not depend on the cluster.
+    pub fn of_recipe(recipe: &Recipe, values: &Tree) -> Self {
+        Self(Vec::new()).with_values(values).with_facts(recipe)
+    }
+
+    pub fn evaluate(&self, source: &str) -> Result<Value, String> {
+        expression::value(source, self.0.clone())
+    }
+
+    /// With each in turn as `object`. They go in batches, since an evaluation is dear to start and has a budget.
+    pub fn evaluate_each(&self, source: &str, objects: &[Value]) -> Result<Vec<Value>, String> {
+        let (source, mut results) = (format!("objects.map(object, {source}\n)"), Vec::new());
+        for batch in objects.chunks(BATCH) {
+            let variables = self.0.iter().cloned().chain([("objects", batch.into())]).collect();
+            results.extend_from_slice(expression::value(&source, variables)?.items(""));
+        }
+        if results.len() == objects.len() {
+            Ok(results)
+        } else {
+            Err("the expression is not valid CEL".into())
+        }
     }
 
     /// Evaluates each expression once, however many objects use it.

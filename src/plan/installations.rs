@@ -107,10 +107,18 @@ fn revise<'a>(
     let spec = match package.filter(|_| matches!(goal, Goal::Managed | Goal::Paused)) {
         Some(package) => placement::installation(owner, &old.cluster, tie, package, Some(old)),
         None => {
-            let Wishes { allow_deleting, timeout, drift, .. } = owner.wishes().clone();
+            let Wishes { guard, abandon_resources, allow_deleting, timeout, drift, .. } =
+                owner.wishes().clone();
             InstallationSpec {
                 goal,
-                wishes: Wishes { allow_deleting, timeout, drift, ..old.wishes.clone() },
+                wishes: Wishes {
+                    guard,
+                    abandon_resources,
+                    allow_deleting,
+                    timeout,
+                    drift,
+                    ..old.wishes.clone()
+                },
                 ..old.clone()
             }
         }

@@ -18,6 +18,7 @@ pub mod ownership;
 pub mod placement;
 pub mod protection;
 pub mod relocation;
+pub mod reshape;
 pub mod resolve;
 pub mod secrets;
 pub mod stages;

@@ -206,6 +206,7 @@ pub fn package(
     let extras = preset.map(find_preset).transpose()?.cloned().unwrap_or_default();
 
     let mut rules = offering.rules.clone();
+    rules.recipe.complete(extras.recipe, version);
     rules.before.extend(extras.before);
     rules.after.extend(extras.after);
     Ok(Package {
@@ -217,12 +218,7 @@ pub fn package(
         kubernetes: chosen.kubernetes.clone(),
         no_rollback: chosen.no_rollback.clone(),
         chart: chosen.chart.clone(),
-        manifests: chosen.manifests.clone().map(|source| Manifests {
-            source,
-            revision: None,
-            prune: true,
-            allow_empty: false,
-        }),
+        manifests: chosen.manifests.clone().map(Manifests::offered),
         values: Values(values::layered([&chosen.values.0, &extras.values.0])),
         rules,
     })

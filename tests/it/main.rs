@@ -7,6 +7,7 @@ mod applying;
 mod backup;
 mod choosing;
 mod clusters;
+mod connector;
 mod drift;
 mod external;
 mod fetch;

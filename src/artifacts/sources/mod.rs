@@ -1,6 +1,7 @@
 //! Plain manifests from Git, registries and URLs. Each revision is read once, and kept.
 
 pub mod git;
+mod image;
 mod run;
 pub mod tree;
 
@@ -97,6 +98,7 @@ impl Sources {
             admit(source, reader).await?;
             Ok(match source {
                 Source::Git(git) => Some(git::revision(git, reader, &self.scratch).await?),
+                Source::Image(image) => Some(image::artifact(image, reader)?.manifest().await?.1),
                 Source::Oci(oci) => Some(artifact(oci, reader)?.manifest().await?.1),
                 _ => None,
             })
@@ -157,6 +159,10 @@ impl Sources {
                 (&git.path, git::check_out(git, revision, reader, workspace.path(), &root).await?)
             }
             Source::Oci(oci) => (&oci.path, pull(oci, revision, reader, &root).await?),
+            Source::Image(image) => {
+                image::extract(image, revision, reader, workspace.path(), &root).await?;
+                (&String::new(), Links::new())
+            }
             Source::Http(http) => (&http.path, download(http, reader, &root).await?),
             Source::Objects(_) | Source::Inline(_) => {
                 return Err(Error::Access("it is not a source that is fetched".into()));

@@ -2,7 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use super::picks::{Picks, Revisions};
+use super::{
+    picks::{Picks, Revisions},
+    secret_files::SecretFiles,
+};
 use crate::{
     api::{Addon, AddonSpec, LOCAL, Placement, Reported},
     cli::{
@@ -29,6 +32,8 @@ pub(in crate::cli) struct Install {
     #[command(flatten)]
     picks: Picks,
     #[command(flatten)]
+    secrets: SecretFiles,
+    #[command(flatten)]
     wait: Wait,
 }
 
@@ -39,12 +44,18 @@ impl Install {
         (addon.metadata.namespace, addon.spec.stance.target_namespace) =
             (Some(session.namespace.clone()), self.target_namespace.map(String::from));
         self.picks.apply(session, &self.picks.choices.read_files()?, &mut addon).await?;
+        let secrets = self.secrets.read(session, &name).await?;
+        secrets.refer(&mut addon);
         if addon.spec.stance.clusters == Placement::default() {
             session.cluster(LOCAL).await?;
         }
         let resolution = session.resolve(&addon, &[]).await?;
+        secrets.judge(session, &addon, &resolution.package).await?;
         match session.find::<Addon>(&name).await? {
-            None => drop(session.api().create(&addon).await?),
+            None => {
+                secrets.store(session, &addon, &[]).await?;
+                session.api().create(&addon).await?;
+            }
             // So that a script can be run twice.
             Some(existing) if existing.spec == addon.spec && !existing.is_deleting() => {}
             Some(existing) => {
@@ -65,6 +76,8 @@ pub(in crate::cli) struct Upgrade {
     #[command(flatten)]
     revisions: Revisions,
     #[command(flatten)]
+    secrets: SecretFiles,
+    #[command(flatten)]
     wait: Wait,
 }
 
@@ -72,10 +85,13 @@ impl Upgrade {
     pub async fn run(self, session: &Session) -> Result<()> {
         let (name, from_files) = (&*self.name, self.revisions.picks.choices.read_files()?);
         let installations = session.installations(&session.get::<Addon>(name).await?).await?;
+        let secrets = self.secrets.read(session, name).await?;
         let change = async |addon: &mut Addon| {
             require_managed(session, addon)?;
             self.revisions.apply(session, &from_files, addon).await?;
-            session.resolve(addon, &installations).await.map(drop)
+            secrets.refer(addon);
+            secrets.judge(session, addon, &session.resolve(addon, &installations).await?.package).await?;
+            secrets.store(session, addon, &installations).await
         };
         let changed = session.edit(name, change).await?;
         let addon = session.get(name).await?;

@@ -2,6 +2,7 @@
 
 mod change;
 mod picks;
+mod secret_files;
 mod show;
 
 use anyhow::Result;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::{
-    api::Addon,
+    api::{Addon, Guard},
     cli::{
         life::choices::{Changes, Choices},
         session::Session,
@@ -22,6 +22,9 @@ pub(super) struct Picks {
     /// One of the offering's presets
     #[arg(long)]
     preset: Option<String>,
+    /// Have the offering's guard against deletions, if it has one [default at first: keep]
+    #[arg(long)]
+    guard: Option<Guard>,
     #[command(flatten)]
     pub choices: Choices,
 }
@@ -32,6 +35,7 @@ impl Picks {
         if self.version.is_some() || self.channel.is_some() {
             (spec.version, spec.channel) = (self.version.clone(), self.channel.clone());
         }
+        spec.wishes.guard = self.guard.unwrap_or(spec.wishes.guard);
         spec.preset = self.preset.clone().or(spec.preset.take());
         self.choices.apply(session, from_files, addon).await
     }

@@ -2,6 +2,7 @@
 
 mod gitops;
 mod plain;
+mod resources;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
@@ -15,9 +16,14 @@ const SCRIPT: &str = "upgrade.sh";
 
 /// Only the owner can read the files, since values can be secret.
 pub async fn write(delivery: &Delivery, record: &Record, folder: &Path) -> Result<(), Error> {
-    if record.spec.package.manifests.is_some() {
-        return plain::write(record, folder);
+    match record.spec.package.manifests {
+        Some(_) => plain::write(record, folder)?,
+        None => write_chart(delivery, record, folder).await?,
     }
+    resources::write(delivery, record, folder).await
+}
+
+async fn write_chart(delivery: &Delivery, record: &Record, folder: &Path) -> Result<(), Error> {
     let chart = match record.chart_id.clone().filter(|id| delivery.charts.archive(id).exists()) {
         Some(id) => id,
         None => match delivery.chart(&record.spec.package).await? {

@@ -34,6 +34,7 @@ pub struct Update {
     /// A kind that the cluster does not serve yet. Its objects are left out.
     unserved: Option<clusters::Error>,
     is_rollback: bool,
+    notices: Vec<String>,
     pub is_first: bool,
     pub changes_objects: bool,
 }
@@ -120,6 +121,7 @@ impl Delivery {
             familiar: previous.iter().flat_map(|record| record.inventory.iter().cloned()).collect(),
             unserved: rendered.unserved,
             is_rollback: inputs.earlier.is_some(),
+            notices: rendered.notices,
             changes_objects,
         })
     }
@@ -156,7 +158,7 @@ impl Update {
             }
         };
         if !prunes || leaving.is_empty() {
-            return Ok(Approved { taken, departure: Departure::default() });
+            return Ok(Approved { taken, departure: Departure::default().noting(&self.notices) });
         }
         let all: Vec<_> = self.record.inventory.iter().map(Listed::bare).collect();
         Ok(Approved {
@@ -169,7 +171,8 @@ impl Update {
                 &leaving.iter().collect::<Vec<_>>(),
                 Vec::new(),
             )
-            .await?,
+            .await?
+            .noting(&self.notices),
         })
     }
 

@@ -26,21 +26,29 @@ pub struct Rendered {
     pub objects: Vec<(ObjectKey, String)>,
     /// A kind that is neither served nor defined here. Its objects are left out, since their scope is unknown.
     pub unserved: Option<clusters::Error>,
+    pub notices: Vec<String>,
 }
 
-/// `namespace` is for objects that need one and name none.
+/// Objects with placeholders, and what fills them.
+pub struct Templates {
+    pub objects: Vec<String>,
+    pub variables: Variables,
+}
+
+/// `objects` are taken as they are. `namespace` is for objects that need one and name none.
 pub async fn render(
     cluster: &Connection,
     objects: Vec<String>,
     namespace: &str,
-    variables: Option<Variables>,
+    templates: Option<Templates>,
 ) -> Result<Rendered, Error> {
     let invalid = |problem| Error::from(sources::Error::Content(problem));
-    if objects.len() > MOST_OBJECTS {
-        return Err(invalid(format!("it has {} objects, and the limit is {MOST_OBJECTS}", objects.len())));
+    let count = objects.len() + templates.as_ref().map_or(0, |templates| templates.objects.len());
+    if count > MOST_OBJECTS {
+        return Err(invalid(format!("it has {count} objects, and the limit is {MOST_OBJECTS}")));
     }
     let Tidied { objects, defined } =
-        blocking(move || tidy_all(objects, variables)).await.map_err(invalid)?;
+        blocking(move || tidy_all(objects, templates)).await.map_err(invalid)?;
     let (mut scopes, mut unserved, mut located) = (HashMap::new(), None, BTreeMap::new());
     for (mut key, json) in objects {
         let kind = (key.api_version.clone(), key.kind.clone());
@@ -67,7 +75,7 @@ pub async fn render(
             _ => {}
         }
     }
-    Ok(Rendered { objects: located.into_values().collect(), unserved })
+    Ok(Rendered { objects: located.into_values().collect(), unserved, notices: Vec::new() })
 }
 
 #[derive(Default)]
@@ -77,12 +85,15 @@ struct Tidied {
     defined: HashMap<(String, String), bool>,
 }
 
-fn tidy_all(objects: Vec<String>, variables: Option<Variables>) -> Result<Tidied, String> {
+fn tidy_all(objects: Vec<String>, templates: Option<Templates>) -> Result<Tidied, String> {
+    let (templates, variables) =
+        templates.map(|Templates { objects, variables }| (objects, variables)).unzip();
+    let templates = templates.into_iter().flatten().map(|json| (json, true));
     let (mut tidied, mut filler) = (Tidied::default(), variables.map(Variables::into_filler));
     let (began, mut size) = (Instant::now(), 0);
-    for json in objects {
+    for (json, is_template) in templates.chain(objects.into_iter().map(|json| (json, false))) {
         let mut object: Value = serde_json::from_str(&json).map_err(|_| "a kept object is damaged")?;
-        if let Some(fill) = filler.as_mut().filter(|_| json.contains("${")) {
+        if let Some(fill) = filler.as_mut().filter(|_| is_template && json.contains("${")) {
             let key = ObjectKey::of(&object);
             fill(&mut object).map_err(|problem| format!("{key}: {problem}"))?;
         }

@@ -3,18 +3,23 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::render::{self, Rendered};
+use super::render::{self, Rendered, Templates};
 use crate::{
-    api::{Cluster, Installation, Manifests, Mirrored, OwnerKind, Source},
+    api::{Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source, Values},
     artifacts::{
         Login,
         sources::{self, Reader},
     },
     clusters::Connection,
-    delivery::{Delivery, Error, Refusal, Wanted, record::Record, values::Variables},
+    delivery::{
+        Delivery, Error, Refusal, Wanted,
+        recipe::{self, Prepared},
+        record::Record,
+        values::Variables,
+    },
     manifest::{self, Fields, ObjectKey},
     plan::values::ValuePath,
-    support::digest::Digest,
+    support::{blocking, digest::Digest},
 };
 
 pub struct Inputs {
@@ -65,9 +70,14 @@ impl Delivery {
                 mirrored.push(self.mirror(&installation.namespace().unwrap_or_default(), object).await?);
             }
         }
-        let variables = Variables::of(cluster).with_values(&wanted.values);
-        let id = Digest::of(json!([manifests.source, manifests.revision, variables, mirrored]).to_string())
-            .short();
+        let (recipe, guard) = (&installation.spec.package.rules.recipe, guard(&installation.spec));
+        let variables = Variables::of(cluster).with_values(&wanted.values).with_facts(recipe);
+        let mut parts =
+            vec![json!(manifests.source), json!(manifests.revision), json!(variables), json!(mirrored)];
+        if recipe.shapes_objects() || !guard.is_empty() {
+            parts.push(json!([recipe.sources, recipe.filters, recipe.patches, recipe.generators, guard]));
+        }
+        let id = Digest::of(json!(parts).to_string()).short();
         Ok(Inputs { id, manifests: manifests.clone(), wanted, variables, mirrored, earlier: None })
     }
 
@@ -162,16 +172,38 @@ impl Delivery {
             return Ok(Rendered { objects, ..Rendered::default() });
         }
         let (spec, manifests) = (&installation.spec, &inputs.manifests);
-        let reader = self
-            .reader(spec.owner.kind, &installation.namespace().unwrap_or_default(), &manifests.source)
-            .await?;
-        let objects = self.read_source(manifests, &reader).await?;
+        let (recipe, namespace) =
+            (spec.package.rules.recipe.clone(), installation.namespace().unwrap_or_default());
+        let further = recipe.sources.iter().cloned().map(Manifests::offered);
+        let mut objects = Vec::new();
+        for manifests in [manifests.clone()].into_iter().chain(further).collect::<Vec<_>>() {
+            let reader = self.reader(spec.owner.kind, &namespace, &manifests.source).await?;
+            objects.extend(self.read_source(&manifests, &reader).await?);
+        }
+        let variables = Variables::of_recipe(&recipe, &inputs.wanted.values);
+        let Prepared { objects, mut generated, notices } =
+            blocking(move || recipe::prepare(&recipe, objects, &variables))
+                .await
+                .map_err(sources::Error::Content)?;
+        for object in guard(spec) {
+            generated.extend(
+                manifest::pack(json!(object))
+                    .map_err(|problem| sources::Error::Content(format!("guard: {problem}")))?,
+            );
+        }
         // A mirrored object is data, whatever it holds.
-        let (objects, variables) = if inputs.mirrored.is_empty() {
-            (objects, Some(inputs.variables.clone()))
-        } else {
-            (inputs.mirrored.clone(), None)
-        };
-        render::render(cluster, objects, &spec.target_namespace, variables).await
+        generated.extend(inputs.mirrored.iter().cloned());
+        let templates = Templates { objects, variables: inputs.variables.clone() };
+        Ok(Rendered {
+            notices,
+            ..render::render(cluster, generated, &spec.target_namespace, Some(templates)).await?
+        })
+    }
+}
+
+fn guard(spec: &InstallationSpec) -> &[Values] {
+    match spec.wishes.guard {
+        Guard::Keep => &spec.package.rules.custody.guard,
+        Guard::Remove => &[],
     }
 }

@@ -1,0 +1,285 @@
+apiVersion: moorage.dev/v1alpha1
+kind: Offering
+metadata:
+  name: config-connector
+spec:
+  description: Google Cloud resources as Kubernetes objects
+  namespace: cnrm-system
+  versions:
+    - version: "1.153.0"
+      # The guard is a ValidatingAdmissionPolicy.
+      kubernetes: ">=1.30"
+      manifests:
+        http:
+          url: https://storage.googleapis.com/configconnector-operator/1.153.0/release-bundle.tar.gz
+          digest: sha256:e2e46bb51638a39dbbf6e28f35260890d8bc32c4fccc455a02b34c947221e3f2
+          path: operator-system/configconnector-operator.yaml
+      values: {key: "", serviceAccount: "", services: [], projects: {}, folders: {}, organizations: {}, paused: false}
+  channels:
+    stable: "1.153.0"
+  presets:
+    operator:
+      description: Google's supported install, with every service. It requests 1 CPU and 2.4 GiB
+      before:
+        - name: only-amd64-nodes
+          resources: {apiVersion: v1, kind: Node}
+          expect: items.all(node, node.status.nodeInfo.architecture == 'amd64')
+          message: Config Connector's images are for amd64 only, and the operator puts them on any node. Use the lean preset.
+          timeout: 5s
+      after:
+        - name: operator-healthy
+          resources: {apiVersion: core.cnrm.cloud.google.com/v1beta1, kind: ConfigConnector}
+          expect: items.exists(one, has(one.status) && has(one.status.healthy) && one.status.healthy)
+          message: See `kubectl describe configconnector`, and the log of the pod in configconnector-operator-system.
+    lean:
+      description: Only the chosen services, with no operator and small requests. Google does not support it
+      values:
+        services: [pubsub, sql, storage]
+      valueRules:
+        - expect: size(values.services) > 0
+          message: choose at least one service, as in --set 'services={storage,pubsub,sql}'
+      sources:
+        - image:
+            url: oci://gcr.io/gke-release/cnrm/operator:${version}
+            files:
+              - /configconnector-operator/channels/packages/configconnector/${version}/crds.yaml
+              - /configconnector-operator/channels/packages/configconnector/${version}/cluster/gcp-identity/0-cnrm-system.yaml
+      filters:
+        # The operator would put every CRD back. The controller needs two of the operator's own.
+        - >-
+          !('cnrm.cloud.google.com/operator-system' in object.metadata.labels) || object.metadata.name in
+          ['configconnectors.core.cnrm.cloud.google.com', 'configconnectorcontexts.core.cnrm.cloud.google.com']
+        - >-
+          object.kind != 'CustomResourceDefinition' || object.metadata.name.split('.')[1] in values.services + ['core']
+        # The recorder only exports counts, and takes a port of the host.
+        - object.kind != 'HorizontalPodAutoscaler' && !object.metadata.name.contains('recorder')
+      patches:
+        - when: object.kind in ['Deployment', 'StatefulSet']
+          merge: {spec: {template: {spec: {nodeSelector: {kubernetes.io/arch: amd64}}}}}
+        # These never stop watching a kind whose CRD has gone, so a change of services restarts them.
+        - when: object.kind == 'StatefulSet'
+          merge: {spec: {template: {metadata: {annotations: {config-connector/services: "only ${values.services}"}}}}}
+        - when: object.kind == 'Deployment' && object.metadata.name == 'cnrm-webhook-manager'
+          merge: {spec: {template: {spec: {containers: [{name: webhook, resources: {requests: {cpu: 20m, memory: 64Mi}}}]}}}}
+        - when: object.kind == 'StatefulSet' && object.metadata.name == 'cnrm-deletiondefender'
+          merge: {spec: {template: {spec: {containers: [{name: deletiondefender, resources: {requests: {cpu: 20m, memory: 64Mi}}}]}}}}
+        - when: object.kind == 'StatefulSet' && object.metadata.name == 'cnrm-controller-manager'
+          merge: {spec: {template: {spec: {containers: [{name: manager, resources: {requests: {cpu: 50m, memory: 256Mi}}}]}}}}
+        - when: object.kind == 'StatefulSet' && object.metadata.name == 'cnrm-controller-manager' && values.key != ''
+          merge:
+            spec: {template: {spec: {volumes: [{name: gcp-service-account, secret: {secretName: "gcp-key-${values.key.digest()}"}}]}}}
+        - when: object.kind == 'StatefulSet' && object.metadata.name == 'cnrm-controller-manager' && values.key == ''
+          merge:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: manager
+                      env: [{name: GOOGLE_APPLICATION_CREDENTIALS, $patch: delete}]
+                      volumeMounts: [{name: gcp-service-account, $patch: delete}]
+                  volumes: [{name: gcp-service-account, $patch: delete}]
+  defaultPreset: operator
+  parameters: [key, serviceAccount, services, projects, folders, organizations, paused]
+  customValues: Deny
+  secretValues: [key]
+  valueRules:
+    - expect: values.key != '' || values.serviceAccount != ''
+      message: pass --secret-file key=KEY.json or, on a Google VM, --set serviceAccount=EMAIL for its attached account
+    - expect: values.key == '' || values.serviceAccount == ''
+      message: give a key or a serviceAccount, not both
+    - expect: >-
+        values.key == '' || [values.key.parseJson()].all(key, key.type == 'service_account' &&
+          key.client_email.contains('@') && key.private_key.contains('PRIVATE KEY-----'))
+      message: the key is not a service account's JSON key; make one with `gcloud iam service-accounts keys create`
+    - expect: values.serviceAccount == '' || values.serviceAccount.matches('^[^@ ]+@[^@ ]+[.]gserviceaccount[.]com$')
+      message: serviceAccount must be an address that ends in .gserviceaccount.com
+    - expect: size(values.services + []) >= 0
+      message: services must be a list, as in --set 'services={storage,pubsub,sql}'
+    - expect: values.services.all(service, service in facts.services)
+      message: >-
+        there are no services ${values.services.filter(service, !(service in facts.services))};
+        a service is the first word of an API group, such as sql in sql.cnrm.cloud.google.com
+    - expect: values.projects.all(name, values.projects[name].matches('^([-.a-z0-9]+:)?[a-z][-a-z0-9]{4,28}[a-z0-9]$'))
+      message: write --set projects.NAMESPACE=ID, with a project ID and not its name or number
+    - expect: >-
+        [values.folders, values.organizations].all(ids, ids.all(name, string(ids[name]).matches('^[0-9]+$')))
+      message: write --set folders.NAMESPACE=NUMBER or --set organizations.NAMESPACE=NUMBER
+    - expect: >-
+        values.projects.all(name, !(name in values.folders || name in values.organizations)) &&
+          values.folders.all(name, !(name in values.organizations))
+      message: a namespace can be in only one of projects, folders and organizations
+    - expect: values.paused in [true, false]
+      message: paused must be true or false
+  generators:
+    # The controller reads its key only when it starts. A new name for a new key restarts it.
+    - >-
+      values.key == '' ? [] : [{'apiVersion': 'v1', 'kind': 'Secret', 'stringData': {'key.json': values.key},
+        'metadata': {'name': 'gcp-key-' + values.key.digest(), 'namespace': 'cnrm-system'}}]
+    - >-
+      [{'apiVersion': 'core.cnrm.cloud.google.com/v1beta1', 'kind': 'ConfigConnector',
+        'metadata': {'name': 'configconnector.core.cnrm.cloud.google.com'},
+        'spec': {'mode': 'cluster', 'stateIntoSpec': 'Absent', 'actuationMode': values.paused ? 'Paused' : 'Reconciling',
+          (values.key == '' ? 'googleServiceAccount' : 'credentialSecretName'):
+            values.key == '' ? values.serviceAccount : 'gcp-key-' + values.key.digest()}}]
+    - >-
+      values.projects.map(name, {'apiVersion': 'v1', 'kind': 'Namespace', 'metadata': {'name': name,
+        'labels': {'cloud-guard/mapped': 'project'},
+        'annotations': {'cnrm.cloud.google.com/project-id': values.projects[name]}}})
+    - >-
+      values.folders.map(name, {'apiVersion': 'v1', 'kind': 'Namespace', 'metadata': {'name': name,
+        'labels': {'cloud-guard/mapped': 'folder'},
+        'annotations': {'cnrm.cloud.google.com/folder-id': string(values.folders[name])}}})
+    - >-
+      values.organizations.map(name, {'apiVersion': 'v1', 'kind': 'Namespace', 'metadata': {'name': name,
+        'labels': {'cloud-guard/mapped': 'organization'},
+        'annotations': {'cnrm.cloud.google.com/organization-id': string(values.organizations[name])}}})
+  instructions:
+    - >-
+      size(values.services) == 0 ? ["# To see the least IAM roles, add --set 'services={storage,pubsub,sql}'."] :
+        ['# The least IAM roles for these services, in place of Editor. They have not been tried against Google Cloud.',
+         'ACCOUNT=' + (values.serviceAccount == '' ? 'config-connector@$PROJECT.iam.gserviceaccount.com' : values.serviceAccount)]
+    - >-
+      (size(values.projects) + size(values.folders) + size(values.organizations) == 0 ? ['projects add-iam-policy-binding $PROJECT'] :
+        values.projects.map(name, 'projects add-iam-policy-binding ' + values.projects[name]) +
+        values.folders.map(name, 'resource-manager folders add-iam-policy-binding ' + string(values.folders[name])) +
+        values.organizations.map(name, 'organizations add-iam-policy-binding ' + string(values.organizations[name]))
+      ).map(command, values.services.filter(service, service in facts.roles).map(service, facts.roles[service].map(role,
+        'gcloud ' + command + ' --member serviceAccount:$ACCOUNT --role roles/' + role)))
+    - >-
+      values.services.filter(service, service in facts.furtherRoles).map(service,
+        '# Only if you need them, for ' + service + ': ' + facts.furtherRoles[service] + '.')
+    - >-
+      values.services.filter(service, !(service in facts.roles)).map(service,
+        service in facts.services ? '# No role is on record for ' + service + '. Grant the admin role of that service.' :
+          '# There is no service ' + service + '.')
+  before:
+    - name: amd64-node
+      resources: {apiVersion: v1, kind: Node}
+      expect: items.exists(node, node.status.nodeInfo.architecture == 'amd64')
+      message: Config Connector's images are for amd64 only, and this cluster has no such node. Choose another with --cluster.
+      timeout: 5s
+  precious:
+    - &resources {group: "*.cnrm.cloud.google.com", category: gcp}
+    # Deleting it has the operator delete every CRD.
+    - &installation {group: core.cnrm.cloud.google.com, kind: ConfigConnector}
+  disposable: [*installation]
+  kinds:
+    - group: core.cnrm.cloud.google.com
+      kind: ConfigConnector
+      # Only the operator writes a status, so under `lean` there is none.
+      healthy: &healthy "!has(object.status) || (has(object.status.healthy) && object.status.healthy)"
+      failed: &failed has(object.status) && has(object.status.errors) && size(object.status.errors) > 0
+      message: &error "has(object.status.errors) ? object.status.errors[0] : 'the operator has not finished'"
+      paused: &paused has(object.spec.actuationMode) && object.spec.actuationMode == 'Paused'
+    - {group: core.cnrm.cloud.google.com, kind: ConfigConnectorContext, healthy: *healthy, failed: *failed, message: *error, paused: *paused}
+    - group: "*.cnrm.cloud.google.com"
+      category: gcp
+      reports: true
+      # A missing reference is sometimes reported as a failed update.
+      waiting: "^(DependencyNot(Ready|Found):|UpdateFailed: .*reference.* (not found|is not ready))"
+      working: "^(Updating|Creating|Deleting):"
+      # A database or a cluster takes this long to make.
+      patience: 30m
+      nextStep: Correct its spec, or give the service account the role that `moorage catalog config-connector` prints.
+  # The webhook pods register these, and they would refuse every later write.
+  leftovers:
+    - {apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, name: mutating-webhook.cnrm.cloud.google.com}
+    - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, name: validating-webhook.cnrm.cloud.google.com}
+    - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, name: abandon-on-uninstall.cnrm.cloud.google.com}
+  externalResources:
+    kinds: [*resources]
+    abandon: {cnrm.cloud.google.com/deletion-policy: abandon}
+    finalizers: [cnrm.cloud.google.com/finalizer, cnrm.cloud.google.com/deletion-defender]
+    identify: >-
+      !(object.kind in facts.serverNamed) || !has(object.status) || (has(object.spec) && has(object.spec.resourceID)) ? {} :
+        (['externalRef', 'name'].filter(field, field in object.status).map(field, object.status[field].split('/'))
+          .map(parts, {'spec': {'resourceID': parts[size(parts) - 1]}}) + [{}])[0]
+    unacquirable: >-
+      object.kind in facts.unacquirable ? 'the cloud names it, and its kind has no field for that name' :
+        object.kind in facts.serverNamed && !(has(object.spec) && has(object.spec.resourceID)) ?
+        'the cloud names it, and no name is on record; if it exists, set spec.resourceID' : ''
+  guard:
+    - apiVersion: admissionregistration.k8s.io/v1
+      kind: ValidatingAdmissionPolicy
+      metadata: {name: cloud-guard}
+      spec:
+        matchConstraints:
+          resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [DELETE]}]
+        matchConditions:
+          - name: cloud-resource-or-mapped-namespace
+            expression: >-
+              request.resource.group.endsWith('.cnrm.cloud.google.com') ?
+                !('.' + request.resource.group).endsWith('.core.cnrm.cloud.google.com') :
+                request.resource.group == '' && request.resource.resource == 'namespaces' &&
+                  oldObject.metadata.?labels['cloud-guard/mapped'].hasValue()
+        variables:
+          - {name: isNamespace, expression: "request.resource.group == ''"}
+          - {name: marks, expression: "oldObject.metadata.?annotations.orValue({})"}
+        validations:
+          - expression: >-
+              has(oldObject.metadata.deletionTimestamp) || variables.marks[?'cloud-guard/confirm-delete'].orValue('') == 'true' ||
+                (!variables.isNamespace && (
+                  variables.marks[?'cnrm.cloud.google.com/deletion-policy'].orValue('') == 'abandon' ||
+                  (has(namespaceObject.metadata.deletionTimestamp) && has(namespaceObject.metadata.annotations) &&
+                    namespaceObject.metadata.annotations[?'cloud-guard/confirm-delete'].orValue('') == 'true')))
+            reason: Forbidden
+            messageExpression: >-
+              variables.isNamespace ?
+                'this would delete every cloud resource in the namespace. To confirm, annotate it cloud-guard/confirm-delete=true' :
+                'this would delete the cloud resource. To confirm, annotate it cloud-guard/confirm-delete=true; ' +
+                'to keep the resource, annotate it cnrm.cloud.google.com/deletion-policy=abandon'
+    - apiVersion: admissionregistration.k8s.io/v1
+      kind: ValidatingAdmissionPolicyBinding
+      metadata: {name: cloud-guard}
+      spec: {policyName: cloud-guard, validationActions: [Deny]}
+  facts:
+    # Model-labelled: each role holds the service's main permission to create.
+    roles:
+      artifactregistry: [artifactregistry.admin]
+      bigquery: [bigquery.admin]
+      compute: [compute.networkAdmin]
+      container: [container.clusterAdmin, iam.serviceAccountUser]
+      dns: [dns.admin]
+      iam: [iam.serviceAccountAdmin]
+      kms: [cloudkms.admin]
+      logging: [logging.configWriter]
+      monitoring: [monitoring.editor]
+      pubsub: [pubsub.editor]
+      redis: [redis.admin]
+      resourcemanager: []
+      run: [run.admin, iam.serviceAccountUser]
+      secretmanager: [secretmanager.admin]
+      serviceusage: [serviceusage.serviceUsageAdmin]
+      spanner: [spanner.admin]
+      sql: [cloudsql.admin]
+      storage: [storage.admin]
+    furtherRoles:
+      compute: compute.securityAdmin for firewalls, compute.instanceAdmin.v1 for VMs
+      iam: >-
+        iam.serviceAccountKeyAdmin for keys, iam.roleAdmin for custom roles, and resourcemanager.projectIamAdmin
+        for a project's bindings, which can grant itself anything
+      pubsub: pubsub.admin to set IAM on topics
+      resourcemanager: resourcemanager.folderAdmin and resourcemanager.projectCreator on the parent, billing.user on the billing account
+    # Kinds whose resources get their ID from the cloud.
+    serverNamed: [
+      AccessContextManagerAccessPolicy, ApigeeOrganization, BigQueryConnectionConnection,
+      BigQueryDataTransferConfig, BigQueryReservationAssignment, CloudIdentityGroup, CloudIdentityMembership,
+      ComputeFirewallPolicy, DLPDeidentifyTemplate, DLPInspectTemplate, DLPJobTrigger, DLPStoredInfoType,
+      DataCatalogPolicyTag, DataCatalogTaxonomy, EssentialContactsContact, Folder, IAPBrand,
+      IAPIdentityAwareProxyClient, IdentityPlatformTenant, KMSKeyHandle, MonitoringAlertPolicy, MonitoringGroup,
+      MonitoringNotificationChannel, MonitoringUptimeCheckConfig, ResourceManagerLien, SQLSSLCert,
+      SecretManagerSecretVersion, StorageAnywhereCache, StorageNotification, StorageTransferJob,
+      TagsLocationTagBinding, TagsTagBinding, TagsTagKey, TagsTagValue, VertexAIDataset, VertexAIIndex]
+    unacquirable: [CloudBuildTrigger, DataflowFlexTemplateJob, FirestoreIndex, IAMServiceAccountKey]
+    services: [
+      accesscontextmanager, alloydb, apigateway, apigee, apphub, artifactregistry, asset, backupdr, bigquery,
+      bigqueryanalyticshub, bigquerybiglake, bigqueryconnection, bigquerydatatransfer, bigqueryreservation,
+      bigtable, billingbudgets, binaryauthorization, certificatemanager, cloudbuild, clouddeploy, cloudfunctions,
+      cloudidentity, cloudids, cloudquota, cloudscheduler, composer, compute, configcontroller, container,
+      containeranalysis, containerattached, datacatalog, dataflow, dataform, datafusion, dataproc, dlp, dns,
+      documentai, edgecontainer, edgenetwork, essentialcontacts, eventarc, filestore, firestore, gkehub, iam, iap,
+      identityplatform, kms, logging, managedkafka, memcache, memorystore, metastore, monitoring,
+      networkconnectivity, networksecurity, networkservices, notebooks, orgpolicy, osconfig, privateca,
+      privilegedaccessmanager, pubsub, pubsublite, recaptchaenterprise, redis, resourcemanager, run, secretmanager,
+      securesourcemanager, servicedirectory, servicenetworking, serviceusage, sourcerepo, spanner, speech, sql,
+      storage, storagetransfer, tags, vertexai, vmwareengine, vpcaccess, workstations]

@@ -1,0 +1,62 @@
+//! How an offering keeps safe what its users' objects stand for, such as cloud resources.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Precious, Values};
+use crate::manifest::ObjectKey;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Custody {
+    /// Objects, such as admission policies, that are delivered with the manifests unless the Addon's `guard` is Remove.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guard: Vec<Values>,
+    /// Users' objects that stand for something outside the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_resources: Option<ExternalResources>,
+    /// Precious kinds of which the add-on's own objects go with an uninstall all the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disposable: Vec<Precious>,
+    /// Objects that the add-on makes for itself as it runs, which an uninstall of its manifests deletes last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leftovers: Vec<ObjectKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExternalResources {
+    /// Their kinds.
+    #[schemars(length(min = 1))]
+    pub kinds: Vec<Precious>,
+    /// The annotations with which deleting an object leaves its resource alone.
+    #[schemars(extend("minProperties" = 1))]
+    pub abandon: BTreeMap<String, String>,
+    /// The controller's finalizers, which are taken off an abandoned object since they can hang.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finalizers: Vec<String>,
+    /// For an export, a CEL expression over `object` that gives what to merge into it, such as an ID from its status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identify: Option<String>,
+    /// A CEL expression over the result that says why another controller would make a duplicate, or gives ''.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unacquirable: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+pub enum Guard {
+    #[default]
+    Keep,
+    Remove,
+}
+
+impl Custody {
+    pub fn is_guard(&self, key: &ObjectKey) -> bool {
+        self.guard.iter().any(|object| {
+            let guard = ObjectKey::of(&object.0.clone().into());
+            (guard.group_kind(), &guard.name) == (key.group_kind(), &key.name)
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! `--secret-file`, and judging values before any of them is stored.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{ResourceExt, api::ObjectMeta};
+
+use crate::{
+    api::{Addon, Installation, Package, ValuesKind, ValuesSource},
+    cli::session::Session,
+    delivery::{self, recipe, values::Gathered},
+    plan::values::{self, ValuePath},
+    support::{random, text},
+};
+
+const LARGEST: u64 = 512 << 10;
+/// On a Secret that this made, the name of its Addon.
+const LABEL: &str = "moorage.dev/values-of";
+const KEY: &str = "value";
+
+#[derive(clap::Args)]
+pub(super) struct SecretFiles {
+    /// A value that is a file's content, or - for standard input. It is kept in a Secret
+    #[arg(long = "secret-file", value_name = "KEY=FILE", value_parser = assignment)]
+    secret_files: Vec<(String, PathBuf)>,
+}
+
+fn assignment(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let parts = text.split_once('=').filter(|(key, file)| !key.is_empty() && !file.is_empty());
+    parts.map(|(key, file)| (key.into(), file.into())).ok_or("write KEY=FILE")
+}
+
+/// New content gets a new Secret, so that it is a change of the spec like any other, which can be awaited and undone.
+pub(super) struct SecretValues {
+    wanted: Vec<SecretValue>,
+    /// Those that earlier commands made.
+    stored: Vec<Secret>,
+}
+
+struct SecretValue {
+    path: String,
+    content: String,
+    secret: String,
+}
+
+impl SecretFiles {
+    pub async fn read(&self, session: &Session, addon: &str) -> Result<SecretValues> {
+        let (mut wanted, mut stored) = (Vec::new(), Vec::<Secret>::new());
+        if !self.secret_files.is_empty() {
+            stored = session.api().fetch_all(Some(&session.namespace), &format!("{LABEL}={addon}")).await?;
+        }
+        for (path, file) in &self.secret_files {
+            let content = text::read(if file == "-" { Path::new("/dev/stdin") } else { file }, LARGEST)?;
+            let holds_it = |secret: &&Secret| {
+                secret.data.iter().flat_map(|data| data.get(KEY)).any(|held| held.0 == content.as_bytes())
+            };
+            let secret = stored
+                .iter()
+                .find(holds_it)
+                .map_or_else(|| format!("{addon}-{}", hex::encode(random::<4>())), Secret::name_any);
+            wanted.push(SecretValue { path: path.clone(), content, secret });
+        }
+        Ok(SecretValues { wanted, stored })
+    }
+}
+
+impl SecretValues {
+    pub fn refer(&self, addon: &mut Addon) {
+        let sources = &mut addon.spec.wishes.values_from;
+        for SecretValue { path, secret, .. } in &self.wanted {
+            sources.retain(|source| source.target_path.as_ref() != Some(path));
+            let (name, key, target_path) = (secret.clone(), Some(KEY.into()), Some(path.clone()));
+            sources.push(ValuesSource { kind: ValuesKind::Secret, name, key, target_path, optional: false });
+        }
+    }
+
+    /// Applies the offering's rules as the daemon will. Values that differ by cluster are left to the daemon.
+    pub async fn judge(&self, session: &Session, addon: &Addon, package: &Package) -> Result<()> {
+        let (recipe, mut wishes) = (&package.rules.recipe, addon.spec.wishes.clone());
+        recipe::require_secrecy(recipe, &wishes.values.0, &[])?;
+        if !wishes.overrides.is_empty() || serde_json::to_string(&wishes.values)?.contains("${") {
+            return Ok(());
+        }
+        wishes.values_from.retain(|source| !self.wanted.iter().any(|value| value.secret == source.name));
+        let Gathered { mut tree, .. } =
+            match delivery::values::gather(session.api(), &session.namespace, &wishes, None).await {
+                Err(delivery::Error::Values(delivery::values::Error::NoObject(_))) => return Ok(()),
+                gathered => gathered?,
+            };
+        for SecretValue { path, content, .. } in &self.wanted {
+            values::merge(&mut tree, &ValuePath::parse(path).holding(content.as_str().into()));
+        }
+        Ok(recipe::require_valid(recipe, &values::layered([&package.values.0, &tree])).await?)
+    }
+
+    /// Also deletes the earlier Secrets that neither the Addon nor one of its Installations names.
+    pub async fn store(
+        &self,
+        session: &Session,
+        addon: &Addon,
+        installations: &[Installation],
+    ) -> Result<()> {
+        for SecretValue { content, secret, .. } in &self.wanted {
+            if session.api().fetch::<Secret>(Some(&session.namespace), secret).await?.is_none() {
+                let metadata = ObjectMeta {
+                    name: Some(secret.clone()),
+                    namespace: Some(session.namespace.clone()),
+                    labels: Some([(LABEL.into(), addon.name_any())].into()),
+                    ..ObjectMeta::default()
+                };
+                let data = Some([(KEY.into(), ByteString(content.clone().into()))].into());
+                session.api().create(&Secret { metadata, data, ..Secret::default() }).await?;
+            }
+        }
+        let in_use = installations.iter().map(|one| &one.spec.wishes).chain([&addon.spec.wishes]);
+        let in_use: Vec<_> =
+            in_use.flat_map(|wishes| &wishes.values_from).map(|source| &source.name).collect();
+        for secret in self.stored.iter().filter(|secret| !in_use.contains(&&secret.name_any())) {
+            session.api().remove(secret).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! Users' objects that stand for cloud resources and the like: finding them, and removing them without those.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::{Value, json};
+
+use super::{
+    Error, Refusal,
+    departure::{self, Definition},
+    in_parallel,
+};
+use crate::{
+    api::{ExternalResources, FIELD_MANAGER},
+    clusters::{Connection, Query, if_found},
+    manifest::{Fields, ObjectKey},
+    plan::holder::{self, Holder},
+};
+
+pub(super) const MOST_OBJECTS: usize = 50_000;
+/// Its controller can write between our read and our write.
+const ATTEMPTS: usize = 8;
+
+pub(super) struct External<'a> {
+    cluster: &'a Connection,
+    rules: &'a ExternalResources,
+    pub kinds: Vec<Definition>,
+}
+
+impl<'a> External<'a> {
+    pub async fn on(cluster: &'a Connection, rules: &'a ExternalResources) -> Result<Self, Error> {
+        Ok(Self { cluster, rules, kinds: departure::definitions_among(cluster, &rules.kinds).await? })
+    }
+
+    pub fn queries(&self) -> Vec<Query> {
+        self.kinds.iter().filter_map(Definition::query).collect()
+    }
+
+    /// The metadata of them all, unless one has a holder that would make it again, without the mark.
+    pub async fn abandonable(&self) -> Result<Vec<Value>, Error> {
+        let queries = self.queries();
+        let found = in_parallel(
+            queries.iter().map(|query| self.cluster.list_metadata(query, MOST_OBJECTS)).collect(),
+        );
+        let found = found.await?.concat();
+        match found.iter().find(|live| matches!(Holder::marked_on(live), Some(Holder::Moorage { .. }))) {
+            Some(live) => Err(Refusal::StillHeld {
+                object: ObjectKey::of(live).to_string(),
+                owner: holder::owner(live),
+            }
+            .into()),
+            None => Ok(found),
+        }
+    }
+
+    /// Nothing is deleted until every mark has been read back, since one object can own another.
+    pub async fn abandon(&self) -> Result<(), Error> {
+        let found = self.abandonable().await?;
+        let keys: Vec<_> = found.iter().map(ObjectKey::of).collect();
+        in_parallel(keys.iter().map(|key| self.mark(key)).collect()).await?;
+        for secret in made_secrets(self.cluster, &found).await? {
+            let disown = json!({"metadata": {"ownerReferences": null}});
+            if_found(self.cluster.merge(&secret, &disown, FIELD_MANAGER).await)?;
+        }
+        in_parallel(keys.iter().map(|key| self.remove(key)).collect()).await?;
+        match self.abandonable().await?.first() {
+            Some(live) => Err(Error::Apply {
+                message: format!(
+                    "{} is still there: it has another's finalizer, or something makes it again",
+                    ObjectKey::of(live)
+                ),
+                is_passing: true,
+            }),
+            None => Ok(()),
+        }
+    }
+
+    async fn mark(&self, key: &ObjectKey) -> Result<(), Error> {
+        let patch = json!({"metadata": {"annotations": self.rules.abandon}});
+        if_found(self.cluster.merge(key, &patch, FIELD_MANAGER).await)?;
+        self.read_marked(key).await.map(drop)
+    }
+
+    async fn read_marked(&self, key: &ObjectKey) -> Result<Option<Value>, Error> {
+        let is_marked = |live: &Value| {
+            self.rules.abandon.iter().all(|(name, value)| live["metadata"]["annotations"][name] == **value)
+        };
+        match self.cluster.get_metadata(key).await? {
+            Some(live) if !is_marked(&live) => Err(Refusal::MarkLost(key.clone()).into()),
+            live => Ok(live),
+        }
+    }
+
+    /// Each write holds only for the version that was seen to bear the mark.
+    async fn remove(&self, key: &ObjectKey) -> Result<(), Error> {
+        for _ in 0..ATTEMPTS {
+            let Some(live) = self.read_marked(key).await? else { break };
+            let (version, finalizers) =
+                (live.text("/metadata/resourceVersion"), live.items("/metadata/finalizers"));
+            let others: Vec<_> = finalizers
+                .iter()
+                .filter(|name| !self.rules.finalizers.iter().any(|own| *name == own))
+                .collect();
+            let written = if live.text("/metadata/deletionTimestamp").is_empty() {
+                self.cluster.delete_version(key, version).await
+            } else if others.len() < finalizers.len() {
+                let patch = json!({"metadata": {"resourceVersion": version, "finalizers": others}});
+                if_found(self.cluster.merge(key, &patch, FIELD_MANAGER).await).map(drop)
+            } else {
+                break;
+            };
+            written.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
+        }
+        Ok(())
+    }
+}
+
+/// The Secrets that these objects own, such as a key that the cloud gives out only once.
+pub(super) async fn made_secrets(cluster: &Connection, objects: &[Value]) -> Result<Vec<ObjectKey>, Error> {
+    let uids: HashSet<_> = objects.iter().map(|object| object.text("/metadata/uid")).collect();
+    let mut secrets = Vec::new();
+    for namespace in namespaces(objects) {
+        let visit = |secret: &Value| {
+            if secret.items("/metadata/ownerReferences").iter().any(|owner| uids.contains(owner.text("/uid")))
+            {
+                secrets.push(ObjectKey::of(secret));
+            }
+        };
+        cluster.scan_metadata(&Query::all("v1", "Secret").within(Some(namespace)), visit).await?;
+    }
+    Ok(secrets)
+}
+
+pub(super) fn namespaces(objects: &[Value]) -> BTreeSet<&str> {
+    objects.iter().filter_map(|object| object["metadata"]["namespace"].as_str()).collect()
+}

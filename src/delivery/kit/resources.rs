@@ -1,0 +1,186 @@
+//! Users' cloud resources and the like, in a form that another controller acquires without making duplicates.
+
+use std::{collections::BTreeSet, path::Path};
+
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Cluster, ExternalResources, Recipe},
+    clusters::Connection,
+    delivery::{
+        Delivery, Error,
+        external::{self, External, MOST_OBJECTS},
+        in_parallel,
+        record::Record,
+        values::Variables,
+    },
+    manifest::{Fields, ObjectKey, yaml},
+    plan::reshape,
+    support::{blocking, files, text::count},
+};
+
+const FOLDER: &str = "resources";
+/// Outside the folder, so that applying that does not apply these.
+const SET_ASIDE: &str = "unacquirable.yaml";
+
+/// They are read from the cluster, since only there do they have the IDs that the cloud gave them.
+pub(super) async fn write(delivery: &Delivery, record: &Record, folder: &Path) -> Result<(), Error> {
+    let rules = &record.spec.package.rules;
+    let Some(external) = rules.custody.external_resources.clone() else { return Ok(()) };
+    let name = &record.spec.cluster;
+    let Some(enrolled) = delivery.appliance.fetch::<Cluster>(Some(&record.namespace), name).await? else {
+        return Err(Error::unreadable(format!("the resources on {name}"), "the cluster is not enrolled"));
+    };
+    let cluster = delivery.connect(&enrolled).await?;
+    let queries = External::on(&cluster, &external).await?.queries();
+    let live =
+        in_parallel(queries.iter().map(|query| cluster.list(query, MOST_OBJECTS)).collect()).await?.concat();
+
+    let namespaces =
+        external::namespaces(&live).into_iter().map(|name| ObjectKey::core("Namespace", None, name));
+    let (namespaces, _) = read(&cluster, namespaces.collect()).await?;
+    let referred = live.iter().flat_map(|object| {
+        let names = reshape::referred_secrets(&object["spec"]).into_iter();
+        names.map(|name| ObjectKey::core("Secret", object["metadata"]["namespace"].as_str(), name))
+    });
+    let secrets = external::made_secrets(&cluster, &live).await?.into_iter().chain(referred).collect();
+    let (secrets, missing) = read(&cluster, secrets).await?;
+    let recipe = rules.recipe.clone();
+    let Sorted { acquirable, set_aside } = blocking(move || sort(live, &external, &recipe))
+        .await
+        .map_err(|problem| Error::unreadable("the resources' identities", problem))?;
+
+    let inner = folder.join(FOLDER);
+    files::write(&inner.join("README.md"), readme(acquirable.len(), &set_aside, &missing))?;
+    for (path, objects) in [
+        (inner.join("1-namespaces.yaml"), namespaces),
+        (inner.join("2-secrets.yaml"), secrets),
+        (inner.join("3-resources.yaml"), acquirable),
+        (folder.join(SET_ASIDE), set_aside.into_iter().map(|(object, _)| object).collect()),
+    ] {
+        if !objects.is_empty() {
+            let text: String = objects
+                .into_iter()
+                .map(|object| format!("---\n{}", yaml::write(&portable(object))))
+                .collect();
+            files::write(&path, text)?;
+        }
+    }
+    Ok(())
+}
+
+/// Those that exist, and those that do not.
+async fn read(
+    cluster: &Connection,
+    keys: BTreeSet<ObjectKey>,
+) -> Result<(Vec<Value>, Vec<ObjectKey>), Error> {
+    let found = in_parallel(keys.iter().map(|key| cluster.get(key)).collect()).await?;
+    let missing =
+        keys.into_iter().zip(&found).filter_map(|(key, found)| found.is_none().then_some(key)).collect();
+    Ok((found.into_iter().flatten().collect(), missing))
+}
+
+#[derive(Default)]
+struct Sorted {
+    acquirable: Vec<Value>,
+    /// Each with the reason.
+    set_aside: Vec<(Value, String)>,
+}
+
+fn sort(mut objects: Vec<Value>, rules: &ExternalResources, recipe: &Recipe) -> Result<Sorted, String> {
+    let variables = Variables::of_recipe(recipe, &Default::default());
+    let identities = variables.evaluate_each(rules.identify.as_deref().unwrap_or("{}"), &objects)?;
+    for (object, identity) in objects.iter_mut().zip(identities).filter(|(_, identity)| identity.is_object())
+    {
+        reshape::merge(object, &identity);
+    }
+    let reasons = variables.evaluate_each(rules.unacquirable.as_deref().unwrap_or("''"), &objects)?;
+    let mut sorted = Sorted::default();
+    for (object, reason) in objects.into_iter().zip(reasons) {
+        match reason.as_str().ok_or("`unacquirable` must give text")? {
+            _ if !object.text("/metadata/deletionTimestamp").is_empty() => {
+                sorted.set_aside.push((object, "it is being deleted".into()));
+            }
+            "" => sorted.acquirable.push(object),
+            reason => sorted.set_aside.push((object, reason.into())),
+        }
+    }
+    Ok(sorted)
+}
+
+/// Without what ties it to this cluster, or to Moorage.
+fn portable(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.remove("status");
+    }
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        for entries in metadata.values_mut().filter_map(Value::as_object_mut) {
+            entries.retain(|key, _| {
+                !key.starts_with("moorage.dev/") && !key.starts_with("kubectl.kubernetes.io/")
+            });
+        }
+        metadata.retain(|field, value| {
+            matches!(field.as_str(), "name" | "namespace" | "labels" | "annotations") && *value != json!({})
+        });
+    }
+    object
+}
+
+fn readme(acquirable: usize, set_aside: &[(Value, String)], missing: &[ObjectKey]) -> String {
+    let mut text = format!(
+        "# Resources
+
+This folder has {}, with their namespaces and **their Secrets**. Stop or pause the old controller first, since two
+would fight over each resource. Then, on a cluster with the new one, run this here:
+
+```sh
+kubectl apply --server-side -f .
+```
+",
+        count(acquirable, "resource")
+    );
+    if !set_aside.is_empty() {
+        text += &format!(
+            "\n## Not acquirable\n\nThese are in `../{SET_ASIDE}`. Applying one makes a new resource.\n\n"
+        );
+        text.extend(
+            set_aside.iter().map(|(object, reason)| format!("- {}: {reason}.\n", ObjectKey::of(object))),
+        );
+    }
+    if !missing.is_empty() {
+        text += "\n## Referred to, but missing\n\n";
+        text.extend(missing.iter().map(|key| format!("- {key}\n")));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{api::Offering, artifacts::bundles, plan::fixtures::from_yaml};
+
+    #[test]
+    fn config_connector_keeps_ids_that_are_only_in_the_status() {
+        let bundled =
+            bundles::offerings().into_iter().find(|one| one["metadata"]["name"] == "config-connector");
+        let rules = serde_json::from_value::<Offering>(bundled.unwrap()).unwrap().spec.rules;
+        for (object, expected) in [
+            ("kind: PubSubTopic, status: {externalRef: projects/p/topics/t}", Some("")),
+            ("kind: CloudIdentityGroup, spec: {}, status: {externalRef: groups/g1}", Some("g1")),
+            ("kind: MonitoringAlertPolicy, spec: {}, status: {name: projects/p/alertPolicies/7}", Some("7")),
+            ("kind: Folder, spec: {resourceID: '1'}, status: {name: folders/2}", Some("1")),
+            ("kind: Folder, spec: {}", None),
+            ("kind: IAMServiceAccountKey, spec: {}, status: {name: keys/k}", None),
+            ("kind: PubSubTopic, metadata: {deletionTimestamp: now}", None),
+        ] {
+            let objects = vec![from_yaml(&format!("{{{object}}}"))];
+            let sorted =
+                sort(objects, rules.custody.external_resources.as_ref().unwrap(), &rules.recipe).unwrap();
+            assert_eq!(
+                sorted.acquirable.first().map(|one| one.text("/spec/resourceID")),
+                expected,
+                "{object}"
+            );
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Config Connector, with its real manifests and CRDs, and the stand-in and fake cloud of `tests/connector`.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Host, assert_says, own_appliance, test_data};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const INSTALL: &str = "moorage addon install config-connector --set projects.shop=shop-prod";
+const UPGRADE: &str = "moorage addon upgrade config-connector";
+const UNINSTALL: &str = "moorage addon uninstall config-connector";
+const CONFIRM: &str = "cloud-guard/confirm-delete=true";
+/// The cloud names it, and only its status says how.
+const GROUP: &str = "{apiVersion: cloudidentity.cnrm.cloud.google.com/v1beta1, kind: CloudIdentityGroup,
+    metadata: {name: staff, namespace: shop}, spec: {groupKey: {id: staff@example.com}, labels: {a: ''}, parent: customers/1}}";
+
+fn topic(namespace: &str, name: &str) -> String {
+    format!(
+        "---\n{{apiVersion: pubsub.cnrm.cloud.google.com/v1beta1, kind: PubSubTopic, metadata: {{name: {name}, namespace: {namespace}}}}}\n"
+    )
+}
+
+/// An appliance whose offering leads to a release on the host, with the CRDs of these services.
+fn with_connector(name: &str, services: &str) -> Host {
+    let host = own_appliance(name, "");
+    host.write(
+        "registry.yaml",
+        "{version: 0.1, storage: {filesystem: {rootdirectory: /run/registry}}, http: {addr: '127.0.0.1:5000'}}",
+    );
+    host.run("mkdir release");
+    host.spawn("registry", "exec docker-registry serve registry.yaml");
+    host.spawn("downloads", "exec busybox httpd -f -p 127.0.0.1:8000 -h release");
+    host.spawn("proxy", "exec kubectl proxy");
+    host.spawn("stand-in", &format!("exec python3 -B {ROOT}/tests/connector release cloud.json"));
+    host.until("curl -sf http://127.0.0.1:5000/v2/", "");
+    host.run(&format!(
+        "cd release && python3 {ROOT}/tests/connector/publish.py {}/config-connector {ROOT}/bundles/offerings/config-connector.yaml {services}
+         moorage apply -f offering.json",
+        test_data().display()
+    ));
+    for id in ["first", "second"] {
+        let key = json!({
+            "type": "service_account",
+            "client_email": "connector@shop-prod.iam.gserviceaccount.com",
+            "private_key_id": id,
+            "private_key": "-----BEGIN PRIVATE KEY-----\nhunter2\n",
+        });
+        host.write(&format!("{id}.json"), &format!("\u{feff}{key:#}"));
+    }
+    host
+}
+
+fn cloud(host: &Host) -> Value {
+    serde_json::from_str(&host.run("cat cloud.json")).unwrap()
+}
+
+/// Once the stand-in has seen to every object, all that the cloud has ever created and deleted.
+fn history(host: &Host) -> (Value, Value) {
+    host.until("kubectl get gcp -A -o 'jsonpath={range .items[*]}<{.status.observedGeneration}>{end}' >seen; ! grep '<>' seen", "");
+    let mut cloud = cloud(host);
+    (cloud["created"].take(), cloud["deleted"].take())
+}
+
+/// Changes a topic, and waits for that to reach the cloud.
+fn assert_reconciled(host: &Host, seconds: u32) {
+    host.run(&format!("kubectl -n shop patch pubsubtopic orders --type merge -p 'spec: {{messageRetentionDuration: {seconds}s}}'"));
+    host.until("cat cloud.json", &format!("\"{seconds}s\""));
+}
+
+fn assert_uninstalled(host: &Host) {
+    assert_eq!(host.run("kubectl get crds,validatingadmissionpolicies,statefulsets -A -o name | grep -v moorage.dev || true"), "");
+}
+
+#[test]
+#[ignore = "needs MOORAGE_TEST_DATA"]
+fn cloud_resources_outlive_release_uninstall_and_a_move_to_another_connector() {
+    let host = &with_connector("connector", "cloudidentity iam kms pubsub sql storage");
+    install_lean(host);
+    only_a_confirmed_delete_reaches_the_cloud(host);
+    services_come_and_go_and_keys_rotate(host);
+
+    let before = history(host);
+    let running = host.identities("cnrm-system", "pods,configconnectors");
+    assert_says(&host.run("moorage addon release config-connector"), &["guard against deletions stays on"]);
+    host.assert_unmarked("cnrm-system");
+    assert_reconciled(host, 601);
+    assert_says(&host.fails("kubectl -n shop delete pubsubtopic orders"), &[CONFIRM]);
+    host.run("moorage addon adopt config-connector --wait && moorage addon release config-connector --guard remove");
+    host.until("kubectl -n shop delete pubsubtopic orders --dry-run=server", "");
+    host.run("moorage addon adopt config-connector --wait");
+    assert_eq!(host.identities("cnrm-system", "pods,configconnectors"), running);
+
+    host.run("moorage addon export config-connector kit");
+    assert_says(&host.run("cat kit/resources/README.md"), &["IAMServiceAccountKey shop/iamserviceaccountkey-sample"]);
+    abandon(host);
+    assert_eq!(cloud(host)["deleted"], before.1);
+
+    // With the namespace go its project annotation and its Secrets, so the kit must have them.
+    host.run("kubectl delete namespace shop --wait=false; moorage addon install config-connector --secret-file key=first.json --wait");
+    host.until("! kubectl get namespace shop", "");
+    host.until("cat cloud.json", "\"key\": \"first\"");
+    host.until("kubectl apply --server-side -f kit/resources", "");
+    assert_eq!(history(host), before);
+    assert_eq!(host.run("kubectl -n shop get secret sqluser-dep -o 'jsonpath={.data.password}' | base64 -d"), "password");
+    assert_reconciled(host, 602);
+
+    host.run(&format!("{UPGRADE} --secret-file key=second.json --wait"));
+    host.until("cat cloud.json", "\"key\": \"second\"");
+    assert_says(&host.fails(UNINSTALL), &["shop/staff", "--abandon"]);
+    host.run(&format!("{UNINSTALL} --abandon --wait"));
+    assert_uninstalled(host);
+    assert_eq!((cloud(host)["created"].take(), cloud(host)["deleted"].take()), before);
+}
+
+fn install_lean(host: &Host) {
+    let roles = host.run("moorage catalog config-connector --preset lean --set 'services={sql}' --set projects.shop=shop-prod");
+    assert_says(&roles, &["gcloud projects add-iam-policy-binding shop-prod", "--role roles/cloudsql.admin"]);
+    for (flags, expected) in [
+        ("", "--secret-file key=KEY.json"),
+        ("--secret-file key=registry.yaml", "not a service account's JSON key"),
+        ("--set key=hunter2", "must come from a Secret"),
+        ("--secret-file key=first.json --set 'services={buckets}'", "no services [\"buckets\"]"),
+    ] {
+        assert_says(&host.fails(&format!("{INSTALL} {flags}")), &[expected]);
+    }
+    assert_eq!(host.run("kubectl get addons,secrets -o name"), "");
+
+    let install = format!("{INSTALL} --preset lean --secret-file key=first.json --set 'services={{pubsub,sql}}' --set folders.org=123456789012 --wait");
+    host.run(&format!("{install} && {install}"));
+    assert_eq!(host.run("kubectl get crds -o name | grep cnrm | cut -d. -f4 | sort -u | xargs"), "core pubsub sql");
+    assert_eq!(host.run("kubectl get pods -A -l cnrm.cloud.google.com/component -o name | wc -l"), "3");
+    assert_says(&host.run("kubectl get namespace org -o yaml"), &["folder-id: \"123456789012\""]);
+    assert_says(&host.run("moorage addon show config-connector"), &["Supported", "KMSCryptoKey (kms.", "StorageBucket (storage."]);
+}
+
+fn only_a_confirmed_delete_reaches_the_cloud(host: &Host) {
+    host.run("kubectl create namespace scratch && kubectl label namespace scratch cloud-guard/mapped=project");
+    host.apply(&[("shop", "orders"), ("shop", "doomed"), ("shop", "kept"), ("scratch", "swept")].map(|(namespace, name)| topic(namespace, name)).concat());
+    history(host);
+    for object in ["-n shop pubsubtopic doomed", "-n shop pubsubtopics --all", "namespace shop", "namespace scratch"] {
+        assert_says(&host.fails(&format!("kubectl delete {object}")), &[CONFIRM]);
+    }
+    host.run(&format!(
+        "kubectl -n shop annotate pubsubtopic doomed {CONFIRM} && kubectl annotate namespace scratch {CONFIRM}
+         kubectl -n shop annotate pubsubtopic kept cnrm.cloud.google.com/deletion-policy=abandon
+         kubectl -n shop delete pubsubtopic doomed kept && kubectl delete namespace scratch --wait=false"
+    ));
+
+    // Its kinds are precious to a Sync too.
+    host.create_sync("cloud", &(topic("shop", "synced") + &topic("shop", "dropped")), "--prune --wait");
+    host.write("cloud.yaml", &topic("shop", "synced"));
+    assert_says(&host.run("moorage sync update cloud --inline cloud.yaml --wait && moorage sync show cloud"), &["may hold data: PubSubTopic shop/dropped"]);
+    host.until("! kubectl -n scratch get pubsubtopic swept", "");
+    assert_eq!(history(host).1, json!(["shop-prod/PubSubTopic/doomed", "scratch/PubSubTopic/swept"]));
+}
+
+fn services_come_and_go_and_keys_rotate(host: &Host) {
+    assert_says(&host.fails(&format!("{UPGRADE} --set 'services={{sql}}' --wait")), &["PubSubTopic shop/orders"]);
+    host.run(&format!("{UPGRADE} --set 'services={{cloudidentity,iam,kms,pubsub,sql}}' --wait"));
+    let samples = test_data().join("config-connector/samples");
+    host.run(&format!("kubectl -n shop apply -f {0}/sqluser -f {0}/iamserviceaccountkey", samples.display()));
+    host.apply(GROUP);
+
+    assert_says(&host.fails(&format!("{UPGRADE} --secret-file key=registry.yaml")), &["JSON key"]);
+    assert_eq!(cloud(host)["key"], "first");
+    host.run(&format!("{UPGRADE} --set 'services={{cloudidentity,iam,pubsub,sql}}' --secret-file key=second.json --wait"));
+    host.until("cat cloud.json", "\"key\": \"second\"");
+    assert_eq!(host.run("kubectl -n cnrm-system get secrets -o name | wc -l"), "1");
+    host.until("kubectl get crds -o name >crds; ! grep kms crds", "");
+    let shown = host.run("kubectl get addons,installations -o yaml; moorage addon diff config-connector --set paused=true; cat daemon.log");
+    assert!(!shown.contains("hunter2"));
+}
+
+/// While paused, when an ordinary delete hangs, and with one such delete pending.
+fn abandon(host: &Host) {
+    assert_says(&host.fails(UNINSTALL), &["users' objects depend on it", "--abandon"]);
+    assert_says(&host.fails(&format!("{UNINSTALL} --abandon")), &["shop/synced", "sync release"]);
+    host.run(&format!(
+        "moorage sync release cloud && {UPGRADE} --set paused=true --guard keep --wait
+         kubectl -n shop annotate pubsubtopic dropped {CONFIRM} && kubectl -n shop delete pubsubtopic dropped --wait=false
+         kubectl -n shop create secret generic issued
+         uid=$(kubectl -n shop get pubsubtopic orders -o jsonpath={{.metadata.uid}})
+         kubectl -n shop patch secret issued -p \"metadata: {{ownerReferences: [
+             {{apiVersion: pubsub.cnrm.cloud.google.com/v1beta1, kind: PubSubTopic, name: orders, uid: $uid}}]}}\""
+    ));
+    assert_says(&host.run(&format!("{UNINSTALL} --abandon --wait")), &["abandoning 8 objects"]);
+    assert_uninstalled(host);
+    assert_eq!(host.run("kubectl -n shop get secret issued -o jsonpath={.metadata.ownerReferences}"), "");
+}
+
+#[test]
+#[ignore = "needs MOORAGE_TEST_DATA"]
+fn cloud_resources_outlive_a_restore_and_an_eject() {
+    let host = &with_connector("connector-upkeep", "cloudidentity pubsub");
+    let install = format!(
+        "{INSTALL} --set 'services={{cloudidentity,pubsub}}' --set serviceAccount=vm@shop-prod.iam.gserviceaccount.com --wait"
+    );
+    host.apply("{apiVersion: v1, kind: Node, metadata: {name: arm}}");
+    assert_says(&host.fails(&install), &["amd64 only"]);
+    host.fails("kubectl get namespace cnrm-system");
+host.run(&format!("kubectl delete node arm && {UPGRADE} --preset lean --wait"));
+    host.apply(&format!("{GROUP}\n{}", topic("shop", "orders")));
+    history(host);
+    assert_eq!(cloud(host)["key"], "attached");
+
+    host.run("moorage backup --out backup");
+    host.apply(&topic("shop", "later"));
+    let before = history(host);
+    host.stop("TERM");
+    host.run("moorage restore backup --yes");
+    host.up("");
+    host.until("moorage confirm", "");
+    host.until_ready("config-connector");
+    host.apply(&topic("shop", "later"));
+    assert_reconciled(host, 601);
+    assert_eq!(history(host), before);
+
+    host.run("mount -t tmpfs local /usr/local && moorage eject --yes --no-start --export handover");
+    assert_says(&host.run("cat handover/kits/default/addon-config-connector/local/resources/3-*"), &["resourceID"]);
+    for part in ["etcd", "apiserver", "controller-manager"] {
+        let command = format!("sed -n '/^ExecStart=/,/[^\\\\]$/p' /etc/systemd/system/kubernetes-{part}.service | sed 's/^ExecStart=/exec /'");
+        host.spawn(part, &format!("eval \"$({command})\""));
+    }
+    host.until("kubectl get --raw /readyz", "ok");
+    assert_reconciled(host, 602);
+    assert_eq!(history(host), before);
+    assert_says(&host.fails("kubectl delete namespace shop"), &[CONFIRM]);
+}
