@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Operator, Owner};
 use crate::{
-    api::{DeletionPolicy, Goal, Installation, Management},
+    api::{DeletionPolicy, Goal, Guard, Installation, Management, Wishes},
     config::Name,
     delivery::transfer::Plan,
     support::{chain, suggest},
@@ -23,6 +23,9 @@ pub struct Terms {
     /// Give up on clusters that cannot be reached. Moorage's labels stay there
     #[arg(long)]
     pub abandon: bool,
+    /// Hand over the offering's guard against deletions, or take it off [default: keep, if it is on]
+    #[arg(long, conflicts_with = "clusters")]
+    pub guard: Option<Guard>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,8 +55,12 @@ pub struct OnCluster {
 impl Terms {
     /// Returns the plan. The controllers carry it out.
     pub async fn run<P: Owner>(self, operator: &Operator<'_>, name: &str) -> Result<Vec<OnCluster>> {
-        let installations =
+        if self.guard.is_some() && !self.clusters.is_empty() {
+            bail!("the guard is one choice for all clusters, so it cannot go with `clusters`");
+        }
+        let mut installations =
             self.choose(name, operator.installations(&operator.get::<P>(name).await?).await?)?;
+        installations.iter_mut().for_each(|one| self.choose_guard(&mut one.spec.wishes));
         let mut all =
             futures::future::try_join_all(installations.iter().map(|one| plan(operator, one))).await?;
         all.iter_mut()
@@ -61,6 +68,7 @@ impl Terms {
             .for_each(|one| one.state = State::Abandoned);
         let ask = async |owner: &mut P| {
             self.ask(owner, &all);
+            self.choose_guard(owner.wishes_mut());
             Ok(())
         };
         operator.edit(name, ask).await?;
@@ -76,6 +84,10 @@ impl Terms {
             self.clusters.is_empty() || self.clusters.iter().any(|name| **name == one.spec.cluster)
         });
         Ok(installations)
+    }
+
+    fn choose_guard(&self, wishes: &mut Wishes) {
+        wishes.guard = self.guard.unwrap_or(wishes.guard);
     }
 
     fn ask(&self, owner: &mut impl Owner, all: &[OnCluster]) {

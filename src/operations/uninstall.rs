@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, Operator, Owner, require_managed};
 use crate::{
-    api::{DeletionPolicy, Goal, Installation, Management, Operation},
+    api::{DeletionPolicy, Goal, Installation, Management, Operation, Wishes},
     plan::order,
 };
 
@@ -16,6 +16,9 @@ pub struct Removal {
     /// Go on though users' objects of this CRD exist, or delete this protected kind too
     #[arg(long, value_name = "CRD|KIND,...", value_delimiter = ',')]
     allow_deleting: Vec<String>,
+    /// Also remove users' objects that stand for cloud resources, and keep the resources
+    #[arg(long)]
+    abandon: bool,
 }
 
 impl Removal {
@@ -32,7 +35,7 @@ impl Removal {
         }
         let ask = async |owner: &mut P| {
             owner.stance_mut().deletion_policy = DeletionPolicy::Uninstall;
-            owner.wishes_mut().allow_deleting = self.allow_deleting.clone();
+            self.permit(owner.wishes_mut());
             Ok(())
         };
         operator.edit(name, ask).await?;
@@ -40,6 +43,10 @@ impl Removal {
             operator.api().remove(&owner).await?;
         }
         Ok(Done { notes: notices })
+    }
+
+    fn permit(&self, wishes: &mut Wishes) {
+        (wishes.allow_deleting, wishes.abandon_resources) = (self.allow_deleting.clone(), self.abandon);
     }
 
     /// A deletion cannot be taken back, so what the daemon would refuse is refused before it.
@@ -64,7 +71,7 @@ impl Removal {
         }
         let (cluster, delivery, mut permitted) =
             (operator.cluster(&spec.cluster).await?, operator.delivery, installation.clone());
-        permitted.spec.wishes.allow_deleting = self.allow_deleting.clone();
+        self.permit(&mut permitted.spec.wishes);
         let plan = async {
             delivery
                 .plan_uninstall(&delivery.connect(&cluster).await?, &permitted)
