@@ -8,7 +8,10 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     operations::Page,
-    server::api::{self, Failure},
+    server::{
+        api::{self, Failure},
+        console,
+    },
 };
 
 /// A little longer than the daemon's own, so that its answer says what took so long.
@@ -44,6 +47,20 @@ impl Client {
 
     pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
         read(self.request(Method::POST, route).json(body)).await
+    }
+
+    pub fn base(&self) -> &str {
+        &self.base
+    }
+
+    pub async fn console_link(&self) -> Result<console::Link> {
+        read(
+            self.http
+                .post(format!("{}{}", self.base, console::LINKS))
+                .bearer_auth(&self.token)
+                .timeout(DEADLINE),
+        )
+        .await
     }
 
     pub async fn download(&self, route: &str) -> Result<Vec<u8>> {

@@ -13,6 +13,7 @@ use url::Url;
 use super::{client::Client, session::Session};
 use crate::{
     clusters::{Connection, Credentials},
+    config::Locations,
     manifest::{Fields, yaml},
     operations::Scope,
     server::api::Me,
@@ -88,8 +89,10 @@ fn client(server: &Url, authority: &str, token: &str) -> Result<Client> {
 }
 
 impl Saved {
-    pub fn find() -> Result<Option<Self>> {
+    /// A data directory that is asked for wins over a login.
+    pub fn in_force(locations: &Locations) -> Result<Option<Self>> {
         place()
+            .filter(|_| locations.data_dir.is_none())
             .map_or(Ok(None), |path| Self::load(&path))
             .context("cannot use the login; run `moorage login` or `moorage logout`")
     }

@@ -10,6 +10,7 @@ mod apply;
 mod catalog;
 mod client;
 mod cluster;
+mod console;
 mod life;
 mod local;
 mod login;
@@ -89,6 +90,8 @@ enum Command {
     Login(login::Login),
     /// Forget the login
     Logout,
+    /// Print a one-time link that signs in to the web console
+    Console,
     /// Show what can be installed, or check an offering
     Catalog(catalog::Catalog),
     /// Install, change, release and adopt add-ons
@@ -190,6 +193,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Catalog(catalog) => catalog.run(&settings(Layer::default())?, session).await,
         Command::Login(login) => login.run(namespace.as_deref()).await,
         Command::Logout => login::forget(),
+        Command::Console => console::run(&locations, namespace.as_deref()).await,
         Command::Addon(command) => command.run(&session()?).await,
         Command::Sync(command) => command.run(&session()?).await,
         Command::App(command) => command.run(&session()?).await,

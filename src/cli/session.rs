@@ -29,11 +29,8 @@ impl Deref for Session {
 }
 
 impl Session {
-    /// A data directory that is asked for wins over a login.
     pub fn open(locations: &Locations, namespace: Option<&str>) -> Result<Self> {
-        if locations.data_dir.is_none()
-            && let Some(login) = Saved::find()?
-        {
+        if let Some(login) = Saved::in_force(locations)? {
             return login.session(namespace);
         }
         let local = Local::open(Settings::load(locations, Layer::default())?, namespace)?;

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use base64::prelude::*;
+use base64::{Engine, prelude::*};
 use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -96,12 +96,23 @@ pub fn account_name(appliance: &str, namespace: &str, cluster: &str) -> String {
 
 /// Makes the account, an administrator since add-ons bring CRDs and roles, and returns its credentials.
 pub async fn enrol(caller: &Connection, account: &str) -> Result<Credentials, Error> {
+    appoint(caller, NAMESPACE, account, &[]).await?;
+    renew(caller, account).await
+}
+
+/// Makes a ServiceAccount an administrator, for as long as the `owners` exist.
+pub async fn appoint(
+    caller: &Connection,
+    namespace: &str,
+    account: &str,
+    owners: &[Value],
+) -> Result<(), Error> {
     let binding = json!({
         "apiVersion": RBAC,
         "kind": "ClusterRoleBinding",
-        "metadata": {"name": account},
+        "metadata": {"name": account, "ownerReferences": owners},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-        "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": account}],
+        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
     });
     let binding = caller.apply(&binding, FIELD_MANAGER).await?;
     // The account cannot delete both itself and its rights, so the binding owns it and takes it along.
@@ -109,19 +120,27 @@ pub async fn enrol(caller: &Connection, account: &str) -> Result<Credentials, Er
     let service_account = json!({
         "apiVersion": "v1",
         "kind": "ServiceAccount",
-        "metadata": {"name": account, "namespace": NAMESPACE, "ownerReferences": [owner]},
+        "metadata": {"name": account, "namespace": namespace, "ownerReferences": [owner]},
         "automountServiceAccountToken": false,
     });
-    caller.apply(&service_account, FIELD_MANAGER).await?;
-    renew(caller, account).await
+    caller.apply(&service_account, FIELD_MANAGER).await.map(drop)
+}
+
+pub async fn issue(
+    cluster: &Connection,
+    namespace: &str,
+    account: &str,
+    life: Duration,
+) -> Result<String, Error> {
+    let wish = json!({"spec": {"expirationSeconds": life.as_secs()}});
+    let request =
+        Request::new(Method::POST, path("v1", Some(namespace), &["serviceaccounts", account, "token"]));
+    let granted: Value = request.json(&wish).send(cluster).await?;
+    Ok(granted.text("/status/token").into())
 }
 
 pub async fn renew(cluster: &Connection, account: &str) -> Result<Credentials, Error> {
-    let wish = json!({"spec": {"expirationSeconds": TOKEN_LIFE.as_secs()}});
-    let request =
-        Request::new(Method::POST, path("v1", Some(NAMESPACE), &["serviceaccounts", account, "token"]));
-    let granted: Value = request.json(&wish).send(cluster).await?;
-    let user = User { token: Some(granted.text("/status/token").into()), ..User::default() };
+    let user = User { token: Some(issue(cluster, NAMESPACE, account, TOKEN_LIFE).await?), ..User::default() };
     Ok(Credentials { cluster: cluster.credentials().cluster.clone(), user })
 }
 

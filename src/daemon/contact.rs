@@ -73,6 +73,12 @@ impl Contact {
         if self.listen.ip().is_unspecified() { HostName::LOOPBACK } else { HostName::Ip(self.listen.ip()) }
     }
 
+    /// What people are to call the daemon. On loopback, an external address would not reach it.
+    pub fn public_base(&self, settings: &Settings) -> String {
+        let external = settings.external_address.clone().filter(|_| !self.listen.ip().is_loopback());
+        external.unwrap_or_else(|| self.host()).https(self.listen.port())
+    }
+
     pub async fn ask<T: DeserializeOwned>(
         &self,
         data_dir: &DataDir,

@@ -54,6 +54,7 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
         .route("/hooks/{namespace}/{name}", post(webhook).layer(DefaultBodyLimit::max(LARGEST_HOOK)))
         .nest("/internal", internal)
         .with_state(vitals.clone())
+        .merge(console::router(api.clone()))
         .nest(api::ROOT, api::router(api.clone()));
     let (certificates, connections) = (tls::Certificates::new(&identity)?, Connections(Handle::new()));
     listener.set_nonblocking(true)?;

@@ -8,6 +8,7 @@ mod backup;
 mod choosing;
 mod clusters;
 mod connector;
+mod console;
 mod drift;
 mod external;
 mod fetch;

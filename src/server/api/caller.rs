@@ -3,12 +3,14 @@
 use std::{
     collections::HashMap,
     fmt,
+    hash::Hash,
     net::IpAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use axum::http::{HeaderMap, StatusCode, header};
+use kube::Resource;
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -116,7 +118,7 @@ impl Caller {
     }
 }
 
-pub(super) fn bearer(headers: &HeaderMap) -> Option<String> {
+pub fn bearer(headers: &HeaderMap) -> Option<String> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     (scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty()).then(|| token.trim().into())
 }

@@ -16,7 +16,7 @@ use crate::{clusters, delivery, operations::Missing, support::chain};
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
     #[serde(skip)]
-    pub(super) status: StatusCode,
+    pub status: StatusCode,
     /// What went wrong.
     pub(super) error: String,
     /// What to do about it, unless the error says so itself.
@@ -24,19 +24,19 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub(super) fn new(status: StatusCode, error: impl Into<String>) -> Self {
+    pub fn new(status: StatusCode, error: impl Into<String>) -> Self {
         Self { status, error: error.into(), next_step: None }
     }
 
-    pub(super) fn then(self, next_step: impl Into<String>) -> Self {
+    pub fn then(self, next_step: impl Into<String>) -> Self {
         Self { next_step: Some(next_step.into()), ..self }
     }
 
-    pub(super) fn invalid(error: impl Into<String>) -> Self {
+    pub fn invalid(error: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error)
     }
 
-    pub(super) fn unauthenticated() -> Self {
+    pub fn unauthenticated() -> Self {
         Self::new(StatusCode::UNAUTHORIZED, "there is no token, or the control plane does not accept it")
             .then("Send `Authorization: Bearer TOKEN`. If yours has expired, get a new one and log in again.")
     }

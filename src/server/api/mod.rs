@@ -25,11 +25,13 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodFilter, on},
 };
+pub(super) use caller::bearer;
 pub use failure::Failure;
 pub use overview::Me;
 use tokio::sync::broadcast;
 
 use self::{audit::Deed, call::Call, caller::Callers, limits::Limits, route::Route};
+use super::console::Sessions;
 use crate::{
     daemon::Vitals,
     notify::Announcement,
@@ -50,6 +52,7 @@ pub(super) struct Api {
     changes: broadcast::Sender<Announcement>,
     callers: Callers,
     limits: Limits,
+    pub sessions: Sessions,
 }
 
 impl Api {
@@ -59,7 +62,19 @@ impl Api {
             changes: broadcast::Sender::new(BACKLOG),
             callers: Callers::default(),
             limits: Limits::default(),
+            sessions: Sessions::default(),
         })
+    }
+
+    /// Whose token it is. Asking counts towards their rate.
+    pub async fn user_of(&self, token: &str, peer: SocketAddr) -> Result<String, Failure> {
+        let context = self.vitals.controllers().ok_or_else(|| Failure::not_running(self.vitals.idle()))?;
+        let caller = self
+            .callers
+            .identify(token, peer.ip(), &self.vitals.contact, &context.delivery.appliance)
+            .await?;
+        self.limits.admit(&caller)?;
+        Ok(caller.user.clone())
     }
 }
 
@@ -97,7 +112,8 @@ async fn answer(
     request: Request,
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
-    let token = caller::bearer(&head.headers).ok_or_else(Failure::unauthenticated)?;
+    let token = bearer(&head.headers).or_else(|| api.sessions.token(&head.headers, &head.method));
+    let token = token.ok_or_else(Failure::unauthenticated)?;
     let context = api.vitals.controllers().ok_or_else(|| Failure::not_running(api.vitals.idle()))?;
     let caller =
         api.callers.identify(&token, peer.ip(), &api.vitals.contact, &context.delivery.appliance).await?;

@@ -1,3 +1,122 @@
 //! The web console: its files, and signing in.
 
-pub mod sessions;
+mod files;
+mod sessions;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::{
+    Json, Router,
+    extract::{ConnectInfo, DefaultBodyLimit, Path, State, rejection::JsonRejection},
+    http::{HeaderMap, Method, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+pub use sessions::{LINK_LIFE, SESSION_LIFE, Sessions};
+
+use self::sessions::Bearer;
+use super::api::{self, Api, Failure};
+
+pub const LINKS: &str = "/console/links";
+/// An identity provider's token lists its user's groups.
+const LARGEST_PROOF: usize = 64 << 10;
+
+type Shared = State<Arc<Api>>;
+type Peer = ConnectInfo<SocketAddr>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Link {
+    pub code: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Proof {
+    Code(String),
+    Token(String),
+}
+
+pub(super) fn router(api: Arc<Api>) -> Router {
+    Router::new()
+        .route("/", get(async |headers: HeaderMap| files::serve("index.html", &headers)))
+        .route(
+            "/console/{*path}",
+            get(async |Path(path): Path<String>, headers: HeaderMap| files::serve(&path, &headers)),
+        )
+        .route(LINKS, post(link))
+        .route("/console/session", get(resume).post(sign_in).delete(sign_out))
+        .layer(DefaultBodyLimit::max(LARGEST_PROOF))
+        .with_state(api)
+}
+
+/// A cookie is no proof here, so a session cannot prolong itself.
+async fn link(
+    State(api): Shared,
+    ConnectInfo(peer): Peer,
+    headers: HeaderMap,
+) -> Result<Json<Link>, Failure> {
+    let token = api::bearer(&headers).ok_or_else(Failure::unauthenticated)?;
+    let user = api.user_of(&token, peer).await?;
+    Ok(Json(Link { code: api.sessions.offer(Bearer { user, token }) }))
+}
+
+async fn sign_in(
+    State(api): Shared,
+    ConnectInfo(peer): Peer,
+    headers: HeaderMap,
+    proof: Result<Json<Proof>, JsonRejection>,
+) -> Result<Response, Failure> {
+    // Or else another site could sign a visitor in as someone of its own choosing.
+    let origin = sessions::text(&headers, header::ORIGIN.as_str())
+        .filter(|_| !sessions::is_from_elsewhere(&headers))
+        .ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, "only the console's own page can sign in"))?;
+    let token =
+        match proof.map_err(|_| Failure::invalid("the body must be JSON with a `code` or a `token`"))?.0 {
+            Proof::Token(token) => token,
+            Proof::Code(code) => {
+                api.sessions
+                    .redeem(&code)
+                    .ok_or_else(|| refusal("This link has been used, or has expired."))?
+                    .token
+            }
+        };
+    let user = api.user_of(&token, peer).await.map_err(|failure| match failure.status {
+        StatusCode::UNAUTHORIZED => refusal("This token is not valid, or has expired or been revoked."),
+        _ => failure,
+    })?;
+    tracing::info!(user, %peer, "signed in to the console");
+    api.sessions.close(&headers);
+    let (cookie, csrf) = api.sessions.open(Bearer { user, token }, origin);
+    Ok(([(header::SET_COOKIE, cookie)], greeting(&csrf)).into_response())
+}
+
+/// Gives a reloaded page its CSRF token again. No other origin can read the answer.
+async fn resume(
+    State(api): Shared,
+    ConnectInfo(peer): Peer,
+    headers: HeaderMap,
+) -> Result<Response, Failure> {
+    let session = api.sessions.token(&headers, &Method::GET).zip(api.sessions.csrf(&headers));
+    let (token, csrf) = session.ok_or_else(signed_out)?;
+    api.user_of(&token, peer).await?;
+    Ok(greeting(&csrf))
+}
+
+async fn sign_out(State(api): Shared, headers: HeaderMap) -> Result<Response, Failure> {
+    api.sessions.token(&headers, &Method::DELETE).ok_or_else(signed_out)?;
+    Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, api.sessions.close(&headers))]).into_response())
+}
+
+fn greeting(csrf: &str) -> Response {
+    ([(header::CACHE_CONTROL, "no-store")], Json(json!({"csrf": csrf}))).into_response()
+}
+
+fn signed_out() -> Failure {
+    refusal("You are not signed in.")
+}
+
+fn refusal(why: &str) -> Failure {
+    Failure::new(StatusCode::UNAUTHORIZED, why).then("Run `moorage console` for a new link.")
+}

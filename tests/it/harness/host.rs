@@ -17,8 +17,8 @@ use serde_json::Value;
 const SANDBOX: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/sandbox");
 const MACHINE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/machine");
 /// Generous, since tests share two cores. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_mins(2);
-const POLL: Duration = Duration::from_millis(100);
+pub(super) const PATIENCE: Duration = Duration::from_mins(2);
+pub(super) const POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 
 fn from_make(variable: &str) -> PathBuf {

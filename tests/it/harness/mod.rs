@@ -2,6 +2,7 @@
 //!
 //! A test on a shared appliance gives its offering, Addon and namespace one name that no other test uses.
 
+pub mod browser;
 mod chart;
 mod host;
 pub mod http;

@@ -1,0 +1,94 @@
+// What several pages show.
+
+import { h, isPresent } from "./dom.js";
+import { icon } from "./icons.js";
+
+const ICONS = { good: "check", bad: "cross", waiting: "clock", busy: "turning", quiet: "dash" };
+const TONES = {
+  good: ["Ready", "Running", "Passed", "Succeeded", "Valid", "Healthy"],
+  bad: ["Failed", "Failure", "Unhealthy", "Restarting", "Expired", "Halted", "RolledBack", "Stopped"],
+  waiting: ["Pending", "Waiting", "Warning", "Warned", "Soaking", "AwaitingApproval", "AwaitingWindow", "Drifted", "Due", "Unreported"],
+  busy: ["Progressing", "Starting", "RollingBack", "Working", "Deleting"],
+};
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const relative = new Intl.RelativeTimeFormat("en");
+
+export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "quiet";
+export const mark = (tone) => icon(ICONS[tone]);
+export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
+/** `RolledBack` as `Rolled back`. */
+export const words = (name) => name.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+
+/** A state as a shape and a word, so that colour is never needed. */
+export function badge(state = "Pending", tone = toneOf(state)) {
+  return h(`span.badge.${tone}`, state === "Paused" ? icon("pause") : mark(tone), words(state));
+}
+
+export const chip = (text) => text && h("span.chip", text);
+
+/** A message, in which Moorage puts commands between backticks. */
+export function prose(text) {
+  return (text ?? "").split(/`([^`]+)`/).map((part, position) => (position % 2 ? h("code", part) : part));
+}
+
+export function when(timestamp) {
+  if (!timestamp) return undefined;
+  const seconds = (new Date(timestamp) - Date.now()) / 1000;
+  const [unit, length] = UNITS.find(([, length]) => Math.abs(seconds) >= length) ?? [];
+  const soon = seconds > 5 ? "within a minute" : "just now";
+  const text = unit ? relative.format(Math.round(seconds / length), unit) : soon;
+  return h("time", { datetime: timestamp, title: new Date(timestamp).toLocaleString() }, text);
+}
+
+export function page(title, subtitle, actions, ...content) {
+  const head = h("header.page-head", h("div.stack.tight", h("h1.row", title), h("p.muted", subtitle)), h("div.row", actions));
+  return h("div.stack", head, content);
+}
+
+export const card = (title, ...content) => h("section.card", h("header.row.spread", h("h2", title)), content);
+
+export function button(label, onclick, style = "") {
+  return h(`button.button${style}`, { type: "button", onclick, "data-key": label }, label);
+}
+
+export function empty(picture, title, advice, action) {
+  return h("div.empty", icon(picture), h("h2", title), h("p", prose(advice)), action);
+}
+
+export function notice(tone, message, nextStep) {
+  const advice = nextStep && !message.includes(nextStep) && h("p.muted", prose(nextStep));
+  return h(`div.notice.${tone}`, { role: tone === "bad" && "alert" }, mark(tone), h("div", h("p", prose(message)), advice));
+}
+
+export const failure = (error) => notice("bad", error.message, error.nextStep);
+
+export function tile(label, value, tone) {
+  return h(`div.card.tile.${tone}`, h("span.row.spread.muted", label, mark(tone)), h("strong", value));
+}
+
+/** The first cell of each row names it. */
+export function table(label, headings, rows) {
+  const row = ([name, ...cells]) => h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell)));
+  const head = h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
+  return h("div.scroll", { role: "region", "aria-label": label, tabindex: 0 }, h("table", head, h("tbody", rows.map(row))));
+}
+
+export function facts(pairs) {
+  const known = Object.entries(pairs).filter(([, value]) => isPresent(value));
+  return h("dl.facts.padded", known.map(([name, value]) => [h("dt", name), h("dd", value)]));
+}
+
+export function field(label, control, hint) {
+  return h("label.field", h("span", label), control, hint && h("span.muted.small", prose(hint)));
+}
+
+export function choice(input, label, description) {
+  return h("label.choice", h("input", input), h("span", h("strong", label), h("span.muted.small", description)));
+}
+
+export function toast(text) {
+  const shown = h("p", text);
+  document.getElementById("toasts").append(shown);
+  setTimeout(() => shown.remove(), 6000);
+}

@@ -1,0 +1,48 @@
+// The grid of add-ons and syncs by clusters.
+
+import { list } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { icon } from "../lib/icons.js";
+import { installationsOf, phaseOf, shortVersion } from "../lib/objects.js";
+import { badge, card, count, empty, page, prose, table } from "../lib/parts.js";
+
+export async function addons({ namespace }) {
+  const kinds = ["addons", "syncs", "clusters", "installations", "applications"];
+  const [addons, syncs, clusters, installations, applications] = await Promise.all(
+    kinds.map((kind) => list(`namespaces/${namespace}/${kind}`)),
+  );
+  const names = [...new Set([...clusters.map((one) => one.metadata.name), ...installations.map((one) => one.spec.cluster)])];
+  const troubled = new Set(installations.filter((one) => phaseOf(one) === "Failed").map((one) => one.spec.cluster));
+  // In a wide fleet, what has failed must not be off the screen.
+  names.sort((a, b) => troubled.has(b) - troubled.has(a) || a.localeCompare(b));
+
+  function grid(title, kind, owners) {
+    const row = (owner) => {
+      const href = `#/${namespace}/${kind}/${owner.metadata.name}`;
+      const own = new Map(installationsOf(owner, installations).map((one) => [one.spec.cluster, one]));
+      return [h("a", { href }, owner.metadata.name), badge(phaseOf(owner)), ...names.map((name) => cell(own.get(name), href))];
+    };
+    return owners.length > 0 && card(title, h("div.grid", table(title, ["Name", "Overall", ...names], owners.map(row))));
+  }
+
+  const install = () => h("a.button.primary", { href: `#/${namespace}/catalog` }, icon("plus"), "Install an add-on");
+  const advice = "Pick one from the catalog, or adopt a Helm release that already runs. Moorage keeps it healthy from then on.";
+  return page(
+    "Add-ons",
+    `${count(addons.length, "add-on")} and ${count(syncs.length, "sync")} across ${count(names.length, "cluster")}`,
+    [h("a.button", { href: `#/${namespace}/adopt` }, "Adopt a release"), install()],
+    grid("Add-ons", "addons", addons) || h("div.card", empty("box", "No add-ons yet", advice, install())),
+    grid("Syncs", "syncs", syncs),
+    applications.length > 0 && card("Applications", table("Applications", ["Name", "Status", "Details"], applications.map(applicationRow))),
+  );
+}
+
+function cell(installation, href) {
+  if (!installation) return h("span.muted", h("span", { "aria-hidden": "true" }, "–"), h("span.unseen", "Not installed"));
+  const { status = {} } = installation;
+  const phase = phaseOf(installation);
+  const state = phase === "Ready" && status.drift?.length ? "Drifted" : phase;
+  return h("a", { href, title: status.message }, badge(state), h("span.muted.small", shortVersion(status.version)));
+}
+
+const applicationRow = (one) => [one.metadata.name, badge(phaseOf(one)), prose(one.status?.message)];

@@ -1,0 +1,25 @@
+import { list } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { chip, count, empty, page } from "../lib/parts.js";
+
+export async function catalog({ namespace }) {
+  const offerings = await list("catalog");
+  const content = offerings.length
+    ? h("ul.offerings", offerings.map((offering) => summary(offering, namespace)))
+    : h("div.card", empty("box", "Nothing is on offer", "Ask the appliance's owner to allow some offerings for your team."));
+  return page("Catalog", "What Moorage can run and look after for you", undefined, content);
+}
+
+function summary({ metadata: { name }, spec }, namespace) {
+  const presets = Object.keys(spec.presets ?? {});
+  return h(
+    "li.card.padded.offering",
+    h("div.row", h("span.monogram", { "aria-hidden": "true" }, name[0]), h("h2", name)),
+    h("p.muted", spec.description),
+    h(
+      "div.row.spread",
+      h("div.row", chip(spec.channels?.stable ?? spec.versions[0]?.version), presets.length > 0 && chip(count(presets.length, "preset"))),
+      h("a.button", { href: `#/${namespace}/catalog/${name}` }, "Install", h("span.unseen", ` ${name}`)),
+    ),
+  );
+}

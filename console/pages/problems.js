@@ -1,0 +1,72 @@
+// What is wrong now, each thing once at its root cause, and when things broke and recovered.
+
+import { list, newest } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { icon } from "../lib/icons.js";
+import { describe } from "../lib/objects.js";
+import { badge, card, chip, count, empty, mark, page, prose, tile, toneOf, when, words } from "../lib/parts.js";
+
+const MOST_PROBLEMS = 200;
+const MOST_TURNS = 12;
+const PAGES = {
+  Addon: ({ home, name }) => `#/${home}/addons/${name}`,
+  Sync: ({ home, name }) => `#/${home}/syncs/${name}`,
+  Application: ({ home }) => `#/${home}/addons`,
+  Cluster: ({ home }) => `#/${home}/clusters`,
+  Appliance: (_, namespace) => `#/${namespace}/appliance`,
+  Part: (_, namespace) => `#/${namespace}/appliance`,
+};
+
+export async function problems({ namespace }) {
+  const [all, turns] = await Promise.all([list("problems"), newest("timeline", MOST_TURNS)]);
+  const failed = all.filter((problem) => problem.phase === "Failed").length;
+  const held = all.reduce((sum, problem) => sum + (problem.waiting?.length ?? 0), 0);
+  const tiles = h(
+    "div.tiles",
+    tile("Failed", failed, failed ? "bad" : "good"),
+    tile("Waiting", all.length - failed, all.length > failed ? "waiting" : "good"),
+    tile("Held up by these", held, held ? "waiting" : "good"),
+  );
+  const advice = "Everything is as it was asked to be. Whatever fails or has to wait appears here by itself.";
+  const current = h(
+    "div.stack",
+    all.slice(0, MOST_PROBLEMS).map((problem) => entry(problem, namespace)),
+    all.length > MOST_PROBLEMS && h("p.muted", prose(`\`moorage problems\` lists ${all.length - MOST_PROBLEMS} more.`)),
+    !all.length && h("div.card", empty("check", "Nothing is wrong", advice)),
+  );
+  return page("Problems", "Across all of your namespaces and clusters", undefined, tiles, h("div.columns", current, timeline(turns)));
+}
+
+function entry(problem, namespace) {
+  const { kind, name, cluster, home, phase, reason, message, nextStep, since, deadline, waiting = [] } = problem;
+  // Such as drift: the add-on runs, but needs a person.
+  const tone = ["good", "quiet"].includes(toneOf(phase)) ? "waiting" : toneOf(phase);
+  const href = !problem.apiVersion && PAGES[kind]?.(problem, namespace);
+  const title = [h("span.muted", kind), " ", problem.namespace && `${problem.namespace}/`, name];
+  const dependant = (one) => h("li", describe(one), " ", h("span.muted", words(one.reason)));
+  return h(
+    `article.card.padded.stack.tight.problem.${tone}`,
+    { "data-key": [home, cluster, describe(problem)].join() },
+    h("div.row.spread", h("h2", href ? h("a", { href }, title) : title), badge(phase === "Ready" ? "Warning" : phase, tone)),
+    h(
+      "div.row.small.muted",
+      cluster && chip(`on ${cluster}`),
+      chip(words(reason)),
+      since && h("span", "Began ", when(since)),
+      deadline && phase !== "Failed" && h("span", "· Times out ", when(deadline)),
+    ),
+    h("p", prose(message)),
+    nextStep && !message.includes(nextStep) && h("div.next-step", icon("arrow"), h("p", prose(nextStep))),
+    waiting.length > 0 && h("details", h("summary", `Root cause of ${count(waiting.length, "other wait")}`), h("ul", waiting.map(dependant))),
+  );
+}
+
+function timeline(turns) {
+  const turn = ({ time, change, problem }) => {
+    const tone = change === "Cleared" ? "good" : problem.phase === "Failed" ? "bad" : "waiting";
+    const where = problem.cluster && ` on ${problem.cluster}`;
+    const what = h("p.small.muted", `${change}: ${words(problem.reason)}`, where, " · ", when(time));
+    return h(`li.${tone}`, mark(tone), h("div", h("p", `${problem.kind} `, h("strong", problem.name)), what));
+  };
+  return card("Timeline", turns.length ? h("ol.timeline.padded", turns.map(turn)) : h("p.padded.muted", "Nothing has failed so far."));
+}

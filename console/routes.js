@@ -1,0 +1,37 @@
+import { addons } from "./pages/addons.js";
+import { adopt } from "./pages/adopt.js";
+import { appliance } from "./pages/appliance.js";
+import { catalog } from "./pages/catalog.js";
+import { clusters } from "./pages/clusters.js";
+import { install } from "./pages/install.js";
+import { owner } from "./pages/owner.js";
+import { problems } from "./pages/problems.js";
+import { resources } from "./pages/resources.js";
+import { empty } from "./lib/parts.js";
+
+export const SECTIONS = [
+  { name: "problems", label: "Problems", icon: "warning", list: problems },
+  { name: "addons", label: "Add-ons", icon: "grid", list: addons, item: owner },
+  { name: "resources", label: "Cloud resources", icon: "cloud", list: resources },
+  { name: "clusters", label: "Clusters", icon: "layers", list: clusters },
+  { name: "catalog", label: "Catalog", icon: "box", list: catalog, item: install },
+  { name: "appliance", label: "Appliance", icon: "server", list: appliance, isForOwners: true },
+];
+
+/** Listing cloud resources costs a request for each of their kinds. */
+const SURVEY_REST = 10_000;
+
+const lost = async () => empty("warning", "There is no such page", "Choose one from the menu.");
+
+/** Addresses are `#/NAMESPACE/SECTION[/NAME[/TAB]]`. `rest` is how long the page is left alone after it has loaded. */
+export function resolve(hash, me) {
+  const [named, kind = "problems", name, tab] = hash.split("/").slice(1).filter(Boolean);
+  const namespace = named ?? (me.namespaces.includes("default") ? "default" : me.namespaces[0] ?? "default");
+  const section = SECTIONS.find((one) => one.name === (["syncs", "adopt"].includes(kind) ? "addons" : kind));
+  const isSound = [namespace, name ?? "a"].every((part) => /^[a-z0-9][-a-z0-9.]*$/.test(part));
+  const show = (isSound && (kind === "adopt" ? adopt : name ? section?.item : section?.list)) || lost;
+  // A form must keep what is typed, and a diff costs a dry run on every cluster.
+  const isStill = [install, adopt].includes(show) || tab === "diff";
+  const rest = isStill ? Infinity : show === resources ? SURVEY_REST : 0;
+  return { namespace, section, rest, render: () => show({ me, namespace, kind, name, tab }) };
+}

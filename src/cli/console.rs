@@ -1,0 +1,51 @@
+//! `moorage console`.
+
+use anyhow::{Context, Result};
+use kube::CustomResourceExt;
+use serde_json::json;
+
+use super::{client::Client, local::Local, login::Saved};
+use crate::{
+    api::{Addon, SYSTEM_NAMESPACE},
+    clusters::{Connection, enrolment},
+    config::{Layer, Locations, Settings},
+    manifest::ObjectKey,
+    server::console::{LINK_LIFE, SESSION_LIFE},
+};
+
+const ACCOUNT: &str = "moorage-console";
+
+/// Only the link goes to standard output, so that it can be passed to a browser.
+pub(super) async fn run(locations: &Locations, namespace: Option<&str>) -> Result<()> {
+    let (address, link) = match Saved::in_force(locations)? {
+        Some(login) => {
+            let daemon = login.session(namespace)?.daemon;
+            (daemon.base().to_owned(), daemon.console_link().await?)
+        }
+        None => {
+            let local = Local::open(Settings::load(locations, Layer::default())?, None)?;
+            let (contact, token) = (&local.contact, owner_token(local.api()).await?);
+            let daemon = Client::new(contact.client(&local.settings.data_dir)?, &contact.base(), token);
+            (contact.public_base(&local.daemon_settings()?), daemon.console_link().await?)
+        }
+    };
+    let namespace = namespace.map(|name| format!("&namespace={name}")).unwrap_or_default();
+    say!("{address}/#code={}{namespace}", link.code);
+    remark!("It signs in one browser, if it is opened within {} minutes.", LINK_LIFE.as_secs() / 60);
+    Ok(())
+}
+
+/// The administrator's kubeconfig has a certificate, which a browser's session cannot pass on.
+async fn owner_token(api: &Connection) -> Result<String> {
+    // The rights go when Moorage's kinds do, as in an eject.
+    let definition = api.get_metadata(&ObjectKey::crd(Addon::crd_name())).await?;
+    let definition = definition.context("the appliance is still starting; try again in a moment")?;
+    let owner = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "name": Addon::crd_name(),
+        "uid": definition["metadata"]["uid"],
+    });
+    enrolment::appoint(api, SYSTEM_NAMESPACE, ACCOUNT, &[owner]).await?;
+    Ok(enrolment::issue(api, SYSTEM_NAMESPACE, ACCOUNT, SESSION_LIFE + LINK_LIFE).await?)
+}

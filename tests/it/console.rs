@@ -1,0 +1,265 @@
+//! The console, in a real browser.
+
+use crate::harness::{
+    Chart, Host, assert_says,
+    browser::{Browser, ENTER, ESCAPE, TAB},
+    own_appliance,
+};
+
+const ADDRESS: &str = "https://127.0.0.1:8443";
+const CURL: &str = "curl -s --cacert /var/lib/moorage/pki/ca.crt";
+const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold</b>";
+
+#[test]
+fn an_owner_and_a_viewer_do_their_work_in_a_browser() {
+    let host = own_appliance("console", "--no-node");
+    let browser = Browser::start(&host);
+    browser.resize(1360, 850);
+
+    a_link_signs_in_once(&host, &browser);
+    an_add_on_is_installed_changed_released_and_adopted(&host, &browser);
+    a_release_of_someone_elses_is_adopted(&host, &browser);
+    a_problem_appears_with_its_cause_and_clears(&host, &browser);
+    every_page_fits_a_phone_and_names_its_controls(&browser);
+    a_write_from_elsewhere_is_refused(&host);
+    a_viewer_sees_only_their_own_and_changes_nothing(&host, &browser);
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
+fn a_link_signs_in_once(host: &Host, browser: &Browser) {
+    assert_says(&host.run(&format!("{CURL} -I {ADDRESS}")), &["content-security-policy: default-src 'none'"]);
+    browser.open(ADDRESS);
+    browser.sees(&["Sign in", "moorage console"]);
+    browser.screenshot("sign-in");
+
+    let link = host.run("moorage console");
+    browser.open(&link);
+    browser.sees(&["Problems", "Live", "Timeline"]);
+    assert_eq!(browser.evaluate("location.hash.includes('code') || document.cookie"), "");
+    browser.click("Sign out");
+    browser.sees(&["paste a token"]);
+    browser.open(&link);
+    browser.sees(&["This link has been used"]);
+    browser.open(&host.run("moorage console"));
+    browser.sees(&["Timeline"]);
+
+    // The first stop skips the menu, and the third is its first entry.
+    browser.press(&[TAB; 4].concat());
+    browser.press(ENTER);
+    browser.sees(&["No add-ons yet"]);
+    browser.screenshot("empty");
+}
+
+fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Browser) {
+    Chart::new(host, "paint", "1.0.0");
+    Chart::new(host, "paint", "2.0.0").offer(
+        "description: Colours things, channels: {stable: 1.0.0}, parameters: [settings.colour, settings.coats],
+         presets: {matt: {}, gloss: {values: {settings: {finish: gloss}}}}, defaultPreset: matt,
+         after: [{name: has-settings, resources: {apiVersion: v1, kind: ConfigMap, namespace: paint}, expect: size(items) > 0}]",
+    );
+    browser.click("Install an add-on");
+    browser.sees(&["Colours things", "flux"]);
+    browser.screenshot("catalog");
+    browser.click("Install\npaint");
+    browser.click("gloss");
+    browser.fill("settings.colour", "teal");
+    browser.fill("settings.coats", &format!("[2{ENTER}"));
+    browser.sees(&["is not valid JSON"]);
+    browser.screenshot("install");
+    browser.fill("settings.coats", &format!("2{ENTER}"));
+    browser.sees(&["ready on 1/1", "Wave 1", "has-settings\t", "Succeeded"]);
+    assert_eq!([host.setting("paint", "colour"), host.setting("paint", "finish")], ["teal", "gloss"]);
+    assert_eq!(host.json("kubectl get addon paint")["spec"]["values"]["settings"]["coats"], 2);
+
+    browser.click("Pause");
+    browser.sees(&["changes nothing until you resume"]);
+    browser.click("Pause");
+    host.until_addon("paint", "Paused");
+    host.run(r#"kubectl patch addon paint --type merge -p '{"spec": {"values": {"settings": {"colour": "red"}}, "rollout": {"waves": [{"approval": true}]}}}'"#);
+    browser.click("Diff");
+    browser.sees(&["-  colour: teal", "+  colour: red"]);
+    browser.screenshot("diff");
+    browser.click("Overview");
+    browser.click("Resume");
+    browser.sees(&["Resume paint?", "+  colour: red"]);
+    browser.click("Resume");
+    browser.sees(&["Awaiting approval"]);
+    browser.screenshot("add-on");
+    browser.click("Approve");
+    browser.sees(&["may then begin"]);
+    browser.click("Approve");
+    host.until_setting("paint", "colour", "red");
+    host.until_ready("paint");
+    browser.click("History");
+    browser.sees(&["Rollout 2", "Activity"]);
+    browser.screenshot("history");
+
+    let before = host.identities("paint", "configmaps");
+    browser.click("Release");
+    browser.sees(&["the Helm release paint/paint", "leaves 1 object running"]);
+    browser.screenshot("release");
+    browser.press(ESCAPE);
+    assert_eq!(host.json("kubectl get addon paint")["spec"]["management"], "Managed");
+    assert_eq!(browser.evaluate("document.activeElement.textContent"), "Release");
+    browser.press(ENTER);
+    browser.sees(&["leaves 1 object running"]);
+    browser.click("Release");
+    host.until_addon("paint", "Unmanaged");
+    host.assert_unmarked("paint");
+    browser.click("Adopt");
+    browser.sees(&["Adopt paint?", "revision 2 of the chart paint 1.0.0"]);
+    browser.click("Adopt");
+    host.until_ready("paint");
+    assert_eq!(host.identities("paint", "configmaps"), before);
+}
+
+fn a_release_of_someone_elses_is_adopted(host: &Host, browser: &Browser) {
+    host.run("helm install primer charts/paint-2.0.0 -n primer --create-namespace");
+    browser.click("Add-ons");
+    browser.click("Adopt a release");
+    browser.fill("Release name", &format!("primer{TAB}paint"));
+    browser.click("Show the plan");
+    browser.sees(&["Adopt primer?", "chart paint 2.0.0"]);
+    host.fails("kubectl get addon primer");
+    browser.click("Adopt");
+    browser.sees(&["primer", "ready on 1/1"]);
+    assert_eq!(host.revisions("primer"), ["deployed"]);
+}
+
+/// A cloud resource whose controller has said this of it.
+fn report(host: &Host, kind: &str, name: &str, spec: &str, [status, reason, message]: [&str; 3]) {
+    host.apply(&format!(
+        "{{apiVersion: cloud.example.com/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {{{spec}}},
+          status: {{conditions: [{{type: Ready, status: '{status}', reason: {reason}, message: '{message}'}}]}}}}"
+    ));
+}
+
+fn a_problem_appears_with_its_cause_and_clears(host: &Host, browser: &Browser) {
+    for kind in ["Instance", "Database"] {
+        let plural = kind.to_lowercase() + "s";
+        host.apply(&format!(
+            "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.cloud.example.com}},
+              spec: {{group: cloud.example.com, scope: Namespaced, names: {{kind: {kind}, plural: {plural}}}, versions: [
+                {{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}}}"
+        ));
+        host.until(&format!("kubectl get {plural}"), "");
+    }
+    Chart::new(host, "cloud", "1.0.0").offer(
+        "precious: [{group: cloud.example.com}], kinds: [{group: cloud.example.com, waiting: ^Dependency, working: ^Updating}]",
+    );
+    browser.click("Problems");
+    browser.sees(&["Timeline"]);
+    browser.evaluate("window.isSamePage = true");
+
+    report(host, "Instance", "orders", "", ["False", "UpdateFailed", MARKUP]);
+    report(
+        host,
+        "Database",
+        "ledger",
+        "instanceRef: {name: orders}",
+        ["False", "DependencyNotReady", "orders is not ready"],
+    );
+    browser.sees(&["Instance default/orders", MARKUP, "Opened: Update failed"]);
+    assert_eq!(browser.evaluate("document.querySelectorAll('main img, main b').length"), 0);
+    browser.click("Root cause of 1 other wait");
+    report(host, "Instance", "orders", "", ["False", "UpdateFailed", "the quota is used up"]);
+    // What was unfolded stays so through an update.
+    browser.sees(&["the quota is used up", "Database default/ledger"]);
+    browser.screenshot("problems");
+    browser.click("Theme");
+    browser.screenshot("problems-dark");
+    browser.click("Theme");
+
+    browser.click("Cloud resources");
+    browser.sees(&["orders", "ledger", "the quota is used up"]);
+    browser.screenshot("resources");
+    browser.click("Problems");
+    report(host, "Instance", "orders", "", ["True", "UpToDate", ""]);
+    report(host, "Database", "ledger", "instanceRef: {name: orders}", ["True", "UpToDate", ""]);
+    browser.sees(&["Cleared: Update failed"]);
+    assert_eq!(browser.evaluate("window.isSamePage"), true);
+}
+
+fn every_page_fits_a_phone_and_names_its_controls(browser: &Browser) {
+    let nameless = "[...document.querySelectorAll('a, button, input, select')]
+        .filter(one => !(one.labels?.[0] ?? one).textContent.trim()).length";
+    for (page, words) in [
+        ("problems", "Timeline"),
+        ("addons", "2 add-ons"),
+        ("addons/paint", "has-settings"),
+        ("resources", "ledger"),
+        ("clusters", "1 cluster"),
+        ("catalog", "Colours things"),
+        ("catalog/flux", "Install flux"),
+        ("appliance", "ca.crt"),
+    ] {
+        browser.resize(1360, 850);
+        browser.open(&format!("{ADDRESS}/#/default/{page}"));
+        browser.sees(&[words]);
+        browser.screenshot(&format!("wide-{}", page.replace('/', "-")));
+        browser.resize(375, 800);
+        browser.screenshot(&format!("phone-{}", page.replace('/', "-")));
+        assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 375, "{page}");
+        assert_eq!(browser.evaluate(nameless), 0, "{page}");
+    }
+    browser.click("Menu");
+    browser.click("Sign out");
+    browser.sees(&["paste a token"]);
+    browser.resize(1360, 850);
+}
+
+fn a_write_from_elsewhere_is_refused(host: &Host) {
+    let link = host.run("moorage console");
+    let (code, origin) = (link.split_once("#code=").unwrap().1, format!("-H 'Origin: {ADDRESS}'"));
+    let sign_in = format!(r#"{CURL} -c jar --json '{{"code": "{code}"}}' {ADDRESS}/console/session"#);
+    assert_says(
+        &host.run(&format!("{sign_in} {origin} -H 'Sec-Fetch-Site: cross-site'")),
+        &["only the console's own page"],
+    );
+    let answer = host.run(&format!("{sign_in} {origin} -i"));
+    assert_says(&answer, &["HttpOnly; Secure; SameSite=Strict"]);
+
+    let csrf = format!("-H 'X-CSRF-Token: {}'", answer.rsplit('"').nth(1).unwrap());
+    let status = |route: &str, headers: &str| {
+        host.run(&format!(
+            "{CURL} -b jar -o /dev/null -w %{{http_code}} --json {{}} {headers} '{ADDRESS}/{route}'"
+        ))
+    };
+    let (pause, both) =
+        ("api/v1/namespaces/default/addons/paint/pause?dryRun=true", format!("{csrf} {origin}"));
+    let elsewhere = format!("{csrf} -H 'Origin: https://other.example.com'");
+    assert_eq!([&origin, &elsewhere, &both].map(|headers| status(pause, headers)), ["401", "401", "200"]);
+    assert_eq!(status("console/links", &both), "401");
+}
+
+fn a_viewer_sees_only_their_own_and_changes_nothing(host: &Host, browser: &Browser) {
+    host.run(
+        "kubectl create namespace team && kubectl -n team create serviceaccount vera
+         kubectl create clusterrole look --verb get,list,watch --resource addons,syncs,clusters.moorage.dev,installations,applications
+         kubectl -n team create rolebinding look --clusterrole look --serviceaccount team:vera",
+    );
+    host.apply("{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: theirs, namespace: team}, spec: {offering: paint}}");
+    browser.fill("Token", &format!("wrong{ENTER}"));
+    browser.sees(&["This token is not valid"]);
+    host.run(&format!(
+        "kubectl -n team create token vera > token
+         XDG_CONFIG_HOME=$PWD moorage login --server {ADDRESS} --ca-file /var/lib/moorage/pki/ca.crt --token-file token"
+    ));
+    browser.open(&host.run("XDG_CONFIG_HOME=$PWD moorage console"));
+    let page = browser.sees(&["Signed in as vera", "team/theirs"]);
+    assert!(!page.contains("orders") && !page.contains("Appliance"), "{page}");
+    browser.open(&format!("{ADDRESS}/#/default/addons/paint"));
+    browser.sees(&["This page cannot be shown", "forbidden"]);
+    browser.open(&format!("{ADDRESS}/#/team/addons/theirs"));
+    browser.click("Release");
+    browser.sees(&["vera may not update addons in team"]);
+    assert_eq!(browser.evaluate("document.querySelector('dialog .primary').disabled"), true);
+    browser.click("Cancel");
+
+    host.run("kubectl -n team delete serviceaccount vera");
+    browser.sees(&["paste a token"]);
+    let token = host.run("kubectl -n moorage-system create token moorage-console");
+    browser.evaluate(&format!("document.querySelector('input').value = '{token}'"));
+    browser.click("Sign in");
+    browser.sees(&["Signed in as moorage-console"]);
+}
