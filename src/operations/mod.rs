@@ -9,6 +9,7 @@ pub mod clusters;
 pub mod diff;
 pub mod kit;
 pub mod release;
+mod rollback;
 mod scope;
 mod uninstall;
 
@@ -17,6 +18,7 @@ use std::ops::Deref;
 pub use adopt::AdoptAddon;
 pub use adopt_objects::AdoptSync;
 use anyhow::Result;
+pub use rollback::{Rewind, Rewindable};
 use schemars::JsonSchema;
 pub use scope::{Scope, require_managed, tidied};
 use serde::{Deserialize, Serialize};

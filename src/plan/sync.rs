@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 
 use super::{order, outcome::Outcome, resolve};
-use crate::api::{Installation, Manifests, Package, Rules, Source, SyncObject};
+use crate::api::{GitSource, Installation, Manifests, OciSource, Package, Rules, Source, SyncObject};
 
 /// How `dependsOn` names a Sync.
 pub fn handle(name: &str) -> String {
@@ -62,4 +62,38 @@ pub fn delivered<'a>(
 
 pub fn short(revision: &str) -> String {
     format!("{:.12}", revision.trim_start_matches("sha256:"))
+}
+
+/// The source, held at the revision that was delivered.
+pub fn pinned(Manifests { source, revision, .. }: &Manifests) -> Source {
+    match (source.clone(), revision) {
+        (Source::Git(git), Some(commit)) => Source::Git(GitSource { reference: Some(commit.clone()), ..git }),
+        (Source::Oci(oci), Some(digest)) => {
+            let (parent, last) = oci.url.rsplit_once('/').unwrap_or_default();
+            let url = format!("{parent}/{}@{digest}", last.split([':', '@']).next().unwrap_or(last));
+            Source::Oci(OciSource { url, ..oci })
+        }
+        (source, _) => source,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn a_source_that_moves_is_pinned() {
+        for (source, expected) in [
+            ("{git: {url: 'https://a/b', ref: main}}", "{git: {url: 'https://a/b', ref: r}}"),
+            ("{oci: {url: 'oci://a:5000/b:1'}}", "{oci: {url: 'oci://a:5000/b@r'}}"),
+            ("{oci: {url: 'oci://a/b@sha256:0'}}", "{oci: {url: 'oci://a/b@r'}}"),
+            ("{inline: []}", "{inline: []}"),
+        ] {
+            assert_eq!(
+                pinned(&from_yaml(&format!("{{source: {source}, revision: r}}"))),
+                from_yaml(expected)
+            );
+        }
+    }
 }

@@ -49,7 +49,7 @@ fn pair(chain: &str, key: &str) -> Result<Arc<CertifiedKey>> {
     let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty()).context("it holds no PEM certificate")?;
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().context("its key is not unencrypted PEM")?;
-        Ok(Arc::new(
+    Ok(Arc::new(
         CertifiedKey::from_der(chain, key, provider()?)
             .context("the key is not its own, or is of an unsupported kind")?,
     ))
@@ -64,7 +64,8 @@ impl Certificates {
     }
 
     pub fn config(self: Arc<Self>) -> Result<Arc<ServerConfig>> {
-        let builder = ServerConfig::builder_with_provider(provider()?.clone()).with_safe_default_protocol_versions()?;
+        let builder =
+            ServerConfig::builder_with_provider(provider()?.clone()).with_safe_default_protocol_versions()?;
         let mut config = builder.with_no_client_auth().with_cert_resolver(self);
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Arc::new(config))

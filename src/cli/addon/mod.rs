@@ -47,7 +47,9 @@ impl Command {
             Self::Show { name, format } => life::show::show(session, &name, format, show::lines).await,
             Self::Diff(diff) => diff.run(session).await,
             Self::Upgrade(upgrade) => upgrade.run(session).await,
-            Self::Adopt { name, adopt, wait } => life::adopt::<Addon>(session, &name, &adopt, wait).await,
+            Self::Adopt { name, adopt, wait } => {
+                life::act::<Addon>(session, &name, "adopt", &adopt, wait).await
+            }
             Self::Life(command) => command.run::<Addon>(session).await,
         }
     }

@@ -3,6 +3,7 @@
 pub mod choices;
 pub mod diff;
 pub mod export;
+mod history;
 mod pause;
 mod release;
 pub mod show;
@@ -13,12 +14,18 @@ use serde::Serialize;
 
 use super::{session::Session, wait::Wait};
 use crate::{
-    api::{Management, Phase, Placed},
+    api::{Management, Phase, Placed, Reported},
     operations::{Done, Owner},
 };
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
+    /// List its rollouts, and each attempt on each cluster
+    History(history::History),
+    /// Put its version, preset and values back to the last that were Ready
+    Rollback(history::Rollback),
+    /// Try a change that failed again
+    Retry(history::Retry),
     /// Keep reporting on it, and change nothing
     Pause(pause::Switch),
     /// Manage it again after a pause
@@ -34,6 +41,9 @@ pub(super) enum Command {
 impl Command {
     pub async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         match self {
+            Self::History(history) => history.run::<P>(session).await,
+            Self::Rollback(rollback) => rollback.run::<P>(session).await,
+            Self::Retry(retry) => retry.run::<P>(session).await,
             Self::Pause(switch) => switch.set::<P>(session, Management::Paused).await,
             Self::Resume(switch) => switch.set::<P>(session, Management::Managed).await,
             Self::Release(release) => release.run::<P>(session).await,
@@ -62,13 +72,15 @@ pub(super) async fn follow<P: Owner>(session: &Session, name: &str, wait: Wait) 
     Ok(())
 }
 
-pub(super) async fn adopt<P: Owner>(
+/// Has the daemon change the spec, and follows what comes of it.
+pub(super) async fn act<P: Owner>(
     session: &Session,
     name: &str,
+    verb: &str,
     how: &impl Serialize,
     wait: Wait,
 ) -> Result<()> {
-    let done: Done = session.daemon.post(&session.route::<P>(name, "adopt"), how).await?;
+    let done: Done = session.daemon.post(&session.route::<P>(name, verb), how).await?;
     done.notes.iter().for_each(|note| say!("{note}"));
     follow::<P>(session, name, wait).await
 }

@@ -110,7 +110,7 @@ impl Command {
             Self::Diff { update, format } => update.diff(session, format).await,
             Self::Update { update, wait } => update.run(session, wait).await,
             Self::Adopt { name, adopt, wait } => {
-                life::adopt::<SyncObject>(session, &name, &adopt, wait).await
+                life::act::<SyncObject>(session, &name, "adopt", &adopt, wait).await
             }
             Self::Life(command) => command.run::<SyncObject>(session).await,
         }

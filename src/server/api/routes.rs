@@ -20,7 +20,7 @@ use crate::{
     api::{Addon, Application, Cluster, Installation, Management, Offering, SyncObject},
     clusters::Kind,
     operations::{
-        AdoptAddon, AdoptSync, Removal,
+        AdoptAddon, AdoptSync, Removal, Rewind, Rewindable,
         clusters::{self, Address},
         diff::Resolvable,
         release::Terms,
@@ -133,7 +133,7 @@ fn action<K: Kind, B: DeserializeOwned + JsonSchema + 'static, T: Serialize + Js
         .needing(Right::to::<K>("update"))
 }
 
-fn operating<P: Resolvable + JsonSchema>() -> Vec<Route> {
+fn operating<P: Resolvable + Rewindable + JsonSchema>() -> Vec<Route> {
     let views = [
         Route::get(about::<P>("history"), "What has happened to it, latest first", actions::history::<P>)
             .paged(),
@@ -163,6 +163,16 @@ fn operating<P: Resolvable + JsonSchema>() -> Vec<Route> {
         ),
         action::<P, _, _>("resume", "Manage it again after a pause", async |call: &Call, Nothing {}| {
             Ok(call.operator().manage::<P>(&call.name, Management::Managed).await?)
+        }),
+        action::<P, _, _>(
+            "rollback",
+            "Put its spec back to the last good one",
+            async |call: &Call, rewind: Rewind| {
+                Ok(call.operator().roll_back::<P>(&call.name, rewind).await?)
+            },
+        ),
+        action::<P, _, _>("retry", "Try a failed change again", async |call: &Call, Nothing {}| {
+            Ok(call.operator().retry::<P>(&call.name).await?)
         }),
         action::<P, _, _>(
             "release",
