@@ -5,6 +5,7 @@
 mod harness;
 
 mod appliance;
+mod cloud;
 mod fleet;
 mod repair;
 
@@ -26,15 +27,19 @@ pub struct Figure {
 
 fn main() -> ExitCode {
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let benches: [(&str, Bench); 4] = [
+    let benches: [(&str, Bench); 5] = [
         ("start", appliance::start),
         ("idle", appliance::idle),
         ("delivery", fleet::delivery),
         ("rest", fleet::rest),
+        ("problems", cloud::problems),
     ];
     println!("| What | Moorage | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");
     let mut all_met = true;
-    for (_, bench) in benches.iter().filter(|(name, _)| name.contains(&only)) {
+    let has_data = std::env::var_os("MOORAGE_TEST_DATA").is_some_and(|folder| !folder.is_empty());
+    for (_, bench) in
+        benches.iter().filter(|(name, _)| name.contains(&only) && (has_data || *name != "problems"))
+    {
         for Figure { what, measured, baseline, target, is_met } in bench() {
             println!(
                 "| {what} | {measured} | {baseline} | {target} | {} |",

@@ -60,3 +60,12 @@ spec:
     - startupapicheck.enabled
     - startupapicheck.nodeSelector
     - startupapicheck.tolerations
+  kinds:
+    # A Certificate is not Ready for ordinary reasons, so only a failed issuance is a failure.
+    - group: cert-manager.io
+      kind: Certificate
+      reports: true
+      failed: object.status.conditions.exists(c, c.type == "Issuing" && c.status == "False" && c.reason == "Failed")
+      message: object.status.conditions.filter(c, c.type == "Issuing")[0].message
+    - {group: cert-manager.io, kind: Issuer, reports: true, waiting: &unborn "secrets? .* not found", working: "^Pending:"}
+    - {group: cert-manager.io, kind: ClusterIssuer, reports: true, waiting: *unborn, working: "^Pending:"}

@@ -56,3 +56,17 @@ spec:
     - {group: pkg.crossplane.io, kind: Provider}
     - {group: pkg.crossplane.io, kind: Function}
     - {group: pkg.crossplane.io, kind: Configuration}
+  kinds:
+    - category: managed
+      reports: true
+      # A cloud's error is in Synced, while Ready may still be true.
+      failed: >-
+        object.status.conditions.exists(c, c.type == "Synced" && c.status == "False" && c.reason != "ReconcilePaused")
+      message: object.status.conditions.filter(c, c.type == "Synced")[0].message
+      waiting: cannot resolve references
+      paused: object.metadata.annotations["crossplane.io/paused"] == "true"
+      patience: 30m
+    - category: pkg
+      reports: true
+      healthy: >-
+        ["Installed", "Healthy"].all(wanted, object.status.conditions.exists(c, c.type == wanted && c.status == "True"))

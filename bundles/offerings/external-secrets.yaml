@@ -71,3 +71,8 @@ spec:
     - certController.resources
     - certController.nodeSelector
     - certController.tolerations
+  kinds:
+    - group: external-secrets.io
+      waiting: "SecretStore.* (is not ready|not found)"
+      # Its controllers set Ready to false only when something has gone wrong.
+      working: "^$"

@@ -78,3 +78,8 @@ spec:
     - imageAutomationController.nodeSelector
     - imageAutomationController.tolerations
     - imageAutomationController.serviceAccount.annotations
+  kinds:
+    - group: "*.toolkit.fluxcd.io"
+      waiting: "^(DependencyNotReady|SourceNotReady|HelmChartNotReady):|^ArtifactFailed: .*(not found|not ready)"
+      working: "^Progressing"
+      paused: has(object.spec.suspend) && object.spec.suspend

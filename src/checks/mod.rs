@@ -1,5 +1,6 @@
 //! Runs checks against a cluster. All that must outlast a pass is in the results, which the caller stores.
 
+pub mod condition;
 pub mod expression;
 mod form;
 mod functions;

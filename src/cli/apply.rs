@@ -6,20 +6,27 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use tokio::time::{Instant, timeout};
 
-use super::{session::Session, wait::Wait};
+use super::{problems::describe, session::Session, wait::Wait};
 use crate::{
-    api::{DriftMode, DriftPolicy},
+    api::{LOCAL, Offering, Phase},
     artifacts::sources::tree::Tree,
-    clusters::watches::Interests,
+    checks::condition::{Rulebook, State},
     delivery::{
-        health::{self, Health},
-        manifests::direct::Direct,
+        health,
+        manifests::{direct::Direct, outcome::Awaited},
     },
+    manifest::ObjectKey,
+    problems::Problem,
     support::text::count,
 };
 
-const POLL: Duration = Duration::from_millis(250);
+const PER_OBJECT: Duration = Duration::from_millis(250);
+const RETRY: Duration = Duration::from_secs(1);
+/// After so long without news, what holds the first object back is looked into.
+const QUIET: Duration = Duration::from_secs(5);
+const MOST_EXPLAINED: usize = 10;
 /// Without `--wait`, how long a webhook or a kind may keep the objects from being applied.
 const RETRYING: Duration = Duration::from_secs(30);
 
@@ -52,42 +59,105 @@ impl Apply {
     pub async fn run(self, session: &Session) -> Result<()> {
         let objects = read(session, &self.paths).await?;
         let direct = Direct::new(session.api().clone());
-        let mut last = String::from("it has not been applied yet");
-        let mut progress = |message: String| {
-            if last != message {
-                remark!("  {message}");
-                last = message;
-            }
-        };
-        let work = async {
+        let mut rules = Rulebook::default();
+        let mut patience = RETRYING.saturating_add(PER_OBJECT * objects.len() as u32);
+        if self.wait.wait {
+            let offerings = session.api().fetch_all::<Offering>(None, "").await?;
+            (rules, patience) =
+                (Rulebook::of(offerings.iter().map(|offering| &offering.spec.rules)), self.wait.timeout);
+        }
+        direct.tracker.judge_by(&direct.site, rules.clone());
+        let (began, mut last) = (Instant::now(), String::from("it has not been applied yet"));
+        let applying = async {
             while let Some(cause) = direct.apply(&objects, &session.namespace).await? {
-                progress(cause);
-                tokio::time::sleep(POLL * 4).await;
-            }
-            say!("Applied {}.", count(direct.tracker.len(), "object"));
-            if self.wait.wait {
-                while let Some(cause) = unready(&direct).await? {
-                    progress(cause);
-                    tokio::time::sleep(POLL).await;
-                }
-                say!("All are healthy.");
+                tell_if_new(&mut last, cause);
+                tokio::time::sleep(RETRY).await;
             }
             Ok(())
         };
-        let patience = if self.wait.wait {
-            self.wait.timeout
-        } else {
-            RETRYING.saturating_add(POLL * objects.len() as u32)
-        };
-        tokio::time::timeout(patience, work).await.unwrap_or_else(|_| bail!("timed out: {last}"))
+        timeout(patience, applying).await.unwrap_or_else(|_| bail!("timed out: {last}"))?;
+        say!("Applied {}.", count(direct.tracker.len(), "object"));
+        if self.wait.wait {
+            let unready = direct.tracker.troubles().into_iter().map(|(key, _)| key).collect();
+            let mut awaited = Awaited::new(session.api().clone(), rules, unready);
+            let following = follow(session, &mut awaited, direct.tracker.len());
+            match timeout(patience.saturating_sub(began.elapsed()), following).await {
+                Ok(true) => say!("All are healthy."),
+                Ok(false) => bail!(explain(session, &awaited).await),
+                Err(_) => bail!(
+                    "timed out: {}{}",
+                    explain(session, &awaited).await,
+                    causes(session, &awaited).await
+                ),
+            }
+        }
+        Ok(())
     }
 }
 
-async fn unready(Direct { site, tracker }: &Direct) -> Result<Option<String>> {
-    tracker.check(site, &DriftPolicy { mode: DriftMode::Report, ignore: Vec::new() }).await?;
-    match health::of(&site.cluster, tracker, &mut Vec::new(), &mut Interests::new()).await {
-        Health::Healthy => Ok(None),
-        Health::Progressing(cause) => Ok(Some(cause)),
-        Health::Failed(cause) => bail!(cause),
+fn tell_if_new(last: &mut String, message: String) {
+    if *last != message {
+        remark!("  {message}");
+        *last = message;
     }
+}
+
+/// Until all are up to date, or one has failed. Says which.
+async fn follow(session: &Session, awaited: &mut Awaited, total: usize) -> bool {
+    let mut last = String::new();
+    while awaited.left() > 0 {
+        let Ok(news) = timeout(QUIET, awaited.next()).await else {
+            if let Some((key, _)) = awaited.unready().first()
+                && let cause = health::cause_below(session.api(), key).await
+                && !cause.is_empty()
+            {
+                tell_if_new(&mut last, format!("{key}{cause}"));
+            }
+            continue;
+        };
+        for (key, condition) in &news {
+            remark!("  [{}/{total}] {key}: {}", total - awaited.left(), condition.message);
+        }
+        if news.iter().any(|(_, condition)| condition.state == State::Failed) {
+            return false;
+        }
+    }
+    true
+}
+
+/// A line for each object that is not up to date, failures first.
+async fn explain(session: &Session, awaited: &Awaited) -> String {
+    let (unready, mut lines) = (awaited.unready(), Vec::new());
+    for (key, seen) in unready.iter().take(MOST_EXPLAINED) {
+        let said = seen.map_or("it has not been looked at yet".into(), |seen| {
+            format!("{} ({})", seen.message, seen.reason)
+        });
+        let cause = timeout(QUIET, health::cause_below(session.api(), key)).await.unwrap_or_default();
+        // An event often only repeats the status.
+        let is_new = seen.is_none_or(|seen| !cause.contains(&seen.message));
+        lines.push(format!("{key}: {said}{}", if is_new { &cause } else { "" }));
+    }
+    lines.extend(
+        (unready.len() > MOST_EXPLAINED).then(|| format!("and {} more", unready.len() - MOST_EXPLAINED)),
+    );
+    lines.join("\n")
+}
+
+/// The failures that these objects wait for, and the pauses that may hold them up.
+async fn causes(session: &Session, awaited: &Awaited) -> String {
+    let is_awaited = |one: &Problem| {
+        let api_version = one.api_version.as_deref().unwrap_or_default();
+        awaited.has(&ObjectKey::new(api_version, &one.kind, one.namespace.as_deref(), &one.name))
+    };
+    let is_cause = |one: &&Problem| {
+        one.cluster.as_deref() == Some(LOCAL)
+            && (one.waiting.iter().any(is_awaited) || (one.phase == Phase::Paused && one.namespace.is_none()))
+    };
+    let problems: Vec<Problem> = session.daemon.all("problems").await.unwrap_or_default();
+    problems
+        .iter()
+        .filter(is_cause)
+        .take(MOST_EXPLAINED)
+        .map(|one| format!("\n\n{}", describe(one).trim_end()))
+        .collect()
 }

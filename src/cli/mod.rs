@@ -109,7 +109,7 @@ enum Command {
     #[command(subcommand)]
     Cluster(cluster::Command),
     /// List everything that has failed or is waiting, in every namespace unless -n is given
-    Problems(Format),
+    Problems(problems::Problems),
     /// Run the bundled kubectl on the appliance
     #[command(disable_help_flag = true)]
     Kubectl(Passed),
@@ -199,7 +199,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::App(command) => command.run(&session()?).await,
         Command::Apply(apply) => apply.run(&session()?).await,
         Command::Cluster(command) => command.run(&session()?).await,
-        Command::Problems(format) => problems::list(&session()?, namespace.as_deref(), format).await,
+        Command::Problems(problems) => problems.run(&session()?, namespace.as_deref()).await,
         Command::Kubectl(passed) => {
             appliance::pass_to(Program::Kubectl, &local()?, namespace.as_deref(), &passed.arguments)
         }

@@ -1,6 +1,6 @@
 //! Reading and writing objects of any kind on one cluster.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
@@ -140,6 +140,16 @@ impl Connection {
         let served = Arc::new(listed.map(|list| list.resources).unwrap_or_default());
         self.0.kinds.lock().insert(api_version.into(), served.clone());
         find(&served).ok_or_else(|| Error::UnknownKind { api_version: api_version.into(), kind: kind.into() })
+    }
+
+    /// Those of an object's kind, which is known once any request about that kind has been made.
+    pub fn categories(&self, key: &ObjectKey) -> Vec<String> {
+        let served = self.0.kinds.lock().get(&key.api_version).cloned().unwrap_or_default();
+        served
+            .iter()
+            .filter(|one| one.kind == key.kind)
+            .find_map(|one| one.categories.clone())
+            .unwrap_or_default()
     }
 
     /// For before a decision that hangs on whether a kind is still served.

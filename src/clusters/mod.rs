@@ -3,7 +3,9 @@
 mod connection;
 mod credentials;
 mod directory;
+mod discovery;
 pub mod enrolment;
+pub mod feed;
 mod raw;
 pub mod reach;
 mod relay;

@@ -11,8 +11,9 @@ use std::{
 
 use futures::StreamExt;
 use kube::{
-    Api,
+    Api, Resource,
     api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta},
+    core::DynamicResourceScope,
     runtime::watcher::{self, Event},
 };
 use parking_lot::Mutex;
@@ -133,7 +134,8 @@ async fn follow<S: Clone>(cluster: Connection, query: Query, subscribers: Subscr
         .fields(&query.fields)
         .timeout(WATCH_SECONDS)
         .page_size(250);
-    let mut events = pin!(watcher::watcher(metadata_api(&cluster, &query).await, config));
+    let mut events =
+        pin!(watcher::watcher(api::<PartialObjectMeta<DynamicObject>>(&cluster, &query).await, config));
     let mut failures = 0;
     while let Some(event) = events.next().await {
         match event {
@@ -155,7 +157,10 @@ async fn follow<S: Clone>(cluster: Connection, query: Query, subscribers: Subscr
 }
 
 /// Waits for as long as the cluster does not serve the kind.
-async fn metadata_api(cluster: &Connection, query: &Query) -> Api<PartialObjectMeta<DynamicObject>> {
+pub(super) async fn api<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(
+    cluster: &Connection,
+    query: &Query,
+) -> Api<K> {
     let served = loop {
         match cluster.resource(&query.api_version, &query.kind).await {
             Ok(served) => break served,

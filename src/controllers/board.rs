@@ -9,7 +9,7 @@ impl Context {
     /// Each is listed once, where its cause is.
     pub fn problems(&self) -> Vec<Problem> {
         let installations = self.installations.cache.state();
-        let mut problems = Vec::new();
+        let mut problems = self.lookouts.problems();
         for cluster in self.clusters.cache.state() {
             problems.extend(
                 own::of(&*cluster).map(|problem| Problem { cluster: Some(cluster.name_any()), ..problem }),

@@ -7,6 +7,7 @@ mod cache;
 mod cluster;
 mod events;
 mod installation;
+mod lookouts;
 pub mod metrics;
 mod owner;
 mod queue;
@@ -37,6 +38,7 @@ use tracing::{debug, warn};
 
 use self::{
     installation::{Setbacks, Trackers},
+    lookouts::Lookouts,
     metrics::Metrics,
     queue::Queue,
     sightings::Sightings,
@@ -83,6 +85,7 @@ pub struct Context {
     trackers: Arc<Trackers>,
     polls: Polls,
     pub sightings: Sightings,
+    pub lookouts: Lookouts,
 }
 
 pub struct Controllers {
@@ -103,6 +106,7 @@ impl Controllers {
         setup::run(&delivery).await?;
         let (context, mut background) = routing::start(delivery, journal, notifier, metrics).await;
         background.push(AbortOnDropHandle::new(tokio::spawn(setup::keep(context.clone()))));
+        background.push(AbortOnDropHandle::new(tokio::spawn(lookouts::keep(context.clone()))));
         let (stop, mut passes) = (CancellationToken::new(), JoinSet::new());
         passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone()));
         passes.spawn(drive(context.clone(), |context| &context.syncs, sync::reconcile, stop.clone()));

@@ -105,6 +105,7 @@ pub(super) async fn start(
         setbacks,
         polls,
         sightings,
+        lookouts: Default::default(),
     });
     let tasks = vec![
         fill(&context, offering_writer, offering_changed),
@@ -160,6 +161,7 @@ fn wake_all(context: &Context) {
 
 /// Any Addon may be concerned, through a cycle of dependencies.
 fn offering_changed(context: &Context, _: Change<'_, Offering>) {
+    context.lookouts.stir();
     context.addons.wake_those(|_| true);
 }
 
@@ -228,6 +230,7 @@ fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
 }
 
 fn cluster_changed(context: &Context, change: Change<'_, Cluster>) {
+    context.lookouts.stir();
     let cluster = match change {
         Change::Applied(cluster, before) => {
             context.clusters.wake_unless_only_status_changed(cluster, before.as_deref());

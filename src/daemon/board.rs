@@ -5,6 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use prometheus_client::{
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
 use super::Vitals;
 use crate::{
     api::Phase,
@@ -50,6 +55,16 @@ impl Vitals {
         timeline::log(self.journal()).latest(most, is_wanted).await
     }
 
+    pub(super) fn register_problems(&self, findings: &[Finding], registry: &mut Registry) {
+        let (all, standing) = (Family::<[(&str, String); 2], Gauge>::default(), Gauge::<i64>::default());
+        for problem in self.problems_with(findings) {
+            standing.inc_by(problem.is_standing().into());
+            all.get_or_create(&[("kind", problem.kind), ("phase", problem.phase.to_string())]).inc();
+        }
+        registry.register("problems", "The entries of `moorage problems`, by kind and phase", all);
+        registry.register("standing_problems", "Those of them that need a person", standing);
+    }
+
     pub(super) async fn keep_timeline(&self) -> Infallible {
         let mut chronicle = Chronicle::resume(self.journal(), self.notifier().clone()).await;
         let began = Instant::now();
@@ -61,7 +76,7 @@ impl Vitals {
                 let context = self.controllers();
                 let would_show = |problem: &Problem| match problem.kind.as_str() {
                     own::APPLIANCE => is_warm,
-                    _ => context.is_some(),
+                    _ => context.as_ref().is_some_and(|context| context.lookouts.would_show(problem)),
                 };
                 chronicle.note(&self.problems_with(&findings), would_show).await;
                 *self.beginnings.lock() = chronicle.beginnings();

@@ -190,7 +190,8 @@ impl Vitals {
     /// In the OpenMetrics text format.
     pub async fn metrics_text(&self) -> String {
         let (findings, last_backup) = (Labelled::<Gauge>::default(), Gauge::<i64>::default());
-        for Finding { check, severity, .. } in self.findings().await {
+        let found = self.findings().await;
+        for Finding { check, severity, .. } in found.clone() {
             findings.get_or_create(&vec![("check", check), ("severity", format!("{severity:?}"))]).inc();
         }
         last_backup.set(self.daemon.keeper.get().last_backup.map_or(0, |backup| backup.time.as_second()));
@@ -217,6 +218,7 @@ impl Vitals {
             "When the last scheduled backup was taken",
             last_backup,
         );
+        self.register_problems(&found, &mut registry);
         self.metrics.register(&mut registry);
         let mut text = String::new();
         // Writing to a string cannot fail.

@@ -68,13 +68,16 @@ pub async fn of(
             .as_deref()
             .map(|namespace| (Query::all("v1", "Pod").within(Some(namespace)), Only::Any)),
     );
-    // The explanation is a courtesy, and a failure to find one hides nothing.
-    let cause = async { explain(cluster, key, &cluster.get(key).await.ok()??).await.ok()? }
-        .await
-        .map_or(String::new(), |cause| format!(": {cause}"));
+    let cause = cause_below(cluster, key).await;
     let others = if unready.len() > 1 { format!(" (and {} more)", unready.len() - 1) } else { String::new() };
     let message = format!("{key}: {}{cause}{others}", message.trim_end_matches('.'));
     if *failed { Health::Failed(message) } else { Health::Progressing(message) }
+}
+
+/// To be appended to an object's message. It is a courtesy, and a failure to find one hides nothing.
+pub async fn cause_below(cluster: &Connection, key: &ObjectKey) -> String {
+    let cause = async { explain(cluster, key, &cluster.get(key).await.ok()??).await.ok()? };
+    cause.await.map_or(String::new(), |cause| format!(": {cause}"))
 }
 
 /// A hook's Job that has not finished, with what holds it back.

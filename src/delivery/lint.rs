@@ -92,6 +92,10 @@ async fn references(offering: &Offering) -> Vec<String> {
         ));
     }
     problems.extend(recipe::mistakes(spec));
+    for (index, rule) in spec.rules.kinds.iter().enumerate() {
+        problems
+            .extend(checks::condition::faults(rule).iter().map(|fault| format!("kinds[{index}]: {fault}")));
+    }
     problems.extend(order::cycle(&order::needs_in(&[offering]), name).map(|_| "it depends on itself".into()));
     for check in spec
         .rules

@@ -1,7 +1,10 @@
 //! Everything that has failed or is waiting, in one list.
 
+pub mod lookout;
 pub mod own;
+mod references;
 pub mod timeline;
+mod troubles;
 
 use std::fmt;
 

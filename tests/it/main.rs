@@ -21,6 +21,7 @@ mod lifecycle;
 mod order;
 mod origins;
 mod package;
+mod problems;
 mod protection;
 mod release;
 mod sequences;

@@ -191,6 +191,7 @@ impl Progress {
         }
         let (connection, reference) = (delivery.connect(cluster).await?, ObjectRef::from_obj(&installation));
         let mut visit = Visit::new(self, &context, &installation, cluster, connection);
+        visit.tracker.judge_by(&visit.site, context.rulebook(Some(&installation.spec.package.rules)));
         let result = match goal {
             _ if delivery.mastery.is_held => visit.compare(goal).await,
             Goal::Managed => visit.manage().await,

@@ -1,6 +1,7 @@
 //! Delivering plain manifests: working out what changes, applying it, and pruning from the inventory.
 
 pub mod direct;
+pub mod outcome;
 pub mod render;
 mod source;
 

@@ -106,9 +106,9 @@ impl Tracker {
         }
         match site.cluster.apply(&declared, site.holder.manager()).await {
             Ok(live) if key.group_kind() == ObjectKey::CRD => {
-                self.note(key, Some(&crds::established(&site.cluster, live).await?), None)
+                self.note(site, key, Some(&crds::established(&site.cluster, live).await?), None)
             }
-            Ok(live) => self.note(key, Some(&live), None),
+            Ok(live) => self.note(site, key, Some(&live), None),
             Err(
                 error @ (clusters::Error::Refused { code: 400 | 402.., .. }
                 | clusters::Error::UnknownKind { .. }),

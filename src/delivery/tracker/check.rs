@@ -77,7 +77,7 @@ impl Tracker {
             let settle = |live: Value| {
                 let key = ObjectKey::of(&live);
                 if keys.contains(&key) && drift::plainly_matches(&self.declared(site, &key), &live) {
-                    self.note(&key, Some(&live), None);
+                    self.note(site, &key, Some(&live), None);
                     keys.remove(&key);
                 }
             };
@@ -193,7 +193,7 @@ impl Tracker {
             Some(live) => drift_of(site, key, &mut declared, live, &policy.ignore).await?,
             None => Some(Drift::deleted(key)),
         };
-        self.note(key, live.as_ref(), drift.clone());
+        self.note(site, key, live.as_ref(), drift.clone());
         let Some(mut drift) = drift.filter(|_| policy.mode == DriftMode::Repair) else {
             return Ok(Finding::Nothing);
         };
@@ -204,7 +204,7 @@ impl Tracker {
             } else {
                 match site.cluster.apply(&declared, site.holder.manager()).await {
                     Ok(repaired) => {
-                        self.note(key, Some(&repaired), None);
+                        self.note(site, key, Some(&repaired), None);
                         return Ok(Finding::Repaired(drift));
                     }
                     Err(error) if error.is_conflict() => wait = Duration::ZERO,
@@ -212,7 +212,7 @@ impl Tracker {
                 }
             }
         }
-        self.note(key, live.as_ref(), Some(drift));
+        self.note(site, key, live.as_ref(), Some(drift));
         Ok(Finding::Later(wait))
     }
 

@@ -18,11 +18,9 @@ use serde_json::Value;
 use super::Site;
 use crate::{
     api::Drift,
+    checks::condition::Rulebook,
     clusters::{Query, watches::News},
-    manifest::{
-        Fields, ObjectKey,
-        readiness::{self, Readiness},
-    },
+    manifest::{Fields, ObjectKey, readiness::Readiness},
     plan::fight::Fight,
     support::time,
 };
@@ -41,6 +39,7 @@ struct Tracked {
     kinds: BTreeSet<Kind>,
     /// Kinds whose watch may have missed something.
     unsure: BTreeSet<Kind>,
+    rules: Rulebook,
 }
 
 struct Entry {
@@ -69,8 +68,8 @@ pub enum State {
 }
 
 impl State {
-    fn of(live: &Value) -> Self {
-        match readiness::of(live, time::now()) {
+    fn of(live: &Value, rules: &Rulebook, categories: &[String]) -> Self {
+        match rules.judge(live, categories, time::now()).into_readiness() {
             Readiness::Current => Self::Healthy,
             readiness => {
                 // A Job that cleans up after itself may finish and vanish between two looks.
@@ -116,6 +115,21 @@ impl Tracker {
         }
         tracked.kinds = objects.iter().map(|(key, _)| (key.api_version.clone(), key.kind.clone())).collect();
         tracked.id = id.into();
+    }
+
+    /// Sets the rules by which objects of the add-ons' own kinds are healthy.
+    pub fn judge_by(&self, site: &Site, rules: Rulebook) {
+        let Tracked { entries, rules: held, .. } = &mut *self.0.lock();
+        if *held == rules {
+            return;
+        }
+        for (key, entry) in entries.iter_mut().filter(|(_, entry)| entry.state != State::Unapplied) {
+            let (kind, categories) = (key.group_kind(), site.cluster.categories(key));
+            if held.rule(kind, &categories) != rules.rule(kind, &categories) {
+                entry.state = State::Unknown;
+            }
+        }
+        *held = rules;
     }
 
     /// What to watch.
@@ -184,8 +198,11 @@ impl Tracker {
         site.holder.stamp(key, json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
     }
 
-    fn note(&self, key: &ObjectKey, live: Option<&Value>, drift: Option<Drift>) {
-        self.set(key, live.map_or(State::Missing, State::of), live, drift);
+    fn note(&self, site: &Site, key: &ObjectKey, live: Option<&Value>, drift: Option<Drift>) {
+        let rules = self.0.lock().rules.clone();
+        let state =
+            live.map_or(State::Missing, |live| State::of(live, &rules, &site.cluster.categories(key)));
+        self.set(key, state, live, drift);
     }
 
     fn set(&self, key: &ObjectKey, state: State, live: Option<&Value>, drift: Option<Drift>) {

@@ -28,7 +28,7 @@ impl Cause {
         Self { reason: reason.into(), message: message.into() }
     }
 
-    fn from_condition(condition: &Value) -> Self {
+    pub fn from_condition(condition: &Value) -> Self {
         let reason = condition.text("/reason");
         let fallback = || format!("{} is {} ({reason})", condition.text("/type"), condition.text("/status"));
         let message = Some(condition.text("/message")).filter(|message| !message.is_empty());

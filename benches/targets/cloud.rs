@@ -1,0 +1,129 @@
+//! Config Connector's kinds: what they cost an API server, and how fast a failure among many resources shows.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use kube::{
+    Api, Client, Config,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Figure,
+    harness::{Host, own_appliance, test_data},
+    median, resident, time,
+};
+
+const RESOURCES: usize = 5000;
+const ROUNDS: usize = 5;
+const SETTLING: Duration = Duration::from_secs(20);
+/// Each with its service and plural.
+const KINDS: [(&str, &str, &str); 4] = [
+    ("PubSubTopic", "pubsub", "pubsubtopics"),
+    ("StorageBucket", "storage", "storagebuckets"),
+    ("IAMServiceAccount", "iam", "iamserviceaccounts"),
+    ("SecretManagerSecret", "secretmanager", "secretmanagersecrets"),
+];
+
+/// A new appliance with the CRDs of these services, and its API server's memory once each kind has been listed.
+fn with_crds(name: &str, services: &str) -> (Host, usize, f64) {
+    let host = own_appliance(name, "--no-node");
+    let files = format!("{}/*.{services}.cnrm*", test_data().join("config-connector/crds").display());
+    host.run(&format!("printf -- '-f\\n%s\\n' {files} | xargs -d '\\n' moorage apply && kubectl get gcp -A"));
+    std::thread::sleep(SETTLING);
+    let kinds = host.run("kubectl api-resources --categories gcp -o name").lines().count();
+    let memory = resident(&host, "kube-apiserver");
+    (host, kinds, memory)
+}
+
+pub fn problems() -> Vec<Figure> {
+    let (_, lean_kinds, lean) = with_crds("bench-lean", "{storage,pubsub,sql}");
+    let (host, all_kinds, all) = with_crds("bench-cloud", "*");
+    let kubeconfig = Kubeconfig::from_yaml(&host.run("cat $KUBECONFIG")).unwrap();
+    let (failing, answering) = host.in_network(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(sample(&host, kubeconfig))
+    });
+    let listing = median((0..3).map(|_| time(|| host.run("kubectl get gcp -A"))).collect());
+    let ratio = listing.div_duration_f64(answering);
+    let daemon = resident(&host, "moorage");
+    let connections = host.run("ss -Htnp state established dport = :6443 | grep -c '\"moorage\"'");
+    vec![
+        Figure {
+            what: "API server, resident, with the CRDs of `lean` for storage, pubsub and sql",
+            measured: format!("{lean:.0} MiB with {lean_kinds} kinds ({:.2} times)", lean / all),
+            baseline: format!("{all:.0} MiB with all {all_kinds}"),
+            target: "less",
+            is_met: lean < all,
+        },
+        Figure {
+            what: "From writing a failure to `problems` showing it, among 5,000 resources; the slowest of 5",
+            measured: format!("{failing:.0?}"),
+            baseline: format!("{answering:.0?}, `problems` alone"),
+            target: "1 s",
+            is_met: failing < Duration::from_secs(1),
+        },
+        Figure {
+            what: "`moorage problems`, with those and all CRDs",
+            measured: format!("{answering:.0?} ({ratio:.0} times as fast)"),
+            baseline: format!("{listing:.2?}, `kubectl get gcp -A`"),
+            target: "20 times",
+            is_met: ratio >= 20.0,
+        },
+        Figure {
+            what: "The daemon meanwhile",
+            measured: format!("{daemon:.1} MiB, {connections} connections"),
+            baseline: format!("{all_kinds} connections, one for each kind"),
+            target: "64 MiB, 32 connections",
+            is_met: daemon < 64.0 && connections.parse::<usize>().unwrap() <= 32,
+        },
+    ]
+}
+
+/// The longest that a failure took to show, and the median time of `moorage problems`.
+async fn sample(host: &Host, kubeconfig: Kubeconfig) -> (Duration, Duration) {
+    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+    let client = &Client::try_from(config).unwrap();
+    let create = async |number| {
+        let (api, mut object) = resource(client, number);
+        object["spec"] = json!({});
+        api.create(&Default::default(), &serde_json::from_value(object).unwrap()).await.unwrap();
+        report(client, number, "True", "UpToDate").await;
+    };
+    stream::iter(0..RESOURCES).for_each_concurrent(8, create).await;
+    // No Events are written here, so each kind has to be found by the sweep first.
+    for number in 0..KINDS.len() {
+        report(client, number, "False", "UpdateFailed").await;
+        host.until("moorage problems", &format!("default/r{number} on local"));
+    }
+    tokio::time::sleep(SETTLING).await;
+    let mut slowest = Duration::ZERO;
+    for number in RESOURCES - ROUNDS..RESOURCES {
+        let began = std::time::Instant::now();
+        report(client, number, "False", "UpdateFailed").await;
+        host.until("moorage problems", &format!("default/r{number} on local"));
+        slowest = slowest.max(began.elapsed());
+    }
+    (slowest, median((0..ROUNDS).map(|_| time(|| host.run("moorage problems"))).collect()))
+}
+
+fn resource(client: &Client, number: usize) -> (Api<DynamicObject>, Value) {
+    let (kind, service, plural) = KINDS[number % KINDS.len()];
+    let served = GroupVersionKind::gvk(&format!("{service}.cnrm.cloud.google.com"), "v1beta1", kind);
+    let served = ApiResource::from_gvk_with_plural(&served, plural);
+    let object =
+        json!({"apiVersion": served.api_version, "kind": kind, "metadata": {"name": format!("r{number}")}});
+    (Api::namespaced_with(client.clone(), "default", &served), object)
+}
+
+async fn report(client: &Client, number: usize, status: &str, reason: &str) {
+    let ready = json!({"type": "Ready", "status": status, "reason": reason, "message": "as the cloud says"});
+    let patch = Patch::Merge(json!({"status": {"observedGeneration": 1, "conditions": [ready]}}));
+    resource(client, number)
+        .0
+        .patch_status(&format!("r{number}"), &PatchParams::default(), &patch)
+        .await
+        .unwrap();
+}

@@ -1,0 +1,340 @@
+//! How one object is, by the offerings' rules for its kind.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use regex::Regex;
+use serde_json::Value;
+
+use super::expression;
+use crate::{
+    api::{KindRule, Rules, Span},
+    manifest::{
+        Fields, GroupKind,
+        readiness::{self, Cause, Readiness},
+    },
+    support::text::one_line,
+};
+
+const PATIENCE: Duration = Duration::from_mins(10);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Healthy,
+    Working,
+    /// For another object.
+    Waiting,
+    /// Its controller has said nothing of it.
+    Unreported,
+    Deleting,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub state: State,
+    pub reason: String,
+    pub message: String,
+    /// If the object says.
+    pub since: Option<Timestamp>,
+    pub is_paused: bool,
+}
+
+impl Condition {
+    fn new(state: State, reason: &str, message: &str) -> Self {
+        Self { state, reason: one_line(reason), message: one_line(message), since: None, is_paused: false }
+    }
+
+    pub fn failure(reason: &str, message: &str) -> Self {
+        Self::new(State::Failed, reason, message)
+    }
+
+    fn since(self, time: &str) -> Self {
+        Self { since: time.parse().ok(), ..self }
+    }
+
+    /// As kstatus has it, for a kind with no rule.
+    pub fn plainly(object: &Value, now: Timestamp) -> Self {
+        match readiness::of(object, now) {
+            Readiness::Current => Self::new(State::Healthy, "Ready", "it is up to date"),
+            Readiness::InProgress(cause) => Self::new(State::Working, &cause.reason, &cause.message),
+            Readiness::Failed(cause) => Self::new(State::Failed, &cause.reason, &cause.message),
+            Readiness::Terminating => {
+                let finalizers: Vec<_> =
+                    object.items("/metadata/finalizers").iter().map(|name| name.text("")).collect();
+                let message = match finalizers.join(", ").as_str() {
+                    "" => "it is being deleted".into(),
+                    names => format!("it is being deleted, and is held by {names}"),
+                };
+                Self::new(State::Deleting, "Deleting", &message)
+                    .since(object.text("/metadata/deletionTimestamp"))
+            }
+        }
+    }
+
+    pub fn into_readiness(self) -> Readiness {
+        let cause = Cause { reason: self.reason, message: self.message };
+        match self.state {
+            State::Healthy => Readiness::Current,
+            State::Failed => Readiness::Failed(cause),
+            State::Deleting => Readiness::Terminating,
+            State::Working | State::Waiting | State::Unreported => Readiness::InProgress(cause),
+        }
+    }
+}
+
+/// The rules of any number of offerings. Cheap to clone.
+#[derive(Clone, Default, PartialEq)]
+pub struct Rulebook(Arc<[Arc<Rule>]>);
+
+impl Rulebook {
+    /// A precious kind that has no rule gets an empty one.
+    pub fn of<'a>(offerings: impl IntoIterator<Item = &'a Rules>) -> Self {
+        let offerings: Vec<_> = offerings.into_iter().collect();
+        let written = offerings.iter().flat_map(|rules| rules.kinds.iter().cloned());
+        let precious = offerings.iter().flat_map(|rules| &rules.precious);
+        let all = written.chain(precious.map(|of| KindRule { of: of.clone(), ..KindRule::default() }));
+        Self(all.map(|written| Arc::new(Rule { written, patterns: OnceLock::new() })).collect())
+    }
+
+    pub fn rule(&self, kind: GroupKind<'_>, categories: &[String]) -> Option<Arc<Rule>> {
+        self.0.iter().find(|rule| rule.written.of.covers(kind, categories)).cloned()
+    }
+
+    /// `categories` are those of the object's kind.
+    pub fn judge(&self, object: &Value, categories: &[String], now: Timestamp) -> Condition {
+        let group = object.text("/apiVersion").split_once('/').map_or("", |(group, _)| group);
+        match self.rule((group, object.text("/kind")), categories) {
+            Some(rule) => rule.judge(object, now),
+            None => Condition::plainly(object, now),
+        }
+    }
+}
+
+pub struct Rule {
+    pub written: KindRule,
+    /// `waiting` and `working`. Most rules are never used, so they are compiled late.
+    patterns: OnceLock<[Option<Regex>; 2]>,
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}
+
+impl Rule {
+    pub fn patience(&self) -> Duration {
+        self.written.patience.as_ref().map_or(PATIENCE, Span::duration)
+    }
+
+    pub fn judge(&self, object: &Value, now: Timestamp) -> Condition {
+        Condition { is_paused: holds(self.written.paused.as_deref(), object), ..self.state_of(object, now) }
+    }
+
+    fn state_of(&self, object: &Value, now: Timestamp) -> Condition {
+        let (plain, generation) = (Condition::plainly(object, now), object.number("/metadata/generation"));
+        let is_stale = |part: &Value| {
+            generation.zip(part.number("/observedGeneration")).map(|(wanted, seen)| wanted != seen)
+        };
+        let reports = object.items("/status/conditions").iter().chain([&object["status"]]);
+        // Some controllers raise the status's own generation only when they succeed.
+        let is_unseen = reports.filter_map(is_stale).reduce(|all, one| all && one) == Some(true);
+        let ready = object.condition("Ready");
+        let is_ready_stale = ready.and_then(is_stale).or(is_stale(&object["status"])) == Some(true);
+        let complaint = (ready.filter(|ready| ready["status"] == "False" && !is_ready_stale))
+            .map(|ready| self.read(ready, self.written.working.is_some()));
+
+        if !is_unseen && holds(self.written.failed.as_deref(), object) {
+            let mut failure =
+                self.fault(State::Failed, "Failed", object, "its offering's rule says that it has failed");
+            failure.state = self.sort(&failure).unwrap_or(State::Failed);
+            return failure;
+        }
+        match (plain.state, complaint) {
+            (State::Deleting, Some(complaint)) if complaint.state == State::Failed => complaint,
+            (State::Deleting, Some(Condition { message, .. })) => {
+                Condition { message: format!("{}: {message}", plain.message), ..plain }
+            }
+            (State::Deleting, None) => plain,
+            _ if self.written.reports && !has_spoken(object, self.written.healthy.is_some()) => {
+                Condition::new(State::Unreported, "NoStatus", "its controller has given it no status")
+                    .since(object.text("/metadata/creationTimestamp"))
+            }
+            _ if is_unseen || is_ready_stale => Condition::new(
+                State::Working,
+                "LatestGenerationNotObserved",
+                "its controller has not seen the latest change",
+            ),
+            _ if holds(self.written.healthy.as_deref(), object) => {
+                Condition::new(State::Healthy, "Ready", "it is up to date")
+            }
+            (State::Failed, _) => plain,
+            (_, Some(complaint)) if self.written.healthy.is_none() => complaint,
+            _ if self.written.healthy.is_some() => {
+                let mut unhealthy = self.fault(
+                    State::Working,
+                    "NotHealthy",
+                    object,
+                    "its offering's rule does not find it healthy",
+                );
+                unhealthy.state = self.sort(&unhealthy).unwrap_or(State::Working);
+                unhealthy
+            }
+            _ => plain,
+        }
+    }
+
+    /// A false Ready condition.
+    fn read(&self, ready: &Value, is_failure_by_default: bool) -> Condition {
+        let Cause { reason, message } = Cause::from_condition(ready);
+        let read = Condition::new(State::Working, &reason, &message).since(ready.text("/lastTransitionTime"));
+        let otherwise = if is_failure_by_default { State::Failed } else { State::Working };
+        Condition { state: self.sort(&read).unwrap_or(otherwise), ..read }
+    }
+
+    /// What the patterns make of it.
+    fn sort(&self, Condition { reason, message, .. }: &Condition) -> Option<State> {
+        let compile = |pattern: &Option<String>| Regex::new(pattern.as_ref()?).ok();
+        let patterns =
+            self.patterns.get_or_init(|| [&self.written.waiting, &self.written.working].map(compile));
+        let said = format!("{reason}: {message}");
+        let mut states = patterns.iter().zip([State::Waiting, State::Working]);
+        states
+            .find(|(pattern, _)| pattern.as_ref().is_some_and(|pattern| pattern.is_match(&said)))
+            .map(|(_, state)| state)
+    }
+
+    /// In the rule's words, or else in those of the object's first false condition.
+    fn fault(&self, state: State, reason: &str, object: &Value, fallback: &str) -> Condition {
+        let worded = evaluate(self.written.message.as_deref(), object);
+        let first_false = object.items("/status/conditions").iter().find(|one| one["status"] == "False");
+        match (worded.text(""), first_false.map(Cause::from_condition)) {
+            ("", Some(cause)) => Condition::new(state, &cause.reason, &cause.message),
+            ("", None) => Condition::new(state, reason, fallback),
+            (message, _) => Condition::new(state, reason, message),
+        }
+    }
+}
+
+/// A rule in CEL can read any status. Without one it takes a Ready condition.
+fn has_spoken(object: &Value, has_own_rule: bool) -> bool {
+    let has_status = object["status"].as_object().is_some_and(|status| !status.is_empty());
+    object.condition("Ready").is_some() || (has_own_rule && has_status)
+}
+
+/// Null if it does not fit the object, as while that has no status yet.
+fn evaluate(source: Option<&str>, object: &Value) -> Value {
+    source
+        .and_then(|source| expression::value(source, vec![("object", object.clone())]).ok())
+        .unwrap_or_default()
+}
+
+fn holds(source: Option<&str>, object: &Value) -> bool {
+    evaluate(source, object) == true
+}
+
+/// What is wrong with how a rule is written.
+pub fn faults(rule: &KindRule) -> Vec<String> {
+    let patterns = [("waiting", &rule.waiting), ("working", &rule.working)].into_iter().filter_map(
+        |(field, pattern)| {
+            Some(format!("{field}: {}", one_line(&Regex::new(pattern.as_ref()?).err()?.to_string())))
+        },
+    );
+    let sources = [
+        ("healthy", &rule.healthy),
+        ("failed", &rule.failed),
+        ("paused", &rule.paused),
+        ("message", &rule.message),
+    ];
+    let expressions = sources.into_iter().filter_map(|(field, source)| {
+        Some(format!("{field}: {}", expression::validate(source.as_ref()?, &["object"]).err()?))
+    });
+    let is_aimless = rule.of == Default::default();
+    patterns
+        .chain(expressions)
+        .chain(is_aimless.then(|| "it needs a group, a kind or a category".into()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{State::*, *};
+    use crate::manifest::yaml;
+
+    fn judge(rule: &str, metadata: Value, status: Value) -> Condition {
+        let rules = serde_json::from_value(json!({"kinds": yaml::documents(rule).unwrap()})).unwrap();
+        let object =
+            json!({"apiVersion": "a.example.com/v1", "kind": "A", "metadata": metadata, "status": status});
+        Rulebook::of([&rules]).judge(&object, &[], Timestamp::UNIX_EPOCH)
+    }
+
+    fn ready(status: &str, reason: &str, generation: i64) -> Value {
+        json!({"observedGeneration": generation, "conditions": [{"type": "Ready", "status": status, "reason": reason, "message": "why"}]})
+    }
+
+    #[test]
+    fn a_false_ready_condition_is_a_failure_unless_it_is_old_or_the_rule_excuses_it() {
+        let rule = "{group: '*.example.com', reports: true, waiting: '^Dependency', working: '^(Updating|Deleting):'}";
+        let (present, deleted) =
+            (json!({"generation": 2}), json!({"generation": 2, "deletionTimestamp": "2030-01-01T00:00:00Z"}));
+        let mut as_flux_does = ready("False", "BuildFailed", -1);
+        as_flux_does["conditions"][0]["observedGeneration"] = 2.into();
+        for (metadata, status, expected) in [
+            (&present, ready("True", "UpToDate", 2), Healthy),
+            (&present, ready("True", "UpToDate", 1), Working),
+            (&present, ready("False", "UpdateFailed", 2), Failed),
+            (&present, ready("False", "UpdateFailed", 1), Working),
+            (&present, ready("False", "Updating", 2), Working),
+            (&present, ready("Unknown", "Progressing", 2), Working),
+            (&present, ready("False", "DependencyNotReady", 2), Waiting),
+            (&present, as_flux_does, Failed),
+            (&present, Value::Null, Unreported),
+            (&present, json!("rubbish"), Unreported),
+            (&deleted, ready("False", "UpdateFailed", 1), Deleting),
+            (&deleted, ready("False", "Deleting", 2), Deleting),
+            (&deleted, ready("False", "DeleteFailed", 2), Failed),
+        ] {
+            assert_eq!(judge(rule, metadata.clone(), status.clone()).state, expected, "{metadata} {status}");
+        }
+        assert_eq!(judge("{kind: A}", present.clone(), ready("False", "Odd", 2)).state, Working);
+        assert_eq!(judge("{group: '*.ample.com', reports: true}", present, Value::Null).state, Healthy);
+    }
+
+    #[test]
+    fn cel_speaks_for_a_kind_without_conditions() {
+        let rule = "{kind: A, healthy: object.status.up, failed: size(object.status.errors) > 0, \
+                    message: 'object.status.errors[0]', paused: object.status.off}";
+        for (status, state, message, is_paused) in [
+            (json!({"up": true}), Healthy, "up to date", false),
+            (json!({"up": true, "off": true}), Healthy, "up to date", true),
+            (json!({"up": true, "observedGeneration": 1}), Working, "latest change", false),
+            (json!({"up": false, "errors": ["no key"]}), Failed, "no key", false),
+            (json!({"errors": ["no key"], "observedGeneration": 1}), Working, "latest change", false),
+            (Value::Null, Working, "does not find it healthy", false),
+        ] {
+            let found = judge(rule, json!({"generation": 2}), status);
+            assert!(
+                (found.state, found.is_paused) == (state, is_paused) && found.message.contains(message),
+                "{found:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn faults_in_a_rule_are_named() {
+        let rule =
+            KindRule { waiting: Some("(".into()), healthy: Some("self.up".into()), ..KindRule::default() };
+        let faults = faults(&rule).join("\n");
+        assert!(
+            ["waiting: ", "healthy: the expression uses `self`", "needs a group"]
+                .iter()
+                .all(|part| faults.contains(part))
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! All the kinds that a cluster serves, in two requests however many there are.
+
+use std::collections::HashSet;
+
+use http::Method;
+use serde::Deserialize;
+
+use super::{Connection, Error, request::Request};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
+
+/// A kind that can be watched, in its preferred version.
+pub struct Served {
+    pub group: String,
+    pub api_version: String,
+    pub kind: String,
+    pub categories: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Groups {
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: kube::api::ObjectMeta,
+    /// The preferred one is first.
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    resources: Vec<Resource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Resource {
+    response_kind: Option<ResponseKind>,
+    verbs: Option<Vec<String>>,
+    categories: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct ResponseKind {
+    kind: String,
+}
+
+impl Connection {
+    pub async fn served(&self) -> Result<Vec<Served>, Error> {
+        let ask = |root| Request::new(Method::GET, [root]).accept(AGGREGATED).send::<Groups>(self);
+        let (core, others) = tokio::try_join!(ask("api"), ask("apis"))?;
+        let mut served = Vec::new();
+        for Group { metadata, versions } in core.items.into_iter().chain(others.items) {
+            let (group, mut seen) = (metadata.name.unwrap_or_default(), HashSet::new());
+            for Version { version, resources } in versions {
+                let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
+                for Resource { response_kind, verbs, categories } in resources {
+                    if let Some(ResponseKind { kind }) = response_kind
+                        && verbs.iter().flatten().any(|verb| verb == "watch")
+                        && seen.insert(kind.clone())
+                    {
+                        served.push(Served {
+                            group: group.clone(),
+                            api_version: api_version.clone(),
+                            kind,
+                            categories,
+                        });
+                    }
+                }
+            }
+        }
+        Ok(served)
+    }
+}

@@ -1,0 +1,83 @@
+//! The objects that one object names, as Config Connector, Flux, Crossplane and cert-manager write references.
+
+use serde_json::Value;
+
+use crate::manifest::{Fields, ObjectKey};
+
+const MOST: usize = 32;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Reference {
+    /// Known if the reference or the object's message says it.
+    pub kind: Option<String>,
+    /// In lower case, what its field is called: `instance` for `instanceRef`.
+    hint: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Reference {
+    /// The higher, the surer that it means this object.
+    pub fn fit(&self, key: &ObjectKey) -> Option<u8> {
+        let is_named = key.name == self.name && (key.namespace.is_none() || key.namespace == self.namespace);
+        match &self.kind {
+            _ if !is_named => None,
+            Some(kind) => (*kind == key.kind).then_some(2),
+            None => (!self.hint.is_empty() && key.kind.to_lowercase().contains(&self.hint)).then_some(1),
+        }
+    }
+}
+
+/// Those that the message mentions come first, since they are what is waited for.
+pub(super) fn of(object: &Value, message: &str) -> Vec<Reference> {
+    let mut found = Vec::new();
+    gather(object, &object["spec"], &mut found);
+    let words = words(message);
+    let mention = |name: &str| words.iter().position(|word| word.rsplit('/').next() == Some(name));
+    for reference in found.iter_mut().filter(|reference| reference.kind.is_none()) {
+        let before = mention(&reference.name).and_then(|at| words.get(at.checked_sub(1)?));
+        reference.kind = before.filter(|word| looks_like_a_kind(word)).map(ToString::to_string);
+    }
+    found.sort_by_key(|reference| mention(&reference.name).is_none());
+    found
+}
+
+/// The kind in the error that Kubernetes' Go client gives for one that is not installed.
+pub(super) fn unmatched_kind(message: &str) -> Option<&str> {
+    words(message.split_once("no matches for kind")?.1).first().copied()
+}
+
+fn words(message: &str) -> Vec<&str> {
+    let words = message.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    words.filter(|word| !word.is_empty()).collect()
+}
+
+/// One capital is only the start of a sentence.
+fn looks_like_a_kind(word: &str) -> bool {
+    word.starts_with(char::is_uppercase)
+        && word.chars().all(char::is_alphanumeric)
+        && word.chars().filter(char::is_ascii_uppercase).count() > 1
+}
+
+fn gather(object: &Value, part: &Value, found: &mut Vec<Reference>) {
+    part.as_array().into_iter().flatten().for_each(|item| gather(object, item, found));
+    for (field, value) in part.as_object().into_iter().flatten() {
+        let stem = field.strip_suffix("Ref").or(field.strip_suffix("Refs"));
+        if stem.is_none() && field != "dependsOn" {
+            gather(object, value, found);
+            continue;
+        }
+        let targets = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        for target in
+            targets.iter().filter(|target| !target.text("/name").is_empty()).take(MOST - found.len())
+        {
+            let first = |texts: [&str; 2]| texts.into_iter().find(|text| !text.is_empty()).map(String::from);
+            found.push(Reference {
+                kind: first([target.text("/kind"), if stem.is_none() { object.text("/kind") } else { "" }]),
+                hint: stem.unwrap_or_default().to_lowercase().trim_end_matches("id").into(),
+                namespace: first([target.text("/namespace"), object.text("/metadata/namespace")]),
+                name: target.text("/name").into(),
+            });
+        }
+    }
+}
