@@ -1,5 +1,6 @@
 //! The HTTP API, with real tokens, and the command line after `moorage login`.
 
+use crate::harness::crd;
 use serde_json::{Value, json};
 
 use crate::harness::{Chart, Host, appliance, assert_says};
@@ -104,7 +105,7 @@ fn callers_act_with_their_own_rights() {
         .to_string();
     assert!(diff.contains("password") && !diff.contains("opensesame"), "{diff}");
     viewer.call("GET", &format!("{one}/kit"), "", 403);
-    for action in ["pause", "resume", "release", "adopt", "uninstall", "diff", "release?dryRun=true"] {
+    for action in ["pause", "resume", "release", "adopt", "uninstall", "diff", "retry", "rollback", "release?dryRun=true"] {
         viewer.call("POST", &format!("{one}/{action}"), "", 403);
     }
     for view in ["", "/history", "/records", "/diff", "/kit"] {
@@ -135,6 +136,15 @@ fn callers_act_with_their_own_rights() {
     );
     admin.call("PATCH", &format!("{addons}/served-astray"), r#"{"spec": {"management": "Paused"}}"#, 200);
     admin.call("DELETE", &format!("{addons}/served-astray"), "", 200);
+
+    host.apply(&crd("served", &["v1"], ""));
+    host.run("kubectl wait --for condition=Established crd/things.served.example.com");
+    for namespace in ["served", "default"] {
+        host.apply(&format!("{{apiVersion: served.example.com/v1, kind: Thing, metadata: {{name: of-{namespace}, namespace: {namespace}}}}}"));
+    }
+    let resources = host.until(&format!("{} {ROOT}/namespaces/served/resources", viewer.curl()), "of-served");
+    assert!(!resources.contains("of-default") && !resources.contains("Unreadable"), "{resources}");
+    stranger.call("GET", "namespaces/served/resources", "", 403);
 
     // From a laptop, which has the token and nothing of the appliance's.
     let laptop = |script: &str| {

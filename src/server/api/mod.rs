@@ -14,6 +14,7 @@ mod openapi;
 mod overview;
 mod route;
 mod routes;
+mod resources;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

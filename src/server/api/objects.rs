@@ -1,5 +1,6 @@
 //! Moorage's objects, relayed to and from Kubernetes with the caller's token.
 
+use super::openapi::OBJECT_NAME;
 use std::{borrow::Cow, marker::PhantomData};
 
 use axum::http::Method;
@@ -32,7 +33,7 @@ impl<K: Kind + JsonSchema> JsonSchema for Object<K> {
         let head = json!({
             "apiVersion": {"const": K::api_version(&())},
             "kind": {"const": K::kind(&())},
-            "metadata": {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]},
+            "metadata": {"type": "object", "properties": {"name": {"type": "string", "pattern": OBJECT_NAME}}, "required": ["name"]},
         });
         json_schema!({"allOf": [{"type": "object", "properties": head, "required": ["metadata"]}, K::json_schema(generator)]})
     }

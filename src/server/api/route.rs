@@ -37,7 +37,8 @@ pub(super) struct Route {
     /// What the caller must have in the path's namespace. What is relayed to Kubernetes is judged there.
     pub rights: Vec<Right>,
     pub takes: Option<Describe>,
-    pub gives: Describe,
+    pub needs_body: bool,
+pub gives: Describe,
     pub media_type: &'static str,
     pub status: StatusCode,
     /// Whether it goes in the audit trail, unless it is a dry run.
@@ -108,7 +109,8 @@ impl Route {
             rights: Vec::new(),
             takes: (TypeId::of::<B>() != TypeId::of::<Nothing>())
                 .then_some(SchemaGenerator::subschema_for::<B>),
-            gives: SchemaGenerator::subschema_for::<T>,
+            needs_body: parse::<B>(b"").is_err(),
+gives: SchemaGenerator::subschema_for::<T>,
             media_type,
             status: StatusCode::OK,
             handler: erased(move |call, body| Box::pin(async move { respond(call, parse(body)?).await })),
@@ -134,7 +136,7 @@ impl Route {
     }
 
     pub fn creating(self) -> Self {
-        Self { status: StatusCode::CREATED, ..self }
+        Self { status: StatusCode::CREATED, needs_body: true, ..self }
     }
 
     pub async fn answer(&self, call: &Call, body: &[u8]) -> Answer<Response> {

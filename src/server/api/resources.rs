@@ -1,0 +1,93 @@
+//! The objects of precious kinds, such as cloud resources, on a namespace's clusters.
+
+use anyhow::anyhow;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{call::Call, route::Answer};
+use crate::{
+    api::{Cluster, LOCAL, Offering},
+    checks::condition::{Condition, Rulebook},
+    clusters::{Connection, Query},
+    delivery::Error,
+    manifest::ObjectKey,
+    operations::Page,
+    support::{chain, time},
+};
+
+const PARALLEL: usize = 8;
+const MOST_OF_A_KIND: usize = 10_000;
+/// So that a dead cluster does not hide the others.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// An object's name and condition. Its spec is not shown.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Resource {
+    cluster: String,
+    #[serde(flatten)]
+    key: ObjectKey,
+    /// Healthy, Working, Waiting, Unreported, Deleting or Failed. A cluster that cannot be read is itself listed, as Failed.
+    state: String,
+    reason: String,
+    message: String,
+    since: Option<Timestamp>,
+}
+
+impl Resource {
+    fn new(cluster: &str, key: ObjectKey, Condition { state, reason, message, since, .. }: Condition) -> Self {
+        Self { cluster: cluster.into(), key, state: format!("{state:?}"), reason, message, since }
+    }
+}
+
+pub(super) async fn list(call: &Call) -> Answer<Page<Resource>> {
+    let operator = call.privileged_operator();
+    let (catalog, namespace) = (operator.catalog().await?, operator.namespace.as_str());
+    let mut clusters = operator.all::<Cluster>().await?;
+    clusters.retain(|cluster| cluster.name_any() != LOCAL);
+    let is_asked = |name: &str| call.options.cluster.as_deref().is_none_or(|asked| asked == name);
+    let mut all = Vec::new();
+    if is_asked(LOCAL) {
+        let within = (operator.is_restricted || !call.caller.sees(None).await?).then_some(namespace);
+        all = survey(LOCAL, &operator.delivery.appliance, within, &catalog).await.map_err(anyhow::Error::from)?;
+    }
+    let of_cluster = async |cluster: &Cluster| {
+        let name = cluster.name_any();
+        let work = async { survey(&name, &operator.delivery.connect(cluster).await?, None, &catalog).await };
+        let cause = match tokio::time::timeout(PATIENCE, work).await {
+            Ok(Ok(found)) => return found,
+            Ok(Err(error)) => chain(&error),
+            Err(_) => format!("no answer in {}", time::roughly(PATIENCE)),
+        };
+        let key = ObjectKey::new("moorage.dev/v1alpha1", "Cluster", Some(namespace), &name);
+        vec![Resource::new(&name, key, Condition::failure("Unreadable", &cause))]
+    };
+    let asked = clusters.iter().filter(|cluster| is_asked(&cluster.name_any()));
+    all.extend(stream::iter(asked).map(of_cluster).buffered(PARALLEL).concat().await);
+    call.options.page(all)
+}
+
+async fn survey(name: &str, cluster: &Connection, within: Option<&str>, catalog: &[Offering]) -> Result<Vec<Resource>, Error> {
+    let rules = || catalog.iter().map(|offering| &offering.spec.rules);
+    let (rulebook, mut kinds) = (&Rulebook::of(rules()), cluster.served().await?);
+    kinds.retain(|one| rules().flat_map(|rules| &rules.precious).any(|rule| rule.covers((&one.group, &one.kind), &one.categories)));
+    let lists = stream::iter(kinds).map(async |served| {
+        let mut found = Vec::new();
+        let query = Query::all(&served.api_version, &served.kind).within(within);
+        let note = |object| {
+            let key = ObjectKey::of(&object);
+            // A kind with no namespace is listed whole, whatever was asked.
+            if found.len() < MOST_OF_A_KIND && within.is_none_or(|within| key.namespace.as_deref() == Some(within)) {
+                found.push(Resource::new(name, key, rulebook.judge(&object, &served.categories, time::now())));
+            }
+        };
+        cluster.scan(&query, note).await.map(|()| found)
+    });
+    let mut all = lists.buffer_unordered(PARALLEL).try_concat().await?;
+    all.sort_by_cached_key(|one| (one.key.namespace.clone(), one.key.clone()));
+    Ok(all)
+}
