@@ -11,6 +11,7 @@ mod reset;
 pub mod state;
 pub mod support;
 pub mod upgrade;
+pub mod usage;
 
 pub use reset::reset;
 use state::State;

@@ -1,12 +1,12 @@
 //! Downloads over HTTP, through the environment's proxy and with the system's certificate store.
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
-use reqwest::{Certificate, Client, RequestBuilder, StatusCode, header, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, Proxy, RequestBuilder, StatusCode, header, redirect};
 use url::{Position, Url};
 
 use super::Login;
-use crate::support::text::redacted;
+use crate::{clusters::gate, support::text::redacted};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A download may be slow, but it may not stand still.
@@ -17,6 +17,8 @@ pub(super) const USER_AGENT: &str = concat!("moorage/", env!("CARGO_PKG_VERSION"
 pub enum Error {
     #[error("cannot set up HTTPS")]
     Client(#[source] reqwest::Error),
+    #[error(transparent)]
+    Gate(#[from] gate::Error),
     #[error("cannot download {url}")]
     Transfer { url: String, source: reqwest::Error },
     #[error("{url} answered {status}")]
@@ -43,18 +45,9 @@ impl Error {
 pub(super) fn client(login: &Login) -> Result<Client, Error> {
     let extra =
         login.authority.as_deref().map(Certificate::from_pem_bundle).transpose().map_err(Error::Client)?;
-    let within_origin = |attempt: redirect::Attempt<'_>| match attempt.previous() {
-        [first, ..] if first.origin() == attempt.url().origin() => {
-            redirect::Policy::default().redirect(attempt)
-        }
-        _ => attempt.stop(),
-    };
-    Client::builder()
-        .redirect(if login.is_confined {
-            redirect::Policy::custom(within_origin)
-        } else {
-            Default::default()
-        })
+    let gate = login.gate()?.map(Proxy::all).transpose().map_err(Error::Client)?;
+    gate.into_iter()
+        .fold(Client::builder(), ClientBuilder::proxy)
         .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)

@@ -4,7 +4,10 @@ use base64::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
-use crate::manifest::Fields;
+use crate::{
+    clusters::{gate, reach::Reach},
+    manifest::Fields,
+};
 
 #[derive(Default)]
 pub struct Login {
@@ -14,8 +17,8 @@ pub struct Login {
     pub(super) authority: Option<Vec<u8>>,
     /// A private key, and the `known_hosts` to go with it.
     pub(super) ssh: Option<(String, String)>,
-    /// Whether a redirect may lead to the same origin only.
-    pub is_confined: bool,
+    /// For a restricted namespace: where its requests may lead. They then go through the gate.
+    pub reach: Option<Reach>,
 }
 
 impl Login {
@@ -32,13 +35,18 @@ impl Login {
                 .unwrap_or_default(),
             authority: take("ca.crt"),
             ssh: take("identity").map(text).zip(take("known_hosts").map(text)),
-            is_confined: false,
+            reach: None,
         };
         (login.basic.is_some()
             || login.ssh.is_some()
             || login.authority.is_some()
             || !login.docker_config.is_null())
         .then_some(login)
+    }
+
+    /// The proxy that every request must use, if any.
+    pub(super) fn gate(&self) -> Result<Option<String>, gate::Error> {
+        self.reach.as_ref().map(gate::url).transpose()
     }
 
     /// The user name and password for a `host[:port]`.

@@ -37,7 +37,10 @@ impl Artifact {
         let reference: Reference = name.parse().map_err(|error| failed(chain(&error)))?;
         let authority =
             login.authority.clone().map(|data| Certificate { encoding: CertificateEncoding::Pem, data });
+        let gate = login.gate().map_err(|error| failed(chain(&error)))?;
         let config = ClientConfig {
+            http_proxy: gate.clone(),
+            https_proxy: gate,
             protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
             extra_root_certificates: authority.into_iter().collect(),
             connect_timeout: Some(http::CONNECT_TIMEOUT),

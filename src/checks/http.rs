@@ -10,7 +10,7 @@ use super::{Trial, Variables, progress::Sight};
 use crate::{
     api::{CheckEndpoint, CheckResult, HttpCheck, HttpMethod},
     artifacts::{Login, probe::Probe},
-    clusters::reach,
+    clusters::reach::Reach,
     support::chain,
 };
 
@@ -72,18 +72,16 @@ impl Trial<'_> {
             return answer
                 .map_err(|error| format!("Service {namespace}/{}: {}", service.name, chain(&error)));
         }
-        if self.facts.is_restricted
-            && let Some(address) = reach::privileged_address(url.as_str()).await
-        {
-            return Err(format!(
-                "its address leads to {address}, which only the `ownerNamespaces` may reach"
-            ));
-        }
         let (mut login, token) = match &endpoint.secret_ref {
             Some(secret) => self.credentials(&secret.name).await?,
             None => Default::default(),
         };
-        login.is_confined = self.facts.is_restricted;
+        if self.facts.is_restricted {
+            let home = self.facts.cluster.metadata.namespace.as_deref().unwrap_or_default();
+            let reach = Reach::of_namespace(self.facts.secrets, home).await.map_err(|error| chain(&error))?;
+            reach.admit(&url).await.map_err(|refusal| refusal.to_string())?;
+            login.reach = Some(reach);
+        }
         let answer = Probe { url, body, headers, login, token }.send(LARGEST_ANSWER, DEADLINE).await;
         answer.map_err(|error| chain(&error).replacen("cannot download", "cannot reach", 1))
     }

@@ -17,6 +17,7 @@ mod login;
 mod problems;
 mod session;
 mod sync;
+mod tenant;
 mod wait;
 
 use std::{
@@ -108,6 +109,9 @@ enum Command {
     /// Enrol and remove workload clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Give teams namespaces of their own, and let them go again
+    #[command(subcommand)]
+    Tenant(tenant::Command),
     /// List everything that has failed or is waiting, in every namespace unless -n is given
     Problems(problems::Problems),
     /// Run the bundled kubectl on the appliance
@@ -197,6 +201,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Addon(command) => command.run(&session()?).await,
         Command::Sync(command) => command.run(&session()?).await,
         Command::App(command) => command.run(&session()?).await,
+        Command::Tenant(command) => command.run(&local()?).await,
         Command::Apply(apply) => apply.run(&session()?).await,
         Command::Cluster(command) => command.run(&session()?).await,
         Command::Problems(problems) => problems.run(&session()?, namespace.as_deref()).await,

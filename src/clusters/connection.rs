@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceLis
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Credentials, Error, if_found, request::Request};
+use super::{Credentials, Error, credentials::Restriction, if_found, request::Request};
 use crate::{
     api::FIELD_MANAGER,
     manifest::{Fields, ObjectKey},
@@ -20,7 +20,7 @@ const WHOLE: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const DIGEST_ANNOTATION: &str = "moorage.dev/digest";
+pub const DIGEST_ANNOTATION: &str = "moorage.dev/digest";
 
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
@@ -29,6 +29,8 @@ pub struct Connection(Arc<Shared>);
 struct Shared {
     client: kube::Client,
     credentials: Credentials,
+    /// For a tenant on the appliance: the appliance's own connection.
+    host: Option<Connection>,
     /// By API version, the kinds that the cluster was last seen to serve.
     kinds: Mutex<HashMap<String, Arc<Vec<APIResource>>>>,
 }
@@ -74,10 +76,20 @@ impl Connection {
         Self::from_config(credentials.client_config()?, credentials.clone())
     }
 
-    pub(super) fn from_config(mut config: kube::Config, credentials: Credentials) -> Result<Self, Error> {
+    /// Opens another connection on behalf of this one, which is the appliance's.
+    pub(super) fn derive(&self, credentials: &Credentials) -> Result<Self, Error> {
+        let is_tenant = matches!(credentials.restriction, Some(Restriction::AsTenant(_)));
+        Self::build(credentials.client_config()?, credentials.clone(), is_tenant.then(|| self.clone()))
+    }
+
+    pub(super) fn from_config(config: kube::Config, credentials: Credentials) -> Result<Self, Error> {
+        Self::build(config, credentials, None)
+    }
+
+    fn build(mut config: kube::Config, credentials: Credentials, host: Option<Self>) -> Result<Self, Error> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let client = kube::Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
-        Ok(Self(Arc::new(Shared { client, credentials, kinds: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { client, credentials, host, kinds: Mutex::default() })))
     }
 
     /// For watches, which have no deadline of their own.
@@ -91,6 +103,17 @@ impl Connection {
 
     pub fn server(&self) -> &str {
         self.0.credentials.server()
+    }
+
+    /// For the two facts that Moorage needs and a tenant may not read: which cluster it is, and how many nodes it has.
+    fn host(&self) -> &Self {
+        self.0.host.as_ref().unwrap_or(self)
+    }
+
+    /// The namespace that a query comes to. For a tenant on the appliance, "everywhere" is its own.
+    pub(super) fn scope<'a>(&'a self, query: &'a Query, resource: &APIResource) -> Option<&'a str> {
+        let home = self.0.host.as_ref().and(self.0.credentials.restricted_namespace());
+        query.namespace.as_deref().or(home).filter(|_| resource.namespaced)
     }
 
     /// Equal for clones, and for nothing else while any of them lives.
@@ -118,7 +141,7 @@ impl Connection {
 
     /// The namespace that every cluster has, and keeps for life.
     pub async fn kube_system(&self) -> Result<Value, Error> {
-        Request::new(Method::GET, path("v1", None, &["namespaces", "kube-system"])).send(self).await
+        Request::new(Method::GET, path("v1", None, &["namespaces", "kube-system"])).send(self.host()).await
     }
 
     pub async fn cluster_id(&self) -> Result<String, Error> {
@@ -257,7 +280,7 @@ impl Connection {
         next: &str,
     ) -> Result<Value, Error> {
         let resource = self.resource(&query.api_version, &query.kind).await?;
-        let namespace = query.namespace.as_deref().filter(|_| resource.namespaced);
+        let namespace = self.scope(query, &resource);
         Request::new(Method::GET, path(&query.api_version, namespace, &[&resource.name]))
             .query("labelSelector", &query.labels)
             .query("fieldSelector", &query.fields)
@@ -266,6 +289,10 @@ impl Connection {
             .accept(accept)
             .send(self)
             .await
+    }
+
+    pub async fn count_nodes(&self) -> Result<i64, Error> {
+        self.host().count("v1", "Node").await
     }
 
     /// How many objects of a kind there are, without reading them.
@@ -293,12 +320,16 @@ impl Connection {
     }
 
     /// Applies one of the appliance's own objects, unless this very content was applied before.
-    pub async fn ensure(&self, mut object: Value) -> Result<(), Error> {
+    pub async fn ensure(&self, object: Value) -> Result<(), Error> {
+        self.ensure_as(object, FIELD_MANAGER).await
+    }
+
+    pub async fn ensure_as(&self, mut object: Value, manager: &str) -> Result<(), Error> {
         let digest = Digest::of(object.to_string()).short();
         let live = self.get_metadata(&ObjectKey::of(&object)).await?.unwrap_or_default();
         if live["metadata"]["annotations"][DIGEST_ANNOTATION] != digest {
             object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
-            self.apply(&object, FIELD_MANAGER).await?;
+            self.apply(&object, manager).await?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use url::Url;
 
 use super::Error;
 use crate::{
+    api::TENANT_USER,
     manifest::{Fields, yaml},
     support::{suggest, text},
 };
@@ -33,6 +34,18 @@ pub enum Refusal {
 pub struct Credentials {
     pub(super) cluster: Endpoint,
     pub(super) user: User,
+    pub(super) restriction: Option<Restriction>,
+}
+
+/// How a restricted namespace's use of credentials is held in. It binds helm too, which gets the same kubeconfig.
+#[derive(Clone, PartialEq)]
+pub(super) enum Restriction {
+    /// On the appliance, where the API server applies this tenant's rights in place of the credentials' own.
+    AsTenant(String),
+    Gated {
+        namespace: String,
+        gate: String,
+    },
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +94,7 @@ impl Credentials {
                 client_key_data: data(key),
                 token: None,
             },
+            restriction: None,
         }
     }
 
@@ -90,7 +104,7 @@ impl Credentials {
         let context = choose_context(&document, None)?;
         let cluster = inline_only(&document, "cluster", context.text("/context/cluster"), &ENDPOINT_FIELDS)?;
         let user = inline_only(&document, "user", context.text("/context/user"), &USER_FIELDS)?;
-        let credentials = Self { cluster, user };
+        let credentials = Self { cluster, user, restriction: None };
 
         let is_plain_https =
             |url: Url| url.scheme() == "https" && url.username().is_empty() && url.password().is_none();
@@ -127,18 +141,27 @@ impl Credentials {
         Self {
             cluster: Endpoint { server, certificate_authority_data, ..Endpoint::default() },
             user: User::default(),
+            restriction: None,
         }
         .for_bearer(token)
     }
 
     /// An address alone.
     pub fn anonymous(server: String, proxy_url: Option<String>) -> Self {
-        Self { cluster: Endpoint { server, proxy_url, ..Endpoint::default() }, user: User::default() }
+        Self {
+            cluster: Endpoint { server, proxy_url, ..Endpoint::default() },
+            user: User::default(),
+            restriction: None,
+        }
     }
 
     /// The same server, for whoever bears this token. Nothing of the present user is kept.
     pub fn for_bearer(&self, token: &str) -> Self {
-        Self { cluster: self.cluster.clone(), user: User { token: Some(token.into()), ..User::default() } }
+        Self {
+            cluster: self.cluster.clone(),
+            user: User { token: Some(token.into()), ..User::default() },
+            restriction: None,
+        }
     }
 
     pub fn at(mut self, server: String) -> Self {
@@ -146,16 +169,37 @@ impl Credentials {
         self
     }
 
+    pub(super) fn for_tenant(self, tenant: &str) -> Self {
+        Self { restriction: Some(Restriction::AsTenant(tenant.into())), ..self }
+    }
+
+    pub(super) fn through_gate(self, namespace: &str, gate: String) -> Self {
+        Self { restriction: Some(Restriction::Gated { namespace: namespace.into(), gate }), ..self }
+    }
+
+    /// The restricted namespace on whose behalf they are used.
+    pub fn restricted_namespace(&self) -> Option<&str> {
+        self.restriction.as_ref().map(
+            |(Restriction::AsTenant(namespace) | Restriction::Gated { namespace, .. })| namespace.as_str(),
+        )
+    }
+
     pub fn to_kubeconfig(&self, name: &str) -> String {
         yaml::write(&self.document(name))
     }
 
-    fn document(&self, name: &str) -> Value {
+    pub fn document(&self, name: &str) -> Value {
+        let (mut cluster, mut user) = (json!(self.cluster), json!(self.user));
+        match &self.restriction {
+            Some(Restriction::AsTenant(tenant)) => user["as"] = format!("{TENANT_USER}{tenant}").into(),
+            Some(Restriction::Gated { gate, .. }) => cluster["proxy-url"] = gate.as_str().into(),
+            None => {}
+        }
         json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": name, "cluster": self.cluster}],
-            "users": [{"name": name, "user": self.user}],
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": user}],
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
             "current-context": name,
         })

@@ -1,16 +1,17 @@
 //! From a Cluster object to a connection, with the limits that its namespace is under.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    net::IpAddr,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use parking_lot::Mutex;
+use url::Url;
 
-use super::{Connection, Credentials, Error, Refusal, reach};
-use crate::api::Cluster;
+use super::{
+    Connection, Credentials, Error, Refusal, gate,
+    reach::{OutOfBounds, Reach},
+};
+use crate::api::{Cluster, Tenant};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {
@@ -18,8 +19,14 @@ pub enum Unusable {
     NoSecret { name: String, key: String },
     #[error("the kubeconfig in Secret {name} is refused")]
     Kubeconfig { name: String, source: Refusal },
-    #[error("its address leads to {0}, which only the `ownerNamespaces` may reach")]
-    Privileged(IpAddr),
+    #[error(transparent)]
+    OutOfBounds(#[from] OutOfBounds),
+    #[error("its kubeconfig has a `proxy-url`, which only the `ownerNamespaces` may use")]
+    OwnProxy,
+    #[error("only a Tenant and the `ownerNamespaces` may use the cluster `local`")]
+    Restricted,
+    #[error(transparent)]
+    Gate(#[from] gate::Error),
     #[error(transparent)]
     Api(#[from] Error),
 }
@@ -44,6 +51,20 @@ impl Directory {
         !self.owner_namespaces.contains(namespace)
     }
 
+    /// Read afresh, so that no permission outlasts its withdrawal.
+    pub async fn tenant(&self, namespace: &str) -> Result<Option<Tenant>, Error> {
+        if self.is_restricted(namespace) { self.local.fetch(None, namespace).await } else { Ok(None) }
+    }
+
+    /// Where the namespace's URLs may lead, unless that is anywhere.
+    pub async fn reach(&self, namespace: &str) -> Result<Option<Reach>, Error> {
+        if self.is_restricted(namespace) {
+            Reach::of_namespace(&self.local, namespace).await.map(Some)
+        } else {
+            Ok(None)
+        }
+    }
+
     /// The Secret with the cluster's credentials, if it has one and that exists.
     pub async fn secret(&self, cluster: &Cluster) -> Result<Option<Secret>, Error> {
         match &cluster.spec.secret_ref {
@@ -54,37 +75,56 @@ impl Directory {
 
     /// The same connection as last time, unless the credentials have changed.
     pub async fn connect(&self, cluster: &Cluster) -> Result<Connection, Unusable> {
-        let Some(reference) = &cluster.spec.secret_ref else { return Ok(self.local.clone()) };
-        let (name, key) = (reference.name.clone(), reference.key());
-        let Some(kubeconfig) = self.secret(cluster).await?.and_then(|secret| secret.data?.remove(key)) else {
-            return Err(Unusable::NoSecret { name, key: key.into() });
+        let namespace = cluster.namespace().unwrap_or_default();
+        let is_restricted = self.is_restricted(&namespace);
+        let credentials = match &cluster.spec.secret_ref {
+            None if !is_restricted => return Ok(self.local.clone()),
+            None if self.tenant(&namespace).await?.is_none() => return Err(Unusable::Restricted),
+            None => self.local.credentials().clone().for_tenant(&namespace),
+            Some(reference) => {
+                let (name, key) = (reference.name.clone(), reference.key());
+                let Some(kubeconfig) =
+                    self.secret(cluster).await?.and_then(|secret| secret.data?.remove(key))
+                else {
+                    return Err(Unusable::NoSecret { name, key: key.into() });
+                };
+                let parsed = Credentials::parse(&kubeconfig.0);
+                self.admit(&namespace, parsed.map_err(|source| Unusable::Kubeconfig { name, source })?)
+                    .await?
+            }
         };
-        let credentials =
-            Credentials::parse(&kubeconfig.0).map_err(|source| Unusable::Kubeconfig { name, source })?;
-
-        self.admit(&cluster.namespace().unwrap_or_default(), &credentials).await?;
         let mut open = self.open.lock();
         if let Some(known) =
             open.get(&cluster.metadata.uid).filter(|known| *known.credentials() == credentials)
         {
             return Ok(known.clone());
         }
-        let connection = Connection::open(&credentials)?;
+        let connection = self.local.derive(&credentials)?;
         open.insert(cluster.uid(), connection.clone());
         Ok(connection)
     }
 
-    /// Refuses an address that the namespace may not point the appliance at.
-    pub async fn admit(&self, namespace: &str, credentials: &Credentials) -> Result<(), Unusable> {
-        if !self.is_restricted(namespace) {
-            return Ok(());
+    /// The appliance, for reading within a namespace: with its Tenant's rights, if it has one.
+    pub async fn home(&self, namespace: &str) -> Result<Connection, Error> {
+        if self.tenant(namespace).await?.is_none() {
+            return Ok(self.local.clone());
         }
-        for url in [&credentials.cluster.server].into_iter().chain(&credentials.cluster.proxy_url) {
-            if let Some(address) = reach::privileged_address(url).await {
-                return Err(Unusable::Privileged(address));
-            }
+        let credentials = self.local.credentials().clone().for_tenant(namespace);
+        let known = self.open.lock().values().find(|known| *known.credentials() == credentials).cloned();
+        known.map_or_else(|| self.local.derive(&credentials), Ok)
+    }
+
+    /// The credentials as the namespace may use them, unless they lead where it may not point the appliance.
+    pub async fn admit(&self, namespace: &str, credentials: Credentials) -> Result<Credentials, Unusable> {
+        let Some(reach) = self.reach(namespace).await? else { return Ok(credentials) };
+        if credentials.cluster.proxy_url.is_some() {
+            return Err(Unusable::OwnProxy);
         }
-        Ok(())
+        // The gate would refuse it too, but cannot say why.
+        if let Ok(server) = Url::parse(credentials.server()) {
+            reach.admit(&server).await?;
+        }
+        Ok(credentials.through_gate(namespace, gate::url(&reach)?))
     }
 
     pub fn forget(&self, cluster: &Cluster) {

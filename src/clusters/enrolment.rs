@@ -71,7 +71,7 @@ pub fn connect_as_caller(file: &Path, context: Option<&str>) -> Result<Connectio
         insecure_skip_tls_verify: config.accept_invalid_certs.then_some(true),
         tls_server_name: config.tls_server_name.clone(),
     };
-    Ok(Connection::from_config(config, Credentials { cluster, user: User::default() })?)
+    Ok(Connection::from_config(config, Credentials { cluster, user: User::default(), restriction: None })?)
 }
 
 /// Paths in a kubeconfig start from its own folder. A bare command is looked up on `PATH` instead.
@@ -140,8 +140,7 @@ pub async fn issue(
 }
 
 pub async fn renew(cluster: &Connection, account: &str) -> Result<Credentials, Error> {
-    let user = User { token: Some(issue(cluster, NAMESPACE, account, TOKEN_LIFE).await?), ..User::default() };
-    Ok(Credentials { cluster: cluster.credentials().cluster.clone(), user })
+    Ok(cluster.credentials().for_bearer(&issue(cluster, NAMESPACE, account, TOKEN_LIFE).await?))
 }
 
 pub async fn revoke(cluster: &Connection, account: &str) -> Result<(), Error> {
@@ -183,6 +182,7 @@ mod tests {
         let credentials = Credentials {
             cluster: Endpoint::default(),
             user: User { token: Some(token), ..User::default() },
+            restriction: None,
         };
         let lifetime = Lifetime::of(&credentials).unwrap();
         let due =

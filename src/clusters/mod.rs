@@ -6,6 +6,7 @@ mod directory;
 mod discovery;
 pub mod enrolment;
 pub mod feed;
+pub mod gate;
 mod raw;
 pub mod reach;
 mod relay;
@@ -13,7 +14,8 @@ mod request;
 mod transplant;
 mod typed;
 pub mod watches;
-pub use connection::{Connection, Query};
+
+pub use connection::{Connection, DIGEST_ANNOTATION, Query};
 pub use credentials::{Credentials, Refusal};
 pub use directory::{Directory, Unusable};
 pub use relay::Relayed;

@@ -1,51 +1,130 @@
-//! Which addresses a restricted namespace may point the appliance at.
+//! Where a restricted namespace may point the appliance.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    hash::Hash,
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
+use ipnet::IpNet;
 use url::Url;
 
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+use super::Connection;
+use crate::api::{Tenant, TenantSpec};
 
-fn literal(host: &str) -> Option<IpAddr> {
-    host.trim_matches(['[', ']']).parse().ok()
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+/// The metadata services that are not link-local: Alibaba's, and AWS's and Google's over IPv6.
+const METADATA: [IpAddr; 3] = [
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+    IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
+];
+
+/// Anywhere but the appliance's files and the addresses that trust it, save those that the owner has allowed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reach {
+    networks: Vec<IpNet>,
+    folders: Vec<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "its address leads to {0}, which only the `ownerNamespaces` and a Tenant's `allowedNetworks` may reach"
+)]
+pub struct OutOfBounds(IpAddr);
+
+impl Reach {
+    /// A range that cannot be read allows nothing. The Tenant's status names it.
+    pub fn of(tenant: &TenantSpec) -> Self {
+        Self {
+            networks: tenant.allowed_networks.iter().filter_map(|range| range.parse().ok()).collect(),
+            folders: tenant.allowed_folders.iter().map(Into::into).collect(),
+        }
+    }
+
+    /// That of a restricted namespace, whether or not it has a Tenant.
+    pub async fn of_namespace(appliance: &Connection, namespace: &str) -> Result<Self, super::Error> {
+        let tenant = appliance.fetch::<Tenant>(None, namespace).await?;
+        Ok(tenant.map(|tenant| Self::of(&tenant.spec)).unwrap_or_default())
+    }
+
+    /// One forbidden address spoils all that a name has.
+    pub(super) fn judge(&self, addresses: impl IntoIterator<Item = IpAddr>) -> Result<(), OutOfBounds> {
+        let is_forbidden = |address: &IpAddr| {
+            is_privileged(*address) && !self.networks.iter().any(|range| range.contains(address))
+        };
+        let mut addresses = addresses.into_iter().map(|address| address.to_canonical());
+        addresses.find(is_forbidden).map_or(Ok(()), |address| Err(OutOfBounds(address)))
+    }
+
+    /// The addresses of a URL's host, if they are allowed. A name that does not resolve has none.
+    ///
+    /// They can change before the next lookup, so connect to one of these, or through the gate.
+    pub async fn admit(&self, url: &Url) -> Result<Vec<IpAddr>, OutOfBounds> {
+        let found = resolve(url.host_str().unwrap_or_default(), 0).await.unwrap_or_default();
+        let addresses: Vec<_> = found.iter().map(SocketAddr::ip).collect();
+        self.judge(addresses.iter().copied()).map(|()| addresses)
+    }
+
+    pub fn allows_file(&self, url: &str) -> bool {
+        let path = url.strip_prefix("file://").filter(|path| !path.contains('%') && !path.contains(".."));
+        path.is_some_and(|path| self.folders.iter().any(|folder| Path::new(path).starts_with(folder)))
+    }
+}
+
+pub(super) async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let lookup = tokio::net::lookup_host((host.trim_matches(['[', ']']), port));
+    Ok(tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await??.collect())
 }
 
 pub(super) fn is_loopback(host: &str) -> bool {
-    host == "localhost" || literal(host).is_some_and(|address| address.is_loopback())
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// Addresses that answer the appliance because of where it stands: itself, and its cloud's metadata service.
 fn is_privileged(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.is_loopback() || address.is_link_local() || address.octets()[0] == 0,
-        IpAddr::V6(address) => {
-            address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified()
+    METADATA.contains(&address)
+        || match address {
+            IpAddr::V4(address) => {
+                address.is_loopback() || address.is_link_local() || address.octets()[0] == 0
+            }
+            IpAddr::V6(address) => {
+                address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified()
+            }
         }
-    }
-}
-
-/// The privileged address that a URL leads to, if any. A name that does not resolve leads nowhere.
-pub async fn privileged_address(url: &str) -> Option<IpAddr> {
-    let url = Url::parse(url).ok()?;
-    let host = url.host_str()?.trim_matches(['[', ']']);
-    let addresses =
-        tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, 0))).await.ok()?.ok()?;
-    addresses.map(|address| address.ip()).find(|address| is_privileged(*address))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    fn allows(reach: &Reach, addresses: &str) -> bool {
+        reach.judge(addresses.split(' ').map(|address| address.parse().unwrap())).is_ok()
+    }
 
     #[test]
-    fn loopback_and_link_local_are_privileged_in_every_spelling() {
-        for address in
-            ["127.0.0.1", "127.9.9.9", "0.0.0.0", "169.254.0.1", "::1", "::", "fe80::1", "::ffff:127.0.0.1"]
-        {
-            assert!(is_privileged(address.parse().unwrap()), "{address}");
+    fn loopback_link_local_and_metadata_are_out_of_bounds_in_every_spelling() {
+        let forbidden =
+            "127.0.0.1 127.9.9.9 0.0.0.0 169.254.0.1 ::1 :: fe80::1 ::ffff:127.0.0.1 fd00:ec2::254";
+        for address in forbidden.split(' ') {
+            assert!(!allows(&Reach::default(), address), "{address}");
         }
-        for address in ["10.0.0.1", "192.0.2.1", "2001:db8::1"] {
-            assert!(!is_privileged(address.parse().unwrap()), "{address}");
+        assert!(allows(&Reach::default(), "10.0.0.1 192.0.2.1 2001:db8::1"));
+        assert!(!allows(&Reach::default(), "192.0.2.1 127.0.0.1"));
+    }
+
+    #[test]
+    fn the_owner_allows_just_what_is_named() {
+        let reach =
+            Reach::of(&from_yaml("{allowedNetworks: [127.0.0.2/32, all], allowedFolders: [/srv/git]}"));
+        assert!(allows(&reach, "127.0.0.2 ::ffff:127.0.0.2") && !allows(&reach, "127.0.0.1"));
+        assert!(reach.allows_file("file:///srv/git/a"));
+        for path in ["/srv/gitolite", "/srv/git/../a", "/srv/git/%2e%2e/a", "host/srv/git", "/"] {
+            assert!(!reach.allows_file(&format!("file://{path}")), "{path}");
         }
     }
 }

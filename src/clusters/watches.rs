@@ -170,7 +170,7 @@ pub(super) async fn api<K: Resource<DynamicType = ApiResource, Scope = DynamicRe
     let (group, version) = query.api_version.split_once('/').unwrap_or(("", &query.api_version));
     let resource =
         ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &query.kind), &served.name);
-    match query.namespace.as_deref().filter(|_| served.namespaced) {
+    match cluster.scope(query, &served) {
         Some(namespace) => Api::namespaced_with(cluster.client().clone(), namespace, &resource),
         None => Api::all_with(cluster.client().clone(), &resource),
     }

@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{
-    BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name,
-    NotifySection, Period, Place, Program, TlsSection, UpgradeSection, WebAddress,
+    BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name, NotifySection, OidcSection, Period, Place, Program, TlsSection, UpgradeSection, WebAddress,
 };
 use crate::support::suggest;
 
@@ -105,6 +104,8 @@ pub struct Layer {
     #[arg(skip)]
     pub k3s: Option<K3sSection>,
     #[arg(skip)]
+    pub oidc: Option<OidcSection>,
+    #[arg(skip)]
     pub backup: Option<BackupSection>,
     #[arg(skip)]
     pub notify: Option<Vec<NotifySection>>,
@@ -124,10 +125,11 @@ impl Layer {
         };
         let table: toml::Table = toml::from_str(text).map_err(locate)?;
         let programs: Vec<_> = Program::value_variants().iter().map(|program| program.name()).collect();
-        let sections: [(&str, &[&str]); 5] = [
+        let sections: [(&str, &[&str]); 6] = [
             ("backup", &BackupSection::KEYS),
             ("binaries", &programs),
             ("k3s", &K3sSection::KEYS),
+            ("oidc", &OidcSection::KEYS),
             ("tls", &TlsSection::KEYS),
             ("upgrade", &UpgradeSection::KEYS),
         ];
@@ -139,6 +141,7 @@ impl Layer {
         }
         let mut layer: Self = toml::from_str(text).map_err(locate)?;
         layer.k3s.as_ref().map_or(Ok(()), K3sSection::check)?;
+        layer.oidc.as_ref().map_or(Ok(()), OidcSection::check)?;
         if layer
             .backup
             .iter()
@@ -169,6 +172,7 @@ impl Layer {
             .into_iter()
             .flatten()
             .chain(secrets)
+            .chain(self.oidc.as_mut().and_then(|oidc| oidc.ca_file.as_mut()))
             .chain(self.tls.iter_mut().flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file]))
             .chain(&mut self.kubeconfig)
             .chain(self.binaries.values_mut())
@@ -194,6 +198,7 @@ impl Layer {
             certificate_lifetime: self.certificate_lifetime.or(below.certificate_lifetime),
             k3s: [self.k3s, below.k3s].into_iter().flatten().reduce(K3sSection::over),
             backup: self.backup.or(below.backup),
+            oidc: self.oidc.or(below.oidc),
             notify: self.notify.or(below.notify),
             otlp_endpoint: self.otlp_endpoint.or(below.otlp_endpoint),
             upgrade: self.upgrade.or(below.upgrade),
@@ -250,6 +255,7 @@ mod tests {
             ("[k3s.config]\ndata-dir = '/x'", "set `k3s.dataDir`"),
             ("backup.encryptTo = ['AGE-SECRET-KEY-1']", "public keys"),
             ("apiPort = 0", "nonzero"),
+            ("[oidc]\nissuer = 'http://a'\nclientId = 'b'", "must be an https address"),
             ("[[notify]]\nurl = 'hooks.example.com/a'", "begins with https://"),
             ("[[notify]]\nurl = 'https://a.example'\nformat = 'teams'", "`cloudevents`"),
             ("externalAddress = 'https://a.example:6443'", "no scheme or port"),

@@ -23,6 +23,7 @@ mod data_dir;
 mod last_run;
 mod layer;
 mod notify;
+mod oidc;
 mod schedule;
 mod sections;
 mod values;
@@ -41,6 +42,7 @@ pub use data_dir::DataDir;
 use ipnet::Ipv4Net;
 pub use layer::Layer;
 pub use notify::{NotifyFormat, NotifySection, WebAddress};
+pub use oidc::OidcSection;
 pub use schedule::{Period, Window};
 pub use sections::{BackupSection, K3sSection, Place, TlsSection, UpgradeSection};
 use url::Url;
@@ -89,6 +91,7 @@ pub struct Settings {
     pub manifests_dir: PathBuf,
     pub certificate_lifetime: Duration,
     pub k3s: K3sSection,
+    pub oidc: Option<OidcSection>,
     pub backup: BackupSection,
     pub upgrade: Option<UpgradeSection>,
     pub tls: Option<TlsSection>,
@@ -174,6 +177,7 @@ impl Settings {
             backup: layer.backup.unwrap_or_default(),
             upgrade: layer.upgrade,
             tls: layer.tls,
+            oidc: layer.oidc,
             binaries: layer.binaries,
             notify: layer.notify.unwrap_or_default(),
             otlp_endpoint: layer.otlp_endpoint,

@@ -22,7 +22,7 @@ use crate::{
     support::chain,
 };
 
-pub(super) enum Change<'a, K> {
+pub enum Change<'a, K> {
     /// With what the cache held before.
     Applied(&'a K, Option<Arc<K>>),
     Deleted(&'a K),

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{Context, next_pass, subject};
 use crate::{
-    api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, LOCAL, Phase, Reported},
+    api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, Phase, Reported},
     clusters::{
         self, Connection,
         enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION, Lifetime},
@@ -20,7 +20,7 @@ use crate::{
     delivery::Error,
     journal::Entry,
     manifest::{Fields, ObjectKey},
-    plan::{mastery::Standing, outcome::Outcome, summary},
+    plan::{mastery::Standing, outcome::Outcome},
     support::{text::some_of, time},
 };
 
@@ -42,10 +42,6 @@ pub(super) async fn reconcile(cluster: Cluster, context: Arc<Context>) -> Result
             Some(outcome) => outcome,
             None => return Ok(Action::await_change()),
         }
-    } else if cluster.name_any() == LOCAL
-        && context.delivery.clusters.is_restricted(&cluster.namespace().unwrap_or_default())
-    {
-        summary::local_is_restricted()
     } else {
         probe(&cluster, secret.as_ref(), &context, &mut status).await.unwrap_or_else(|error| {
             // Connections that died in silence, and the watches on them, must not outlive the outage.
@@ -81,12 +77,7 @@ async fn probe(
         let kube_system = connection.kube_system().await?;
         // The second request finds the connection made, so it is the one to time.
         let (began, version) = (Instant::now(), connection.version().await?);
-        Ok::<_, clusters::Error>((
-            kube_system,
-            version,
-            began.elapsed(),
-            connection.count("v1", "Node").await?,
-        ))
+        Ok::<_, clusters::Error>((kube_system, version, began.elapsed(), connection.count_nodes().await?))
     };
     let (kube_system, version, latency, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts)
         .await

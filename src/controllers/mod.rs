@@ -15,6 +15,7 @@ mod routing;
 mod setup;
 pub mod sightings;
 mod sync;
+mod tenant;
 mod webhook;
 
 use std::{
@@ -45,16 +46,18 @@ use self::{
     sync::Polls,
 };
 use crate::{
-    api::{Addon, Application, Cluster, Installation, Offering, Phase, Report, SyncObject},
+    api::{Addon, Application, Cluster, Installation, Offering, Phase, Report, SyncObject, Tenant},
     clusters::{self, Kind, watches::Watches},
     delivery::Delivery,
     journal::{Entry, Journal},
     notify::Notifier,
-    support::{chain, time},
+    support::{chain, time, turns::Turns},
 };
 
 /// Watches drive everything. This only catches what they might miss.
 const SAFETY_NET: Duration = Duration::from_mins(10);
+/// Of each kind, so that a flood of work in one restricted namespace queues behind itself.
+const MOST_PASSES_PER_TENANT: usize = 16;
 /// How long a running helm may go on when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(15);
 
@@ -77,6 +80,7 @@ pub struct Context {
     pub applications: Watched<Application>,
     /// On each Application's cluster.
     application_watches: Watches<ObjectRef<Application>>,
+    pub tenants: Watched<Tenant>,
     /// On each Installation's cluster.
     watches: Watches<ObjectRef<Installation>>,
     /// On the appliance, for the objects that Installations mirror.
@@ -107,8 +111,11 @@ impl Controllers {
         let (context, mut background) = routing::start(delivery, journal, notifier, metrics).await;
         background.push(AbortOnDropHandle::new(tokio::spawn(setup::keep(context.clone()))));
         background.push(AbortOnDropHandle::new(tokio::spawn(lookouts::keep(context.clone()))));
+        background
+            .push(AbortOnDropHandle::new(tokio::spawn(tenant::routes::follow_furniture(context.clone()))));
         let (stop, mut passes) = (CancellationToken::new(), JoinSet::new());
         passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone()));
+        passes.spawn(drive(context.clone(), |context| &context.tenants, tenant::reconcile, stop.clone()));
         passes.spawn(drive(context.clone(), |context| &context.syncs, sync::reconcile, stop.clone()));
         passes.spawn(drive(
             context.clone(),
@@ -144,8 +151,17 @@ async fn drive<K: Kind, Pass: Future<Output = Result<Action, clusters::Error>> +
     reconcile: fn(K, Arc<Context>) -> Pass,
     stop: CancellationToken,
 ) {
+    let turns = Arc::new(Turns::new(MOST_PASSES_PER_TENANT));
     let pass = move |cached: Arc<K>, context: Arc<Context>| {
+        let turns = turns.clone();
         let work = async move {
+            let _turn = match cached
+                .namespace()
+                .filter(|namespace| context.delivery.clusters.is_restricted(namespace))
+            {
+                Some(tenant) => Some(turns.take(tenant).await),
+                None => None,
+            };
             let began = Instant::now();
             // The cache may lag behind this controller's own last write.
             let result = match context

@@ -19,6 +19,7 @@ use super::{
     installation::Trackers,
     metrics::Metrics,
     queue::Queue,
+    tenant,
 };
 use crate::{
     api::{
@@ -42,7 +43,7 @@ impl<K: Kind> Watched<K> {
         self.queue.add(ObjectRef::new(name).within(namespace.unwrap_or_default()));
     }
 
-    fn wake_those(&self, is_concerned: impl Fn(&K) -> bool) {
+    pub(super) fn wake_those(&self, is_concerned: impl Fn(&K) -> bool) {
         self.cache
             .state_filter(is_concerned)
             .iter()
@@ -50,7 +51,7 @@ impl<K: Kind> Watched<K> {
     }
 
     /// Its own status is of no news to a controller.
-    fn wake_unless_only_status_changed(&self, object: &K, before: Option<&K>) {
+    pub(super) fn wake_unless_only_status_changed(&self, object: &K, before: Option<&K>) {
         let essence = |object: &K| {
             (
                 object.uid(),
@@ -75,6 +76,7 @@ pub(super) async fn start(
     let (offerings, offering_writer) = reflector::store();
     let ((addons, addon_writer), (clusters, cluster_writer)) = (Watched::new(), Watched::new());
     let (installations, installation_writer) = Watched::new();
+    let (tenants, tenant_writer) = Watched::new();
     let ((syncs, sync_writer), trackers) = (Watched::new(), Arc::new(Trackers::default()));
     let (due, also_due, hearers) =
         (installations.queue.clone(), installations.queue.clone(), trackers.clone());
@@ -96,6 +98,7 @@ pub(super) async fn start(
         addons,
         syncs,
         clusters,
+        tenants,
         installations,
         watches,
         mirrors,
@@ -112,6 +115,7 @@ pub(super) async fn start(
         fill(&context, addon_writer, addon_changed),
         fill(&context, sync_writer, sync_changed),
         fill(&context, application_writer, application_changed),
+        fill(&context, tenant_writer, tenant::routes::tenant_changed),
         fill(&context, cluster_writer, cluster_changed),
         fill(&context, installation_writer, installation_changed),
         follow_metadata::<Secret>(&context, ValuesKind::Secret),
@@ -122,6 +126,7 @@ pub(super) async fn start(
         context.addons.cache.wait_until_ready(),
         context.syncs.cache.wait_until_ready(),
         context.applications.cache.wait_until_ready(),
+        context.tenants.cache.wait_until_ready(),
         context.clusters.cache.wait_until_ready(),
         context.installations.cache.wait_until_ready(),
     );
@@ -162,6 +167,7 @@ fn wake_all(context: &Context) {
 /// Any Addon may be concerned, through a cycle of dependencies.
 fn offering_changed(context: &Context, _: Change<'_, Offering>) {
     context.lookouts.stir();
+    context.tenants.wake_those(|_| true);
     context.addons.wake_those(|_| true);
 }
 
@@ -196,6 +202,7 @@ fn wake_applications_of(context: &Context, change: &Change<'_, impl Placed>) {
 
 fn addon_changed(context: &Context, change: Change<'_, Addon>) {
     wake_applications_of(context, &change);
+    tenant::routes::count(context, &change);
     match change {
         Change::Applied(addon, before) => {
             context.addons.wake_unless_only_status_changed(addon, before.as_deref())
@@ -210,6 +217,7 @@ fn addon_changed(context: &Context, change: Change<'_, Addon>) {
 /// Its siblings may be concerned, through a cycle of dependencies.
 fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
     wake_applications_of(context, &change);
+    tenant::routes::count(context, &change);
     let sync = match change {
         Change::Applied(sync, before) => {
             context.syncs.wake_unless_only_status_changed(sync, before.as_deref());
@@ -231,6 +239,7 @@ fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
 
 fn cluster_changed(context: &Context, change: Change<'_, Cluster>) {
     context.lookouts.stir();
+    tenant::routes::count(context, &change);
     let cluster = match change {
         Change::Applied(cluster, before) => {
             context.clusters.wake_unless_only_status_changed(cluster, before.as_deref());
@@ -257,6 +266,7 @@ fn wake_installations_on(context: &Context, cluster: &Cluster) {
 }
 
 fn installation_changed(context: &Context, change: Change<'_, Installation>) {
+    tenant::routes::meter(context, &change);
     let installation = match change {
         Change::Applied(installation, before) => {
             context.installations.wake_unless_only_status_changed(installation, before.as_deref());

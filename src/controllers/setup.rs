@@ -89,7 +89,7 @@ async fn define(appliance: &Connection, definition: Value) -> Result<(), Error> 
     Ok(())
 }
 
-async fn add_local(appliance: &Connection, namespace: &str) -> Result<(), Error> {
+pub(super) async fn add_local(appliance: &Connection, namespace: &str) -> Result<(), Error> {
     let local = json!({"apiVersion": API_VERSION, "kind": "Cluster", "metadata": {"name": LOCAL, "namespace": namespace}, "spec": {}});
     let home = appliance.get_metadata(&ObjectKey::core("Namespace", None, namespace)).await?;
     let is_open = home.is_some_and(|home| home["metadata"].get("deletionTimestamp").is_none());

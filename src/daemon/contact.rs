@@ -134,6 +134,6 @@ impl Contact {
 }
 
 /// The appliance's own authority, as PEM.
-fn authority(data_dir: &DataDir) -> files::Result<String> {
+pub fn authority(data_dir: &DataDir) -> files::Result<String> {
     files::read_text(&data_dir.pki().join(format!("{CLUSTER_AUTHORITY}.crt")))
 }

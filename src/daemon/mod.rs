@@ -15,7 +15,7 @@ mod vitals;
 use std::{net::TcpListener, sync::Arc};
 
 use anyhow::{Result, bail};
-pub use contact::{Contact, INNER_NAME};
+pub use contact::{Contact, INNER_NAME, authority};
 pub use requests::Request;
 use tokio::{
     select,

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use kube::ResourceExt;
+
 use super::{helm, values};
 use crate::{
-    api::{Phase, SecretRef},
+    api::{Phase, SecretRef, TENANT_USER},
     artifacts::{charts, sources},
     clusters::{self, Query, Unusable},
     manifest::ObjectKey,
-    plan::{mastery::Master, outcome::Outcome, resolve},
+    plan::{mastery::Master, outcome::Outcome, resolve, summary, tenant},
     support::{chain, files, text::some_of, time::Backoff},
 };
 
@@ -47,6 +49,8 @@ pub enum Error {
     Values(#[from] values::Error),
     #[error(transparent)]
     Resolve(#[from] resolve::Error),
+    #[error(transparent)]
+    NotAllowed(#[from] tenant::Refusal),
     #[error(transparent)]
     Helm(#[from] helm::Error),
     #[error(transparent)]
@@ -176,6 +180,11 @@ impl Error {
         let passing = |reason| Outcome::progressing(reason, &message, PASSING).then("Moorage keeps trying.");
         match self {
             _ if self.is_unreachable() => unreachable(&message),
+            Self::Credentials(Unusable::Restricted) => summary::local_is_restricted(),
+            _ if message.contains(TENANT_USER) => failed(
+                "Forbidden",
+                "On `local` a tenant has only its own rights. Leave that object out, or choose a cluster of your own.",
+            ),
             Self::Cluster(error) if matches!(error.code(), Some(401 | 403)) => {
                 failed("Forbidden", "If the credentials were revoked, renew them with `moorage cluster add`.")
             }
@@ -209,6 +218,7 @@ impl Error {
             }
             Self::Values(error) => error.outcome(),
             Self::Resolve(error) => error.clone().into(),
+            Self::NotAllowed(refusal) => refusal.into(),
             Self::Helm(error) if error.is_passing() => passing("HelmRetrying"),
             Self::Helm(error) => failed("HelmFailed", error.next_step()),
             Self::Refused(refusal) => failed(refusal.reason(), &refusal.next_step()),

@@ -116,7 +116,7 @@ async fn explain(
     let Some(selector) = selector.filter(|_| live["spec"].get("template").is_some()) else {
         return warning(cluster, key.namespace.as_deref(), live).await;
     };
-    if cluster.count("v1", "Node").await? == 0 {
+    if cluster.count_nodes().await? == 0 {
         return Ok(Some("the cluster has no nodes to run pods on".into()));
     }
     if let Some(failure) = live.condition_with("ReplicaFailure", "True") {

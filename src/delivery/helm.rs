@@ -1,16 +1,13 @@
 //! Runs the real helm: with a deadline, a private home, and nothing secret on its command line.
 
 use std::{
-    collections::HashMap,
     fmt::Write,
     fs::File,
     path::{Path, PathBuf},
     process::Stdio,
-    sync::{Arc, Weak},
     time::Duration,
 };
 
-use parking_lot::Mutex;
 use tokio::{select, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -28,12 +25,16 @@ use crate::{
         process::{self, PROXY_VARIABLES},
         text::one_line,
         time::roughly,
+        turns::Turns,
     },
 };
 
 const MOST_AT_ONCE: usize = 24;
 /// So that one slow cluster cannot take every slot.
 const MOST_PER_CLUSTER: usize = 6;
+/// Nor can one restricted namespace, with however many clusters. Nor can all of them together.
+const MOST_PER_TENANT: usize = 4;
+const MOST_FOR_TENANTS: usize = 20;
 /// On SIGTERM Helm records the operation as failed, which spares the next run an unlock.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
@@ -95,7 +96,9 @@ pub struct Helm {
     is_tethered: bool,
     interrupt: CancellationToken,
     slots: Semaphore,
-    slots_by_server: Mutex<HashMap<String, Weak<Semaphore>>>,
+    slots_by_server: Turns<String>,
+    slots_by_tenant: Turns<String>,
+    tenants_slots: Semaphore,
 }
 
 /// One run of helm on one release.
@@ -122,7 +125,9 @@ impl Helm {
             is_tethered: false,
             interrupt: CancellationToken::new(),
             slots: Semaphore::new(MOST_AT_ONCE),
-            slots_by_server: Mutex::default(),
+            slots_by_server: Turns::new(MOST_PER_CLUSTER),
+            slots_by_tenant: Turns::new(MOST_PER_TENANT),
+            tenants_slots: Semaphore::new(MOST_FOR_TENANTS),
         }
     }
 
@@ -143,8 +148,7 @@ impl Helm {
 
     /// Returns what helm printed.
     pub(super) async fn run(&self, invocation: Invocation<'_>) -> Result<String, Error> {
-        let cluster_slots = self.slots_of(invocation.cluster.map_or("", Connection::server));
-        let _slots = (cluster_slots.acquire().await, self.slots.acquire().await);
+        let _slots = self.take_slots(invocation.cluster).await;
         if self.interrupt.is_cancelled() {
             return Err(Error::Interrupted);
         }
@@ -209,15 +213,15 @@ impl Helm {
         Ok(command)
     }
 
-    fn slots_of(&self, server: &str) -> Arc<Semaphore> {
-        let mut by_server = self.slots_by_server.lock();
-        by_server.retain(|_, slots| slots.strong_count() > 0);
-        let slots = by_server
-            .get(server)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| Semaphore::new(MOST_PER_CLUSTER).into());
-        by_server.insert(server.into(), Arc::downgrade(&slots));
-        slots
+    /// Tenants share `local`, so theirs do not count against its server.
+    async fn take_slots(&self, cluster: Option<&Connection>) -> impl Sized {
+        let own = match cluster.and_then(|cluster| cluster.credentials().restricted_namespace()) {
+            Some(tenant) => {
+                (self.slots_by_tenant.take(tenant.into()).await, Some(self.tenants_slots.acquire().await))
+            }
+            None => (self.slots_by_server.take(cluster.map_or("", Connection::server).into()).await, None),
+        };
+        (own, self.slots.acquire().await)
     }
 }
 

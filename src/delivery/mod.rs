@@ -49,6 +49,7 @@ use crate::{
         mastery::{self, Master, Mastery},
         resolve,
         secrets::Secrets,
+        tenant,
         values::{self as trees, Tree, ValuePath},
     },
 };
@@ -157,6 +158,9 @@ impl Delivery {
             values::gather(&self.appliance, &namespace, &installation.spec.wishes, Some(cluster)).await?;
         // A Secret can change without the Addon, so the rule is applied here as well.
         resolve::permitted(&package.rules, &own.tree)?;
+        if let Some(tenant) = self.clusters.tenant(&namespace).await? {
+            tenant::admit(&tenant, &installation.spec, &own.tree)?;
+        }
         let chart = match self.charts.known_id(package) {
             Some(id) => id,
             None if package.manifests.is_some() => String::new(),

@@ -39,7 +39,7 @@ impl Address {
                 "there is no namespace {namespace}; make it with `moorage kubectl create namespace {namespace}`"
             )));
         }
-        delivery.clusters.admit(namespace, &Credentials::anonymous(self.server, self.proxy_url)).await?;
+        delivery.clusters.admit(namespace, Credentials::anonymous(self.server, self.proxy_url)).await?;
         Ok(Admitted { account: enrolment::account_name(delivery.id(), namespace, name) })
     }
 }

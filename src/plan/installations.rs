@@ -10,8 +10,8 @@ use super::{
     summary,
 };
 use crate::api::{
-    Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, Package, Placed, Reported,
-    Wishes,
+    Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, LOCAL, Management, Package, Placed,
+    Reported, Wishes,
 };
 
 pub struct Seen<'a> {
@@ -59,7 +59,12 @@ pub fn decide<'a>(owner: &impl Placed, package: Result<&Package, &Outcome>, seen
     };
     let new = chosen.into_iter().flatten().filter(is_new);
     let specs = new.filter_map(|cluster| {
-        Some(placement::installation(owner, cluster, Tie::Wanted, package.ok()?, None))
+        let mut spec = placement::installation(owner, cluster, Tie::Wanted, package.ok()?, None);
+        if seen.restricted && cluster == LOCAL && stance.target_namespace.is_none() {
+            // The offering's namespace is not the tenant's to use.
+            spec.target_namespace = owner.namespace().unwrap_or_default();
+        }
+        Some(spec)
     });
     steps.extend(specs.filter(|spec| spec.goal == Goal::Managed).map(Step::Create));
 

@@ -26,7 +26,9 @@ pub mod step;
 pub mod summary;
 pub mod sync;
 pub mod template;
+pub mod tenant;
 pub mod trace;
+pub mod usage;
 pub mod values;
 pub mod versions;
 

@@ -28,11 +28,8 @@ pub fn missing_cluster(name: &str, enrolled: &[String], restricted: bool) -> Out
 }
 
 pub fn local_is_restricted() -> Outcome {
-    Outcome::failed(
-        "Restricted",
-        "only the namespaces in the `ownerNamespaces` setting may use the cluster `local`",
-    )
-    .then("Choose a cluster that is enrolled in this namespace, or ask the owner to change the setting.")
+    Outcome::failed("Restricted", "only a Tenant and the `ownerNamespaces` may use the cluster `local`")
+        .then("Choose a cluster that is enrolled in this namespace, or ask the owner for a Tenant.")
 }
 
 /// `own` is what is wrong with the Addon itself, if anything.

@@ -7,6 +7,7 @@ pub mod process;
 pub mod suggest;
 pub mod text;
 pub mod time;
+pub mod turns;
 
 use std::error::Error;
 

@@ -28,5 +28,6 @@ mod sequences;
 mod sources;
 mod story;
 mod syncs;
+mod tenants;
 mod upgrade;
 mod upkeep;

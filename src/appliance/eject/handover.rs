@@ -15,7 +15,7 @@ pub fn readme(ground: Ground<'_>, progress: &Progress) -> String {
         Some(folder) => k3s_upkeep(&folder.display().to_string()),
         None => upstream_upkeep(&data.to_string()),
     };
-    let released = or_none(progress.released.iter().map(describe).collect());
+    let released = list(&progress.released);
     let volumes = or_none(progress.volumes.iter().map(|volume| format!("- {volume}\n")).collect());
     format!(
         "# This machine's cluster
@@ -50,6 +50,10 @@ No backup above holds their data.
         cluster_id = progress.cluster_id,
         kubeconfig = kubeconfig.display(),
     )
+}
+
+pub fn list(released: &[Released]) -> String {
+    or_none(released.iter().map(describe).collect())
 }
 
 fn or_none(lines: String) -> String {

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::{
     api::{
         self, Addon, Application, Cluster, FIELD_MANAGER, Installation, LOCAL, Phase, Placed, Reported,
-        SYSTEM_NAMESPACE, SyncObject,
+        SYSTEM_NAMESPACE, SyncObject, Tenant,
     },
     clusters::{Connection, Kind, Query, if_found},
     delivery::{Delivery, kit, record::Record},
@@ -46,22 +46,27 @@ fn key<K: Kind>(object: &K) -> ObjectKey {
     )
 }
 
-async fn remote_clusters(api: &Connection) -> Result<Vec<Cluster>> {
-    Ok(api.fetch_all::<Cluster>(None, "").await?.into_iter().filter(|one| one.name_any() != LOCAL).collect())
+/// Here and below, `home` narrows it to one namespace.
+async fn remote_clusters(api: &Connection, home: Option<&str>) -> Result<Vec<Cluster>> {
+    Ok(api.fetch_all::<Cluster>(home, "").await?.into_iter().filter(|one| one.name_any() != LOCAL).collect())
 }
 
 /// Gives up on the clusters that do not answer, or that are another's.
-pub async fn abandon_unreachable(api: &Connection) -> Result<()> {
-    for cluster in remote_clusters(api).await?.iter().filter(|one| one.current_phase() == Phase::Failed) {
+pub async fn abandon_unreachable(api: &Connection, home: Option<&str>) -> Result<()> {
+    for cluster in remote_clusters(api, home).await?.iter().filter(|one| one.current_phase() == Phase::Failed)
+    {
         if_found(api.merge(&key(cluster), &json!({"spec": {"abandon": true}}), FIELD_MANAGER).await)?;
         api.remove(cluster).await?;
     }
     Ok(())
 }
 
-async fn unmanage<P: Placed + Kind>(api: &Connection) -> Result<Vec<P>> {
+pub async fn unmanage<P: Placed + Kind>(
+    api: &Connection,
+    home: Option<&str>,
+) -> Result<Vec<P>, crate::clusters::Error> {
     let (owners, wish) = (
-        api.fetch_all::<P>(None, "").await?,
+        api.fetch_all::<P>(home, "").await?,
         json!({"management": "Unmanaged", "deletionPolicy": "Release"}),
     );
     for owner in &owners {
@@ -83,12 +88,17 @@ async fn until_none<K: Kind + Reported>(
 }
 
 /// Releases every Addon and Sync on every cluster, and writes their kits.
-pub async fn release_all(delivery: &Delivery, folder: &Path, waiting: Waiting<'_>) -> Result<Vec<Released>> {
+pub async fn release_all(
+    delivery: &Delivery,
+    home: Option<&str>,
+    folder: &Path,
+    waiting: Waiting<'_>,
+) -> Result<Vec<Released>> {
     let api = &delivery.appliance;
-    let (addons, syncs) = (unmanage::<Addon>(api).await?, unmanage::<SyncObject>(api).await?);
+    let (addons, syncs) = (unmanage::<Addon>(api, home).await?, unmanage::<SyncObject>(api, home).await?);
     let unfinished = async || {
         Ok(api
-            .fetch_all::<Installation>(None, "")
+            .fetch_all::<Installation>(home, "")
             .await?
             .into_iter()
             .filter(|one| !one.is_finished())
@@ -117,15 +127,16 @@ async fn write_kits<P: Placed>(delivery: &Delivery, owners: &[P], folder: &Path)
     Ok(all)
 }
 
-/// Deletes the Applications, Addons, Syncs and enrolments. The controllers take the marks and accounts off the clusters.
+/// Deletes the Applications, Addons, Syncs, enrolments and Tenants. The controllers take the marks and accounts off the clusters.
 pub async fn withdraw(api: &Connection, waiting: Waiting<'_>) -> Result<()> {
     remove_all(api, api.fetch_all::<Application>(None, "").await?, waiting).await?;
-    remove_all(api, unmanage::<Addon>(api).await?, waiting).await?;
-    remove_all(api, unmanage::<SyncObject>(api).await?, waiting).await?;
-    for cluster in remote_clusters(api).await? {
+    remove_all(api, unmanage::<Addon>(api, None).await?, waiting).await?;
+    remove_all(api, unmanage::<SyncObject>(api, None).await?, waiting).await?;
+    for cluster in remote_clusters(api, None).await? {
         api.remove(&cluster).await?;
     }
-    until_none(waiting, async || remote_clusters(api).await).await
+    until_none(waiting, async || remote_clusters(api, None).await).await?;
+    remove_all(api, api.fetch_all::<Tenant>(None, "").await?, waiting).await
 }
 
 async fn remove_all<K: Kind + Reported>(
@@ -141,11 +152,14 @@ async fn remove_all<K: Kind + Reported>(
 
 /// The controllers have stopped, or they would put it all back.
 pub async fn remove_kinds(api: &Connection, waiting: Waiting<'_>) -> Result<()> {
-    let owners =
-        api.fetch_all::<Addon>(None, "").await?.len() + api.fetch_all::<SyncObject>(None, "").await?.len();
-    if owners + api.fetch_all::<Installation>(None, "").await?.len() + remote_clusters(api).await?.len() > 0 {
+    let owners = api.fetch_all::<Addon>(None, "").await?.len()
+        + api.fetch_all::<SyncObject>(None, "").await?.len()
+        + api.fetch_all::<Tenant>(None, "").await?.len();
+    if owners + api.fetch_all::<Installation>(None, "").await?.len() + remote_clusters(api, None).await?.len()
+        > 0
+    {
         bail!(
-            "an Addon, Sync or Cluster was made meanwhile; restart the daemon, and run `moorage eject` again"
+            "an Addon, Sync, Cluster or Tenant was made meanwhile; restart the daemon, and run `moorage eject` again"
         );
     }
     for latecomer in api.fetch_all::<Application>(None, "").await? {
@@ -162,6 +176,9 @@ pub async fn remove_kinds(api: &Connection, waiting: Waiting<'_>) -> Result<()> 
         }
     }
     Record::delete_all(api).await?;
+    for policy in crate::plan::tenant::objects::admission_keys() {
+        api.delete(&policy, None).await?;
+    }
     // The namespace stays if it holds anything of the owner's, such as a chart's login.
     for kind in ["Secret", "ConfigMap", "Pod", "PersistentVolumeClaim", "Service"] {
         let found =

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::{Error, Reader, run};
 use crate::{
-    api::GitSource,
+    api::{GitSource, Source},
     artifacts::http,
     support::{
         files,
@@ -43,7 +43,7 @@ pub(super) async fn revision(source: &GitSource, reader: &Reader, scratch: &Path
         );
     }
     let home = run::workspace(scratch)?;
-    let listing = run(git(source, reader, home.path())?.args(["ls-remote", "--", &source.url])).await?;
+    let listing = run(git(source, reader, home.path()).await?.args(["ls-remote", "--", &source.url])).await?;
     resolve(
         wanted,
         &listing
@@ -109,9 +109,10 @@ pub(super) async fn check_out(
         &["fetch", "--quiet", "--depth=1", "--", &source.url, &commit],
         &["checkout", "--quiet", "FETCH_HEAD"],
     ] {
-        run(git(source, reader, home)?.current_dir(root).args(step)).await?;
+        run(git(source, reader, home).await?.current_dir(root).args(step)).await?;
     }
-    let index = run(git(source, reader, home)?.current_dir(root).args(["ls-files", "--stage", "-z"])).await?;
+    let index =
+        run(git(source, reader, home).await?.current_dir(root).args(["ls-files", "--stage", "-z"])).await?;
     let links = index.split('\0').filter(|entry| entry.starts_with("120000") || entry.starts_with("160000"));
     Ok(links.filter_map(|entry| Some(entry.split_once('\t')?.1.into())).collect())
 }
@@ -121,13 +122,15 @@ async fn run(command: &mut Command) -> Result<String, Error> {
 }
 
 /// With none of the host's configuration or keys. Credentials go by file and environment, never as arguments.
-fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command, Error> {
+async fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command, Error> {
     let keep = |name: &str, content: &[u8]| {
         files::write(&home.join(name), content).map(|()| home.join(name).display().to_string())
     };
     // Links become plain files, so that none leads to the appliance's own.
     let mut settings = vec![("core.symlinks".to_owned(), "false".to_owned())];
-    if reader.is_restricted {
+    let gate = reader.login.gate().map_err(http::Error::from)?;
+    if let Some(gate) = &gate {
+        settings.push(("http.proxy".into(), gate.clone()));
         settings.push(("http.followRedirects".into(), "false".into()));
     }
     if let Some((user, password)) = reader.login.for_host("") {
@@ -138,25 +141,34 @@ fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command, Erro
     if let Some(authority) = &reader.login.authority {
         command.env("GIT_SSL_CAINFO", keep("ca.crt", authority)?);
     }
+    let mut pinned = String::new();
     if !source.url.starts_with("http") && !source.url.starts_with("file:") {
         let needs = "SSH needs a secretRef with the keys `identity` and `known_hosts`";
         let (identity, known_hosts) = reader.login.ssh.as_ref().ok_or(Error::Access(needs.into()))?;
         // OpenSSH refuses a key with CRLF, or without its last newline.
         keep("identity", format!("{}\n", identity.replace('\r', "")).as_bytes())?;
         keep("known_hosts", known_hosts.as_bytes())?;
+        if gate.is_some() {
+            // ssh connects to the address that was judged, and still checks the key of the host that was named.
+            let addresses = super::admit(&Source::Git(source.clone()), reader).await?;
+            let address =
+                addresses.iter().min().ok_or(Error::Access("its host's name does not resolve".into()))?;
+            let alias = known_as(&source.url).ok_or(Error::Access("its host is not a plain name".into()))?;
+            pinned = format!(" -o HostName={address} -o 'HostKeyAlias={alias}'");
+        }
     }
     let ssh = r#"ssh -F /dev/null -i "$HOME/identity" -o "UserKnownHostsFile=\"$HOME/known_hosts\"" -o GlobalKnownHostsFile=/dev/null \
         -o StrictHostKeyChecking=yes -o IdentitiesOnly=yes -o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=15"#;
     command
         .env("HOME", home)
         .current_dir(home)
-        .envs(process::inherited(&PROXY_VARIABLES))
+        .envs(process::inherited(if gate.is_some() { &[] } else { &PROXY_VARIABLES }))
         .env("GIT_CONFIG_COUNT", settings.len().to_string());
     command.envs([
         ("GIT_CONFIG_NOSYSTEM", "1"),
         ("GIT_TERMINAL_PROMPT", "0"),
         ("GIT_ALLOW_PROTOCOL", "https:http:ssh:file"),
-        ("GIT_SSH_COMMAND", ssh),
+        ("GIT_SSH_COMMAND", &format!("{ssh}{pinned}")),
     ]);
     for (index, (key, value)) in settings.into_iter().enumerate() {
         command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
@@ -164,9 +176,26 @@ fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command, Erro
     Ok(command)
 }
 
+/// The host of an SSH address, as `known_hosts` lists it. It is safe to quote for a shell.
+fn known_as(address: &str) -> Option<String> {
+    let scp_like = || format!("ssh://{}", address.replacen(':', "/", 1));
+    let url = Url::parse(&if address.contains("://") { address.into() } else { scp_like() }).ok()?;
+    let host = url.host_str()?.trim_matches(['[', ']']).to_ascii_lowercase();
+    let is_plain = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
+    is_plain.then(|| {
+        url.port().filter(|port| *port != 22).map_or(host.clone(), |port| format!("[{host}]:{port}"))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_host_is_named_as_in_known_hosts() {
+        let named = ["git@Example.com:a/b", "ssh://git@example.com:2222/a", "ssh://git@a'b/c"].map(known_as);
+        assert_eq!(named, [Some("example.com".into()), Some("[example.com]:2222".into()), None]);
+    }
 
     #[test]
     fn a_reference_resolves_to_its_commit() {

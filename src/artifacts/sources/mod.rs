@@ -7,6 +7,7 @@ pub mod tree;
 
 use std::{
     collections::HashMap,
+    net::IpAddr,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::Duration,
@@ -24,7 +25,6 @@ use super::{
 };
 use crate::{
     api::{HttpSource, OciSource, Source},
-    clusters::reach,
     config::DataDir,
     manifest::yaml,
     support::{
@@ -59,8 +59,13 @@ pub enum Error {
 pub struct Reader {
     /// Part of every cache key, so that no namespace reads what another's credentials fetched.
     pub namespace: String,
-    pub is_restricted: bool,
     pub login: Login,
+}
+
+impl Reader {
+    fn is_restricted(&self) -> bool {
+        self.login.reach.is_some()
+    }
 }
 
 /// The links and submodules of a source, which are left out of its copy.
@@ -181,7 +186,7 @@ impl Sources {
         let tree = tree::Tree {
             root: root.clone(),
             kubectl: self.kubectl.clone(),
-            is_restricted: reader.is_restricted,
+            is_restricted: reader.is_restricted(),
         };
         tree.read(&root.join(inside)).await
     }
@@ -204,21 +209,28 @@ async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Error>>
         .unwrap_or_else(|_| Err(Error::Access(format!("it took over {limit:?}"))))
 }
 
-/// A restricted namespace reaches neither the appliance's files nor the addresses that trust it.
-async fn admit(source: &Source, reader: &Reader) -> Result<(), Error> {
-    if !reader.is_restricted {
-        return Ok(());
-    }
+/// A restricted namespace reaches neither the appliance's files nor the addresses that trust it. Returns the addresses
+/// that were judged, for SSH, which does not go through the gate.
+async fn admit(source: &Source, reader: &Reader) -> Result<Vec<IpAddr>, Error> {
     let address = source.describe();
+    let Some(reach) = reader.login.reach.as_ref().filter(|reach| !reach.allows_file(&address)) else {
+        return Ok(Vec::new());
+    };
+    if address.starts_with("file:") {
+        return Err(Error::Access(
+            "only the `ownerNamespaces` may read the appliance's files, beyond a Tenant's `allowedFolders`"
+                .into(),
+        ));
+    }
     // Whatever the scheme, the host is read as a browser would read it.
     let rest =
         address.split_once("://").map_or_else(|| address.replacen(':', "/", 1), |(_, rest)| rest.into());
-    let url = Url::parse(&format!("https://{rest}"))
-        .ok()
-        .filter(|_| !address.starts_with("file:") && !rest.contains(['\\', '#', '?']));
-    match url {
-        Some(url) if reach::privileged_address(url.as_str()).await.is_none() => Ok(()),
-        _ => Err(Error::Access("only the `ownerNamespaces` may read the appliance's files, or its loopback or link-local addresses".into())),
+    match Url::parse(&format!("https://{rest}")) {
+        _ if matches!(source, Source::Objects(_) | Source::Inline(_)) => Ok(Vec::new()),
+        Ok(url) if !rest.contains(['\\', '#', '?']) => {
+            reach.admit(&url).await.map_err(|refusal| Error::Access(refusal.to_string()))
+        }
+        _ => Err(Error::Access("its address is not plain enough to tell where it leads".into())),
     }
 }
 
@@ -254,7 +266,7 @@ async fn download(source: &HttpSource, reader: &Reader, root: &Path) -> Result<L
         found if source.digest.parse().ok() == Some(found) => {
             place(content, "manifest.yaml".into(), root, &mut { yaml::MOST_BYTES }).await
         }
-        _ if reader.is_restricted => {
+        _ if reader.is_restricted() => {
             Err(Error::Content(format!("it does not have the digest {}", source.digest)))
         }
         found => Err(Error::Content(format!("its digest is {found}, not {}", source.digest))),

@@ -210,10 +210,11 @@ impl Eject {
         waiting: release::Waiting<'_>,
     ) -> Result<()> {
         if self.abandon {
-            release::abandon_unreachable(session.api()).await?;
+            release::abandon_unreachable(session.api(), None).await?;
         }
         if progress.stage == Stage::Releasing {
-            progress.released = release::release_all(&session.delivery, &progress.folder, waiting).await?;
+            progress.released =
+                release::release_all(&session.delivery, None, &progress.folder, waiting).await?;
             // The kits are about to be the only copy.
             rustix::fs::sync();
             progress.reach(Stage::Removing, &session.settings.data_dir)?;

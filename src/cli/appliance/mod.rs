@@ -153,7 +153,7 @@ pub(super) struct Consent {
 }
 
 impl Consent {
-    fn ask(&self, warning: &str) -> Result<()> {
+    pub(super) fn ask(&self, warning: &str) -> Result<()> {
         if self.yes {
             return Ok(());
         }

@@ -176,20 +176,20 @@ impl Progress {
     async fn visit(&mut self, cluster: &Cluster, goal: Goal) -> Result<Outcome, Error> {
         let (context, installation) = (self.context.clone(), self.installation.clone());
         let delivery = &context.delivery;
-        // A release is allowed, so that a namespace which the owner has since restricted can still leave.
-        if installation.spec.cluster == LOCAL
-            && delivery.clusters.is_restricted(&self.namespace)
-            && goal != Goal::Released
-        {
-            return Ok(summary::local_is_restricted());
-        }
         // The probe has found that out already, and wakes this when the cluster is back.
         if let Some(report) = cluster.current_report().filter(|report| report.reason == delivery::UNREACHABLE)
             && matches!(goal, Goal::Managed | Goal::Paused)
         {
             return Ok(delivery::unreachable(&report.message));
         }
-        let (connection, reference) = (delivery.connect(cluster).await?, ObjectRef::from_obj(&installation));
+        let connection = match delivery.connect(cluster).await {
+            // So that a namespace which the owner has since restricted can still leave.
+            Err(Error::Credentials(clusters::Unusable::Restricted)) if goal == Goal::Released => {
+                delivery.appliance.clone()
+            }
+            connected => connected?,
+        };
+        let reference = ObjectRef::from_obj(&installation);
         let mut visit = Visit::new(self, &context, &installation, cluster, connection);
         visit.tracker.judge_by(&visit.site, context.rulebook(Some(&installation.spec.package.rules)));
         let result = match goal {

@@ -66,8 +66,10 @@ impl Delivery {
         let wanted = self.wanted(installation, cluster).await?;
         let mut mirrored = Vec::new();
         if let Source::Objects(objects) = &manifests.source {
+            let namespace = installation.namespace().unwrap_or_default();
+            let home = self.clusters.home(&namespace).await?;
             for object in objects {
-                mirrored.push(self.mirror(&installation.namespace().unwrap_or_default(), object).await?);
+                mirrored.push(Self::mirror(&home, &namespace, object).await?);
             }
         }
         let (recipe, guard) = (&installation.spec.package.rules.recipe, guard(&installation.spec));
@@ -83,21 +85,18 @@ impl Delivery {
 
     /// A copy of the object without what ties it to the appliance.
     async fn mirror(
-        &self,
+        home: &Connection,
         namespace: &str,
         Mirrored { api_version, kind, name }: &Mirrored,
     ) -> Result<String, Error> {
-        let key = self
-            .appliance
-            .locate(ObjectKey::new(api_version, kind, Some(namespace), name), namespace)
-            .await?;
+        let key = home.locate(ObjectKey::new(api_version, kind, Some(namespace), name), namespace).await?;
         if key.namespace.is_none() {
             return Err(sources::Error::Content(format!(
                 "{key} is not in a namespace, so it cannot be mirrored"
             ))
             .into());
         }
-        let Some(mut object) = self.appliance.get(&key).await? else { return Err(Error::NotMirrored(key)) };
+        let Some(mut object) = home.get(&key).await? else { return Err(Error::NotMirrored(key)) };
         let mut metadata = json!({"name": name});
         for part in ["labels", "annotations"] {
             let is_portable = |key: &String| {
@@ -135,13 +134,10 @@ impl Delivery {
             Some(secret) => self.login(&secret).await?,
             None => Login::default(),
         };
-        let is_restricted = is_tenants && self.clusters.is_restricted(namespace);
-        login.is_confined = is_restricted;
-        Ok(Reader {
-            namespace: if is_tenants { namespace.into() } else { String::new() },
-            is_restricted,
-            login,
-        })
+        if is_tenants {
+            login.reach = self.clusters.reach(namespace).await?;
+        }
+        Ok(Reader { namespace: if is_tenants { namespace.into() } else { String::new() }, login })
     }
 
     /// An empty source is far more often a mistake than a wish to have nothing.

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    config::{HostName, Settings},
+    config::{HostName, OidcSection, Settings},
     engine::{Identity, host::busybox},
 };
 
@@ -29,6 +29,8 @@ pub(super) fn keys(settings: &Settings, identity: &Identity, host: &Host) -> Map
     // served, and no namespace could then be deleted.
     let disabled: Vec<_> =
         ["traefik", "servicelb"].into_iter().chain((!is_node).then_some("metrics-server")).collect();
+    let oidc = settings.oidc.iter().flat_map(OidcSection::api_server_flags);
+    let oidc: Vec<_> = oidc.map(|(flag, value)| format!("{flag}={value}")).collect();
     let chosen = [
         ("data-dir", json!(identity.k3s_dir)),
         ("https-listen-port", json!(settings.api_port)),
@@ -41,6 +43,7 @@ pub(super) fn keys(settings: &Settings, identity: &Identity, host: &Host) -> Map
         ("cluster-dns", json!(network.dns_service())),
         ("secrets-encryption", json!(true)),
         ("disable", json!(disabled)),
+        ("kube-apiserver-arg", json!(oidc)),
         ("datastore-endpoint", json!(settings.k3s.datastore)),
         ("bind-address", json!((!settings.has_outside_callers()).then_some(Ipv4Addr::LOCALHOST))),
         ("disable-agent", json!((!is_node).then_some(true))),
@@ -53,7 +56,8 @@ pub(super) fn keys(settings: &Settings, identity: &Identity, host: &Host) -> Map
         chosen.into_iter().filter(is_set).map(|(key, value)| (key.into(), value)).collect();
     for (written, value) in &settings.k3s.config {
         let key = written.trim_end_matches('+');
-        let adds = key != written || ["tls-san", "node-label", "kubelet-arg"].contains(&key);
+        let adds =
+            key != written || ["tls-san", "node-label", "kubelet-arg", "kube-apiserver-arg"].contains(&key);
         match keys.get_mut(key) {
             Some(Value::Array(ours)) if adds => {
                 ours.extend(value.as_array().cloned().unwrap_or(vec![value.clone()]))

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::workshop::{Workshop, prober};
 use crate::{
-    config::{DataDir, HostName, Program},
+    config::{DataDir, HostName, OidcSection, Program},
     engine::{
         Error,
         pki::{self, Authority, Issued, Subject},
@@ -151,6 +151,9 @@ fn api_server(workshop: &Workshop<'_>, datastore: &Datastore) -> Result<Part, Er
         // Otherwise open watches hold up every shutdown for a minute.
         .flag("shutdown-watch-termination-grace-period", "1s")
         .flag("shutdown-send-retry-after", true);
+
+    let oidc = settings.oidc.iter().flat_map(OidcSection::api_server_flags);
+    let part = oidc.fold(part, |part, (flag, value)| part.flag(flag, value));
 
     // Left to itself the API server looks for a default route, which the host need not have.
     Ok(if settings.runs_node() {

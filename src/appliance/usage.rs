@@ -1,0 +1,55 @@
+//! The tenants' usage ledgers. They are ConfigMaps, so backups have them, and they outlive their Tenant.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{
+    api::{FIELD_MANAGER, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant},
+    clusters::Connection,
+    delivery::Error,
+    plan::usage::{Ledger, Level, Usage},
+    support::{files::Stamped, time},
+};
+
+const KEY: &str = "ledger.json";
+
+fn unreadable(problem: std::io::Error) -> Error {
+    Error::Unreadable { what: format!("a usage ledger in {SYSTEM_NAMESPACE}"), problem: problem.to_string() }
+}
+
+fn read(stored: &ConfigMap) -> Result<Ledger, Error> {
+    let text = stored.data.as_ref().and_then(|data| data.get(KEY));
+    Ledger::from_json(text.map_or(&[], String::as_bytes)).map_err(unreadable)
+}
+
+/// Writes only if the level has changed.
+pub async fn book(api: &Connection, tenant: &Tenant, level: Level) -> Result<(), Error> {
+    let name = format!("usage.{}", tenant.name_any());
+    let stored = api.fetch(Some(SYSTEM_NAMESPACE), &name).await?;
+    let mut ledger = stored.as_ref().map(read).transpose()?.unwrap_or_default();
+    if (ledger.level, &ledger.description) == (level, &tenant.spec.description) {
+        return Ok(());
+    }
+    ledger.description.clone_from(&tenant.spec.description);
+    ledger.advance(level, time::now());
+    let metadata =
+        json!({"name": name, "namespace": SYSTEM_NAMESPACE, "labels": {TENANT_LABEL: tenant.name_any()}});
+    let data = json!({KEY: String::from_utf8_lossy(&ledger.to_json().map_err(unreadable)?)});
+    api.apply(
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+        FIELD_MANAGER,
+    )
+    .await?;
+    Ok(())
+}
+
+/// Up to this moment, for every tenant that there has been.
+pub async fn report(api: &Connection) -> Result<Vec<Usage>, Error> {
+    let mut rows = Vec::new();
+    for stored in api.fetch_all::<ConfigMap>(Some(SYSTEM_NAMESPACE), TENANT_LABEL).await? {
+        let tenant = stored.labels().get(TENANT_LABEL).map_or("", String::as_str);
+        rows.extend(read(&stored)?.usage(tenant, time::now()));
+    }
+    Ok(rows)
+}

@@ -1,0 +1,249 @@
+//! `moorage tenant`.
+
+mod access;
+mod offboard;
+mod terms;
+
+use anyhow::{Result, bail};
+use kube::ResourceExt;
+
+use self::terms::Terms;
+use super::{
+    local::Local,
+    output::{self, Format},
+    wait::{Verdict, Wait},
+};
+use crate::{
+    api::{Phase, Reported, Tenant, TenantSpec},
+    appliance::usage,
+    config::Name,
+    operations::tidied,
+    plan::{self, tenant::roles},
+    support::{suggest, time},
+};
+
+/// Its controller writes the status of the Tenant that is being edited.
+const EDIT_ATTEMPTS: usize = 20;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Make a namespace for a team, with roles and quotas
+    Create(Change),
+    /// Change a tenant's members, quotas or allowances
+    Update(Change),
+    /// List the tenants
+    List(Format),
+    /// Show one tenant, with its members and credentials
+    Show {
+        name: Name,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print a kubeconfig that expires and can be revoked, for kubectl and `moorage login`
+    Kubeconfig(access::Issue),
+    /// End credentials before they expire
+    Revoke(access::Revoke),
+    /// Release all that a tenant has, write one handover kit, and end its access. Nothing stops running
+    Offboard(offboard::Offboard),
+    /// Report add-on hours and clusters by month, for past tenants too
+    Usage(Usage),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Change {
+    name: Name,
+    #[command(flatten)]
+    terms: Terms,
+    // It always waits, since that takes a moment.
+    #[command(flatten)]
+    wait: Wait,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Usage {
+    /// Only this tenant
+    name: Option<Name>,
+    /// Only this month, in UTC
+    #[arg(long, value_name = "YYYY-MM", value_parser = month)]
+    month: Option<String>,
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: UsageStyle,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum UsageStyle {
+    Table,
+    Json,
+    Csv,
+}
+
+fn month(text: &str) -> Result<String, String> {
+    format!("{text}-01")
+        .parse::<jiff::civil::Date>()
+        .map(|_| text.into())
+        .map_err(|_| "write it like 2027-01".into())
+}
+
+impl Command {
+    pub async fn run(self, local: &Local) -> Result<()> {
+        match self {
+            Self::Create(change) => change.create(local).await,
+            Self::Update(change) => change.update(local).await,
+            Self::List(format) => list(local, format).await,
+            Self::Show { name, format } => {
+                format.show(&get(local, &name).await?, show);
+                Ok(())
+            }
+            Self::Kubeconfig(issue) => issue.run(local).await,
+            Self::Revoke(revoke) => revoke.run(local).await,
+            Self::Offboard(offboard) => offboard.run(local).await,
+            Self::Usage(usage) => usage.run(local).await,
+        }
+    }
+}
+
+async fn get(local: &Local, name: &str) -> Result<Tenant> {
+    if let Some(tenant) = local.api().fetch(None, name).await? {
+        return Ok(tenant);
+    }
+    let names: Vec<_> =
+        local.api().fetch_all::<Tenant>(None, "").await?.iter().map(Tenant::name_any).collect();
+    bail!("there is no Tenant `{name}`; {}", suggest::hint(name, names.iter().map(String::as_str)))
+}
+
+async fn edit(local: &Local, name: &str, change: impl Fn(&mut TenantSpec) -> Result<()>) -> Result<()> {
+    for _ in 0..EDIT_ATTEMPTS {
+        let mut tenant = get(local, name).await?;
+        change(&mut tenant.spec)?;
+        match local.api().replace(&tenant).await {
+            Err(error) if error.is_conflict() => {}
+            written => return Ok(written.map(drop)?),
+        }
+    }
+    bail!("{name} keeps changing; try again")
+}
+
+/// Until its spec is in force.
+async fn settle(local: &Local, name: &str, wait: Wait) -> Result<()> {
+    let look = async || {
+        let tenant = get(local, name).await?;
+        let has_only_a_slip = tenant.current_report().is_some_and(plan::tenant::is_slip);
+        Ok(if has_only_a_slip { Verdict::Done } else { Verdict::of(&tenant, &[Phase::Ready]) })
+    };
+    wait.until::<Tenant>(local, name, look).await
+}
+
+impl Change {
+    async fn create(self, local: &Local) -> Result<()> {
+        let mut tenant = Tenant::new(&self.name, TenantSpec::default());
+        self.terms.apply(&mut tenant.spec)?;
+        let name = &self.name;
+        if local.api().fetch::<Tenant>(None, name).await?.is_some() {
+            bail!("the Tenant {name} exists already; change it with `moorage tenant update {name}`");
+        }
+        let (namespace, directory) = (local.api().fetch(None, name).await?, &local.delivery.clusters);
+        let home = plan::tenant::Home::of(namespace.as_ref(), directory.is_restricted(name));
+        if let Some(refusal) = plan::tenant::obstacle(&tenant, home) {
+            bail!("{}. {}", refusal.message, refusal.next_step.unwrap_or_default());
+        }
+        self.refuse_slips(local, &tenant).await?;
+        local.api().create(&tenant).await?;
+        settle(local, name, self.wait).await?;
+        say!("{name} is ready. Hand out access with `moorage tenant kubeconfig {name} > {name}.kubeconfig`.");
+        Ok(())
+    }
+
+    async fn update(self, local: &Local) -> Result<()> {
+        let mut preview = get(local, &self.name).await?;
+        self.terms.apply(&mut preview.spec)?;
+        self.refuse_slips(local, &preview).await?;
+        edit(local, &self.name, |spec| self.terms.apply(spec)).await?;
+        settle(local, &self.name, self.wait).await?;
+        say!("Updated {}.", self.name);
+        Ok(())
+    }
+
+    async fn refuse_slips(&self, local: &Local, tenant: &Tenant) -> Result<()> {
+        let catalog: Vec<_> = local.catalog().await?.iter().map(ResourceExt::name_any).collect();
+        match plan::tenant::slip(tenant, &catalog).filter(|_| self.terms.names_offerings()) {
+            Some(slip) => bail!("{}", slip.message),
+            None => Ok(()),
+        }
+    }
+}
+
+async fn list(local: &Local, format: Format) -> Result<()> {
+    let row = |tenant: &Tenant| {
+        let (status, quota) = (tenant.status.clone().unwrap_or_default(), tenant.spec.quota);
+        [
+            tenant.name_any(),
+            tenant.current_phase().to_string(),
+            format!("{}/{}", status.addons, quota.addons()),
+            format!("{}/{}", status.syncs, quota.syncs()),
+            format!("{}/{}", status.clusters, quota.clusters()),
+            output::age_of(tenant),
+            status.report.message,
+        ]
+    };
+    let header = ["NAME", "PHASE", "ADDONS", "SYNCS", "CLUSTERS", "AGE", "MESSAGE"];
+    format.show(&tidied(local.api().fetch_all(None, "").await?), |all| {
+        output::table(header, all.iter().map(row))
+    });
+    Ok(())
+}
+
+fn show(tenant: &Tenant) {
+    let (spec, report, quota) = (&tenant.spec, tenant.latest_word(), tenant.spec.quota);
+    let limits = [
+        (quota.addons(), "Addon"),
+        (quota.syncs(), "Sync"),
+        (quota.clusters(), "cluster"),
+        (quota.pods(), "pod"),
+    ];
+    output::fields([
+        ("Name", tenant.name_any()),
+        ("Description", spec.description.clone()),
+        ("Phase", format!("{}: {}", report.phase(), report.message)),
+        ("Next step", output::text(report.advice())),
+        ("Quota", limits.map(|(most, noun)| crate::support::text::count(most as usize, noun)).join(", ")),
+        ("Offerings", spec.offerings.as_ref().map_or("any".into(), |allowed| allowed.join(", "))),
+        ("On local", spec.local_offerings.join(", ")),
+        ("Granted", spec.grants.join(", ")),
+        ("May reach", [&spec.allowed_networks[..], &spec.allowed_folders].concat().join(", ")),
+    ]);
+    let members = spec
+        .members
+        .iter()
+        .map(|one| [format!("{:?}", one.kind), one.name.clone(), one.role.noun().into(), String::new()]);
+    let credentials = roles::unexpired(tenant, time::now())
+        .map(|one| ["Credential".into(), one.name.clone(), one.role.noun().into(), one.expires.to_string()]);
+    say!("");
+    output::table(["KIND", "NAME", "ROLE", "EXPIRES"], members.chain(credentials));
+}
+
+impl Usage {
+    async fn run(self, local: &Local) -> Result<()> {
+        let mut rows = usage::report(local.api()).await?;
+        if let Some(name) = &self.name {
+            rows.retain(|row| row.tenant == **name);
+            if rows.is_empty() {
+                get(local, name).await?;
+            }
+        }
+        rows.retain(|row| self.month.as_ref().is_none_or(|month| *month == row.month));
+        let cells = |row: &plan::usage::Usage| {
+            let [addons, clusters] = [row.addon_hours, row.cluster_hours].map(|hours| format!("{hours:.2}"));
+            [row.tenant.clone(), row.month.clone(), addons, clusters, row.clusters.to_string()]
+        };
+        match self.output {
+            UsageStyle::Json => say!("{:#}", serde_json::json!(rows)),
+            UsageStyle::Csv => say!("{}", plan::usage::csv(&rows)),
+            UsageStyle::Table => output::table(
+                ["TENANT", "MONTH", "ADD-ON HOURS", "CLUSTER HOURS", "CLUSTERS"],
+                rows.iter().map(cells),
+            ),
+        }
+        Ok(())
+    }
+}

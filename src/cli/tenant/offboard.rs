@@ -1,0 +1,172 @@
+//! `tenant offboard`.
+
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use kube::ResourceExt;
+
+use super::{edit, get, settle};
+use crate::{
+    api::{Cluster, Installation, LOCAL, Phase, Reported, Tenant},
+    appliance::{
+        eject::{
+            handover,
+            release::{self, Released},
+        },
+        usage,
+    },
+    cli::{
+        appliance::Consent,
+        life::export,
+        local::Local,
+        wait::{Verdict, Wait},
+    },
+    config::Name,
+    plan,
+    support::{
+        files,
+        text::{count, some_of},
+    },
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Offboard {
+    name: Name,
+    /// A new or empty folder for the handover kit [default: NAME-handover]
+    #[arg(long, value_name = "DIR")]
+    export: Option<PathBuf>,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Give up on clusters that cannot be reached. Moorage's labels and ServiceAccount stay there
+    #[arg(long)]
+    abandon: bool,
+    #[command(flatten)]
+    consent: Consent,
+    // It always waits.
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Offboard {
+    pub async fn run(self, local: &Local) -> Result<()> {
+        let (name, api) = (&*self.name, local.api());
+        let tenant = get(local, name).await?;
+        if tenant.is_deleting() {
+            return self.until_gone(local).await;
+        } else if tenant.report().is_some_and(plan::tenant::is_obstacle) {
+            bail!(
+                "the namespace {name} is not this Tenant's; just run `moorage kubectl delete tenant {name}`"
+            );
+        }
+        let folder = self.export.clone().unwrap_or_else(|| format!("{name}-handover").into());
+        export::require_empty(&folder)?;
+        let mut clusters: Vec<Cluster> = api.fetch_all(Some(name), "").await?;
+        clusters.retain(|cluster| cluster.name_any() != LOCAL);
+        let failed = clusters.iter().filter(|cluster| cluster.current_phase() == Phase::Failed);
+        let failed: Vec<_> = failed.map(Cluster::name_any).collect();
+        let plan = describe(name, &api.fetch_all(Some(name), "").await?, &clusters, &folder);
+        if self.dry_run {
+            say!("{plan}\nNothing was changed.");
+        }
+        if !failed.is_empty() && !self.abandon {
+            bail!("{} cannot be reached; repair that, or pass --abandon", some_of(&failed, 5));
+        } else if self.dry_run {
+            return Ok(());
+        }
+        self.consent.ask(&plan)?;
+        files::create_private_dir(&folder)?;
+
+        let released =
+            self.release(local, &folder).await.context("the tenant is suspended; run it again to go on")?;
+        let mut used = usage::report(api).await?;
+        used.retain(|row| row.tenant == name);
+        files::write(&folder.join("usage.csv"), plan::usage::csv(&used))?;
+        files::write(&folder.join("README.md"), readme(&tenant, &released, &failed))?;
+        // The kit is about to be the tenant's only copy.
+        rustix::fs::sync();
+        api.remove(&tenant).await?;
+        self.until_gone(local).await?;
+        say!("All of it runs on. Give {} to the tenant; it holds their secrets.", folder.display());
+        Ok(())
+    }
+
+    /// The members are shut out first, so that nothing is added behind the kit's back.
+    async fn release(&self, local: &Local, folder: &Path) -> Result<Vec<Released>> {
+        let (name, last) = (&*self.name, RefCell::new(String::new()));
+        edit(local, name, |spec| {
+            spec.suspended = true;
+            Ok(())
+        })
+        .await?;
+        settle(local, name, self.wait).await?;
+        if self.abandon {
+            release::abandon_unreachable(local.api(), Some(name)).await?;
+        }
+        let waiting = |message: String| {
+            if last.replace(message.clone()) != message {
+                remark!("  {message}");
+            }
+        };
+        let work = release::release_all(&local.delivery, Some(name), folder, &waiting);
+        tokio::time::timeout(self.wait.timeout, work)
+            .await
+            .unwrap_or_else(|_| bail!("timed out: {}", last.borrow()))
+    }
+
+    async fn until_gone(&self, local: &Local) -> Result<()> {
+        let name = &*self.name;
+        let look = async || {
+            Ok(local
+                .api()
+                .fetch::<Tenant>(None, name)
+                .await?
+                .map_or(Verdict::Done, |left| Verdict::of(&left, &[])))
+        };
+        self.wait.until::<Tenant>(local, name, look).await?;
+        say!("Offboarded {name}. Its namespace stays, with whatever else is in it.");
+        Ok(())
+    }
+}
+
+fn describe(name: &str, installations: &[Installation], clusters: &[Cluster], folder: &Path) -> String {
+    let release = |one: &Installation| {
+        format!("\n  release {} {} on {}", one.spec.owner.kind, one.spec.owner.name, one.spec.cluster)
+    };
+    let leave = |cluster: &Cluster| format!("\n  remove Moorage's credentials from {}", cluster.name_any());
+    let steps: String = installations.iter().map(release).chain(clusters.iter().map(leave)).collect();
+    format!(
+        "Offboarding {name} from {} deletes no workload or cloud resource. It will:\n  end its members' access{steps}\n  write the handover kit to {}",
+        count(clusters.len(), "cluster"),
+        folder.display()
+    )
+}
+
+fn readme(tenant: &Tenant, released: &[Released], abandoned: &[String]) -> String {
+    let name = tenant.name_any();
+    let mut left = vec![format!(
+        "The namespace `{name}` stays on the appliance, with whatever else is in it. Only the owner can reach it."
+    )];
+    left.extend(abandoned.iter().map(|cluster| {
+        format!("{cluster} could not be reached. Moorage's labels stay there; delete its ClusterRoleBinding `moorage-{cluster}-...` to end its access.")
+    }));
+    left.extend(tenant.spec.grants.iter().map(|offering| {
+        format!("Your objects of the kinds of {offering} stay in that namespace, and the owner's {offering} still looks after them.")
+    }));
+    format!(
+        "# Handover for {name}
+
+Nothing was restarted, and nothing updates or repairs these any more. Moorage removes its credentials from your clusters.
+Each kit has its own README and holds secrets. `local` is the appliance.
+
+{}
+## Left behind
+
+{}",
+        handover::list(released),
+        left.iter().map(|line| format!("- {line}\n")).collect::<String>()
+    )
+}

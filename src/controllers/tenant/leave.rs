@@ -1,0 +1,76 @@
+//! A Tenant's deletion: all is released, and the namespace stays with whatever else is in it.
+
+use std::time::Duration;
+
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use super::{MANAGER, drop_accounts};
+use crate::{
+    api::{Addon, Application, Cluster, Installation, Phase, Reported, SyncObject, TENANT_LABEL, Tenant},
+    appliance::{eject::release::unmanage, usage},
+    clusters::{self, Connection, Kind, if_found},
+    controllers::Context,
+    delivery::Error,
+    manifest::ObjectKey,
+    plan::{
+        outcome::Outcome,
+        tenant::roles::{self, Granted},
+        usage::Level,
+    },
+    support::time,
+};
+
+/// Returns what it waits for, if anything.
+pub(super) async fn dissolve(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>, Error> {
+    let (appliance, name) = (&context.delivery.appliance, tenant.name_any());
+    let home = Some(name.as_str());
+    let (addons, syncs) =
+        (unmanage::<Addon>(appliance, home).await?, unmanage::<SyncObject>(appliance, home).await?);
+    let (addon, sync) = (remove_all(appliance, &addons).await?, remove_all(appliance, &syncs).await?);
+    let application = remove_all(appliance, &appliance.fetch_all::<Application>(home, "").await?).await?;
+    let installations: Vec<Installation> = appliance.fetch_all(home, "").await?;
+    if let Some(wait) = waiting_for(&installations).or(addon).or(sync).or(application) {
+        return Ok(Some(wait));
+    }
+    if let Some(wait) = remove_all(appliance, &appliance.fetch_all::<Cluster>(home, "").await?).await? {
+        return Ok(Some(wait));
+    }
+    revoke(appliance, tenant).await?;
+    // Without the label, a later Tenant of this name does not inherit the namespace unasked. The quota stays, or
+    // workloads that were denied pods would get them now.
+    let unmarked = json!({"metadata": {"labels": {TENANT_LABEL: null}, "annotations": {clusters::DIGEST_ANNOTATION: null}}});
+    if_found(appliance.merge(&ObjectKey::core("Namespace", None, &name), &unmarked, MANAGER).await)?;
+    Ok(None)
+}
+
+/// Takes away every right, and closes the ledger.
+pub(super) async fn revoke(appliance: &Connection, tenant: &Tenant) -> Result<(), Error> {
+    for key in roles::all(tenant, &Granted::new(), time::now()).iter().map(ObjectKey::of) {
+        if appliance.get_metadata(&key).await?.is_some() {
+            appliance.delete(&key, None).await?;
+        }
+    }
+    drop_accounts(appliance, &tenant.name_any(), &[]).await?;
+    usage::book(appliance, tenant, Level::default()).await
+}
+
+async fn remove_all<K: Kind + Reported>(
+    appliance: &Connection,
+    objects: &[K],
+) -> Result<Option<Outcome>, Error> {
+    for object in objects.iter().filter(|object| !object.is_deleting()) {
+        appliance.remove(object).await?;
+    }
+    Ok(waiting_for(objects))
+}
+
+fn waiting_for<K: Kind + Reported>(objects: &[K]) -> Option<Outcome> {
+    let object = objects.iter().max_by_key(|object| object.current_phase() == Phase::Failed)?;
+    let message =
+        format!("waiting for {} {}: {}", K::kind(&()), object.name_any(), object.latest_word().message);
+    Some(Outcome::progressing("Releasing", message, Duration::from_mins(10)).then(format!(
+        "To give up on a cluster, run `moorage cluster remove NAME --abandon -n {}`.",
+        object.namespace().unwrap_or_default()
+    )))
+}

@@ -1,0 +1,183 @@
+//! Gives a Tenant its namespace, limits and rights, and keeps its usage ledger.
+
+mod leave;
+pub(super) mod routes;
+
+use std::{collections::btree_map::Entry, sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    api::core::v1::{Namespace, ResourceQuota, ResourceQuotaStatus, ServiceAccount},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::{Resource, ResourceExt, runtime::controller::Action};
+use serde_json::{Value, json};
+
+use super::{Context, SAFETY_NET, Watched, next_pass, setup};
+use crate::{
+    api::{LOCAL, Phase, Reported, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant, TenantStatus},
+    appliance::usage,
+    clusters::{self, Connection, Kind, Query},
+    delivery::Error,
+    manifest::Fields,
+    plan::{
+        outcome::Outcome,
+        tenant::{
+            self, Home, objects,
+            roles::{self, Granted},
+        },
+        usage::Level,
+    },
+    support::{text::count, time},
+};
+
+/// Apart from that of Syncs, whose release takes their manager's fields off an object.
+const MANAGER: &str = "moorage-tenants";
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<Action, clusters::Error> {
+    let (appliance, name) = (&context.delivery.appliance, tenant.name_any());
+    let tenant = appliance.hold(tenant).await?;
+    let outcome = match settle(&tenant, &context).await {
+        Ok(Some(outcome)) => outcome,
+        Ok(None) => return appliance.unhold(&tenant).await.map(|()| Action::await_change()),
+        Err(Error::Cluster(error)) if error.is_conflict() => return Err(error),
+        Err(error) => error.outcome(),
+    };
+    let now = time::now();
+    let status = TenantStatus {
+        report: outcome.into_report(tenant.report(), tenant.metadata.generation, now),
+        addons: within(&context.addons, &name).len(),
+        syncs: within(&context.syncs, &name).len(),
+        clusters: own_clusters(&context, &name),
+    };
+    if tenant.status.as_ref() != Some(&status) {
+        appliance.set_status(&tenant, &status).await?;
+        context.note(&tenant, tenant.report(), &status.report).await;
+    }
+    let interval = if status.report.phase() == Phase::Ready { SAFETY_NET } else { RETRY_INTERVAL };
+    let expiries = roles::unexpired(&tenant, now).map(|credential| time::between(now, credential.expires));
+    Ok(next_pass(&status.report, expiries.fold(interval, Duration::min)))
+}
+
+fn within<K: Kind>(watched: &Watched<K>, namespace: &str) -> Vec<Arc<K>> {
+    watched.cache.state_filter(|object| object.meta().namespace.as_deref() == Some(namespace))
+}
+
+fn own_clusters(context: &Context, tenant: &str) -> usize {
+    within(&context.clusters, tenant).iter().filter(|cluster| cluster.name_any() != LOCAL).count()
+}
+
+/// Returns nothing once a deleted Tenant may go.
+async fn settle(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>, Error> {
+    let (appliance, name) = (&context.delivery.appliance, tenant.name_any());
+    let namespace: Option<Namespace> = appliance.fetch(None, &name).await?;
+    let home = Home::of(namespace.as_ref(), context.delivery.clusters.is_restricted(&name));
+    let obstacle = tenant::obstacle(tenant, home);
+    if obstacle.is_some() || (tenant.is_deleting() && home != Home::Own) {
+        // It may have had the namespace until the owner took that back.
+        leave::revoke(appliance, tenant).await?;
+        return Ok(obstacle.filter(|_| !tenant.is_deleting()));
+    }
+    let addons = within(&context.installations, &name).iter().filter(|one| routes::is_metered(one)).count();
+    let level = Level { addons: addons as u64, clusters: own_clusters(context, &name) as u64 };
+    let is_closing = namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some());
+    if !is_closing {
+        furnish(tenant, context).await?;
+    }
+    usage::book(appliance, tenant, level).await?;
+    if tenant.is_deleting() {
+        return leave::dissolve(tenant, context).await;
+    } else if is_closing {
+        let wait =
+            Outcome::pending("NamespaceClosing", "its namespace is being deleted", Duration::from_mins(10));
+        return Ok(Some(wait.then("It is made anew afterwards. To be rid of it, delete the Tenant too.")));
+    }
+    setup::add_local(appliance, &name).await?;
+    let catalog: Vec<_> = context.offerings.state().iter().map(|offering| offering.name_any()).collect();
+    Ok(Some(tenant::slip(tenant, &catalog).unwrap_or_else(|| describe(tenant))))
+}
+
+fn describe(tenant: &Tenant) -> Outcome {
+    if tenant.spec.suspended {
+        return Outcome::new(Phase::Ready, "Suspended", "suspended: its members are shut out");
+    }
+    let credentials = roles::unexpired(tenant, time::now()).count();
+    Outcome::ready(format!(
+        "{} and {}",
+        count(tenant.spec.members.len(), "member"),
+        count(credentials, "credential")
+    ))
+}
+
+/// The limits come first, so that nobody is let in before they hold.
+async fn furnish(tenant: &Tenant, context: &Context) -> Result<(), clusters::Error> {
+    let (appliance, name, now) = (&context.delivery.appliance, tenant.name_any(), time::now());
+    for object in objects::admission().into_iter().chain([objects::namespace(&name), objects::quota(tenant)])
+    {
+        appliance.ensure_as(object, MANAGER).await?;
+    }
+    seed_quota(appliance, tenant).await?;
+    let accounts = roles::accounts(tenant, now);
+    for object in accounts.iter().cloned().chain(roles::all(tenant, &granted(tenant, context).await?, now)) {
+        appliance.ensure_as(object, MANAGER).await?;
+    }
+    drop_accounts(appliance, &name, &accounts).await
+}
+
+/// Deleting an account ends its tokens for good.
+async fn drop_accounts(appliance: &Connection, tenant: &str, kept: &[Value]) -> Result<(), clusters::Error> {
+    let label = format!("{TENANT_LABEL}={tenant}");
+    for account in appliance.fetch_all::<ServiceAccount>(Some(SYSTEM_NAMESPACE), &label).await? {
+        if !kept.iter().any(|kept| kept.text("/metadata/name") == account.name_any()) {
+            appliance.remove(&account).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Admission goes by a quota's status, which Kubernetes fills in later, and for new kinds up to a minute later.
+async fn seed_quota(appliance: &Connection, tenant: &Tenant) -> Result<(), clusters::Error> {
+    let name = tenant.name_any();
+    let Some(mut quota) = appliance.fetch::<ResourceQuota>(Some(&name), objects::QUOTA).await? else {
+        return Ok(());
+    };
+    let (hard, before) =
+        (quota.spec.take().and_then(|spec| spec.hard), quota.status.take().unwrap_or_default());
+    let mut used = before.used.clone().unwrap_or_default();
+    for limit in objects::limits(tenant.spec.quota) {
+        if let Entry::Vacant(entry) = used.entry(limit.name) {
+            let mut found = 0;
+            if let Some((api_version, kind)) = limit.counts {
+                appliance
+                    .scan_metadata(&Query::all(api_version, kind).within(Some(&name)), |_| found += 1)
+                    .await?;
+            }
+            entry.insert(Quantity(format!("{found}")));
+        }
+    }
+    let status = ResourceQuotaStatus { hard, used: Some(used) };
+    if status != before {
+        appliance.set_status(&quota, &json!(status)).await?;
+    }
+    Ok(())
+}
+
+async fn granted(tenant: &Tenant, context: &Context) -> Result<Granted, clusters::Error> {
+    let offerings =
+        context.offerings.state_filter(|offering| tenant.spec.grants.contains(&offering.name_any()));
+    let precious: Vec<_> = offerings.iter().flat_map(|offering| &offering.spec.rules.precious).collect();
+    let mut granted = Granted::new();
+    if precious.is_empty() {
+        return Ok(granted);
+    }
+    let appliance = &context.delivery.appliance;
+    for served in appliance.served().await?.into_iter().filter(|served| roles::can_be_granted(&served.group))
+    {
+        if precious.iter().any(|rule| rule.covers((&served.group, &served.kind), &served.categories)) {
+            let plural = appliance.resource(&served.api_version, &served.kind).await?.name;
+            granted.entry(served.group).or_default().push(plural);
+        }
+    }
+    granted.values_mut().for_each(|plurals| plurals.sort());
+    Ok(granted)
+}

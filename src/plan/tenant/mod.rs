@@ -1,0 +1,181 @@
+//! What a tenant may do, and the objects on the appliance that hold it to that.
+
+pub mod objects;
+pub mod roles;
+
+use ipnet::IpNet;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
+
+use super::{
+    outcome::Outcome,
+    values::{self, Tree},
+};
+use crate::{
+    api::{InstallationSpec, LOCAL, OwnerKind, Report, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant},
+    support::{suggest, text::some_of},
+};
+
+const RESERVED: &str = "ReservedName";
+const TAKEN: &str = "NamespaceExists";
+const SLIP: &str = "InvalidEntry";
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("this tenant may not install {0}")]
+    Offering(String),
+    #[error("this tenant may not install {0} on `local`")]
+    LocalOffering(String),
+    #[error("on `local` a tenant may set only the offering's parameters, and not {0}")]
+    CustomValues(String),
+    #[error("on `local` a tenant has only its own namespace, and not {0}")]
+    Namespace(String),
+}
+
+impl From<&Refusal> for Outcome {
+    fn from(refusal: &Refusal) -> Self {
+        Self::failed("NotAllowed", refusal.to_string()).then(match refusal {
+            Refusal::Offering(_) => "Ask the owner to add it to the Tenant's `offerings`.",
+            Refusal::LocalOffering(_) => {
+                "Choose a cluster of your own, or ask the owner to add it to the Tenant's `localOfferings`."
+            }
+            Refusal::CustomValues(_) => "Remove those values, or choose a cluster of your own.",
+            Refusal::Namespace(_) => "Make it anew without a targetNamespace.",
+        })
+    }
+}
+
+/// Whether the tenant may have this Installation, with these values of its own.
+pub fn admit(tenant: &Tenant, installation: &InstallationSpec, own_values: &Tree) -> Result<(), Refusal> {
+    let (spec, offering) = (&tenant.spec, &installation.package.offering);
+    let is_addon = installation.owner.kind == OwnerKind::Addon;
+    if installation.cluster != LOCAL {
+        let is_allowed =
+            !is_addon || spec.offerings.as_ref().is_none_or(|allowed| allowed.contains(offering));
+        return if is_allowed { Ok(()) } else { Err(Refusal::Offering(offering.clone())) };
+    }
+    let custom = values::beyond(&installation.package.rules.parameters, own_values);
+    if is_addon && !spec.local_offerings.contains(offering) {
+        Err(Refusal::LocalOffering(offering.clone()))
+    } else if is_addon && !custom.is_empty() {
+        Err(Refusal::CustomValues(some_of(&custom, 10)))
+    } else if installation.target_namespace != tenant.name_any() {
+        Err(Refusal::Namespace(installation.target_namespace.clone()))
+    } else {
+        Ok(())
+    }
+}
+
+/// The namespace of a Tenant's name, as it was found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Home {
+    Absent,
+    /// It was made for this Tenant, or adopted.
+    Own,
+    Foreign,
+    /// One of the `ownerNamespaces`.
+    Owners,
+}
+
+impl Home {
+    pub fn of(namespace: Option<&Namespace>, is_restricted: bool) -> Self {
+        match namespace {
+            _ if !is_restricted => Self::Owners,
+            None => Self::Absent,
+            Some(found) if found.labels().get(TENANT_LABEL) == found.metadata.name.as_ref() => Self::Own,
+            Some(_) => Self::Foreign,
+        }
+    }
+}
+
+pub fn is_obstacle(report: &Report) -> bool {
+    [RESERVED, TAKEN].contains(&report.reason.as_str())
+}
+
+pub fn is_slip(report: &Report) -> bool {
+    report.reason == SLIP
+}
+
+/// Why the tenant cannot have the namespace. Its admins would get whatever rights the accounts in it have.
+pub fn obstacle(tenant: &Tenant, home: Home) -> Option<Outcome> {
+    let name = tenant.name_any();
+    if home == Home::Owners || name == SYSTEM_NAMESPACE || name.starts_with("kube-") {
+        let refusal = Outcome::failed(RESERVED, format!("the namespace {name} is the appliance's own"));
+        Some(refusal.then("Choose another name for the Tenant."))
+    } else if home == Home::Foreign && !tenant.spec.adopt_namespace {
+        let refusal = Outcome::failed(TAKEN, format!("the namespace {name} exists already"));
+        Some(
+            refusal.then(
+                "To hand all that is in it to the tenant, pass --adopt-namespace (spec.adoptNamespace).",
+            ),
+        )
+    } else {
+        None
+    }
+}
+
+/// A slip in the spec that grants nothing, and so holds nothing else up.
+pub fn slip(tenant: &Tenant, catalog: &[String]) -> Option<Outcome> {
+    let spec = &tenant.spec;
+    if let Some(range) = spec.allowed_networks.iter().find(|range| range.parse::<IpNet>().is_err()) {
+        let slip = Outcome::failed(SLIP, format!("`{range}` in allowedNetworks is not a range"));
+        return Some(slip.then("Write it like 127.0.0.2/32."));
+    }
+    let mut named = spec.offerings.iter().flatten().chain(&spec.local_offerings).chain(&spec.grants);
+    let unknown = named.find(|name| !catalog.contains(name))?;
+    let hint = suggest::hint(unknown, catalog.iter().map(String::as_str));
+    let slip = Outcome::failed(SLIP, format!("there is no offering `{unknown}`; {hint}"));
+    Some(slip.then("Correct the Tenant. The rest of it is in force."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn local_takes_only_marked_offerings_with_their_parameters() {
+        let tenant = Tenant::new("a", from_yaml("{offerings: [far], localOfferings: [near]}"));
+        for (kind, offering, cluster, namespace, values, expected) in [
+            (OwnerKind::Addon, "far", "eu", "x", "{any: 1}", ""),
+            (OwnerKind::Addon, "near", "eu", "x", "{}", "may not install near"),
+            (OwnerKind::Addon, "far", LOCAL, "a", "{}", "may not install far on `local`"),
+            (OwnerKind::Addon, "near", LOCAL, "a", "{size: 1}", ""),
+            (OwnerKind::Addon, "near", LOCAL, "a", "{image: x}", "and not image"),
+            (OwnerKind::Addon, "near", LOCAL, "x", "{}", "and not x"),
+            (OwnerKind::Sync, "sync/s", "eu", "x", "{}", ""),
+            (OwnerKind::Sync, "sync/s", LOCAL, "a", "{any: 1}", ""),
+            (OwnerKind::Sync, "sync/s", LOCAL, "x", "{}", "and not x"),
+        ] {
+            let mut spec = InstallationSpec {
+                cluster: cluster.into(),
+                target_namespace: namespace.into(),
+                ..Default::default()
+            };
+            (spec.owner.kind, spec.package.offering) = (kind, offering.into());
+            spec.package.rules.parameters = vec!["size".into()];
+            match admit(&tenant, &spec, &from_yaml(values)) {
+                Ok(()) => assert_eq!(expected, ""),
+                Err(refusal) => {
+                    assert!(!expected.is_empty() && refusal.to_string().ends_with(expected), "{refusal}")
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_namespace_is_never_handed_over_by_accident() {
+        for (name, adopts, home, expected) in [
+            ("a", false, Home::Absent, None),
+            ("a", false, Home::Own, None),
+            ("a", false, Home::Foreign, Some("NamespaceExists")),
+            ("a", true, Home::Foreign, None),
+            ("a", true, Home::Owners, Some("ReservedName")),
+            ("kube-system", true, Home::Foreign, Some("ReservedName")),
+            (SYSTEM_NAMESPACE, true, Home::Foreign, Some("ReservedName")),
+        ] {
+            let tenant = Tenant::new(name, from_yaml(&format!("adoptNamespace: {adopts}")));
+            assert_eq!(obstacle(&tenant, home).map(|refusal| refusal.reason).as_deref(), expected, "{name}");
+        }
+    }
+}

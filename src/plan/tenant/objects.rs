@@ -1,0 +1,112 @@
+//! A tenant's namespace, and the limits that the API server enforces in it.
+
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Quota, TENANT_LABEL, Tenant},
+    manifest::ObjectKey,
+};
+
+pub const QUOTA: &str = "moorage-tenant";
+const POLICY: &str = "moorage-tenants";
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+const MOORAGE: &str = "moorage.dev/v1alpha1";
+/// Of each kind that has no quota of its own, so that no tenant fills the datastore with it.
+const MOST_OBJECTS: u32 = 500;
+
+pub(super) fn made_for(
+    tenant: &str,
+    (api_version, kind, namespace): (&str, &str, Option<&str>),
+    name: &str,
+    mut object: Value,
+) -> Value {
+    (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+    object["metadata"] = json!({"name": name, "labels": {TENANT_LABEL: tenant}});
+    if let Some(namespace) = namespace {
+        object["metadata"]["namespace"] = namespace.into();
+    }
+    object
+}
+
+/// It has no owner reference, so that nothing in it goes with the Tenant.
+pub fn namespace(tenant: &str) -> Value {
+    let mut namespace = made_for(tenant, ("v1", "Namespace", None), tenant, json!({}));
+    namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = "restricted".into();
+    namespace
+}
+
+/// One line of a ResourceQuota.
+pub struct Limit {
+    pub name: String,
+    /// The API version and kind whose objects it counts, if it is a plain count.
+    pub counts: Option<(&'static str, &'static str)>,
+    pub most: u32,
+}
+
+pub fn limits(quota: Quota) -> Vec<Limit> {
+    let counted = [
+        (MOORAGE, "Addon", quota.addons()),
+        (MOORAGE, "Sync", quota.syncs()),
+        // One is `local`.
+        (MOORAGE, "Cluster", quota.clusters() + 1),
+        (MOORAGE, "Application", quota.addons() + quota.syncs()),
+        ("v1", "Pod", quota.pods()),
+        ("v1", "PersistentVolumeClaim", quota.pods()),
+        ("v1", "Service", 50),
+        ("v1", "Secret", MOST_OBJECTS),
+        ("v1", "ConfigMap", MOST_OBJECTS),
+        ("v1", "ServiceAccount", MOST_OBJECTS),
+        ("apps/v1", "Deployment", MOST_OBJECTS),
+        ("apps/v1", "StatefulSet", MOST_OBJECTS),
+        ("apps/v1", "ReplicaSet", MOST_OBJECTS),
+        ("batch/v1", "Job", MOST_OBJECTS),
+        ("batch/v1", "CronJob", MOST_OBJECTS),
+        ("autoscaling/v2", "HorizontalPodAutoscaler", MOST_OBJECTS),
+    ];
+    let counted = counted.map(|(api_version, kind, most)| {
+        let name = match (api_version.split_once('/'), kind.to_lowercase()) {
+            // Unlike `count/pods`, it leaves out those that have finished.
+            (None, noun) if noun == "pod" => "pods".into(),
+            (None, noun) => format!("count/{noun}s"),
+            (Some((group, _)), noun) => format!("count/{noun}s.{group}"),
+        };
+        Limit { name, counts: Some((api_version, kind)), most }
+    });
+    let ports = ["services.nodeports", "services.loadbalancers"].map(|name| Limit {
+        name: name.into(),
+        counts: None,
+        most: 0,
+    });
+    counted.into_iter().chain(ports).collect()
+}
+
+pub fn quota(tenant: &Tenant) -> Value {
+    let line = |limit: Limit| (limit.name, Value::from(limit.most.to_string()));
+    let (name, hard) = (tenant.name_any(), Value::from_iter(limits(tenant.spec.quota).into_iter().map(line)));
+    made_for(&name, ("v1", "ResourceQuota", Some(&name)), QUOTA, json!({"spec": {"hard": hard}}))
+}
+
+/// For all tenants at once. With `externalIPs`, a Service takes over any address for the whole appliance.
+pub fn admission() -> [Value; 2] {
+    let services = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["services"]});
+    let policy = json!({
+        "matchConstraints": {
+            "resourceRules": [services],
+            "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},
+        },
+        "validations": [{
+            "expression": "!has(object.spec.externalIPs) || size(object.spec.externalIPs) == 0",
+            "message": "a tenant's Service may not have externalIPs",
+        }],
+    });
+    [
+        ("ValidatingAdmissionPolicy", policy),
+        ("ValidatingAdmissionPolicyBinding", json!({"policyName": POLICY, "validationActions": ["Deny"]})),
+    ]
+    .map(|(kind, spec)| json!({"apiVersion": ADMISSION, "kind": kind, "metadata": {"name": POLICY}, "spec": spec}))
+}
+
+pub fn admission_keys() -> [ObjectKey; 2] {
+    admission().each_ref().map(ObjectKey::of)
+}
