@@ -326,6 +326,59 @@ mod tests {
         }
     }
 
+    fn bundled() -> Rulebook {
+        let rules = |offering: Value| serde_json::from_value(offering["spec"].clone()).unwrap();
+        Rulebook::of(&crate::artifacts::bundles::offerings().into_iter().map(rules).collect::<Vec<Rules>>())
+    }
+
+    #[test]
+    fn the_bundled_rules_tell_failures_from_waits() {
+        for (group, kind, category, (condition, reason, message), expected) in [
+            ("helm.toolkit.fluxcd.io", "HelmRelease", "", ("Ready", "InstallFailed", "no chart"), Failed),
+            ("helm.toolkit.fluxcd.io", "HelmRelease", "", ("Ready", "DependencyNotReady", "a/b"), Waiting),
+            ("cert-manager.io", "Certificate", "", ("Ready", "DoesNotExist", "issuing"), Working),
+            ("cert-manager.io", "Certificate", "", ("Issuing", "Failed", "rate limit"), Failed),
+            ("external-secrets.io", "ExternalSecret", "", ("Ready", "SecretSyncedError", "denied"), Failed),
+            ("s3.example.com", "Bucket", "managed", ("Synced", "ReconcileError", "denied"), Failed),
+            (
+                "s3.example.com",
+                "Bucket",
+                "managed",
+                ("Synced", "ReconcileError", "cannot resolve references"),
+                Waiting,
+            ),
+            ("pkg.crossplane.io", "Provider", "pkg", ("Installed", "UnpackingPackage", "no image"), Working),
+            (
+                "sql.cnrm.cloud.google.com",
+                "SQLUser",
+                "gcp",
+                ("Ready", "UpdateFailed", "referenced A b not found"),
+                Waiting,
+            ),
+        ] {
+            let conditions =
+                json!([{"type": condition, "status": "False", "reason": reason, "message": message}]);
+            let object = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "status": {"conditions": conditions}});
+            let found = bundled().judge(&object, &[category.into()], Timestamp::UNIX_EPOCH);
+            assert_eq!((found.state, found.message.as_str()), (expected, message), "{kind}");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs MOORAGE_TEST_DATA"]
+    fn what_config_connector_left_is_healthy_until_its_spec_changes() {
+        let folder = format!("{}/config-connector/observed", std::env::var("MOORAGE_TEST_DATA").unwrap());
+        let (rules, paths) = (bundled(), crate::support::files::below(folder.as_ref()).unwrap());
+        let state = |object: &Value| rules.judge(object, &["gcp".into()], Timestamp::UNIX_EPOCH).state;
+        assert!(!paths.is_empty());
+        for path in paths {
+            let mut object = yaml::documents(&std::fs::read_to_string(&path).unwrap()).unwrap().remove(0);
+            assert_eq!(state(&object), Healthy, "{path:?}");
+            object["metadata"]["generation"] = 99.into();
+            assert_eq!(state(&object), Working, "{path:?}");
+        }
+    }
+
     #[test]
     fn faults_in_a_rule_are_named() {
         let rule =
