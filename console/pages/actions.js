@@ -10,7 +10,7 @@ import { diffs, notes, releases } from "./plans.js";
 const ACTIONS = {
   approve: { verb: "Approve", about: "The wave that is waiting may then begin.", done: "Approved" },
   retry: { verb: "Retry", about: "Moorage tries the change again where it failed.", done: "Retrying" },
-  rollback: { verb: "Roll back", about: "It goes back to what it ran before the last change.", done: "Rolling back" },
+  rollback: { verb: "Roll back", about: "It goes back to what it ran before the last change.", done: "Rolling back", show: notes },
   pause: { verb: "Pause", about: "Moorage keeps reporting on it, and changes nothing until you resume.", done: "Paused" },
   resume: {
     verb: "Resume",
