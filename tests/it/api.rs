@@ -1,9 +1,8 @@
 //! The HTTP API, with real tokens, and the command line after `moorage login`.
 
-use crate::harness::crd;
 use serde_json::{Value, json};
 
-use crate::harness::{Chart, Host, appliance, assert_says};
+use crate::harness::{Chart, Host, appliance, assert_says, crd};
 
 const CURL: &str = "curl -s --cacert /var/lib/moorage/pki/ca.crt";
 const ROOT: &str = "https://127.0.0.1:8443/api/v1";
@@ -105,7 +104,17 @@ fn callers_act_with_their_own_rights() {
         .to_string();
     assert!(diff.contains("password") && !diff.contains("opensesame"), "{diff}");
     viewer.call("GET", &format!("{one}/kit"), "", 403);
-    for action in ["pause", "resume", "release", "adopt", "uninstall", "diff", "retry", "rollback", "release?dryRun=true"] {
+    for action in [
+        "pause",
+        "resume",
+        "release",
+        "adopt",
+        "uninstall",
+        "diff",
+        "retry",
+        "rollback",
+        "release?dryRun=true",
+    ] {
         viewer.call("POST", &format!("{one}/{action}"), "", 403);
     }
     for view in ["", "/history", "/records", "/diff", "/kit"] {

@@ -12,26 +12,34 @@ mod limits;
 mod objects;
 mod openapi;
 mod overview;
+mod resources;
 mod route;
 mod routes;
-mod resources;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{
     Router,
+    body::Body,
     extract::{ConnectInfo, RawPathParams, Request, rejection::RawPathParamsRejection},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, StatusCode, header, request::Parts},
     middleware,
     response::{IntoResponse, Response},
     routing::{MethodFilter, on},
 };
 pub(super) use caller::bearer;
 pub use failure::Failure;
+use futures::StreamExt;
 pub use overview::Me;
 use tokio::sync::broadcast;
 
-use self::{audit::Deed, call::Call, caller::Callers, limits::Limits, route::Route};
+use self::{
+    audit::Deed,
+    call::Call,
+    caller::Callers,
+    limits::{Limits, Turn},
+    route::Route,
+};
 use super::console::Sessions;
 use crate::{
     daemon::Vitals,
@@ -92,9 +100,9 @@ pub(super) fn router(api: Arc<Api>) -> Router {
         Failure::new(status, format!("there is no such {what}")).then(format!("See {ROOT}/openapi.json."))
     };
     router
-        .fallback(async move || unknown(StatusCode::NOT_FOUND, "route"))
-        .method_not_allowed_fallback(async move || {
-            unknown(StatusCode::METHOD_NOT_ALLOWED, "method on this route")
+        .fallback(move |body| after_discarding(body, unknown(StatusCode::NOT_FOUND, "route")))
+        .method_not_allowed_fallback(move |body| {
+            after_discarding(body, unknown(StatusCode::METHOD_NOT_ALLOWED, "method on this route"))
         })
         .layer(middleware::map_response(async |mut response: Response| {
             response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -113,14 +121,10 @@ async fn answer(
     request: Request,
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
-    let token = bearer(&head.headers).or_else(|| api.sessions.token(&head.headers, &head.method));
-    let token = token.ok_or_else(Failure::unauthenticated)?;
-    let context = api.vitals.controllers().ok_or_else(|| Failure::not_running(api.vitals.idle()))?;
-    let caller =
-        api.callers.identify(&token, peer.ip(), &api.vitals.contact, &context.delivery.appliance).await?;
-    let turn = api.limits.admit(&caller)?;
-    let parameters = parameters.map_err(|rejection| Failure::invalid(rejection.body_text()))?;
-    let call = Call::new(api.clone(), context, caller, &route, &parameters, &head.uri)?;
+    let (call, turn) = match admit(&api, &route, peer, parameters, &head).await {
+        Ok(admitted) => admitted,
+        Err(failure) => return Err(after_discarding(body, failure).await),
+    };
     let body = match tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(body, LARGEST_BODY)).await {
         Ok(Ok(body)) => body,
         Ok(Err(_)) => {
@@ -151,4 +155,36 @@ async fn answer(
     // On a thread of its own, an action runs to its end even if its caller hangs up, and rendering delays no controller.
     let runtime = tokio::runtime::Handle::current();
     Ok(blocking(move || runtime.block_on(work())).await)
+}
+
+async fn admit(
+    api: &Arc<Api>,
+    route: &Route,
+    peer: SocketAddr,
+    parameters: Result<RawPathParams, RawPathParamsRejection>,
+    head: &Parts,
+) -> Result<(Call, Option<Turn>), Failure> {
+    let token = bearer(&head.headers).or_else(|| api.sessions.token(&head.headers, &head.method));
+    let token = token.ok_or_else(Failure::unauthenticated)?;
+    let context = api.vitals.controllers().ok_or_else(|| Failure::not_running(api.vitals.idle()))?;
+    let caller =
+        api.callers.identify(&token, peer.ip(), &api.vitals.contact, &context.delivery.appliance).await?;
+    let turn = api.limits.admit(&caller)?;
+    let parameters = parameters.map_err(|rejection| Failure::invalid(rejection.body_text()))?;
+    let call = Call::new(api.clone(), context, caller, route, &parameters, &head.uri)?;
+    Ok((call, turn))
+}
+
+/// HTTP/2 resets a stream that is answered before its body has come, and some clients then drop the answer.
+async fn after_discarding(body: Body, failure: Failure) -> Failure {
+    let discard = async {
+        let (mut pieces, mut size) = (body.into_data_stream(), 0);
+        while size <= LARGEST_BODY
+            && let Some(Ok(piece)) = pieces.next().await
+        {
+            size += piece.len();
+        }
+    };
+    let _ = tokio::time::timeout(BODY_DEADLINE, discard).await;
+    failure
 }

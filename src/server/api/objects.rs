@@ -1,6 +1,5 @@
 //! Moorage's objects, relayed to and from Kubernetes with the caller's token.
 
-use super::openapi::OBJECT_NAME;
 use std::{borrow::Cow, marker::PhantomData};
 
 use axum::http::Method;
@@ -10,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     call::Call,
+    openapi::OBJECT_NAME,
     route::{Answer, Nothing},
 };
 use crate::{

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::config::Name;
 
-pub(super) const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$";
+pub(super) const OBJECT_NAME: &str =
+    r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$";
 
 pub(super) fn document(routes: &[Route]) -> Value {
     let mut generator = SchemaSettings::draft2020_12()
@@ -71,7 +72,8 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
         operation["description"] = format!("The caller must be allowed to {}.", rights.join(" and ")).into();
     }
     if let Some(takes) = route.takes {
-        operation["requestBody"] = json!({"required": route.needs_body, "content": {JSON: {"schema": takes(generator)}}});
+        operation["requestBody"] =
+            json!({"required": route.needs_body, "content": {JSON: {"schema": takes(generator)}}});
     }
     operation
 }

@@ -1,6 +1,5 @@
 //! What spans namespaces, narrowed to those that the caller may see.
 
-use crate::api::Tenant;
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{call::Call, caller::Right, route::Answer};
 use crate::{
+    api::Tenant,
     clusters::Query,
     manifest::Fields,
     operations::Page,
@@ -43,8 +43,10 @@ pub(super) async fn me(call: &Call) -> Answer<Me> {
     let mut namespaces = delivery.clusters.owner_namespaces().clone();
     if caller.sees(None).await? {
         // Most namespaces of the appliance hold add-ons' workloads, and nothing of Moorage's.
-        namespaces.extend(delivery.appliance.fetch_all::<Tenant>(None, "").await?.iter().map(ResourceExt::name_any));
-namespaces.extend(call.context.clusters.cache.state().iter().filter_map(|one| one.namespace()));
+        namespaces.extend(
+            delivery.appliance.fetch_all::<Tenant>(None, "").await?.iter().map(ResourceExt::name_any),
+        );
+        namespaces.extend(call.context.clusters.cache.state().iter().filter_map(|one| one.namespace()));
         namespaces.extend(call.context.addons.cache.state().iter().filter_map(|one| one.namespace()));
         namespaces.extend(call.context.syncs.cache.state().iter().filter_map(|one| one.namespace()));
     } else {

@@ -1,6 +1,5 @@
 //! The objects of precious kinds, such as cloud resources, on a namespace's clusters.
 
-use anyhow::anyhow;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -39,7 +38,11 @@ pub(super) struct Resource {
 }
 
 impl Resource {
-    fn new(cluster: &str, key: ObjectKey, Condition { state, reason, message, since, .. }: Condition) -> Self {
+    fn new(
+        cluster: &str,
+        key: ObjectKey,
+        Condition { state, reason, message, since, .. }: Condition,
+    ) -> Self {
         Self { cluster: cluster.into(), key, state: format!("{state:?}"), reason, message, since }
     }
 }
@@ -53,7 +56,9 @@ pub(super) async fn list(call: &Call) -> Answer<Page<Resource>> {
     let mut all = Vec::new();
     if is_asked(LOCAL) {
         let within = (operator.is_restricted || !call.caller.sees(None).await?).then_some(namespace);
-        all = survey(LOCAL, &operator.delivery.appliance, within, &catalog).await.map_err(anyhow::Error::from)?;
+        all = survey(LOCAL, &operator.delivery.appliance, within, &catalog)
+            .await
+            .map_err(anyhow::Error::from)?;
     }
     let of_cluster = async |cluster: &Cluster| {
         let name = cluster.name_any();
@@ -71,18 +76,33 @@ pub(super) async fn list(call: &Call) -> Answer<Page<Resource>> {
     call.options.page(all)
 }
 
-async fn survey(name: &str, cluster: &Connection, within: Option<&str>, catalog: &[Offering]) -> Result<Vec<Resource>, Error> {
+async fn survey(
+    name: &str,
+    cluster: &Connection,
+    within: Option<&str>,
+    catalog: &[Offering],
+) -> Result<Vec<Resource>, Error> {
     let rules = || catalog.iter().map(|offering| &offering.spec.rules);
     let (rulebook, mut kinds) = (&Rulebook::of(rules()), cluster.served().await?);
-    kinds.retain(|one| rules().flat_map(|rules| &rules.precious).any(|rule| rule.covers((&one.group, &one.kind), &one.categories)));
+    kinds.retain(|one| {
+        rules()
+            .flat_map(|rules| &rules.precious)
+            .any(|rule| rule.covers((&one.group, &one.kind), &one.categories))
+    });
     let lists = stream::iter(kinds).map(async |served| {
         let mut found = Vec::new();
         let query = Query::all(&served.api_version, &served.kind).within(within);
         let note = |object| {
             let key = ObjectKey::of(&object);
             // A kind with no namespace is listed whole, whatever was asked.
-            if found.len() < MOST_OF_A_KIND && within.is_none_or(|within| key.namespace.as_deref() == Some(within)) {
-                found.push(Resource::new(name, key, rulebook.judge(&object, &served.categories, time::now())));
+            if found.len() < MOST_OF_A_KIND
+                && within.is_none_or(|within| key.namespace.as_deref() == Some(within))
+            {
+                found.push(Resource::new(
+                    name,
+                    key,
+                    rulebook.judge(&object, &served.categories, time::now()),
+                ));
             }
         };
         cluster.scan(&query, note).await.map(|()| found)

@@ -38,7 +38,7 @@ pub(super) struct Route {
     pub rights: Vec<Right>,
     pub takes: Option<Describe>,
     pub needs_body: bool,
-pub gives: Describe,
+    pub gives: Describe,
     pub media_type: &'static str,
     pub status: StatusCode,
     /// Whether it goes in the audit trail, unless it is a dry run.
@@ -110,7 +110,7 @@ impl Route {
             takes: (TypeId::of::<B>() != TypeId::of::<Nothing>())
                 .then_some(SchemaGenerator::subschema_for::<B>),
             needs_body: parse::<B>(b"").is_err(),
-gives: SchemaGenerator::subschema_for::<T>,
+            gives: SchemaGenerator::subschema_for::<T>,
             media_type,
             status: StatusCode::OK,
             handler: erased(move |call, body| Box::pin(async move { respond(call, parse(body)?).await })),

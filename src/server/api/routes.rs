@@ -1,6 +1,5 @@
 //! Every route, below `/api/v1`.
 
-use super::resources;
 use axum::http::Method;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
@@ -14,7 +13,7 @@ use super::{
         Parameter::{self, DryRun, LabelSelector},
     },
     caller::Right,
-    events, objects, openapi, overview,
+    events, objects, openapi, overview, resources,
     route::{Answer, Nothing, Route},
 };
 use crate::{
@@ -45,8 +44,15 @@ pub(super) fn all() -> Vec<Route> {
             .with(Parameter::Namespace),
         Route::get("/appliance", "Its health, backups and certificates", appliance::appliance)
             .needing(Right::of_owner()),
-        Route::get("/namespaces/{namespace}/resources", "Cloud resources and the like, on its clusters", resources::list).paged().with(Parameter::Cluster).needing(Right::to_view(None)),
-Route::get("/catalog", "List the offerings", objects::list::<Offering>).paged().with(LabelSelector),
+        Route::get(
+            "/namespaces/{namespace}/resources",
+            "Cloud resources and the like, on its clusters",
+            resources::list,
+        )
+        .paged()
+        .with(Parameter::Cluster)
+        .needing(Right::to_view(None)),
+        Route::get("/catalog", "List the offerings", objects::list::<Offering>).paged().with(LabelSelector),
         Route::get("/catalog/{name}", "Read an offering", objects::get::<Offering>),
         action::<Addon, _, _>(
             "adopt",
