@@ -6,6 +6,7 @@ spec:
   description: Issues and renews TLS certificates from ACME, Vault or a private CA
   namespace: cert-manager
   # Upstream advises upgrading one minor version at a time.
+  upgrades: {stepBy: Minor}
   versions:
     - version: "1.21.1"
       kubernetes: ">=1.33, <1.37"

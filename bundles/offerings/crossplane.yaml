@@ -14,6 +14,7 @@ spec:
     - version: "2.2.4"
       kubernetes: ">=1.33"
       chart: {url: "https://charts.crossplane.io/stable", name: crossplane, version: "2.2.4"}
+  upgrades: {stepBy: Minor}
   channels:
     stable: "2.3.4"
   presets:

@@ -6,6 +6,7 @@ spec:
   description: Keeps Kubernetes Secrets in step with Vault and cloud secret managers
   namespace: external-secrets
   # The ranges are upstream's support table. It advises upgrading one minor version at a time.
+  upgrades: {stepBy: Minor}
   versions:
     - version: "2.9.0"
       kubernetes: ">=1.36, <1.37"

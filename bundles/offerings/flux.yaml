@@ -25,6 +25,8 @@ spec:
       kubernetes: ">=1.32, <1.35"
       chart: {url: "oci://ghcr.io/fluxcd-community/charts/flux2", version: "2.17.2"}
       values: *keep
+  # Each minor version drops beta APIs, whose stored objects are migrated on the way.
+  upgrades: {stepBy: Minor}
   channels:
     stable: "2.8.5"
   presets:

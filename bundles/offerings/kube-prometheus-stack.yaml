@@ -33,6 +33,8 @@ spec:
       kubernetes: ">=1.25"
       chart: {url: "oci://ghcr.io/prometheus-community/charts/kube-prometheus-stack", version: "86.3.2"}
       values: *common
+  # Changes to the CRDs come with major versions of the chart.
+  upgrades: {stepBy: Major}
   channels:
     stable: "88.5.3"
   presets:

@@ -26,6 +26,6 @@ pub struct Chore {
     pub description: String,
     /// The objects to change.
     pub resources: Resources,
-    /// A JSON merge patch for each. `${version}` is the deployed version, and `${now}` the time as a label value.
+    /// A JSON merge patch for each. `${action.version}` is the deployed version, and `${action.time}` fits in a label.
     pub patch: Values,
 }

@@ -35,7 +35,7 @@ impl fmt::Display for Period {
     }
 }
 
-/// Such as `Sat,Sun 02:00-04:00`, in UTC. Without days it is daily. The days are those on which it opens.
+/// Such as `Sat,Sun 02:00-04:00`, by default in UTC. The days are those on which it opens; without any it is daily.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Window {
@@ -47,8 +47,22 @@ pub struct Window {
 
 impl Window {
     pub fn is_open(&self, now: Timestamp) -> bool {
-        let now = now.to_zoned(TimeZone::UTC);
-        let opens_on = |day| self.days.is_empty() || self.days.contains(&day);
+        self.is_open_in(&TimeZone::UTC, now)
+    }
+
+    fn opens_on(&self, day: Weekday) -> bool {
+        self.days.is_empty() || self.days.contains(&day)
+    }
+
+    pub fn next_opening(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+        let days = now.to_zoned(zone.clone()).date().series(Span::new().days(1)).take(8);
+        let openings = days.filter(|day| self.opens_on(day.weekday())).map(|day| day.to_datetime(self.opens));
+        openings.filter_map(|opening| zone.to_timestamp(opening).ok()).find(|opening| *opening > now)
+    }
+
+    pub fn is_open_in(&self, zone: &TimeZone, now: Timestamp) -> bool {
+        let now = now.to_zoned(zone.clone());
+        let opens_on = |day| self.opens_on(day);
         let (has_opened, has_closed) = (now.time() >= self.opens, now.time() >= self.closes);
         if self.opens < self.closes {
             opens_on(now.weekday()) && has_opened && !has_closed
@@ -72,7 +86,7 @@ impl FromStr for Window {
             let days = days.split_terminator(',').map(day).collect::<Option<_>>()?;
             Some(Self { text: text.into(), days, opens: opens.parse().ok()?, closes: closes.parse().ok()? })
         };
-        read().ok_or_else(|| format!("`{text}` is not a window; write it like `Sat,Sun 02:00-04:00`, in UTC"))
+        read().ok_or_else(|| format!("`{text}` is not a window; write it like `Sat,Sun 02:00-04:00`"))
     }
 }
 

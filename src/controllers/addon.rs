@@ -41,8 +41,9 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
             Err(error) => Err(error.outcome()),
         };
     let package = resolved.as_ref().map(|resolution| &resolution.package);
+    let offering = catalog.iter().find(|one| one.name_any() == addon.spec.offering).map(|one| &one.spec);
     let Placing { status, next } =
-        owner::place(&addon, &context, &existing, (package, None), SAFETY_NET).await?;
+        owner::place(&addon, &context, &existing, (package, None), offering, SAFETY_NET).await?;
     let Some((report, spread)) = status else { return Ok(next) };
     let mut status = AddonStatus { report, spread, ..addon.status.clone().unwrap_or_default() };
     // Once it is released, the catalog no longer says what runs.

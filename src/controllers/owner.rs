@@ -2,20 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::{ResourceExt, runtime::controller::Action};
+use kube::{Resource, ResourceExt, runtime::controller::Action};
 
 use super::{Context, SAFETY_NET, next_pass};
 use crate::{
     api::{
-        self, CLUSTER_LABEL, ClusterPhase, DeletionPolicy, FINALIZER, Installation, InstallationSpec,
-        ONCE_ANNOTATION, Package, Phase, Placed, Report, Reported, Spread,
+        self, CLUSTER_LABEL, DeletionPolicy, FINALIZER, Installation, InstallationSpec, ONCE_ANNOTATION,
+        OfferingSpec, Package, Phase, Placed, Report, Reported, RolloutPolicy, Spread,
     },
     clusters::{Connection, Error, Kind},
+    delivery::{self, values},
     manifest::ObjectKey,
     plan::{
         installations::{self, Seen, Step},
         outcome::Outcome,
-        summary,
     },
     support::time,
 };
@@ -47,29 +47,39 @@ pub(super) async fn place<P: Placed + Kind>(
     context: &Context,
     existing: &[Installation],
     (package, setback): (Result<&Package, &Outcome>, Option<Outcome>),
+    offering: Option<&OfferingSpec>,
     interval: Duration,
 ) -> Result<Placing, Error> {
     let (appliance, namespace) = (&context.delivery.appliance, owner.namespace().unwrap_or_default());
     let clusters =
         context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == owner.meta().namespace);
     let may_uninstall = owner.is_deleting() && owner.stance().deletion_policy == DeletionPolicy::Uninstall;
+    let (values_digest, unreadable) = match digest_of_sources(owner, appliance).await {
+        Ok(digest) => (digest, None),
+        Err(delivery::Error::Cluster(error)) => return Err(error),
+        Err(error) => (None, Some(error.outcome())),
+    };
     let seen = Seen {
         clusters: clusters.iter().map(Arc::as_ref).collect(),
         installations: existing,
         swept: may_uninstall && is_swept(appliance, &namespace).await?,
         restricted: context.delivery.clusters.is_restricted(&namespace),
+        offering,
+        values_digest,
+        now: time::now(),
     };
-    let plan = installations::decide(owner, package, &seen);
+    let mut plan = installations::decide(owner, unreadable.as_ref().map_or(package, Err), &seen);
     if owner.is_deleting() && plan.steps.is_empty() {
         return appliance.unhold(owner).await.map(|()| Placing::over(Action::await_change()));
     }
-    let (installations, refusal) = take_steps(appliance, &namespace, plan.steps).await?;
+    let (installations, refusal) = take_steps(appliance, &namespace, std::mem::take(&mut plan.steps)).await?;
     if owner.is_deleting() && installations.is_empty() && refusal.is_none() {
         return Ok(Placing::over(Action::requeue(SAFETY_NET)));
     }
     let interval = if refusal.is_some() { interval.min(Duration::from_secs(5)) } else { interval };
-    let outcome =
-        summary::summarise(owner.stance().management, plan.trouble.or(setback).or(refusal), &installations);
+    let interval =
+        plan.course.as_ref().and_then(|course| course.look_again).map_or(interval, |due| due.min(interval));
+    let (outcome, spread) = plan.sum_up(owner, setback.or(refusal), &installations);
     if outcome.phase == Phase::Ready && owner.annotations().contains_key(ONCE_ANNOTATION) {
         return appliance
             .replace(&with_permissions_spent(owner.clone()))
@@ -77,7 +87,24 @@ pub(super) async fn place<P: Placed + Kind>(
             .map(|_| Placing::over(Action::requeue(Duration::ZERO)));
     }
     let report = outcome.into_report(owner.report(), owner.meta().generation, time::now());
-    Ok(Placing { next: next_pass(&report, interval), status: Some((report, spread(&installations))) })
+    Ok(Placing { next: next_pass(&report, interval), status: Some((report, spread)) })
+}
+
+/// Without a policy, each Installation follows `valuesFrom` by itself.
+async fn digest_of_sources(
+    owner: &impl Placed,
+    appliance: &Connection,
+) -> Result<Option<String>, delivery::Error> {
+    if owner.stance().rollout == RolloutPolicy::default() {
+        return Ok(None);
+    }
+    values::digest_of_sources(
+        appliance,
+        &owner.namespace().unwrap_or_default(),
+        owner.wishes(),
+        owner.lineage(),
+    )
+    .await
 }
 
 fn with_permissions_spent<P: Placed>(mut owner: P) -> P {
@@ -85,17 +112,6 @@ fn with_permissions_spent<P: Placed>(mut owner: P) -> P {
     owner.wishes_mut().allow_deleting.clear();
     owner.stance_mut().adopt.retain(|adoption| adoption.revision.is_some());
     owner
-}
-
-fn spread(installations: &[Installation]) -> Spread {
-    let ready = installations.iter().filter(|one| one.current_phase() == Phase::Ready).count();
-    let phase =
-        |one: &Installation| ClusterPhase { name: one.spec.cluster.clone(), phase: one.current_phase() };
-    Spread {
-        ready: format!("{ready}/{}", installations.len()),
-        clusters: installations.iter().map(phase).collect(),
-        ..Spread::default()
-    }
 }
 
 /// Read from the API server, since an uninstall hangs on the answer.

@@ -307,6 +307,7 @@ fn source_changed(context: &Context, kind: ValuesKind, source: &ObjectMeta) {
             .any(|from| from.kind == kind && is_it(user.namespace.as_deref(), &from.name))
     };
     context.addons.wake_those(|addon| has_values(addon.meta(), &addon.spec.wishes));
+    context.syncs.wake_those(|sync| has_values(sync.meta(), &sync.spec.wishes));
     context.installations.wake_those(|one| has_values(one.meta(), &one.spec.wishes));
     if kind == ValuesKind::Secret {
         context.installations.wake_those(|one| {

@@ -33,8 +33,7 @@ pub(super) async fn reconcile(sync: SyncObject, context: Arc<Context>) -> Result
     let appliance = &context.delivery.appliance;
     let sync = appliance.hold(sync).await?;
     let existing = owner::installations(appliance, &sync).await?;
-    let delivered =
-        plan::sync::delivered(&sync.spec.source, existing.iter().filter(|one| is_own(&sync, one)));
+    let delivered = plan::sync::delivered(&sync, existing.iter().filter(|one| is_own(&sync, one)));
     let is_followed = sync.spec.stance.management == Management::Managed && !sync.is_deleting();
     let (polled, interval) =
         if is_followed { poll(&sync, &context).await } else { (Ok(delivered.clone()), SAFETY_NET) };
@@ -49,7 +48,7 @@ pub(super) async fn reconcile(sync: SyncObject, context: Arc<Context>) -> Result
         plan::sync::package(&sync, revision, &siblings.iter().map(Arc::as_ref).collect::<Vec<_>>())
     });
     let Placing { status, next } =
-        owner::place(&sync, &context, &existing, (package.as_ref(), setback), interval).await?;
+        owner::place(&sync, &context, &existing, (package.as_ref(), setback), None, interval).await?;
     let Some((report, spread)) = status else { return Ok(next) };
     let revision = package
         .ok()

@@ -2,13 +2,13 @@
 
 use super::{Delivery, Error, Refusal, Release, Wanted, tracker::Tracker};
 use crate::{
-    api::{Drift, DriftMode, DriftPolicy, InstallationSpec, Offering},
+    api::{Drift, DriftMode, DriftPolicy, InstallationSpec, Offering, Package},
     artifacts::charts::{self, Chart, Location},
     clusters::Connection,
     plan::{
         marks::Claim,
         resolve,
-        step::{Revision, Status},
+        step::{History, Revision, Status},
         values::{self, Tree},
     },
 };
@@ -96,6 +96,31 @@ impl Delivery {
             }
         }
         first_failure.map_or(Ok(None), Err)
+    }
+
+    /// Marks a release of ours as what is wanted, if its templates would see the very values that they saw. Says whether.
+    ///
+    /// An upgrade is never harmless: many charts make new certificates at each, and so restart their pods.
+    pub async fn excuse_upgrade(
+        &self,
+        release: &Release,
+        history: &History,
+        package: &Package,
+        wanted: &Wanted,
+        claim: &Claim,
+    ) -> Result<bool, Error> {
+        let has_the_chart = |latest: &&Revision| {
+            latest.status == Status::Deployed
+                && latest.fingerprint().is_some_and(|made| made.chart == wanted.chart)
+        };
+        let Some(latest) = history.latest().filter(has_the_chart) else { return Ok(false) };
+        let defaults = self.chart(package).await?.defaults().map_err(charts::Error::Malformed)?;
+        let is_same = values::effective(&defaults, &release.read(latest).await?.values())
+            == values::effective(&defaults, &wanted.values);
+        if is_same {
+            release.mark(latest, claim.labels(latest.number, Some(&wanted.fingerprint()))).await?;
+        }
+        Ok(is_same)
     }
 
     /// Puts our marks on a release. If it is what is wanted already, no upgrade follows.

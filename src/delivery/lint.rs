@@ -62,6 +62,7 @@ async fn references(offering: &Offering) -> Vec<String> {
         problems.extend((!seen.insert(&version.version)).then(|| about("it is listed twice".into())));
         problems
             .extend(version.kubernetes.as_deref().and_then(|range| versions::range(range).err()).map(about));
+        problems.extend(version.from.as_deref().and_then(|range| versions::range(range).err()).map(about));
         let package =
             Package { version: version.version.clone(), chart: version.chart.clone(), ..Package::default() };
         if version.chart.is_some() == version.manifests.is_some() {

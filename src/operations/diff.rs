@@ -59,10 +59,12 @@ pub async fn run<P: Resolvable>(operator: &Operator<'_>, mut owner: P) -> Result
     let package = &owner.package(operator).await?;
     // For one that is paused or released, this is what managing it again would do.
     owner.stance_mut().management = Management::Managed;
+    // It shows where each cluster ends up, whichever wave it is in.
+    owner.stance_mut().rollout = Default::default();
     let (existing, clusters) = (operator.installations(&owner).await?, operator.all::<Cluster>().await?);
     let restricted = operator.is_restricted;
     let seen =
-        Seen { clusters: clusters.iter().collect(), installations: &existing, swept: false, restricted };
+        Seen { clusters: clusters.iter().collect(), installations: &existing, restricted, ..Seen::default() };
     let mut all = Vec::new();
     for step in installations::decide(&owner, Ok(package), &seen).steps {
         let mut installation = match step {

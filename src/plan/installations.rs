@@ -2,18 +2,24 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::{
     outcome::Outcome,
     placement::{self, Tie},
+    rollout::{self, Course},
     summary,
 };
-use crate::api::{
-    Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, LOCAL, Management, Package, Placed,
-    Reported, Wishes,
+use crate::{
+    api::{
+        Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, OfferingSpec, Package,
+        Phase, Placed, Reported, RolloutState, Spread, Wishes,
+    },
+    support::text::some_of,
 };
 
+#[derive(Default)]
 pub struct Seen<'a> {
     /// Those in the owner's namespace.
     pub clusters: Vec<&'a Cluster>,
@@ -22,6 +28,11 @@ pub struct Seen<'a> {
     /// Whether the namespace or one of Moorage's CRDs is being deleted.
     pub swept: bool,
     pub restricted: bool,
+    /// An Addon's, for the versions on the way to the wanted one.
+    pub offering: Option<&'a OfferingSpec>,
+    /// Stands for what `valuesFrom` holds, if changes to that are to go in waves.
+    pub values_digest: Option<String>,
+    pub now: Timestamp,
 }
 
 #[derive(Debug, PartialEq)]
@@ -36,6 +47,39 @@ pub struct Plan<'a> {
     pub steps: Vec<Step<'a>>,
     /// What is wrong with the owner itself.
     pub trouble: Option<Outcome>,
+    /// None while nothing can be rolled out.
+    pub course: Option<Course>,
+}
+
+impl Plan<'_> {
+    /// The owner's status, given its Installations as they are after the steps, and any trouble with taking those.
+    pub fn sum_up(
+        &self,
+        owner: &impl Placed,
+        setback: Option<Outcome>,
+        installations: &[Installation],
+    ) -> (Outcome, Spread) {
+        let course = self.course.as_ref();
+        let troubles = [self.trouble.clone(), setback, course.and_then(|course| course.obstacle.clone())];
+        let own = troubles.into_iter().flatten().min_by_key(|trouble| trouble.phase != Phase::Failed);
+        let is_heard =
+            |one: &&Installation| course.is_none_or(|course| !course.bystanders.contains(&one.spec.cluster));
+        let mut outcome = summary::summarise(
+            owner.stance().management,
+            own,
+            &installations.iter().filter(is_heard).collect::<Vec<_>>(),
+        );
+        let held = course.map(|course| course.held.as_slice()).unwrap_or_default();
+        if !held.is_empty() && course.is_some_and(|course| course.rollout.state == RolloutState::Halted) {
+            outcome.message += &format!("; the rollout is halted before {}", some_of(held, 3));
+        }
+        let mut spread = summary::spread(installations, held);
+        (spread.rollout, spread.history) = match course {
+            Some(course) => (Some(course.rollout.clone()), course.history.clone()),
+            None => owner.spread().map(|old| (old.rollout.clone(), old.history.clone())).unwrap_or_default(),
+        };
+        (outcome, spread)
+    }
 }
 
 pub fn is_own(owner: &impl Placed, installation: &Installation) -> bool {
@@ -52,28 +96,35 @@ pub fn decide<'a>(owner: &impl Placed, package: Result<&Package, &Outcome>, seen
 
     // A name that matches nothing may be a slip for the very cluster that now looks left out.
     let kept = chosen.filter(|_| missing.is_none() || stance.deletion_policy == DeletionPolicy::Release);
-    let mut steps: Vec<_> =
-        own.iter().map(|one| revise(owner, one, tie(owner, one, kept, seen), package.ok())).collect();
-    let is_new = |cluster: &&String| {
-        !owner.is_deleting() && !seen.installations.iter().any(|one| one.spec.cluster == **cluster)
+    let is_leaving = owner.is_deleting() || stance.management == Management::Unmanaged;
+    let is_ours_to_change = |name: &str| {
+        chosen.is_some_and(|chosen| chosen.contains(name))
+            && placement::goal(stance, name, Tie::Wanted) == Goal::Managed
+            && !inherited.iter().any(|one| one.spec.cluster == name)
     };
-    let new = chosen.into_iter().flatten().filter(is_new);
-    let specs = new.filter_map(|cluster| {
-        let mut spec = placement::installation(owner, cluster, Tie::Wanted, package.ok()?, None);
-        if seen.restricted && cluster == LOCAL && stance.target_namespace.is_none() {
-            // The offering's namespace is not the tenant's to use.
-            spec.target_namespace = owner.namespace().unwrap_or_default();
-        }
-        Some(spec)
-    });
-    steps.extend(specs.filter(|spec| spec.goal == Goal::Managed).map(Step::Create));
+    let existing = |name: &str| own.iter().copied().find(|one| one.spec.cluster == name);
+    let wanted = seen.clusters.iter().copied().filter(|cluster| is_ours_to_change(&cluster.name_any()));
+    let mut places: Vec<_> = wanted.map(|cluster| (cluster, existing(&cluster.name_any()))).collect();
+    places.sort_by_key(|(cluster, _)| &cluster.metadata.name);
+    let deliverable = package.ok().filter(|_| !is_leaving && !places.is_empty());
+    let (mut course, mistake) =
+        match deliverable.map(|package| rollout::advance(owner, package, &places, seen)).transpose() {
+            Ok(course) => (course, None),
+            Err(mistake) => (None, Some(mistake)),
+        };
+    let mut admitted = course.as_mut().map(|course| std::mem::take(&mut course.admitted)).unwrap_or_default();
+    let revised = own
+        .iter()
+        .map(|one| revise(owner, one, tie(owner, one, kept, seen), admitted.remove(&one.spec.cluster)));
+    let mut steps: Vec<_> = revised.collect();
+    steps.extend(admitted.into_values().map(Step::Create));
 
     let enrolled: Vec<_> = seen.clusters.iter().map(|cluster| cluster.name_any()).collect();
     let trouble = (package.err().or(targets.as_ref().err()).cloned())
+        .or(mistake)
         .or_else(|| missing.map(|name| summary::missing_cluster(name, &enrolled, seen.restricted)))
         .or_else(|| inherited.first().map(|one| predecessor(one)));
-    let is_leaving = owner.is_deleting() || stance.management == Management::Unmanaged;
-    Plan { steps, trouble: trouble.filter(|_| !is_leaving) }
+    Plan { steps, trouble: trouble.filter(|_| !is_leaving), course }
 }
 
 /// `chosen` is unknown while the choice has a mistake in it, and then no cluster counts as left out.
@@ -94,11 +145,12 @@ fn tie(
     }
 }
 
+/// An Installation that the rollout has not `admitted` keeps its content.
 fn revise<'a>(
     owner: &impl Placed,
     installation: &'a Installation,
     tie: Tie,
-    package: Option<&Package>,
+    admitted: Option<InstallationSpec>,
 ) -> Step<'a> {
     if tie != Tie::Wanted && installation.is_finished() {
         return if installation.is_deleting() {
@@ -109,8 +161,8 @@ fn revise<'a>(
     }
     let old = &installation.spec;
     let goal = placement::goal(owner.stance(), &old.cluster, tie);
-    let spec = match package.filter(|_| matches!(goal, Goal::Managed | Goal::Paused)) {
-        Some(package) => placement::installation(owner, &old.cluster, tie, package, Some(old)),
+    let spec = match admitted {
+        Some(spec) => spec,
         None => {
             let Wishes { guard, abandon_resources, allow_deleting, timeout, drift, .. } =
                 owner.wishes().clone();
@@ -142,7 +194,7 @@ fn predecessor(installation: &Installation) -> Outcome {
 mod tests {
     use super::*;
     use crate::{
-        api::{Addon, Offering, Phase},
+        api::{Addon, Offering},
         plan::{fixtures::from_yaml, resolve},
     };
 
@@ -161,8 +213,7 @@ mod tests {
                 .map_err(Outcome::from)
         };
         let clusters: Vec<Cluster> = ["one", "two"].map(|name| Cluster::new(name, Default::default())).into();
-        let mut seen =
-            Seen { clusters: clusters.iter().collect(), installations: &[], swept: false, restricted: false };
+        let mut seen = Seen { clusters: clusters.iter().collect(), ..Seen::default() };
         let created = |step| match step {
             Step::Create(spec) => Installation::new("i", spec),
             other => panic!("{other:?}"),

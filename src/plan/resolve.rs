@@ -97,10 +97,11 @@ pub fn resolve(
     Ok(Resolution { custom: permitted(&package.rules, tenant_values)?, package, available, withdrawn })
 }
 
-/// What an Addon resolved to last time. A released Installation no longer follows it.
+/// What an Addon resolved to last time, as its foremost cluster has it. A released Installation no longer follows it.
 pub fn installed<'a>(installations: impl IntoIterator<Item = &'a Installation>) -> Option<&'a Package> {
-    let last =
-        installations.into_iter().min_by_key(|one| !matches!(one.spec.goal, Goal::Managed | Goal::Paused))?;
+    let last = installations.into_iter().max_by_key(|one| {
+        (matches!(one.spec.goal, Goal::Managed | Goal::Paused), versions::parse(&one.spec.package.version))
+    })?;
     Some(&last.spec.package)
 }
 

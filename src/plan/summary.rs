@@ -1,10 +1,10 @@
 //! One phase and one message for an Addon or Sync, from those of its Installations.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::outcome::Outcome;
 use crate::{
-    api::{Installation, LOCAL, Management, Phase, Report, Reported},
+    api::{ClusterPhase, Installation, LOCAL, Management, Phase, Report, Reported, Spread},
     support::{suggest, text::count},
 };
 
@@ -33,7 +33,7 @@ pub fn local_is_restricted() -> Outcome {
 }
 
 /// `own` is what is wrong with the Addon itself, if anything.
-pub fn summarise(management: Management, own: Option<Outcome>, installations: &[Installation]) -> Outcome {
+pub fn summarise(management: Management, own: Option<Outcome>, installations: &[&Installation]) -> Outcome {
     let in_phase = |phase| installations.iter().filter(move |one| one.current_phase() == phase);
     let worst = |phase| {
         let first = in_phase(phase).next()?;
@@ -76,6 +76,21 @@ pub fn summarise(management: Management, own: Option<Outcome>, installations: &[
     }
 }
 
+/// `held` are the clusters that a rollout has yet to reach, which may have no Installation so far.
+pub fn spread(installations: &[Installation], held: &[String]) -> Spread {
+    let mut phases: BTreeMap<_, _> = held.iter().map(|name| (name, Phase::Pending)).collect();
+    phases.extend(installations.iter().map(|one| (&one.spec.cluster, one.current_phase())));
+    let ready = phases.values().filter(|phase| **phase == Phase::Ready).count();
+    Spread {
+        ready: format!("{ready}/{}", phases.len()),
+        clusters: phases
+            .into_iter()
+            .map(|(name, phase)| ClusterPhase { name: name.clone(), phase })
+            .collect(),
+        ..Spread::default()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -102,7 +117,7 @@ mod tests {
         ] {
             let installations: Vec<_> =
                 phases.iter().enumerate().map(|(n, phase)| on(&format!("c{n}"), *phase)).collect();
-            let outcome = summarise(management, None, &installations);
+            let outcome = summarise(management, None, &installations.iter().collect::<Vec<_>>());
             assert_eq!((outcome.phase, outcome.message.as_str()), (phase, message));
         }
     }
@@ -111,6 +126,6 @@ mod tests {
     fn ready_at_an_older_generation_is_not_ready() {
         let mut stale = on("eu", Phase::Ready);
         stale.metadata.generation = Some(2);
-        assert_eq!(summarise(Management::Managed, None, &[stale]).phase, Phase::Pending);
+        assert_eq!(summarise(Management::Managed, None, &[&stale]).phase, Phase::Pending);
     }
 }

@@ -3,7 +3,9 @@
 use kube::ResourceExt;
 
 use super::{order, outcome::Outcome, resolve};
-use crate::api::{GitSource, Installation, Manifests, OciSource, Package, Rules, Source, SyncObject};
+use crate::api::{
+    GitSource, Installation, Manifests, OciSource, Package, Reported, Rules, Source, SyncObject,
+};
 
 /// How `dependsOn` names a Sync.
 pub fn handle(name: &str) -> String {
@@ -47,17 +49,17 @@ pub fn package(
     })
 }
 
-/// The revision that Installations were last given for this very source.
+/// The revision that is being delivered from this very source, though a rollout may have given it to no cluster yet.
 pub fn delivered<'a>(
-    source: &Source,
+    sync: &SyncObject,
     installations: impl IntoIterator<Item = &'a Installation>,
 ) -> Option<String> {
-    resolve::installed(installations)?
-        .manifests
-        .as_ref()
-        .filter(|old| old.source == *source)?
-        .revision
-        .clone()
+    let reported = sync.status.as_ref().and_then(|status| status.revision.as_ref());
+    let given = installations.into_iter().filter_map(|one| one.spec.package.manifests.as_ref());
+    let revisions =
+        given.filter(|old| old.source == sync.spec.source).filter_map(|old| old.revision.as_ref());
+    let given = revisions.min_by_key(|revision| Some(*revision) != reported)?;
+    Some(sync.current_report().and(reported).unwrap_or(given).clone())
 }
 
 pub fn short(revision: &str) -> String {

@@ -49,7 +49,10 @@ fn crds_are_upgraded_never_downgraded_and_keep_their_stored_versions() {
     assert!(!has_new_field());
     host.run("moorage addon upgrade kinds --version 2.0.0 --wait");
     assert!(has_new_field());
-    assert_says(&host.run("moorage addon upgrade kinds --version 1.0.0 --wait"), &["was left as it is"]);
+    assert_says(
+        &host.run("moorage addon upgrade kinds --version 1.0.0 --force --wait"),
+        &["was left as it is"],
+    );
     host.run(
         "moorage addon install kinds --name latecomer --target-namespace latecomer --version 1.0.0 --wait",
     );

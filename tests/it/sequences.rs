@@ -71,7 +71,7 @@ impl Life<'_> {
             (_, 0..3) => self.meddle(),
             (_, 3..5) => {
                 let (version, values) = self.change();
-                self.moorage("upgrade", &format!("--version {version} {values}"));
+                self.moorage("upgrade", &format!("--version {version} --force {values}"));
             }
             (State::Managed, 5) => {
                 self.moorage("pause", "");

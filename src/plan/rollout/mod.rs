@@ -1,0 +1,246 @@
+//! Which clusters get a change now, and which keep what they have. All that must outlast a pass is in the status.
+
+pub mod preview;
+#[cfg(test)]
+mod tests;
+mod waves;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use self::waves::{Member, Standing};
+use super::{
+    installations::Seen,
+    outcome::Outcome,
+    path,
+    placement::{self, Tie},
+    resolve, values,
+};
+use crate::{
+    api::{
+        APPROVE_ANNOTATION, Cluster, Goal, HURRY_ANNOTATION, Installation, InstallationSpec, Package, Phase,
+        Placed, Reported, Rollout, RolloutState, WaveState, Wishes,
+    },
+    support::digest::Digest,
+};
+
+const KEPT_ROLLOUTS: usize = 10;
+/// The fields of a package and of the wishes that say how to look after what runs, and do not change it.
+const NOT_CONTENT: [&str; 19] = [
+    "actions",
+    "after",
+    "allowDeleting",
+    "before",
+    "channel",
+    "customValues",
+    "dependsOn",
+    "drift",
+    "forceVersion",
+    "ignoreDrift",
+    "instructions",
+    "kinds",
+    "kubernetes",
+    "noRollback",
+    "onFailure",
+    "parameters",
+    "precious",
+    "timeout",
+    "withChecks",
+];
+
+/// A rollout as it stands after this pass.
+pub struct Course {
+    pub rollout: Rollout,
+    pub history: Vec<Rollout>,
+    /// By cluster, the Installations that may be written. The other clusters are held.
+    pub admitted: BTreeMap<String, InstallationSpec>,
+    /// Clusters whose trouble is not this rollout's: an earlier one's, or within the failure budget.
+    pub bystanders: BTreeSet<String>,
+    pub held: Vec<String>,
+    /// Why it is not through, unless an Installation says so.
+    pub obstacle: Option<Outcome>,
+    /// When a soak ends or a window opens.
+    pub look_again: Option<Duration>,
+}
+
+/// `places` are the clusters on which the owner is to be managed, each with its Installation.
+pub fn advance(
+    owner: &impl Placed,
+    package: &Package,
+    places: &[(&Cluster, Option<&Installation>)],
+    seen: &Seen<'_>,
+) -> Result<Course, Outcome> {
+    let specs: Vec<_> = places
+        .iter()
+        .map(|(cluster, existing)| next_spec(owner, package, cluster, *existing, seen))
+        .collect();
+    let has_next = |(_, existing): &(_, Option<&Installation>), next: &Result<InstallationSpec, Outcome>| {
+        existing.zip(next.as_ref().ok()).is_some_and(|(old, next)| runs_the_same(&old.spec, next))
+    };
+    let are_current: Vec<_> = places.iter().zip(&specs).map(|(place, next)| has_next(place, next)).collect();
+    let traces: Vec<_> = places.iter().filter_map(|(_, existing)| (*existing)?.spec.trace.as_ref()).collect();
+    let (mut rollout, history) =
+        current(owner, package, seen, |trace| are_current.contains(&false) || traces.contains(&trace));
+
+    let members =
+        places.iter().zip(&specs).zip(&are_current).map(|(((cluster, existing), next), is_current)| {
+            let has_begun = existing.is_some_and(|one| one.spec.trace.as_ref() == Some(&rollout.trace_id));
+            let standing = match (existing, next) {
+                (_, Err(_)) => Standing::Failed,
+                (Some(one), Ok(next)) if *is_current => match one.current_phase() {
+                    Phase::Failed => Standing::Failed,
+                    Phase::Ready if next.package.version == package.version => Standing::Through,
+                    _ => Standing::Changing,
+                },
+                // An adoption cannot wait: the old content would be put over what has been running since the release.
+                (Some(one), _) if has_begun || !matches!(one.spec.goal, Goal::Managed | Goal::Paused) => {
+                    Standing::Changing
+                }
+                _ => Standing::Behind,
+            };
+            Member { cluster, standing, has_begun }
+        });
+    let members: Vec<_> = members.collect();
+    let turn = waves::take_turn(owner, &mut rollout, &members, None, seen.now)?;
+
+    let (mut admitted, mut refusals) = (BTreeMap::new(), Vec::new());
+    for (((cluster, _), next), is_current) in places.iter().zip(specs).zip(are_current) {
+        match next {
+            Err(refusal) => refusals.push(refusal),
+            Ok(_) if turn.held.contains(&cluster.name_any()) => {}
+            Ok(spec) => {
+                let trace = if is_current { spec.trace } else { Some(rollout.trace_id.clone()) };
+                admitted.insert(cluster.name_any(), InstallationSpec { trace, ..spec });
+            }
+        }
+    }
+    let goes_on = matches!(rollout.state, RolloutState::Progressing | RolloutState::Waiting);
+    let tolerated = rollout.failed.iter().filter(|_| goes_on);
+    Ok(Course {
+        bystanders: turn.held.iter().chain(tolerated).cloned().collect(),
+        obstacle: refusals.into_iter().find(|_| !goes_on).or(turn.wait),
+        held: turn.held,
+        look_again: turn.look_again,
+        admitted,
+        rollout,
+        history,
+    })
+}
+
+/// The Installation for the cluster's next step towards `target`.
+fn next_spec(
+    owner: &impl Placed,
+    target: &Package,
+    cluster: &Cluster,
+    existing: Option<&Installation>,
+    seen: &Seen<'_>,
+) -> Result<InstallationSpec, Outcome> {
+    let (name, forced) = (cluster.name_any(), owner.wishes().force_version.as_deref());
+    let mut spec = placement::installation(owner, &name, Tie::Wanted, target, existing.map(|one| &one.spec));
+    let steps = path::steps(seen.offering, target, forced, cluster, existing).map_err(|refusal| {
+        refusal.outcome(&name, &format!("{} --version {}", spec.owner.command("upgrade"), target.version))
+    })?;
+    if let (Some(offering), [first, _, ..]) = (seen.offering, &steps[..]) {
+        spec.package = resolve::package(&target.offering, offering, first, target.preset.as_deref())?;
+    } else if forced == Some(&target.version) {
+        spec.package.kubernetes = None;
+    }
+    Ok(InstallationSpec { values_digest: seen.values_digest.clone(), ..spec })
+}
+
+fn content(package: &Package, wishes: &Wishes) -> values::Tree {
+    let mut parts =
+        json!({"package": package, "wishes": wishes}).as_object_mut().map(std::mem::take).unwrap_or_default();
+    for part in parts.values_mut().filter_map(|part| part.as_object_mut()) {
+        part.retain(|field, _| !NOT_CONTENT.contains(&field.as_str()));
+    }
+    parts
+}
+
+/// Whether going from one to the other changes nothing on the cluster.
+fn runs_the_same(old: &InstallationSpec, new: &InstallationSpec) -> bool {
+    let digests = old.values_digest.as_ref().zip(new.values_digest.as_ref());
+    old == new
+        || (digests.is_none_or(|(old, new)| old == new)
+            && content(&old.package, &old.wishes) == content(&new.package, &new.wishes))
+}
+
+/// The rollout of what is wanted now, and those before it. `is_needed` is asked about the trace that a new one would have.
+fn current(
+    owner: &impl Placed,
+    package: &Package,
+    seen: &Seen<'_>,
+    is_needed: impl FnOnce(&String) -> bool,
+) -> (Rollout, Vec<Rollout>) {
+    let digest =
+        Digest::of(format!("{}/{:?}", values::digest(&content(package, owner.wishes())), seen.values_digest))
+            .short();
+    let (last, mut history) =
+        (owner.rollout(), owner.spread().map(|spread| spread.history.clone()).unwrap_or_default());
+    let number = last.map_or(1, |last| last.number.saturating_add(1));
+    // Not random, so that a kill before the status is written leads to the same rollout again.
+    let trace_id = Digest::of(format!("{}/{number}/{digest}", owner.lineage())).short();
+    if let Some(last) = last {
+        if last.digest == digest || (last.state == RolloutState::Succeeded && !is_needed(&trace_id)) {
+            return (Rollout { digest, ..last.clone() }, history);
+        }
+        let state = if last.ended.is_some() { last.state } else { RolloutState::Superseded };
+        history.insert(
+            0,
+            Rollout { state, ended: last.ended.or(Some(seen.now)), waves: Vec::new(), ..last.clone() },
+        );
+        history.truncate(KEPT_ROLLOUTS);
+    }
+    let rollout = Rollout {
+        id: format!("{number}-{trace_id:.8}"),
+        number,
+        version: package.version.clone(),
+        digest,
+        trace_id,
+        state: RolloutState::Progressing,
+        began: seen.now,
+        ended: None,
+        failed: Vec::new(),
+        waves: Vec::new(),
+    };
+    (rollout, history)
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum NotApprovable {
+    #[error("its latest change has not been looked at yet; try again in a moment")]
+    Unseen,
+    #[error(
+        "its rollout is halted, which no approval lifts; fix the failure, or raise spec.rollout.maxFailures"
+    )]
+    Halted,
+    #[error("no wave of it waits for approval; --now ends a soak, or the wait for a window")]
+    NotWaiting,
+}
+
+/// Lets the wave that waits for approval begin, and returns its number. With `now` it waits for nothing else either.
+pub fn approve(owner: &mut impl Placed, now: bool) -> Result<u16, NotApprovable> {
+    let rollout = owner.current_report().and(owner.rollout()).ok_or(NotApprovable::Unseen)?;
+    if rollout.state == RolloutState::Halted {
+        return Err(NotApprovable::Halted);
+    }
+    let is_soaking = rollout.waves.iter().any(|wave| wave.state == WaveState::Soaking);
+    let waiting = rollout.waves.iter().find(|wave| match wave.state {
+        WaveState::AwaitingApproval => true,
+        WaveState::AwaitingWindow => now,
+        WaveState::Queued => now && is_soaking,
+        _ => false,
+    });
+    let number = waiting.ok_or(NotApprovable::NotWaiting)?.number;
+    let leave = format!("{}/{number}", rollout.id);
+    if now {
+        owner.annotations_mut().insert(HURRY_ANNOTATION.into(), leave.clone());
+    }
+    owner.annotations_mut().insert(APPROVE_ANNOTATION.into(), leave);
+    Ok(number)
+}

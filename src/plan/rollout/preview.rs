@@ -1,0 +1,105 @@
+//! What a rollout would do, before it is asked for.
+
+use kube::ResourceExt;
+use serde::Serialize;
+
+use super::{next_spec, runs_the_same, waves::Schedule};
+use crate::{
+    api::{Check, Cluster, Goal, Operation, Package, Placed, RolloutPolicy, Wave},
+    plan::{
+        installations::Seen,
+        outcome::Outcome,
+        path,
+        placement::{self, Tie},
+    },
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    pub policy: RolloutPolicy,
+    pub waves: Vec<WavePreview>,
+    /// Why the wanted version would not be rolled back.
+    pub no_rollback: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct WavePreview {
+    pub number: u16,
+    #[serde(flatten)]
+    pub wave: Wave,
+    pub clusters: Vec<ClusterPreview>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterPreview {
+    pub name: String,
+    pub from: Option<String>,
+    /// The versions that it goes through. Empty if nothing changes there.
+    pub path: Vec<String>,
+    pub refusal: Option<String>,
+    pub next_step: Option<String>,
+    pub before: Vec<Check>,
+    pub after: Vec<Check>,
+}
+
+impl Preview {
+    pub fn of(owner: &impl Placed, package: &Package, seen: &Seen<'_>) -> Result<Self, Outcome> {
+        let stance = owner.stance();
+        let (schedule, chosen) =
+            (Schedule::of(&stance.rollout)?, placement::targets(&stance.clusters, &seen.clusters)?);
+        let is_wanted = |name: &String| {
+            chosen.clusters.contains(name)
+                && matches!(placement::goal(stance, name, Tie::Wanted), Goal::Managed | Goal::Paused)
+        };
+        let waves = (1..).zip(&schedule.waves).map(|(number, (wave, ..))| {
+            let clusters = seen
+                .clusters
+                .iter()
+                .filter(|one| is_wanted(&one.name_any()) && schedule.wave_of(one) == number);
+            WavePreview {
+                number,
+                wave: wave.clone(),
+                clusters: clusters.map(|one| on(one, owner, package, seen)).collect(),
+            }
+        });
+        let waves = waves.filter(|wave| !wave.clusters.is_empty()).collect();
+        Ok(Self { policy: stance.rollout.clone(), waves, no_rollback: package.no_rollback.clone() })
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = &ClusterPreview> {
+        self.waves.iter().flat_map(|wave| &wave.clusters)
+    }
+}
+
+fn on(cluster: &Cluster, owner: &impl Placed, package: &Package, seen: &Seen<'_>) -> ClusterPreview {
+    let name = cluster.name_any();
+    let existing = seen.installations.iter().find(|one| one.spec.cluster == name);
+    let from = existing.and_then(|one| one.status.as_ref()?.version.clone());
+    let unchanged = ClusterPreview { name, from, ..ClusterPreview::default() };
+    let next = match next_spec(owner, package, cluster, existing, seen) {
+        Ok(next) => next,
+        Err(refusal) => {
+            return ClusterPreview {
+                refusal: Some(refusal.message),
+                next_step: refusal.next_step,
+                ..unchanged
+            };
+        }
+    };
+    if unchanged.from.as_ref() == Some(&package.version)
+        && existing.is_some_and(|one| runs_the_same(&one.spec, &next))
+    {
+        return unchanged;
+    }
+    let operation = if unchanged.from.is_some() { Operation::Upgrade } else { Operation::Install };
+    let of_cluster = cluster.spec.before.iter().filter(|check| next.wishes.calls_for(check, operation));
+    ClusterPreview {
+        path: path::steps(seen.offering, package, next.wishes.force_version.as_deref(), cluster, existing)
+            .unwrap_or_default(),
+        before: of_cluster.chain(next.before(operation)).cloned().collect(),
+        after: next.after(operation).cloned().collect(),
+        ..unchanged
+    }
+}

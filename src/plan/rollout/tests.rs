@@ -1,0 +1,212 @@
+//! Whole rollouts, with the test playing the clusters and the clock.
+
+use std::time::Duration;
+
+use super::*;
+use crate::{
+    api::{
+        Addon, AddonStatus, Cluster, Goal, Installation, InstallationStatus, Management, OfferingSpec, Phase,
+        Reported, RolloutState,
+    },
+    plan::{
+        fixtures::from_yaml,
+        installations::{self, Seen, Step},
+        outcome::Outcome,
+        resolve,
+    },
+    support::time,
+};
+
+const CANARY: &str = "selector: {matchLabels: {ring: canary}}";
+
+struct Fleet {
+    addon: Addon,
+    installations: Vec<Installation>,
+    values_digest: Option<String>,
+    now: jiff::Timestamp,
+    look_again: Option<Duration>,
+}
+
+impl Fleet {
+    /// `a`, the canary, `b` and `c`, all Ready at 1.0.0, at noon on a Saturday.
+    fn new(policy: &str) -> Self {
+        let addon = from_yaml("{metadata: {name: o, uid: u}, spec: {offering: o, clusters: {selector: {}}}}");
+        let now = "2026-01-03T12:00Z".parse().unwrap();
+        let mut fleet = Self { addon, installations: Vec::new(), values_digest: None, now, look_again: None };
+        fleet.want("1.0.0");
+        fleet.report("abc", Phase::Ready);
+        fleet.addon.spec.stance.rollout = from_yaml(&format!("{{{policy}}}"));
+        fleet
+    }
+
+    /// The version that each cluster has been given, and the Addon's phase and reason.
+    fn pass(&mut self) -> String {
+        let offering: OfferingSpec = from_yaml(
+            "{upgrades: {stepBy: Minor}, versions: [{version: 1.0.0}, {version: 1.0.1}, {version: 1.0.2}, {version: 1.1.0}, {version: 1.2.0}]}",
+        );
+        let clusters: Vec<Cluster> = from_yaml(
+            "[{metadata: {name: a, labels: {ring: canary}}, spec: {}}, {metadata: {name: b}, spec: {}}, {metadata: {name: c}, spec: {}}]",
+        );
+        let package =
+            resolve::package("o", &offering, self.addon.spec.version.as_ref().unwrap(), None).unwrap();
+        let before = std::mem::take(&mut self.installations);
+        let seen = Seen {
+            clusters: clusters.iter().collect(),
+            installations: &before,
+            offering: Some(&offering),
+            values_digest: self.values_digest.clone(),
+            now: self.now,
+            ..Seen::default()
+        };
+        let mut plan = installations::decide(&self.addon, Ok(&package), &seen);
+        for step in std::mem::take(&mut plan.steps) {
+            self.installations.push(match step {
+                Step::Create(spec) => Installation::new("i", spec),
+                Step::Keep(kept) | Step::Delete(kept) => kept.clone(),
+                Step::Update(old, spec) => {
+                    let mut new = Installation { spec, ..old.clone() };
+                    *new.metadata.generation.get_or_insert(0) += 1;
+                    new
+                }
+            });
+        }
+        let (outcome, spread) = plan.sum_up(&self.addon, None, &self.installations);
+        self.look_again = plan.course.and_then(|course| course.look_again);
+        let report = outcome.into_report(self.addon.report(), None, self.now);
+        let versions: Vec<_> =
+            self.installations.iter().map(|one| one.spec.package.version.as_str()).collect();
+        let seen = format!("{} {} {}", versions.join(" "), report.phase(), report.reason);
+        self.addon.status = Some(AddonStatus { report, spread, ..AddonStatus::default() });
+        seen
+    }
+
+    fn want(&mut self, version: &str) -> String {
+        self.addon.spec.version = Some(version.into());
+        self.pass()
+    }
+
+    fn report(&mut self, clusters: &str, phase: Phase) -> String {
+        for one in self.installations.iter_mut().filter(|one| clusters.contains(&one.spec.cluster)) {
+            let status: &mut InstallationStatus = one.status.get_or_insert_default();
+            status.report =
+                Outcome::new(phase, "Said", "").into_report(None, one.metadata.generation, self.now);
+            if phase == Phase::Ready {
+                status.version = Some(one.spec.package.version.clone());
+                status.last_good = status.version.clone();
+            }
+        }
+        self.pass()
+    }
+
+    fn wait(&mut self, minutes: u64) -> String {
+        self.now = time::later(self.now, Duration::from_mins(minutes));
+        self.pass()
+    }
+
+    fn states(&self) -> Vec<RolloutState> {
+        let spread = self.addon.spread().unwrap();
+        spread.rollout.iter().chain(&spread.history).map(|rollout| rollout.state).collect()
+    }
+}
+
+#[test]
+fn a_failed_canary_halts_the_rest_and_a_fix_soaks_and_is_approved() {
+    use RolloutState::*;
+    let mut fleet = Fleet::new(&format!("waves: [{{{CANARY}, soak: 10m}}, {{approval: true}}]"));
+    assert_eq!(fleet.want("1.0.1"), "1.0.1 1.0.0 1.0.0 Pending Starting");
+    assert_eq!(fleet.report("a", Phase::Failed), "1.0.1 1.0.0 1.0.0 Failed Said");
+    assert_eq!(fleet.wait(60), "1.0.1 1.0.0 1.0.0 Failed Said");
+    assert_eq!(approve(&mut fleet.addon, true), Err(NotApprovable::Halted));
+
+    fleet.want("1.0.2");
+    assert_eq!(fleet.report("a", Phase::Ready), "1.0.2 1.0.0 1.0.0 Progressing Soaking");
+    fleet.wait(9);
+    assert_eq!(fleet.look_again, Some(Duration::from_mins(1)));
+    fleet.report("a", Phase::Progressing);
+    fleet.report("a", Phase::Ready);
+    assert_eq!(fleet.wait(9), "1.0.2 1.0.0 1.0.0 Progressing Soaking", "a relapse starts the soak again");
+    assert_eq!(fleet.wait(1), "1.0.2 1.0.0 1.0.0 Pending WaitingForApproval");
+    assert_eq!(fleet.wait(72 * 60), "1.0.2 1.0.0 1.0.0 Failed WaitingForApproval");
+    assert_eq!(approve(&mut fleet.addon, false), Ok(2));
+    assert_eq!(fleet.pass(), "1.0.2 1.0.2 1.0.2 Pending Starting");
+    assert_eq!(fleet.report("bc", Phase::Ready), "1.0.2 1.0.2 1.0.2 Ready Ready");
+    assert_eq!(fleet.states(), [Succeeded, Halted, Succeeded]);
+
+    fleet.want("1.1.0");
+    fleet.report("a", Phase::Ready);
+    assert_eq!(
+        fleet.wait(10),
+        "1.1.0 1.0.2 1.0.2 Pending WaitingForApproval",
+        "an approval is for one rollout"
+    );
+    fleet.want("1.2.0");
+    assert_eq!(fleet.states()[..2], [Progressing, Superseded]);
+}
+
+#[test]
+fn the_limit_on_parallel_clusters_and_the_failure_budget_hold() {
+    let mut fleet = Fleet::new("maxParallel: 1, maxFailures: 1");
+    assert_eq!(fleet.want("1.0.1"), "1.0.1 1.0.0 1.0.0 Pending Starting");
+    assert_eq!(fleet.report("a", Phase::Failed), "1.0.1 1.0.1 1.0.0 Pending Starting");
+    assert_eq!(fleet.report("b", Phase::Failed), "1.0.1 1.0.1 1.0.0 Failed Said");
+    assert_eq!(
+        fleet.want("1.0.2"),
+        "1.0.2 1.0.1 1.0.0 Pending Starting",
+        "b's failure was the last rollout's"
+    );
+}
+
+#[test]
+fn a_window_opens_in_its_time_zone_or_on_request() {
+    let mut fleet =
+        Fleet::new(&format!("windows: ['Sat 22:00-23:00'], timeZone: Asia/Tokyo, waves: [{{{CANARY}}}]"));
+    assert_eq!(fleet.want("1.0.1"), "1.0.0 1.0.0 1.0.0 Pending WaitingForWindow");
+    assert_eq!(fleet.look_again, Some(Duration::from_hours(1)));
+    assert_eq!(fleet.wait(60), "1.0.1 1.0.0 1.0.0 Pending Starting");
+    fleet.wait(60);
+    assert_eq!(fleet.report("a", Phase::Ready), "1.0.1 1.0.0 1.0.0 Pending WaitingForWindow");
+    assert_eq!(approve(&mut fleet.addon, false), Err(NotApprovable::NotWaiting));
+    assert_eq!(approve(&mut fleet.addon, true), Ok(2));
+    assert_eq!(fleet.pass(), "1.0.1 1.0.1 1.0.1 Pending Starting");
+
+    fleet.addon.spec.stance.rollout.time_zone = Some("Mars/Olympus".into());
+    assert_eq!(fleet.want("1.0.2"), "1.0.1 1.0.1 1.0.1 Failed InvalidRollout");
+}
+
+#[test]
+fn each_cluster_walks_the_whole_path_in_its_own_wave() {
+    let mut fleet = Fleet::new(&format!("waves: [{{{CANARY}}}]"));
+    assert_eq!(fleet.want("1.2.0"), "1.1.0 1.0.0 1.0.0 Pending Starting");
+    assert_eq!(fleet.report("a", Phase::Ready), "1.2.0 1.0.0 1.0.0 Pending Starting");
+    assert_eq!(fleet.report("a", Phase::Ready), "1.2.0 1.1.0 1.1.0 Pending Starting");
+    fleet.report("bc", Phase::Ready);
+    assert_eq!(fleet.report("bc", Phase::Ready), "1.2.0 1.2.0 1.2.0 Ready Ready");
+    assert_eq!(fleet.want("1.0.0"), "1.2.0 1.2.0 1.2.0 Failed DowngradeRefused");
+    fleet.addon.spec.wishes.force_version = Some("1.0.0".into());
+    assert_eq!(fleet.pass(), "1.0.0 1.2.0 1.2.0 Pending Starting");
+}
+
+#[test]
+fn only_content_makes_a_rollout_and_neither_a_pause_nor_a_kill_gets_round_the_waves() {
+    let mut fleet = Fleet::new(&format!("waves: [{{{CANARY}}}]"));
+    (fleet.addon.spec.wishes.timeout, fleet.values_digest) = (Some(from_yaml("1m")), Some("first".into()));
+    fleet.pass();
+    fleet.report("abc", Phase::Ready);
+    assert_eq!(fleet.states().len(), 1);
+
+    let unwritten = fleet.addon.status.clone();
+    fleet.values_digest = Some("second".into());
+    fleet.pass();
+    let written = std::mem::replace(&mut fleet.addon.status, unwritten);
+    fleet.pass();
+    assert_eq!(fleet.addon.status, written);
+    let digests: Vec<_> =
+        fleet.installations.iter().filter_map(|one| one.spec.values_digest.as_deref()).collect();
+    assert_eq!(digests, ["second", "first", "first"]);
+
+    fleet.addon.spec.stance.management = Management::Paused;
+    assert!(fleet.want("1.0.1").starts_with("1.0.0 1.0.0 1.0.0"));
+    fleet.addon.spec.stance.management = Management::Managed;
+    assert!(fleet.pass().starts_with("1.0.1 1.0.0 1.0.0"));
+    assert!(fleet.installations.iter().all(|one| one.spec.goal == Goal::Managed));
+}

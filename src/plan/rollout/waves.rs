@@ -1,0 +1,307 @@
+//! The pace of a rollout: waves, soaks, approvals, windows and budgets.
+
+use std::time::Duration;
+
+use jiff::{Timestamp, tz::TimeZone};
+use kube::{
+    ResourceExt,
+    core::{Selector, SelectorExt},
+};
+
+use crate::{
+    api::{
+        APPROVE_ANNOTATION, Cluster, HURRY_ANNOTATION, Placed, Rollout, RolloutPolicy, RolloutState, Span,
+        Wave, WaveState, WaveStatus,
+    },
+    config::Window,
+    plan::outcome::Outcome,
+    support::{text::some_of, time},
+};
+
+const APPROVAL_PATIENCE: Duration = Duration::from_hours(72);
+/// Every window opens within a week.
+const WINDOW_PATIENCE: Duration = Duration::from_hours(8 * 24);
+const MARGIN: Duration = Duration::from_mins(10);
+
+/// Where one cluster is in a rollout.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Behind,
+    Changing,
+    Through,
+    Failed,
+}
+
+pub struct Member<'a> {
+    pub cluster: &'a Cluster,
+    pub standing: Standing,
+    /// Whether this very rollout has changed its Installation.
+    pub has_begun: bool,
+}
+
+#[derive(Default)]
+pub struct Turn {
+    /// The clusters that stay behind for now.
+    pub held: Vec<String>,
+    pub wait: Option<Outcome>,
+    pub look_again: Option<Duration>,
+}
+
+/// A policy that has been read, with the wave for the rest at the end.
+pub struct Schedule {
+    pub waves: Vec<(Wave, Selector, TimeZone)>,
+    windows: Vec<Window>,
+}
+
+impl Schedule {
+    pub fn of(policy: &RolloutPolicy) -> Result<Self, Outcome> {
+        let read_wave = |wave: Wave| {
+            let selector = Selector::try_from(wave.selector.clone())
+                .map_err(|error| format!("a wave's selector: {error}"))?;
+            let zone = match wave.time_zone.as_ref().or(policy.time_zone.as_ref()) {
+                Some(name) => TimeZone::get(name).map_err(|_| {
+                    format!("the appliance's tzdata has no time zone `{name}`; write it like Europe/Berlin")
+                })?,
+                None => TimeZone::UTC,
+            };
+            Ok((wave, selector, zone))
+        };
+        let read = || {
+            Ok(Self {
+                waves: policy
+                    .waves
+                    .iter()
+                    .cloned()
+                    .chain([Wave::default()])
+                    .map(read_wave)
+                    .collect::<Result<_, String>>()?,
+                windows: policy.windows.iter().map(|text| text.parse()).collect::<Result<_, String>>()?,
+            })
+        };
+        read().map_err(|problem: String| {
+            Outcome::failed("InvalidRollout", format!("spec.rollout: {problem}"))
+                .then("Correct it. Until then no cluster is changed.")
+        })
+    }
+
+    /// From 1.
+    pub fn wave_of(&self, cluster: &Cluster) -> u16 {
+        let matching =
+            (1..).zip(&self.waves).find(|(_, (_, selector, _))| selector.matches(cluster.labels()));
+        matching.map_or(1, |(number, _)| number)
+    }
+
+    /// None while a window is open.
+    fn next_opening(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+        if self.windows.iter().any(|window| window.is_open_in(zone, now)) {
+            return None;
+        }
+        self.windows.iter().filter_map(|window| window.next_opening(zone, now)).min()
+    }
+}
+
+/// One wave with its clusters.
+struct Group<'a> {
+    number: u16,
+    wave: &'a Wave,
+    zone: &'a TimeZone,
+    members: Vec<&'a Member<'a>>,
+}
+
+impl Group<'_> {
+    fn those(&self, standing: Standing) -> Vec<String> {
+        self.members.iter().filter(|one| one.standing == standing).map(|one| one.cluster.name_any()).collect()
+    }
+
+    fn has(&self, standing: Standing) -> bool {
+        self.members.iter().any(|one| one.standing == standing)
+    }
+
+    fn has_begun(&self) -> bool {
+        self.members.iter().any(|one| one.has_begun)
+    }
+
+    fn is_settled(&self) -> bool {
+        !self.has(Standing::Behind) && !self.has(Standing::Changing)
+    }
+
+    fn describe(&self) -> String {
+        let names: Vec<_> = self.members.iter().map(|one| one.cluster.name_any()).collect();
+        format!("wave {} ({})", self.number, some_of(&names, 3))
+    }
+
+    /// While an earlier wave has the turn.
+    fn idle_state(&self) -> WaveState {
+        match (self.has(Standing::Changing), self.has(Standing::Behind), self.has(Standing::Failed)) {
+            (true, ..) => WaveState::Progressing,
+            (_, true, _) => WaveState::Queued,
+            (.., true) => WaveState::Failed,
+            _ => WaveState::Passed,
+        }
+    }
+}
+
+/// What the waves of one pass share.
+struct Pace<'a> {
+    policy: &'a RolloutPolicy,
+    schedule: &'a Schedule,
+    now: Timestamp,
+    /// The last waves that the two annotations name.
+    approved: u16,
+    hurried: u16,
+    approve_command: String,
+    /// The wait for something outside the rollout, before which no cluster may begin.
+    gate: Option<Outcome>,
+    /// How many more clusters may begin to change.
+    room: usize,
+    failed: Vec<String>,
+    admitted: Vec<String>,
+    turn: Turn,
+}
+
+/// Brings the rollout's state up to date, and says who has to wait.
+pub fn take_turn(
+    owner: &impl Placed,
+    rollout: &mut Rollout,
+    members: &[Member<'_>],
+    gate: Option<Outcome>,
+    now: Timestamp,
+) -> Result<Turn, Outcome> {
+    let policy = &owner.stance().rollout;
+    let schedule = Schedule::of(policy)?;
+    // What has been proven on all clusters is given at once to one that joins.
+    if rollout.state == RolloutState::Succeeded || members.is_empty() {
+        return Ok(Turn::default());
+    }
+    let groups = (1..).zip(&schedule.waves).map(|(number, (wave, _, zone))| {
+        let members = members.iter().filter(|one| schedule.wave_of(one.cluster) == number).collect();
+        Group { number, wave, zone, members }
+    });
+    let groups: Vec<_> = groups.filter(|group| !group.members.is_empty()).collect();
+    let leave = |annotation: &str| {
+        let (id, wave) = owner.annotations().get(annotation)?.split_once('/')?;
+        wave.parse().ok().filter(|_| id == rollout.id)
+    };
+    let changing = members.iter().filter(|one| one.standing == Standing::Changing).count();
+    let mut pace = Pace {
+        policy,
+        schedule: &schedule,
+        now,
+        approved: leave(APPROVE_ANNOTATION).unwrap_or(0),
+        hurried: leave(HURRY_ANNOTATION).unwrap_or(0),
+        approve_command: approve_command(owner),
+        gate,
+        room: policy.max_parallel.map_or(usize::MAX, usize::from).saturating_sub(changing),
+        failed: Vec::new(),
+        admitted: Vec::new(),
+        turn: Turn::default(),
+    };
+    rollout.waves = pace.walk(&groups, &rollout.waves);
+    rollout.state =
+        match rollout.waves.iter().map(|wave| wave.state).find(|state| *state != WaveState::Passed) {
+            None => RolloutState::Succeeded,
+            Some(WaveState::Failed) => RolloutState::Halted,
+            Some(WaveState::Progressing) => RolloutState::Progressing,
+            Some(_) => RolloutState::Waiting,
+        };
+    let has_ended = matches!(rollout.state, RolloutState::Succeeded | RolloutState::Halted);
+    let halted_since = rollout.ended.filter(|_| rollout.state == RolloutState::Halted);
+    (rollout.ended, rollout.failed) = (has_ended.then(|| halted_since.unwrap_or(now)), pace.failed);
+    let behind = groups.iter().flat_map(|group| group.those(Standing::Behind));
+    Ok(Turn { held: behind.filter(|name| !pace.admitted.contains(name)).collect(), ..pace.turn })
+}
+
+fn approve_command<P: Placed>(owner: &P) -> String {
+    let namespace = owner.namespace().filter(|namespace| namespace != "default");
+    let flag = namespace.map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
+    format!("moorage {} approve {}{flag}", P::KIND.noun(), owner.name_any())
+}
+
+impl Pace<'_> {
+    fn walk(&mut self, groups: &[Group<'_>], before: &[WaveStatus]) -> Vec<WaveStatus> {
+        let mut waves = Vec::<WaveStatus>::new();
+        for (index, group) in groups.iter().enumerate() {
+            let earlier = before.iter().find(|wave| wave.number == group.number);
+            // A soak does not count the time for which the wave stood failed.
+            let since = earlier.filter(|wave| wave.state != WaveState::Failed).and_then(|wave| wave.settled);
+            let settled = group.is_settled().then(|| since.unwrap_or(self.now));
+            let state = match waves.iter().all(|wave| wave.state == WaveState::Passed) {
+                true => self.visit(group, &groups[index + 1..], settled),
+                false => group.idle_state(),
+            };
+            waves.push(WaveStatus {
+                number: group.number,
+                state,
+                clusters: group.members.iter().map(|one| one.cluster.name_any()).collect(),
+                ready: group.those(Standing::Through).len().try_into().unwrap_or_default(),
+                settled: settled.filter(|_| state != WaveState::Failed),
+            });
+        }
+        waves
+    }
+
+    /// For a wave before which all have passed.
+    fn visit(&mut self, group: &Group<'_>, later: &[Group<'_>], settled: Option<Timestamp>) -> WaveState {
+        self.failed.extend(group.those(Standing::Failed));
+        let is_over_budget = self.failed.len() > self.policy.max_failures.into();
+        // Without a policy, clusters are independent of each other.
+        if is_over_budget && *self.policy != RolloutPolicy::default() {
+            return WaveState::Failed;
+        }
+        let state = settled.map(|since| self.soak(group, later, since)).unwrap_or_else(|| self.admit(group));
+        if is_over_budget { WaveState::Failed } else { state }
+    }
+
+    fn admit(&mut self, group: &Group<'_>) -> WaveState {
+        let (wave, command, behind) =
+            (group.describe(), &self.approve_command, group.those(Standing::Behind));
+        let may_wait = !behind.is_empty();
+        let opening = self
+            .schedule
+            .next_opening(group.zone, self.now)
+            .filter(|_| may_wait && self.hurried < group.number);
+        let (state, wait) =
+            if may_wait && group.wave.approval && self.approved < group.number && !group.has_begun() {
+                let patience =
+                    self.policy.approval_timeout.as_ref().map_or(APPROVAL_PATIENCE, Span::duration);
+                let wait =
+                    Outcome::pending("WaitingForApproval", format!("{wave} waits for approval"), patience);
+                (WaveState::AwaitingApproval, wait.then(format!("Run `{command}`.")))
+            } else if let Some(opening) = opening {
+                self.turn.look_again = Some(time::between(self.now, opening));
+                let time = opening.to_zoned(group.zone.clone()).strftime("%a %F %R %Z");
+                let wait = Outcome::pending(
+                    "WaitingForWindow",
+                    format!("{wave} waits for the window at {time}"),
+                    WINDOW_PATIENCE,
+                );
+                (WaveState::AwaitingWindow, wait.then(format!("Let it wait, or run `{command} --now`.")))
+            } else if let Some(gate) = self.gate.take().filter(|_| may_wait) {
+                (WaveState::Queued, gate)
+            } else {
+                self.admitted.extend(behind.into_iter().take(self.room));
+                return WaveState::Progressing;
+        };
+        self.turn.wait = Some(wait);
+        state
+    }
+
+    /// A soak protects the clusters that are still behind, so there is none without them.
+    fn soak(&mut self, group: &Group<'_>, later: &[Group<'_>], since: Timestamp) -> WaveState {
+        let soak = group.wave.soak.as_ref().map(Span::duration).unwrap_or_default();
+        let until = time::later(since, soak);
+        let is_moot =
+            later.iter().any(Group::has_begun) || !later.iter().any(|next| next.has(Standing::Behind));
+        if is_moot || until <= self.now || self.hurried > group.number {
+            return WaveState::Passed;
+        }
+        self.turn.look_again = Some(time::between(self.now, until));
+        let wait = Outcome::progressing(
+            "Soaking",
+            format!("{} soaks until {until}", group.describe()),
+            soak.saturating_add(MARGIN),
+        );
+        self.turn.wait = Some(wait.then(format!("Let it soak, or run `{} --now`.", self.approve_command)));
+        WaveState::Soaking
+    }
+}
