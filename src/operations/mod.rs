@@ -8,8 +8,10 @@ mod adopt_objects;
 pub mod clusters;
 pub mod diff;
 pub mod kit;
+mod objection;
 pub mod release;
 mod rollback;
+mod rollouts;
 mod scope;
 mod uninstall;
 
@@ -19,6 +21,7 @@ pub use adopt::AdoptAddon;
 pub use adopt_objects::AdoptSync;
 use anyhow::Result;
 pub use rollback::{Rewind, Rewindable};
+pub use rollouts::{Approval, RunAction};
 use schemars::JsonSchema;
 pub use scope::{Scope, require_managed, tidied};
 use serde::{Deserialize, Serialize};

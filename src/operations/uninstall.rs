@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Operator, Owner, require_managed};
+use super::{Done, Operator, Owner, objection, require_managed};
 use crate::{
     api::{DeletionPolicy, Goal, Installation, Management, Operation, Wishes},
     plan::order,
@@ -73,13 +73,15 @@ impl Removal {
             (operator.cluster(&spec.cluster).await?, operator.delivery, installation.clone());
         self.permit(&mut permitted.spec.wishes);
         let plan = async {
-            delivery
-                .plan_uninstall(&delivery.connect(&cluster).await?, &permitted)
-                .await
-                .map(|departure| departure.notices())
+            let connection = delivery.connect(&cluster).await?;
+            match objection::to_uninstall(delivery, installation, &cluster, &connection).await? {
+                Some(objection) => Ok(Err(objection)),
+                None => delivery.plan_uninstall(&connection, &permitted).await.map(Ok),
+            }
         };
         match plan.await {
-            Ok(notices) => Ok(notices),
+            Ok(Ok(departure)) => Ok(departure.notices()),
+            Ok(Err(objection)) => bail!("nothing was changed; {}: {objection}", spec.cluster),
             Err(error) if error.is_out_of_reach() => Err(anyhow!(error).context(format!(
                 "nothing was changed; to give {0} up, run `{1} --cluster {0} --abandon` first",
                 spec.cluster,

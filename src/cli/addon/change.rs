@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{
     picks::{Picks, Revisions},
+    preview,
     secret_files::SecretFiles,
 };
 use crate::{
@@ -75,6 +76,14 @@ pub(in crate::cli) struct Upgrade {
     name: Name,
     #[command(flatten)]
     revisions: Revisions,
+    /// Go straight to the version, even if that is a downgrade, off the upgrade path, or outside its Kubernetes range
+    #[arg(long)]
+    force: bool,
+    /// Show the waves, and each cluster's path and checks, and change nothing
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     secrets: SecretFiles,
     #[command(flatten)]
@@ -86,11 +95,25 @@ impl Upgrade {
         let (name, from_files) = (&*self.name, self.revisions.picks.choices.read_files()?);
         let installations = session.installations(&session.get::<Addon>(name).await?).await?;
         let secrets = self.secrets.read(session, name).await?;
-        let change = async |addon: &mut Addon| {
+        let revise = async |addon: &mut Addon| {
             require_managed(session, addon)?;
             self.revisions.apply(session, &from_files, addon).await?;
             secrets.refer(addon);
-            secrets.judge(session, addon, &session.resolve(addon, &installations).await?.package).await?;
+            let package = session.resolve(addon, &installations).await?.package;
+            secrets.judge(session, addon, &package).await?;
+            // Leave that was given for one version is not kept for a later return to it.
+            let forced = &mut addon.spec.wishes.force_version;
+            *forced = Some(package.version.clone())
+                .filter(|version| self.force || forced.as_ref() == Some(version));
+            preview::of(session, addon, &package, &installations).await
+        };
+        if self.dry_run {
+            let preview = revise(&mut session.get(name).await?).await?;
+            self.format.show(&preview, preview::describe);
+            return preview::require_a_way(&preview);
+        }
+        let change = async |addon: &mut Addon| {
+            preview::require_a_way(&revise(addon).await?)?;
             secrets.store(session, addon, &installations).await
         };
         let changed = session.edit(name, change).await?;

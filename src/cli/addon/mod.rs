@@ -2,13 +2,18 @@
 
 mod change;
 mod picks;
+mod preview;
 mod secret_files;
 mod show;
 
 use anyhow::Result;
 
 use super::{life, output::Format, session::Session, wait::Wait};
-use crate::{api::Addon, config::Name, operations::AdoptAddon};
+use crate::{
+    api::Addon,
+    config::Name,
+    operations::{AdoptAddon, Done, RunAction},
+};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -26,6 +31,15 @@ pub(super) enum Command {
     Diff(change::Diff),
     /// Change an add-on's version, preset, values or clusters
     Upgrade(change::Upgrade),
+    /// Run one of the offering's actions, such as replacing servers after an upgrade
+    Run {
+        name: Name,
+        #[command(flatten)]
+        action: RunAction,
+        /// Only list the objects that it would change
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Take a released add-on back, or take over a Helm release
     Adopt {
         /// The add-on's name, which is the Helm release's too unless --release-name says otherwise
@@ -47,6 +61,12 @@ impl Command {
             Self::Show { name, format } => life::show::show(session, &name, format, show::lines).await,
             Self::Diff(diff) => diff.run(session).await,
             Self::Upgrade(upgrade) => upgrade.run(session).await,
+            Self::Run { name, action, dry_run } => {
+                let route = session.route::<Addon>(&name, &format!("run?dryRun={dry_run}"));
+                let done: Done = session.daemon.post(&route, &action).await?;
+                done.notes.iter().for_each(|note| say!("{note}"));
+                Ok(())
+            }
             Self::Adopt { name, adopt, wait } => {
                 life::act::<Addon>(session, &name, "adopt", &adopt, wait).await
             }

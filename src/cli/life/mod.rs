@@ -8,11 +8,12 @@ mod pause;
 mod release;
 pub mod show;
 mod uninstall;
+mod waves;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{session::Session, wait::Wait};
+use super::{life::waves::Approve, session::Session, wait::Wait};
 use crate::{
     api::{Management, Phase, Placed, Reported},
     operations::{Done, Owner},
@@ -30,6 +31,8 @@ pub(super) enum Command {
     Pause(pause::Switch),
     /// Manage it again after a pause
     Resume(pause::Switch),
+    /// Let the wave that waits for approval begin
+    Approve(waves::Approve),
     /// Stop managing it. It keeps running, for helm or kubectl to carry on with
     Release(release::Release),
     /// Write the kit for carrying on without Moorage, even after it was deleted
@@ -46,6 +49,7 @@ impl Command {
             Self::Retry(retry) => retry.run::<P>(session).await,
             Self::Pause(switch) => switch.set::<P>(session, Management::Paused).await,
             Self::Resume(switch) => switch.set::<P>(session, Management::Managed).await,
+            Self::Approve(approve) => approve.run::<P>(session).await,
             Self::Release(release) => release.run::<P>(session).await,
             Self::Export(export) => export.run::<P>(session).await,
             Self::Uninstall(uninstall) => uninstall.run::<P>(session).await,
@@ -62,7 +66,7 @@ pub(super) async fn follow<P: Owner>(session: &Session, name: &str, wait: Wait) 
         say!("Follow it with `{}`.", session.command::<P>("show", name));
         return Ok(());
     }
-    wait.until_in::<P>(session, name, &[Phase::Ready, Phase::Paused, Phase::Unmanaged]).await?;
+    waves::watch::<P>(session, name, wait).await?;
     let owner: P = session.get(name).await?;
     for installation in session.installations(&owner).await?.iter().filter(|one| !one.is_finished()) {
         let notices = installation.status.iter().flat_map(|status| &status.notices);

@@ -1,7 +1,7 @@
 //! `show`, below the lines that differ between Addons and Syncs.
 
 use anyhow::Result;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
 use super::Owner;
@@ -106,6 +106,7 @@ fn summary<P: Owner>(owner: &P, own_lines: Vec<(&str, String)>) {
         ("Next", output::text(report.advice())),
     ]);
     output::fields(own_lines);
+    output::fields(super::waves::fields(owner.rollout()));
     output::fields([
         ("On drift", format!("{:?}", wishes.drift.mode)),
         ("On deletion", format!("{:?}", owner.stance().deletion_policy)),

@@ -281,7 +281,7 @@ impl Pace<'_> {
             } else {
                 self.admitted.extend(behind.into_iter().take(self.room));
                 return WaveState::Progressing;
-        };
+            };
         self.turn.wait = Some(wait);
         state
     }

@@ -20,7 +20,7 @@ use crate::{
     api::{Addon, Application, Cluster, Installation, Management, Offering, SyncObject},
     clusters::Kind,
     operations::{
-        AdoptAddon, AdoptSync, Removal, Rewind, Rewindable,
+        AdoptAddon, AdoptSync, Approval, Removal, Rewind, Rewindable, RunAction,
         clusters::{self, Address},
         diff::Resolvable,
         release::Terms,
@@ -61,6 +61,11 @@ pub(super) fn all() -> Vec<Route> {
         )
         // It reads the release's values, and keeps those that are secret in a Secret.
         .needing(Right::to::<Secret>("get")),
+        action::<Addon, _, _>(
+            "run",
+            "Run one of its offering's actions",
+            async |call: &Call, action: RunAction| Ok(action.run(&call.operator(), &call.name).await?),
+        ),
         action::<SyncObject, _, _>(
             "adopt",
             "Take it back, or take over objects that exist",
@@ -182,6 +187,13 @@ fn operating<P: Resolvable + Rewindable + JsonSchema>() -> Vec<Route> {
         action::<P, _, _>("retry", "Try a failed change again", async |call: &Call, Nothing {}| {
             Ok(call.operator().retry::<P>(&call.name).await?)
         }),
+        action::<P, _, _>(
+            "approve",
+            "Let the wave that waits begin",
+            async |call: &Call, approval: Approval| {
+                Ok(approval.run::<P>(&call.operator(), &call.name).await?)
+            },
+        ),
         action::<P, _, _>(
             "release",
             "Stop managing it. The answer is the plan",

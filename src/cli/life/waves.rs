@@ -1,0 +1,68 @@
+//! Approving a wave, and showing waves as they go.
+
+use std::cell::RefCell;
+
+use anyhow::Result;
+
+use super::{Owner, follow};
+use crate::{
+    api::{Phase, Reported, Rollout, RolloutState, WaveStatus},
+    cli::{
+        session::Session,
+        wait::{Verdict, Wait},
+    },
+    config::Name,
+    operations::{Approval, Done},
+    support::text::some_of,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Approve {
+    name: Name,
+    #[command(flatten)]
+    approval: Approval,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Approve {
+    pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
+        let done: Done =
+            session.daemon.post(&session.route::<P>(&self.name, "approve"), &self.approval).await?;
+        done.notes.iter().for_each(|note| say!("{note}"));
+        follow::<P>(session, &self.name, self.wait).await
+    }
+}
+
+fn line(wave: &WaveStatus) -> String {
+    let WaveStatus { number, state, clusters, ready, .. } = wave;
+    format!("wave {number}: {state}, {ready}/{} ready ({})", clusters.len(), some_of(clusters, 5))
+}
+
+/// For `show`. A rollout that is through has nothing to add to the clusters' own lines.
+pub(super) fn fields(rollout: Option<&Rollout>) -> Vec<(&'static str, String)> {
+    let Some(rollout) = rollout.filter(|rollout| rollout.state != RolloutState::Succeeded) else {
+        return Vec::new();
+    };
+    let heading = ("Rollout", format!("{} {}: {}", rollout.id, rollout.version, rollout.state));
+    [heading].into_iter().chain(rollout.waves.iter().map(|wave| ("Rollout", line(wave)))).collect()
+}
+
+/// Waits until it is at rest, and prints each wave whenever that changes.
+pub(super) async fn watch<P: Owner>(session: &Session, name: &str, wait: Wait) -> Result<()> {
+    let shown = RefCell::new(Vec::new());
+    let look = async || {
+        let owner: P = session.get(name).await?;
+        let rollout = owner.current_report().and(owner.rollout()).filter(|rollout| {
+            let is_news = rollout.state != RolloutState::Succeeded || !shown.borrow().is_empty();
+            is_news && rollout.waves.iter().map(|wave| wave.clusters.len()).sum::<usize>() > 1
+        });
+        if let Some(rollout) = rollout {
+            let lines: Vec<_> = rollout.waves.iter().map(line).collect();
+            let before = shown.replace(lines.clone());
+            lines.iter().filter(|line| !before.contains(line)).for_each(|line| remark!("  {line}"));
+        }
+        Ok(Verdict::of(&owner, &[Phase::Ready, Phase::Paused, Phase::Unmanaged]))
+    };
+    wait.until::<P>(session, name, look).await
+}

@@ -1,0 +1,127 @@
+//! Approving a wave, and running one of an offering's actions.
+
+use anyhow::{Context, Result, anyhow, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Done, Operator, Owner, require_managed};
+use crate::{
+    api::{Addon, Chore, Goal, Installation, Phase, Reported},
+    checks::{self, expression},
+    config::Name,
+    manifest::ObjectKey,
+    plan::{rollout, template},
+    support::{
+        blocking, suggest,
+        text::{count, some_of},
+        time,
+    },
+};
+
+const MOST_OBJECTS: usize = 2000;
+/// The objects are their users', so the change is recorded as theirs and a release has nothing to take off them.
+const PATCH_MANAGER: &str = "kubectl-patch";
+
+#[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct Approval {
+    /// Do not wait for the end of a soak, or for a window, either
+    #[arg(long)]
+    now: bool,
+}
+
+impl Approval {
+    pub async fn run<P: Owner>(self, operator: &Operator<'_>, name: &str) -> Result<Done> {
+        let wave = parking_lot::Mutex::new(0);
+        let approve = async |owner: &mut P| {
+            require_managed(operator, owner)?;
+            *wave.lock() =
+                rollout::approve(owner, self.now).with_context(|| format!("cannot approve {name}"))?;
+            Ok(())
+        };
+        operator.edit(name, approve).await?;
+        Ok(Done::saying(format!("Approved wave {} of {name}.", wave.into_inner())))
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct RunAction {
+    /// One of the offering's actions
+    action: String,
+    /// Only on these clusters
+    #[arg(long = "cluster", value_name = "NAME")]
+    #[serde(default)]
+    clusters: Vec<Name>,
+}
+
+impl RunAction {
+    pub async fn run(self, operator: &Operator<'_>, name: &str) -> Result<Done> {
+        let addon: Addon = operator.get(name).await?;
+        require_managed(operator, &addon)?;
+        let mut installations = operator.installations(&addon).await?;
+        installations.retain(|one| matches!(one.spec.goal, Goal::Managed | Goal::Paused));
+        let is_on = |one: &Installation, cluster: &Name| one.spec.cluster == **cluster;
+        if let Some(stray) =
+            self.clusters.iter().find(|cluster| !installations.iter().any(|one| is_on(one, cluster)))
+        {
+            bail!("{name} is not managed on the cluster {stray}");
+        }
+        installations.retain(|one| {
+            self.clusters.is_empty() || self.clusters.iter().any(|cluster| is_on(one, cluster))
+        });
+        // All are judged before any is changed.
+        let chores = installations.iter().map(|one| self.chore(one)).collect::<Result<Vec<_>>>()?;
+        let mut notes = Vec::new();
+        for (installation, chore) in installations.iter().zip(chores) {
+            let cluster = &installation.spec.cluster;
+            let changed = perform(operator, installation, chore)
+                .await
+                .with_context(|| format!("{} stopped on {cluster}", self.action))?;
+            let verb = if operator.is_dry_run { "would change" } else { "changed" };
+            let which =
+                if changed.is_empty() { String::new() } else { format!(": {}", some_of(&changed, 10)) };
+            notes.push(format!("{cluster}: {verb} {}{which}.", count(changed.len(), "object")));
+        }
+        Ok(Done { notes })
+    }
+
+    fn chore<'a>(&self, installation: &'a Installation) -> Result<&'a Chore> {
+        let (spec, actions) = (&installation.spec, &installation.spec.package.rules.actions);
+        let Some(chore) = actions.get(&self.action) else {
+            let hint = suggest::hint(&self.action, actions.keys().map(String::as_str));
+            bail!("{} has no action `{}`; {hint}", spec.package.offering, self.action);
+        };
+        match installation.current_phase() {
+            Phase::Ready => Ok(chore),
+            phase => bail!(
+                "nothing was changed; it is {phase} on {}. Wait until it is Ready, or name others with --cluster",
+                spec.cluster
+            ),
+        }
+    }
+}
+
+/// Returns the objects that it is for.
+async fn perform(
+    operator: &Operator<'_>,
+    installation: &Installation,
+    chore: &Chore,
+) -> Result<Vec<ObjectKey>> {
+    let facts = json!({"version": installation.spec.package.version, "time": time::now().strftime("%Y%m%dT%H%M%SZ").to_string()});
+    let mut patch = json!(chore.patch);
+    let patch = blocking(move || {
+        let mut evaluate = |source: &str| expression::value(source, vec![("action", facts.clone())]);
+        template::fill(&mut patch, &["action"], &mut evaluate).map(|()| patch)
+    });
+    let invalid = |problem| anyhow!("the offering's action is not valid: {problem}");
+    let (patch, query) = (patch.await.map_err(invalid)?, checks::query(&chore.resources).map_err(invalid)?);
+    let cluster = operator.delivery.connect(&operator.cluster(&installation.spec.cluster).await?).await?;
+    let listed = cluster.list_metadata(&query, MOST_OBJECTS).await?;
+    let keys: Vec<_> = listed.iter().map(ObjectKey::of).collect();
+    for key in keys.iter().filter(|_| !operator.is_dry_run) {
+        cluster.merge(key, &patch, PATCH_MANAGER).await.with_context(|| format!("cannot patch {key}"))?;
+    }
+    Ok(keys)
+}
