@@ -34,7 +34,10 @@ impl Visit<'_> {
             history = self.release.history().await?;
         }
         if let Some(change) = step::change(&history, &wanted.fingerprint()) {
-            if let Some(wait) = self.deploy(&history, wanted, change).await? {
+            let (delivery, package) = (&self.context.delivery, &self.installation.spec.package);
+            if !delivery.excuse_upgrade(&self.release, &history, package, wanted, &self.claim).await?
+                && let Some(wait) = self.deploy(&history, wanted, change).await?
+            {
                 return Ok(wait);
             }
             history = self.release.history().await?;
