@@ -53,6 +53,8 @@ pub(super) async fn place<P: Placed + Kind>(
     let (appliance, namespace) = (&context.delivery.appliance, owner.namespace().unwrap_or_default());
     let clusters =
         context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == owner.meta().namespace);
+    let applications =
+        context.applications.cache.state_filter(|one| one.metadata.namespace == owner.meta().namespace);
     let may_uninstall = owner.is_deleting() && owner.stance().deletion_policy == DeletionPolicy::Uninstall;
     let (values_digest, unreadable) = match digest_of_sources(owner, appliance).await {
         Ok(digest) => (digest, None),
@@ -66,6 +68,7 @@ pub(super) async fn place<P: Placed + Kind>(
         restricted: context.delivery.clusters.is_restricted(&namespace),
         offering,
         values_digest,
+        applications: applications.iter().map(Arc::as_ref).collect(),
         now: time::now(),
     };
     let mut plan = installations::decide(owner, unreadable.as_ref().map_or(package, Err), &seen);

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     api::{
-        Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, OfferingSpec, Package,
-        Phase, Placed, Reported, RolloutState, Spread, Wishes,
+        Application, Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, OfferingSpec,
+        Package, Phase, Placed, Reported, RolloutState, Spread, Wishes,
     },
     support::text::some_of,
 };
@@ -32,6 +32,8 @@ pub struct Seen<'a> {
     pub offering: Option<&'a OfferingSpec>,
     /// Stands for what `valuesFrom` holds, if changes to that are to go in waves.
     pub values_digest: Option<String>,
+    /// Those of the namespace, whose `before` checks may hold a rollout up.
+    pub applications: Vec<&'a Application>,
     pub now: Timestamp,
 }
 

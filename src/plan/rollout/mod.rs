@@ -15,6 +15,7 @@ use serde_json::json;
 
 use self::waves::{Member, Standing};
 use super::{
+    application,
     installations::Seen,
     outcome::Outcome,
     path,
@@ -31,7 +32,8 @@ use crate::{
 
 const KEPT_ROLLOUTS: usize = 10;
 /// The fields of a package and of the wishes that say how to look after what runs, and do not change it.
-const NOT_CONTENT: [&str; 19] = [
+const NOT_CONTENT: [&str; 21] = [
+    "abandonResources",
     "actions",
     "after",
     "allowDeleting",
@@ -41,6 +43,7 @@ const NOT_CONTENT: [&str; 19] = [
     "dependsOn",
     "drift",
     "forceVersion",
+    "guard",
     "ignoreDrift",
     "instructions",
     "kinds",
@@ -106,7 +109,8 @@ pub fn advance(
             Member { cluster, standing, has_begun }
         });
     let members: Vec<_> = members.collect();
-    let turn = waves::take_turn(owner, &mut rollout, &members, None, seen.now)?;
+    let gate = application::gate(owner, &rollout.id, seen.applications.iter().copied());
+    let turn = waves::take_turn(owner, &mut rollout, &members, gate, seen.now)?;
 
     let (mut admitted, mut refusals) = (BTreeMap::new(), Vec::new());
     for (((cluster, _), next), is_current) in places.iter().zip(specs).zip(are_current) {
