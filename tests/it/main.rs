@@ -1,6 +1,7 @@
 //! Moorage as its users meet it: the real binary, API servers, helm and pods. Run it with `make test`.
 
 mod adoption;
+mod agones;
 mod api;
 mod applications;
 mod applying;
@@ -31,3 +32,4 @@ mod syncs;
 mod tenants;
 mod upgrade;
 mod upkeep;
+mod waves;

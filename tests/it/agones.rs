@@ -1,0 +1,99 @@
+//! The bundled Agones offering, with Agones's real CRDs in a stand-in for its chart.
+
+use serde_json::json;
+
+use crate::harness::{Chart, Host, assert_says, own_appliance, test_data};
+
+const DEFAULTS: &str = "{agones: {featureGates: ''}, gameservers: {minPort: 7000}}";
+/// As in the real chart, each render makes another.
+const CERTIFICATE: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: agones-cert}\nstringData: {key: {{ randAlphaNum 16 | quote }} }";
+const SERVER: &str = "{template: {spec: {containers: [{name: game, image: game}]}}}";
+/// With no Service behind it, the API server calls it available.
+const ALLOCATION_API: &str =
+    "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.allocation.agones.dev},
+    spec: {group: allocation.agones.dev, version: v1, groupPriorityMinimum: 1000, versionPriority: 15}}";
+
+/// Changes nothing but where the charts are, and adds a version for a Kubernetes to come.
+fn offer_stand_in(host: &Host) {
+    let crds = std::fs::read_to_string(test_data().join("agones-crds.yaml")).unwrap();
+    let mut offering = host.json("kubectl get offering agones");
+    let versions = offering["spec"]["versions"].as_array_mut().unwrap();
+    versions.push(json!({"version": "1.61.0", "kubernetes": ">=1.99"}));
+    for version in versions {
+        let chart = Chart::new(host, "agones", version["version"].as_str().unwrap())
+            .with("values.yaml", DEFAULTS)
+            .with("templates/crds.yaml", &crds)
+            .with("templates/certificate.yaml", CERTIFICATE);
+        version["chart"] = json!({"url": format!("file://{}/{}", host.folder.display(), chart.path)});
+    }
+    host.write("offering.json", &offering.to_string());
+    host.run("kubectl replace -f offering.json");
+}
+
+fn set_state(host: &Host, server: &str, state: &str) {
+    host.apply(&format!(
+        "{{apiVersion: agones.dev/v1, kind: GameServer, metadata: {{name: {server}}}, spec: {SERVER}, status: {{state: {state}}}}}"
+    ));
+}
+
+#[test]
+#[ignore = "needs MOORAGE_TEST_DATA"]
+fn agones_is_operated_by_what_its_offering_says() {
+    let host = own_appliance("agones", "--no-node");
+    offer_stand_in(&host);
+    host.run("moorage addon install agones --version 1.58.0");
+    host.until_addon("agones", "waiting for check allocation-api");
+    host.apply(ALLOCATION_API);
+    host.until_ready("agones");
+    host.apply(&format!("{{apiVersion: agones.dev/v1, kind: Fleet, metadata: {{name: arena}}, spec: {{template: {{spec: {SERVER}}}}}}}"));
+    for (server, state) in [("a", "Allocated"), ("b", "Allocated"), ("c", "Reserved"), ("d", "Ready")] {
+        set_state(&host, server, state);
+    }
+    let charts = || {
+        let history = host.json("helm history agones -n agones-system");
+        history
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|one| one["chart"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+    let fleet = || host.json("kubectl get fleet arena")["metadata"]["generation"].take();
+
+    host.run("moorage addon upgrade agones --set gameservers.minPort=7000 --wait");
+    assert_eq!(charts(), ["agones-1.58.0"], "a value that is the default anyway");
+
+    let plan = host.run("moorage addon upgrade agones --version 1.60.0 --dry-run");
+    assert_says(&plan, &["1.58.0 -> 1.59.0 -> 1.60.0", "servers-in-use", "allocation-api"]);
+    assert_says(
+        &host.fails("moorage addon upgrade agones --version 1.61.0"),
+        &["needs Kubernetes >=1.99", "--force"],
+    );
+    assert_eq!(host.json("kubectl get addon agones")["spec"]["version"], "1.58.0");
+    assert_says(
+        &host.run("moorage addon upgrade agones --version 1.60.0 --wait"),
+        &["2 Allocated and 1 Reserved"],
+    );
+    assert_eq!(charts(), ["agones-1.58.0", "agones-1.59.0", "agones-1.60.0"]);
+    assert_says(&host.fails("moorage addon upgrade agones --version 1.59.0"), &["is a downgrade"]);
+
+    assert_eq!(fleet(), 1);
+    assert_says(&host.fails("moorage addon run agones roll-fleet"), &["did you mean `roll-fleets`?"]);
+    assert_says(&host.run("moorage addon run agones roll-fleets --dry-run"), &["Fleet default/arena"]);
+    assert_eq!(fleet(), 1);
+    host.run("moorage addon run agones roll-fleets");
+    assert_eq!(fleet(), 2);
+
+    let uninstall = "moorage addon uninstall agones --allow-deleting agones.dev --wait";
+    assert_says(&host.fails(uninstall), &["nothing was changed", "would end their matches"]);
+    host.run("moorage addon upgrade agones --with drain --set agones.featureGates=Example=true");
+    host.until_addon("agones", "waiting for check drain");
+    assert_eq!(charts().len(), 3);
+    host.run("kubectl delete gameserver a b c");
+    host.until_ready("agones");
+    assert_eq!(charts().len(), 4);
+
+    set_state(&host, "d", "Unhealthy");
+    host.until("moorage problems", "it is in the state Unhealthy");
+    host.run(uninstall);
+}
