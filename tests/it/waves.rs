@@ -4,7 +4,7 @@ use std::sync::{Arc, RwLock};
 
 use parking_lot::Mutex;
 
-use crate::harness::{Chart, Host, appliance, assert_says, config_map, http, prometheus, remote};
+use crate::harness::{Chart, Host, Prometheus, appliance, assert_says, config_map, http, remote};
 
 /// Each cluster's name and address, and the appliance's address as seen from there.
 const REMOTES: [(&str, &str, &str); 2] =
@@ -96,13 +96,8 @@ fn a_bad_version_stops_at_the_canary_and_a_fixed_one_goes_through(fleet: &Fleet)
 
 fn a_breached_objective_does_the_same(fleet: &Fleet) {
     let (hub, before) = (&fleet.hub, fleet.later_waves());
-    http::serve(hub.listen("127.0.0.1:9100"), |_| {
-        let figures = "error_ratio{version=\"1.2.0\"} 0.3\nerror_ratio{version=\"1.2.1\"} 0.001\n";
-        http::Reply { content_type: "text/plain".into(), ..Vec::from(figures).into() }
-    });
-    let scraping = "{global: {scrape_interval: 1s}, scrape_configs: [{job_name: shop, static_configs: [{targets: ['127.0.0.1:9100']}]}]}";
-    prometheus::start(hub, 9090, scraping);
-    hub.until("curl -sf 'http://127.0.0.1:9090/api/v1/query?query=error_ratio'", "0.3");
+    Prometheus::start(hub, 9090)
+        .publish("error_ratio{version=\"1.2.0\"} 0.3\nerror_ratio{version=\"1.2.1\"} 0.001");
     let objective =
         r#"{name: errors, key: true, query: 'error_ratio{version="${rollout.to}"}', expect: value < 0.01}"#;
     let slo = format!(

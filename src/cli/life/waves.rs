@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use anyhow::Result;
 
-use super::{Owner, follow};
+use super::{Owner, act};
 use crate::{
     api::{Phase, Reported, Rollout, RolloutState, WaveStatus},
     cli::{
@@ -12,7 +12,7 @@ use crate::{
         wait::{Verdict, Wait},
     },
     config::Name,
-    operations::{Approval, Done},
+    operations::Approval,
     support::text::some_of,
 };
 
@@ -27,10 +27,7 @@ pub(in crate::cli) struct Approve {
 
 impl Approve {
     pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
-        let done: Done =
-            session.daemon.post(&session.route::<P>(&self.name, "approve"), &self.approval).await?;
-        done.notes.iter().for_each(|note| say!("{note}"));
-        follow::<P>(session, &self.name, self.wait).await
+        act::<P>(session, &self.name, "approve", &self.approval, self.wait).await
     }
 }
 

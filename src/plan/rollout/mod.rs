@@ -24,8 +24,8 @@ use super::{
 };
 use crate::{
     api::{
-        APPROVE_ANNOTATION, Cluster, Goal, HURRY_ANNOTATION, Installation, InstallationSpec, Package, Phase,
-        Placed, Reported, Rollout, RolloutState, WaveState, Wishes,
+        APPROVE_ANNOTATION, Cluster, Goal, HURRY_ANNOTATION, Installation, InstallationSpec, LOCAL, Package,
+        Phase, Placed, Reported, Rollout, RolloutState, WaveState, Wishes,
     },
     support::digest::Digest,
 };
@@ -146,6 +146,10 @@ fn next_spec(
 ) -> Result<InstallationSpec, Outcome> {
     let (name, forced) = (cluster.name_any(), owner.wishes().force_version.as_deref());
     let mut spec = placement::installation(owner, &name, Tie::Wanted, target, existing.map(|one| &one.spec));
+    if existing.is_none() && seen.restricted && name == LOCAL && owner.stance().target_namespace.is_none() {
+        // The offering's namespace is not the tenant's to use.
+        spec.target_namespace = owner.namespace().unwrap_or_default();
+    }
     let steps = path::steps(seen.offering, target, forced, cluster, existing).map_err(|refusal| {
         refusal.outcome(&name, &format!("{} --version {}", spec.owner.command("upgrade"), target.version))
     })?;
