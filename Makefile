@@ -46,6 +46,8 @@ deb:
 	scripts/package $(TARGET)/release/moorage $(TARGET)/bundle/$(ENGINE) $(ENGINE) $(TARGET)/packages
 
 ## ONLY=name runs the tests whose names hold that.
+# Kubernetes and helm then collect garbage less often, which trades memory for time.
+test: export GOGC := 400
 test: test-tools
 	$(CARGO_AS_ROOT) test --locked --no-fail-fast --lib --test it -- --test-threads 3 \
 		$(if $(MOORAGE_TEST_DATA),--include-ignored) $(ONLY)

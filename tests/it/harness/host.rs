@@ -123,6 +123,7 @@ impl Host {
             .env("HOME", "/run/home")
             .env("KUBECONFIG", "/var/lib/moorage/admin.kubeconfig");
         command.env("MOORAGE_CACHE_DIR", from_make("MOORAGE_CACHE_DIR"));
+        command.envs(std::env::var_os("GOGC").map(|percent| ("GOGC", percent)));
         command
     }
 
