@@ -1,14 +1,13 @@
 //! What Addons and Syncs have in common: where they are wanted, how they are held, and with which values.
 
-use super::Guard;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Check, DNS_LABEL, DriftPolicy, OnFailure, Operation, OwnerKind, Phase, Reported, Rollout, RolloutPolicy,
-    Span, Values, ValuesSource, is_default,
+    Check, DNS_LABEL, DriftPolicy, Guard, OnFailure, Operation, OwnerKind, Phase, Reported, Rollout,
+    RolloutPolicy, Span, Values, ValuesSource, is_default,
 };
 
 /// Has `allowDeleting` and open-ended `adopt` entries cleared once the object is Ready. The command line sets it.

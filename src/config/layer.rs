@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{
-    BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name, NotifySection, OidcSection, Period, Place, Program, TlsSection, UpgradeSection, WebAddress,
+    BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name,
+    NotifySection, OidcSection, Period, Place, Program, TlsSection, UpgradeSection, WebAddress,
 };
 use crate::support::suggest;
 

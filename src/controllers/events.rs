@@ -137,15 +137,9 @@ impl Context {
     }
 
     /// A rollout's beginning and end. Its span is the root of its trace.
-    pub(super) async fn note_rollout<P: Placed>(
-        &self,
-        owner: &P,
-        before: Option<&Rollout>,
-        after: Option<&Rollout>,
-        report: &Report,
-    ) {
+    pub(super) async fn note_rollout<P: Placed>(&self, owner: &P, after: Option<&Rollout>, report: &Report) {
         let Some(after) = after else { return };
-        let (same, replaced) = match before {
+        let (same, replaced) = match owner.rollout() {
             Some(before) if before.id == after.id => (Some(before), None),
             other => (None, other),
         };

@@ -90,6 +90,7 @@ pub(super) async fn place<P: Placed + Kind>(
             .map(|_| Placing::over(Action::requeue(Duration::ZERO)));
     }
     let report = outcome.into_report(owner.report(), owner.meta().generation, time::now());
+    context.note_rollout(owner, spread.rollout.as_ref(), &report).await;
     Ok(Placing { next: next_pass(&report, interval), status: Some((report, spread)) })
 }
 

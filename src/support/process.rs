@@ -41,7 +41,11 @@ pub const PROXY_VARIABLES: [&str; 6] =
 /// only the daemon, which then stops its children in order.
 pub fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", search_path()).envs(inherited(&["SSL_CERT_FILE", "SSL_CERT_DIR", "GOGC"]));
+    command.env_clear().env("PATH", search_path()).envs(inherited(&[
+        "SSL_CERT_FILE",
+        "SSL_CERT_DIR",
+        "GOGC",
+    ]));
     command.process_group(0).kill_on_drop(true);
     command
 }

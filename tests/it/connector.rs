@@ -90,7 +90,10 @@ fn cloud_resources_outlive_release_uninstall_and_a_move_to_another_connector() {
     assert_eq!(host.identities("cnrm-system", "pods,configconnectors"), running);
 
     host.run("moorage addon export config-connector kit");
-    assert_says(&host.run("cat kit/resources/README.md"), &["IAMServiceAccountKey shop/iamserviceaccountkey-sample"]);
+    assert_says(
+        &host.run("cat kit/resources/README.md"),
+        &["IAMServiceAccountKey shop/iamserviceaccountkey-sample"],
+    );
     abandon(host);
     assert_eq!(cloud(host)["deleted"], before.1);
 
@@ -100,7 +103,10 @@ fn cloud_resources_outlive_release_uninstall_and_a_move_to_another_connector() {
     host.until("cat cloud.json", "\"key\": \"first\"");
     host.until("kubectl apply --server-side -f kit/resources", "");
     assert_eq!(history(host), before);
-    assert_eq!(host.run("kubectl -n shop get secret sqluser-dep -o 'jsonpath={.data.password}' | base64 -d"), "password");
+    assert_eq!(
+        host.run("kubectl -n shop get secret sqluser-dep -o 'jsonpath={.data.password}' | base64 -d"),
+        "password"
+    );
     assert_reconciled(host, 602);
 
     host.run(&format!("{UPGRADE} --secret-file key=second.json --wait"));
@@ -112,7 +118,9 @@ fn cloud_resources_outlive_release_uninstall_and_a_move_to_another_connector() {
 }
 
 fn install_lean(host: &Host) {
-    let roles = host.run("moorage catalog config-connector --preset lean --set 'services={sql}' --set projects.shop=shop-prod");
+    let roles = host.run(
+        "moorage catalog config-connector --preset lean --set 'services={sql}' --set projects.shop=shop-prod",
+    );
     assert_says(&roles, &["gcloud projects add-iam-policy-binding shop-prod", "--role roles/cloudsql.admin"]);
     for (flags, expected) in [
         ("", "--secret-file key=KEY.json"),
@@ -124,19 +132,35 @@ fn install_lean(host: &Host) {
     }
     assert_eq!(host.run("kubectl get addons,secrets -o name"), "");
 
-    let install = format!("{INSTALL} --preset lean --secret-file key=first.json --set 'services={{pubsub,sql}}' --set folders.org=123456789012 --wait");
+    let install = format!(
+        "{INSTALL} --preset lean --secret-file key=first.json --set 'services={{pubsub,sql}}' --set folders.org=123456789012 --wait"
+    );
     host.run(&format!("{install} && {install}"));
-    assert_eq!(host.run("kubectl get crds -o name | grep cnrm | cut -d. -f4 | sort -u | xargs"), "core pubsub sql");
+    assert_eq!(
+        host.run("kubectl get crds -o name | grep cnrm | cut -d. -f4 | sort -u | xargs"),
+        "core pubsub sql"
+    );
     assert_eq!(host.run("kubectl get pods -A -l cnrm.cloud.google.com/component -o name | wc -l"), "3");
     assert_says(&host.run("kubectl get namespace org -o yaml"), &["folder-id: \"123456789012\""]);
-    assert_says(&host.run("moorage addon show config-connector"), &["Supported", "KMSCryptoKey (kms.", "StorageBucket (storage."]);
+    assert_says(
+        &host.run("moorage addon show config-connector"),
+        &["Supported", "KMSCryptoKey (kms.", "StorageBucket (storage."],
+    );
 }
 
 fn only_a_confirmed_delete_reaches_the_cloud(host: &Host) {
-    host.run("kubectl create namespace scratch && kubectl label namespace scratch cloud-guard/mapped=project");
-    host.apply(&[("shop", "orders"), ("shop", "doomed"), ("shop", "kept"), ("scratch", "swept")].map(|(namespace, name)| topic(namespace, name)).concat());
+    host.run(
+        "kubectl create namespace scratch && kubectl label namespace scratch cloud-guard/mapped=project",
+    );
+    host.apply(
+        &[("shop", "orders"), ("shop", "doomed"), ("shop", "kept"), ("scratch", "swept")]
+            .map(|(namespace, name)| topic(namespace, name))
+            .concat(),
+    );
     history(host);
-    for object in ["-n shop pubsubtopic doomed", "-n shop pubsubtopics --all", "namespace shop", "namespace scratch"] {
+    for object in
+        ["-n shop pubsubtopic doomed", "-n shop pubsubtopics --all", "namespace shop", "namespace scratch"]
+    {
         assert_says(&host.fails(&format!("kubectl delete {object}")), &[CONFIRM]);
     }
     host.run(&format!(
@@ -148,13 +172,19 @@ fn only_a_confirmed_delete_reaches_the_cloud(host: &Host) {
     // Its kinds are precious to a Sync too.
     host.create_sync("cloud", &(topic("shop", "synced") + &topic("shop", "dropped")), "--prune --wait");
     host.write("cloud.yaml", &topic("shop", "synced"));
-    assert_says(&host.run("moorage sync update cloud --inline cloud.yaml --wait && moorage sync show cloud"), &["may hold data: PubSubTopic shop/dropped"]);
+    assert_says(
+        &host.run("moorage sync update cloud --inline cloud.yaml --wait && moorage sync show cloud"),
+        &["may hold data: PubSubTopic shop/dropped"],
+    );
     host.until("! kubectl -n scratch get pubsubtopic swept", "");
     assert_eq!(history(host).1, json!(["shop-prod/PubSubTopic/doomed", "scratch/PubSubTopic/swept"]));
 }
 
 fn services_come_and_go_and_keys_rotate(host: &Host) {
-    assert_says(&host.fails(&format!("{UPGRADE} --set 'services={{sql}}' --wait")), &["PubSubTopic shop/orders"]);
+    assert_says(
+        &host.fails(&format!("{UPGRADE} --set 'services={{sql}}' --wait")),
+        &["PubSubTopic shop/orders"],
+    );
     host.run(&format!("{UPGRADE} --set 'services={{cloudidentity,iam,kms,pubsub,sql}}' --wait"));
     let samples = test_data().join("config-connector/samples");
     host.run(&format!("kubectl -n shop apply -f {0}/sqluser -f {0}/iamserviceaccountkey", samples.display()));
@@ -162,7 +192,9 @@ fn services_come_and_go_and_keys_rotate(host: &Host) {
 
     assert_says(&host.fails(&format!("{UPGRADE} --secret-file key=registry.yaml")), &["JSON key"]);
     assert_eq!(cloud(host)["key"], "first");
-    host.run(&format!("{UPGRADE} --set 'services={{cloudidentity,iam,pubsub,sql}}' --secret-file key=second.json --wait"));
+    host.run(&format!(
+        "{UPGRADE} --set 'services={{cloudidentity,iam,pubsub,sql}}' --secret-file key=second.json --wait"
+    ));
     host.until("cat cloud.json", "\"key\": \"second\"");
     assert_eq!(host.run("kubectl -n cnrm-system get secrets -o name | wc -l"), "1");
     host.until("kubectl get crds -o name >crds; ! grep kms crds", "");
@@ -197,7 +229,7 @@ fn cloud_resources_outlive_a_restore_and_an_eject() {
     host.apply("{apiVersion: v1, kind: Node, metadata: {name: arm}}");
     assert_says(&host.fails(&install), &["amd64 only"]);
     host.fails("kubectl get namespace cnrm-system");
-host.run(&format!("kubectl delete node arm && {UPGRADE} --preset lean --wait"));
+    host.run(&format!("kubectl delete node arm && {UPGRADE} --preset lean --wait"));
     host.apply(&format!("{GROUP}\n{}", topic("shop", "orders")));
     history(host);
     assert_eq!(cloud(host)["key"], "attached");
@@ -215,9 +247,14 @@ host.run(&format!("kubectl delete node arm && {UPGRADE} --preset lean --wait"));
     assert_eq!(history(host), before);
 
     host.run("mount -t tmpfs local /usr/local && moorage eject --yes --no-start --export handover");
-    assert_says(&host.run("cat handover/kits/default/addon-config-connector/local/resources/3-*"), &["resourceID"]);
+    assert_says(
+        &host.run("cat handover/kits/default/addon-config-connector/local/resources/3-*"),
+        &["resourceID"],
+    );
     for part in ["etcd", "apiserver", "controller-manager"] {
-        let command = format!("sed -n '/^ExecStart=/,/[^\\\\]$/p' /etc/systemd/system/kubernetes-{part}.service | sed 's/^ExecStart=/exec /'");
+        let command = format!(
+            "sed -n '/^ExecStart=/,/[^\\\\]$/p' /etc/systemd/system/kubernetes-{part}.service | sed 's/^ExecStart=/exec /'"
+        );
         host.spawn(part, &format!("eval \"$({command})\""));
     }
     host.until("kubectl get --raw /readyz", "ok");

@@ -25,6 +25,7 @@ mod package;
 mod problems;
 mod protection;
 mod release;
+mod rollback;
 mod sequences;
 mod sources;
 mod story;

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::harness::{
-    Chart, Host, appliance, assert_says, config_map, deployment, http, own_appliance, prometheus,
+    Chart, Host, Prometheus, appliance, assert_says, config_map, deployment, http, own_appliance,
 };
 
 const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
@@ -129,10 +129,10 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
     host.up("--no-node");
     let monitoring = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/monitoring");
     let settings = format!(
-        "{{global: {{scrape_interval: 1s, evaluation_interval: 1s}}, rule_files: [{monitoring}/alerts.yaml], scrape_configs: [{{
-            job_name: moorage, scheme: https, tls_config: {{ca_file: /var/lib/moorage/pki/ca.crt}}, static_configs: [{{targets: ['127.0.0.1:8443']}}]}}]}}"
+        "rule_files: [{monitoring}/alerts.yaml], scrape_configs: [{{
+            job_name: moorage, scheme: https, tls_config: {{ca_file: /var/lib/moorage/pki/ca.crt}}, static_configs: [{{targets: ['127.0.0.1:8443']}}]}}]"
     );
-    prometheus::start(&host, 9090, &settings);
+    Prometheus::run(&host, 9090, &settings);
     let query =
         |query: &str| format!("curl -sf http://127.0.0.1:9090/api/v1/query --data-urlencode 'query={query}'");
     host.until(&query("moorage_deployments_total"), "failed");

@@ -18,19 +18,25 @@ impl<'a> Prometheus<'a> {
     /// On a loopback port that no other test on the host uses.
     pub fn start(host: &'a Host, port: u16) -> Self {
         let (listener, exposition) = (host.listen("127.0.0.1:0"), Arc::new(Mutex::new(String::new())));
-        let (target, served, name) =
-            (listener.local_addr().unwrap(), exposition.clone(), format!("prometheus-{port}"));
+        let (target, served) = (listener.local_addr().unwrap(), exposition.clone());
         http::serve(listener, move |_| Reply {
             content_type: "text/plain".into(),
             ..served.lock().unwrap().clone().into_bytes().into()
         });
+        let scrape =
+            format!("scrape_configs: [{{job_name: test, static_configs: [{{targets: ['{target}']}}]}}]");
+        Self::run(host, port, &scrape);
+        Self { host, url: format!("http://127.0.0.1:{port}"), exposition }
+    }
+
+    /// With settings of the test's own.
+    pub fn run(host: &Host, port: u16, settings: &str) {
+        let (name, program) = (format!("prometheus-{port}"), tools().join("prometheus"));
         host.write(
             &format!("{name}.yaml"),
-            &format!("{{global: {{scrape_interval: 1s}}, scrape_configs: [{{job_name: test, static_configs: [{{targets: ['{target}']}}]}}]}}"),
+            &format!("{{global: {{scrape_interval: 1s, evaluation_interval: 1s}}, {settings}}}"),
         );
-        let program = tools().join("prometheus");
         host.spawn(&name, &format!("exec {} --config.file {name}.yaml --storage.tsdb.path {name} --web.listen-address 127.0.0.1:{port}", program.display()));
-        Self { host, url: format!("http://127.0.0.1:{port}"), exposition }
     }
 
     /// Replaces the metrics, which are in the text format. Returns once they have been scraped.
