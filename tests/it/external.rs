@@ -1,6 +1,7 @@
 //! Past one VM: moving to an external cluster, and two daemons that share it.
 
 use std::{
+    io::Write,
     sync::{Arc, RwLock},
     time::{Duration, Instant},
 };
@@ -94,6 +95,11 @@ impl World {
             [colour; 2]
         );
     }
+}
+
+/// Past the test harness, which would hide it unless the test fails.
+fn report(figure: &str) {
+    writeln!(std::io::stderr(), "{figure}").unwrap();
 }
 
 fn join(daemon: &Host) {
@@ -227,10 +233,10 @@ fn a_killed_leader_is_replaced(world @ World { plane, one, two, .. }: &World, br
     two.wait_until_ready();
     let led = killed.elapsed();
     world.until_rolled_out("green");
-    eprintln!(
+    report(&format!(
         "after the kill, the standby led in {led:.1?} and finished the rollout in {:.1?}",
         killed.elapsed()
-    );
+    ));
     assert!(killed.elapsed() < Duration::from_secs(30));
 }
 
@@ -241,7 +247,7 @@ fn a_leader_that_is_cut_off_stops(world @ World { plane, one, two, .. }: &World,
     let cut = Instant::now();
     two.run(&format!("while {HELM_RUNS}; do sleep 0.1; done"));
     assert_says(&plane.run(HOLDER), &["daemon-two"]);
-    eprintln!("after the cut, the leader stopped in {:.1?}", cut.elapsed());
+    report(&format!("after the cut, the leader stopped in {:.1?}", cut.elapsed()));
     drop(held);
     two.until(READYZ, "standing by");
     one.wait_until_ready();
