@@ -17,7 +17,7 @@ def call(method, path, body=None, accept="application/json"):
 def definitions():
     """The metadata of Config Connector's CRDs."""
     listed = call("GET", f"{CRDS}?labelSelector=cnrm.cloud.google.com/managed-by-kcc", accept=METADATA)
-    return [crd["metadata"] for crd in listed["items"]]
+    return [crd["metadata"] for crd in listed["items"] or []]
 
 
 class Object:

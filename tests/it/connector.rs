@@ -55,7 +55,7 @@ fn cloud(host: &Host) -> Value {
 
 /// Once the stand-in has seen to every object, all that the cloud has ever created and deleted.
 fn history(host: &Host) -> (Value, Value) {
-    host.until("kubectl get gcp -A -o 'jsonpath={range .items[*]}<{.status.observedGeneration}>{end}' >seen; ! grep '<>' seen", "");
+    host.until("kubectl --cache-dir $(mktemp -dp /run) get gcp -A -o 'jsonpath={range .items[*]}<{.status.observedGeneration}>{end}' >seen; ! grep '<>' seen", "");
     let mut cloud = cloud(host);
     (cloud["created"].take(), cloud["deleted"].take())
 }
@@ -98,7 +98,8 @@ fn cloud_resources_outlive_release_uninstall_and_a_move_to_another_connector() {
     assert_eq!(cloud(host)["deleted"], before.1);
 
     // With the namespace go its project annotation and its Secrets, so the kit must have them.
-    host.run("kubectl delete namespace shop --wait=false; moorage addon install config-connector --secret-file key=first.json --wait");
+    host.until("kubectl delete namespace shop --wait=false", "");
+host.run("moorage addon install config-connector --secret-file key=first.json --wait");
     host.until("! kubectl get namespace shop", "");
     host.until("cat cloud.json", "\"key\": \"first\"");
     host.until("kubectl apply --server-side -f kit/resources", "");
@@ -137,7 +138,7 @@ fn install_lean(host: &Host) {
     );
     host.run(&format!("{install} && {install}"));
     assert_eq!(
-        host.run("kubectl get crds -o name | grep cnrm | cut -d. -f4 | sort -u | xargs"),
+        host.run("kubectl get crds -o name | grep cnrm | cut -d/ -f2 | cut -d. -f2 | sort -u | xargs"),
         "core pubsub sql"
     );
     assert_eq!(host.run("kubectl get pods -A -l cnrm.cloud.google.com/component -o name | wc -l"), "3");
@@ -229,7 +230,7 @@ fn cloud_resources_outlive_a_restore_and_an_eject() {
     host.apply("{apiVersion: v1, kind: Node, metadata: {name: arm}}");
     assert_says(&host.fails(&install), &["amd64 only"]);
     host.fails("kubectl get namespace cnrm-system");
-    host.run(&format!("kubectl delete node arm && {UPGRADE} --preset lean --wait"));
+    host.run(&format!("{UPGRADE} --preset lean --wait && kubectl delete node arm"));
     host.apply(&format!("{GROUP}\n{}", topic("shop", "orders")));
     history(host);
     assert_eq!(cloud(host)["key"], "attached");
