@@ -1,5 +1,7 @@
 //! Checks that run a container. A Job's name follows from the attempt and the check, so a kill cannot start it twice.
 
+use std::time::Duration;
+
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -17,6 +19,10 @@ const MOST_OBJECTS: usize = 500;
 const LOG_LINES: usize = 10;
 const LOG_CHARACTERS: usize = 1000;
 const NOBODY: u16 = 65534;
+/// Kubernetes deletes the pod at the Job's deadline, so that comes after the check's, at which the log is read.
+const LOG_GRACE: Duration = Duration::from_secs(15);
+/// For a Job that no one is left to delete. One that goes before its end was seen counts as failed.
+const KEPT_FOR: Duration = Duration::from_hours(7 * 24);
 
 /// Deletes the Jobs that an owner's checks have started, with their pods.
 pub async fn clear_jobs(cluster: &Connection, owner_uid: &str) -> Result<(), Error> {
@@ -156,7 +162,11 @@ fn manifest(
             "namespace": key.namespace,
             "labels": {OWNER_LABEL: facts.owner_uid, ATTEMPT_LABEL: attempt_label(facts)},
         },
-        // Kubernetes deletes the pod at its deadline, so that comes after ours, at which the log is read.
-        "spec": {"backoffLimit": 0, "activeDeadlineSeconds": check.patience().as_secs().saturating_add(15), "template": {"spec": pod}},
+        "spec": {
+            "backoffLimit": 0,
+            "activeDeadlineSeconds": check.patience().saturating_add(LOG_GRACE).as_secs(),
+            "ttlSecondsAfterFinished": KEPT_FOR.as_secs(),
+            "template": {"spec": pod},
+        },
     })
 }
