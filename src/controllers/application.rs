@@ -64,7 +64,14 @@ pub(super) async fn reconcile(
     let interval = match status.report.phase() {
         _ if is_new => Duration::ZERO,
         Phase::Ready | Phase::Paused => SAFETY_NET,
-        Phase::Failed => WAITING_INTERVAL * 3,
+        // Only a change can mend these, and changes are watched.
+        _ if matches!(
+            status.report.reason.as_str(),
+            "CheckFailed" | "MemberFailed" | "InvalidApplication"
+        ) =>
+        {
+            SAFETY_NET
+        }
         _ => WAITING_INTERVAL,
     };
     Ok(next_pass(&status.report, interval))
