@@ -99,7 +99,7 @@ fn cloud_resources_outlive_release_uninstall_and_a_move_to_another_connector() {
 
     // With the namespace go its project annotation and its Secrets, so the kit must have them.
     host.until("kubectl delete namespace shop --wait=false", "");
-host.run("moorage addon install config-connector --secret-file key=first.json --wait");
+    host.run("moorage addon install config-connector --secret-file key=first.json --wait");
     host.until("! kubectl get namespace shop", "");
     host.until("cat cloud.json", "\"key\": \"first\"");
     host.until("kubectl apply --server-side -f kit/resources", "");
