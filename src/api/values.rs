@@ -6,6 +6,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// On a Secret that Moorage made for one value, the name of its Addon.
+pub const VALUES_OF_LABEL: &str = "moorage.dev/values-of";
+
 /// Helm values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Values(pub Map<String, Value>);

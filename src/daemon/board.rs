@@ -16,7 +16,7 @@ use crate::{
     appliance::doctor::Finding,
     problems::{
         Problem, own,
-        timeline::{self, Chronicle, Turn},
+        timeline::Chronicle,
     },
 };
 
@@ -44,15 +44,6 @@ impl Vitals {
         problems.extend(findings.iter().map(own::of_finding));
         problems.extend(self.controllers().map(|context| context.problems()).unwrap_or_default());
         problems
-    }
-
-    /// The latest of the wanted turns, oldest first.
-    pub async fn timeline(
-        &self,
-        most: usize,
-        is_wanted: impl Fn(&Turn) -> bool + Send + 'static,
-    ) -> Vec<Turn> {
-        timeline::log(self.journal()).latest(most, is_wanted).await
     }
 
     pub(super) fn register_problems(&self, findings: &[Finding], registry: &mut Registry) {

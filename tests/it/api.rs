@@ -82,6 +82,7 @@ fn callers_act_with_their_own_rights() {
 
     let addon = r#"{"metadata": {"name": "served"}, "spec": {"offering": "served", "clusters": {"names": ["eu"]}, "values": {"settings": {"password": "opensesame"}}}}"#;
     viewer.call("POST", addons, addon, 403);
+    stranger.call("POST", addons, "[]", 400);
     assert_says(
         &admin.call("POST", addons, &addon.replace("values", "valeus"), 400).to_string(),
         &["valeus"],
@@ -113,6 +114,9 @@ fn callers_act_with_their_own_rights() {
         "diff",
         "retry",
         "rollback",
+        "approve",
+        "run",
+        "secrets",
         "release?dryRun=true",
     ] {
         viewer.call("POST", &format!("{one}/{action}"), "", 403);
@@ -136,6 +140,7 @@ fn callers_act_with_their_own_rights() {
     assert!(
         viewer.get("problems")["items"].as_array().unwrap().iter().all(|problem| problem["home"] == "served")
     );
+    host.until("cat served-viewer.log", "problems.changed");
     assert_eq!(stranger.get("problems")["items"], json!([]));
     let first = viewer.get(&format!("{addons}?limit=1"));
     let second = viewer.get(&format!("{addons}?limit=1&continue={}", first["continue"].as_str().unwrap()));
@@ -191,17 +196,19 @@ fn callers_act_with_their_own_rights() {
         assert!(has("system:serviceaccount:served:served-admin".into(), action), "{action}: {trail}");
     }
     assert!(has(Value::Null, "Addon changed") && !trail.to_string().contains("/pause"), "{trail}");
+    assert!(!trail.to_string().contains("stranger"), "{trail}");
+    let (first, second) = (viewer.get("audit?limit=1"), viewer.get("audit?limit=1&continue=1"));
+    assert_eq!((&first["continue"], &second["continue"]), (&json!("1"), &json!("2")));
     assert_eq!(stranger.get("audit")["items"], json!([]));
     assert!(!host.run("cat daemon.log").contains("opensesame"));
 
-    let large =
-        format!("head -c 3M /dev/zero | {} --http1.1 --data-binary @- {ROOT}/{addons} || true", admin.curl());
-    assert_says(&host.run(&large), &["2 MiB"]);
-    let many = format!(
-        "{} -o /dev/null -w '%{{http_code}}\\n' '{ROOT}/problems?limit=[1-500]' | sort -u",
-        stranger.curl().replace("curl", "curl -Z --parallel-max 8")
-    );
-    assert_eq!(host.run(&many), "200\n429");
+    for version in ["--http1.1", "--http2"] {
+        let large = format!("head -c 3M /dev/zero | {} {version} --data-binary @- {ROOT}/{addons}", admin.curl());
+        assert_says(&host.run(&large), &["2 MiB"]);
+    }
+    // A refused query counts too, and is answered at once however busy the machine is.
+    let many = format!("{} -w '\\n%{{http_code}}\\n' '{ROOT}/me?stray=[1-400]' | sort -u", stranger.curl());
+    host.until(&many, "\n429");
     viewer.get("me");
 
     host.run("kubectl -n served delete serviceaccount served-viewer");

@@ -53,8 +53,9 @@ fn a_link_signs_in_once(host: &Host, browser: &Browser) {
 fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Browser) {
     Chart::new(host, "paint", "1.0.0");
     Chart::new(host, "paint", "2.0.0").offer(
-        "description: Colours things, channels: {stable: 1.0.0}, parameters: [settings.colour, settings.coats],
+        "description: Colours things, channels: {stable: 1.0.0}, parameters: [settings.colour, settings.coats, settings.recipe],
          presets: {matt: {}, gloss: {values: {settings: {finish: gloss}}}}, defaultPreset: matt,
+         secretValues: [settings.recipe],
          after: [{name: has-settings, resources: {apiVersion: v1, kind: ConfigMap, namespace: paint}, expect: size(items) > 0}]",
     );
     browser.click("Install an add-on");
@@ -63,13 +64,17 @@ fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Br
     browser.click("Install\npaint");
     browser.click("gloss");
     browser.fill("settings.colour", "teal");
+    browser.fill("settings.recipe", "linseed");
     browser.fill("settings.coats", &format!("[2{ENTER}"));
     browser.sees(&["is not valid JSON"]);
     browser.screenshot("install");
     browser.fill("settings.coats", &format!("2{ENTER}"));
     browser.sees(&["ready on 1/1", "Wave 1", "has-settings\t", "Succeeded"]);
     assert_eq!([host.setting("paint", "colour"), host.setting("paint", "finish")], ["teal", "gloss"]);
-    assert_eq!(host.json("kubectl get addon paint")["spec"]["values"]["settings"]["coats"], 2);
+    let addon = host.json("kubectl get addon paint");
+    assert_eq!(addon["spec"]["values"]["settings"]["coats"], 2);
+    assert_eq!(host.setting("paint", "recipe"), "linseed");
+    assert!(!addon.to_string().contains("linseed"), "{addon}");
 
     browser.click("Pause");
     browser.sees(&["changes nothing until you resume"]);

@@ -7,7 +7,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{ResourceExt, api::ObjectMeta};
 
 use crate::{
-    api::{Addon, Installation, Package, ValuesKind, ValuesSource},
+    api::{Addon, Installation, Package, VALUES_OF_LABEL, ValuesKind, ValuesSource},
     cli::session::Session,
     delivery::{self, recipe, values::Gathered},
     plan::values::{self, ValuePath},
@@ -15,8 +15,6 @@ use crate::{
 };
 
 const LARGEST: u64 = 512 << 10;
-/// On a Secret that this made, the name of its Addon.
-const LABEL: &str = "moorage.dev/values-of";
 const KEY: &str = "value";
 
 #[derive(clap::Args)]
@@ -48,7 +46,7 @@ impl SecretFiles {
     pub async fn read(&self, session: &Session, addon: &str) -> Result<SecretValues> {
         let (mut wanted, mut stored) = (Vec::new(), Vec::<Secret>::new());
         if !self.secret_files.is_empty() {
-            stored = session.api().fetch_all(Some(&session.namespace), &format!("{LABEL}={addon}")).await?;
+            stored = session.api().fetch_all(Some(&session.namespace), &format!("{VALUES_OF_LABEL}={addon}")).await?;
         }
         for (path, file) in &self.secret_files {
             let content = text::read(if file == "-" { Path::new("/dev/stdin") } else { file }, LARGEST)?;
@@ -106,7 +104,7 @@ impl SecretValues {
                 let metadata = ObjectMeta {
                     name: Some(secret.clone()),
                     namespace: Some(session.namespace.clone()),
-                    labels: Some([(LABEL.into(), addon.name_any())].into()),
+                    labels: Some([(VALUES_OF_LABEL.into(), addon.name_any())].into()),
                     ..ObjectMeta::default()
                 };
                 let data = Some([(KEY.into(), ByteString(content.clone().into()))].into());

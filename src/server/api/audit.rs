@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{call::Call, overview::narrowed, route::Answer};
+use super::{call::Call, overview::latest, route::Answer};
 use crate::{
     journal::{Journal, Log},
     manifest::Fields,
@@ -45,7 +45,7 @@ fn log(journal: &Journal) -> Log<Deed> {
 }
 
 impl Deed {
-    pub fn of_request(call: &Call, head: &Parts, body: &[u8], address: IpAddr, status: StatusCode) -> Self {
+    pub async fn of_request(call: &Call, head: &Parts, body: &[u8], address: IpAddr, status: StatusCode) -> Self {
         let created = || {
             serde_json::from_slice::<Value>(body)
                 .unwrap_or_default()
@@ -54,12 +54,15 @@ impl Deed {
                 .take(LONGEST_NAME)
                 .collect()
         };
+        // A stranger's attempt is not for the namespace's members to learn of, whichever way it failed.
+        let namespace = call.namespace.as_deref();
+        let is_members = status.is_success()
+            || (status != StatusCode::FORBIDDEN && call.caller.sees(namespace).await.unwrap_or(false));
         Self {
             time: time::now(),
             user: Some(call.caller.user.clone()),
             address: Some(address),
-            // A stranger's attempt is not for the namespace's members to learn of.
-            namespace: call.namespace.as_deref().filter(|_| status != StatusCode::FORBIDDEN).map(Into::into),
+            namespace: namespace.filter(|_| is_members).map(Into::into),
             action: format!("{} {}", head.method, head.uri.path()),
             name: if call.name.is_empty() { created() } else { call.name.clone() },
             status: Some(status.as_u16()),
@@ -82,6 +85,5 @@ impl Deed {
 }
 
 pub(super) async fn list(call: &Call) -> Answer<Page<Deed>> {
-    let deeds = log(call.api.vitals.journal()).latest(usize::MAX, |_| true).await;
-    call.options.page(narrowed(call, deeds, |deed| &deed.namespace).await?.into_iter().rev())
+    latest(call, log(call.api.vitals.journal()), |deed| &deed.namespace).await
 }

@@ -86,10 +86,15 @@ impl Options {
         self.limit.unwrap_or(USUAL_PAGE)
     }
 
-    /// The page that is asked for, of a list that is at hand.
-    pub fn page<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>, Failure> {
+    /// How many items of a list that is at hand come before the page.
+    pub fn start(&self) -> Result<usize, Failure> {
         let start = if self.next.is_empty() { Ok(0) } else { self.next.parse::<usize>() };
-        let start = start.map_err(|_| Failure::invalid("`continue` is not from a page of this list"))?;
+        start.map_err(|_| Failure::invalid("`continue` is not from a page of this list"))
+    }
+
+    /// The page that is asked for, of such a list.
+    pub fn page<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>, Failure> {
+        let start = self.start()?;
         let mut rest = all.into_iter().skip(start);
         let items: Vec<_> = rest.by_ref().take(self.limit()).collect();
         Ok(Page { next: rest.next().map(|_| (start + items.len()).to_string()), items })

@@ -1,14 +1,14 @@
-//! One watch on each of Moorage's kinds, for the event streams and the audit trail.
+//! What has changed, for the event streams and the audit trail: Moorage's objects, and the list of problems.
 
-use std::{collections::HashMap, convert::Infallible, pin::pin, time::Duration};
+use std::{collections::{BTreeMap, BTreeSet, HashMap}, convert::Infallible, pin::pin, time::Duration};
 
-use futures::{StreamExt, future::join_all};
+use futures::{StreamExt, future::{join, join_all}};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta},
     runtime::watcher::{self, Event},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Api, audit::Deed};
 use crate::{
@@ -18,10 +18,15 @@ use crate::{
         watches::{RECONNECT, WATCH_SECONDS},
     },
     notify::Announcement,
+    problems::Problem,
     support::{text::one_line, time},
 };
 
 const POLL: Duration = Duration::from_millis(100);
+const PROBLEMS_TICK: Duration = Duration::from_millis(500);
+
+/// By UID.
+type Known = HashMap<Option<String>, ObjectMeta>;
 
 impl Api {
     pub(in crate::server) async fn follow_changes(&self) -> Infallible {
@@ -31,31 +36,64 @@ impl Api {
                 None => tokio::time::sleep(POLL).await,
             }
         };
-        join_all(definitions().map(|definition| self.follow(&appliance, resource(&definition)))).await;
-        std::future::pending().await
+        let kinds = join_all(definitions().map(|definition| self.follow(&appliance, resource(&definition))));
+        join(kinds, self.follow_problems()).await.1
+    }
+
+    /// Only standing problems are announced, and once. A console also shows waits, and each new message.
+    async fn follow_problems(&self) -> Infallible {
+        let mut before = BTreeMap::<Option<String>, BTreeMap<String, Problem>>::new();
+        loop {
+            tokio::time::sleep(PROBLEMS_TICK).await;
+            let Some(context) = self.vitals.controllers().filter(|_| self.changes.receiver_count() > 0) else {
+                continue;
+            };
+            let mut now = BTreeMap::<Option<String>, BTreeMap<String, Problem>>::new();
+            for problem in context.problems() {
+                now.entry(problem.home.clone()).or_default().insert(problem.id(), problem);
+            }
+            let homes: BTreeSet<_> = now.keys().chain(before.keys()).cloned().collect();
+            for home in homes.into_iter().filter(|home| now.get(home) != before.get(home)) {
+                self.send("problems.changed", home, "Problems".into(), json!({}));
+            }
+            before = now;
+        }
+    }
+
+    fn send(&self, kind: &'static str, namespace: Option<String>, subject: String, data: Value) {
+        // It fails when no one is listening.
+        let _ = self.changes.send(Announcement { kind, namespace, subject, text: String::new(), data });
     }
 
     async fn follow(&self, appliance: &Connection, resource: ApiResource) {
         let objects =
             kube::Api::<PartialObjectMeta<DynamicObject>>::all_with(appliance.client().clone(), &resource);
         let mut events = pin!(watcher::watcher(objects, watcher::Config::default().timeout(WATCH_SECONDS)));
-        let (mut generations, mut has_listed, mut failures) = (HashMap::new(), false, 0);
+        let (mut known, mut has_listed, mut failures) = (Known::new(), false, 0);
+        // Those that were known before the list that is being read, and have not been in it yet.
+        let mut unlisted = Known::new();
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Apply(object) | Event::InitApply(object)) => {
                     let object = object.metadata;
-                    let before = generations.insert(object.uid.clone(), object.generation);
+                    let before = known.insert(object.uid.clone(), brief(&object));
+                    let before = before.or(unlisted.remove(&object.uid)).map(|before| before.generation);
                     if has_listed {
                         self.tell(&resource.kind, &object, "object.changed", deed(before, &object)).await;
                     }
                 }
                 Ok(Event::Delete(object)) => {
-                    generations.remove(&object.metadata.uid);
+                    known.remove(&object.metadata.uid);
                     self.tell(&resource.kind, &object.metadata, "object.deleted", Some("deleted".into()))
                         .await;
                 }
-                Ok(Event::InitDone) => (has_listed, failures) = (true, 0),
-                Ok(Event::Init) => {}
+                Ok(Event::Init) => unlisted.extend(known.drain()),
+                Ok(Event::InitDone) => {
+                    for object in std::mem::take(&mut unlisted).into_values() {
+                        self.tell(&resource.kind, &object, "object.deleted", Some("deleted".into())).await;
+                    }
+                    (has_listed, failures) = (true, 0);
+                }
                 Err(_) => {
                     failures += 1;
                     tokio::time::sleep(RECONNECT.after(failures)).await;
@@ -66,15 +104,7 @@ impl Api {
 
     async fn tell(&self, kind: &str, object: &ObjectMeta, event: &'static str, deed: Option<String>) {
         let (namespace, name) = (object.namespace.clone(), object.name.clone().unwrap_or_default());
-        let (subject, data) = (format!("{kind} {name}"), json!({"kind": kind, "name": name}));
-        // It fails when no one is listening.
-        let _ = self.changes.send(Announcement {
-            kind: event,
-            namespace: namespace.clone(),
-            subject,
-            text: String::new(),
-            data,
-        });
+        self.send(event, namespace.clone(), format!("{kind} {name}"), json!({"kind": kind, "name": name}));
         // Installations are Moorage's own doing.
         if let Some(deed) = deed.filter(|_| kind != "Installation") {
             let action = format!("{kind} {deed}");
@@ -83,6 +113,11 @@ impl Api {
                 .await;
         }
     }
+}
+
+fn brief(object: &ObjectMeta) -> ObjectMeta {
+    let (name, namespace) = (object.name.clone(), object.namespace.clone());
+    ObjectMeta { name, namespace, generation: object.generation, ..ObjectMeta::default() }
 }
 
 fn resource(CustomResourceDefinition { spec, .. }: &CustomResourceDefinition) -> ApiResource {

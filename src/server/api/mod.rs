@@ -3,6 +3,7 @@
 mod actions;
 mod appliance;
 mod audit;
+mod body;
 mod call;
 mod caller;
 mod changes;
@@ -15,12 +16,12 @@ mod overview;
 mod resources;
 mod route;
 mod routes;
+mod secrets;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    body::Body,
     extract::{ConnectInfo, RawPathParams, Request, rejection::RawPathParamsRejection},
     http::{HeaderValue, StatusCode, header, request::Parts},
     middleware,
@@ -29,12 +30,12 @@ use axum::{
 };
 pub(super) use caller::bearer;
 pub use failure::Failure;
-use futures::StreamExt;
 pub use overview::Me;
 use tokio::sync::broadcast;
 
 use self::{
     audit::Deed,
+    body::after_discarding,
     call::Call,
     caller::Callers,
     limits::{Limits, Turn},
@@ -50,11 +51,8 @@ use crate::{
 pub const ROOT: &str = "/api/v1";
 /// A diff may have to fetch a chart, and render it for each of many clusters.
 pub const DEADLINE: Duration = Duration::from_mins(5);
-/// A little more than the datastore takes for one object.
-const LARGEST_BODY: usize = 2 << 20;
 /// How far an event stream may lag before it misses some.
 const BACKLOG: usize = 1024;
-const BODY_DEADLINE: Duration = Duration::from_secs(30);
 
 pub(super) struct Api {
     vitals: Arc<Vitals>,
@@ -125,16 +123,7 @@ async fn answer(
         Ok(admitted) => admitted,
         Err(failure) => return Err(after_discarding(body, failure).await),
     };
-    let body = match tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(body, LARGEST_BODY)).await {
-        Ok(Ok(body)) => body,
-        Ok(Err(_)) => {
-            return Err(Failure::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("a body may have {} MiB at most", LARGEST_BODY >> 20),
-            ));
-        }
-        Err(_) => return Err(Failure::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time")),
-    };
+    let body = body::read(body).await?;
     let work = async move || {
         let answered = tokio::time::timeout(DEADLINE, route.answer(&call, &body)).await;
         let answered = answered.unwrap_or_else(|_| {
@@ -146,6 +135,7 @@ async fn answer(
         let response = answered.into_response();
         if route.is_audited && !call.options.is_dry_run {
             Deed::of_request(&call, &head, &body, peer.ip(), response.status())
+                .await
                 .record(api.vitals.journal())
                 .await;
         }
@@ -173,18 +163,4 @@ async fn admit(
     let parameters = parameters.map_err(|rejection| Failure::invalid(rejection.body_text()))?;
     let call = Call::new(api.clone(), context, caller, route, &parameters, &head.uri)?;
     Ok((call, turn))
-}
-
-/// HTTP/2 resets a stream that is answered before its body has come, and some clients then drop the answer.
-async fn after_discarding(body: Body, failure: Failure) -> Failure {
-    let discard = async {
-        let (mut pieces, mut size) = (body.into_data_stream(), 0);
-        while size <= LARGEST_BODY
-            && let Some(Ok(piece)) = pieces.next().await
-        {
-            size += piece.len();
-        }
-    };
-    let _ = tokio::time::timeout(BODY_DEADLINE, discard).await;
-    failure
 }

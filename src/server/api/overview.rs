@@ -11,9 +11,11 @@ use super::{call::Call, caller::Right, route::Answer};
 use crate::{
     api::Tenant,
     clusters::Query,
+    journal::Log,
     manifest::Fields,
     operations::Page,
-    problems::{Problem, timeline::Turn},
+    problems::{Problem, timeline::{self, Turn}},
+    support::files::Stamped,
 };
 
 const PARALLEL_REVIEWS: usize = 16;
@@ -70,12 +72,30 @@ pub(super) async fn problems(call: &Call) -> Answer<Page<Problem>> {
 }
 
 pub(super) async fn timeline(call: &Call) -> Answer<Page<Turn>> {
-    let turns = call.api.vitals.timeline(usize::MAX, |_| true).await;
-    call.options.page(narrowed(call, turns, |turn| &turn.problem.home).await?.into_iter().rev())
+    latest(call, timeline::log(call.api.vitals.journal()), |turn| &turn.problem.home).await
+}
+
+/// A page of a log, latest first. Consoles ask every second, so no more of the log is read than the page takes.
+pub(super) async fn latest<T: Stamped + Send + 'static>(
+    call: &Call,
+    log: Log<T>,
+    home: fn(&T) -> &Option<String>,
+) -> Answer<Page<T>> {
+    let needed = call.options.start()?.saturating_add(call.options.limit() + 1);
+    let mut most = needed;
+    loop {
+        let read = log.latest(most, |_| true).await;
+        let is_all = read.len() < most;
+        let seen = narrowed(call, read, home).await?;
+        if is_all || seen.len() >= needed {
+            return call.options.page(seen.into_iter().rev());
+        }
+        most = most.saturating_mul(16);
+    }
 }
 
 /// Those that the caller may see, and of them those that are asked for.
-pub(super) async fn narrowed<T>(
+async fn narrowed<T>(
     call: &Call,
     mut all: Vec<T>,
     home: fn(&T) -> &Option<String>,

@@ -15,9 +15,10 @@ use super::{
     caller::Right,
     events, objects, openapi, overview, resources,
     route::{Answer, Nothing, Route},
+    secrets,
 };
 use crate::{
-    api::{Addon, Application, Cluster, Installation, Management, Offering, SyncObject},
+    api::{Addon, Application, Cluster, Installation, Management, Offering, SyncObject, Tenant},
     clusters::Kind,
     operations::{
         AdoptAddon, AdoptSync, Approval, Removal, Rewind, Rewindable, RunAction,
@@ -54,6 +55,16 @@ pub(super) fn all() -> Vec<Route> {
         .needing(Right::to_view(None)),
         Route::get("/catalog", "List the offerings", objects::list::<Offering>).paged().with(LabelSelector),
         Route::get("/catalog/{name}", "Read an offering", objects::get::<Offering>),
+        Route::get("/tenants", "List the Tenants", objects::list::<Tenant>).paged().with(LabelSelector),
+        Route::get("/tenants/{name}", "Read one Tenant", objects::get::<Tenant>),
+        Route::new(
+            Method::POST,
+            about::<Addon>("secrets"),
+            "Keep one value in a new Secret. The answer is an entry for `valuesFrom`",
+            secrets::keep,
+        )
+        .creating()
+        .needing(Right::to::<Secret>("create")),
         action::<Addon, _, _>(
             "adopt",
             "Take it back, or take over a Helm release",
