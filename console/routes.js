@@ -1,6 +1,7 @@
 import { addons } from "./pages/addons.js";
 import { adopt } from "./pages/adopt.js";
 import { appliance } from "./pages/appliance.js";
+import { application } from "./pages/application.js";
 import { catalog } from "./pages/catalog.js";
 import { clusters } from "./pages/clusters.js";
 import { install } from "./pages/install.js";
@@ -18,6 +19,9 @@ export const SECTIONS = [
   { name: "appliance", label: "Appliance", icon: "server", list: appliance, isForOwners: true },
 ];
 
+/** Pages that are reached from the add-ons. */
+const AMONG_ADDONS = new Map([["syncs", { item: owner }], ["applications", { item: application }], ["adopt", { list: adopt }]]);
+
 /** Listing cloud resources costs a request for each of their kinds. */
 const SURVEY_REST = 10_000;
 
@@ -27,9 +31,10 @@ const lost = async () => empty("warning", "There is no such page", "Choose one f
 export function resolve(hash, me) {
   const [named, kind = "problems", name, tab] = hash.split("/").slice(1).filter(Boolean);
   const namespace = named ?? (me.namespaces.includes("default") ? "default" : me.namespaces[0] ?? "default");
-  const section = SECTIONS.find((one) => one.name === (["syncs", "adopt"].includes(kind) ? "addons" : kind));
+  const section = SECTIONS.find((one) => one.name === (AMONG_ADDONS.has(kind) ? "addons" : kind));
   const isSound = [namespace, name ?? "a"].every((part) => /^[a-z0-9][-a-z0-9.]*$/.test(part));
-  const show = (isSound && (kind === "adopt" ? adopt : name ? section?.item : section?.list)) || lost;
+  const { list, item } = { ...section, ...AMONG_ADDONS.get(kind) };
+  const show = (isSound && (name ? item : list)) || lost;
   // A form must keep what is typed, and a diff costs a dry run on every cluster.
   const isStill = [install, adopt].includes(show) || tab === "diff";
   const rest = isStill ? Infinity : show === resources ? SURVEY_REST : 0;

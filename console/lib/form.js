@@ -12,7 +12,7 @@ export function nameField(label, value, hint) {
 export const group = (legend, ...content) => h("fieldset", h("legend", legend), h("div.stack.tight", content));
 
 export function clusterChoices(clusters) {
-  if (!clusters.length) return notice("waiting", "This namespace has no cluster yet.", "Enrol one with `moorage cluster add`.");
+  if (!clusters.length) return notice("waiting", "This namespace has no cluster for it yet.", "Enrol one with `moorage cluster add`.");
   const one = (cluster) => {
     const input = { type: "checkbox", name: "cluster", value: cluster.metadata.name, checked: clusters.length === 1 };
     return choice(input, cluster.metadata.name, [phaseOf(cluster), cluster.status?.version].filter(Boolean).join(" · "));

@@ -5,9 +5,15 @@ export function phaseOf({ metadata, status }) {
   return (status?.observedGeneration === metadata.generation && status.phase) || "Pending";
 }
 
-export const installationsOf = (owner, all) => all.filter((one) => one.spec.owner.uid === owner.metadata.uid);
+/** One that `moorage move` has copied is still known by its first UID. */
+function lineage({ uid, annotations }) {
+  const [original, copy] = annotations?.["moorage.dev/lineage"]?.split("/") ?? [];
+  return copy === uid ? original : uid;
+}
+
+export const installationsOf = (owner, all) => all.filter((one) => one.spec.owner.uid === lineage(owner.metadata));
 
 /** Cuts commits and digests short. */
-export const shortVersion = (version) => version?.replace(/(?:sha256:)?([0-9a-f]{10})[0-9a-f]{20,}/, "$1");
+export const shortVersion = (version) => version?.replace(/(?:sha256:)?([0-9a-f]{10})[0-9a-f]{20,}/g, "$1");
 
 export const describe = ({ kind, namespace, name }) => `${kind} ${namespace ? `${namespace}/` : ""}${name}`;

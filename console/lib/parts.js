@@ -25,6 +25,9 @@ export function badge(state = "Pending", tone = toneOf(state)) {
   return h(`span.badge.${tone}`, state === "Paused" ? icon("pause") : mark(tone), words(state));
 }
 
+/** A part that is running is well, but a check or an attempt that is running is not over. */
+export const outcome = (state) => badge(state, state === "Running" ? "busy" : undefined);
+
 export const chip = (text) => text && h("span.chip", text);
 
 /** A message, in which Moorage puts commands between backticks. */

@@ -34,7 +34,7 @@ export function actions({ path, name, object }) {
   const offered = {
     approve: isManaged && status.rollout?.waves?.some((wave) => wave.state === "AwaitingApproval"),
     retry: isManaged && phaseOf(object) === "Failed",
-    rollback: isManaged && spec.offering && status.rollout?.number > 1,
+    rollback: isManaged && status.rollout?.number > 1,
     pause: isManaged,
     resume: spec.management === "Paused",
     release: !isReleased,

@@ -25,6 +25,11 @@ export async function addons({ namespace }) {
     return owners.length > 0 && card(title, h("div.grid", table(title, ["Name", "Overall", ...names], owners.map(row))));
   }
 
+  function application(one) {
+    const link = h("a", { href: `#/${namespace}/applications/${one.metadata.name}` }, one.metadata.name);
+    return [link, badge(phaseOf(one)), one.status?.ready, prose(one.status?.message)];
+  }
+
   const install = () => h("a.button.primary", { href: `#/${namespace}/catalog` }, icon("plus"), "Install an add-on");
   const advice = "Pick one from the catalog, or adopt a Helm release that already runs. Moorage keeps it healthy from then on.";
   return page(
@@ -33,7 +38,7 @@ export async function addons({ namespace }) {
     [h("a.button", { href: `#/${namespace}/adopt` }, "Adopt a release"), install()],
     grid("Add-ons", "addons", addons) || h("div.card", empty("box", "No add-ons yet", advice, install())),
     grid("Syncs", "syncs", syncs),
-    applications.length > 0 && card("Applications", table("Applications", ["Name", "Status", "Details"], applications.map(applicationRow))),
+    applications.length > 0 && card("Applications", table("Applications", ["Name", "Status", "Healthy", "Details"], applications.map(application))),
   );
 }
 
@@ -44,5 +49,3 @@ function cell(installation, href) {
   const state = phase === "Ready" && status.drift?.length ? "Drifted" : phase;
   return h("a", { href, title: status.message }, badge(state), h("span.muted.small", shortVersion(status.version)));
 }
-
-const applicationRow = (one) => [one.metadata.name, badge(phaseOf(one)), prose(one.status?.message)];

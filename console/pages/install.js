@@ -4,25 +4,36 @@ import { get, list, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { chosenClusters, clusterChoices, form, group, nameField } from "../lib/form.js";
 import { card, choice, facts, field, page, prose, toast } from "../lib/parts.js";
+import { allowance } from "../lib/tenant.js";
 
 /** More parameters than this are folded away. */
 const FEW = 8;
 
-export async function install({ namespace, name }) {
-  const [{ spec }, clusters] = await Promise.all([get(`catalog/${name}`), list(`namespaces/${namespace}/clusters`)]);
+export async function install({ me, namespace, name }) {
+  const [{ spec }, all, allows] = await Promise.all([get(`catalog/${name}`), list(`namespaces/${namespace}/clusters`), allowance(me, namespace)]);
+  const clusters = all.filter((cluster) => allows(name, cluster.metadata.name));
+  const secrets = [...new Set([spec, ...Object.values(spec.presets ?? {})].flatMap((part) => part.secretValues ?? []))];
+  const paths = (spec.parameters ?? []).filter((path) => !secrets.includes(path));
 
   async function submit(data) {
+    const [addons, own] = [`namespaces/${namespace}/addons`, data.get("name")];
     const wanted = {
       offering: name,
       ...JSON.parse(data.get("version")),
       preset: data.get("preset") ?? undefined,
       clusters: { names: chosenClusters(data) },
-      values: values(spec.parameters ?? [], data),
+      values: values(paths, data),
     };
-    const addon = { apiVersion: "moorage.dev/v1alpha1", kind: "Addon", metadata: { name: data.get("name") }, spec: wanted };
-    await send("POST", `namespaces/${namespace}/addons`, addon);
-    toast(`Installing ${addon.metadata.name}.`);
-    location.hash = `#/${namespace}/addons/${addon.metadata.name}`;
+    const addon = { metadata: { name: own }, spec: wanted };
+    const given = secrets.map((path) => ({ targetPath: path, content: data.get(`secret:${path}`) })).filter((one) => one.content);
+    if (given.length) {
+      // So that a refusal leaves no Secret behind.
+      await send("POST", `${addons}?dryRun=true`, addon);
+      wanted.valuesFrom = await Promise.all(given.map((one) => send("POST", `${addons}/${own}/secrets`, one)));
+    }
+    await send("POST", addons, addon);
+    toast(`Installing ${own}.`);
+    location.hash = `#/${namespace}/addons/${own}`;
   }
 
   const basics = h("div.fields", nameField("Name", name, "Also the Helm release's name."), versions(spec));
@@ -32,7 +43,7 @@ export async function install({ namespace, name }) {
     "Waits for": spec.before?.map((check) => check.name).join(", "),
     Leaving: "Release it at any time. It keeps running.",
   });
-  const fields = form("Install", submit, basics, presets(spec), clusterChoices(clusters), parameters(spec.parameters ?? []));
+  const fields = form("Install", submit, basics, presets(spec), clusterChoices(clusters), parameters(paths), secretFields(secrets));
   return page(`Install ${name}`, spec.description, undefined, h("div.columns", fields, card("About", about)));
 }
 
@@ -55,6 +66,11 @@ function parameters(paths) {
   const fields = h("div.fields", paths.map((path) => field(path, h("input", { name: `set:${path}`, autocomplete: "off", spellcheck: "false" }))));
   const folded = paths.length > FEW ? h("details", h("summary", `Show all ${paths.length}`), fields) : fields;
   return paths.length > 0 && group("Parameters", h("p.muted.small", hint), folded);
+}
+
+function secretFields(paths) {
+  const one = (path) => field(path, h("textarea", { name: `secret:${path}`, rows: 2, autocomplete: "off", spellcheck: "false" }));
+  return paths.length > 0 && group("Secret values", h("p.muted.small", "Each is kept in a Secret, which viewers cannot read."), paths.map(one));
 }
 
 function values(paths, data) {

@@ -3,15 +3,12 @@
 import { get, list, newest } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { describe, installationsOf, phaseOf, shortVersion } from "../lib/objects.js";
-import { badge, card, chip, empty, facts, notice, page, prose, table, toneOf, when, words } from "../lib/parts.js";
+import { badge, card, chip, empty, facts, notice, outcome, page, prose, table, toneOf, when, words } from "../lib/parts.js";
 import { actions } from "./actions.js";
 import { diffs } from "./plans.js";
 
 const MOST_ENTRIES = 100;
 const TABS = { overview, history, diff };
-
-/** A part that is running is well, but a check or an attempt that is running is not over. */
-const outcome = (state) => badge(state, state === "Running" ? "busy" : undefined);
 
 export async function owner({ namespace, kind, name, tab = "overview" }) {
   const path = `namespaces/${namespace}/${kind}/${name}`;
@@ -86,9 +83,10 @@ async function history({ path, object, installations }) {
   const entries = await newest(`${path}/history`, MOST_ENTRIES);
   const rollouts = [object.status?.rollout, ...(object.status?.history ?? [])].filter(Boolean).sort((a, b) => b.number - a.number);
   const rollout = ({ number, version, state, began, failed }) => [`Rollout ${number}`, shortVersion(version), badge(state), when(began), failed?.join(", ")];
+  // An attempt with no stages changed nothing.
   const attempts = installations
-    .flatMap(({ spec, status = {} }) => [...(status.history ?? []), status.attempt].filter(Boolean).map((one) => ({ ...one, cluster: spec.cluster })))
-    .sort((a, b) => b.began.localeCompare(a.began) || b.number - a.number)
+    .flatMap(({ spec, status = {} }) => [...(status.history ?? []), status.attempt?.stages?.length && status.attempt].filter(Boolean).map((one) => ({ ...one, cluster: spec.cluster })))
+    .sort((a, b) => new Date(b.began) - new Date(a.began) || b.number - a.number)
     .slice(0, MOST_ENTRIES);
   const attempt = ({ cluster, operation, from, to, state, began, cause }) => {
     const versions = [...new Set([from, to])].filter(Boolean).map(shortVersion).join(" → ");

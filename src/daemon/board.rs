@@ -14,10 +14,7 @@ use super::Vitals;
 use crate::{
     api::Phase,
     appliance::doctor::Finding,
-    problems::{
-        Problem, own,
-        timeline::Chronicle,
-    },
+    problems::{Problem, own, timeline::Chronicle},
 };
 
 /// Problems also open when time runs out, and a look at them costs no request.

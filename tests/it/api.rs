@@ -203,7 +203,8 @@ fn callers_act_with_their_own_rights() {
     assert!(!host.run("cat daemon.log").contains("opensesame"));
 
     for version in ["--http1.1", "--http2"] {
-        let large = format!("head -c 3M /dev/zero | {} {version} --data-binary @- {ROOT}/{addons}", admin.curl());
+        let large =
+            format!("head -c 3M /dev/zero | {} {version} --data-binary @- {ROOT}/{addons}", admin.curl());
         assert_says(&host.run(&large), &["2 MiB"]);
     }
     // A refused query counts too, and is answered at once however busy the machine is.

@@ -46,7 +46,10 @@ impl SecretFiles {
     pub async fn read(&self, session: &Session, addon: &str) -> Result<SecretValues> {
         let (mut wanted, mut stored) = (Vec::new(), Vec::<Secret>::new());
         if !self.secret_files.is_empty() {
-            stored = session.api().fetch_all(Some(&session.namespace), &format!("{VALUES_OF_LABEL}={addon}")).await?;
+            stored = session
+                .api()
+                .fetch_all(Some(&session.namespace), &format!("{VALUES_OF_LABEL}={addon}"))
+                .await?;
         }
         for (path, file) in &self.secret_files {
             let content = text::read(if file == "-" { Path::new("/dev/stdin") } else { file }, LARGEST)?;

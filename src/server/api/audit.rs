@@ -45,7 +45,13 @@ fn log(journal: &Journal) -> Log<Deed> {
 }
 
 impl Deed {
-    pub async fn of_request(call: &Call, head: &Parts, body: &[u8], address: IpAddr, status: StatusCode) -> Self {
+    pub async fn of_request(
+        call: &Call,
+        head: &Parts,
+        body: &[u8],
+        address: IpAddr,
+        status: StatusCode,
+    ) -> Self {
         let created = || {
             serde_json::from_slice::<Value>(body)
                 .unwrap_or_default()

@@ -1,8 +1,16 @@
 //! What has changed, for the event streams and the audit trail: Moorage's objects, and the list of problems.
 
-use std::{collections::{BTreeMap, BTreeSet, HashMap}, convert::Infallible, pin::pin, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    convert::Infallible,
+    pin::pin,
+    time::Duration,
+};
 
-use futures::{StreamExt, future::{join, join_all}};
+use futures::{
+    StreamExt,
+    future::{join, join_all},
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta},
@@ -45,7 +53,8 @@ impl Api {
         let mut before = BTreeMap::<Option<String>, BTreeMap<String, Problem>>::new();
         loop {
             tokio::time::sleep(PROBLEMS_TICK).await;
-            let Some(context) = self.vitals.controllers().filter(|_| self.changes.receiver_count() > 0) else {
+            let Some(context) = self.vitals.controllers().filter(|_| self.changes.receiver_count() > 0)
+            else {
                 continue;
             };
             let mut now = BTreeMap::<Option<String>, BTreeMap<String, Problem>>::new();

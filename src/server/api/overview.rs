@@ -14,7 +14,10 @@ use crate::{
     journal::Log,
     manifest::Fields,
     operations::Page,
-    problems::{Problem, timeline::{self, Turn}},
+    problems::{
+        Problem,
+        timeline::{self, Turn},
+    },
     support::files::Stamped,
 };
 
@@ -95,11 +98,7 @@ pub(super) async fn latest<T: Stamped + Send + 'static>(
 }
 
 /// Those that the caller may see, and of them those that are asked for.
-async fn narrowed<T>(
-    call: &Call,
-    mut all: Vec<T>,
-    home: fn(&T) -> &Option<String>,
-) -> Answer<Vec<T>> {
+async fn narrowed<T>(call: &Call, mut all: Vec<T>, home: fn(&T) -> &Option<String>) -> Answer<Vec<T>> {
     if let Some(namespace) = call.options.namespace.as_deref() {
         all.retain(|one| home(one).as_deref() == Some(namespace));
     }
