@@ -53,7 +53,8 @@ spec:
     - name: servers-in-use
       during: [Upgrade]
       warn: true
-      resources: &servers {apiVersion: agones.dev/v1, kind: GameServer}
+      # However many Ready servers stand by, they do not count against a check's limit.
+      resources: &servers {apiVersion: agones.dev/v1, kind: GameServer, fieldSelector: "status.state!=Ready"}
       expect: &idle >-
         !items.exists(s, has(s.status) && has(s.status.state) && s.status.state in ["Allocated", "Reserved"])
       message: >-

@@ -12,14 +12,17 @@ use crate::{
 const MOST_ITEMS: usize = 2000;
 
 pub fn query(resources: &Resources) -> Result<Query, String> {
-    let Resources { api_version, kind, namespace, name, selector } = resources;
+    let Resources { api_version, kind, namespace, name, selector, field_selector } = resources;
     let selector = Selector::try_from(selector.clone().unwrap_or_default())
         .map_err(|error| format!("its selector: {error}"))?;
     let query = Query::all(api_version, kind).within(namespace.as_deref()).labelled(selector.to_string());
-    Ok(match name {
+    let query = match name {
         Some(name) => query.named(name),
         None => query,
-    })
+    };
+    let fields = [query.fields.as_str(), field_selector.as_deref().unwrap_or_default()];
+    let fields = fields.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(",");
+    Ok(Query { fields, ..query })
 }
 
 impl Trial<'_> {

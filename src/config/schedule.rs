@@ -1,10 +1,10 @@
 //! When upkeep happens: spans of time, and the maintenance window.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, ops::Range, str::FromStr, time::Duration};
 
 use jiff::{
     Span, SpanRelativeTo, Timestamp,
-    civil::{Time, Weekday},
+    civil::{Date, Time, Weekday},
     tz::TimeZone,
 };
 use serde::{Deserialize, Serialize};
@@ -50,40 +50,50 @@ impl Window {
         self.is_open_in(&TimeZone::UTC, now)
     }
 
-    fn opens_on(&self, day: Weekday) -> bool {
-        self.days.is_empty() || self.days.contains(&day)
+    pub fn is_open_in(&self, zone: &TimeZone, now: Timestamp) -> bool {
+        self.around(zone, now).any(|open| open.contains(&now))
     }
 
     pub fn next_opening(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
-        let days = now.to_zoned(zone.clone()).date().series(Span::new().days(1)).take(8);
-        let openings = days.filter(|day| self.opens_on(day.weekday())).map(|day| day.to_datetime(self.opens));
-        openings.filter_map(|opening| zone.to_timestamp(opening).ok()).find(|opening| *opening > now)
+        self.around(zone, now).map(|open| open.start).find(|opening| *opening > now)
     }
 
-    pub fn is_open_in(&self, zone: &TimeZone, now: Timestamp) -> bool {
-        let now = now.to_zoned(zone.clone());
-        let opens_on = |day| self.opens_on(day);
-        let (has_opened, has_closed) = (now.time() >= self.opens, now.time() >= self.closes);
-        if self.opens < self.closes {
-            opens_on(now.weekday()) && has_opened && !has_closed
-        } else {
-            (opens_on(now.weekday()) && has_opened) || (opens_on(now.weekday().previous()) && !has_closed)
-        }
+    /// When it is open, from yesterday to a week ahead.
+    fn around(&self, zone: &TimeZone, now: Timestamp) -> impl Iterator<Item = Range<Timestamp>> {
+        let today = now.to_zoned(zone.clone()).date();
+        let days = today.yesterday().unwrap_or(today).series(Span::new().days(1)).take(9);
+        let days = days.filter(move |day| self.days.is_empty() || self.days.contains(&day.weekday()));
+        days.filter_map(move |day| self.on(day, zone))
     }
+
+    fn on(&self, day: Date, zone: &TimeZone) -> Option<Range<Timestamp>> {
+        let last_day = if self.opens < self.closes { day } else { day.tomorrow().ok()? };
+        let (opens, closes) = (day.to_datetime(self.opens), last_day.to_datetime(self.closes));
+        let (start, end) = (zone.to_timestamp(opens).ok()?, zone.to_timestamp(closes).ok()?);
+        // If the clocks skip all of it, it comes after the jump, and not a week later.
+        Some(start..if end > start { end } else { start.checked_add(closes.duration_since(opens)).ok()? })
+    }
+}
+
+/// `Sat`, or a range such as `Fri-Mon`.
+fn weekdays(text: &str) -> Option<Vec<Weekday>> {
+    let day = |name: &str| {
+        let offset = DAYS.iter().position(|day| day.eq_ignore_ascii_case(name.trim()))?;
+        Weekday::from_monday_zero_offset(offset as i8).ok()
+    };
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let (first, last) = (day(first)?, day(last)?);
+    Some(first.cycle_forward().take(last.since(first) as usize + 1).collect())
 }
 
 impl FromStr for Window {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let day = |name: &str| {
-            let offset = DAYS.iter().position(|day| day.eq_ignore_ascii_case(name.trim()))?;
-            Weekday::from_monday_zero_offset(offset as i8).ok()
-        };
         let read = || {
             let (days, hours) = text.trim().rsplit_once(' ').unwrap_or(("", text.trim()));
             let (opens, closes) = hours.split_once('-')?;
-            let days = days.split_terminator(',').map(day).collect::<Option<_>>()?;
+            let days = days.split_terminator(',').map(weekdays).collect::<Option<Vec<_>>>()?.concat();
             Some(Self { text: text.into(), days, opens: opens.parse().ok()?, closes: closes.parse().ok()? })
         };
         read().ok_or_else(|| format!("`{text}` is not a window; write it like `Sat,Sun 02:00-04:00`"))
@@ -114,12 +124,37 @@ mod tests {
             ("Sat 23:00-01:00", "04T00:30", true),
             ("Sat 23:00-01:00", "03T00:30", false),
             ("00:00-00:00", "06T13:00", true),
+            ("Fri-Mon,Wed 02:00-04:00", "05T03:00", true),
+            ("Fri-Mon,Wed 02:00-04:00", "06T03:00", false),
         ] {
             let now = format!("2026-01-{time}Z").parse().unwrap();
             assert_eq!(window.parse::<Window>().unwrap().is_open(now), expected, "{window} {time}");
         }
         for wrong in ["", "Sat", "Caturday 02:00-04:00", "25:00-26:00"] {
             assert!(wrong.parse::<Window>().is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_window_opens_once_and_when_it_says_on_the_days_when_the_clocks_change() {
+        let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let at = |time: &str| format!("2026-{time}Z").parse::<Timestamp>().unwrap();
+        for (window, opens, closes) in [
+            ("Sun 02:00-03:00", "03-29T01:00", "03-29T02:00"),
+            ("Sun 01:00-04:00", "03-29T00:00", "03-29T02:00"),
+            ("Sun 02:00-02:30", "10-25T00:00", "10-25T00:30"),
+            ("Sat 23:00-04:00", "10-24T21:00", "10-25T03:00"),
+        ] {
+            let (window, opens, closes) = (window.parse::<Window>().unwrap(), at(opens), at(closes));
+            assert_eq!(
+                window.next_opening(&berlin, opens - Duration::from_hours(72)),
+                Some(opens),
+                "{window}"
+            );
+            for quarter in 0..48 {
+                let now = opens - Duration::from_hours(2) + Duration::from_mins(15 * quarter);
+                assert_eq!(window.is_open_in(&berlin, now), (opens..closes).contains(&now), "{window} {now}");
+            }
         }
     }
 

@@ -115,9 +115,15 @@ pub fn decide<'a>(owner: &impl Placed, package: Result<&Package, &Outcome>, seen
             Err(mistake) => (None, Some(mistake)),
         };
     let mut admitted = course.as_mut().map(|course| std::mem::take(&mut course.admitted)).unwrap_or_default();
-    let revised = own
-        .iter()
-        .map(|one| revise(owner, one, tie(owner, one, kept, seen), admitted.remove(&one.spec.cluster)));
+    let revised = own.iter().map(|one| {
+        revise(
+            owner,
+            one,
+            tie(owner, one, kept, seen),
+            admitted.remove(&one.spec.cluster),
+            seen.values_digest.as_ref(),
+        )
+    });
     let mut steps: Vec<_> = revised.collect();
     steps.extend(admitted.into_values().map(Step::Create));
 
@@ -147,12 +153,12 @@ fn tie(
     }
 }
 
-/// An Installation that the rollout has not `admitted` keeps its content.
 fn revise<'a>(
     owner: &impl Placed,
     installation: &'a Installation,
     tie: Tie,
     admitted: Option<InstallationSpec>,
+    values_digest: Option<&String>,
 ) -> Step<'a> {
     if tie != Tie::Wanted && installation.is_finished() {
         return if installation.is_deleting() {
@@ -163,26 +169,28 @@ fn revise<'a>(
     }
     let old = &installation.spec;
     let goal = placement::goal(owner.stance(), &old.cluster, tie);
-    let spec = match admitted {
-        Some(spec) => spec,
-        None => {
-            let Wishes { guard, abandon_resources, allow_deleting, timeout, drift, .. } =
-                owner.wishes().clone();
-            InstallationSpec {
-                goal,
-                wishes: Wishes {
-                    guard,
-                    abandon_resources,
-                    allow_deleting,
-                    timeout,
-                    drift,
-                    ..old.wishes.clone()
-                },
-                ..old.clone()
-            }
-        }
-    };
+    let spec = admitted.unwrap_or_else(|| with_content_kept(old, goal, owner.wishes(), values_digest));
     if spec == *old { Step::Keep(installation) } else { Step::Update(installation, spec) }
+}
+
+/// What an Installation gets when no rollout has admitted it.
+fn with_content_kept(
+    old: &InstallationSpec,
+    goal: Goal,
+    wanted: &Wishes,
+    values_digest: Option<&String>,
+) -> InstallationSpec {
+    let Wishes { guard, abandon_resources, allow_deleting, drift, timeout, before, with_checks, .. } =
+        wanted.clone();
+    let mut wishes = Wishes { guard, abandon_resources, allow_deleting, drift, ..old.wishes.clone() };
+    // On a cluster that stays, these would begin a new attempt at what may be a version that was rolled back.
+    if !matches!(goal, Goal::Managed | Goal::Paused) {
+        (wishes.timeout, wishes.before, wishes.with_checks) = (timeout, before, with_checks);
+    }
+    // A policy that came with this very change must hold `valuesFrom` back too.
+    let first_digest = values_digest.filter(|_| wanted.values_from == old.wishes.values_from);
+    let values_digest = old.values_digest.as_ref().or(first_digest).cloned();
+    InstallationSpec { goal, wishes, values_digest, ..old.clone() }
 }
 
 fn predecessor(installation: &Installation) -> Outcome {

@@ -13,6 +13,7 @@ use crate::{
     },
     config::Name,
     operations::Approval,
+    plan::rollout::has_unseen_approval,
     support::text::some_of,
 };
 
@@ -50,6 +51,9 @@ pub(super) async fn watch<P: Owner>(session: &Session, name: &str, wait: Wait) -
     let shown = RefCell::new(Vec::new());
     let look = async || {
         let owner: P = session.get(name).await?;
+        if has_unseen_approval(&owner) {
+            return Ok(Verdict::NotYet(None));
+        }
         let rollout = owner.current_report().and(owner.rollout()).filter(|rollout| {
             let is_news = rollout.state != RolloutState::Succeeded || !shown.borrow().is_empty();
             is_news && rollout.waves.iter().map(|wave| wave.clusters.len()).sum::<usize>() > 1

@@ -24,15 +24,15 @@ use super::{
 };
 use crate::{
     api::{
-        APPROVE_ANNOTATION, Cluster, Goal, HURRY_ANNOTATION, Installation, InstallationSpec, LOCAL, Package,
-        Phase, Placed, Reported, Rollout, RolloutState, WaveState, Wishes,
+        APPROVE_ANNOTATION, AttemptState, Cluster, Goal, HURRY_ANNOTATION, Installation, InstallationSpec,
+        LOCAL, Package, Phase, Placed, Reported, Rollout, RolloutState, WaveState, Wishes,
     },
     support::digest::Digest,
 };
 
 const KEPT_ROLLOUTS: usize = 10;
 /// The fields of a package and of the wishes that say how to look after what runs, and do not change it.
-const NOT_CONTENT: [&str; 21] = [
+const NOT_CONTENT: [&str; 20] = [
     "abandonResources",
     "actions",
     "after",
@@ -43,7 +43,6 @@ const NOT_CONTENT: [&str; 21] = [
     "dependsOn",
     "drift",
     "forceVersion",
-    "guard",
     "ignoreDrift",
     "instructions",
     "kinds",
@@ -106,7 +105,12 @@ pub fn advance(
                 }
                 _ => Standing::Behind,
             };
-            Member { cluster, standing, has_begun }
+            let under_way = existing
+                .filter(|one| one.current_phase() == Phase::Progressing)
+                .and_then(|one| Some(one.status.as_ref()?.attempts.attempt.as_ref()?.gist.state));
+            let is_going_back = under_way == Some(AttemptState::RollingBack);
+            let is_busy = is_going_back || under_way == Some(AttemptState::Running);
+            Member { cluster, standing, has_begun, is_busy, is_going_back }
         });
     let members: Vec<_> = members.collect();
     let gate = application::gate(owner, &rollout.id, seen.applications.iter().copied());
@@ -125,8 +129,9 @@ pub fn advance(
     }
     let goes_on = matches!(rollout.state, RolloutState::Progressing | RolloutState::Waiting);
     let tolerated = rollout.failed.iter().filter(|_| goes_on);
+    let is_busy = |name: &String| members.iter().any(|one| one.is_busy && one.cluster.name_any() == *name);
     Ok(Course {
-        bystanders: turn.held.iter().chain(tolerated).cloned().collect(),
+        bystanders: turn.held.iter().chain(tolerated).filter(|name| !is_busy(name)).cloned().collect(),
         obstacle: refusals.into_iter().find(|_| !goes_on).or(turn.wait),
         held: turn.held,
         look_again: turn.look_again,
@@ -154,7 +159,8 @@ fn next_spec(
         refusal.outcome(&name, &format!("{} --version {}", spec.owner.command("upgrade"), target.version))
     })?;
     if let (Some(offering), [first, _, ..]) = (seen.offering, &steps[..]) {
-        spec.package = resolve::package(&target.offering, offering, first, target.preset.as_deref())?;
+        let step = resolve::package(&target.offering, offering, first, target.preset.as_deref())?;
+        spec.package = Package { channel: target.channel.clone(), ..step };
     } else if forced == Some(&target.version) {
         spec.package.kubernetes = None;
     }
@@ -162,6 +168,8 @@ fn next_spec(
 }
 
 fn content(package: &Package, wishes: &Wishes) -> values::Tree {
+    // Taking the guard off is part of leaving. The offering's objects for it are content.
+    let wishes = Wishes { guard: Default::default(), ..wishes.clone() };
     let mut parts =
         json!({"package": package, "wishes": wishes}).as_object_mut().map(std::mem::take).unwrap_or_default();
     for part in parts.values_mut().filter_map(|part| part.as_object_mut()) {
@@ -223,12 +231,19 @@ fn current(
 pub enum NotApprovable {
     #[error("its latest change has not been looked at yet; try again in a moment")]
     Unseen,
-    #[error(
-        "its rollout is halted, which no approval lifts; fix the failure, or raise spec.rollout.maxFailures"
-    )]
+    #[error("its rollout is halted, which no approval lifts; mend the failure, or go back with `rollback`")]
     Halted,
     #[error("no wave of it waits for approval; --now ends a soak, or the wait for a window")]
     NotWaiting,
+}
+
+/// Whether the status still speaks of a wait that an approval has ended. An approval does not raise the generation.
+pub fn has_unseen_approval(owner: &impl Placed) -> bool {
+    let says_so = owner.current_report().is_some_and(|report| report.reason == waves::WAITING_FOR_APPROVAL);
+    owner.rollout().filter(|_| says_so).is_some_and(|rollout| {
+        let approved = waves::last_wave_in(APPROVE_ANNOTATION, owner, rollout);
+        rollout.waves.iter().any(|wave| wave.state == WaveState::AwaitingApproval && wave.number <= approved)
+    })
 }
 
 /// Lets the wave that waits for approval begin, and returns its number. With `now` it waits for nothing else either.

@@ -64,7 +64,10 @@ impl Preview {
                 clusters: clusters.map(|one| on(one, owner, package, seen)).collect(),
             }
         });
-        let waves = waves.filter(|wave| !wave.clusters.is_empty()).collect();
+        let mut waves: Vec<_> = waves.filter(|wave| !wave.clusters.is_empty()).collect();
+        if let Some(last) = waves.last_mut() {
+            last.wave.soak = None;
+        }
         Ok(Self { policy: stance.rollout.clone(), waves, no_rollback: package.no_rollback.clone() })
     }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::*;
 use crate::{
     api::{
-        Addon, AddonStatus, Cluster, Goal, Installation, InstallationStatus, Management, OfferingSpec, Phase,
-        Reported, RolloutState,
+        Addon, AddonStatus, AttemptState, Cluster, Goal, Installation, InstallationStatus, Management,
+        OfferingSpec, Phase, Reported, RolloutState,
     },
     plan::{
+        attempt,
         fixtures::from_yaml,
         installations::{self, Seen, Step},
         outcome::Outcome,
@@ -98,6 +99,16 @@ impl Fleet {
         self.pass()
     }
 
+    /// The cluster is in the middle of an attempt.
+    fn work(&mut self, cluster: &str, state: AttemptState) -> String {
+        let one = self.installations.iter_mut().find(|one| one.spec.cluster == cluster).unwrap();
+        let mut status = one.status.take().unwrap();
+        attempt::begin(one, &mut status, "aim".into(), self.now);
+        status.attempts.attempt.as_mut().unwrap().gist.state = state;
+        one.status = Some(status);
+        self.report(cluster, Phase::Progressing)
+    }
+
     fn wait(&mut self, minutes: u64) -> String {
         self.now = time::later(self.now, Duration::from_mins(minutes));
         self.pass()
@@ -128,7 +139,9 @@ fn a_failed_canary_halts_the_rest_and_a_fix_soaks_and_is_approved() {
     assert_eq!(fleet.wait(1), "1.0.2 1.0.0 1.0.0 Pending WaitingForApproval");
     assert_eq!(fleet.wait(72 * 60), "1.0.2 1.0.0 1.0.0 Failed WaitingForApproval");
     assert_eq!(approve(&mut fleet.addon, false), Ok(2));
+    assert!(has_unseen_approval(&fleet.addon));
     assert_eq!(fleet.pass(), "1.0.2 1.0.2 1.0.2 Pending Starting");
+    assert!(!has_unseen_approval(&fleet.addon));
     assert_eq!(fleet.report("bc", Phase::Ready), "1.0.2 1.0.2 1.0.2 Ready Ready");
     assert_eq!(fleet.states(), [Succeeded, Halted, Succeeded]);
 
@@ -154,6 +167,70 @@ fn the_limit_on_parallel_clusters_and_the_failure_budget_hold() {
         "1.0.2 1.0.1 1.0.0 Pending Starting",
         "b's failure was the last rollout's"
     );
+}
+
+#[test]
+fn no_budget_lets_a_change_past_canaries_that_have_all_failed() {
+    let mut fleet = Fleet::new(&format!("maxFailures: 1, waves: [{{{CANARY}}}]"));
+    fleet.want("1.0.1");
+    assert_eq!(fleet.report("a", Phase::Failed), "1.0.1 1.0.0 1.0.0 Failed Said");
+    assert_eq!(fleet.states()[0], RolloutState::Halted);
+    fleet.report("a", Phase::Ready);
+    fleet.report("b", Phase::Failed);
+    assert_eq!(fleet.report("c", Phase::Ready), "1.0.1 1.0.1 1.0.1 Failed Said");
+    assert_eq!(fleet.states()[0], RolloutState::Succeeded);
+}
+
+#[test]
+fn a_rollback_counts_as_a_failure_and_an_earlier_change_against_the_limit() {
+    let mut fleet = Fleet::new("maxParallel: 2");
+    fleet.want("1.0.1");
+    fleet.work("b", AttemptState::RollingBack);
+    assert_eq!(fleet.report("a", Phase::Ready), "1.0.1 1.0.1 1.0.0 Progressing Said");
+
+    let mut fleet = Fleet::new(&format!("maxParallel: 1, waves: [{{{CANARY}}}]"));
+    fleet.want("1.0.1");
+    fleet.report("a", Phase::Ready);
+    fleet.work("b", AttemptState::Running);
+    assert_eq!(fleet.want("1.0.2"), "1.0.1 1.0.1 1.0.0 Progressing Said");
+    assert_eq!(fleet.report("b", Phase::Failed), "1.0.2 1.0.1 1.0.0 Pending Starting");
+    fleet.work("a", AttemptState::Running);
+    assert_eq!(
+        fleet.want("1.1.0"),
+        "1.1.0 1.0.1 1.0.0 Pending Starting",
+        "a cluster does not wait for itself"
+    );
+}
+
+#[test]
+fn a_held_cluster_is_given_nothing_that_would_begin_an_attempt() {
+    let mut fleet = Fleet::new(&format!("waves: [{{{CANARY}}}]"));
+    let aim = |fleet: &Fleet| attempt::aim(&fleet.installations[1].spec, "");
+    let before = aim(&fleet);
+    fleet.addon.spec.wishes = from_yaml("{timeout: 1m, retry: 1, before: [{name: c}], after: [{name: c}]}");
+    fleet.values_digest = Some("first".into());
+    fleet.want("1.0.1");
+    assert_eq!(aim(&fleet), before);
+    assert_eq!(fleet.installations[1].spec.values_digest, fleet.values_digest);
+}
+
+#[test]
+fn an_adoption_opens_no_wave_and_a_late_relapse_needs_no_second_soak() {
+    let mut fleet = Fleet::new(&format!("waves: [{{{CANARY}, soak: 10m}}, {{approval: true}}]"));
+    fleet.addon.spec.stance.released_from = vec!["c".into()];
+    fleet.want("1.0.1");
+    fleet.addon.spec.stance.released_from.clear();
+    fleet.pass();
+    assert_eq!(fleet.report("ac", Phase::Ready), "1.0.1 1.0.0 1.0.1 Progressing Soaking");
+    assert_eq!(fleet.wait(10), "1.0.1 1.0.0 1.0.1 Pending WaitingForApproval");
+
+    let mut fleet = Fleet::new(&format!("maxParallel: 1, waves: [{{{CANARY}, soak: 10m}}]"));
+    fleet.want("1.0.1");
+    fleet.report("a", Phase::Ready);
+    fleet.wait(10);
+    fleet.report("a", Phase::Progressing);
+    assert_eq!(fleet.report("b", Phase::Ready), "1.0.1 1.0.1 1.0.0 Progressing Said");
+    assert_eq!(fleet.report("a", Phase::Ready), "1.0.1 1.0.1 1.0.1 Pending Starting");
 }
 
 #[test]

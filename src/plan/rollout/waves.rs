@@ -18,9 +18,9 @@ use crate::{
     support::{text::some_of, time},
 };
 
+pub const WAITING_FOR_APPROVAL: &str = "WaitingForApproval";
 const APPROVAL_PATIENCE: Duration = Duration::from_hours(72);
-/// Every window opens within a week.
-const WINDOW_PATIENCE: Duration = Duration::from_hours(8 * 24);
+/// How long after its time a soak or the wait for a window counts as stuck.
 const MARGIN: Duration = Duration::from_mins(10);
 
 /// Where one cluster is in a rollout.
@@ -37,6 +37,9 @@ pub struct Member<'a> {
     pub standing: Standing,
     /// Whether this very rollout has changed its Installation.
     pub has_begun: bool,
+    /// Whether an attempt is under way there, though it may be an earlier rollout's.
+    pub is_busy: bool,
+    pub is_going_back: bool,
 }
 
 #[derive(Default)]
@@ -121,6 +124,10 @@ impl Group<'_> {
         self.members.iter().any(|one| one.has_begun)
     }
 
+    fn soak(&self) -> Duration {
+        self.wave.soak.as_ref().map(Span::duration).unwrap_or_default()
+    }
+
     fn is_settled(&self) -> bool {
         !self.has(Standing::Behind) && !self.has(Standing::Changing)
     }
@@ -155,6 +162,8 @@ struct Pace<'a> {
     /// How many more clusters may begin to change.
     room: usize,
     failed: Vec<String>,
+    /// Whether the change is Ready on any cluster of the waves so far.
+    is_proven: bool,
     admitted: Vec<String>,
     turn: Turn,
 }
@@ -178,21 +187,18 @@ pub fn take_turn(
         Group { number, wave, zone, members }
     });
     let groups: Vec<_> = groups.filter(|group| !group.members.is_empty()).collect();
-    let leave = |annotation: &str| {
-        let (id, wave) = owner.annotations().get(annotation)?.split_once('/')?;
-        wave.parse().ok().filter(|_| id == rollout.id)
-    };
-    let changing = members.iter().filter(|one| one.standing == Standing::Changing).count();
+    let changing = members.iter().filter(|one| one.standing == Standing::Changing || one.is_busy).count();
     let mut pace = Pace {
         policy,
         schedule: &schedule,
         now,
-        approved: leave(APPROVE_ANNOTATION).unwrap_or(0),
-        hurried: leave(HURRY_ANNOTATION).unwrap_or(0),
+        approved: last_wave_in(APPROVE_ANNOTATION, owner, rollout),
+        hurried: last_wave_in(HURRY_ANNOTATION, owner, rollout),
         approve_command: approve_command(owner),
         gate,
         room: policy.max_parallel.map_or(usize::MAX, usize::from).saturating_sub(changing),
         failed: Vec::new(),
+        is_proven: false,
         admitted: Vec::new(),
         turn: Turn::default(),
     };
@@ -211,6 +217,12 @@ pub fn take_turn(
     Ok(Turn { held: behind.filter(|name| !pace.admitted.contains(name)).collect(), ..pace.turn })
 }
 
+/// The wave of this rollout that an annotation names, or 0.
+pub fn last_wave_in(annotation: &str, owner: &impl Placed, rollout: &Rollout) -> u16 {
+    let named = owner.annotations().get(annotation).and_then(|text| text.split_once('/'));
+    named.filter(|(id, _)| *id == rollout.id).and_then(|(_, wave)| wave.parse().ok()).unwrap_or(0)
+}
+
 fn approve_command<P: Placed>(owner: &P) -> String {
     let namespace = owner.namespace().filter(|namespace| namespace != "default");
     let flag = namespace.map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
@@ -225,8 +237,13 @@ impl Pace<'_> {
             // A soak does not count the time for which the wave stood failed.
             let since = earlier.filter(|wave| wave.state != WaveState::Failed).and_then(|wave| wave.settled);
             let settled = group.is_settled().then(|| since.unwrap_or(self.now));
+            let later = &groups[index + 1..];
+            // Once the next wave is under way, a relapse holds it up, but does not call for another soak.
+            let soaked = since.filter(|since| {
+                time::later(*since, group.soak()) <= self.now && later.iter().any(Group::has_begun)
+            });
             let state = match waves.iter().all(|wave| wave.state == WaveState::Passed) {
-                true => self.visit(group, &groups[index + 1..], settled),
+                true => self.visit(group, later, settled),
                 false => group.idle_state(),
             };
             waves.push(WaveStatus {
@@ -234,7 +251,7 @@ impl Pace<'_> {
                 state,
                 clusters: group.members.iter().map(|one| one.cluster.name_any()).collect(),
                 ready: group.those(Standing::Through).len().try_into().unwrap_or_default(),
-                settled: settled.filter(|_| state != WaveState::Failed),
+                settled: settled.or(soaked).filter(|_| state != WaveState::Failed),
             });
         }
         waves
@@ -243,64 +260,74 @@ impl Pace<'_> {
     /// For a wave before which all have passed.
     fn visit(&mut self, group: &Group<'_>, later: &[Group<'_>], settled: Option<Timestamp>) -> WaveState {
         self.failed.extend(group.those(Standing::Failed));
-        let is_over_budget = self.failed.len() > self.policy.max_failures.into();
+        self.is_proven |= group.has(Standing::Through);
+        let budget = usize::from(self.policy.max_failures);
+        let is_over_budget = self.failed.len() > budget;
+        let going_back = group
+            .members
+            .iter()
+            .filter(|one| one.standing == Standing::Changing && one.is_going_back)
+            .count();
+        let protects_others = later.iter().any(|next| next.has(Standing::Behind));
         // Without a policy, clusters are independent of each other.
-        if is_over_budget && *self.policy != RolloutPolicy::default() {
-            return WaveState::Failed;
-        }
-        let state = settled.map(|since| self.soak(group, later, since)).unwrap_or_else(|| self.admit(group));
+        let are_tied = *self.policy != RolloutPolicy::default();
+        let state = match settled {
+            _ if are_tied && is_over_budget => WaveState::Failed,
+            // A cluster that is being rolled back has failed, though it says so only at the end.
+            None if are_tied && self.failed.len() + going_back > budget => WaveState::Progressing,
+            None => self.admit(group),
+            Some(_) if !protects_others => WaveState::Passed,
+            // No budget lets a change past canaries that have all failed.
+            Some(_) if !self.is_proven => WaveState::Failed,
+            Some(since) => self.soak(group, since),
+        };
         if is_over_budget { WaveState::Failed } else { state }
     }
 
     fn admit(&mut self, group: &Group<'_>) -> WaveState {
-        let (wave, command, behind) =
-            (group.describe(), &self.approve_command, group.those(Standing::Behind));
-        let may_wait = !behind.is_empty();
+        let (wave, command, may_wait) =
+            (group.describe(), &self.approve_command, group.has(Standing::Behind));
         let opening = self
             .schedule
             .next_opening(group.zone, self.now)
             .filter(|_| may_wait && self.hurried < group.number);
-        let (state, wait) =
-            if may_wait && group.wave.approval && self.approved < group.number && !group.has_begun() {
-                let patience =
-                    self.policy.approval_timeout.as_ref().map_or(APPROVAL_PATIENCE, Span::duration);
-                let wait =
-                    Outcome::pending("WaitingForApproval", format!("{wave} waits for approval"), patience);
-                (WaveState::AwaitingApproval, wait.then(format!("Run `{command}`.")))
-            } else if let Some(opening) = opening {
-                self.turn.look_again = Some(time::between(self.now, opening));
-                let time = opening.to_zoned(group.zone.clone()).strftime("%a %F %R %Z");
-                let wait = Outcome::pending(
-                    "WaitingForWindow",
-                    format!("{wave} waits for the window at {time}"),
-                    WINDOW_PATIENCE,
-                );
-                (WaveState::AwaitingWindow, wait.then(format!("Let it wait, or run `{command} --now`.")))
-            } else if let Some(gate) = self.gate.take().filter(|_| may_wait) {
-                (WaveState::Queued, gate)
-            } else {
-                self.admitted.extend(behind.into_iter().take(self.room));
-                return WaveState::Progressing;
-            };
+        let (state, wait) = if may_wait && group.wave.approval && self.approved < group.number {
+            let patience = self.policy.approval_timeout.as_ref().map_or(APPROVAL_PATIENCE, Span::duration);
+            let wait = Outcome::pending(WAITING_FOR_APPROVAL, format!("{wave} waits for approval"), patience);
+            (WaveState::AwaitingApproval, wait.then(format!("Run `{command}`.")))
+        } else if let Some(opening) = opening {
+            self.turn.look_again = Some(time::between(self.now, opening));
+            let time = opening.to_zoned(group.zone.clone()).strftime("%a %F %R %Z");
+            let wait = Outcome::pending(
+                "WaitingForWindow",
+                format!("{wave} waits for the window at {time}"),
+                MARGIN,
+            );
+            let wait = Outcome { due: Some(time::later(opening, MARGIN)), ..wait };
+            (WaveState::AwaitingWindow, wait.then(format!("Let it wait, or run `{command} --now`.")))
+        } else if let Some(gate) = self.gate.take().filter(|_| may_wait) {
+            (WaveState::Queued, gate)
+        } else {
+            let behind = group.members.iter().copied().filter(|one| one.standing == Standing::Behind);
+            // One that is busy with an earlier change has its place among the parallel ones already.
+            let (busy, idle): (Vec<_>, Vec<_>) = behind.partition(|one| one.is_busy);
+            self.admitted
+                .extend(busy.iter().chain(idle.iter().take(self.room)).map(|one| one.cluster.name_any()));
+            return WaveState::Progressing;
+        };
         self.turn.wait = Some(wait);
         state
     }
 
-    /// A soak protects the clusters that are still behind, so there is none without them.
-    fn soak(&mut self, group: &Group<'_>, later: &[Group<'_>], since: Timestamp) -> WaveState {
-        let soak = group.wave.soak.as_ref().map(Span::duration).unwrap_or_default();
-        let until = time::later(since, soak);
-        let is_moot =
-            later.iter().any(Group::has_begun) || !later.iter().any(|next| next.has(Standing::Behind));
-        if is_moot || until <= self.now || self.hurried > group.number {
+    fn soak(&mut self, group: &Group<'_>, since: Timestamp) -> WaveState {
+        let until = time::later(since, group.soak());
+        if until <= self.now || self.hurried > group.number {
             return WaveState::Passed;
         }
         self.turn.look_again = Some(time::between(self.now, until));
-        let wait = Outcome::progressing(
-            "Soaking",
-            format!("{} soaks until {until}", group.describe()),
-            soak.saturating_add(MARGIN),
-        );
+        let wait =
+            Outcome::progressing("Soaking", format!("{} soaks until {until}", group.describe()), MARGIN);
+        let wait = Outcome { due: Some(time::later(until, MARGIN)), ..wait };
         self.turn.wait = Some(wait.then(format!("Let it soak, or run `{} --now`.", self.approve_command)));
         WaveState::Soaking
     }
