@@ -96,7 +96,14 @@ fn workloads(text: &str) -> Result<Resources, String> {
         .ok_or("write deployment, statefulset or daemonset, then `:` and labels; other kinds go in --spec")?;
     let labels = labels.split(',').map(label).collect::<Result<_, _>>()?;
     let selector = Some(LabelSelector { match_labels: Some(labels), match_expressions: None });
-    Ok(Resources { api_version: "apps/v1".into(), kind: kind.into(), namespace: None, name: None, selector })
+    Ok(Resources {
+        api_version: "apps/v1".into(),
+        kind: kind.into(),
+        namespace: None,
+        name: None,
+        selector,
+        field_selector: None,
+    })
 }
 
 impl Command {
