@@ -9,7 +9,9 @@ impl Context {
     /// Each is listed once, where its cause is.
     pub fn problems(&self) -> Vec<Problem> {
         let installations = self.installations.cache.state();
-        let mut problems = self.lookouts.problems();
+        let tenants = self.tenants.cache.state();
+        let mut problems = self.lookouts.problems(&tenants.iter().map(|tenant| tenant.name_any()).collect());
+        problems.extend(tenants.iter().filter_map(|tenant| own::of(&**tenant)));
         for cluster in self.clusters.cache.state() {
             problems.extend(
                 own::of(&*cluster).map(|problem| Problem { cluster: Some(cluster.name_any()), ..problem }),

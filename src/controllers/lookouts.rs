@@ -1,6 +1,10 @@
 //! One lookout for each cluster, for the objects of the add-ons' own kinds.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
@@ -34,10 +38,14 @@ impl Lookouts {
         self.news.send_replace(());
     }
 
-    pub(super) fn problems(&self) -> Vec<Problem> {
+    pub(super) fn problems(&self, tenants: &HashSet<String>) -> Vec<Problem> {
         let (posted, mut all) = (self.posted.lock().clone(), Vec::new());
         for (place, lookout) in posted {
-            all.extend(lookout.problems(time::now()).into_iter().map(|problem| placed(problem, &place)));
+            // Only the appliance is shared by tenants.
+            let private = if place.0.is_none() { tenants } else { &HashSet::new() };
+            all.extend(
+                lookout.problems(time::now(), private).into_iter().map(|problem| placed(problem, &place)),
+            );
         }
         all
     }

@@ -65,8 +65,8 @@ struct Post {
 }
 
 impl Lookout {
-    /// With no cluster or home.
-    pub fn problems(&self, now: Timestamp) -> Vec<Problem> {
+    /// With no cluster or home. Those of a `private` namespace are kept apart from all others.
+    pub fn problems(&self, now: Timestamp, private: &HashSet<String>) -> Vec<Problem> {
         let known = self.0.lock();
         let gap = |name: &str, reason: &str, message: String, next_step: &str| Problem {
             kind: "Watch".into(),
@@ -93,7 +93,7 @@ impl Lookout {
             let message = "more objects are unhealthy than are kept track of".into();
             gap("objects", "TooMany", message, "Put right those that show, and the rest will follow.")
         });
-        known.troubles.problems(now).into_iter().chain(refused).chain(overflow).collect()
+        known.troubles.problems(now, private).into_iter().chain(refused).chain(overflow).collect()
     }
 
     /// Whether this problem would show if it still stood.

@@ -99,13 +99,14 @@ impl Troubles {
         self.has_overflowed && self.objects.len() < MOST / 2
     }
 
-    /// With no cluster or home. What only waits for another problem is folded under that.
-    pub fn problems(&self, now: Timestamp) -> Vec<Problem> {
+    /// With no cluster or home. What only waits for another problem is folded under that, but never into or out of
+    /// a `private` namespace: its members see all of its problems, and no others.
+    pub fn problems(&self, now: Timestamp, private: &HashSet<String>) -> Vec<Problem> {
         let mut by_name = HashMap::<&str, Vec<_>>::new();
         self.objects.keys().for_each(|key| by_name.entry(&key.name).or_default().push(key));
         let (mut roots, mut folded) = (BTreeMap::new(), Vec::new());
         for (key, trouble) in self.objects.iter().filter(|(_, trouble)| trouble.is_problem(now)) {
-            let root = self.root_of(key, &by_name);
+            let root = self.root_of(key, &by_name, private);
             let cause = self.objects.get(root).unwrap_or(trouble);
             if root != key && cause.is_problem(now) {
                 folded.push((
@@ -132,12 +133,17 @@ impl Troubles {
         &'a self,
         start: &'a ObjectKey,
         by_name: &HashMap<&str, Vec<&'a ObjectKey>>,
+        private: &HashSet<String>,
     ) -> &'a ObjectKey {
+        let audience = |key: &ObjectKey| private.get(key.namespace.as_deref().unwrap_or_default());
         let awaited = |key: &&'a ObjectKey| {
             let trouble =
                 self.objects.get(*key).filter(|trouble| trouble.condition.state == State::Waiting)?;
             trouble.references.iter().find_map(|reference| {
-                let others = by_name.get(reference.name.as_str())?.iter().filter(|other| *other != key);
+                let others = by_name
+                    .get(reference.name.as_str())?
+                    .iter()
+                    .filter(|other| *other != key && audience(other) == audience(key));
                 others.filter_map(|other| Some((reference.fit(other)?, *other))).max().map(|(_, other)| other)
             })
         };
@@ -240,7 +246,7 @@ mod tests {
             let waiting: String = one.waiting.iter().map(|waiting| format!(" +{}", waiting.name)).collect();
             format!("{} {} {} {}{waiting}", one.kind, one.name, one.phase, one.reason)
         };
-        troubles.problems(now).iter().map(line).collect()
+        troubles.problems(now, &HashSet::new()).iter().map(line).collect()
     }
 
     #[test]
