@@ -61,7 +61,9 @@ impl Removal {
             return Ok(vec!["it is released there, so it stays".into()]);
         }
         let is_neighbour = |other: &&Installation| {
-            other.metadata.uid != installation.metadata.uid && order::share_a_cluster(installation, other)
+            order::bears_on(installation, Operation::Uninstall, other, |home| {
+                operator.delivery.clusters.is_restricted(home)
+            })
         };
         let neighbours: Vec<_> = everywhere.iter().filter(is_neighbour).collect();
         if let Some(wait) = order::obstacle(installation, Operation::Uninstall, &neighbours) {

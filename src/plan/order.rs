@@ -41,7 +41,24 @@ pub fn share_a_cluster(one: &Installation, other: &Installation) -> bool {
         && (one.spec.cluster == LOCAL || one.namespace() == other.namespace())
 }
 
-/// What holds the operation up, given the other Installations on the same cluster.
+/// Whether the operation must reckon with the other Installation. On `local`, what a restricted namespace provides
+/// serves only that namespace, so that tenants neither hold each other up nor learn of each other.
+pub fn bears_on(
+    this: &Installation,
+    operation: Operation,
+    other: &Installation,
+    is_restricted: impl Fn(&str) -> bool,
+) -> bool {
+    let is_dependent =
+        operation == Operation::Uninstall && other.spec.package.offering != this.spec.package.offering;
+    let provider = if is_dependent { this } else { other };
+    other.metadata.uid != this.metadata.uid
+        && share_a_cluster(this, other)
+        && (this.namespace() == other.namespace()
+            || !is_restricted(&provider.namespace().unwrap_or_default()))
+}
+
+/// What holds the operation up, given the Installations that bear on it.
 pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Installation]) -> Option<Outcome> {
     let providers = |offering: &str| {
         let provides = |other: &&&Installation| {
@@ -54,15 +71,18 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
         let needs_it = |other: &&&Installation| {
             other.spec.package.rules.depends_on.contains(offering) && is_present(other)
         };
-        let dependent = &neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?.spec;
+        let dependent = neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?;
+        let elsewhere = dependent.namespace().filter(|_| dependent.namespace() != this.namespace());
+        let (dependent, flag) =
+            (&dependent.spec, elsewhere.map(|namespace| format!(" -n {namespace}")).unwrap_or_default());
         let Owner { name, .. } = &dependent.owner;
         let outcome = Outcome::pending("WaitingForDependent", format!("{name} depends on it"), PATIENCE);
         return Some(outcome.then(match dependent.goal {
             Goal::Released | Goal::Abandoned => format!(
-                "It is released. If it no longer needs this, run `{} --forget`.",
+                "It is released. If it no longer needs this, run `{}{flag} --forget`.",
                 dependent.owner.command("release")
             ),
-            _ => format!("Remove that first, with `{}`.", dependent.owner.command("uninstall")),
+            _ => format!("Remove that first, with `{}{flag}`.", dependent.owner.command("uninstall")),
         }));
     }
 
@@ -163,6 +183,31 @@ mod tests {
             assert_eq!(reason(&app, Operation::Install, &others).as_deref(), expected, "{database:?}");
         }
         assert_eq!(reason(&app, Operation::Upgrade, &[]), None);
+    }
+
+    #[test]
+    fn on_the_appliance_only_the_owner_provides_for_other_namespaces() {
+        let local = |place: &str| {
+            let (namespace, offering) = place.split_once('/').unwrap();
+            let mut one = installation(offering, &[], Goal::Managed, Phase::Ready);
+            (one.metadata.namespace, one.metadata.uid) = (Some(namespace.into()), Some(place.into()));
+            one.spec.cluster = LOCAL.into();
+            one
+        };
+        for (this, operation, other, expected) in [
+            ("a/app", Operation::Install, "a/db", true),
+            ("a/app", Operation::Install, "default/db", true),
+            ("a/app", Operation::Install, "b/db", false),
+            ("default/app", Operation::Install, "a/db", false),
+            ("a/db", Operation::Uninstall, "a/app", true),
+            ("a/db", Operation::Uninstall, "b/app", false),
+            ("a/db", Operation::Uninstall, "default/db", true),
+            ("default/db", Operation::Uninstall, "a/app", true),
+            ("default/db", Operation::Uninstall, "a/db", false),
+        ] {
+            let found = bears_on(&local(this), operation, &local(other), |namespace| namespace != "default");
+            assert_eq!(found, expected, "{this} {operation:?} {other}");
+        }
     }
 
     #[test]

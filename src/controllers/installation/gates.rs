@@ -30,7 +30,7 @@ impl Visit<'_> {
         }
         self.enter(AttemptStage::Before);
         let neighbours = self.context.installations.cache.state_filter(|other| {
-            other.metadata.uid != this.metadata.uid && order::share_a_cluster(this, other)
+            order::bears_on(this, operation, other, |home| self.context.delivery.clusters.is_restricted(home))
         });
         if let Some(wait) =
             order::obstacle(this, operation, &neighbours.iter().map(Arc::as_ref).collect::<Vec<_>>())
