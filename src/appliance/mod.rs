@@ -10,6 +10,7 @@ pub mod relocation;
 mod reset;
 pub mod state;
 pub mod support;
+pub mod tenancy;
 pub mod upgrade;
 pub mod usage;
 

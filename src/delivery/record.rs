@@ -250,6 +250,15 @@ impl Record {
         Ok(records)
     }
 
+    /// Whether anything was ever deployed from this namespace, and not uninstalled.
+    pub async fn any_of(appliance: &Connection, namespace: &str) -> Result<bool, crate::clusters::Error> {
+        let (all, mut found) = (Query::all("v1", "Secret").within(Some(SYSTEM_NAMESPACE)), false);
+        appliance
+            .scan_metadata(&all.labelled(format!("{NAMESPACE_LABEL}={namespace}")), |_| found = true)
+            .await?;
+        Ok(found)
+    }
+
     async fn assemble(appliance: &Connection, head: &Value) -> Result<Self, Error> {
         let content =
             |secret: &Value| BASE64_STANDARD.decode(secret.text("/data/record")).unwrap_or_default();

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{Phase, Reported, Tenant, TenantSpec},
-    appliance::usage,
+    appliance::{tenancy, usage},
     config::Name,
     operations::tidied,
     plan::{self, tenant::roles},
@@ -142,8 +142,8 @@ impl Change {
         if local.api().fetch::<Tenant>(None, name).await?.is_some() {
             bail!("the Tenant {name} exists already; change it with `moorage tenant update {name}`");
         }
-        let (namespace, directory) = (local.api().fetch(None, name).await?, &local.delivery.clusters);
-        let home = plan::tenant::Home::of(namespace.as_ref(), directory.is_restricted(name));
+        let namespace = local.api().fetch(None, name).await?;
+        let home = tenancy::home(&local.delivery, name, namespace.as_ref()).await?;
         if let Some(refusal) = plan::tenant::obstacle(&tenant, home) {
             bail!("{}. {}", refusal.message, refusal.next_step.unwrap_or_default());
         }

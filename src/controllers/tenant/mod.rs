@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{Context, SAFETY_NET, Watched, next_pass, setup};
 use crate::{
     api::{LOCAL, Phase, Reported, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant, TenantStatus},
-    appliance::usage,
+    appliance::{tenancy, usage},
     clusters::{self, Connection, Kind, Query},
     delivery::Error,
     manifest::Fields,
@@ -71,7 +71,7 @@ fn own_clusters(context: &Context, tenant: &str) -> usize {
 async fn settle(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>, Error> {
     let (appliance, name) = (&context.delivery.appliance, tenant.name_any());
     let namespace: Option<Namespace> = appliance.fetch(None, &name).await?;
-    let home = Home::of(namespace.as_ref(), context.delivery.clusters.is_restricted(&name));
+    let home = tenancy::home(&context.delivery, &name, namespace.as_ref()).await?;
     let obstacle = tenant::obstacle(tenant, home);
     if obstacle.is_some() || (tenant.is_deleting() && home != Home::Own) {
         // It may have had the namespace until the owner took that back.

@@ -73,6 +73,8 @@ pub enum Home {
     /// It was made for this Tenant, or adopted.
     Own,
     Foreign,
+    /// It is gone, but the revision records of what was deployed from it are not.
+    Remembered,
     /// One of the `ownerNamespaces`.
     Owners,
 }
@@ -109,6 +111,13 @@ pub fn obstacle(tenant: &Tenant, home: Home) -> Option<Outcome> {
                 "To hand all that is in it to the tenant, pass --adopt-namespace (spec.adoptNamespace).",
             ),
         )
+    } else if home == Home::Remembered && !tenant.spec.adopt_namespace {
+        let message =
+            format!("an earlier namespace {name} has left revision records, with its secret values");
+        Some(Outcome::failed(TAKEN, message).then(format!(
+            "To hand them to the tenant, pass --adopt-namespace (spec.adoptNamespace). To be rid of them, run \
+             `moorage kubectl -n {SYSTEM_NAMESPACE} delete secrets -l moorage.dev/namespace={name}`."
+        )))
     } else {
         None
     }
@@ -170,6 +179,8 @@ mod tests {
             ("a", false, Home::Own, None),
             ("a", false, Home::Foreign, Some("NamespaceExists")),
             ("a", true, Home::Foreign, None),
+            ("a", false, Home::Remembered, Some("NamespaceExists")),
+            ("a", true, Home::Remembered, None),
             ("a", true, Home::Owners, Some("ReservedName")),
             ("kube-system", true, Home::Foreign, Some("ReservedName")),
             (SYSTEM_NAMESPACE, true, Home::Foreign, Some("ReservedName")),

@@ -7,7 +7,10 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::objects::made_for;
-use crate::api::{Credential, MemberKind, SYSTEM_NAMESPACE, TENANT_USER, Tenant, TenantRole};
+use crate::{
+    api::{Credential, MemberKind, SYSTEM_NAMESPACE, TENANT_USER, Tenant, TenantRole},
+    manifest::ObjectKey,
+};
 
 pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const READ: &[&str] = &["get", "list", "watch"];
@@ -97,6 +100,11 @@ fn subjects(tenant: &Tenant, role: TenantRole, now: Timestamp) -> Vec<Value> {
     moorage.into_iter().chain(people.filter(|_| is_open(tenant))).collect()
 }
 
+/// The one for reading the catalog. It exists for as long as the tenant has any rights.
+pub fn cluster_role(tenant: &str) -> ObjectKey {
+    ObjectKey::new(RBAC, "ClusterRole", None, &format!("{TENANT_USER}{tenant}"))
+}
+
 /// Each role with its binding: two in the namespace, and one for reading the catalog and the Tenant itself.
 pub fn all(tenant: &Tenant, granted: &Granted, now: Timestamp) -> Vec<Value> {
     let name = tenant.name_any();
@@ -118,7 +126,7 @@ pub fn all(tenant: &Tenant, granted: &Granted, now: Timestamp) -> Vec<Value> {
     within
         .into_iter()
         .flatten()
-        .chain(bound("ClusterRole", None, &format!("{TENANT_USER}{name}"), catalog, everyone))
+        .chain(bound("ClusterRole", None, &cluster_role(&name).name, catalog, everyone))
         .collect()
 }
 

@@ -91,5 +91,5 @@ impl Deed {
 }
 
 pub(super) async fn list(call: &Call) -> Answer<Page<Deed>> {
-    latest(call, log(call.api.vitals.journal()), |deed| &deed.namespace).await
+    latest(call, log(call.api.vitals.journal()), |deed| &deed.namespace, |deed| deed.time).await
 }

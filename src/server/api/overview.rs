@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::ResourceExt;
+use jiff::Timestamp;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -71,11 +72,13 @@ pub(super) async fn me(call: &Call) -> Answer<Me> {
 }
 
 pub(super) async fn problems(call: &Call) -> Answer<Page<Problem>> {
-    call.options.page(narrowed(call, call.api.vitals.problems().await, |problem| &problem.home).await?)
+    call.options.page(
+        narrowed(call, call.api.vitals.problems().await, |problem| &problem.home, |_| Timestamp::MAX).await?,
+    )
 }
 
 pub(super) async fn timeline(call: &Call) -> Answer<Page<Turn>> {
-    latest(call, timeline::log(call.api.vitals.journal()), |turn| &turn.problem.home).await
+    latest(call, timeline::log(call.api.vitals.journal()), |turn| &turn.problem.home, |turn| turn.time).await
 }
 
 /// A page of a log, latest first. Consoles ask every second, so no more of the log is read than the page takes.
@@ -83,6 +86,7 @@ pub(super) async fn latest<T: Stamped + Send + 'static>(
     call: &Call,
     log: Log<T>,
     home: fn(&T) -> &Option<String>,
+    time: fn(&T) -> Timestamp,
 ) -> Answer<Page<T>> {
     let needed = call.options.start()?.saturating_add(call.options.limit() + 1);
     let mut most = needed;
@@ -97,14 +101,20 @@ pub(super) async fn latest<T: Stamped + Send + 'static>(
     }
 }
 
-/// Those that the caller may see, and of them those that are asked for.
+/// Those that the caller may see, and of them those that are asked for. A tenant sees nothing from before its time.
 async fn narrowed<T>(call: &Call, mut all: Vec<T>, home: fn(&T) -> &Option<String>) -> Answer<Vec<T>> {
     if let Some(namespace) = call.options.namespace.as_deref() {
         all.retain(|one| home(one).as_deref() == Some(namespace));
     }
     if !call.caller.sees(None).await? {
         let seen = visible(call, all.iter().filter_map(|one| home(one).clone()).collect()).await?;
-        all.retain(|one| home(one).as_ref().is_some_and(|home| seen.contains(home)));
+        let founded =
+            |home: &str| call.context.tenants.cache.get(&ObjectRef::new(home))?.creation_timestamp();
+        all.retain(|one| {
+            home(one).as_ref().is_some_and(|home| {
+                seen.contains(home) && founded(home).is_none_or(|founded| time(one) >= founded.0)
+            })
+        });
     }
     Ok(all)
 }
