@@ -9,6 +9,7 @@ use super::{Facts, Trial, progress::Sight};
 use crate::{
     api::{Check, CheckResult, FIELD_MANAGER, JobCheck},
     clusters::{Connection, Error, Query, watches::Only},
+    delivery::health,
     manifest::{Fields, ObjectKey, readiness},
     support::{digest::Digest, time},
 };
@@ -77,8 +78,12 @@ impl Trial<'_> {
         let pod = self.cluster.list(&pods, MOST_OBJECTS).await.unwrap_or_default().pop();
         let trouble = pod.as_ref().and_then(readiness::pod_trouble);
         let Some(failure) = live.condition_with("Failed", "True") else {
-            let state = trouble
-                .unwrap_or_else(|| if pod.is_some() { "it is running" } else { "it has no pod yet" }.into());
+            let state = match (trouble, &pod) {
+                (Some(trouble), _) => trouble,
+                (None, Some(_)) => "it is running".into(),
+                // A quota or a pod security standard may be refusing it.
+                (None, None) => format!("it has no pod yet{}", health::cause_below(self.cluster, &key).await),
+            };
             let is_late =
                 result.began.is_some_and(|began| time::between(began, time::now()) >= check.patience());
             let log = if is_late { self.log_of(pod.as_ref()).await } else { String::new() };

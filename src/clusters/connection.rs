@@ -110,6 +110,11 @@ impl Connection {
         self.0.host.as_ref().unwrap_or(self)
     }
 
+    /// Whether it is a tenant's on the appliance, and so reaches one namespace only.
+    pub fn is_confined(&self) -> bool {
+        self.0.host.is_some()
+    }
+
     /// The namespace that a query comes to. For a tenant on the appliance, "everywhere" is its own.
     pub(super) fn scope<'a>(&'a self, query: &'a Query, resource: &APIResource) -> Option<&'a str> {
         let home = self.0.host.as_ref().and(self.0.credentials.restricted_namespace());

@@ -269,13 +269,13 @@ async fn until_gone(cluster: &Connection, doomed: &[&(ObjectKey, String)]) -> Re
     Ok(())
 }
 
-/// The cluster's definitions of these kinds.
+/// The cluster's definitions of these kinds. What a tenant runs on the appliance looks after none.
 pub(super) async fn definitions_among(
     cluster: &Connection,
     kinds: &[Precious],
 ) -> Result<Vec<Definition>, Error> {
     let mut found = Vec::new();
-    if !kinds.is_empty() {
+    if !kinds.is_empty() && !cluster.is_confined() {
         let visit = |crd| found.push(Definition::of(&crd));
         cluster.scan(&Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1), visit).await?;
     }
