@@ -251,9 +251,11 @@ mod tests {
     #[tokio::test]
     async fn it_goes_through_the_appliances_own_proxy() {
         let proxies = Matcher::builder().all(format!("http://a:b@{}", echo("127.0.0.1").await)).build();
+        // Spelt so that it is not taken for loopback, which no proxy is used for.
+        let server = format!("[::ffff:127.0.0.2]:{}", echo("127.0.0.2").await.port());
         assert_eq!(
-            ask(proxies, "CONNECT 192.0.2.9:443 HTTP/1.1||".into()).await,
-            "CONNECT 192.0.2.9:443 HTTP/1.1|Proxy-Authorization: Basic YTpi||"
+            ask(proxies, format!("CONNECT {server} HTTP/1.1||")).await,
+            format!("CONNECT {server} HTTP/1.1|Proxy-Authorization: Basic YTpi||")
         );
     }
 }

@@ -15,8 +15,9 @@ use super::Connection;
 use crate::api::{Tenant, TenantSpec};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
-/// The metadata services that are not link-local: Alibaba's, and AWS's and Google's over IPv6.
-const METADATA: [IpAddr; 3] = [
+/// The metadata services that are not link-local: Alibaba's, Azure's host agent, and AWS's and Google's over IPv6.
+const METADATA: [IpAddr; 4] = [
+    IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16)),
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
     IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
@@ -108,8 +109,7 @@ mod tests {
 
     #[test]
     fn loopback_link_local_and_metadata_are_out_of_bounds_in_every_spelling() {
-        let forbidden =
-            "127.0.0.1 127.9.9.9 0.0.0.0 169.254.0.1 ::1 :: fe80::1 ::ffff:127.0.0.1 fd00:ec2::254";
+        let forbidden = "127.0.0.1 127.9.9.9 0.0.0.0 169.254.0.1 ::1 :: fe80::1 ::ffff:127.0.0.1 fd00:ec2::254 168.63.129.16";
         for address in forbidden.split(' ') {
             assert!(!allows(&Reach::default(), address), "{address}");
         }

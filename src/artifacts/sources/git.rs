@@ -26,12 +26,17 @@ fn is_commit(text: &str) -> bool {
     text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+/// `httpd@host:path` is SSH.
+fn is_http(url: &str) -> bool {
+    url.starts_with("http://") || url.starts_with("https://")
+}
+
 pub(super) async fn revision(source: &GitSource, reader: &Reader, scratch: &Path) -> Result<String, Error> {
     let wanted = source.reference.as_deref().unwrap_or("HEAD");
     if is_commit(wanted) {
         return Ok(wanted.to_lowercase());
     }
-    if source.url.starts_with("http") {
+    if is_http(&source.url) {
         let address = format!("{}/info/refs?service=git-upload-pack", source.url.trim_end_matches('/'));
         let url =
             Url::parse(&address).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
@@ -142,7 +147,7 @@ async fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command
         command.env("GIT_SSL_CAINFO", keep("ca.crt", authority)?);
     }
     let mut pinned = String::new();
-    if !source.url.starts_with("http") && !source.url.starts_with("file:") {
+    if !is_http(&source.url) && !source.url.starts_with("file:") {
         let needs = "SSH needs a secretRef with the keys `identity` and `known_hosts`";
         let (identity, known_hosts) = reader.login.ssh.as_ref().ok_or(Error::Access(needs.into()))?;
         // OpenSSH refuses a key with CRLF, or without its last newline.
@@ -190,6 +195,11 @@ fn known_as(address: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_users_name_does_not_choose_the_transport() {
+        assert_eq!(["https://a/b", "http://a/b", "httpd@a:b"].map(is_http), [true, true, false]);
+    }
 
     #[test]
     fn a_host_is_named_as_in_known_hosts() {

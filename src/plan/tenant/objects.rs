@@ -87,17 +87,21 @@ pub fn quota(tenant: &Tenant) -> Value {
     made_for(&name, ("v1", "ResourceQuota", Some(&name)), QUOTA, json!({"spec": {"hard": hard}}))
 }
 
-/// For all tenants at once. With `externalIPs`, a Service takes over any address for the whole appliance.
+/// For all tenants at once. With `externalIPs`, a Service takes over any address for the whole appliance. With
+/// one of Kubernetes' own priorities, a pod evicts the owner's add-ons.
 pub fn admission() -> [Value; 2] {
-    let services = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["services"]});
+    let guarded = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["services", "pods"]});
     let policy = json!({
         "matchConstraints": {
-            "resourceRules": [services],
+            "resourceRules": [guarded],
             "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},
         },
         "validations": [{
             "expression": "!has(object.spec.externalIPs) || size(object.spec.externalIPs) == 0",
             "message": "a tenant's Service may not have externalIPs",
+        }, {
+            "expression": "!has(object.spec.priorityClassName) || !object.spec.priorityClassName.startsWith('system-')",
+            "message": "a tenant's pod may not have a system priority",
         }],
     });
     [
