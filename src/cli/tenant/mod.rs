@@ -201,14 +201,15 @@ fn show(tenant: &Tenant) {
         (quota.clusters(), "cluster"),
         (quota.pods(), "pod"),
     ];
+    let listed = |names: &[String]| if names.is_empty() { "none".into() } else { names.join(", ") };
     output::fields([
         ("Name", tenant.name_any()),
         ("Description", spec.description.clone()),
         ("Phase", format!("{}: {}", report.phase(), report.message)),
         ("Next step", output::text(report.advice())),
         ("Quota", limits.map(|(most, noun)| crate::support::text::count(most as usize, noun)).join(", ")),
-        ("Offerings", spec.offerings.as_ref().map_or("any".into(), |allowed| allowed.join(", "))),
-        ("On local", spec.local_offerings.join(", ")),
+        ("Offerings", spec.offerings.as_deref().map_or("any".into(), listed)),
+        ("On local", listed(&spec.local_offerings)),
         ("Granted", spec.grants.join(", ")),
         ("May reach", [&spec.allowed_networks[..], &spec.allowed_folders].concat().join(", ")),
     ]);

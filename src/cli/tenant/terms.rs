@@ -35,6 +35,9 @@ pub(super) struct Terms {
     /// All that it may install on its own clusters [default: any]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', num_args = 0..=1)]
     offerings: Option<Vec<String>>,
+    /// Let it install any offering on its own clusters again
+    #[arg(long, conflicts_with = "offerings")]
+    any_offering: bool,
     /// All that it may install on `local` [default: none]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', num_args = 0..=1)]
     local_offerings: Option<Vec<String>>,
@@ -98,7 +101,7 @@ impl Terms {
         };
         let networks =
             self.allowed_networks.as_ref().map(|ranges| ranges.iter().map(IpNet::to_string).collect());
-        spec.offerings = self.offerings.clone().or(spec.offerings.take());
+        spec.offerings = self.offerings.clone().or(spec.offerings.take()).filter(|_| !self.any_offering);
         replace(&mut spec.description, &self.description);
         replace(&mut spec.local_offerings, &self.local_offerings);
         replace(&mut spec.grants, &self.grants);
