@@ -103,7 +103,7 @@ impl Poll {
 
 /// The source's revision, asked for only if that is due, and how long until it is due again.
 async fn poll(sync: &SyncObject, context: &Context) -> (Result<Option<String>, Outcome>, Duration) {
-    let moves = matches!(sync.spec.source, Source::Git(_) | Source::Oci(_));
+    let moves = matches!(sync.spec.source, Source::Git(_) | Source::Oci(_) | Source::Image(_));
     let interval =
         sync.spec.interval.as_ref().map_or(if moves { DEFAULT_INTERVAL } else { SAFETY_NET }, Span::duration);
     let about = (sync.metadata.generation, sync.annotations().get(REFRESH_ANNOTATION).cloned());
