@@ -26,15 +26,45 @@ spec:
           expect: items.all(node, node.status.nodeInfo.architecture == 'amd64')
           message: Config Connector's images are for amd64 only, and the operator puts them on any node. Use the lean preset.
           timeout: 5s
+        # The operator would take over objects as they are being pruned.
+        - name: not-lean
+          resources: &controller {apiVersion: apps/v1, kind: StatefulSet, namespace: cnrm-system, name: cnrm-controller-manager}
+          expect: items.all(one, !('moorage.dev/holder' in one.metadata.labels))
+          message: >-
+            The preset cannot change in place. Go back to --preset lean, or export, uninstall with --abandon,
+            install and apply the export.
+          timeout: 1s
       after:
         - name: operator-healthy
           resources: {apiVersion: core.cnrm.cloud.google.com/v1beta1, kind: ConfigConnector}
           expect: items.exists(one, has(one.status) && has(one.status.healthy) && one.status.healthy)
           message: See `kubectl describe configconnector`, and the log of the pod in configconnector-operator-system.
+        # The operator calls itself healthy as soon as it has applied these.
+        - name: controller-running
+          resources: *controller
+          expect: >-
+            items.exists(one, has(one.status.readyReplicas) && one.status.readyReplicas > 0 &&
+              one.status.observedGeneration == one.metadata.generation && one.status.currentRevision == one.status.updateRevision)
+          message: See `kubectl describe pods -n cnrm-system`. The lean preset needs less room.
+          timeout: 10m
+        - name: webhook-running
+          resources: {apiVersion: apps/v1, kind: Deployment, namespace: cnrm-system, name: cnrm-webhook-manager}
+          expect: items.exists(one, has(one.status.readyReplicas) && one.status.readyReplicas > 0)
+          message: See `kubectl describe pods -n cnrm-system`. The lean preset needs less room.
+          timeout: 10m
     lean:
       description: Only the chosen services, with no operator and small requests. Google does not support it
       values:
         services: [pubsub, sql, storage]
+      before:
+        # The ConfigConnector would keep a finalizer that only the operator takes off.
+        - name: no-operator
+          resources: {apiVersion: apps/v1, kind: StatefulSet, namespace: configconnector-operator-system, name: configconnector-operator}
+          expect: size(items) == 0
+          message: >-
+            Google's operator runs on this cluster, and the preset cannot change in place. Go back to --preset operator,
+            or export, uninstall with --abandon, install and apply the export.
+          timeout: 1s
       valueRules:
         - expect: size(values.services) > 0
           message: choose at least one service, as in --set 'services={storage,pubsub,sql}'
@@ -51,6 +81,8 @@ spec:
           ['configconnectors.core.cnrm.cloud.google.com', 'configconnectorcontexts.core.cnrm.cloud.google.com']
         - >-
           object.kind != 'CustomResourceDefinition' || object.metadata.name.split('.')[1] in values.services + ['core']
+        # The image has the alpha kinds too, which the operator leaves out.
+        - object.kind != 'CustomResourceDefinition' || object.spec.versions.exists(version, version.name == 'v1beta1')
         # The recorder only exports counts, and takes a port of the host.
         - object.kind != 'HorizontalPodAutoscaler' && !object.metadata.name.contains('recorder')
       patches:
@@ -108,6 +140,10 @@ spec:
         values.projects.all(name, !(name in values.folders || name in values.organizations)) &&
           values.folders.all(name, !(name in values.organizations))
       message: a namespace can be in only one of projects, folders and organizations
+    - expect: >-
+        [values.projects, values.folders, values.organizations].all(ids, ids.all(name,
+          name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$') && !(name in ['cnrm-system', 'configconnector-operator-system'])))
+      message: a mapped namespace needs a name of lower-case letters, digits and dashes, and cannot be Config Connector's own
     - expect: values.paused in [true, false]
       message: paused must be true or false
   generators:
@@ -137,7 +173,8 @@ spec:
     - >-
       size(values.services) == 0 ? ["# To see the least IAM roles, add --set 'services={storage,pubsub,sql}'."] :
         ['# The least IAM roles for these services, in place of Editor. They have not been tried against Google Cloud.',
-         'ACCOUNT=' + (values.serviceAccount == '' ? 'config-connector@$PROJECT.iam.gserviceaccount.com' : values.serviceAccount)]
+         values.serviceAccount == '' ? 'ACCOUNT=$(jq -r .client_email key.json)' : 'ACCOUNT=' + values.serviceAccount] +
+        (size(values.projects) + size(values.folders) + size(values.organizations) == 0 ? ['PROJECT=$(gcloud config get-value project)'] : [])
     - >-
       (size(values.projects) + size(values.folders) + size(values.organizations) == 0 ? ['projects add-iam-policy-binding $PROJECT'] :
         values.projects.map(name, 'projects add-iam-policy-binding ' + values.projects[name]) +
@@ -186,13 +223,26 @@ spec:
     - {apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, name: mutating-webhook.cnrm.cloud.google.com}
     - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, name: validating-webhook.cnrm.cloud.google.com}
     - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, name: abandon-on-uninstall.cnrm.cloud.google.com}
+    - {apiVersion: v1, kind: Service, namespace: cnrm-system, name: cnrm-validating-webhook}
+    - {apiVersion: v1, kind: Service, namespace: cnrm-system, name: abandon-on-uninstall}
   externalResources:
     kinds: [*resources]
     abandon: {cnrm.cloud.google.com/deletion-policy: abandon}
     finalizers: [cnrm.cloud.google.com/finalizer, cnrm.cloud.google.com/deletion-defender]
+    pause:
+      apiVersion: core.cnrm.cloud.google.com/v1beta1
+      kind: ConfigConnector
+      metadata: {name: configconnector.core.cnrm.cloud.google.com}
+      spec: {actuationMode: Paused}
+    # A `secretRef` elsewhere means Secret Manager's.
+    secrets: >-
+      object.kind == 'BigQueryConnectionConnection' && has(object.spec.cloudSQL) && has(object.spec.cloudSQL.credential) &&
+        has(object.spec.cloudSQL.credential.secretRef) ? [object.spec.cloudSQL.credential.secretRef] : []
+    # The ID is the last part of the name, but all of a tag binding's.
     identify: >-
       !(object.kind in facts.serverNamed) || !has(object.status) || (has(object.spec) && has(object.spec.resourceID)) ? {} :
-        (['externalRef', 'name'].filter(field, field in object.status).map(field, object.status[field].split('/'))
+        (['externalRef', 'name'].filter(field, field in object.status).map(field, object.status[field])
+          .map(name, object.kind.endsWith('TagBinding') ? [name] : name.split('/'))
           .map(parts, {'spec': {'resourceID': parts[size(parts) - 1]}}) + [{}])[0]
     unacquirable: >-
       object.kind in facts.unacquirable ? 'the cloud names it, and its kind has no field for that name' :
@@ -262,14 +312,15 @@ spec:
       resourcemanager: resourcemanager.folderAdmin and resourcemanager.projectCreator on the parent, billing.user on the billing account
     # Kinds whose resources get their ID from the cloud.
     serverNamed: [
-      AccessContextManagerAccessPolicy, ApigeeOrganization, BigQueryConnectionConnection,
-      BigQueryDataTransferConfig, BigQueryReservationAssignment, CloudIdentityGroup, CloudIdentityMembership,
-      ComputeFirewallPolicy, DLPDeidentifyTemplate, DLPInspectTemplate, DLPJobTrigger, DLPStoredInfoType,
-      DataCatalogPolicyTag, DataCatalogTaxonomy, EssentialContactsContact, Folder, IAPBrand,
-      IAPIdentityAwareProxyClient, IdentityPlatformTenant, KMSKeyHandle, MonitoringAlertPolicy, MonitoringGroup,
-      MonitoringNotificationChannel, MonitoringUptimeCheckConfig, ResourceManagerLien, SQLSSLCert,
-      SecretManagerSecretVersion, StorageAnywhereCache, StorageNotification, StorageTransferJob,
-      TagsLocationTagBinding, TagsTagBinding, TagsTagKey, TagsTagValue, VertexAIDataset, VertexAIIndex]
+      AccessContextManagerAccessPolicy, ApigeeEnvgroupAttachment, ApigeeInstanceAttachment, ApigeeOrganization,
+      BigQueryConnectionConnection, BigQueryDataTransferConfig, BigQueryReservationAssignment, BillingBudgetsBudget,
+      CloudIdentityGroup, CloudIdentityMembership, ComputeFirewallPolicy, DLPDeidentifyTemplate, DLPInspectTemplate,
+      DLPJobTrigger, DLPStoredInfoType, DataCatalogPolicyTag, DataCatalogTaxonomy, DocumentAIProcessorVersion,
+      EssentialContactsContact, Folder, IAPBrand, IAPIdentityAwareProxyClient, IdentityPlatformTenant, KMSKeyHandle,
+      MonitoringAlertPolicy, MonitoringGroup, MonitoringNotificationChannel, MonitoringUptimeCheckConfig,
+      RecaptchaEnterpriseKey, ResourceManagerLien, SQLSSLCert, SecretManagerSecretVersion, StorageAnywhereCache,
+      StorageNotification, StorageTransferJob, TagsLocationTagBinding, TagsTagBinding, TagsTagKey, TagsTagValue,
+      VertexAIDataset, VertexAIIndex]
     unacquirable: [CloudBuildTrigger, DataflowFlexTemplateJob, FirestoreIndex, IAMServiceAccountKey]
     services: [
       accesscontextmanager, alloydb, apigateway, apigee, apphub, artifactregistry, asset, backupdr, bigquery,

@@ -37,6 +37,14 @@ pub struct ExternalResources {
     /// The controller's finalizers, which are taken off an abandoned object since they can hang.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub finalizers: Vec<String>,
+    /// Merged into the object that it names before any is abandoned, to stop the controller. Otherwise an object that
+    /// a GitOps tool makes again could get a second resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Values>,
+    /// For an export, a CEL expression over `object` that lists the Secrets which it needs besides those in a
+    /// `secretKeyRef`, each with a `name` and perhaps a `namespace`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<String>,
     /// For an export, a CEL expression over `object` that gives what to merge into it, such as an ID from its status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identify: Option<String>,

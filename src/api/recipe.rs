@@ -23,7 +23,8 @@ pub struct Recipe {
     /// Manifests besides the version's own. `${version}` in them stands for the version.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Source>,
-    /// CEL expressions over `object`, which has `apiVersion`, `kind` and `metadata`. It is left out unless all hold.
+    /// CEL expressions over `object`, which has `apiVersion`, `kind`, `metadata` and the names of a CRD's
+    /// `spec.versions`. It is left out unless all hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub filters: Vec<String>,
     /// Changes to the objects that are left, in order.

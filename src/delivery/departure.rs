@@ -246,7 +246,13 @@ impl Departure {
 async fn delete_all(cluster: &Connection, doomed: &[&(ObjectKey, String)]) -> Result<(), Error> {
     let delete = async |key: &ObjectKey, uid: &str| match cluster.delete(key, Some(uid)).await {
         Err(error) if error.is_conflict() => Ok(()),
-        deleted => deleted,
+        // As policies and webhooks word it. The code is that of revoked credentials.
+        Err(clusters::Error::Refused { message, .. })
+            if message.contains("denied request") || message.contains("denied the request") =>
+        {
+            Err(Error::from(Refusal::DeletionDenied { object: key.to_string(), message }))
+        }
+        deleted => deleted.map_err(Error::from),
     };
     in_parallel(doomed.iter().map(|(key, uid)| delete(key, uid)).collect()).await?;
     Ok(())
@@ -284,7 +290,7 @@ pub(super) async fn definitions_among(
 }
 
 /// By any offering, since a Sync has none of its own.
-async fn declared_precious(delivery: &Delivery) -> Result<Vec<Precious>, Error> {
+pub(super) async fn declared_precious(delivery: &Delivery) -> Result<Vec<Precious>, Error> {
     let offerings: Vec<Offering> = delivery.appliance.fetch_all(None, "").await?;
     Ok(offerings.into_iter().flat_map(|offering| offering.spec.rules.precious).collect())
 }

@@ -90,6 +90,8 @@ pub enum Refusal {
     StillHeld { object: String, owner: String },
     #[error("{0} does not keep the mark that abandons it, so deleting it would delete its resource")]
     MarkLost(ObjectKey),
+    #[error("the cluster does not let {object} be deleted: {message}")]
+    DeletionDenied { object: String, message: String },
     #[error("{package} needs Kubernetes {range}, and the cluster runs {found}")]
     Kubernetes { package: String, range: String, found: String },
     #[error("the chart's CRD {crd} lacks the version {version}, in which objects are stored")]
@@ -105,6 +107,7 @@ impl Refusal {
             Self::InUse { .. } | Self::HookReplaces { .. } | Self::StillHeld { .. } | Self::MarkLost(_) => {
                 "InUse"
             }
+            Self::DeletionDenied { .. } => "DeletionDenied",
             Self::Kubernetes { .. } => "UnsupportedKubernetes",
             Self::DropsStored { .. } => "DropsStoredVersion",
         }
@@ -129,6 +132,7 @@ impl Refusal {
                 "To remove them and keep what they stand for, run `moorage addon export`, then pass `--abandon` (spec.abandonResources).".into()
             }
             Self::StillHeld { .. } => "Release that first, with `moorage sync release` or `moorage addon release`.".into(),
+            Self::DeletionDenied { .. } => "Do as it says, or leave the object be. Moorage keeps trying.".into(),
             Self::MarkLost(_) => "Stop whatever takes the annotation off, such as a webhook or a GitOps tool.".into(),
             Self::InUse { crds, would_delete, .. } => format!(
                 "To go on anyway, {}, pass `--allow-deleting {}` (spec.allowDeleting).",

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::{Value, json};
 
 use super::{
-    Error, Refusal,
+    Error, Refusal, Release,
     departure::{self, Definition},
     in_parallel,
 };
@@ -42,14 +42,24 @@ impl<'a> External<'a> {
             queries.iter().map(|query| self.cluster.list_metadata(query, MOST_OBJECTS)).collect(),
         );
         let found = found.await?.concat();
-        match found.iter().find(|live| matches!(Holder::marked_on(live), Some(Holder::Moorage { .. }))) {
-            Some(live) => Err(Refusal::StillHeld {
-                object: ObjectKey::of(live).to_string(),
-                owner: holder::owner(live),
+        let mut releases_seen = HashSet::new();
+        for live in &found {
+            let is_repaired = match Holder::marked_on(live) {
+                Some(Holder::Moorage { .. }) => true,
+                Some(Holder::Release { namespace, name })
+                    if releases_seen.insert((namespace.clone(), name.clone())) =>
+                {
+                    let release = Release { cluster: self.cluster.clone(), namespace, name };
+                    release.history().await?.claim().is_some()
+                }
+                _ => false,
+            };
+            if is_repaired {
+                let (object, owner) = (ObjectKey::of(live).to_string(), holder::owner(live));
+                return Err(Refusal::StillHeld { object, owner }.into());
             }
-            .into()),
-            None => Ok(found),
         }
+        Ok(found)
     }
 
     /// Nothing is deleted until every mark has been read back, since one object can own another.
@@ -57,6 +67,10 @@ impl<'a> External<'a> {
         let found = self.abandonable().await?;
         let keys: Vec<_> = found.iter().map(ObjectKey::of).collect();
         in_parallel(keys.iter().map(|key| self.mark(key)).collect()).await?;
+        if let Some(pause) = self.rules.pause.as_ref().filter(|_| !keys.is_empty()) {
+            let patch = json!(pause);
+            if_found(self.cluster.merge(&ObjectKey::of(&patch), &patch, FIELD_MANAGER).await)?;
+        }
         for secret in made_secrets(self.cluster, &found).await? {
             let disown = json!({"metadata": {"ownerReferences": null}});
             if_found(self.cluster.merge(&secret, &disown, FIELD_MANAGER).await)?;

@@ -86,7 +86,7 @@ pub fn mistakes(offering: &OfferingSpec) -> Vec<String> {
         .custody
         .external_resources
         .iter()
-        .flat_map(|rules| [&rules.identify, &rules.unacquirable]);
+        .flat_map(|rules| [&rules.secrets, &rules.identify, &rules.unacquirable]);
     all.extend(external.flatten().map(|source| ("externalResources", source, "object")));
     let mistake = |(field, source, further): (&str, &String, &str)| {
         Some(format!("{field}: {}", expression::validate(source, &["values", "facts", further]).err()?))
@@ -159,7 +159,9 @@ fn head(object: &Value) -> Value {
         "labels": map("labels"),
         "annotations": map("annotations"),
     });
-    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata})
+    let versions: Vec<_> =
+        object.items("/spec/versions").iter().map(|one| json!({"name": one["name"]})).collect();
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": {"versions": versions}})
 }
 
 /// Which kinds the kept CRDs refer to, and which were filtered out.
@@ -198,6 +200,7 @@ mod tests {
         api::Offering,
         artifacts::bundles,
         plan::{fixtures::from_yaml, resolve, values::layered},
+        support::text,
     };
 
     const KEY: &str = r#"key: '{"type": "service_account", "client_email": "a@b", "private_key": "-----BEGIN PRIVATE KEY-----hunter2"}'"#;
@@ -222,6 +225,8 @@ mod tests {
             (format!("{KEY}, services: [storage, buckets]"), r#"["buckets"]"#),
             (format!("{KEY}, services: storage"), "must be a list"),
             (format!("{KEY}, projects: {{a: My Project}}"), "project ID"),
+            (format!("{KEY}, projects: {{My_Shop: my-project}}"), "lower-case"),
+            (format!("{KEY}, folders: {{cnrm-system: 1}}"), "Config Connector's own"),
             (format!("{KEY}, projects: {{a: my-project}}, folders: {{a: 1}}"), "only one"),
         ] {
             let (recipe, tree) = connector("lean", &values);
@@ -233,6 +238,37 @@ mod tests {
             );
             assert!(!message.contains("hunter2"));
         }
+    }
+
+    #[tokio::test]
+    async fn a_key_is_the_same_key_however_its_file_was_saved() {
+        let clean = "{\n  \"type\": \"service_account\",\n  \"client_email\": \"a@b\",\n  \"private_key\": \"-----BEGIN PRIVATE KEY-----\\nx\\n\"\n}\n";
+        let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+        for saved in [clean.into(), windows.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+        {
+            let (key, (recipe, mut values)) = (text::decode(&saved).unwrap(), connector("lean", ""));
+            assert_eq!(key, clean);
+            values.insert("key".into(), key.into());
+            require_valid(&recipe, &values).await.unwrap();
+        }
+    }
+
+    #[test]
+    fn lean_has_only_the_kinds_of_its_services_that_the_operator_would_install() {
+        let crd = |name: &str, version: &str| {
+            format!(
+                "---\n{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+                   metadata: {{name: {name}.cnrm.cloud.google.com}}, spec: {{versions: [{{name: {version}}}]}}}}\n"
+            )
+        };
+        let all = crd("buckets.storage", "v1beta1")
+            + &crd("keys.storage", "v1alpha1")
+            + &crd("keys.kms", "v1beta1");
+        let (recipe, values) = connector("lean", KEY);
+        let variables = Variables::of_recipe(&recipe, &values);
+        let kept = prepare(&recipe, manifest::packed(&all).unwrap(), &variables).unwrap().objects;
+        assert!(matches!(&kept[..], [only] if only.contains("buckets.storage")), "{kept:?}");
     }
 
     #[test]

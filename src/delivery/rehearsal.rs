@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     Deployment, Error, Refusal,
-    departure::Departure,
+    departure::{self, Departure},
     helm::{self, Invocation},
     in_parallel,
     release::Listed,
@@ -133,11 +133,11 @@ impl Deployment<'_> {
         }
         let resource = cluster.resource(&hook.api_version, &hook.kind).await?;
         let is_allowed = Allowed(&self.spec.wishes.allow_deleting).covers(hook.group_kind(), &resource.name);
-        if protection::may_hold_data(
-            hook,
-            &resource.categories.unwrap_or_default(),
-            &self.spec.package.rules.precious,
-        ) && !is_allowed
+        let mut precious = self.spec.package.rules.precious.clone();
+        if hook.group_kind().0.contains('.') {
+            precious.extend(departure::declared_precious(self.delivery).await?);
+        }
+        if protection::may_hold_data(hook, &resource.categories.unwrap_or_default(), &precious) && !is_allowed
         {
             return Err(Refusal::HookReplaces { object: hook.to_string(), kind: hook.kind.clone() }.into());
         }

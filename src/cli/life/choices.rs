@@ -119,7 +119,10 @@ impl Changes {
             (wishes.values, wishes.values_from) = (Values::default(), Vec::new());
         }
         for key in &self.unset {
-            if ValuePath::parse(key).take(&mut wishes.values.0).is_none() {
+            // As `--secret-file` makes them.
+            let sources =
+                wishes.values_from.extract_if(.., |source| source.target_path.as_ref() == Some(key)).count();
+            if ValuePath::parse(key).take(&mut wishes.values.0).is_none() && sources == 0 {
                 let set: Vec<_> =
                     values::leaves(&wishes.values.0).iter().map(|(path, _)| path.to_string()).collect();
                 bail!("it does not set `{key}`; {}", suggest::hint(key, set.iter().map(String::as_str)));

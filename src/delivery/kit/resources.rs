@@ -36,19 +36,16 @@ pub(super) async fn write(delivery: &Delivery, record: &Record, folder: &Path) -
     let live =
         in_parallel(queries.iter().map(|query| cluster.list(query, MOST_OBJECTS)).collect()).await?.concat();
 
-    let namespaces =
-        external::namespaces(&live).into_iter().map(|name| ObjectKey::core("Namespace", None, name));
+    let mut namespaces: BTreeSet<String> = external::namespaces(&live).into_iter().map(Into::into).collect();
+    let (made, recipe) = (external::made_secrets(&cluster, &live).await?, rules.recipe.clone());
+    let Sorted { acquirable, set_aside, referred } =
+        blocking(move || sort(live, &external, &recipe))
+            .await
+            .map_err(|problem| Error::unreadable("the resources' identities", problem))?;
+    namespaces.extend(referred.iter().filter_map(|secret| secret.namespace.clone()));
+    let namespaces = namespaces.iter().map(|name| ObjectKey::core("Namespace", None, name));
     let (namespaces, _) = read(&cluster, namespaces.collect()).await?;
-    let referred = live.iter().flat_map(|object| {
-        let names = reshape::referred_secrets(&object["spec"]).into_iter();
-        names.map(|name| ObjectKey::core("Secret", object["metadata"]["namespace"].as_str(), name))
-    });
-    let secrets = external::made_secrets(&cluster, &live).await?.into_iter().chain(referred).collect();
-    let (secrets, missing) = read(&cluster, secrets).await?;
-    let recipe = rules.recipe.clone();
-    let Sorted { acquirable, set_aside } = blocking(move || sort(live, &external, &recipe))
-        .await
-        .map_err(|problem| Error::unreadable("the resources' identities", problem))?;
+    let (secrets, missing) = read(&cluster, made.into_iter().chain(referred).collect()).await?;
 
     let inner = folder.join(FOLDER);
     files::write(&inner.join("README.md"), readme(acquirable.len(), &set_aside, &missing))?;
@@ -85,6 +82,8 @@ struct Sorted {
     acquirable: Vec<Value>,
     /// Each with the reason.
     set_aside: Vec<(Value, String)>,
+    /// The Secrets that either sort needs.
+    referred: BTreeSet<ObjectKey>,
 }
 
 fn sort(mut objects: Vec<Value>, rules: &ExternalResources, recipe: &Recipe) -> Result<Sorted, String> {
@@ -95,7 +94,20 @@ fn sort(mut objects: Vec<Value>, rules: &ExternalResources, recipe: &Recipe) -> 
         reshape::merge(object, &identity);
     }
     let reasons = variables.evaluate_each(rules.unacquirable.as_deref().unwrap_or("''"), &objects)?;
+    let further = variables.evaluate_each(rules.secrets.as_deref().unwrap_or("[]"), &objects)?;
     let mut sorted = Sorted::default();
+    for (object, further) in objects.iter().zip(&further) {
+        let home = object["metadata"]["namespace"].as_str();
+        let usual = reshape::referred_secrets(&object["spec"]).into_iter().map(|name| (home, name));
+        let further = further.items("").iter().map(|secret| {
+            (
+                secret["namespace"].as_str().filter(|namespace| !namespace.is_empty()).or(home),
+                secret.text("/name"),
+            )
+        });
+        let named = usual.chain(further).filter(|(_, name)| !name.is_empty());
+        sorted.referred.extend(named.map(|(namespace, name)| ObjectKey::core("Secret", namespace, name)));
+    }
     for (object, reason) in objects.into_iter().zip(reasons) {
         match reason.as_str().ok_or("`unacquirable` must give text")? {
             _ if !object.text("/metadata/deletionTimestamp").is_empty() => {
@@ -159,25 +171,57 @@ mod tests {
     use super::*;
     use crate::{api::Offering, artifacts::bundles, plan::fixtures::from_yaml};
 
-    #[test]
-    fn config_connector_keeps_ids_that_are_only_in_the_status() {
+    fn sorted(object: &str) -> Sorted {
         let bundled =
             bundles::offerings().into_iter().find(|one| one["metadata"]["name"] == "config-connector");
         let rules = serde_json::from_value::<Offering>(bundled.unwrap()).unwrap().spec.rules;
+        let objects = vec![from_yaml(&format!("{{{object}}}"))];
+        sort(objects, rules.custody.external_resources.as_ref().unwrap(), &rules.recipe).unwrap()
+    }
+
+    #[test]
+    fn config_connector_takes_along_the_secrets_of_kubernetes_and_no_others() {
+        for (kind, spec, expected) in [
+            ("SQLUser", "password: {valueFrom: {secretKeyRef: {name: a, key: k}}}", Some("home")),
+            ("BigQueryConnectionConnection", "cloudSQL: {credential: {secretRef: {name: a}}}", Some("home")),
+            (
+                "BigQueryConnectionConnection",
+                "cloudSQL: {credential: {secretRef: {name: a, namespace: b}}}",
+                Some("b"),
+            ),
+            ("BigQueryConnectionConnection", "cloudResource: {}", None),
+            ("SecretManagerSecretVersion", "secretRef: {name: a}", None),
+            ("RunService", "secretKeyRef: {secretRef: {name: a}}", None),
+        ] {
+            let found =
+                sorted(&format!("kind: {kind}, metadata: {{namespace: home}}, spec: {{{spec}}}")).referred;
+            let expected = expected.map(|namespace| ObjectKey::core("Secret", Some(namespace), "a"));
+            assert_eq!(found, BTreeSet::from_iter(expected), "{kind} {spec}");
+        }
+    }
+
+    #[test]
+    fn config_connector_keeps_ids_that_are_only_in_the_status() {
         for (object, expected) in [
             ("kind: PubSubTopic, status: {externalRef: projects/p/topics/t}", Some("")),
             ("kind: CloudIdentityGroup, spec: {}, status: {externalRef: groups/g1}", Some("g1")),
             ("kind: MonitoringAlertPolicy, spec: {}, status: {name: projects/p/alertPolicies/7}", Some("7")),
             ("kind: Folder, spec: {resourceID: '1'}, status: {name: folders/2}", Some("1")),
+            (
+                "kind: ApigeeInstanceAttachment, spec: {}, status: {externalRef: instances/i/attachments/9}",
+                Some("9"),
+            ),
+            (
+                "kind: TagsTagBinding, spec: {}, status: {name: tagBindings/p/tagValues/3}",
+                Some("tagBindings/p/tagValues/3"),
+            ),
             ("kind: Folder, spec: {}", None),
+            ("kind: BillingBudgetsBudget, spec: {}, status: {etag: a}", None),
             ("kind: IAMServiceAccountKey, spec: {}, status: {name: keys/k}", None),
             ("kind: PubSubTopic, metadata: {deletionTimestamp: now}", None),
         ] {
-            let objects = vec![from_yaml(&format!("{{{object}}}"))];
-            let sorted =
-                sort(objects, rules.custody.external_resources.as_ref().unwrap(), &rules.recipe).unwrap();
             assert_eq!(
-                sorted.acquirable.first().map(|one| one.text("/spec/resourceID")),
+                sorted(object).acquirable.first().map(|one| one.text("/spec/resourceID")),
                 expected,
                 "{object}"
             );
