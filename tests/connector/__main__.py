@@ -9,6 +9,8 @@
 | The same, its defender's finalizer gone  | deleted                                        |
 | The ConfigConnector is deleted           | kept; the operator deletes every CRD           |
 | The object is deleted while paused       | kept, with the object stuck, until the resume  |
+
+It knows only cluster mode, so no ConfigConnectorContext.
 """
 
 import base64
@@ -16,21 +18,23 @@ import json
 import subprocess
 import sys
 import time
+from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
 
-from api import CRDS, Object, call, definitions
+from api import CRDS, OWN_CRDS, Changes, Object, call, definitions, path_of
 from cloud import Cloud
 
 PREFIX = "cnrm.cloud.google.com/"
 MANAGER, DEFENDER, POLICY = PREFIX + "finalizer", PREFIX + "deletion-defender", PREFIX + "deletion-policy"
 OPERATOR = "configconnector.cnrm.cloud.google.com/finalizer"
+PODS, CONNECTORS = f"/api/v1/pods?labelSelector={PREFIX}component", "configconnectors.core.cnrm.cloud.google.com"
 # Kinds that the cloud names, and the field of the status that alone keeps the name.
 SERVER_NAMED = {"CloudIdentityGroup": "externalRef", "IAMServiceAccountKey": "name"}
 
 
 def running_pods():
-    pods = call("GET", f"/api/v1/pods?labelSelector={PREFIX}component")["items"]
+    pods = call("GET", PODS)["items"]
     running = (pod for pod in pods if pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"])
     return {pod["metadata"]["labels"][PREFIX + "component"]: pod for pod in running}
 
@@ -93,14 +97,17 @@ class Manager:
             own = own or resource.status.get(SERVER_NAMED[kind], "").split("/")[-1] or self.cloud.new_id()
         return f"{annotations.get(PREFIX + 'project-id', namespace['name'])}/{kind}/{own or metadata['name']}"
 
-    def reconcile(self, resource):
+    def reconcile(self, resource, is_paused):
+        if not resource.is_deleting and MANAGER not in resource.finalizers:
+            resource.change(finalizers=sorted({*resource.finalizers, MANAGER, DEFENDER}))
+        if is_paused:
+            return
         if resource.is_deleting:
             if MANAGER in resource.finalizers and DEFENDER not in resource.finalizers:
                 if resource.metadata.get("annotations", {}).get(POLICY) != "abandon":
                     self.cloud.delete(self.name_of(resource))
                 resource.drop_finalizers(MANAGER)
         elif resource.status.get("observedGeneration") != resource.metadata["generation"]:
-            resource.change(finalizers=sorted({*resource.finalizers, MANAGER, DEFENDER}))
             name, field = self.name_of(resource), SERVER_NAMED.get(resource.body["kind"])
             self.cloud.ensure(name, resource.spec)
             ready = {"type": "Ready", "status": "True", "reason": "UpToDate", "message": "The resource is up to date"}
@@ -108,33 +115,42 @@ class Manager:
             resource.report(conditions=[ready], observedGeneration=resource.metadata["generation"], **identity)
 
 
-def turn(release, manager):
-    pods = running_pods()
-    connectors = Object.all("configconnectors.core.cnrm.cloud.google.com") if pods else []
+def turn(release, manager, changes, changed):
+    changes.follow(PODS)
+    changes.follow(OWN_CRDS)
+    pods, connectors = running_pods(), []
+    if pods:
+        changes.follow(path_of(CONNECTORS))
+        connectors = Object.all(CONNECTORS)
     if connectors and "configconnector-operator" in pods:
         operate(release, connectors[0])
     if pod := pods.get("cnrm-controller-manager"):
         manager.run_in(pod)
-    is_managing = pod and not any(one.spec.get("actuationMode") == "Paused" for one in connectors)
-    for crd in definitions():
+    is_paused = any(one.spec.get("actuationMode") == "Paused" for one in connectors)
+    concerns_all = changed & {PODS, OWN_CRDS, path_of(CONNECTORS)}
+    for name in (crd["name"] for crd in definitions() if concerns_all or path_of(crd["name"]) in changed):
+        changes.follow(path_of(name))
         try:
-            for resource in Object.all(crd["name"]):
+            for resource in Object.all(name):
                 if "cnrm-deletiondefender" in pods:
                     defend(resource)
-                if is_managing:
-                    manager.reconcile(resource)
+                if pod:
+                    manager.reconcile(resource, is_paused)
         except HTTPError as error:
-            print(crd["name"], error, flush=True)
+            print(name, error, flush=True)
+            changes.note(path_of(name))
 
 
 def main(release, cloud_file):
-    manager = Manager(Cloud(cloud_file))
+    manager, changes = Manager(Cloud(cloud_file)), Changes()
+    changes.note(PODS)
     while True:
         try:
-            turn(Path(release), manager)
-        except (OSError, subprocess.CalledProcessError) as error:
+            turn(Path(release), manager, changes, changes.take())
+        except (OSError, HTTPException, subprocess.CalledProcessError) as error:
             print(error, flush=True)
-        time.sleep(0.4)
+            changes.note(PODS)
+        time.sleep(0.3)
 
 
 main(*sys.argv[1:])

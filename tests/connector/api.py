@@ -1,23 +1,67 @@
 """Kubernetes, through `kubectl proxy` on port 8001."""
 
 import json
+import threading
+from http.client import HTTPException
 from urllib.request import Request, urlopen
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+OWN_CRDS = f"{CRDS}?labelSelector=cnrm.cloud.google.com/managed-by-kcc"
+PROXY = "http://127.0.0.1:8001"
 METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 def call(method, path, body=None, accept="application/json"):
     headers = {"Accept": accept, "Content-Type": "application/merge-patch+json"}
     data = None if body is None else json.dumps(body).encode()
-    with urlopen(Request(f"http://127.0.0.1:8001{path}", data, headers, method=method), timeout=30) as answer:
+    with urlopen(Request(PROXY + path, data, headers, method=method), timeout=30) as answer:
         return json.load(answer)
 
 
 def definitions():
     """The metadata of Config Connector's CRDs."""
-    listed = call("GET", f"{CRDS}?labelSelector=cnrm.cloud.google.com/managed-by-kcc", accept=METADATA)
+    listed = call("GET", OWN_CRDS, accept=METADATA)
     return [crd["metadata"] for crd in listed["items"] or []]
+
+
+def path_of(crd_name):
+    plural, group = crd_name.split(".", 1)
+    return f"/apis/{group}/v1beta1/{plural}"
+
+
+class Changes:
+    """Which lists are worth reading again. Polling dozens of kinds would take a core from the tests."""
+
+    def __init__(self):
+        self.changed, self.watched, self.news = set(), set(), threading.Condition()
+
+    def note(self, path):
+        with self.news:
+            self.changed.add(path)
+            self.news.notify()
+
+    def take(self):
+        with self.news:
+            self.news.wait_for(lambda: self.changed)
+            taken, self.changed = self.changed, set()
+        return taken
+
+    def follow(self, path):
+        """A watch begins with all that exists, so a gap between two loses nothing."""
+        if path not in self.watched:
+            self.watched.add(path)
+            threading.Thread(target=self.watch, args=[path], daemon=True).start()
+
+    def watch(self, path):
+        accept = {"Accept": METADATA.replace("List", "")}
+        try:
+            for _ in urlopen(Request(f"{PROXY}{path}{'&' if '?' in path else '?'}watch=1", headers=accept)):
+                self.note(path)
+        except (OSError, HTTPException):
+            pass
+        finally:
+            self.watched.discard(path)
+            self.note(path)
 
 
 class Object:
@@ -28,7 +72,7 @@ class Object:
     def all(cls, crd_name):
         plural, group = crd_name.split(".", 1)
         found = []
-        for body in call("GET", f"/apis/{group}/v1beta1/{plural}")["items"]:
+        for body in call("GET", path_of(crd_name))["items"]:
             namespace, name = body["metadata"].get("namespace"), body["metadata"]["name"]
             within = f"namespaces/{namespace}/" if namespace else ""
             found.append(cls(f"/apis/{group}/v1beta1/{within}{plural}/{name}", body))

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Host, assert_says, own_appliance, test_data};
+use crate::harness::{Chart, Host, assert_says, own_appliance, test_data};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const INSTALL: &str = "moorage addon install config-connector --set projects.shop=shop-prod";
@@ -66,6 +66,10 @@ fn assert_reconciled(host: &Host, seconds: u32) {
     host.until("cat cloud.json", &format!("\"{seconds}s\""));
 }
 
+fn until_gone(host: &Host, object: &str) {
+    host.run(&format!("kubectl wait {object} --for delete --timeout 110s"));
+}
+
 fn assert_uninstalled(host: &Host) {
     assert_eq!(host.run("kubectl get crds,validatingadmissionpolicies,statefulsets -A -o name | grep -v moorage.dev || true"), "");
 }
@@ -100,7 +104,7 @@ fn cloud_resources_outlive_release_uninstall_and_a_move_to_another_connector() {
     // With the namespace go its project annotation and its Secrets, so the kit must have them.
     host.until("kubectl delete namespace shop --wait=false", "");
     host.run("moorage addon install config-connector --secret-file key=first.json --wait");
-    host.until("! kubectl get namespace shop", "");
+    until_gone(host, "namespace/shop");
     host.until("cat cloud.json", "\"key\": \"first\"");
     host.until("kubectl apply --server-side -f kit/resources", "");
     assert_eq!(history(host), before);
@@ -110,11 +114,10 @@ fn cloud_resources_outlive_release_uninstall_and_a_move_to_another_connector() {
     );
     assert_reconciled(host, 602);
 
-    host.run(&format!("{UPGRADE} --secret-file key=second.json --wait"));
+    assert_says(&host.fails(&format!("{UPGRADE} --preset lean --wait")), &["cannot change in place"]);
+    host.run(&format!("{UPGRADE} --preset operator --secret-file key=second.json --wait"));
     host.until("cat cloud.json", "\"key\": \"second\"");
-    assert_says(&host.fails(UNINSTALL), &["shop/staff", "--abandon"]);
-    host.run(&format!("{UNINSTALL} --abandon --wait"));
-    assert_uninstalled(host);
+    abandon_through_a_kill(host);
     assert_eq!((cloud(host)["created"].take(), cloud(host)["deleted"].take()), before);
 }
 
@@ -151,12 +154,19 @@ fn install_lean(host: &Host) {
 
 fn only_a_confirmed_delete_reaches_the_cloud(host: &Host) {
     host.run(
-        "kubectl create namespace scratch && kubectl label namespace scratch cloud-guard/mapped=project",
+        "kubectl create namespace scratch && kubectl label namespace scratch cloud-guard/mapped=project
+         kubectl create namespace unmapped",
     );
     host.apply(
-        &[("shop", "orders"), ("shop", "doomed"), ("shop", "kept"), ("scratch", "swept")]
-            .map(|(namespace, name)| topic(namespace, name))
-            .concat(),
+        &[
+            ("shop", "orders"),
+            ("shop", "doomed"),
+            ("shop", "kept"),
+            ("scratch", "swept"),
+            ("unmapped", "held"),
+        ]
+        .map(|(namespace, name)| topic(namespace, name))
+        .concat(),
     );
     history(host);
     for object in
@@ -167,23 +177,38 @@ fn only_a_confirmed_delete_reaches_the_cloud(host: &Host) {
     host.run(&format!(
         "kubectl -n shop annotate pubsubtopic doomed {CONFIRM} && kubectl annotate namespace scratch {CONFIRM}
          kubectl -n shop annotate pubsubtopic kept cnrm.cloud.google.com/deletion-policy=abandon
-         kubectl -n shop delete pubsubtopic doomed kept && kubectl delete namespace scratch --wait=false"
+         kubectl -n shop delete pubsubtopic doomed kept && kubectl delete namespace scratch unmapped --wait=false"
     ));
 
     // Its kinds are precious to a Sync too.
     host.create_sync("cloud", &(topic("shop", "synced") + &topic("shop", "dropped")), "--prune --wait");
     host.write("cloud.yaml", &topic("shop", "synced"));
+    let update = "moorage sync update cloud --inline cloud.yaml --wait";
     assert_says(
-        &host.run("moorage sync update cloud --inline cloud.yaml --wait && moorage sync show cloud"),
+        &host.fails(&format!("{update} --allow-deleting PubSubTopic")),
+        &["does not let PubSubTopic shop/dropped be deleted", CONFIRM],
+    );
+    assert_says(
+        &host.run(&format!("{update} && moorage sync show cloud")),
         &["may hold data: PubSubTopic shop/dropped"],
     );
-    host.until("! kubectl -n scratch get pubsubtopic swept", "");
+
+    Chart::new(host, "app", "1.0.0").with("templates/topic.yaml", &topic("shop", "charted")).offer("");
+    host.run("moorage addon install app --wait");
+
+    host.until("kubectl get namespace unmapped -o jsonpath={.status.conditions}", CONFIRM);
+    host.run(
+        "kubectl -n unmapped annotate pubsubtopic held cnrm.cloud.google.com/deletion-policy=abandon
+         kubectl -n unmapped delete pubsubtopics --all",
+    );
+    until_gone(host, "-n scratch pubsubtopic/swept");
     assert_eq!(history(host).1, json!(["shop-prod/PubSubTopic/doomed", "scratch/PubSubTopic/swept"]));
 }
 
 fn services_come_and_go_and_keys_rotate(host: &Host) {
+    assert_says(&host.fails(&format!("{UPGRADE} --preset operator --wait")), &["cannot change in place"]);
     assert_says(
-        &host.fails(&format!("{UPGRADE} --set 'services={{sql}}' --wait")),
+        &host.fails(&format!("{UPGRADE} --preset lean --set 'services={{sql}}' --wait")),
         &["PubSubTopic shop/orders"],
     );
     host.run(&format!("{UPGRADE} --set 'services={{cloudidentity,iam,kms,pubsub,sql}}' --wait"));
@@ -206,6 +231,11 @@ fn services_come_and_go_and_keys_rotate(host: &Host) {
 /// While paused, when an ordinary delete hangs, and with one such delete pending.
 fn abandon(host: &Host) {
     assert_says(&host.fails(UNINSTALL), &["users' objects depend on it", "--abandon"]);
+    assert_says(&host.fails(&format!("{UNINSTALL} --abandon")), &["shop/charted", "addon release"]);
+    assert_says(
+        &host.run("moorage addon uninstall app --wait"),
+        &["may hold data: PubSubTopic shop/charted"],
+    );
     assert_says(&host.fails(&format!("{UNINSTALL} --abandon")), &["shop/synced", "sync release"]);
     host.run(&format!(
         "moorage sync release cloud && {UPGRADE} --set paused=true --guard keep --wait
@@ -215,22 +245,41 @@ fn abandon(host: &Host) {
          kubectl -n shop patch secret issued -p \"metadata: {{ownerReferences: [
              {{apiVersion: pubsub.cnrm.cloud.google.com/v1beta1, kind: PubSubTopic, name: orders, uid: $uid}}]}}\""
     ));
-    assert_says(&host.run(&format!("{UNINSTALL} --abandon --wait")), &["abandoning 8 objects"]);
+    assert_says(&host.run(&format!("{UNINSTALL} --abandon --wait")), &["abandoning 9 objects"]);
     assert_uninstalled(host);
     assert_eq!(host.run("kubectl -n shop get secret issued -o jsonpath={.metadata.ownerReferences}"), "");
+}
+
+/// Another's finalizer holds it up half-way, and an object comes back as if a GitOps tool had applied it.
+fn abandon_through_a_kill(host: &Host) {
+    assert_says(&host.fails(UNINSTALL), &["shop/staff", "--abandon"]);
+    let patch = "kubectl -n shop patch pubsubtopic orders --type json -p";
+    host.run(&format!(
+        "{patch} '[{{op: add, path: /metadata/finalizers/-, value: example.com/hold}}]' && {UNINSTALL} --abandon"
+    ));
+    host.until_addon("config-connector", "shop/orders is still there");
+    host.stop("KILL");
+    host.apply(GROUP);
+    host.until("kubectl -n shop get cloudidentitygroup staff -o jsonpath={.metadata.finalizers}", "cnrm");
+    host.run(&format!("{patch} '[{{op: remove, path: /metadata/finalizers}}]'"));
+    host.up("");
+    until_gone(host, "addon/config-connector");
+    assert_uninstalled(host);
 }
 
 #[test]
 #[ignore = "needs MOORAGE_TEST_DATA"]
 fn cloud_resources_outlive_a_restore_and_an_eject() {
     let host = &with_connector("connector-upkeep", "cloudidentity pubsub");
-    let install = format!(
-        "{INSTALL} --set 'services={{cloudidentity,pubsub}}' --set serviceAccount=vm@shop-prod.iam.gserviceaccount.com --wait"
-    );
+    let install =
+        format!("{INSTALL} --set 'services={{cloudidentity,pubsub}}' --secret-file key=first.json --wait");
     host.apply("{apiVersion: v1, kind: Node, metadata: {name: arm}}");
     assert_says(&host.fails(&install), &["amd64 only"]);
     host.fails("kubectl get namespace cnrm-system");
-    host.run(&format!("{UPGRADE} --preset lean --wait && kubectl delete node arm"));
+    host.run(&format!(
+        "{UPGRADE} --preset lean --unset key --set serviceAccount=vm@shop-prod.iam.gserviceaccount.com --wait
+         kubectl delete node arm"
+    ));
     host.apply(&format!("{GROUP}\n{}", topic("shop", "orders")));
     history(host);
     assert_eq!(cloud(host)["key"], "attached");
