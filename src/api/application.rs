@@ -7,7 +7,9 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, CheckResult, DNS_LABEL, LOCAL, OwnerKind, Phase, Report, Reported, Resources, Span};
+use super::{
+    Check, CheckResult, DNS_LABEL, LOCAL, OwnerKind, Phase, Report, Reported, Resources, Span, is_default,
+};
 
 /// On an Application, any change of this begins a new revision.
 pub const RERUN_ANNOTATION: &str = "moorage.dev/rerun";
@@ -110,6 +112,9 @@ pub struct ApplicationMember {
     /// The id of its rollout, or a digest of a workload's version and images. Absent while it is missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<String>,
+    /// Whether its change is one of those that the latest `before` checks are for.
+    #[serde(default, rename = "hasChanged", skip_serializing_if = "is_default")]
+    pub has_changed: bool,
     /// Its phase.
     pub phase: Phase,
     /// Why it is not Ready.
@@ -142,6 +147,9 @@ pub struct ApplicationRevision {
     /// When it got its result. A failed one goes on if its failure clears.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended: Option<Timestamp>,
+    /// Its OpenTelemetry trace. One that goes on after a failure gets another.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub trace_id: String,
     /// Why it failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CheckResult, Operation, is_default};
+
 /// What to do when an upgrade fails after it has changed the cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 pub enum OnFailure {
@@ -96,6 +97,9 @@ pub struct Attempts {
     /// Whether the last good revision is set aside, for as long as what replaces it is unproven.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_way_back: bool,
+    /// Why that revision cannot run on what has been put on the cluster since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_way_back: Option<String>,
     /// Since when a failed change has been on the cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub broken_since: Option<Timestamp>,
@@ -111,6 +115,14 @@ impl Attempt {
         if self.stage() < Some(stage) {
             self.stages.push(Entered { stage, began: now });
         }
+    }
+
+    pub fn changes_version(&self) -> bool {
+        self.gist.from.as_ref() != Some(&self.gist.to)
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.checks.iter().any(|result| result.job.is_some())
     }
 
     pub fn is_going_back(&self) -> bool {

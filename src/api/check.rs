@@ -153,7 +153,7 @@ pub struct CheckService {
 pub struct HttpCheck {
     #[serde(flatten)]
     pub endpoint: CheckEndpoint,
-    /// GET, or POST. A POST is not sent again in an attempt once it has passed.
+    /// GET, or POST. A POST is repeated only until it passes or its time is up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: HttpMethod,
     /// What a POST sends as JSON. The cluster and the versions if omitted.
@@ -294,6 +294,12 @@ pub struct CheckResult {
 impl CheckResult {
     pub fn lets_pass(&self) -> bool {
         matches!(self.state, CheckState::Passed | CheckState::Warned)
+    }
+
+    /// Makes it as if it had never been looked at. Its baselines stay.
+    pub fn forget_verdict(&mut self) {
+        (self.state, self.detail, self.job) = (CheckState::Pending, String::new(), None);
+        (self.began, self.ended, self.holding_since) = (None, None, None);
     }
 
     pub fn warning(&self) -> Option<String> {

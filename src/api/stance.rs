@@ -140,6 +140,11 @@ pub struct Wishes {
 }
 
 impl Wishes {
+    pub fn take_values_of(&mut self, other: &Self) {
+        (self.values, self.values_from) = (other.values.clone(), other.values_from.clone());
+        self.overrides = other.overrides.clone();
+    }
+
     pub fn calls_for(&self, check: &Check, operation: Operation) -> bool {
         check.applies_to(operation) && (!check.optional || self.with_checks.contains(&check.name))
     }

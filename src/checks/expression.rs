@@ -230,6 +230,20 @@ mod tests {
     }
 
     #[test]
+    fn measurements_compare_with_whole_numbers_and_with_null() {
+        for source in ["value < 1", "value == 0", "value >= 0", "baseline == null || value <= baseline * 1.1"]
+        {
+            for baseline in [json!(null), json!(2.0)] {
+                assert_eq!(
+                    holds(source, vec![("value", json!(0.0)), ("baseline", baseline)]),
+                    Ok(true),
+                    "{source}"
+                );
+            }
+        }
+    }
+
+    #[test]
     fn mistakes_are_explained_without_quoting_the_objects() {
         for (source, expected) in [
             ("items.all(", "not valid CEL"),

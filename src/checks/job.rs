@@ -11,6 +11,7 @@ use crate::{
     clusters::{Connection, Error, Query, watches::Only},
     delivery::health,
     manifest::{Fields, ObjectKey, readiness},
+    plan::holder::KUBECTL,
     support::{digest::Digest, time},
 };
 
@@ -80,9 +81,9 @@ impl Trial<'_> {
         let Some(failure) = live.condition_with("Failed", "True") else {
             let state = match (trouble, &pod) {
                 (Some(trouble), _) => trouble,
-                (None, Some(_)) => "it is running".into(),
+                (None, Some(pod)) if pod.text("/status/phase") != "Pending" => "it is running".into(),
                 // A quota or a pod security standard may be refusing it.
-                (None, None) => format!("it has no pod yet{}", health::cause_below(self.cluster, &key).await),
+                (None, _) => format!("it has not started{}", health::cause_below(self.cluster, &key).await),
             };
             let is_late =
                 result.began.is_some_and(|began| time::between(began, time::now()) >= check.patience());
@@ -102,7 +103,7 @@ impl Trial<'_> {
             Err(error) if error.code() == Some(404) => {
                 let namespace =
                     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": key.namespace}});
-                self.cluster.apply(&namespace, FIELD_MANAGER).await?;
+                self.cluster.apply(&namespace, KUBECTL).await?;
                 self.cluster.apply(manifest, FIELD_MANAGER).await
             }
             applied => applied,

@@ -13,6 +13,7 @@ mod resources;
 pub use form::{validate, validate_application};
 pub use job::clear_jobs;
 use kube::ResourceExt;
+pub use progress::{note_gap, with_rerun};
 pub use resources::query;
 use serde_json::{Value, json};
 
@@ -92,11 +93,7 @@ impl Trial<'_> {
                 self.results[place].holding_since = None;
                 let sight = match self.prepare(check).await {
                     Ok(filled) => self.look(&filled, &mut result).await?,
-                    Err(problem) => {
-                        let invalid =
-                            Outcome::failed("InvalidCheck", format!("check {}: {problem}", check.name));
-                        return Ok(Some(invalid.then("Correct the check.")));
-                    }
+                    Err(problem) => return Ok(Some(invalid(check, &problem))),
                 };
                 progress::note(check, &mut result, sight, time::now());
             }
@@ -108,6 +105,16 @@ impl Trial<'_> {
             }
         }
         Ok(waits.into_iter().min_by_key(|wait| wait.due))
+    }
+
+    /// Before anything is changed, so that a slip in an `after` check is not found by a rollback.
+    pub async fn vet(&self, checks: &[&Check]) -> Option<Outcome> {
+        for check in checks {
+            if let Err(problem) = self.prepare(check).await {
+                return Some(invalid(check, &problem));
+            }
+        }
+        None
     }
 
     /// Before anything is changed: notes the values that `after` checks compare with. Each is asked for once.
@@ -167,6 +174,10 @@ impl Trial<'_> {
         let (source, variables) = (expect.to_owned(), [seen.clone(), self.facts.variables()].concat());
         blocking(move || expression::holds(&source, variables)).await
     }
+}
+
+fn invalid(check: &Check, problem: &str) -> Outcome {
+    Outcome::failed("InvalidCheck", format!("check {}: {problem}", check.name)).then("Correct the check.")
 }
 
 async fn fill(mut data: Value, variables: Variables) -> Result<Value, String> {

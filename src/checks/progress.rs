@@ -11,6 +11,10 @@ use crate::{
     support::{digest::Digest, text::one_line, time},
 };
 
+const FAILED: &str = "CheckFailed";
+const WAITING_BEFORE: &str = "WaitingForCheck";
+const WAITING_AFTER: &str = "WaitingForAfterCheck";
+
 /// What one look showed, with the details.
 #[derive(Debug, PartialEq)]
 pub(super) enum Sight {
@@ -47,7 +51,7 @@ pub(super) fn unbegun(check: &Check, moment: Moment) -> CheckResult {
 pub(super) fn is_settled(check: &Check, result: &CheckResult) -> bool {
     match result.state {
         CheckState::Pending | CheckState::Running => false,
-        CheckState::Failed => check.job.is_some(),
+        CheckState::Failed => check.has_effects(),
         CheckState::Passed | CheckState::Warned => {
             result.moment != Moment::Before || check.has_effects() || check.period.is_some()
         }
@@ -86,6 +90,24 @@ pub(super) fn note(check: &Check, result: &mut CheckResult, sight: Sight, now: T
     (result.state, result.detail) = (state, one_line(&detail));
 }
 
+/// After a pass. One that did not get to the checks, as while something is unhealthy, starts their periods again.
+pub fn note_gap(results: &mut [CheckResult], outcome: &Outcome) {
+    if ![WAITING_BEFORE, WAITING_AFTER].contains(&outcome.reason.as_str()) {
+        results
+            .iter_mut()
+            .filter(|result| !result.lets_pass())
+            .for_each(|result| result.holding_since = None);
+    }
+}
+
+/// A job or a POST that has failed is not repeated unless someone gives this command.
+pub fn with_rerun(wait: Outcome, command: &str) -> Outcome {
+    match wait.next_step.clone().filter(|_| wait.reason == FAILED) {
+        Some(step) => wait.then(format!("{step} To run it again, use `{command}`.")),
+        None => wait,
+    }
+}
+
 pub(super) fn obstacle(check: &Check, result: &CheckResult) -> Option<Outcome> {
     let (name, detail) = (&check.name, &result.detail);
     let next_step = match (&check.message, &check.resources) {
@@ -98,13 +120,11 @@ pub(super) fn obstacle(check: &Check, result: &CheckResult) -> Option<Outcome> {
     if result.lets_pass() {
         return None;
     } else if is_settled(check, result) {
-        return Some(
-            Outcome::failed("CheckFailed", format!("check {name} failed: {detail}")).then(next_step),
-        );
+        return Some(Outcome::failed(FAILED, format!("check {name} failed: {detail}")).then(next_step));
     }
     let (phase, reason) = match result.moment {
-        Moment::Before => (Phase::Pending, "WaitingForCheck"),
-        Moment::After => (Phase::Progressing, "WaitingForAfterCheck"),
+        Moment::Before => (Phase::Pending, WAITING_BEFORE),
+        Moment::After => (Phase::Progressing, WAITING_AFTER),
         Moment::Promotion => (Phase::Progressing, "Promoting"),
     };
     let waiting = Outcome::pending(reason, format!("waiting for check {name}: {detail}"), check.patience());
@@ -149,5 +169,26 @@ mod tests {
         assert_eq!(states("timeout: 5s", &[(0, true), (60, false)]), [Passed, Running]);
         assert_eq!(states("warn: true", &[(0, false)]), [Warned]);
         assert_eq!(states("warn: true, timeout: 5s", &[(0, false), (5, false)]), [Running, Warned]);
+    }
+
+    #[test]
+    fn time_in_which_it_was_not_looked_at_is_no_part_of_a_period() {
+        let check: Check = from_yaml("{name: c, for: 10s}");
+        let mut results = [unbegun(&check, Moment::After)];
+        note(&check, &mut results[0], Sight::Holds(String::new()), Timestamp::UNIX_EPOCH);
+        let own_wait = obstacle(&check, &results[0]).unwrap();
+        note_gap(&mut results, &own_wait);
+        assert!(results[0].holding_since.is_some());
+        note_gap(&mut results, &Outcome::progressing("WaitingForHealth", "", Duration::ZERO));
+        assert_eq!(results[0].holding_since, None);
+    }
+
+    #[test]
+    fn a_post_is_not_sent_after_its_deadline() {
+        for (method, expected) in [("GET", false), ("POST", true)] {
+            let check: Check = from_yaml(&format!("{{name: c, http: {{url: u, method: {method}}}}}"));
+            let failed = CheckResult { state: CheckState::Failed, ..unbegun(&check, Moment::Promotion) };
+            assert_eq!(is_settled(&check, &failed), expected);
+        }
     }
 }

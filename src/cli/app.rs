@@ -242,7 +242,11 @@ fn show(application: &Application) {
         ("Phase", format!("{}: {}", report.phase(), report.message)),
         ("Next", output::text(report.advice())),
         ("Cluster", application.spec.cluster().into()),
-        ("Revision", output::text(status.revision.map(|one| format!("{} ({:?})", one.number, one.result)))),
+        (
+            "Revision",
+            output::text(status.revision.as_ref().map(|one| format!("{} ({:?})", one.number, one.result))),
+        ),
+        ("Trace", output::text(status.revision.map(|one| one.trace_id))),
     ]);
     if !status.members.is_empty() {
         say!("");

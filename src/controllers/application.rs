@@ -6,10 +6,8 @@ use kube::{
     ResourceExt,
     runtime::{controller::Action, reflector::ObjectRef},
 };
-use serde_json::json;
-use tracing::debug;
 
-use super::{Context, SAFETY_NET, Watched, next_pass, subject};
+use super::{Context, SAFETY_NET, Watched, next_pass};
 use crate::{
     api::{
         self, Application, ApplicationMember, ApplicationRevision, ApplicationStage, ApplicationStatus,
@@ -21,9 +19,8 @@ use crate::{
         watches::{Interests, Only},
     },
     delivery::{self, Error},
-    notify::Announcement,
-    plan::{application as plan, outcome::Outcome, summary},
-    support::{chain, time},
+    plan::{application as plan, outcome::Outcome, summary, trace},
+    support::time,
 };
 
 /// Requests, queries and periods are not watched.
@@ -39,9 +36,8 @@ pub(super) async fn reconcile(
         &ObjectRef::new(application.spec.cluster()).within(&application.namespace().unwrap_or_default()),
     );
     if application.is_deleting() {
-        if let Err(error) = clear_jobs(&application, cluster.as_deref(), &context).await {
-            debug!(subject = subject(&application), "its Jobs stay: {}", chain(&error));
-        }
+        let owners = [Moment::Before, Moment::After].map(|moment| job_owner(&application, moment));
+        context.clear_jobs(cluster.as_deref(), &owners).await;
         return appliance.unhold(&application).await.map(|()| Action::await_change());
     }
     let application = appliance.hold(application).await?;
@@ -55,11 +51,12 @@ pub(super) async fn reconcile(
     let (is_new, mut status) = (outcome.is_none(), pass.status);
     let outcome = outcome
         .unwrap_or_else(|| Outcome::progressing("Changed", "it has a new revision", Duration::from_mins(1)));
+    checks::note_gap(&mut status.checks, &outcome);
     status.report = outcome.into_report(application.report(), application.metadata.generation, time::now());
     status.revision.iter_mut().for_each(|revision| plan::conclude(revision, &status.report, time::now()));
     if application.status.as_ref() != Some(&status) {
         appliance.set_status(&application, &status).await?;
-        tell(&application, &status, &context).await;
+        context.note_application(&application, &status).await;
     }
     let interval = match status.report.phase() {
         _ if is_new => Duration::ZERO,
@@ -84,38 +81,6 @@ fn job_owner(application: &Application, moment: Moment) -> String {
         api::lineage(&application.metadata),
         if moment == Moment::Before { "-before" } else { "" }
     )
-}
-
-async fn clear_jobs(
-    application: &Application,
-    cluster: Option<&Cluster>,
-    context: &Context,
-) -> Result<(), Error> {
-    let Some(cluster) =
-        cluster.filter(|one| one.current_phase() == Phase::Ready && !context.delivery.mastery.is_held)
-    else {
-        return Ok(());
-    };
-    let connection = context.delivery.connect(cluster).await?;
-    for moment in [Moment::Before, Moment::After] {
-        checks::clear_jobs(&connection, &job_owner(application, moment)).await?;
-    }
-    Ok(())
-}
-
-async fn tell(application: &Application, status: &ApplicationStatus, context: &Context) {
-    let report = &status.report;
-    context.note(application, application.report(), report).await;
-    if application.report().is_none_or(|before| before.phase != report.phase) {
-        let announcement = Announcement {
-            kind: "application.phase",
-            namespace: application.namespace(),
-            subject: subject(application),
-            text: format!("Application {} is {}: {}", application.name_any(), report.phase(), report.message),
-            data: json!({"phase": report.phase, "reason": report.reason, "revision": status.revision}),
-        };
-        context.notifier.announce(announcement).await;
-    }
 }
 
 struct Pass<'a> {
@@ -165,9 +130,7 @@ impl Pass<'_> {
         for workloads in &application.spec.workloads {
             members.extend(self.workloads(workloads, connection).await?);
         }
-        let ready = members.iter().filter(|member| member.phase == Phase::Ready).count();
-        (self.status.ready, self.status.members) = (format!("{ready}/{}", members.len()), members);
-        if plan::revise(application, &mut self.status, time::now()) {
+        if plan::revise(application, &mut self.status, members, time::now()) {
             return Ok(None);
         }
         while let Some(revision) = self.status.revision.clone() {
@@ -199,7 +162,6 @@ impl Pass<'_> {
         if revision.stage != ApplicationStage::Before {
             self.status.cleared = plan::rollouts(application, &self.status.members);
             if let Some(trouble) = plan::trouble(application, &self.status.members) {
-                self.status.checks.iter_mut().for_each(|result| result.holding_since = None);
                 return Ok(Some(trouble));
             }
         }
@@ -218,7 +180,7 @@ impl Pass<'_> {
             namespace: application.target_namespace(),
             from: revision.from.clone(),
             to: revision.version.clone(),
-            traceparent: None,
+            traceparent: Some(trace::traceparent_of_root(&revision.trace_id)),
             is_restricted: delivery.clusters.is_restricted(&application.namespace().unwrap_or_default()),
             secrets: &delivery.appliance,
         };
@@ -232,14 +194,8 @@ impl Pass<'_> {
         if wait.is_none() && moment == Moment::Before {
             trial.take_baselines(due(&application.spec.after, revision)).await;
         }
-        let rerun = format!(
-            "Change a member, or run the checks again with `moorage app retry {}`.",
-            application.name_any()
-        );
-        Ok(wait.map(|wait| match (wait.phase, wait.next_step.clone()) {
-            (Phase::Failed, Some(step)) => wait.then(format!("{step} {rerun}")),
-            _ => wait,
-        }))
+        let retry = format!("moorage app retry {}", application.name_any());
+        Ok(wait.map(|wait| checks::with_rerun(wait, &retry)))
     }
 
     fn owners<P: Placed + Kind>(&self, watched: &Watched<P>) -> Vec<ApplicationMember> {

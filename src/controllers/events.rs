@@ -11,7 +11,10 @@ use tracing::debug;
 
 use super::Context;
 use crate::{
-    api::{Attempt, FIELD_MANAGER, Installation, OwnerKind, Phase, Placed, Report, Rollout, RolloutState},
+    api::{
+        Application, ApplicationStatus, Attempt, FIELD_MANAGER, Installation, OwnerKind, Phase, Placed,
+        Report, Reported, RevisionResult, Rollout, RolloutState,
+    },
     notify::Announcement,
     plan::{
         attempt::ROLLING_BACK,
@@ -26,7 +29,7 @@ pub(super) enum Mood {
     Warning,
 }
 
-fn reference(kind: OwnerKind, meta: &ObjectMeta) -> ObjectReference {
+fn reference(kind: impl ToString, meta: &ObjectMeta) -> ObjectReference {
     ObjectReference {
         api_version: Some("moorage.dev/v1alpha1".into()),
         kind: Some(kind.to_string()),
@@ -127,6 +130,8 @@ impl Context {
                 "phase": after.phase(),
                 "reason": after.reason,
                 "message": after.message,
+                // Two announcements that say the same are taken for one.
+                "since": after.since,
                 "version": spec.package.version,
                 "traceId": status.and_then(|status| Some(&status.attempts.attempt.as_ref()?.gist.trace_id)),
             });
@@ -166,6 +171,40 @@ impl Context {
                 json!(after),
             )
             .await;
+        }
+    }
+
+    /// `application` has the status from before the pass.
+    pub(super) async fn note_application(&self, application: &Application, status: &ApplicationStatus) {
+        let (report, earlier) = (&status.report, application.status.as_ref());
+        self.note(application, application.report(), report).await;
+        if application.report().is_none_or(|before| before.phase != report.phase) {
+            let mood = if report.phase() == Phase::Failed { Mood::Warning } else { Mood::Normal };
+            let text = format!("{}: {}", report.phase(), report.message);
+            let data = json!({
+                "phase": report.phase,
+                "reason": report.reason,
+                "message": report.message,
+                "since": report.since,
+                "revision": status.revision,
+            });
+            let about = reference("Application", application.meta());
+            self.publish(about, mood, "application.phase", (&report.reason, text), data).await;
+        }
+        let Some((earlier, was)) = earlier.and_then(|earlier| Some((earlier, earlier.revision.as_ref()?)))
+        else {
+            return;
+        };
+        // The revision that was under way, with its checks as they were last known.
+        let (revision, checks) = match status.revision.as_ref().filter(|now| now.number == was.number) {
+            Some(same) => (Some(same), &status.checks),
+            None => (status.history.first(), &earlier.checks),
+        };
+        if let Some(ended) =
+            revision.filter(|now| now.result != was.result && now.result != RevisionResult::Progressing)
+        {
+            let spans = trace::of_revision(application, ended, checks, Timestamp::now());
+            self.notifier.export_spans(trace::otlp(self.delivery.id(), &spans)).await;
         }
     }
 

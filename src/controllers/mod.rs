@@ -46,9 +46,10 @@ use self::{
     sync::Polls,
 };
 use crate::{
-    api::{Addon, Application, Cluster, Installation, Offering, Phase, Report, SyncObject, Tenant},
+    api::{Addon, Application, Cluster, Installation, Offering, Phase, Report, Reported, SyncObject, Tenant},
+    checks,
     clusters::{self, Kind, watches::Watches},
-    delivery::Delivery,
+    delivery::{self, Delivery},
     journal::{Entry, Journal},
     notify::Notifier,
     support::{chain, time, turns::Turns},
@@ -211,6 +212,23 @@ impl Context {
         self.mirrors.unsubscribe(&reference);
         self.trackers.remove(&reference);
         self.setbacks.clear(installation);
+    }
+
+    /// Deletes the Jobs of checks whose owner is leaving, if that holds no one up. Otherwise they expire.
+    async fn clear_jobs(&self, cluster: Option<&Cluster>, owners: &[String]) {
+        let is_at_hand =
+            |one: &&Cluster| one.current_phase() == Phase::Ready && !self.delivery.mastery.is_held;
+        let Some(cluster) = cluster.filter(is_at_hand) else { return };
+        let cleared = async {
+            let connection = self.delivery.connect(cluster).await?;
+            for owner in owners {
+                checks::clear_jobs(&connection, owner).await?;
+            }
+            Ok::<_, delivery::Error>(())
+        };
+        if let Err(error) = cleared.await {
+            debug!(cluster = cluster.name_any(), "the Jobs of checks stay: {}", chain(&error));
+        }
     }
 
     /// Records a change of phase or reason. A change of wording is not history.

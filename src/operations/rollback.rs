@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, Operator, Owner, require_managed};
 use crate::{
-    api::{Addon, Installation, Package, SyncObject, Wishes},
+    api::{Addon, Installation, InstallationSpec, Package, Phase, Reported, RolloutState, SyncObject},
     delivery::record::Record,
+    plan::attempt::{self, Good},
 };
 
 #[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -42,40 +43,27 @@ impl Rewindable for SyncObject {
 
 impl Operator<'_> {
     pub async fn roll_back<P: Rewindable>(&self, name: &str, Rewind { force }: Rewind) -> Result<Done> {
-        let installations = self.installations(&self.get::<P>(name).await?).await?;
-        let changed = |one: &Installation| Some(one.status.as_ref()?.attempts.gists().last()?.began);
-        let mut candidates: Vec<_> = installations.iter().filter(|one| !one.is_finished()).collect();
-        candidates.sort_by_key(|one| std::cmp::Reverse(changed(one)));
-        let mut good = None;
-        for installation in &candidates {
-            good = Record::last_good(&self.delivery.appliance, installation).await?;
-            if good.is_some() {
-                break;
-            }
-        }
-        let good = good
-            .with_context(|| {
-                format!("{name} has no earlier revision that was Ready, so there is nothing to go back to")
-            })?
-            .spec;
-        let objection =
-            candidates.iter().map(|one| &one.spec.package).filter(|now| now.version != good.package.version);
-        if let Some((version, why)) = objection
-            .filter_map(|now| Some((&now.version, now.no_rollback.as_ref()?)))
-            .next()
-            .filter(|_| !force)
-        {
-            bail!(
-                "there is no safe way back from {version}: {}. To go back anyway, pass --force",
-                why.trim_end_matches('.')
-            );
+        let owner = self.get::<P>(name).await?;
+        let mut installations = self.installations(&owner).await?;
+        installations.retain(|one| !one.is_finished());
+        let good = self.last_good(&owner, &installations).await?.with_context(|| {
+            format!("{name} has no earlier revision that was Ready, so there is nothing to go back to")
+        })?;
+        let objection = |one: &Installation| {
+            let (status, package) = (one.status.as_ref()?, &one.spec.package);
+            let has_moved_on = status.attempts.has_way_back
+                || status.version.as_ref().is_some_and(|version| *version != good.package.version);
+            let own = package.no_rollback.as_ref().filter(|_| package.version != good.package.version);
+            let why = status.attempts.no_way_back.as_ref().or(own).filter(|_| has_moved_on)?;
+            Some(format!("from {} on {}: {}", package.version, one.spec.cluster, why.trim_end_matches('.')))
+        };
+        if let Some(objection) = installations.iter().find_map(objection).filter(|_| !force) {
+            bail!("there is no safe way back {objection}. To go back anyway, pass --force");
         }
         let rewind = async |owner: &mut P| {
             require_managed(self, owner)?;
             owner.rewind(&good.package);
-            let (wishes, Wishes { values, values_from, overrides, .. }) =
-                (owner.wishes_mut(), good.wishes.clone());
-            (wishes.values, wishes.values_from, wishes.overrides) = (values, values_from, overrides);
+            owner.wishes_mut().take_values_of(&good.wishes);
             Ok(())
         };
         self.edit(name, rewind).await?;
@@ -83,6 +71,39 @@ impl Operator<'_> {
             "" => format!("{name} goes back to its earlier objects and values."),
             version => format!("{name} goes back to {version} with its earlier values, and is pinned there."),
         }))
+    }
+
+    /// What was Ready before the owner's latest change: on a cluster that the rollout still holds back, or else on
+    /// the one that changed last.
+    async fn last_good<P: Owner>(
+        &self,
+        owner: &P,
+        installations: &[Installation],
+    ) -> Result<Option<InstallationSpec>> {
+        // A spec that is refused outright begins no rollout.
+        let is_refused = owner.current_phase() == Phase::Failed
+            && installations.iter().all(|one| one.current_phase() != Phase::Failed);
+        let rollout =
+            owner.rollout().filter(|rollout| !is_refused || rollout.state != RolloutState::Succeeded);
+        let unfinished = rollout.filter(|rollout| rollout.state != RolloutState::Succeeded);
+        let mut candidates: Vec<_> = installations.iter().collect();
+        candidates.sort_by_key(|one| {
+            let is_held = one.current_phase() == Phase::Ready
+                && unfinished.is_some_and(|rollout| one.spec.trace.as_ref() != Some(&rollout.trace_id));
+            let changed = one.status.as_ref().and_then(|status| Some(status.attempts.gists().last()?.began));
+            std::cmp::Reverse((is_held, changed))
+        });
+        for one in candidates {
+            let record = match one.status.as_ref().and_then(|status| attempt::good_before(status, rollout)) {
+                Some(Good::Running) => self.delivery.held(one).await?,
+                Some(Good::SetAside) => Record::last_good(&self.delivery.appliance, one).await?,
+                None => None,
+            };
+            if let Some(record) = record {
+                return Ok(Some(record.spec));
+            }
+        }
+        Ok(None)
     }
 
     pub async fn retry<P: Owner>(&self, name: &str) -> Result<Done> {

@@ -1,6 +1,6 @@
 //! An Application's members, its revisions, and the hold that it has on their rollouts.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::outcome::Outcome;
 use crate::{
     api::{
-        Application, ApplicationMember, ApplicationRevision, ApplicationStage, ApplicationStatus, CheckState,
-        Moment, Phase, Placed, RERUN_ANNOTATION, Report, Reported, RevisionResult, Span,
+        Application, ApplicationMember, ApplicationRevision, ApplicationStage, ApplicationStatus,
+        CheckResult, Moment, Phase, Placed, RERUN_ANNOTATION, Report, Reported, RevisionResult, Span,
+        lineage,
     },
     manifest::{
         Fields,
@@ -79,6 +80,7 @@ pub fn owner_as_member<P: Placed>(owner: &P) -> ApplicationMember {
         name: owner.name_any(),
         version: rollout.map(|rollout| rollout.version.clone()).unwrap_or_default(),
         change: rollout.map(|rollout| rollout.id.clone()),
+        has_changed: false,
         phase: report.phase(),
         message: if report.phase() == Phase::Ready { String::new() } else { report.message },
     }
@@ -105,6 +107,7 @@ pub fn workload_as_member(object: &Value, now: Timestamp) -> ApplicationMember {
         kind: object.text("/kind").into(),
         name: name.trim_start_matches('/').into(),
         change: Some(digest(&json!([version, images]))),
+        has_changed: false,
         version,
         phase,
         message: one_line(&message),
@@ -151,8 +154,30 @@ pub fn rollouts(application: &Application, members: &[ApplicationMember]) -> Vec
     members.iter().take(owners).filter_map(|member| member.change.clone()).collect()
 }
 
-/// Brings the revision up to date with `status.members` and the spec. Says whether it changed.
-pub fn revise(application: &Application, status: &mut ApplicationStatus, now: Timestamp) -> bool {
+/// Stores the members as they are now. Returns the places of those that have changed since they were last seen.
+fn follow(status: &mut ApplicationStatus, mut members: Vec<ApplicationMember>) -> Vec<usize> {
+    let known: HashMap<_, _> = status.members.iter().map(|member| (member.to_string(), member)).collect();
+    let mut moved = Vec::new();
+    for (place, member) in members.iter_mut().enumerate() {
+        let earlier = known.get(&member.to_string());
+        member.has_changed = earlier.is_some_and(|earlier| earlier.has_changed);
+        if member.change.is_some() && earlier.is_none_or(|earlier| earlier.change != member.change) {
+            moved.push(place);
+        }
+    }
+    let ready = members.iter().filter(|member| member.phase == Phase::Ready).count();
+    (status.ready, status.members) = (format!("{ready}/{}", members.len()), members);
+    moved
+}
+
+/// Brings the revision up to date with the members and the spec. Says whether it changed.
+pub fn revise(
+    application: &Application,
+    status: &mut ApplicationStatus,
+    members: Vec<ApplicationMember>,
+    now: Timestamp,
+) -> bool {
+    let moved = follow(status, members);
     let members = &status.members;
     let changes =
         digest(&members.iter().map(|member| json!([member.kind, member.name, member.change])).collect());
@@ -170,6 +195,7 @@ pub fn revise(application: &Application, status: &mut ApplicationStatus, now: Ti
         .iter()
         .filter(|member| !member.version.is_empty())
         .map(|member| format!("{}={}", member.name, member.version));
+    let is_repeat = moved.iter().any(|place| members[*place].has_changed);
     let last = status.revision.take();
     let succeeded = last.as_ref().filter(|last| last.result == RevisionResult::Succeeded);
     let number = last.as_ref().map_or(1, |last| last.number.saturating_add(1));
@@ -177,6 +203,7 @@ pub fn revise(application: &Application, status: &mut ApplicationStatus, now: Ti
         number,
         version: one_line(&versions.collect::<Vec<_>>().join(" ")),
         from: succeeded.map(|last| last.version.clone()).or_else(|| last.as_ref()?.from.clone()),
+        trace_id: digest(&json!([lineage(&application.metadata), number])),
         digest: changes,
         terms,
         checked_as: number,
@@ -186,22 +213,33 @@ pub fn revise(application: &Application, status: &mut ApplicationStatus, now: Ti
         ended: None,
         message: String::new(),
     };
+    let overlaps = last
+        .as_ref()
+        .is_some_and(|last| last.result == RevisionResult::Progressing && last.terms == next.terms);
     match last {
-        Some(last) if last.result == RevisionResult::Progressing && last.terms == next.terms => {
+        // One release of several members arrives piece by piece. A member that changes again is another release.
+        Some(last) if overlaps && !is_repeat => {
             next.checked_as = last.checked_as;
             if last.stage == ApplicationStage::Before {
-                (next.number, next.began) = (last.number, last.began);
+                (next.number, next.began, next.trace_id) = (last.number, last.began, last.trace_id);
             } else {
                 next.stage = ApplicationStage::Deploying;
                 retire(status, last, now);
             }
-            forget_verdicts(status);
         }
         last => {
             last.into_iter().for_each(|last| retire(status, last, now));
-            status.checks.clear();
+            status.checks.retain(|result| overlaps && result.moment != Moment::Before);
+            status.members.iter_mut().for_each(|member| member.has_changed = false);
         }
     }
+    // Baselines stay, since they are from before the first of the changes that overlap.
+    status
+        .checks
+        .iter_mut()
+        .filter(|result| result.moment != Moment::Before)
+        .for_each(CheckResult::forget_verdict);
+    moved.into_iter().for_each(|place| status.members[place].has_changed = true);
     status.revision = Some(next);
     true
 }
@@ -214,14 +252,6 @@ fn retire(status: &mut ApplicationStatus, mut revision: ApplicationRevision, now
     status.history.truncate(MOST_REVISIONS);
 }
 
-/// Baselines stay, since they are from before the first of the changes that overlap.
-fn forget_verdicts(status: &mut ApplicationStatus) {
-    for result in status.checks.iter_mut().filter(|result| result.moment != Moment::Before) {
-        (result.state, result.detail, result.job) = (CheckState::Pending, String::new(), None);
-        (result.began, result.ended, result.holding_since) = (None, None, None);
-    }
-}
-
 /// A revision that has succeeded stays so, whatever becomes of the members later.
 pub fn conclude(revision: &mut ApplicationRevision, report: &Report, now: Timestamp) {
     let result = match (revision.stage, report.phase()) {
@@ -230,6 +260,10 @@ pub fn conclude(revision: &mut ApplicationRevision, report: &Report, now: Timest
         _ => RevisionResult::Progressing,
     };
     if result != revision.result {
+        // The spans of the failure have been sent, and cannot be taken back.
+        if revision.result == RevisionResult::Failed {
+            revision.trace_id = digest(&json!(revision.trace_id));
+        }
         (revision.result, revision.ended) = (result, (result != RevisionResult::Progressing).then_some(now));
     }
     revision.message = if result == RevisionResult::Failed { report.message.clone() } else { String::new() };
@@ -259,30 +293,33 @@ mod tests {
     }
 
     #[test]
-    fn changes_that_overlap_share_their_before_checks_and_history_is_bounded() {
+    fn overlapping_changes_of_different_members_share_their_before_checks_and_history_is_bounded() {
         use ApplicationStage::*;
         use RevisionResult::*;
         let (shop, mut status) = (application(BEFORE), ApplicationStatus::default());
-        let mut step = |reached: Option<(ApplicationStage, RevisionResult)>, change: &str| {
+        let mut step = |reached: Option<(ApplicationStage, RevisionResult)>, changes: &str| {
             if let Some((revision, reached)) = status.revision.as_mut().zip(reached) {
                 (revision.stage, revision.result) = reached;
             }
-            status.members = vec![ApplicationMember {
+            let member = |(name, change): (&str, &str)| ApplicationMember {
                 version: change.into(),
-                change: Some(change.into()),
-                ..missing("Addon", "a")
-            }];
-            revise(&shop, &mut status, Timestamp::UNIX_EPOCH);
+                change: Some(change.into()).filter(|_| change != "-"),
+                ..missing("Addon", name)
+            };
+            let members = ["a", "b"].into_iter().zip(changes.split(' ')).map(member).collect();
+            revise(&shop, &mut status, members, Timestamp::UNIX_EPOCH);
             let revision = status.revision.clone().unwrap();
             (revision.number, revision.checked_as, revision.stage, revision.from)
         };
-        assert_eq!(step(None, "1"), (1, 1, Before, None));
-        assert_eq!(step(None, "2"), (1, 1, Before, None));
-        assert_eq!(step(Some((After, Progressing)), "3"), (2, 1, Deploying, None));
-        assert_eq!(step(Some((Done, Succeeded)), "3"), (2, 1, Done, None));
-        assert_eq!(step(None, "4"), (3, 3, Before, Some("a=3".into())));
-        assert_eq!(step(Some((After, Failed)), "5"), (4, 4, Before, Some("a=3".into())));
-        (6..30).for_each(|change| drop(step(Some((Done, Succeeded)), &change.to_string())));
+        let from = |version: &str| Some(version.to_owned());
+        assert_eq!(step(None, "1 -"), (1, 1, Before, None));
+        assert_eq!(step(None, "1 1"), (1, 1, Before, None));
+        assert_eq!(step(Some((Done, Succeeded)), "1 1"), (1, 1, Done, None));
+        assert_eq!(step(None, "2 1"), (2, 2, Before, from("a=1 b=1")));
+        assert_eq!(step(Some((After, Progressing)), "2 2"), (3, 2, Deploying, from("a=1 b=1")));
+        assert_eq!(step(Some((After, Progressing)), "3 2"), (4, 4, Before, from("a=1 b=1")));
+        assert_eq!(step(Some((After, Failed)), "3 3"), (5, 5, Before, from("a=1 b=1")));
+        (6..30).for_each(|change| drop(step(Some((Done, Succeeded)), &format!("{change} 3"))));
         assert_eq!(status.history.len(), MOST_REVISIONS);
     }
 

@@ -1,17 +1,22 @@
 //! When an attempt begins, succeeds, or is given up, and what is said about one that failed.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::outcome::Outcome;
 use crate::{
     api::{
-        Attempt, AttemptStage, AttemptState, Attempts, Gist, Goal, Installation, InstallationSpec,
-        InstallationStatus, OnFailure, Operation, Phase,
+        Attempt, AttemptStage, AttemptState, Attempts, CheckResult, Gist, Goal, Installation,
+        InstallationSpec, InstallationStatus, OnFailure, Operation, Phase, Rollout, RolloutState,
     },
     support::digest::Digest,
 };
+
 const KEPT: usize = 10;
+/// A short `spec.timeout` is meant for the change, and must not hurry the way back.
+const LEAST_TO_GO_BACK: Duration = Duration::from_mins(5);
 pub const ROLLING_BACK: &str = "RollingBack";
 pub const ROLLED_BACK: &str = "RolledBack";
 
@@ -19,7 +24,7 @@ pub const ROLLED_BACK: &str = "RolledBack";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WayBack {
     Open,
-    /// A first install, or its owner has asked to keep trying.
+    /// A first install, a failure that changed nothing, or its owner has asked to keep trying.
     None,
     /// The offering says that the old version cannot run on what the new one leaves.
     Unsafe,
@@ -27,14 +32,39 @@ pub enum WayBack {
 
 impl WayBack {
     pub fn of(spec: &InstallationSpec, attempts: &Attempts) -> Self {
-        let changes_version =
-            attempts.attempt.as_ref().is_some_and(|one| one.gist.from.as_ref() != Some(&one.gist.to));
         match spec.wishes.on_failure {
             _ if !attempts.has_way_back => Self::None,
-            _ if spec.package.no_rollback.is_some() && changes_version => Self::Unsafe,
+            _ if objection(spec, attempts).is_some() => Self::Unsafe,
             OnFailure::RollBack => Self::Open,
             OnFailure::KeepTrying => Self::None,
         }
+    }
+}
+
+/// Why the last good revision must not come back: for this version's sake, or for one that it has superseded.
+pub fn objection<'a>(spec: &'a InstallationSpec, attempts: &'a Attempts) -> Option<&'a String> {
+    let changes_version = attempts.attempt.as_ref().is_some_and(Attempt::changes_version);
+    attempts.no_way_back.as_ref().or(spec.package.no_rollback.as_ref().filter(|_| changes_version))
+}
+
+/// Which of a cluster's two revisions was good before its owner's latest change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Good {
+    /// The change has not reached the cluster.
+    Running,
+    SetAside,
+}
+
+/// `rollout` is the one of the owner's present spec, if that has led to any.
+pub fn good_before(status: &InstallationStatus, rollout: Option<&Rollout>) -> Option<Good> {
+    let is_through = status.attempts.attempt.as_ref().zip(rollout).is_some_and(|(latest, rollout)| {
+        latest.gist.state == AttemptState::Succeeded
+            && (rollout.state == RolloutState::Succeeded || latest.gist.trace_id == rollout.trace_id)
+    });
+    if status.attempts.has_way_back || is_through {
+        Some(Good::SetAside)
+    } else {
+        status.checked.then_some(Good::Running)
     }
 }
 
@@ -69,14 +99,35 @@ pub fn begin(installation: &Installation, status: &mut InstallationStatus, aim: 
         ended: None,
         trace_id: spec.trace.clone().filter(|_| operation != Operation::Uninstall).unwrap_or_else(own_trace),
     };
-    attempts.attempt = Some(Attempt { gist, aim, stages: Vec::new(), checks: Vec::new() });
+    // A change that is still unproven is no yardstick, so the values from before it go on counting.
+    let earlier = attempts.attempt.take().filter(|_| attempts.has_way_back);
+    let mut checks = earlier.map(|earlier| earlier.checks).unwrap_or_default();
+    checks.retain(|result| !result.baselines.is_empty());
+    checks.iter_mut().for_each(CheckResult::forget_verdict);
+    attempts.attempt = Some(Attempt { gist, aim, stages: Vec::new(), checks });
 }
 
-/// The state that follows from a pass that ended in `phase`, if it is another. Trouble that is not the change's own
-/// doing, such as a cluster out of reach, never comes here.
+/// A failed attempt that gets further after all goes on as a new one, with a verdict and spans of its own. What its
+/// checks have shown still counts.
+pub fn resume(attempts: &mut Attempts, now: Timestamp) {
+    let Some(latest) = attempts.attempt.as_mut().filter(|one| one.gist.state == AttemptState::Failed) else {
+        return;
+    };
+    attempts.history.push(latest.gist.clone());
+    attempts.history.drain(..attempts.history.len().saturating_sub(KEPT));
+    let gist = &mut latest.gist;
+    (gist.number, gist.state) = (gist.number.saturating_add(1), AttemptState::Running);
+    (gist.began, gist.ended, gist.cause) = (now, None, None);
+    latest.stages.drain(..latest.stages.len().saturating_sub(1));
+    latest.stages.iter_mut().for_each(|entered| entered.began = now);
+}
+
+/// The state that follows from a pass that ended in `phase`, if it is another. A cluster that is out of reach is not the
+/// change's doing, and never comes here.
 pub fn next(attempt: &Attempt, phase: Phase, way_back: WayBack) -> Option<AttemptState> {
     use AttemptState::*;
-    let has_failed = phase == Phase::Failed && attempt.stage() >= Some(AttemptStage::Apply);
+    let has_failed = phase == Phase::Failed && attempt.stage().is_some();
+    let way_back = if attempt.stage() >= Some(AttemptStage::Apply) { way_back } else { WayBack::None };
     let next = match (attempt.gist.state, way_back) {
         (Running | Failed | Stopped, _) if phase == Phase::Ready => Succeeded,
         (RollingBack, _) if phase == Phase::Ready => RolledBack,
@@ -91,6 +142,16 @@ pub fn next(attempt: &Attempt, phase: Phase, way_back: WayBack) -> Option<Attemp
 fn failure(gist: &Gist) -> String {
     let what = if gist.from.as_ref().is_none_or(|from| *from == gist.to) { "the change" } else { &gist.to };
     format!("{what} failed: {}", gist.cause.as_deref().unwrap_or_default())
+}
+
+/// The spec that a rollback holds a cluster to: what ran then, looked after as is wished now.
+pub fn as_it_was(failed: &InstallationSpec, good: &InstallationSpec) -> InstallationSpec {
+    let mut spec = InstallationSpec { package: good.package.clone(), ..failed.clone() };
+    spec.wishes.take_values_of(&good.wishes);
+    if good.timeout() > failed.timeout() {
+        spec.wishes.timeout = good.wishes.timeout.clone();
+    }
+    spec
 }
 
 /// The outcome of a pass that held the cluster to its last good revision, and that by itself ended as `inner`.
@@ -116,14 +177,16 @@ pub fn going_back(spec: &InstallationSpec, gist: &Gist, inner: Outcome) -> Outco
         }
         _ => {
             let message = format!("rolling back to {to} ({}), since {failure}", inner.message);
-            Outcome::progressing(ROLLING_BACK, message, spec.timeout().saturating_mul(2))
-                .then("Let it finish.")
+            let patience = spec.timeout().max(LEAST_TO_GO_BACK).saturating_mul(2);
+            Outcome::progressing(ROLLING_BACK, message, patience)
+                .then(inner.next_step.as_deref().unwrap_or("Let it finish."))
         }
     }
 }
 
-pub fn stopped(spec: &InstallationSpec, gist: &Gist) -> Outcome {
-    let why = spec.package.no_rollback.as_deref().unwrap_or("the record of the last good revision is lost");
+pub fn stopped(spec: &InstallationSpec, attempts: &Attempts, gist: &Gist) -> Outcome {
+    let why =
+        objection(spec, attempts).map_or("the record of the last good revision is lost", String::as_str);
     let message = format!("stopped, and not rolled back ({}); {}", why.trim_end_matches('.'), failure(gist));
     Outcome::failed("RollbackUnsafe", message).then(format!(
         "Go forward: correct the spec, or remove the cause and run `{}`.",
@@ -134,7 +197,10 @@ pub fn stopped(spec: &InstallationSpec, gist: &Gist) -> Outcome {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::{AttemptStage::*, AttemptState::*};
+    use crate::{
+        api::{AttemptStage::*, AttemptState::*, CheckState},
+        plan::fixtures::from_yaml,
+    };
 
     fn begun(count: usize, stage: Option<AttemptStage>) -> InstallationStatus {
         let (installation, mut status) =
@@ -151,7 +217,8 @@ mod tests {
     #[test]
     fn only_a_change_that_reached_the_cluster_is_rolled_back_and_only_once() {
         for (state, stage, phase, way_back, expected) in [
-            (Running, Before, Phase::Failed, WayBack::Open, None),
+            (Running, Before, Phase::Failed, WayBack::Open, Some(Failed)),
+            (Failed, Before, Phase::Failed, WayBack::Open, None),
             (Running, Apply, Phase::Progressing, WayBack::Open, None),
             (Running, Apply, Phase::Failed, WayBack::Open, Some(RollingBack)),
             (Running, After, Phase::Failed, WayBack::Unsafe, Some(Stopped)),
@@ -168,6 +235,75 @@ mod tests {
             attempt.gist.state = state;
             assert_eq!(next(&attempt, phase, way_back), expected, "{state:?} {stage:?} {phase} {way_back:?}");
         }
+    }
+
+    #[test]
+    fn a_version_that_forbids_going_back_still_does_so_once_it_is_superseded() {
+        let mut attempts = Attempts { has_way_back: true, ..begun(1, Some(Apply)).attempts };
+        assert_eq!(WayBack::of(&InstallationSpec::default(), &attempts), WayBack::Open);
+        attempts.no_way_back = Some("it migrates".into());
+        assert_eq!(WayBack::of(&InstallationSpec::default(), &attempts), WayBack::Unsafe);
+    }
+
+    #[test]
+    fn going_back_from_a_change_that_has_not_arrived_keeps_what_runs() {
+        let rollout = |trace: &str, state: &str| -> Rollout {
+            from_yaml(&format!(
+                "{{id: i, number: 2, version: v, digest: d, traceId: {trace}, state: {state}, began: '2026-01-01T00:00:00Z'}}"
+            ))
+        };
+        for (state, has_way_back, checked, rollout, expected) in [
+            (Succeeded, false, true, Some(rollout("own", "Waiting")), Some(Good::SetAside)),
+            (Succeeded, false, true, Some(rollout("later", "Succeeded")), Some(Good::SetAside)),
+            (Succeeded, false, true, Some(rollout("later", "Waiting")), Some(Good::Running)),
+            (Succeeded, false, true, None, Some(Good::Running)),
+            (Running, false, true, Some(rollout("own", "Progressing")), Some(Good::Running)),
+            (Running, true, false, Some(rollout("own", "Progressing")), Some(Good::SetAside)),
+            (RolledBack, false, true, Some(rollout("own", "Halted")), Some(Good::Running)),
+            (Failed, false, false, Some(rollout("own", "Halted")), None),
+        ] {
+            let mut status = InstallationStatus { checked, ..begun(1, Some(Before)) };
+            status.attempts.has_way_back = has_way_back;
+            let gist = &mut status.attempts.attempt.as_mut().unwrap().gist;
+            (gist.state, gist.trace_id) = (state, "own".into());
+            assert_eq!(good_before(&status, rollout.as_ref()), expected, "{state:?} {rollout:?}");
+        }
+    }
+
+    fn with_results(has_way_back: bool) -> InstallationStatus {
+        let mut status = begun(1, Some(Before));
+        status.attempts.has_way_back = has_way_back;
+        status.attempts.attempt.as_mut().unwrap().checks = from_yaml(
+            "[{id: a, name: migrate, moment: Before, state: Passed},
+              {id: b, name: slo, moment: After, state: Failed, baselines: {value: '1'}}]",
+        );
+        status
+    }
+
+    #[test]
+    fn baselines_outlast_an_unproven_change_and_verdicts_do_not() {
+        for (has_way_back, expected) in [(true, vec![(CheckState::Pending, 1)]), (false, Vec::new())] {
+            let mut status = with_results(has_way_back);
+            let installation = Installation::new("a", InstallationSpec::default());
+            begin(&installation, &mut status, "other".into(), Timestamp::UNIX_EPOCH);
+            let checks = status.attempts.attempt.unwrap().checks;
+            assert_eq!(
+                checks.iter().map(|one| (one.state, one.baselines.len())).collect::<Vec<_>>(),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_failure_that_clears_stays_in_history_and_repeats_no_check() {
+        let mut attempts = with_results(false).attempts;
+        attempts.attempt.as_mut().unwrap().gist.state = Failed;
+        (0..2).for_each(|_| resume(&mut attempts, Timestamp::MAX));
+        assert_eq!(
+            attempts.gists().map(|gist| (gist.number, gist.state)).collect::<Vec<_>>(),
+            [(1, Failed), (2, Running)]
+        );
+        assert!(attempts.attempt.unwrap().checks[0].lets_pass());
     }
 
     #[test]

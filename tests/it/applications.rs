@@ -105,7 +105,7 @@ promote: {{name: next, http: {{url: 'http://{address}/promote', method: POST, se
 #[test]
 fn a_job_runs_once_for_each_version_whoever_deployed_it() {
     let (host, remote) = (appliance(), remote());
-    let script = "echo on $MOORAGE_CLUSTER from [$MOORAGE_FROM_VERSION] to [$MOORAGE_TO_VERSION]; \
+    let script = "test ${#TRACEPARENT} = 55 || exit 9; echo on $MOORAGE_CLUSTER from [$MOORAGE_FROM_VERSION] to [$MOORAGE_TO_VERSION]; \
                   case $MOORAGE_TO_VERSION in *=bad) exit 3;; *=slow) sleep 600;; esac";
     let members = workload(remote, "smoked");
     remote.run("kubectl label namespace smoked pod-security.kubernetes.io/enforce=restricted");

@@ -5,9 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::harness::{
-    Chart, Host, Prometheus, appliance, assert_says, config_map, deployment, http, own_appliance,
-};
+use crate::harness::{Chart, Host, Prometheus, appliance, assert_says, config_map, deployment, http};
 
 const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
     spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}";
@@ -94,7 +92,28 @@ fn manifests_go_back_after_a_failed_apply_or_check() {
         host.fails("kubectl -n redone get configmap more");
     }
     host.run(update(config_map("redone", "blue") + &config_map("more", "blue")));
+
+    // Going back from a change that never arrived keeps what runs.
+    let gate = "{name: gate, timeout: 1s, expect: size(items) == 1,
+                 resources: {apiVersion: v1, kind: ConfigMap, namespace: redone, name: open}}";
+    host.run(&format!("kubectl patch sync redone --type merge -p 'spec: {{before: [{gate}]}}'"));
+    assert_says(&host.fails(update(config_map("redone", "green"))), &["waiting for check gate"]);
     host.run("moorage sync rollback redone --wait");
+    assert_eq!(host.setting("redone", "colour"), "blue");
+
+    assert_says(&host.fails("moorage sync rollback redone --wait"), &["waiting for check gate"]);
+    host.run("kubectl -n redone create configmap open");
+    host.until_sync("redone", "Ready Ready");
+    assert_eq!(host.setting("redone", "colour"), "red");
+    assert_eq!(
+        results(host, "sync", "redone"),
+        ["Succeeded", "RolledBack", "RolledBack", "Succeeded", "Failed", "Failed", "Succeeded"]
+    );
+
+    let slip = "{name: slip, resources: {apiVersion: v1, kind: Pod}, expect: size(item) == 1}";
+    host.run(&format!("kubectl patch sync redone --type merge -p 'spec: {{after: [{slip}]}}'"));
+    let failure = host.fails(update(config_map("redone", "green")));
+    assert!(failure.contains("uses `item`") && !failure.contains("rolled back"), "{failure}");
     assert_eq!(host.setting("redone", "colour"), "red");
 }
 
@@ -102,7 +121,8 @@ fn manifests_go_back_after_a_failed_apply_or_check() {
 fn where_going_back_is_unsafe_it_stops_and_explains() {
     let host = appliance();
     Chart::new(host, "one-way", "1.0.0");
-    Chart::new(host, "one-way", "2.0.0").offer(&format!("after: [{}]", is_not("one-way", "colour", "black")));
+    Chart::new(host, "one-way", "2.0.0");
+    Chart::new(host, "one-way", "2.0.1").offer(&format!("after: [{}]", is_not("one-way", "colour", "black")));
     host.run(
         r#"kubectl get offering one-way -o json | sed 's/"version": "2.0.0"/&, "noRollback": "It migrates the schema."/' | kubectl replace -f -"#,
     );
@@ -112,7 +132,12 @@ fn where_going_back_is_unsafe_it_stops_and_explains() {
     assert_says(&failure, &["not rolled back (It migrates the schema)", "check works"]);
     assert_says(&host.fails("moorage addon rollback one-way"), &["It migrates the schema", "--force"]);
     assert_eq!(host.setting("one-way", "version"), "2.0.0");
+
+    // What 2.0.0 did is not undone by trying another version.
+    let failure = host.fails("moorage addon upgrade one-way --version 2.0.1 --wait");
+    assert_says(&failure, &["not rolled back (It migrates the schema)", "2.0.1 failed"]);
     host.run("moorage addon upgrade one-way --set settings.colour=white --wait");
+    assert_says(&host.fails("moorage addon rollback one-way"), &["It migrates the schema"]);
 }
 
 #[test]
@@ -140,14 +165,20 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
     Chart::new(&host, "traced", "1.0.0");
     Chart::new(&host, "traced", "2.0.0").offer(&format!("after: [{}]", is_not("traced", "version", "2.0.0")));
     host.run("moorage addon install traced --version 1.0.0 --wait");
+    host.write(
+        "whole.yaml",
+        "promote: {name: next, http: {url: 'http://127.0.0.1:4318/next', method: POST}}",
+    );
+    host.run("moorage app create whole --addon traced -f whole.yaml --wait");
+    let whole = host.json("kubectl get application whole")["status"]["revision"]["traceId"].take();
     host.fails("moorage addon upgrade traced --version 2.0.0 --wait");
     let trace = host.json("kubectl get addon traced")["status"]["rollout"]["traceId"].take();
-    let spans = || -> Vec<Value> {
+    let spans = |trace: &Value| -> Vec<Value> {
         let received = received.lock();
         let exports = received.iter().filter(|(path, _)| path == "/v1/traces");
         let spans = exports
             .flat_map(|(_, body)| body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap());
-        spans.filter(|span| span["traceId"] == trace).cloned().collect()
+        spans.filter(|span| span["traceId"] == *trace).cloned().collect()
     };
     let was_told = |reason: &str| {
         received
@@ -155,8 +186,13 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
             .iter()
             .any(|(_, event)| event["specversion"] == "1.0" && event["data"]["reason"] == reason)
     };
-    host.until_true("the spans and events", || spans().len() == 8 && was_told("RolledBack"));
-    let spans = spans();
+    host.until_true("the spans and events", || {
+        (spans(&trace).len(), spans(&whole).len()) == (8, 3)
+            && was_told("RolledBack")
+            && was_told("MemberFailed")
+    });
+    host.until("kubectl get events --field-selector involvedObject.kind=Application", "MemberFailed");
+    let spans = [spans(&trace), spans(&whole)].concat();
     let name_of = |id: &Value| {
         spans.iter().find(|span| span["spanId"] == *id).map_or("", |span| span["name"].as_str().unwrap())
     };
@@ -177,12 +213,21 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
         "cluster local > after 2",
         "after > check works 2",
         "cluster local > rollback 1",
+        " > application whole 1",
+        "application whole > promotion 1",
+        "promotion > check next 1",
     ];
     assert_eq!(spans.iter().map(describe).collect::<HashSet<_>>(), expected.map(String::from).into());
 
     host.until(&query("ALERTS{alertstate=\"firing\"}"), "MoorageDeploymentFailed");
     host.until(&query("ALERTS{alertstate=\"pending\"}"), "MoorageObjectsFailed");
     assert!(!host.run("curl -sf http://127.0.0.1:9090/api/v1/rules").contains("\"health\":\"err\""));
+    // A rule over a misspelt series is valid, and never fires.
+    let served = host.run("curl -sf --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/metrics");
+    let rules = host.run(&format!("grep -o 'moorage_[a-z_]*' {monitoring}/alerts.yaml"));
+    for series in rules.lines() {
+        assert_says(&served, &[&format!("# TYPE {} ", series.trim_end_matches("_total"))]);
+    }
     let dashboard: Value =
         serde_json::from_str(&host.run(&format!("cat {monitoring}/dashboard.json"))).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {

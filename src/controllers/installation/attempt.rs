@@ -12,7 +12,7 @@ use crate::{
         attempt::{self, WayBack},
         outcome::Outcome,
         secrets::Secrets,
-        step::Revision,
+        step::Status,
     },
     support::time,
 };
@@ -41,16 +41,21 @@ impl Aim {
 
 impl Visit<'_> {
     pub(super) async fn manage(&mut self) -> Result<Outcome, Error> {
-        let aim = self.aim().await?;
+        let aim = match self.aim().await {
+            // The way back needs nothing of the spec that failed.
+            Err(_) if self.attempt_state() == Some(AttemptState::RollingBack) => {
+                return self.fall_back().await;
+            }
+            aim => aim?,
+        };
         // Read after the aim, so that no aim is made of values that the rollout has not let through.
         if self.awaits_its_wave().await? {
             return self.stand_by().await;
         }
         self.secrets = aim.secrets();
         self.take_up(attempt::aim(&self.installation.spec, &aim.content())).await;
-        let (state, stage) =
-            (self.attempt().map(|one| one.gist.state), self.attempt().and_then(Attempt::stage));
-        match state {
+        let stage = self.attempt().and_then(Attempt::stage);
+        match self.attempt_state() {
             Some(AttemptState::RollingBack | AttemptState::RolledBack) => self.fall_back().await,
             Some(AttemptState::Stopped)
                 if !matches!(stage, Some(AttemptStage::Health | AttemptStage::After)) =>
@@ -94,7 +99,13 @@ impl Visit<'_> {
     }
 
     async fn stand_by(&mut self) -> Result<Outcome, Error> {
-        if self.progress.status.checked && self.load_tracker().await? {
+        let is_through = self.attempt().is_none_or(|latest| {
+            latest.gist.state == AttemptState::Succeeded
+                && latest.gist.to == self.installation.spec.package.version
+        });
+        if self.is_going_back() {
+            return self.fall_back().await;
+        } else if is_through && self.progress.status.checked && self.load_tracker().await? {
             return self.observe(Operation::Upgrade).await;
         }
         let wait = Outcome::pending(
@@ -109,15 +120,21 @@ impl Visit<'_> {
         self.progress.status.attempts.attempt.as_ref()
     }
 
+    fn attempt_state(&self) -> Option<AttemptState> {
+        self.attempt().map(|latest| latest.gist.state)
+    }
+
     pub(super) fn is_going_back(&self) -> bool {
         self.attempt().is_some_and(Attempt::is_going_back)
     }
 
     pub(super) fn enter(&mut self, stage: AttemptStage) {
-        let latest = self.progress.status.attempts.attempt.iter_mut();
-        latest
-            .filter(|one| one.gist.state != AttemptState::Succeeded)
-            .for_each(|one| one.enter(stage, Timestamp::now()));
+        let (attempts, now) = (&mut self.progress.status.attempts, Timestamp::now());
+        if attempts.attempt.as_ref().is_some_and(|latest| latest.stage() < Some(stage)) {
+            attempt::resume(attempts, now);
+        }
+        let latest = attempts.attempt.iter_mut();
+        latest.filter(|one| one.gist.state != AttemptState::Succeeded).for_each(|one| one.enter(stage, now));
     }
 
     /// Carries on with the attempt at this aim, or supersedes whatever was being tried.
@@ -129,12 +146,13 @@ impl Visit<'_> {
         }
     }
 
-    /// Ends an attempt that is under way, so that even the same aim begins afresh.
+    /// Ends an attempt that is still tried, so that even the same aim begins afresh.
     pub(super) async fn give_up(&mut self) {
-        match self.attempt().map(|latest| latest.gist.state) {
+        match self.attempt_state() {
             Some(AttemptState::Running | AttemptState::RollingBack) => {
                 self.conclude(AttemptState::Superseded, None).await
             }
+            Some(AttemptState::Failed) => {}
             _ => return,
         }
         self.progress.status.attempts.attempt.iter_mut().for_each(|latest| latest.aim.clear());
@@ -147,46 +165,77 @@ impl Visit<'_> {
             let delivery = &self.context.delivery;
             if let Some(good) = delivery.held(self.installation).await? {
                 good.save_in(Slot::LastGood, &delivery.appliance).await?;
-                self.progress.status.attempts.has_way_back = true;
+                let attempts = &mut self.progress.status.attempts;
+                (attempts.has_way_back, attempts.no_way_back) = (true, None);
             }
+        }
+        let attempts = &mut self.progress.status.attempts;
+        if attempts.has_way_back {
+            attempts.no_way_back = attempt::objection(&self.installation.spec, attempts).cloned();
         }
         self.enter(AttemptStage::Apply);
         Ok(())
     }
 
-    /// Moves the attempt on, if this result is the change's own doing.
+    /// Moves the attempt on by the result of a pass.
     async fn weigh(&mut self, aim: &Aim, result: &Result<Outcome, Error>) {
         let outcome = match result {
-            Ok(outcome) if self.has_observed => outcome.clone(),
-            Err(error) if self.has_left_its_mark(aim, error).await => error.outcome(),
-            _ => return,
+            Ok(outcome) => outcome.clone(),
+            Err(error) if error.is_out_of_reach() || self.has_observed => return,
+            Err(error) => error.outcome(),
         };
+        let now = *self.progress.weighed_at.insert(time::now());
         let status = &self.progress.status;
-        let report =
-            outcome.into_report(Some(&status.report), self.installation.metadata.generation, time::now());
-        let way_back = WayBack::of(&self.installation.spec, &status.attempts);
-        if let Some(state) = self.attempt().and_then(|latest| attempt::next(latest, report.phase(), way_back))
-        {
-            self.conclude(state, Some(report.message).filter(|_| state != AttemptState::Succeeded)).await;
+        let report = outcome.into_report(Some(&status.report), self.installation.metadata.generation, now);
+        if !matches!(report.phase(), Phase::Ready | Phase::Failed) {
+            return;
         }
+        // If that cannot be told, a later pass decides.
+        let Ok(has_changed) = self.has_changed_the_cluster(aim).await else { return };
+        let way_back =
+            if has_changed { WayBack::of(&self.installation.spec, &status.attempts) } else { WayBack::None };
+        let Some(state) = self.attempt().and_then(|latest| attempt::next(latest, report.phase(), way_back))
+        else {
+            return;
+        };
+        if state != AttemptState::Succeeded {
+            attempt::resume(&mut self.progress.status.attempts, Timestamp::now());
+        }
+        if has_changed {
+            self.count(state == AttemptState::Succeeded);
+        }
+        self.conclude(state, Some(report.message)).await;
     }
 
-    /// Helm may also fail in the rehearsal, which changes nothing.
-    async fn has_left_its_mark(&self, aim: &Aim, error: &Error) -> bool {
-        match (error, aim) {
-            (Error::Apply { .. }, Aim::Manifests(_)) => true,
-            (Error::Helm(_), Aim::Chart(wanted)) => self.release.history().await.is_ok_and(|history| {
-                history.latest().and_then(Revision::fingerprint) == Some(wanted.fingerprint())
+    /// Helm may fail in the rehearsal, which changes nothing; and a `before` check may fail on what a kill left.
+    async fn has_changed_the_cluster(&self, aim: &Aim) -> Result<bool, Error> {
+        Ok(match aim {
+            _ if self.attempt().and_then(Attempt::stage) < Some(AttemptStage::Apply) => false,
+            _ if self.has_observed => true,
+            Aim::Manifests(_) => self.progress.status.revision_uid.is_none(),
+            Aim::Chart(wanted) => self.release.history().await?.latest().is_some_and(|latest| {
+                latest.status != Status::Deployed && latest.fingerprint() == Some(wanted.fingerprint())
             }),
-            _ => false,
+        })
+    }
+
+    /// The verdict on a change that has reached the cluster, before the attempt is concluded by it.
+    fn count(&mut self, has_succeeded: bool) {
+        let (attempts, now) = (&mut self.progress.status.attempts, Timestamp::now());
+        if let Some(latest) = attempts.attempt.as_ref().filter(|one| one.gist.state == AttemptState::Running)
+        {
+            self.context.metrics.deployments.ended(has_succeeded, time::between(latest.gist.began, now));
+        }
+        if !has_succeeded {
+            attempts.broken_since.get_or_insert(now);
         }
     }
 
     /// What is reported in place of the pass's own result, once the attempt is given up.
-    fn verdict(&mut self) -> Option<Outcome> {
+    pub(super) fn verdict(&mut self) -> Option<Outcome> {
         let (spec, gist) = (&self.installation.spec, &self.attempt()?.gist);
         let outcome = match gist.state {
-            AttemptState::Stopped => attempt::stopped(spec, gist),
+            AttemptState::Stopped => attempt::stopped(spec, &self.progress.status.attempts, gist),
             AttemptState::RollingBack => {
                 let outcome =
                     attempt::going_back(spec, gist, Outcome::new(Phase::Progressing, "", "starting"));
@@ -205,26 +254,18 @@ impl Visit<'_> {
         let (status, now) = (&mut self.progress.status, Timestamp::now());
         let attempts = &mut status.attempts;
         let Some(latest) = &mut attempts.attempt else { return };
-        let (was, had_ended) =
-            (std::mem::replace(&mut latest.gist.state, state), latest.gist.ended.is_some());
+        let had_ended = latest.gist.ended.is_some();
+        latest.gist.state = state;
         latest.gist.cause = cause.or(latest.gist.cause.take()).filter(|_| state != Succeeded);
         latest.gist.ended = (state != RollingBack).then_some(now);
         if state == RollingBack {
             latest.enter(AttemptStage::Rollback, now);
         }
-        let metrics = &self.context.metrics.deployments;
         if matches!(state, Succeeded | RolledBack) {
             (attempts.has_way_back, status.last_good) = (false, status.version.clone());
-            attempts
-                .broken_since
-                .take()
-                .into_iter()
-                .for_each(|since| metrics.restored(time::between(since, now)));
-        } else if state != Superseded {
-            attempts.broken_since.get_or_insert(now);
-        }
-        if was == Running && state != Superseded && latest.stage() >= Some(AttemptStage::Apply) {
-            metrics.ended(state == Succeeded, time::between(latest.gist.began, now));
+            if let Some(since) = attempts.broken_since.take() {
+                self.context.metrics.deployments.restored(time::between(since, now));
+            }
         }
         if state != RollingBack && !had_ended && !latest.stages.is_empty() {
             self.context.trace_attempt(self.installation, latest).await;

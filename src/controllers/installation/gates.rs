@@ -39,16 +39,23 @@ impl Visit<'_> {
         }
         let the_clusters =
             self.cluster.spec.before.iter().filter(|check| this.spec.wishes.calls_for(check, operation));
-        let wait = self
-            .try_checks(the_clusters.chain(this.spec.before(operation)).collect(), Moment::Before)
-            .await?;
-        if wait.is_none()
-            && operation == Operation::Upgrade
-            && self.attempt().and_then(Attempt::stage) == Some(AttemptStage::Before)
+        let (before, after): (Vec<_>, Vec<_>) =
+            (the_clusters.chain(this.spec.before(operation)).collect(), this.spec.after(operation).collect());
+        let is_untouched = self.attempt().and_then(Attempt::stage) == Some(AttemptStage::Before);
+        if is_untouched
+            && operation != Operation::Uninstall
+            && let Some(trial) = self.trial()
+            && let Some(slip) = trial.vet(&after).await
         {
-            if let Some(mut trial) = self.trial() {
-                trial.take_baselines(this.spec.after(operation).collect()).await;
-            }
+            return Ok(Some(slip));
+        }
+        let wait = self.try_checks(before, Moment::Before).await?;
+        if wait.is_none()
+            && is_untouched
+            && operation == Operation::Upgrade
+            && let Some(mut trial) = self.trial()
+        {
+            trial.take_baselines(after).await;
         }
         Ok(wait)
     }
@@ -70,10 +77,12 @@ impl Visit<'_> {
             self.clear_jobs().await;
         }
         let Some(mut trial) = self.trial() else { return Ok(None) };
-        let wait = trial.run(checks, moment).await?;
+        let wait = trial.run(checks, moment).await;
         // A job's log may show a value.
         let results = self.progress.status.attempts.attempt.iter_mut().flat_map(|latest| &mut latest.checks);
         results.for_each(|result| result.detail = self.secrets.mask(&result.detail));
+        let retry = self.installation.spec.owner.command("retry");
+        let wait = wait?.map(|wait| checks::with_rerun(wait, &retry));
         Ok(wait.map(|wait| Outcome { message: self.secrets.mask(&wait.message), ..wait }))
     }
 

@@ -5,7 +5,7 @@ use super::{
     setbacks::{Effort, Turn},
 };
 use crate::{
-    api::{Installation, InstallationStatus, Operation, Phase},
+    api::{Attempt, Installation, InstallationStatus, Operation, Phase},
     clusters::watches::Only,
     delivery::{Error, Refusal, record::Record},
     plan::{outcome::Outcome, step::State},
@@ -26,6 +26,7 @@ pub(super) fn failure(installation: &Installation, error: &Error) -> Outcome {
 impl Visit<'_> {
     pub(super) async fn release(&mut self) -> Result<Outcome, Error> {
         self.give_up().await;
+        self.progress.has_jobs_to_clear |= self.attempt().is_some_and(Attempt::has_jobs);
         let (delivery, installation) = (&self.context.delivery, self.installation);
         if installation.spec.package.manifests.is_some() {
             self.progress.status.notices = delivery.release_manifests(&self.site, installation).await?;

@@ -13,6 +13,7 @@ mod trackers;
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use kube::{
     ResourceExt,
     runtime::{controller::Action, reflector::ObjectRef},
@@ -27,6 +28,7 @@ use crate::{
         Attempt, Attempts, Cluster, Goal, Installation, InstallationStatus, LOCAL, OwnerKind, Phase, Placed,
         Reported,
     },
+    checks,
     clusters::{self, Connection, Kind, watches::Interests},
     delivery::{self, Error, Release, Site, tracker::Tracker},
     plan::{
@@ -53,6 +55,9 @@ pub(super) async fn reconcile(
     if !progress.installation.is_finished() {
         let outcome;
         (outcome, interval) = progress.advance().await;
+        if let Some(latest) = &mut progress.status.attempts.attempt {
+            checks::note_gap(&mut latest.checks, &outcome);
+        }
         progress.report(outcome).await?;
     }
     if progress.status.report.phase() == Phase::Unmanaged {
@@ -101,6 +106,8 @@ struct Progress {
     /// When something that was put off is due.
     look_again: Option<Duration>,
     has_jobs_to_clear: bool,
+    /// When the attempt was judged. A deadline must not pass between that and the report, or they would disagree.
+    weighed_at: Option<Timestamp>,
 }
 
 /// The part of a pass that has reached the cluster.
@@ -133,6 +140,7 @@ impl Progress {
             effort: None,
             look_again: None,
             has_jobs_to_clear: false,
+            weighed_at: None,
         }
     }
 
@@ -145,6 +153,11 @@ impl Progress {
             _ if matches!(goal, Goal::Released | Goal::Uninstalled | Goal::Abandoned)
                 && !self.status.touched =>
             {
+                if goal != Goal::Abandoned
+                    && self.status.attempts.attempt.as_ref().is_some_and(Attempt::has_jobs)
+                {
+                    self.context.clear_jobs(cluster.as_deref(), std::slice::from_ref(&spec.owner.uid)).await;
+                }
                 Ok(self.let_go("Released", "nothing here is Moorage's"))
             }
             Some(cluster) if goal != Goal::Abandoned => self.visit(&cluster, goal).await,
@@ -228,8 +241,8 @@ impl Progress {
 
     async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
         let before = self.installation.report().cloned();
-        self.status.report =
-            outcome.into_report(before.as_ref(), self.installation.metadata.generation, time::now());
+        let now = self.weighed_at.unwrap_or_else(time::now);
+        self.status.report = outcome.into_report(before.as_ref(), self.installation.metadata.generation, now);
         self.save().await?;
         self.context.note_progress(&self.installation, before.as_ref(), &self.status.report).await;
         Ok(())

@@ -15,13 +15,10 @@ impl Visit<'_> {
         let (delivery, spec) = (&self.context.delivery, &self.installation.spec);
         let Some(good) = Record::last_good(&delivery.appliance, self.installation).await? else {
             self.conclude(AttemptState::Stopped, None).await;
-            return Ok(self
-                .attempt()
-                .map_or_else(|| self.busy(), |latest| attempt::stopped(spec, &latest.gist)));
+            return Ok(self.verdict().unwrap_or_else(|| self.busy()));
         };
-        let mut earlier = self.installation.clone();
-        earlier.spec.package = good.spec.package.clone();
-        earlier.spec.wishes.values = good.spec.wishes.values.clone();
+        let earlier =
+            Installation { spec: attempt::as_it_was(spec, &good.spec), ..self.installation.clone() };
         let inner = match self.hold_to(&earlier, good).await {
             Ok(outcome) => outcome,
             Err(error) if error.is_out_of_reach() => return Err(error),
@@ -37,7 +34,7 @@ impl Visit<'_> {
             self.conclude(state, None).await;
         }
         Ok(match self.attempt() {
-            Some(latest) => attempt::going_back(spec, &latest.gist, inner),
+            Some(latest) => attempt::going_back(&earlier.spec, &latest.gist, inner),
             None => inner,
         })
     }
