@@ -8,6 +8,7 @@ mod appliance;
 mod cloud;
 mod fleet;
 mod repair;
+mod takeover;
 
 use std::{
     process::ExitCode,
@@ -27,11 +28,12 @@ pub struct Figure {
 
 fn main() -> ExitCode {
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let benches: [(&str, Bench); 5] = [
+    let benches: [(&str, Bench); 6] = [
         ("start", appliance::start),
         ("idle", appliance::idle),
         ("delivery", fleet::delivery),
         ("rest", fleet::rest),
+        ("takeover", takeover::after_a_kill),
         ("problems", cloud::problems),
     ];
     println!("| What | Moorage | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");

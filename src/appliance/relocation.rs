@@ -46,7 +46,9 @@ impl Cargo {
         named.retain(|key| key.namespace.as_deref() != Some(SYSTEM_NAMESPACE));
         let named: BTreeMap<_, _> = named.into_iter().map(|key| (key.to_string(), key)).collect();
         for key in named.values() {
-            objects.extend(api.get(key).await?.filter(|found| !is_own_kind(found)));
+            // A tenant can name a cluster-wide object, which is not theirs to take along.
+            let is_cargo = |found: &Value| !is_own_kind(found) && ObjectKey::of(found).namespace.is_some();
+            objects.extend(api.get(key).await?.filter(is_cargo));
         }
         for kind in ["Secret", "ConfigMap"] {
             let all = api.list(&Query::all("v1", kind).within(Some(SYSTEM_NAMESPACE)), MOST_OBJECTS).await?;

@@ -186,11 +186,15 @@ impl Term {
         let Self { holder, renewing } = self;
         drop(renewing);
         let vacate = async {
-            if let Some(mut lease) =
+            while let Some(mut lease) =
                 holder.read().await?.filter(|lease| holder_of(lease) == Some(&holder.name))
             {
                 lease.spec.get_or_insert_default().holder_identity = None;
-                holder.api.replace(&lease).await?;
+                match holder.api.replace(&lease).await {
+                    // The last renewal was still on its way.
+                    Err(error) if error.is_conflict() => {}
+                    vacated => return vacated.map(drop),
+                }
             }
             Ok(())
         };

@@ -1,14 +1,13 @@
 //! Past one VM: moving to an external cluster, and two daemons that share it.
 
-use std::{
-    io::Write,
-    sync::{Arc, RwLock},
-    time::{Duration, Instant},
+use std::{io::Write, time::Instant};
+
+use jiff::Timestamp;
+
+use crate::harness::{
+    Chart, Host, assert_says,
+    takeover::{self, Ferry, HELM_RUNS, join},
 };
-
-use serde_json::json;
-
-use crate::harness::{Chart, Host, assert_says, webhook};
 
 const PLANE: &str = "192.0.2.1";
 const SERVED: &str = "192.0.2.2";
@@ -17,7 +16,6 @@ const ONE: &str = "192.0.2.11";
 const TWO: &str = "192.0.2.12";
 const READYZ: &str = "curl -s --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/readyz";
 const HOLDER: &str = "kubectl -n moorage-system get lease leader -o jsonpath={.spec.holderIdentity}";
-const HELM_RUNS: &str = "pgrep -f '^[^ ]*/helm upgrade'";
 
 struct World {
     plane: Host,
@@ -47,53 +45,12 @@ impl World {
         Self { plane, served, old, one, two }
     }
 
-    /// Leaves a plain Kubernetes cluster, since an engine's parts outlive a killed daemon.
-    fn strip_plane(&self) {
-        self.plane.stop("KILL");
-        self.plane.run(
-            "kubectl patch cluster local --type merge -p '{\"metadata\": {\"finalizers\": null}}'
-             kubectl get crds -o name | grep moorage.dev | xargs kubectl delete
-             kubectl -n moorage-system delete configmaps,secrets --all",
-        );
-    }
-
     /// The workload cluster's own count of requests to change anything, even those that changed nothing.
     fn writes(&self) -> String {
         self.served.run(
             "kubectl get --raw /metrics | grep '^apiserver_request_total.*dry_run=\"\"' | grep -E 'verb=\"(POST|PUT|PATCH|APPLY|DELETE)' |
              grep -E 'resource=\"(configmaps|secrets|namespaces|serviceaccounts|clusterrolebindings)\"'",
         )
-    }
-
-    /// While the lock is held for writing, helm hangs in the middle of an upgrade of `ferry` there.
-    fn brake(&self) -> Arc<RwLock<()>> {
-        let brake = Arc::new(RwLock::new(()));
-        let authority = webhook(&self.served, "127.0.0.1:9443", "127.0.0.1", {
-            let brake = brake.clone();
-            move || json!({"allowed": brake.read().is_ok()})
-        });
-        self.served.apply(&format!(
-            "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: brake}},
-              webhooks: [{{name: brake.example.com, admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 30,
-                clientConfig: {{url: 'https://127.0.0.1:9443', caBundle: {authority}}},
-                matchConditions: [{{name: real, expression: '!request.dryRun && request.name == \"ferry\"'}}],
-                rules: [{{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}}]}}]}}"
-        ));
-        brake
-    }
-
-    fn begin_rollout(&self, leader: &Host, colour: &str) {
-        leader.run(&format!("moorage addon upgrade ferry --set settings.colour={colour}"));
-        self.served.until("helm -n ferry history ferry", "pending-upgrade");
-        leader.run(HELM_RUNS);
-    }
-
-    fn until_rolled_out(&self, colour: &str) {
-        self.plane.until_addon("ferry", "Ready Ready");
-        assert_eq!(
-            [&self.served, &self.plane].map(|cluster| cluster.setting("ferry", "colour")),
-            [colour; 2]
-        );
     }
 }
 
@@ -102,15 +59,11 @@ fn report(figure: &str) {
     writeln!(std::io::stderr(), "{figure}").unwrap();
 }
 
-fn join(daemon: &Host) {
-    daemon.start("--engine external --kubeconfig plane.kubeconfig");
-}
-
 #[test]
 fn an_appliance_moves_to_a_cluster_whose_daemons_stand_in_for_each_other() {
     let world = World::new();
     it_moves_without_a_write(&world);
-    let World { plane, one, two, .. } = &world;
+    let World { plane, served, one, two, .. } = &world;
     two.until(READYZ, "standing by; daemon-one");
     assert_eq!(two.run(&READYZ.replace("readyz", "healthz")), "ok");
     assert_says(&two.fails("moorage status"), &["external", "standing by"]);
@@ -122,15 +75,9 @@ fn an_appliance_moves_to_a_cluster_whose_daemons_stand_in_for_each_other() {
     }
     one.run("moorage doctor && moorage fetch && moorage support-bundle");
 
-    let spec = json!({"spec": {
-        "clusters": {"names": ["served", "local"]},
-        "rollout": {"waves": [{"selector": {"matchLabels": {"ring": "canary"}}}]},
-    }});
-    plane.run(&format!("kubectl patch addon ferry --type merge -p '{spec}'"));
-    world.until_rolled_out("red");
-    let brake = world.brake();
-    a_killed_leader_is_replaced(&world, &brake);
-    a_leader_that_is_cut_off_stops(&world, &brake);
+    let ferry = Ferry::in_two_waves(plane, served);
+    a_killed_leader_is_replaced(&world, &ferry);
+    a_leader_that_is_cut_off_stops(&world, &ferry);
 
     // A rotated kubeconfig is taken up without a restart of the process.
     two.run(
@@ -180,7 +127,7 @@ fn it_moves_without_a_write(world @ World { plane, served, old, one, two }: &Wor
     let go = "moorage move --to plane.kubeconfig --yes";
     assert_says(&old.fails(go), &["control plane of an appliance"]);
     assert_says(&one.fails("moorage up --kubeconfig plane.kubeconfig"), &["control plane of an appliance"]);
-    world.strip_plane();
+    takeover::strip(plane);
     assert_says(&old.fails(go), &["moorage addon release stays --cluster local"]);
     old.run("moorage addon release stays && kubectl delete addon stays");
     plane.run("kubectl create secret generic tuning");
@@ -221,37 +168,41 @@ fn it_moves_without_a_write(world @ World { plane, served, old, one, two }: &Wor
     one.run("moorage addon export ferry kit && moorage sync export mirrored mirrored-kit");
 }
 
-fn a_killed_leader_is_replaced(world @ World { plane, one, two, .. }: &World, brake: &RwLock<()>) {
-    let held = brake.write();
-    world.begin_rollout(one, "green");
-    assert_eq!(plane.setting("ferry", "colour"), "red", "the second wave waits");
-    let killed = Instant::now();
-    one.stop("KILL");
-    one.fails(HELM_RUNS);
-    drop(held);
+fn a_killed_leader_is_replaced(World { one, two, .. }: &World, ferry: &Ferry) {
+    let killed = ferry.midway(one, "green", || {
+        let killed = Instant::now();
+        one.stop("KILL");
+        // Left to itself, it would hang for as long as the webhook's timeout.
+        one.run(&format!("timeout 10 sh -c \"while {HELM_RUNS}; do sleep 0.1; done\""));
+        killed
+    });
     join(one);
     two.wait_until_ready();
     let led = killed.elapsed();
-    world.until_rolled_out("green");
+    ferry.until_rolled_out("green");
     report(&format!(
         "after the kill, the standby led in {led:.1?} and finished the rollout in {:.1?}",
         killed.elapsed()
     ));
-    assert!(killed.elapsed() < Duration::from_secs(30));
 }
 
-fn a_leader_that_is_cut_off_stops(world @ World { plane, one, two, .. }: &World, brake: &RwLock<()>) {
-    let held = brake.write();
-    world.begin_rollout(two, "blue");
-    plane.cut_off(TWO, "drop");
-    let cut = Instant::now();
-    two.run(&format!("while {HELM_RUNS}; do sleep 0.1; done"));
-    assert_says(&plane.run(HOLDER), &["daemon-two"]);
-    report(&format!("after the cut, the leader stopped in {:.1?}", cut.elapsed()));
-    drop(held);
+fn a_leader_that_is_cut_off_stops(World { plane, one, two, .. }: &World, ferry: &Ferry) {
+    let (cut, stopped) = ferry.midway(two, "blue", || {
+        plane.cut_off(TWO, "drop");
+        let cut = Timestamp::now();
+        let stopped =
+            two.run(&format!("while {HELM_RUNS} >/dev/null; do sleep 0.1; done; date -u +%FT%T.%NZ"));
+        (cut, stopped.parse::<Timestamp>().unwrap())
+    });
+    report(&format!(
+        "after the cut, the leader stopped in {:.1}s",
+        stopped.duration_since(cut).as_secs_f64()
+    ));
     two.until(READYZ, "standing by");
     one.wait_until_ready();
-    world.until_rolled_out("blue");
+    let taken: Timestamp = plane.run(&HOLDER.replace("holderIdentity", "acquireTime")).parse().unwrap();
+    assert!(stopped < taken, "one acted until {stopped}, and the other led from {taken}");
+    ferry.until_rolled_out("blue");
     plane.reconnect();
     two.until(READYZ, "standing by; daemon-one");
 }

@@ -11,6 +11,7 @@ mod objects;
 mod prometheus;
 mod repository;
 mod steps;
+pub mod takeover;
 
 use std::sync::LazyLock;
 
