@@ -74,6 +74,7 @@ spec:
     - certController.tolerations
   kinds:
     - group: external-secrets.io
+      reports: true
       waiting: "SecretStore.* (is not ready|not found)"
       # Its controllers set Ready to false only when something has gone wrong.
       working: "^$"

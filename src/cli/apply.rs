@@ -84,11 +84,12 @@ impl Apply {
             match timeout(patience.saturating_sub(began.elapsed()), following).await {
                 Ok(true) => say!("All are healthy."),
                 Ok(false) => bail!(explain(session, &awaited).await),
-                Err(_) => bail!(
-                    "timed out: {}{}",
-                    explain(session, &awaited).await,
-                    causes(session, &awaited).await
-                ),
+                Err(_) => {
+                    let causes = causes(session, &awaited).await;
+                    let causes: String =
+                        causes.iter().map(|one| format!("\n\n{}", describe(one).trim_end())).collect();
+                    bail!("timed out: {}{causes}", explain(session, &awaited).await)
+                }
             }
         }
         Ok(())
@@ -107,7 +108,9 @@ async fn follow(session: &Session, awaited: &mut Awaited, total: usize) -> bool 
     let mut last = String::new();
     while awaited.left() > 0 {
         let Ok(news) = timeout(QUIET, awaited.next()).await else {
-            if let Some((key, _)) = awaited.unready().first()
+            if let Some(cause) = causes(session, awaited).await.first() {
+                tell_if_new(&mut last, format!("held up by {cause}: {}", cause.message));
+            } else if let Some((key, _)) = awaited.unready().first()
                 && let cause = health::cause_below(session.api(), key).await
                 && !cause.is_empty()
             {
@@ -144,20 +147,15 @@ async fn explain(session: &Session, awaited: &Awaited) -> String {
 }
 
 /// The failures that these objects wait for, and the pauses that may hold them up.
-async fn causes(session: &Session, awaited: &Awaited) -> String {
+async fn causes(session: &Session, awaited: &Awaited) -> Vec<Problem> {
     let is_awaited = |one: &Problem| {
         let api_version = one.api_version.as_deref().unwrap_or_default();
         awaited.has(&ObjectKey::new(api_version, &one.kind, one.namespace.as_deref(), &one.name))
     };
-    let is_cause = |one: &&Problem| {
+    let is_cause = |one: &Problem| {
         one.cluster.as_deref() == Some(LOCAL)
             && (one.waiting.iter().any(is_awaited) || (one.phase == Phase::Paused && one.namespace.is_none()))
     };
-    let problems: Vec<Problem> = session.daemon.all("problems").await.unwrap_or_default();
-    problems
-        .iter()
-        .filter(is_cause)
-        .take(MOST_EXPLAINED)
-        .map(|one| format!("\n\n{}", describe(one).trim_end()))
-        .collect()
+    let problems = timeout(QUIET, session.daemon.all::<Problem>("problems")).await;
+    problems.into_iter().flatten().flatten().filter(is_cause).take(MOST_EXPLAINED).collect()
 }

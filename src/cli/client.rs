@@ -36,7 +36,8 @@ impl Client {
     pub async fn all<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>> {
         let (mut items, mut next) = (Vec::new(), None);
         loop {
-            let page: Page<T> = read(self.request(Method::GET, route).query(&[("continue", next)])).await?;
+            let request = self.request(Method::GET, route).query(&[("limit", api::LARGEST_PAGE)]);
+            let page: Page<T> = read(request.query(&[("continue", next)])).await?;
             items.extend(page.items);
             next = page.next;
             if next.is_none() {

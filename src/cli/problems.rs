@@ -72,15 +72,13 @@ impl Problems {
     /// A cause is also wanted for the sake of what waits for it. The appliance's own trouble concerns every namespace.
     fn covers(&self, problem: &Problem, namespace: Option<&str>) -> bool {
         let matches = |one: &Problem| {
-            let is_appliances = one.home.is_none() && one.cluster.is_none();
             (namespace.is_none()
-                || is_appliances
+                || one.home.is_none()
                 || [&one.home, &one.namespace].map(Option::as_deref).contains(&namespace))
                 && (self.cluster.is_none() || self.cluster == one.cluster)
                 && self.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&one.kind))
         };
-        (!self.failed || problem.phase == Phase::Failed)
-            && (matches(problem) || problem.waiting.iter().any(matches))
+        (!self.failed || problem.phase == Phase::Failed) && problem.with_waiting().any(matches)
     }
 
     /// Until no one reads it any more. As JSON, each change is one line.

@@ -14,6 +14,29 @@ pub struct NotifySection {
     pub format: NotifyFormat,
     /// Holds the key that signs each request.
     pub secret_file: Option<PathBuf>,
+    /// Everything, if none are given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub topics: Vec<Topic>,
+}
+
+/// What the kinds of announcement begin with.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Topic {
+    Problem,
+    Rollout,
+    Application,
+}
+
+impl NotifySection {
+    pub fn wants(&self, kind: &str) -> bool {
+        let prefix = |topic: &Topic| match topic {
+            Topic::Problem => "problem.",
+            Topic::Rollout => "rollout.",
+            Topic::Application => "application.",
+        };
+        self.topics.is_empty() || self.topics.iter().any(|topic| kind.starts_with(prefix(topic)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

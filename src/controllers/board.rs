@@ -11,12 +11,8 @@ impl Context {
         let installations = self.installations.cache.state();
         let tenants = self.tenants.cache.state();
         let mut problems = self.lookouts.problems(&tenants.iter().map(|tenant| tenant.name_any()).collect());
-        problems.extend(tenants.iter().filter_map(|tenant| own::of(&**tenant)));
-        for cluster in self.clusters.cache.state() {
-            problems.extend(
-                own::of(&*cluster).map(|problem| Problem { cluster: Some(cluster.name_any()), ..problem }),
-            );
-        }
+        problems.extend(tenants.iter().filter_map(|tenant| own::of_tenant(tenant)));
+        problems.extend(own::of_fleet(&self.clusters.cache.state(), &installations));
         problems.extend(
             self.addons.cache.state().iter().filter_map(|addon| own::of_owner(&**addon, &installations)),
         );
@@ -25,7 +21,6 @@ impl Context {
         );
         problems
             .extend(self.applications.cache.state().iter().filter_map(|application| own::of(&**application)));
-        problems.extend(installations.iter().filter_map(|installation| own::of_installation(installation)));
         problems
     }
 }

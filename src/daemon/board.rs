@@ -1,7 +1,9 @@
 //! All problems together, and the keeping of their timeline.
 
 use std::{
+    collections::HashSet,
     convert::Infallible,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -28,10 +30,17 @@ impl Vitals {
         // Without controllers it knows of no add-on's problems, which must not pass for there being none.
         let blind = self.idle().map(|why| Finding::warning("controllers", why, "Ask the daemon that leads."));
         let mut problems = self.problems_with(&[self.findings().await, Vec::from_iter(blind)].concat());
-        let beginnings = self.beginnings.lock();
+        let (open, context) = (self.open.lock().clone(), self.controllers());
         for problem in problems.iter_mut().filter(|problem| problem.since.is_none()) {
-            problem.since = beginnings.get(&problem.id()).copied();
+            problem.since = open.get(&problem.id()).and_then(|open| open.since);
         }
+        // After a start, what stood before is taken to stand until its kind has been read again.
+        let shown: HashSet<_> = problems.iter().flat_map(Problem::with_waiting).map(Problem::id).collect();
+        let unread = open.iter().filter(|(id, problem)| {
+            !shown.contains(*id)
+                && context.as_ref().is_some_and(|context| !context.lookouts.would_show(problem))
+        });
+        problems.extend(unread.map(|(_, problem)| Problem { waiting: Vec::new(), ..problem.clone() }));
         problems.sort_by_cached_key(|problem| (problem.phase != Phase::Failed, problem.id()));
         problems
     }
@@ -53,8 +62,13 @@ impl Vitals {
         registry.register("standing_problems", "Those of them that need a person", standing);
     }
 
-    pub(super) async fn keep_timeline(&self) -> Infallible {
-        let mut chronicle = Chronicle::resume(self.journal(), self.notifier().clone()).await;
+    pub(super) async fn resume_timeline(&self) -> Chronicle {
+        let chronicle = Chronicle::resume(self.journal(), self.notifier().clone()).await;
+        *self.open.lock() = Arc::new(chronicle.open());
+        chronicle
+    }
+
+    pub(super) async fn keep_timeline(&self, mut chronicle: Chronicle) -> Infallible {
         let began = Instant::now();
         loop {
             // Upkeep that failed before a restart needs a moment to fail again.
@@ -66,8 +80,9 @@ impl Vitals {
                     own::APPLIANCE => is_warm,
                     _ => context.as_ref().is_some_and(|context| context.lookouts.would_show(problem)),
                 };
-                chronicle.note(&self.problems_with(&findings), would_show).await;
-                *self.beginnings.lock() = chronicle.beginnings();
+                if chronicle.note(&self.problems_with(&findings), would_show).await {
+                    *self.open.lock() = Arc::new(chronicle.open());
+                }
                 tokio::time::sleep(TICK).await;
             }
         }

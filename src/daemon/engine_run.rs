@@ -63,12 +63,13 @@ pub(super) async fn run(
 
     let (mut controllers, mut term) = (None, None);
     let work = async {
+        let chronicle = vitals.resume_timeline().await;
         let engine = match &plane {
             Plane::Own(engine) => engine,
             Plane::External(credentials) => {
                 // Every request is about an engine.
                 drop(asked);
-                return external::attend(credentials, &vitals, &mut controllers, &mut term).await;
+                return external::attend(credentials, &vitals, chronicle, &mut controllers, &mut term).await;
             }
         };
         let api = boot(engine, &vitals, trial, &mut controllers).await?;
@@ -76,7 +77,7 @@ pub(super) async fn run(
             ending = requests::answer(asked, &vitals, &mut controllers) => Ok(ending),
             ending = upkeep::run(&vitals, &api) => Ok(ending),
             never = manifests::keep_applied(&vitals, &api) => match never {},
-            never = vitals.keep_timeline() => match never {},
+            never = vitals.keep_timeline(chronicle) => match never {},
             never = engine.attend(&api) => match never {},
         }
     };

@@ -15,6 +15,7 @@ use crate::{
     clusters::{Connection, Credentials},
     controllers::Controllers,
     journal::Entry,
+    problems::timeline::Chronicle,
     support::{chain, files, random},
 };
 
@@ -24,6 +25,7 @@ const POLL: Duration = Duration::from_secs(2);
 pub(super) async fn attend(
     credentials: &Credentials,
     vitals: &Vitals,
+    chronicle: Chronicle,
     controllers: &mut Option<Controllers>,
     term: &mut Option<Term>,
 ) -> Result<Ending> {
@@ -33,7 +35,7 @@ pub(super) async fn attend(
     vitals.set_idle(Some("standing by".into()));
     select! {
         ending = take_turn(credentials, vitals, controllers, term) => ending,
-        never = vitals.keep_timeline() => match never {},
+        never = vitals.keep_timeline(chronicle) => match never {},
         ending = upkeep::of_machine(vitals) => Ok(ending),
         () = until_replaced(credentials, &vitals.daemon) => Ok(Ending::Restart("its kubeconfig has changed".into())),
     }

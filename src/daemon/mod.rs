@@ -73,7 +73,8 @@ pub async fn run(settings: Settings, serve: impl Serve) -> Result<()> {
     settings.remember()?;
     say_if_no_node(&settings);
     let (keeper, journal) = (Keeper::open(&settings.data_dir)?, Journal::open(&settings.data_dir.journal())?);
-    let notifier = Notifier::start(&settings, &identity.id, &journal);
+    let collector = settings.otlp_endpoint.as_ref().map(|endpoint| &endpoint.0);
+    let notifier = Notifier::start(&settings.notify, collector, &identity.id, &journal);
     let (daemon, mut signals) =
         (Arc::new(Daemon { settings, identity, keeper, journal, notifier, listener }), Signals::new()?);
     loop {

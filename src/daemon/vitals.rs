@@ -28,6 +28,7 @@ use crate::{
     },
     journal::Journal,
     notify::Notifier,
+    problems::Problem,
     support::time,
 };
 
@@ -41,8 +42,8 @@ pub struct Vitals {
     asker: Asker,
     /// The upkeep that failed when it was last tried.
     troubles: Mutex<BTreeMap<&'static str, Finding>>,
-    /// When each open problem began, by id.
-    pub(super) beginnings: Mutex<BTreeMap<String, Timestamp>>,
+    /// The problems that have opened and not cleared, by id.
+    pub(super) open: Mutex<Arc<BTreeMap<String, Problem>>>,
     is_node: bool,
     started: Timestamp,
     /// Set from the end of start-up to the beginning of shutdown.
@@ -81,7 +82,7 @@ impl Vitals {
             metrics: Arc::default(),
             asker,
             troubles: Mutex::default(),
-            beginnings: Mutex::default(),
+            open: Mutex::default(),
             is_node,
             started: time::now(),
             running: Mutex::default(),

@@ -74,6 +74,15 @@ impl<T: Stamped + Send + 'static> Log<T> {
         .await;
     }
 
+    pub async fn clear(&self) {
+        self.with(|log| {
+            let tree = log.tree()?;
+            tree.clear()?;
+            Ok(tree.flush().map(drop)?)
+        })
+        .await;
+    }
+
     /// The first records, oldest first.
     pub async fn oldest(&self, most: usize) -> Vec<(Number, T)> {
         self.with(move |log| Ok(readable(log.tree()?.iter()).take(most).collect())).await

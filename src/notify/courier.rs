@@ -84,14 +84,18 @@ impl Courier {
     }
 
     pub async fn run(self: Arc<Self>) {
-        let (mut client, mut failures) = (None, 0);
+        let (mut client, mut failures, mut last) = (None, 0, None);
         loop {
             let Some((number, letter)) = self.outbox.oldest(1).await.pop() else {
-                client = None;
+                (client, last) = (None, None);
                 self.posted.notified().await;
                 continue;
             };
-            if let Err(failure) = self.send(&mut client, letter).await {
+            let this = Some((number, letter.id.clone()));
+            if this == last {
+                // The journal could not take it out, as on a full disk. It must not be sent again and again.
+                tokio::time::sleep(RETRY.longest).await;
+            } else if let Err(failure) = self.send(&mut client, letter).await {
                 failures += 1;
                 // The rest of the address may be a secret.
                 let origin = self.url.origin().ascii_serialization();
@@ -108,7 +112,7 @@ impl Courier {
             } else {
                 *self.trouble.lock() = None;
             }
-            failures = 0;
+            (failures, last) = (0, this);
             self.outbox.remove(vec![number]).await;
         }
     }

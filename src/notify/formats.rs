@@ -35,7 +35,7 @@ pub(super) fn letter(
     time: Timestamp,
 ) -> Letter {
     let Announcement { kind, namespace, subject, text, data } = announcement;
-    let id = id(&json!([appliance, announcement]));
+    let id = id(&json!([appliance, time, announcement]));
     let body = match format {
         NotifyFormat::Json => json!({
             "id": id, "time": time, "appliance": appliance, "kind": kind,
@@ -58,7 +58,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slack_gets_no_markup_and_an_id_does_not_depend_on_the_time() {
+    fn slack_gets_no_markup_and_what_happens_again_gets_another_id() {
         let text = "<!channel> a & b".into();
         let said = Announcement {
             kind: "problem.opened",
@@ -69,7 +69,8 @@ mod tests {
         };
         let slack = letter(NotifyFormat::Slack, &said, "a", Timestamp::UNIX_EPOCH);
         assert_eq!(slack.body, r#"{"text":"&lt;!channel&gt; a &amp; b"}"#);
-        assert_eq!(slack.id, letter(NotifyFormat::Json, &said, "a", Timestamp::MAX).id);
+        let id = |time| letter(NotifyFormat::Json, &said, "a", time).id;
+        assert!(slack.id == id(Timestamp::UNIX_EPOCH) && slack.id != id(Timestamp::MAX));
     }
 
     #[test]

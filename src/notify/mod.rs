@@ -5,22 +5,19 @@ mod formats;
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::broadcast;
 use tokio_util::task::AbortOnDropHandle;
+use url::Url;
 
 use self::courier::{Courier, Letter};
-use crate::{
-    config::{NotifyFormat, Settings},
-    journal::Journal,
-    support::time,
-};
+use crate::{config::NotifySection, journal::Journal};
 
 /// How far a subscriber may lag before it misses some.
 const BACKLOG: usize = 256;
 
-/// Its id is a digest of all this, so a receiver takes two that are the same for one.
 #[derive(Clone, Debug, Serialize)]
 pub struct Announcement {
     /// Such as `problem.opened` or `rollout.phase`.
@@ -39,7 +36,7 @@ pub struct Notifier(Arc<Shared>);
 
 struct Shared {
     appliance: String,
-    receivers: Vec<(NotifyFormat, Arc<Courier>)>,
+    receivers: Vec<(NotifySection, Arc<Courier>)>,
     collector: Option<Arc<Courier>>,
     live: broadcast::Sender<Announcement>,
     _deliveries: Vec<AbortOnDropHandle<()>>,
@@ -47,18 +44,23 @@ struct Shared {
 
 impl Notifier {
     /// Takes up what an earlier run left undelivered.
-    pub fn start(settings: &Settings, appliance: &str, journal: &Journal) -> Self {
-        let mut receivers: Vec<(NotifyFormat, Arc<Courier>)> = Vec::new();
-        for section in &settings.notify {
+    pub fn start(
+        sections: &[NotifySection],
+        collector: Option<&Url>,
+        appliance: &str,
+        journal: &Journal,
+    ) -> Self {
+        let mut receivers: Vec<(NotifySection, Arc<Courier>)> = Vec::new();
+        for section in sections {
             let (url, media_type) = (section.url.0.clone(), formats::media_type(section.format));
             let courier = Courier::new(journal, url, media_type, section.secret_file.clone());
             // Two couriers with one outbox would send everything twice.
             if receivers.iter().all(|(_, other)| other.name != courier.name) {
-                receivers.push((section.format, courier));
+                receivers.push((section.clone(), courier));
             }
         }
-        let collector = (settings.otlp_endpoint.as_ref())
-            .map(|endpoint| Courier::new(journal, formats::traces_address(&endpoint.0), formats::JSON, None));
+        let collector = collector
+            .map(|endpoint| Courier::new(journal, formats::traces_address(endpoint), formats::JSON, None));
         let couriers: Vec<_> = receivers.iter().map(|(_, courier)| courier).chain(&collector).collect();
         journal.discard_logs(|name| {
             name.starts_with(courier::OUTBOX) && couriers.iter().all(|courier| courier.name != name)
@@ -75,15 +77,19 @@ impl Notifier {
 
     /// It is in every outbox when this returns.
     pub async fn announce(&self, announcement: Announcement) {
-        self.announce_all(vec![announcement]).await;
+        self.announce_all(vec![(Timestamp::now(), announcement)]).await;
     }
 
-    pub async fn announce_all(&self, announcements: Vec<Announcement>) {
-        for (format, courier) in &self.0.receivers {
-            let letter = |one| formats::letter(*format, one, &self.0.appliance, time::now());
-            courier.post(announcements.iter().map(letter).collect()).await;
+    /// Each with when it happened. The same one at the same time has the same id.
+    pub async fn announce_all(&self, announcements: Vec<(Timestamp, Announcement)>) {
+        for (section, courier) in &self.0.receivers {
+            let mut letters = Vec::new();
+            for (time, one) in announcements.iter().filter(|(_, one)| section.wants(one.kind)) {
+                letters.push(formats::letter(section.format, one, &self.0.appliance, *time));
+            }
+            courier.post(letters).await;
         }
-        for announcement in announcements {
+        for (_, announcement) in announcements {
             // It fails when no one is listening.
             let _ = self.0.live.send(announcement);
         }

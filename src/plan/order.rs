@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use super::outcome::Outcome;
 use crate::api::{Goal, Installation, LOCAL, Offering, Operation, Owner, Phase, Reported};
 
+pub const WAITING_FOR_DEPENDENCY: &str = "WaitingForDependency";
 const PATIENCE: Duration = Duration::from_mins(15);
 
 /// What each offering depends on.
@@ -105,7 +106,7 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
         ref found if found.iter().any(|provider| is_serving(provider)) => None,
         [provider, ..] => {
             let outcome = Outcome::pending(
-                "WaitingForDependency",
+                WAITING_FOR_DEPENDENCY,
                 format!("it needs {need}, which is not Ready"),
                 PATIENCE,
             );

@@ -293,12 +293,14 @@ async fn follow(
             Heard::Object(object) => {
                 let (key, rule) = (ObjectKey::of(&object), rule.clone());
                 let trouble = blocking(move || Trouble::of(&object, &rule, time::now())).await;
-                if let Some(troubled) = listing.as_mut().filter(|_| trouble.is_some()) {
-                    troubled.insert(key.clone());
+                let is_kept = lookout.0.lock().troubles.set(key.clone(), trouble);
+                if let Some(troubled) = listing.as_mut().filter(|_| is_kept) {
+                    troubled.insert(key);
                 }
-                lookout.0.lock().troubles.set(key, trouble);
             }
-            Heard::Gone(object) => lookout.0.lock().troubles.set(ObjectKey::of(&object), None),
+            Heard::Gone(object) => {
+                lookout.0.lock().troubles.set(ObjectKey::of(&object), None);
+            }
             Heard::Listed => lookout.0.lock().listed(&kind, &listing.take().unwrap_or_default()),
             Heard::Refused(message) => {
                 if let Some(post) = lookout.0.lock().kinds.get_mut(&kind) {

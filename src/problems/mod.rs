@@ -1,12 +1,13 @@
 //! Everything that has failed or is waiting, in one list.
 
+pub mod finding;
 pub mod lookout;
 pub mod own;
 mod references;
 pub mod timeline;
 mod troubles;
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -48,6 +49,18 @@ impl Problem {
             .join("/")
     }
 
+    /// It, and what waits for it.
+    pub fn with_waiting(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.waiting)
+    }
+
+    /// As much as the members of these namespaces may see. A wait can lead into a namespace that they may not.
+    pub fn seen_from(mut self, homes: &BTreeSet<String>) -> Vec<Self> {
+        let is_seen = |one: &Self| one.home.as_ref().is_some_and(|home| homes.contains(home));
+        self.waiting.retain(is_seen);
+        if is_seen(&self) { vec![self] } else { self.waiting }
+    }
+
     /// Whether it needs a person, as an ordinary wait does not.
     pub fn is_standing(&self) -> bool {
         !matches!(self.phase, Phase::Pending | Phase::Progressing) || self.kind == own::APPLIANCE
@@ -64,5 +77,21 @@ impl fmt::Display for Problem {
             .iter()
             .filter(|_| self.kind != "Cluster")
             .try_for_each(|cluster| write!(f, " on {cluster}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_namespace_sees_its_own_end_of_a_wait() {
+        let at = |home: &str| Problem { home: Some(home.into()), ..Problem::default() };
+        let cause = Problem { waiting: vec![at("b")], ..at("a") };
+        let seen = |homes: &[&str]| cause.clone().seen_from(&homes.iter().map(ToString::to_string).collect());
+        assert_eq!(
+            [seen(&["a"]), seen(&["b"]), seen(&["a", "b"]), seen(&["c"])],
+            [vec![at("a")], vec![at("b")], vec![cause.clone()], vec![]]
+        );
     }
 }

@@ -1,20 +1,24 @@
 //! The problems of the appliance, and of Moorage's own kinds.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use kube::ResourceExt;
 
-use super::Problem;
+use super::{
+    Problem,
+    finding::{Finding, Severity},
+};
 use crate::{
-    api::{Installation, Phase, Placed, Report, Reported},
-    appliance::doctor::{Finding, Severity},
+    api::{Cluster, Installation, Phase, Placed, Report, Reported, Tenant},
     clusters::Kind,
     engine::supervisor::{PartState, PartStatus},
-    plan::{installations::is_own, summary::DIFFERS},
+    plan::{installations::is_own, order, summary::DIFFERS},
     support::text::some_of,
 };
 
 pub const APPLIANCE: &str = "Appliance";
+/// The longest chain of dependencies that is followed to its cause.
+const DEEPEST: usize = 16;
 
 pub fn of_owner<P: Placed + Kind + Reported>(
     owner: &P,
@@ -23,8 +27,54 @@ pub fn of_owner<P: Placed + Kind + Reported>(
     of(owner).filter(|_| !only_repeats(owner, installations))
 }
 
+/// Whoever may see its namespace may see this.
+pub fn of_tenant(tenant: &Tenant) -> Option<Problem> {
+    Some(Problem { home: Some(tenant.name_any()), ..of(tenant)? })
+}
+
+/// An Installation that only waits for a failed cluster or dependency is folded under that.
+pub fn of_fleet(clusters: &[Arc<Cluster>], installations: &[Arc<Installation>]) -> Vec<Problem> {
+    let troubled: Vec<_> =
+        installations.iter().filter_map(|one| Some((&**one, of_installation(one)?))).collect();
+    let mut problems: Vec<_> = troubled.iter().map(|(_, problem)| problem.clone()).collect();
+    let mut outages = HashMap::new();
+    for cluster in clusters {
+        if let Some(problem) = of(&**cluster) {
+            let problem = Problem { cluster: Some(cluster.name_any()), ..problem };
+            outages.insert(symptom(&problem), problems.len());
+            problems.push(problem);
+        }
+    }
+    let awaited = |at: &usize| {
+        let (this, problem) = troubled.get(*at)?;
+        if problem.reason != order::WAITING_FOR_DEPENDENCY {
+            return outages.get(&symptom(problem)).copied();
+        }
+        troubled.iter().position(|(other, _)| {
+            order::share_a_cluster(this, other)
+                && this.spec.package.rules.depends_on.contains(&other.spec.package.offering)
+                && other.current_phase() != Phase::Ready
+        })
+    };
+    let root = |start| {
+        let (depth, end) = std::iter::successors(Some(start), &awaited).take(DEEPEST).enumerate().last()?;
+        ((1..DEEPEST - 1).contains(&depth) && problems[end].phase == Phase::Failed).then_some(end)
+    };
+    let roots: Vec<_> = (0..problems.len()).map(root).collect();
+    for (at, root) in roots.iter().enumerate().filter_map(|(at, root)| Some((at, (*root)?))) {
+        let waiting = Problem { phase: Phase::Pending, deadline: None, ..problems[at].clone() };
+        problems[root].waiting.push(waiting);
+    }
+    problems.into_iter().zip(roots).filter_map(|(problem, root)| root.is_none().then_some(problem)).collect()
+}
+
+/// An Installation gives its cluster's own reason when that is what stops it.
+fn symptom(problem: &Problem) -> (Option<String>, Option<String>, String) {
+    (problem.home.clone(), problem.cluster.clone(), problem.reason.clone())
+}
+
 /// Under the name of its Addon or Sync.
-pub fn of_installation(installation: &Installation) -> Option<Problem> {
+fn of_installation(installation: &Installation) -> Option<Problem> {
     let (owner, cluster) = (installation.spec.owner.clone(), Some(installation.spec.cluster.clone()));
     Some(Problem {
         kind: owner.kind.to_string(),
@@ -110,5 +160,56 @@ pub fn of_finding(finding: &Finding) -> Problem {
         message: finding.message.clone(),
         next_step: finding.remedy.clone(),
         ..Problem::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{ClusterStatus, InstallationSpec, InstallationStatus};
+
+    fn report(phase: Phase, reason: &str) -> Report {
+        Report { phase: Some(phase), reason: reason.into(), ..Report::default() }
+    }
+
+    #[test]
+    fn installations_are_folded_under_a_failed_cluster_or_dependency() {
+        let (waits, away) = (order::WAITING_FOR_DEPENDENCY, "ClusterUnreachable");
+        let installations = [
+            ("top", "up", "middle", Phase::Pending, waits),
+            ("middle", "up", "base", Phase::Failed, waits),
+            ("base", "up", "none", Phase::Failed, "HelmFailed"),
+            ("base", "down", "none", Phase::Failed, away),
+            ("own", "down", "none", Phase::Failed, "InvalidSource"),
+            ("base", "busy", "none", Phase::Progressing, "Installing"),
+            ("middle", "busy", "base", Phase::Pending, waits),
+            ("hen", "up", "egg", Phase::Failed, waits),
+            ("egg", "up", "hen", Phase::Failed, waits),
+        ]
+        .map(|(name, cluster, need, phase, reason)| {
+            let mut spec = InstallationSpec { cluster: cluster.into(), ..InstallationSpec::default() };
+            (spec.owner.name, spec.package.offering) = (name.into(), name.into());
+            spec.package.rules.depends_on = vec![need.into()];
+            let status = InstallationStatus { report: report(phase, reason), ..Default::default() };
+            Arc::new(Installation { status: Some(status), ..Installation::new(name, spec) })
+        });
+        let status = ClusterStatus { report: report(Phase::Failed, away), ..Default::default() };
+        let down = Cluster { status: Some(status), ..Cluster::new("down", Default::default()) };
+        let line = |one: &Problem| {
+            let waiting: String = one.waiting.iter().map(|waiting| format!(" +{}", waiting.name)).collect();
+            format!("{} {}{waiting}", one.name, one.cluster.clone().unwrap())
+        };
+        assert_eq!(
+            of_fleet(&[Arc::new(down)], &installations).iter().map(line).collect::<Vec<_>>(),
+            [
+                "base up +top +middle",
+                "own down",
+                "base busy",
+                "middle busy",
+                "hen up",
+                "egg up",
+                "down down +base"
+            ]
+        );
     }
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::manifest::{Fields, ObjectKey};
 
 const MOST: usize = 32;
+const LONGEST_NAME: usize = 253;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Reference {
@@ -68,9 +69,11 @@ fn gather(object: &Value, part: &Value, found: &mut Vec<Reference>) {
             continue;
         }
         let targets = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        for target in
-            targets.iter().filter(|target| !target.text("/name").is_empty()).take(MOST - found.len())
-        {
+        let is_reference = |target: &&Value| {
+            let fits = |part: &&str| target.text(part).len() <= LONGEST_NAME;
+            !target.text("/name").is_empty() && ["/name", "/namespace", "/kind"].iter().all(fits)
+        };
+        for target in targets.iter().filter(is_reference).take(MOST - found.len()) {
             let first = |texts: [&str; 2]| texts.into_iter().find(|text| !text.is_empty()).map(String::from);
             found.push(Reference {
                 kind: first([target.text("/kind"), if stem.is_none() { object.text("/kind") } else { "" }]),

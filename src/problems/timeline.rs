@@ -1,7 +1,7 @@
 //! When each standing problem opened and cleared. Each is told once, whatever restarts come between.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -22,6 +22,8 @@ const MOST_WAITING: usize = 10;
 const MOST_REASONS: usize = 8;
 /// A problem that is back within this time never cleared.
 const LULL: Duration = Duration::from_secs(3);
+/// When a cause is put right, what waited for it has this long to notice.
+const CATCHING_UP: Duration = Duration::from_mins(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Change {
@@ -86,9 +88,13 @@ impl Stamped for Open {
     const FORMAT: u32 = 1;
 }
 
-/// The problems that have opened and not cleared, by id.
+/// The problems that have opened and not cleared.
 #[derive(Default)]
-struct OpenSet(BTreeMap<String, Open>);
+struct OpenSet {
+    by_id: BTreeMap<String, Open>,
+    /// By id and reason, when each was last seen to wait for another.
+    waited: HashMap<(String, String), Timestamp>,
+}
 
 impl OpenSet {
     /// `would_show` says whether a problem's absence means anything, as it does not before its cluster has been read.
@@ -98,79 +104,119 @@ impl OpenSet {
         would_show: impl Fn(&Problem) -> bool,
         now: Timestamp,
     ) -> Vec<Turn> {
+        self.waited.retain(|_, seen| time::between(*seen, now) < CATCHING_UP);
+        let waiting = problems.iter().flat_map(|problem| &problem.waiting);
+        self.waited.extend(waiting.map(|one| ((one.id(), one.reason.clone()), now)));
         let mut turns = Vec::new();
-        for problem in problems.iter().filter(|problem| problem.is_standing()) {
-            let mut reasons = self.0.get(&problem.id()).map(|open| open.reasons.clone()).unwrap_or_default();
-            if !reasons.contains(&problem.reason) && reasons.len() < MOST_REASONS {
-                reasons.push(problem.reason.clone());
-                let mut problem = Problem { since: problem.since.or(Some(now)), ..problem.clone() };
-                problem.waiting.truncate(MOST_WAITING);
-                self.0.insert(problem.id(), Open { problem: problem.clone(), reasons, missed_since: None });
-                turns.push(Turn { time: now, change: Change::Opened, problem });
-            }
+        for problem in problems.iter().filter(|problem| problem.is_standing() && self.is_news(problem)) {
+            let mut problem = Problem { since: problem.since.or(Some(now)), ..problem.clone() };
+            // A turn is shown to the members of one namespace.
+            problem.waiting.retain(|one| problem.home.is_none() || one.home == problem.home);
+            problem.waiting.truncate(MOST_WAITING);
+            turns.push(Turn { time: now, change: Change::Opened, problem });
         }
         // A failure that is being retried, or that now waits for another, has not cleared.
-        let present: HashSet<_> =
-            problems.iter().flat_map(|one| one.waiting.iter().chain([one])).map(Problem::id).collect();
-        self.0.retain(|id, open| {
+        let present: HashSet<_> = problems.iter().flat_map(Problem::with_waiting).map(Problem::id).collect();
+        for (id, open) in &mut self.by_id {
             let is_missed = !present.contains(id) && would_show(&open.problem);
             open.missed_since = open.missed_since.or(Some(now)).filter(|_| is_missed);
-            let is_over = open.missed_since.is_some_and(|since| time::between(since, now) >= LULL);
-            turns.extend(is_over.then(|| Turn {
-                time: now,
-                change: Change::Cleared,
-                problem: open.problem.clone(),
-            }));
-            !is_over
-        });
+            if open.missed_since.is_some_and(|since| time::between(since, now) >= LULL) {
+                turns.push(Turn { time: now, change: Change::Cleared, problem: open.problem.clone() });
+            }
+        }
+        turns.iter().for_each(|turn| self.take(turn));
         turns
+    }
+
+    fn is_news(&self, problem: &Problem) -> bool {
+        let is_untold =
+            |open: &Open| !open.reasons.contains(&problem.reason) && open.reasons.len() < MOST_REASONS;
+        self.by_id.get(&problem.id()).is_none_or(is_untold)
+            && !self.waited.contains_key(&(problem.id(), problem.reason.clone()))
+    }
+
+    /// Taking a turn twice is the same as taking it once.
+    fn take(&mut self, Turn { change, problem, .. }: &Turn) {
+        let mut reasons = self.by_id.remove(&problem.id()).map(|open| open.reasons).unwrap_or_default();
+        if *change == Change::Opened {
+            reasons.retain(|reason| *reason != problem.reason);
+            reasons.push(problem.reason.clone());
+            self.by_id.insert(problem.id(), Open { problem: problem.clone(), reasons, missed_since: None });
+        }
     }
 }
 
 /// Writes the timeline, and announces each turn of it.
+///
+/// Turns are stored before anything is done about them. So a kill loses none, and one that is announced again has the
+/// id that it had.
 pub struct Chronicle {
     open: OpenSet,
     stored: Log<Open>,
+    untold: Log<Turn>,
     timeline: Log<Turn>,
     notifier: Notifier,
 }
 
 impl Chronicle {
     pub async fn resume(journal: &Journal, notifier: Notifier) -> Self {
-        let stored = journal.log::<Open>("open-problems", u64::MAX);
+        let (stored, untold) = (journal.log::<Open>("open-problems", u64::MAX), untold(journal));
         let open = stored.oldest(usize::MAX).await.into_iter().map(|(_, open)| (open.problem.id(), open));
-        Self { open: OpenSet(open.collect()), stored, timeline: log(journal), notifier }
-    }
-
-    /// When each open problem began, by id.
-    pub fn beginnings(&self) -> BTreeMap<String, Timestamp> {
-        self.open.0.iter().filter_map(|(id, open)| Some((id.clone(), open.problem.since?))).collect()
-    }
-
-    /// The open set is stored last, so a kill repeats an announcement and never loses one.
-    pub async fn note(&mut self, problems: &[Problem], would_show: impl Fn(&Problem) -> bool) {
-        let turns = self.open.advance(problems, would_show, time::now());
-        if turns.is_empty() {
-            return;
+        let mut open = OpenSet { by_id: open.collect(), ..OpenSet::default() };
+        let turns = untold.latest(usize::MAX, |_| true).await;
+        turns.iter().for_each(|turn| open.take(turn));
+        let chronicle = Self { open, stored, untold, timeline: log(journal), notifier };
+        if !turns.is_empty() {
+            let written = chronicle.timeline.latest(turns.len(), |_| true).await;
+            chronicle.tell(&turns, |turn| !written.contains(turn)).await;
         }
+        chronicle
+    }
+
+    /// Each as it was when it opened, by id.
+    pub fn open(&self) -> BTreeMap<String, Problem> {
+        self.open.by_id.iter().map(|(id, open)| (id.clone(), open.problem.clone())).collect()
+    }
+
+    /// Returns whether anything has opened or cleared.
+    pub async fn note(&mut self, problems: &[Problem], would_show: impl Fn(&Problem) -> bool) -> bool {
+        let turns = self.open.advance(problems, would_show, time::now());
+        if !turns.is_empty() {
+            self.untold.add(turns.clone()).await;
+            self.tell(&turns, |_| true).await;
+        }
+        !turns.is_empty()
+    }
+
+    async fn tell(&self, turns: &[Turn], is_unwritten: impl Fn(&Turn) -> bool) {
+        self.notifier.announce_all(turns.iter().map(|turn| (turn.time, turn.announcement())).collect()).await;
+        let unwritten: Vec<_> = turns.iter().filter(|turn| is_unwritten(turn)).cloned().collect();
+        self.timeline.add(unwritten).await;
         let changed: HashSet<_> = turns.iter().map(|turn| turn.problem.id()).collect();
-        self.notifier.announce_all(turns.iter().map(Turn::announcement).collect()).await;
-        self.timeline.add(turns).await;
         let outdated = self.stored.oldest(usize::MAX).await.into_iter();
         let outdated = outdated
             .filter(|(_, open)| changed.contains(&open.problem.id()))
             .map(|(number, _)| number)
             .collect();
-        let opened: Vec<_> = changed.iter().filter_map(|id| self.open.0.get(id).cloned()).collect();
+        let opened: Vec<_> = changed.iter().filter_map(|id| self.open.by_id.get(id).cloned()).collect();
         self.stored.add(opened).await;
         self.stored.remove(outdated).await;
+        self.untold.clear().await;
     }
+}
+
+fn untold(journal: &Journal) -> Log<Turn> {
+    journal.log("untold-turns", u64::MAX)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::api::Phase::{Failed, Pending, Progressing};
+
+    fn failure(name: &str) -> Problem {
+        Problem { name: name.into(), home: Some(name.into()), phase: Failed, ..Problem::default() }
+    }
 
     #[test]
     fn a_problem_opens_once_for_each_reason_and_clears_only_when_it_is_known_to_be_gone() {
@@ -193,5 +239,33 @@ mod tests {
             let turns = open.advance(shown.as_slice(), |_| is_known, Timestamp::from_second(second).unwrap());
             assert_eq!(turns.first().map(|turn| turn.change), expected, "{second}");
         }
+    }
+
+    #[test]
+    fn a_wait_is_told_neither_to_another_namespace_nor_while_it_catches_up() {
+        let mut open = OpenSet::default();
+        let mut at =
+            |second, shown| open.advance(&[shown], |_| false, Timestamp::from_second(second).unwrap());
+        let turns = at(0, Problem { waiting: vec![failure("waiter")], ..failure("cause") });
+        assert_eq!((turns.len(), turns[0].problem.waiting.len()), (1, 0));
+        assert_eq!([119, 120].map(|second| at(second, failure("waiter")).len()), [0, 1]);
+    }
+
+    #[tokio::test]
+    async fn turns_that_a_kill_cut_short_are_finished_and_written_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::open(folder.path()).unwrap();
+        let notifier = Notifier::start(&[], None, "id", &journal);
+        let (problems, mut heard) = (["a", "b"].map(failure), notifier.subscribe());
+        let turns = OpenSet::default().advance(&problems, |_| true, Timestamp::UNIX_EPOCH);
+        untold(&journal).add(turns.clone()).await;
+        log(&journal).add([turns[0].clone()]).await;
+
+        for _ in 0..2 {
+            let mut chronicle = Chronicle::resume(&journal, notifier.clone()).await;
+            assert!(!chronicle.note(&problems, |_| true).await);
+        }
+        assert_eq!(log(&journal).latest(9, |_| true).await, turns);
+        assert_eq!(std::iter::from_fn(|| heard.try_recv().ok()).count(), 2);
     }
 }

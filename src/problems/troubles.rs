@@ -24,6 +24,9 @@ const MOST: usize = 5000;
 /// The longest chain of waits that is followed to its cause.
 const DEEPEST: usize = 16;
 
+/// By namespace and name.
+type ByName<'a> = HashMap<(Option<&'a str>, &'a str), Vec<&'a ObjectKey>>;
+
 pub(super) struct Trouble {
     condition: Condition,
     since: Timestamp,
@@ -70,8 +73,9 @@ pub(super) struct Troubles {
 }
 
 impl Troubles {
-    pub fn set(&mut self, key: ObjectKey, trouble: Option<Trouble>) {
-        let (earlier, Some(mut trouble)) = (self.objects.remove(&key), trouble) else { return };
+    /// Returns whether it is kept.
+    pub fn set(&mut self, key: ObjectKey, trouble: Option<Trouble>) -> bool {
+        let (earlier, Some(mut trouble)) = (self.objects.remove(&key), trouble) else { return false };
         if let Some(earlier) = earlier.filter(|earlier| earlier.spec == trouble.spec) {
             match (earlier.condition.state, trouble.condition.state) {
                 // Another try at the same spec has put nothing right yet.
@@ -80,11 +84,14 @@ impl Troubles {
                 _ => {}
             }
         }
-        if self.objects.len() < if trouble.condition.state == State::Failed { 2 * MOST } else { MOST } {
+        let room = if trouble.condition.state == State::Failed { 2 * MOST } else { MOST };
+        let has_room = self.objects.len() < room;
+        if has_room {
             self.objects.insert(key, trouble);
         } else {
             self.has_overflowed = true;
         }
+        has_room
     }
 
     pub fn retain(&mut self, is_kept: impl Fn(&ObjectKey) -> bool) {
@@ -102,8 +109,10 @@ impl Troubles {
     /// With no cluster or home. What only waits for another problem is folded under that, but never into or out of
     /// a `private` namespace: its members see all of its problems, and no others.
     pub fn problems(&self, now: Timestamp, private: &HashSet<String>) -> Vec<Problem> {
-        let mut by_name = HashMap::<&str, Vec<_>>::new();
-        self.objects.keys().for_each(|key| by_name.entry(&key.name).or_default().push(key));
+        let mut by_name = ByName::new();
+        for key in self.objects.keys() {
+            by_name.entry((key.namespace.as_deref(), key.name.as_str())).or_default().push(key);
+        }
         let (mut roots, mut folded) = (BTreeMap::new(), Vec::new());
         for (key, trouble) in self.objects.iter().filter(|(_, trouble)| trouble.is_problem(now)) {
             let root = self.root_of(key, &by_name, private);
@@ -132,7 +141,7 @@ impl Troubles {
     fn root_of<'a>(
         &'a self,
         start: &'a ObjectKey,
-        by_name: &HashMap<&str, Vec<&'a ObjectKey>>,
+        by_name: &ByName<'a>,
         private: &HashSet<String>,
     ) -> &'a ObjectKey {
         let audience = |key: &ObjectKey| private.get(key.namespace.as_deref().unwrap_or_default());
@@ -140,10 +149,10 @@ impl Troubles {
             let trouble =
                 self.objects.get(*key).filter(|trouble| trouble.condition.state == State::Waiting)?;
             trouble.references.iter().find_map(|reference| {
-                let others = by_name
-                    .get(reference.name.as_str())?
-                    .iter()
-                    .filter(|other| *other != key && audience(other) == audience(key));
+                let named = |namespace| by_name.get(&(namespace, reference.name.as_str()));
+                let namesakes =
+                    [reference.namespace.as_deref(), None].into_iter().filter_map(named).flatten();
+                let others = namesakes.filter(|other| *other != key && audience(other) == audience(key));
                 others.filter_map(|other| Some((reference.fit(other)?, *other))).max().map(|(_, other)| other)
             })
         };

@@ -112,7 +112,8 @@ fn an_unreachable_cluster_delays_no_other_and_can_be_abandoned() {
 
     host.run("moorage addon upgrade marooned --set settings.colour=red");
     host.until("kubectl -n marooned get configmap marooned -o yaml", "colour: red");
-    host.until("moorage problems", "Cluster default/far: Failed (ClusterUnreachable)");
+    let said = host.until("moorage problems --cluster far", "Waiting for it: Addon default/marooned");
+    assert_says(&said, &["Cluster default/far: Failed (ClusterUnreachable)"]);
     assert_says(
         &host.fails("moorage addon release marooned"),
         &["local: released", "far is unreachable", "--cluster far --abandon"],

@@ -144,6 +144,25 @@ fn the_clouds_own_error_reaches_apply_and_problems_with_few_watches() {
     let metrics = host.run("curl -sfk https://127.0.0.1:8443/metrics");
     assert_says(&metrics, &[r#"moorage_problems{kind="SQLInstance",phase="Failed"} 1"#]);
 
+    // A wait can lead into a namespace that its viewer may not see.
+    host.run(
+        "kubectl create namespace guests && kubectl -n guests create serviceaccount guest
+         kubectl -n guests create role view --verb list --resource installations.moorage.dev
+         kubectl -n guests create rolebinding view --role view --serviceaccount guests:guest",
+    );
+    host.apply(&object("SQLUser", "far, namespace: guests", "{instanceRef: {name: db, namespace: default}}"));
+    report(
+        &host,
+        "-n guests sqluser far",
+        "DependencyNotReady",
+        "reference SQLInstance default/db is not ready",
+    );
+    assert_says(&host.until("moorage problems -n guests", "SQLUser guests/far"), &[QUOTA]);
+    let seen = host.run(
+        "curl -sfk -H \"Authorization: Bearer $(kubectl -n guests create token guest)\" https://127.0.0.1:8443/api/v1/problems",
+    );
+    assert!(seen.contains(r#""name":"far""#) && !seen.contains("Quota"), "{seen}");
+
     // The failure is the old generation's, and so is the success that the user has by then.
     report(&host, "sqluser app", "UpToDate", "The resource is up to date");
     apply("second", &(instance("small") + &user.replace("instanceRef", "host: a, instanceRef")));
@@ -191,7 +210,8 @@ fn notifications_are_signed_sent_once_and_outlast_a_kill() {
     host.write(
         "config.toml",
         "notify = [{url = 'http://127.0.0.1:9000/hook/hunter2', secretFile = 'secret'},
-                   {url = 'http://127.0.0.1:9000/slack', format = 'slack'},
+                   {url = 'http://127.0.0.1:9000/slack', format = 'slack', topics = ['problem']},
+                   {url = 'http://127.0.0.1:9000/rollouts', topics = ['rollout']},
                    {url = 'http://127.0.0.1:9000/events', format = 'cloudevents'}]",
     );
     let flags = "--no-node --config config.toml";
@@ -209,7 +229,7 @@ fn notifications_are_signed_sent_once_and_outlast_a_kill() {
     is_open.store(true, Ordering::SeqCst);
     host.up(flags);
     host.until("grep ^/hook received", "Quota exceeded");
-    host.until("moorage problems", "Quota exceeded");
+    assert_says(&host.run("moorage problems"), &["Quota exceeded"]);
     host.run("kubectl delete things.told.example.com a");
     for target in ["hook", "events"] {
         host.until(&format!("grep ^/{target} received | grep 'Thing default/a'"), "problem.cleared");
@@ -221,6 +241,7 @@ fn notifications_are_signed_sent_once_and_outlast_a_kill() {
         let bodies = sent.map(|one| serde_json::from_slice::<Value>(&one.body).unwrap());
         bodies.filter(|body| body["subject"] == "Thing default/a on local").collect::<Vec<_>>()
     };
+    assert!(bodies("/rollouts").is_empty());
     let (hooks, events) = (bodies("/hook"), bodies("/events"));
     assert_eq!(
         hooks.iter().map(|body| &body["kind"]).collect::<Vec<_>>(),

@@ -3,47 +3,5 @@
 mod host;
 mod upkeep;
 
-use serde::{Deserialize, Serialize};
-
 pub use self::{host::examine as host, upkeep::examine as upkeep};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Severity {
-    Ok,
-    Warning,
-    /// Before the first start, it keeps the appliance from starting.
-    Failure,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
-    pub check: String,
-    pub severity: Severity,
-    pub message: String,
-    pub remedy: Option<String>,
-}
-
-impl Finding {
-    fn ok(check: &str, message: impl Into<String>) -> Self {
-        Self { check: check.into(), severity: Severity::Ok, message: message.into(), remedy: None }
-    }
-
-    pub fn warning(check: &str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, remedy: Some(remedy.into()), ..Self::ok(check, message) }
-    }
-
-    pub fn failure(check: &str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { severity: Severity::Failure, ..Self::warning(check, message, remedy) }
-    }
-
-    pub fn is_trouble(&self) -> bool {
-        self.severity != Severity::Ok
-    }
-}
-
-impl std::fmt::Display for Finding {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.check, self.message)?;
-        self.remedy.iter().try_for_each(|remedy| write!(f, ". {remedy}"))
-    }
-}
+pub use crate::problems::finding::{Finding, Severity};

@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub(super) const USUAL_PAGE: usize = 100;
-pub(super) const LARGEST_PAGE: usize = 500;
+pub const LARGEST_PAGE: usize = 500;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Parameter {

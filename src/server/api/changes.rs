@@ -59,7 +59,9 @@ impl Api {
             };
             let mut now = BTreeMap::<Option<String>, BTreeMap<String, Problem>>::new();
             for problem in context.problems() {
-                now.entry(problem.home.clone()).or_default().insert(problem.id(), problem);
+                for one in problem.with_waiting() {
+                    now.entry(one.home.clone()).or_default().insert(one.id(), one.clone());
+                }
             }
             let homes: BTreeSet<_> = now.keys().chain(before.keys()).cloned().collect();
             for home in homes.into_iter().filter(|home| now.get(home) != before.get(home)) {

@@ -28,6 +28,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodFilter, on},
 };
+pub use call::LARGEST_PAGE;
 pub(super) use caller::bearer;
 pub use failure::Failure;
 pub use overview::Me;

@@ -72,9 +72,16 @@ pub(super) async fn me(call: &Call) -> Answer<Me> {
 }
 
 pub(super) async fn problems(call: &Call) -> Answer<Page<Problem>> {
-    call.options.page(
-        narrowed(call, call.api.vitals.problems().await, |problem| &problem.home, |_| Timestamp::MAX).await?,
-    )
+    let mut all = call.api.vitals.problems().await;
+    if !call.caller.sees(None).await? {
+        let homes = all.iter().flat_map(Problem::with_waiting).filter_map(|one| one.home.clone()).collect();
+        let seen = visible(call, homes).await?;
+        all = all.into_iter().flat_map(|problem| problem.seen_from(&seen)).collect();
+    }
+    if let Some(namespace) = call.options.namespace.as_deref() {
+        all.retain(|problem| problem.with_waiting().any(|one| one.home.as_deref() == Some(namespace)));
+    }
+    call.options.page(all)
 }
 
 pub(super) async fn timeline(call: &Call) -> Answer<Page<Turn>> {
