@@ -100,7 +100,7 @@ pub(super) async fn latest<T: Stamped + Send + 'static>(
     loop {
         let read = log.latest(most, |_| true).await;
         let is_all = read.len() < most;
-        let seen = narrowed(call, read, home).await?;
+        let seen = narrowed(call, read, home, time).await?;
         if is_all || seen.len() >= needed {
             return call.options.page(seen.into_iter().rev());
         }
@@ -109,7 +109,12 @@ pub(super) async fn latest<T: Stamped + Send + 'static>(
 }
 
 /// Those that the caller may see, and of them those that are asked for. A tenant sees nothing from before its time.
-async fn narrowed<T>(call: &Call, mut all: Vec<T>, home: fn(&T) -> &Option<String>) -> Answer<Vec<T>> {
+async fn narrowed<T>(
+    call: &Call,
+    mut all: Vec<T>,
+    home: fn(&T) -> &Option<String>,
+    time: fn(&T) -> Timestamp,
+) -> Answer<Vec<T>> {
     if let Some(namespace) = call.options.namespace.as_deref() {
         all.retain(|one| home(one).as_deref() == Some(namespace));
     }
