@@ -38,5 +38,5 @@ export function resolve(hash, me) {
   // A form must keep what is typed, and a diff costs a dry run on every cluster.
   const isStill = [install, adopt].includes(show) || tab === "diff";
   const rest = isStill ? Infinity : show === resources ? SURVEY_REST : 0;
-  return { namespace, section, rest, render: () => show({ me, namespace, kind, name, tab }) };
+  return { namespace, section, name, rest, render: () => show({ me, namespace, kind, name, tab }) };
 }

@@ -21,6 +21,8 @@ export class Shell {
   #nav = h("nav", { "aria-label": "Sections" });
   #namespaces = h("select");
   #problems = h("span.count", { hidden: true });
+  /** On a phone the menu is folded, and a failure must show all the same. */
+  #alert = h("a.count.folded", { hidden: true }, "Problems");
   #live = h("span", { role: "status" });
   #menu = h("button.button.menu", { "aria-expanded": "false", onclick: () => this.#unfold() }, icon("menu"), "Menu");
   #sidebar;
@@ -36,12 +38,12 @@ export class Shell {
       h("div.row", h("button.button", { onclick: switchTheme }, icon("theme"), "Theme"), button("Sign out", signOut)),
     );
     const namespaces = h("label.field.small", h("span.muted", "Namespace"), this.#namespaces);
-    this.#sidebar = h("aside.sidebar", brand(), this.#menu, namespaces, this.#nav, footer);
+    this.#sidebar = h("aside.sidebar", brand(), this.#alert, this.#menu, namespaces, this.#nav, footer);
     this.element = h("div.shell", button("Skip to the page", () => this.main.focus(), ".skip"), this.#sidebar, this.main);
   }
 
   /** Marks where we are going, while that page loads. */
-  point({ namespace, section }) {
+  point({ namespace, section, name }) {
     const link = (one) =>
       h(
         "a",
@@ -52,10 +54,11 @@ export class Shell {
       );
     this.#nav.replaceChildren(...SECTIONS.filter((one) => this.#me.isOwner || !one.isForOwners).map(link));
     const names = [...new Set([...this.#me.namespaces, namespace])];
-    this.#namespaces.replaceChildren(...names.map((name) => h("option", { selected: name === namespace }, name)));
+    this.#namespaces.replaceChildren(...names.map((one) => h("option", { selected: one === namespace }, one)));
     this.#namespaces.onchange = ({ target }) => (location.hash = `#/${target.value}/${section?.name ?? ""}`);
+    this.#alert.href = `#/${namespace}/problems`;
     this.main.ariaBusy = "true";
-    document.title = `${section?.label ?? "Not found"} · Moorage`;
+    document.title = [name, section?.label ?? "Not found", "Moorage"].filter(Boolean).join(" · ");
   }
 
   present(content) {
@@ -72,7 +75,8 @@ export class Shell {
     if (!all) return;
     const failed = all.filter((problem) => problem.phase === "Failed").length;
     this.#problems.replaceChildren(failed, h("span.unseen", " failed"));
-    this.#problems.hidden = !failed;
+    this.#alert.replaceChildren(`${failed} failed`);
+    this.#problems.hidden = this.#alert.hidden = !failed;
   }
 
   setLive(isLive) {

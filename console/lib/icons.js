@@ -10,6 +10,7 @@ const PATHS = {
   dash: `${CIRCLE}M8 12h8`,
   warning: "M12 3.5 22 20H2zM12 10v4M12 17v.1",
   arrow: "M4 12h16M14 6l6 6-6 6",
+  chevron: "M9 6l6 6-6 6",
   grid: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z",
   cloud: "M7 19a4.5 4.5 0 0 1-.6-9 6 6 0 0 1 11.5 1A4 4 0 0 1 17.5 19z",
   box: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",

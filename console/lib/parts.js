@@ -11,7 +11,7 @@ const TONES = {
   busy: ["Progressing", "Starting", "RollingBack", "Working", "Deleting"],
 };
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
-const relative = new Intl.RelativeTimeFormat("en");
+const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
 
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "quiet";
 export const mark = (tone) => icon(ICONS[tone]);
@@ -44,6 +44,13 @@ export function when(timestamp) {
   return h("time", { datetime: timestamp, title: new Date(timestamp).toLocaleString() }, text);
 }
 
+/** `86400s` as `1 day`. */
+export function period(text) {
+  const seconds = parseInt(text, 10);
+  const [unit, length] = UNITS.find(([, length]) => seconds % length === 0) ?? ["second", 1];
+  return count(seconds / length, unit);
+}
+
 export function page(title, subtitle, actions, ...content) {
   const head = h("header.page-head", h("div.stack.tight", h("h1.row", title), h("p.muted", subtitle)), h("div.row", actions));
   return h("div.stack", head, content);
@@ -66,15 +73,23 @@ export function notice(tone, message, nextStep) {
 
 export const failure = (error) => notice("bad", error.message, error.nextStep);
 
-export function tile(label, value, tone) {
-  return h(`div.card.tile.${tone}`, h("span.row.spread.muted", label, mark(tone)), h("strong", value));
+/** Each is a label, a number, and the tone that it has unless it is 0. */
+export function tiles(...all) {
+  const tile = ([label, number, tone]) =>
+    h(`div.card.tile.${number ? tone : "quiet"}`, mark(tone), h("div", h("strong", number), h("span.muted", label)));
+  return h("div.tiles", all.map(tile));
 }
 
-/** The first cell of each row names it. */
-export function table(label, headings, rows) {
-  const row = ([name, ...cells]) => h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell)));
-  const head = h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
-  return h("div.scroll", { role: "region", "aria-label": label, tabindex: 0 }, h("table", head, h("tbody", rows.map(row))));
+const isBlank = (cell) => [cell].flat(Infinity).every((part) => !isPresent(part) || part.textContent === "");
+
+/** The first cell of each row names it. A column with nothing in it is left out. */
+export function table(label, headings, rows, style = ".records") {
+  const columns = [...headings.keys()].filter((column) => rows.some((cells) => !isBlank(cells[column])));
+  const cell = (content, column) =>
+    column ? h("td", { "data-label": typeof headings[column] === "string" && headings[column] }, !isBlank(content) && h("div", content)) : h("th", { scope: "row" }, content);
+  const head = h("thead", h("tr", columns.map((column) => h("th", { scope: "col" }, headings[column]))));
+  const body = h("tbody", rows.map((cells) => h("tr", columns.map((column) => cell(cells[column], column)))));
+  return h(`div.scroll${style}`, { role: "region", "aria-label": label, tabindex: 0 }, h("table", head, body));
 }
 
 export function facts(pairs) {

@@ -13,6 +13,8 @@ export async function addons({ namespace }) {
   );
   const names = [...new Set([...clusters.map((one) => one.metadata.name), ...installations.map((one) => one.spec.cluster)])];
   const troubled = new Set(installations.filter((one) => phaseOf(one) === "Failed").map((one) => one.spec.cluster));
+  const failed = new Set(clusters.filter((one) => phaseOf(one) === "Failed").map((one) => one.metadata.name));
+  failed.forEach((name) => troubled.add(name));
   // In a wide fleet, what has failed must not be off the screen.
   names.sort((a, b) => troubled.has(b) - troubled.has(a) || a.localeCompare(b));
 
@@ -20,9 +22,13 @@ export async function addons({ namespace }) {
     const row = (owner) => {
       const href = `#/${namespace}/${kind}/${owner.metadata.name}`;
       const own = new Map(installationsOf(owner, installations).map((one) => [one.spec.cluster, one]));
-      return [h("a", { href }, owner.metadata.name), badge(phaseOf(owner)), ...names.map((name) => cell(own.get(name), href))];
+      const planned = new Set(owner.status?.rollout?.waves?.flatMap((wave) => (wave.state === "Passed" ? [] : wave.clusters)));
+      const cells = names.map((name) => (own.has(name) ? cell(own.get(name), href) : absent(planned.has(name), href)));
+      return [h("a", { href }, owner.metadata.name), badge(phaseOf(owner)), ...cells];
     };
-    return owners.length > 0 && card(title, h("div.grid", table(title, ["Name", "Overall", ...names], owners.map(row))));
+    const heading = (name) => (failed.has(name) ? h("a.row", { href: `#/${namespace}/clusters` }, name, badge("Failed")) : name);
+    const rows = owners.toSorted((a, b) => (phaseOf(b) === "Failed") - (phaseOf(a) === "Failed")).map(row);
+    return rows.length > 0 && card(title, table(title, ["Name", "Overall", ...names.map(heading)], rows, ".grid"));
   }
 
   function application(one) {
@@ -42,8 +48,12 @@ export async function addons({ namespace }) {
   );
 }
 
+/** A cluster gets its Installation only when its wave begins. */
+function absent(isPlanned, href) {
+  return isPlanned ? h("a", { href }, badge("Queued")) : h("span.muted", h("span", { "aria-hidden": "true" }, "–"), h("span.unseen", "Not installed"));
+}
+
 function cell(installation, href) {
-  if (!installation) return h("span.muted", h("span", { "aria-hidden": "true" }, "–"), h("span.unseen", "Not installed"));
   const { status = {} } = installation;
   const phase = phaseOf(installation);
   const state = phase === "Ready" && status.drift?.length ? "Drifted" : phase;

@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { badge, card, facts, notice, page, prose, table, toneOf, when } from "../lib/parts.js";
+import { badge, card, facts, notice, page, period, prose, table, toneOf, when } from "../lib/parts.js";
 
 const MOST_BACKUPS = 5;
 
@@ -39,7 +39,7 @@ function certificate({ path, expires, renewal }) {
 
 function backupCard({ enabled, every, keep, to, encrypted, files, error }, last) {
   const schedule = facts({
-    Schedule: enabled ? `Every ${every}, keeping ${keep}` : badge("Off", "waiting"),
+    Schedule: enabled ? `Every ${period(every).replace(/^1 /, "")}, keeping ${keep}` : badge("Off", "waiting"),
     Latest: when(last?.time) ?? "None yet",
     Place: to,
     Encrypted: encrypted ? "Yes" : "No",

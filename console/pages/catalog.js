@@ -3,6 +3,9 @@ import { h } from "../lib/dom.js";
 import { chip, count, empty, page } from "../lib/parts.js";
 import { allowance } from "../lib/tenant.js";
 
+/** As many as the style sheet has. */
+const HUES = 5;
+
 export async function catalog({ me, namespace }) {
   const [all, allows] = await Promise.all([list("catalog"), allowance(me, namespace)]);
   const offerings = all.filter(({ metadata: { name } }) => allows(name) || allows(name, "local"));
@@ -12,11 +15,17 @@ export async function catalog({ me, namespace }) {
   return page("Catalog", "What Moorage can run and look after for you", undefined, content);
 }
 
+function monogram(name) {
+  const letters = name.includes("-") ? name.split("-").map((word) => word[0]).join("") : name;
+  const hue = [...name].reduce((sum, letter) => sum + letter.charCodeAt(0), 0) % HUES;
+  return h("span.monogram", { "aria-hidden": "true", "data-hue": hue }, letters.slice(0, 2));
+}
+
 function summary({ metadata: { name }, spec }, namespace) {
   const presets = Object.keys(spec.presets ?? {});
   return h(
     "li.card.padded.offering",
-    h("div.row", h("span.monogram", { "aria-hidden": "true" }, name[0]), h("h2", name)),
+    h("div.row", monogram(name), h("h2", name)),
     h("p.muted", spec.description),
     h(
       "div.row.spread",

@@ -36,7 +36,7 @@ export async function install({ me, namespace, name }) {
     location.hash = `#/${namespace}/addons/${own}`;
   }
 
-  const basics = h("div.fields", nameField("Name", name, "Also the Helm release's name."), versions(spec));
+  const basics = h("div.fields", nameField("Name", name, spec.versions[0]?.chart && "Also the Helm release's name."), versions(spec));
   const about = facts({
     Namespace: spec.namespace ?? name,
     Needs: spec.dependsOn?.join(", "),
@@ -44,6 +44,8 @@ export async function install({ me, namespace, name }) {
     Leaving: "Release it at any time. It keeps running.",
   });
   const fields = form("Install", submit, basics, presets(spec), clusterChoices(clusters), parameters(paths), secretFields(secrets));
+  fields.onchange = () => showDefaults(fields, spec, paths);
+  fields.onchange();
   return page(`Install ${name}`, spec.description, undefined, h("div.columns", fields, card("About", about)));
 }
 
@@ -68,17 +70,29 @@ function parameters(paths) {
   return paths.length > 0 && group("Parameters", h("p.muted.small", hint), folded);
 }
 
+/** Those of the chosen preset and version. The chart's own are not known here. */
+function showDefaults({ elements }, { versions, channels, presets }, paths) {
+  const { version, channel } = JSON.parse(elements.version.value || "{}");
+  const layers = [presets?.[new FormData(elements.version.form).get("preset")], versions.find((one) => one.version === (version ?? channels?.[channel]))];
+  for (const path of paths) {
+    const value = layers.map((layer) => keysOf(path).reduce((node, key) => node?.[key], layer?.values)).find((one) => one !== undefined);
+    elements[`set:${path}`].placeholder = typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+  }
+}
+
 function secretFields(paths) {
   const one = (path) => field(path, h("textarea", { name: `secret:${path}`, rows: 2, autocomplete: "off", spellcheck: "false" }));
   return paths.length > 0 && group("Secret values", h("p.muted.small", "Each is kept in a Secret, which viewers cannot read."), paths.map(one));
 }
+
+const keysOf = (path) => path.split(/(?<!\\)\./).map((key) => key.replaceAll("\\.", "."));
 
 function values(paths, data) {
   const tree = Object.create(null);
   for (const path of paths) {
     const text = data.get(`set:${path}`).trim();
     if (!text) continue;
-    const keys = path.split(/(?<!\\)\./).map((key) => key.replaceAll("\\.", "."));
+    const keys = keysOf(path);
     const parent = keys.slice(0, -1).reduce((node, key) => (node[key] ??= Object.create(null)), tree);
     parent[keys.at(-1)] = typed(path, text);
   }

@@ -21,7 +21,7 @@ export async function owner({ namespace, kind, name, tab = "overview" }) {
     h("a", { href: `#/${namespace}/${kind}/${name}/${one}`, "aria-current": one === tab && "page" }, one[0].toUpperCase() + one.slice(1));
   return page(
     [name, badge(phase)],
-    [spec.offering ?? "Sync", shortVersion(status.version ?? status.revision), status.ready && `ready on ${status.ready} clusters`].filter(Boolean).join(" · "),
+    [spec.offering ? "Add-on" : "Sync", shortVersion(status.version ?? status.revision), status.ready && `ready on ${status.ready} clusters`].filter(Boolean).join(" · "),
     actions(subject),
     phase !== "Ready" && status.message && notice(toneOf(phase), status.message, status.nextStep),
     h("nav.tabs", { "data-key": "tabs", "aria-label": name }, Object.keys(TABS).map(link)),
@@ -54,6 +54,7 @@ function waves(rollout, installations) {
     h(
       `li.stack.tight.${toneOf(state)}`,
       h("div.row.spread", h("h3", `Wave ${number}`), badge(state)),
+      h("progress", { value: ready, max: clusters.length, "aria-hidden": "true" }),
       h("p.muted.small", `${ready} of ${clusters.length} ready`, settled && [" · settled ", when(settled)]),
       h("div.row", clusters.slice(0, 12).map(chip), clusters.length > 12 && chip(`+${clusters.length - 12}`)),
     );
@@ -63,9 +64,10 @@ function waves(rollout, installations) {
 
 function clusters(installations) {
   const row = (one) => {
-    const { version, revision, message, drift = [] } = one.status ?? {};
+    const { version, revision, message, nextStep, drift = [] } = one.status ?? {};
+    const advice = phaseOf(one) === "Failed" && nextStep && h("p.small.muted", prose(nextStep));
     const drifted = drift.map(({ object, fields }) => h("p.small.muted", `${describe(object)} has drifted: ${fields?.join(", ") ?? "deleted"}`));
-    return [one.spec.cluster, badge(phaseOf(one)), shortVersion(version), revision, [h("p", prose(message)), drifted]];
+    return [one.spec.cluster, badge(phaseOf(one)), shortVersion(version), revision, [h("p", prose(message)), advice, drifted]];
   };
   const headings = ["Cluster", "Status", "Version", "Revision", "Details"];
   return card("Clusters", installations.length ? table("Clusters", headings, installations.map(row)) : h("p.padded.muted", "It is on no cluster yet."));

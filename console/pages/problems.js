@@ -4,7 +4,7 @@ import { list, newest } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { describe } from "../lib/objects.js";
-import { badge, card, chip, count, empty, mark, page, prose, tile, toneOf, when, words } from "../lib/parts.js";
+import { badge, card, chip, count, empty, mark, page, prose, tiles, toneOf, when, words } from "../lib/parts.js";
 
 const MOST_PROBLEMS = 200;
 const MOST_TURNS = 12;
@@ -21,12 +21,7 @@ export async function problems({ namespace }) {
   const [all, turns] = await Promise.all([list("problems"), newest("timeline", MOST_TURNS)]);
   const failed = all.filter((problem) => problem.phase === "Failed").length;
   const held = all.reduce((sum, problem) => sum + (problem.waiting?.length ?? 0), 0);
-  const tiles = h(
-    "div.tiles",
-    tile("Failed", failed, failed ? "bad" : "good"),
-    tile("Waiting", all.length - failed, all.length > failed ? "waiting" : "good"),
-    tile("Held up by these", held, held ? "waiting" : "good"),
-  );
+  const summary = tiles(["Failed", failed, "bad"], ["Waiting", all.length - failed, "waiting"], ["Held up by these", held, "waiting"]);
   const advice = "Everything is as it was asked to be. Whatever fails or has to wait appears here by itself.";
   const current = h(
     "div.stack",
@@ -34,7 +29,7 @@ export async function problems({ namespace }) {
     all.length > MOST_PROBLEMS && h("p.muted", prose(`\`moorage problems\` lists ${all.length - MOST_PROBLEMS} more.`)),
     !all.length && h("div.card", empty("check", "Nothing is wrong", advice)),
   );
-  return page("Problems", "Across all of your namespaces and clusters", undefined, tiles, h("div.columns", current, timeline(turns)));
+  return page("Problems", "Across all of your namespaces and clusters", undefined, summary, h("div.columns", current, timeline(turns)));
 }
 
 function entry(problem, namespace) {
@@ -47,26 +42,26 @@ function entry(problem, namespace) {
   return h(
     `article.card.padded.stack.tight.problem.${tone}`,
     { "data-key": [home, cluster, describe(problem)].join() },
-    h("div.row.spread", h("h2", href ? h("a", { href }, title) : title), badge(phase === "Ready" ? "Warning" : phase, tone)),
+    h("div.row.spread", h("h2", href ? h("a", { href }, title, icon("chevron")) : title), badge(phase === "Ready" ? "Warning" : phase, tone)),
     h(
       "div.row.small.muted",
-      cluster && chip(`on ${cluster}`),
+      cluster && kind !== "Cluster" && chip(`on ${cluster}`),
       chip(words(reason)),
       since && h("span", "Began ", when(since)),
       deadline && phase !== "Failed" && h("span", "· Times out ", when(deadline)),
     ),
     h("p", prose(message)),
     nextStep && !message.includes(nextStep) && h("div.next-step", icon("arrow"), h("p", prose(nextStep))),
-    waiting.length > 0 && h("details", h("summary", `Root cause of ${count(waiting.length, "other wait")}`), h("ul", waiting.map(dependant))),
+    waiting.length > 0 && h("details", h("summary", `Root cause for ${count(waiting.length, "waiting object")}`), h("ul", waiting.map(dependant))),
   );
 }
 
 function timeline(turns) {
   const turn = ({ time, change, problem }) => {
     const tone = change === "Cleared" ? "good" : problem.phase === "Failed" ? "bad" : "waiting";
-    const where = problem.cluster && ` on ${problem.cluster}`;
-    const what = h("p.small.muted", `${change}: ${words(problem.reason)}`, where, " · ", when(time));
-    return h(`li.${tone}`, mark(tone), h("div", h("p", `${problem.kind} `, h("strong", problem.name)), what));
+    const where = problem.cluster && problem.kind !== "Cluster" && ` on ${problem.cluster}`;
+    const what = h("p.small.muted", `${change}: ${words(problem.reason)}`, where);
+    return h(`li.${tone}`, mark(tone), h("p", `${problem.kind} `, h("strong", problem.name)), when(time), what);
   };
   return card("Timeline", turns.length ? h("ol.timeline.padded", turns.map(turn)) : h("p.padded.muted", "Nothing has failed so far."));
 }

@@ -69,7 +69,7 @@ fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Br
     browser.sees(&["is not valid JSON"]);
     browser.screenshot("install");
     browser.fill("settings.coats", &format!("2{ENTER}"));
-    browser.sees(&["ready on 1/1", "Wave 1", "has-settings\t", "Succeeded"]);
+    browser.sees(&["ready on 1/1", "Wave 1", "has-settings", "Passed", "Succeeded"]);
     assert_eq!([host.setting("paint", "colour"), host.setting("paint", "finish")], ["teal", "gloss"]);
     let addon = host.json("kubectl get addon paint");
     assert_eq!(addon["spec"]["values"]["settings"]["coats"], 2);
@@ -98,6 +98,9 @@ fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Br
     browser.click("History");
     browser.sees(&["Rollout 2", "Activity"]);
     browser.screenshot("history");
+    browser.click("Roll back");
+    browser.sees(&["paint goes back to 1.0.0"]);
+    browser.click("Cancel");
 
     let before = host.identities("paint", "configmaps");
     browser.click("Release");
@@ -129,6 +132,11 @@ fn a_release_of_someone_elses_is_adopted(host: &Host, browser: &Browser) {
     browser.click("Adopt");
     browser.sees(&["primer", "ready on 1/1"]);
     assert_eq!(host.revisions("primer"), ["deployed"]);
+
+    host.run("moorage app create studio --addon paint");
+    browser.click("Add-ons");
+    browser.click("studio");
+    browser.sees(&["1/1 members healthy", "paint=1.0.0", "Succeeded"]);
 }
 
 /// A cloud resource whose controller has said this of it.
@@ -156,7 +164,12 @@ fn a_problem_appears_with_its_cause_and_clears(host: &Host, browser: &Browser) {
     browser.sees(&["Timeline"]);
     browser.evaluate("window.isSamePage = true");
 
-    report(host, "Instance", "orders", "", ["False", "UpdateFailed", MARKUP]);
+    report(host, "Instance", "reports", "", ["False", "UpdateFailed", MARKUP]);
+    browser.sees(&["Instance default/reports", MARKUP, "Opened: Update failed"]);
+    assert_eq!(browser.evaluate("document.querySelectorAll('main img, main b').length"), 0);
+    report(host, "Instance", "reports", "", ["True", "UpToDate", ""]);
+
+    report(host, "Instance", "orders", "", ["False", "UpdateFailed", "the request timed out"]);
     report(
         host,
         "Database",
@@ -164,24 +177,21 @@ fn a_problem_appears_with_its_cause_and_clears(host: &Host, browser: &Browser) {
         "instanceRef: {name: orders}",
         ["False", "DependencyNotReady", "orders is not ready"],
     );
-    browser.sees(&["Instance default/orders", MARKUP, "Opened: Update failed"]);
-    assert_eq!(browser.evaluate("document.querySelectorAll('main img, main b').length"), 0);
-    browser.click("Root cause of 1 other wait");
-    report(host, "Instance", "orders", "", ["False", "UpdateFailed", "the quota is used up"]);
+    host.run(r#"kubectl patch addon primer --type merge -p '{"spec": {"values": {"settings": {"coats": 3}}, "rollout": {"waves": [{"approval": true}]}}}'"#);
+    browser.click("Root cause for 1 waiting object");
+    let quota = "Error 403: the quota for CPUs in europe-west1 is used up";
+    report(host, "Instance", "orders", "", ["False", "UpdateFailed", quota]);
     // What was unfolded stays so through an update.
-    browser.sees(&["the quota is used up", "Database default/ledger"]);
+    browser.sees(&[quota, "Database default/ledger", "Waiting for approval", "Cleared: Update failed"]);
+    browser.resize(1280, 720);
     browser.screenshot("problems");
     browser.click("Theme");
+    assert_eq!(browser.evaluate("getComputedStyle(document.body).colorScheme"), "dark");
     browser.screenshot("problems-dark");
     browser.click("Theme");
 
     browser.click("Cloud resources");
-    browser.sees(&["orders", "ledger", "the quota is used up"]);
-    browser.screenshot("resources");
-    browser.click("Problems");
-    report(host, "Instance", "orders", "", ["True", "UpToDate", ""]);
-    report(host, "Database", "ledger", "instanceRef: {name: orders}", ["True", "UpToDate", ""]);
-    browser.sees(&["Cleared: Update failed"]);
+    browser.sees(&["reports", "orders", "ledger", quota]);
     assert_eq!(browser.evaluate("window.isSamePage"), true);
 }
 
@@ -192,6 +202,7 @@ fn every_page_fits_a_phone_and_names_its_controls(browser: &Browser) {
         ("problems", "Timeline"),
         ("addons", "2 add-ons"),
         ("addons/paint", "has-settings"),
+        ("applications/studio", "Revisions"),
         ("resources", "ledger"),
         ("clusters", "1 cluster"),
         ("catalog", "Colours things"),
@@ -239,29 +250,27 @@ fn a_write_from_elsewhere_is_refused(host: &Host) {
 
 fn a_viewer_sees_only_their_own_and_changes_nothing(host: &Host, browser: &Browser) {
     host.run(
-        "kubectl create namespace team && kubectl -n team create serviceaccount vera
-         kubectl create clusterrole look --verb get,list,watch --resource addons,syncs,clusters.moorage.dev,installations,applications
-         kubectl -n team create rolebinding look --clusterrole look --serviceaccount team:vera",
+        "moorage tenant create team --offerings paint --wait
+         moorage tenant kubeconfig team --role viewer --for vera > team.kubeconfig",
     );
     host.apply("{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: theirs, namespace: team}, spec: {offering: paint}}");
     browser.fill("Token", &format!("wrong{ENTER}"));
     browser.sees(&["This token is not valid"]);
-    host.run(&format!(
-        "kubectl -n team create token vera > token
-         XDG_CONFIG_HOME=$PWD moorage login --server {ADDRESS} --ca-file /var/lib/moorage/pki/ca.crt --token-file token"
-    ));
+    host.run("XDG_CONFIG_HOME=$PWD moorage login team.kubeconfig");
     browser.open(&host.run("XDG_CONFIG_HOME=$PWD moorage console"));
-    let page = browser.sees(&["Signed in as vera", "team/theirs"]);
+    let page = browser.sees(&["Signed in as tenant.team.vera", "team/theirs"]);
     assert!(!page.contains("orders") && !page.contains("Appliance"), "{page}");
+    browser.click("Catalog");
+    assert!(!browser.sees(&["Colours things"]).contains("flux"));
     browser.open(&format!("{ADDRESS}/#/default/addons/paint"));
     browser.sees(&["This page cannot be shown", "forbidden"]);
     browser.open(&format!("{ADDRESS}/#/team/addons/theirs"));
     browser.click("Release");
-    browser.sees(&["vera may not update addons in team"]);
+    browser.sees(&["may not update addons in team"]);
     assert_eq!(browser.evaluate("document.querySelector('dialog .primary').disabled"), true);
     browser.click("Cancel");
 
-    host.run("kubectl -n team delete serviceaccount vera");
+    host.run(r#"kubectl patch tenant team --type merge -p '{"spec": {"credentials": []}}'"#);
     browser.sees(&["paste a token"]);
     let token = host.run("kubectl -n moorage-system create token moorage-console");
     browser.evaluate(&format!("document.querySelector('input').value = '{token}'"));
