@@ -15,7 +15,7 @@ export MOORAGE_TEST_TOOLS := $(TARGET)/test-tools
 AS_ROOT := $(if $(SUDO),sudo --preserve-env)
 CARGO_AS_ROOT := cargo $(if $(SUDO),--config 'target."cfg(unix)".runner = "$(AS_ROOT)"')
 
-.PHONY: run second-cluster stop install deb test test-tools bench lint build
+.PHONY: fuzz-api run second-cluster stop install deb test test-tools bench lint build
 
 ## Boots an appliance in the background, and installs the `hello` add-on on it.
 run: build
@@ -54,6 +54,13 @@ test: test-tools
 
 bench: test-tools
 	$(CARGO_AS_ROOT) bench --locked --bench targets -- $(ONLY)
+
+## Runs schemathesis against the HTTP API, for about ten minutes.
+fuzz-api: build
+	@scripts/packages python3-venv iproute2
+	python3 -m venv $(TARGET)/schemathesis && $(TARGET)/schemathesis/bin/pip install --quiet schemathesis==4.32.5
+	$(AS_ROOT) $(TARGET)/debug/moorage fetch --engine upstream
+	$(AS_ROOT) tests/tools/fuzz-api $(TARGET)/tmp/fuzz-api $(TARGET)/debug/moorage $(TARGET)/schemathesis/bin/schemathesis --max-time 600
 
 # All that is downloaded, so that the tests themselves need no network.
 test-tools: build $(MOORAGE_TEST_TOOLS)/prometheus

@@ -3,7 +3,6 @@
 use std::{ops::Deref, path::PathBuf};
 
 use anyhow::Result;
-use kube::Resource;
 
 use super::{client::Client, local::Local, login::Saved};
 use crate::{

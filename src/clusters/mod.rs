@@ -40,9 +40,10 @@ pub enum Error {
 impl Error {
     fn from_kube(error: kube::Error, server: &str) -> Self {
         match error {
-            kube::Error::Api(status) => {
-                Self::Refused { code: status.code, message: one_line(&status.message) }
-            }
+            kube::Error::Api(status) => Self::Refused {
+                code: status.code,
+                message: one_line(without_patched_object(&status.message)),
+            },
             // Its text could quote the answer, which may be a Secret.
             kube::Error::SerdeError(_) => Self::Unreachable {
                 server: server.into(),
@@ -75,4 +76,11 @@ pub fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
         Err(Error::Refused { code: 404, .. } | Error::UnknownKind { .. }) => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// The refusal of a patch quotes the whole object before it names the stray field, which would then be cut off.
+fn without_patched_object(message: &str) -> &str {
+    let cause =
+        message.rfind("strict decoding error: ").filter(|_| message.contains("patch: Invalid value: "));
+    &message[cause.unwrap_or(0)..]
 }

@@ -148,6 +148,8 @@ fn callers_act_with_their_own_rights() {
         (&second["items"][0]["metadata"]["name"], &second["continue"]),
         (&json!("served-astray"), &Value::Null)
     );
+    let slip = admin.call("PATCH", one, r#"{"spec": {"valeus": {}}}"#, 422);
+    assert_eq!(slip["error"], r#"strict decoding error: unknown field "spec.valeus""#);
     admin.call("PATCH", &format!("{addons}/served-astray"), r#"{"spec": {"management": "Paused"}}"#, 200);
     admin.call("DELETE", &format!("{addons}/served-astray"), "", 200);
 

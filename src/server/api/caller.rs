@@ -10,7 +10,6 @@ use std::{
 };
 
 use axum::http::{HeaderMap, StatusCode, header};
-use kube::Resource;
 use parking_lot::Mutex;
 use serde::Serialize;
 

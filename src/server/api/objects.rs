@@ -30,12 +30,35 @@ impl<K: Kind + JsonSchema> JsonSchema for Object<K> {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let head = json!({
-            "apiVersion": {"const": K::api_version(&())},
-            "kind": {"const": K::kind(&())},
-            "metadata": {"type": "object", "properties": {"name": {"type": "string", "pattern": OBJECT_NAME}}, "required": ["name"]},
-        });
-        json_schema!({"allOf": [{"type": "object", "properties": head, "required": ["metadata"]}, K::json_schema(generator)]})
+        let mut schema = K::json_schema(generator);
+        let name = json!({"type": "string", "maxLength": 253, "pattern": OBJECT_NAME});
+        let metadata = json!({"type": "object", "properties": {"name": name}, "required": ["name"], "additionalProperties": true});
+        if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+            properties.insert("apiVersion".into(), json!({"const": K::api_version(&())}));
+            properties.insert("kind".into(), json!({"const": K::kind(&())}));
+            properties.insert("metadata".into(), metadata);
+            if let Some(status) = properties.get_mut("status").and_then(Value::as_object_mut) {
+                status.insert("readOnly".into(), true.into());
+            }
+        }
+        schema.insert("required".into(), json!(["metadata", "spec"]));
+        schema
+    }
+}
+
+/// A JSON merge patch, in which a null removes a field.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Patch(Map<String, Value>);
+
+impl JsonSchema for Patch {
+    fn schema_name() -> Cow<'static, str> {
+        "MergePatch".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let parts = json!({"metadata": {"type": "object"}, "spec": {"type": "object"}});
+        json_schema!({"type": "object", "properties": parts, "additionalProperties": true})
     }
 }
 
@@ -105,7 +128,7 @@ pub(super) async fn create<K: Kind>(call: &Call, Object(mut object, _): Object<K
     Ok(shown(call, write::<K>(call, Method::POST, &object, call.options.is_dry_run).await?))
 }
 
-pub(super) async fn patch<K: Kind>(call: &Call, patch: Map<String, Value>) -> Answer<Object<K>> {
+pub(super) async fn patch<K: Kind>(call: &Call, Patch(patch): Patch) -> Answer<Object<K>> {
     Ok(shown(call, write::<K>(call, Method::PATCH, &patch.into(), call.options.is_dry_run).await?))
 }
 

@@ -21,7 +21,7 @@ pub(super) fn document(routes: &[Route]) -> Value {
     for route in routes {
         paths[&route.path][route.method.as_str().to_lowercase()] = operation(route, &mut generator);
     }
-    json!({
+    let mut document = json!({
         "openapi": "3.1.0",
         "info": {"title": "Moorage", "version": env!("CARGO_PKG_VERSION")},
         "servers": [{"url": ROOT}],
@@ -31,7 +31,38 @@ pub(super) fn document(routes: &[Route]) -> Value {
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer", "description": "A token that the appliance's Kubernetes API accepts."}},
             "schemas": generator.take_definitions(true),
         },
-    })
+    });
+    for route in routes {
+        let (path, method) = (route.path.replace('/', "~1"), route.method.as_str().to_lowercase());
+        close(&mut document, &format!("/paths/{path}/{method}/requestBody/content/application~1json/schema"));
+    }
+    document
+}
+
+/// Says of the schema at this pointer, and all below it, that unknown fields are refused. No request's type holds itself.
+fn close(document: &mut Value, pointer: &str) {
+    let Some(schema) = document.pointer_mut(pointer).and_then(Value::as_object_mut) else { return };
+    if schema.contains_key("readOnly") {
+        return;
+    }
+    let mut below = Vec::new();
+    for (keyword, value) in schema.iter() {
+        match (keyword.as_str(), value) {
+            ("$ref", Value::String(target)) => below.push(target.trim_start_matches('#').to_owned()),
+            ("properties", Value::Object(fields)) => {
+                below.extend(fields.keys().map(|field| format!("{pointer}/properties/{field}")));
+            }
+            ("anyOf" | "oneOf", Value::Array(cases)) => {
+                below.extend((0..cases.len()).map(|case| format!("{pointer}/{keyword}/{case}")));
+            }
+            ("items" | "additionalProperties", _) => below.push(format!("{pointer}/{keyword}")),
+            _ => {}
+        }
+    }
+    if schema.contains_key("properties") {
+        schema.entry("additionalProperties").or_insert(false.into());
+    }
+    below.iter().for_each(|pointer| close(document, pointer));
 }
 
 fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
@@ -58,8 +89,9 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
         json!({"name": parameter.name(), "in": "query", "description": description, "schema": schema})
     });
     let failure = json!({"description": "A refusal or an error", "content": {JSON: {"schema": generator.subschema_for::<Failure>()}}});
-    let success =
-        json!({"description": "Done", "content": {route.media_type: {"schema": (route.gives)(generator)}}});
+    let content =
+        if route.media_type == JSON { json!({"schema": (route.gives)(generator)}) } else { json!({}) };
+    let success = json!({"description": "Done", "content": {route.media_type: content}});
     let words = route.path.replace("/{namespace}", "").replace("{name}", "one").replace(['/', '.'], "_");
     let mut operation = json!({
         "operationId": route.method.as_str().to_lowercase() + &words,
@@ -97,6 +129,23 @@ mod tests {
             document.to_string().split("\"$ref\":\"#").skip(1).filter_map(|rest| rest.split('"').next())
         {
             assert!(document.pointer(reference).is_some(), "{reference}");
+        }
+    }
+
+    #[test]
+    fn a_spec_takes_no_unknown_field_but_a_status_may_gain_some() {
+        let document = document(&routes::all());
+        let schemas = &document["components"]["schemas"];
+        let specs = [&schemas["Addon"]["properties"]["spec"], &schemas["GitSource"], &schemas["Wave"]];
+        for (group, is_closed) in
+            [(specs, true), (["AddonStatus", "Values", "Problem"].map(|name| &schemas[name]), false)]
+        {
+            for schema in group {
+                assert!(
+                    schema.is_object() && (schema["additionalProperties"] == false) == is_closed,
+                    "{schema}"
+                );
+            }
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use axum::http::Method;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Resource;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
