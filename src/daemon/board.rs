@@ -1,7 +1,7 @@
 //! All problems together, and the keeping of their timeline.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
@@ -12,10 +12,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::Vitals;
+use super::{Vitals, repair};
 use crate::{
     api::Phase,
     appliance::doctor::Finding,
+    engine::supervisor::{PartState, PartStatus},
     problems::{Problem, own, timeline::Chronicle},
 };
 
@@ -62,6 +63,14 @@ impl Vitals {
         registry.register("standing_problems", "Those of them that need a person", standing);
     }
 
+    /// A part can go down and be back between two ticks. `restarts` has the counts at the last one.
+    fn restarted_since(&self, restarts: &mut HashMap<String, u32>) -> Vec<Problem> {
+        let mut parts = self.supervisor.status();
+        parts.retain(|part| restarts.insert(part.name.clone(), part.restarts).unwrap_or(0) < part.restarts);
+        let as_it_was = |part: PartStatus| own::of_part(&PartStatus { state: PartState::Restarting, ..part });
+        parts.into_iter().filter_map(as_it_was).collect()
+    }
+
     pub(super) async fn resume_timeline(&self) -> Chronicle {
         let chronicle = Chronicle::resume(self.journal(), self.notifier().clone()).await;
         *self.open.lock() = Arc::new(chronicle.open());
@@ -69,7 +78,7 @@ impl Vitals {
     }
 
     pub(super) async fn keep_timeline(&self, mut chronicle: Chronicle) -> Infallible {
-        let began = Instant::now();
+        let (began, mut restarts) = (Instant::now(), HashMap::new());
         loop {
             // Upkeep that failed before a restart needs a moment to fail again.
             let is_warm = began.elapsed() >= EXAMINATION;
@@ -80,7 +89,11 @@ impl Vitals {
                     own::APPLIANCE => is_warm,
                     _ => context.as_ref().is_some_and(|context| context.lookouts.would_show(problem)),
                 };
-                if chronicle.note(&self.problems_with(&findings), would_show).await {
+                if let Some(cause) = self.journal().take_loss().await {
+                    repair::mishap(self.journal(), "journal", format!("a new one has begun: {cause}")).await;
+                }
+                let problems = [self.problems_with(&findings), self.restarted_since(&mut restarts)].concat();
+                if chronicle.note(&problems, would_show).await {
                     *self.open.lock() = Arc::new(chronicle.open());
                 }
                 tokio::time::sleep(TICK).await;

@@ -7,8 +7,8 @@ use tokio::select;
 use tracing::{info, warn};
 
 use super::{
-    Contact, Daemon, Ending, Serve, Signals, Vitals, external, leadership::Term, manifests, requests,
-    systemd, upkeep,
+    Contact, Daemon, Ending, Serve, Signals, Vitals, external, leadership::Term, manifests,
+    repair::Originals, requests, systemd, upkeep,
 };
 use crate::{
     appliance,
@@ -42,6 +42,7 @@ struct Prepared {
     contact: Contact,
     certificate: Issued,
     is_node: bool,
+    originals: Originals,
 }
 
 pub(super) async fn run(
@@ -51,7 +52,7 @@ pub(super) async fn run(
     signals: &mut Signals,
 ) -> Result<Ending> {
     systemd::status(&trial.map_or("Starting".into(), |trial| format!("Upgrading to {}", trial.to)));
-    let Prepared { plane, contact, certificate, is_node } = select! {
+    let Prepared { plane, contact, certificate, is_node, originals } = select! {
         prepared = prepare(daemon, trial) => prepared?,
         () = signals.next() => return Ok(Ending::Stop),
     };
@@ -83,6 +84,7 @@ pub(super) async fn run(
     };
     let ending = select! {
         ending = work => ending,
+        never = originals.keep(&vitals) => match never {},
         failure = serve(listener, certificate, vitals.clone()) => failure.context("the HTTPS server failed").map(|()| Ending::Stop),
         () = signals.next() => Ok(Ending::Stop),
     };
@@ -111,7 +113,8 @@ async fn prepare(daemon: &Daemon, trial: Option<&Upgrade>) -> Result<Prepared> {
     let settings =
         &Settings { no_node: daemon.settings.no_node || state.held.is_some(), ..daemon.settings.clone() };
     let version = trial.map_or(state.version, |trial| trial.to);
-    let programs = &engine::order(settings, version).provide(settings, Scrutiny::Sizes).await?;
+    let order = engine::order(settings, version);
+    let programs = &order.provide(settings, Scrutiny::Sizes).await?;
     let ground = Ground { settings, identity, version, programs };
     let datastore = ground.datastore();
     if let Some(missing) = datastore.path().filter(|path| state.has_served && files::size(path) == 0) {
@@ -124,7 +127,8 @@ async fn prepare(daemon: &Daemon, trial: Option<&Upgrade>) -> Result<Prepared> {
     let engine = Engine::prepare(ground).await?;
     let contact = Contact::new(settings, daemon.listener.local_addr()?, programs, engine.datastore(ground));
     let certificate = issue(settings, &contact)?;
-    Ok(Prepared { plane: Plane::Own(engine), contact, certificate, is_node: settings.runs_node() })
+    let originals = Originals::take(settings, order, programs);
+    Ok(Prepared { plane: Plane::Own(engine), contact, certificate, is_node: settings.runs_node(), originals })
 }
 
 /// After the first time it needs no API server, so that a daemon which is cut off still answers for itself.
@@ -132,7 +136,8 @@ async fn prepare_external(Daemon { settings, keeper, listener, .. }: &Daemon) ->
     let credentials = appliance::external::credentials(settings)?;
     tools::find(TETHER)
         .with_context(|| format!("the external engine needs `{TETHER}`; install util-linux"))?;
-    let programs = &engine::order_clients().provide(settings, Scrutiny::Sizes).await?;
+    let order = engine::order_clients();
+    let programs = &order.provide(settings, Scrutiny::Sizes).await?;
     if !keeper.get().has_served {
         appliance::external::share_authority(settings, &Connection::open(&credentials)?).await?;
         keeper.change(|state| state.has_served = true)?;
@@ -140,7 +145,14 @@ async fn prepare_external(Daemon { settings, keeper, listener, .. }: &Daemon) ->
     let mut contact = Contact::new(settings, listener.local_addr()?, programs, Datastore::External);
     contact.server = credentials.server().into();
     let certificate = issue(settings, &contact)?;
-    Ok(Prepared { plane: Plane::External(credentials.into()), contact, certificate, is_node: false })
+    let originals = Originals::take(settings, order, programs);
+    Ok(Prepared {
+        plane: Plane::External(credentials.into()),
+        contact,
+        certificate,
+        is_node: false,
+        originals,
+    })
 }
 
 fn issue(settings: &Settings, contact: &Contact) -> Result<Issued> {

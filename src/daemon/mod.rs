@@ -7,6 +7,7 @@ mod external;
 mod leadership;
 pub mod logging;
 mod manifests;
+mod repair;
 mod requests;
 mod systemd;
 mod upkeep;
@@ -27,7 +28,7 @@ pub use vitals::{Status, Vitals};
 use crate::{
     appliance::{
         home,
-        state::Keeper,
+        state::{Keeper, State},
         upgrade::{self, Step},
     },
     artifacts::{charts::Store, sources::Sources},
@@ -73,6 +74,7 @@ pub async fn run(settings: Settings, serve: impl Serve) -> Result<()> {
     settings.remember()?;
     say_if_no_node(&settings);
     let (keeper, journal) = (Keeper::open(&settings.data_dir)?, Journal::open(&settings.data_dir.journal())?);
+    note_losses(&keeper.get(), &journal).await;
     let collector = settings.otlp_endpoint.as_ref().map(|endpoint| &endpoint.0);
     let notifier = Notifier::start(&settings.notify, collector, &identity.id, &journal);
     let (daemon, mut signals) =
@@ -104,6 +106,17 @@ pub fn delivery(settings: &Settings, contact: &Contact, mastery: Mastery, applia
         sources: Sources::new(&settings.data_dir, contact.kubectl.clone()),
         clusters: Directory::new(appliance.clone(), contact.owner_namespaces.clone()),
         appliance,
+    }
+}
+
+/// What has happened since the last run, of which nothing else would tell.
+async fn note_losses(state: &State, journal: &Journal) {
+    if state.has_served && journal.is_empty().await {
+        repair::mishap(journal, "journal", "it was damaged or missing, so a new one has begun".into()).await;
+    }
+    if state.is_running {
+        let message = "its last run ended without stopping, as after a kill, a crash or a power cut";
+        repair::mishap(journal, "daemon", message.into()).await;
     }
 }
 

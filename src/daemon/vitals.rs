@@ -128,6 +128,11 @@ impl Vitals {
     pub(super) async fn findings(&self) -> Vec<Finding> {
         let Daemon { settings, identity, keeper, .. } = &*self.daemon;
         let found = doctor::upkeep(settings, Some((identity, &keeper.get()))).await;
+        let unwritten = self.journal().trouble().map(|cause| {
+            let remedy =
+                "Check the disk. History and notifications wait in memory, and Moorage keeps trying.";
+            Finding::failure("journal", cause, remedy)
+        });
         let undelivered = Some(self.notifier().troubles().join("; ")).filter(|causes| !causes.is_empty());
         let remedy =
             "Check that receiver, and the [[notify]] and otlpEndpoint settings. Moorage keeps trying.";
@@ -135,6 +140,7 @@ impl Vitals {
             .into_iter()
             .filter(Finding::is_trouble)
             .chain(undelivered.map(|causes| Finding::warning("notify", causes, remedy)))
+            .chain(unwritten)
             .chain(self.troubles.lock().values().cloned())
             .collect()
     }

@@ -17,6 +17,7 @@ use crate::{
 /// How long trouble that usually passes may last before it counts as a failure.
 const PASSING: Duration = Duration::from_mins(2);
 
+pub const DISK_ERROR: &str = "DiskError";
 pub const UNREACHABLE: &str = "ClusterUnreachable";
 
 pub fn unreachable(message: &str) -> Outcome {
@@ -223,11 +224,13 @@ impl Error {
             Self::Values(error) => error.outcome(),
             Self::Resolve(error) => error.clone().into(),
             Self::NotAllowed(refusal) => refusal.into(),
+            Self::File(_) | Self::Helm(helm::Error::File(_)) => {
+                failed(DISK_ERROR, "Check the appliance's disk. Moorage keeps trying.")
+            }
             Self::Helm(error) if error.is_passing() => passing("HelmRetrying"),
             Self::Helm(error) => failed("HelmFailed", error.next_step()),
             Self::Refused(refusal) => failed(refusal.reason(), &refusal.next_step()),
             Self::Unreadable { .. } => failed("Unreadable", "Repair or remove it."),
-            Self::File(_) => failed("DiskError", "Check the appliance's disk. Moorage keeps trying."),
         }
     }
 }

@@ -53,7 +53,7 @@ pub enum Error {
 impl Error {
     /// Whether the same operation may well work in a moment.
     pub(super) fn is_passing(&self) -> bool {
-        const SIGNS: [&str; 7] = [
+        const SIGNS: &[&str] = &[
             "failed calling webhook",
             "connection refused",
             "connection reset",
@@ -61,11 +61,28 @@ impl Error {
             "the object has been modified",
             "is being terminated",
             "another operation",
+            // How Go names a request that got no answer.
+            "Get \"https://",
+            "Post \"https://",
+            "Put \"https://",
+            "Patch \"https://",
+            "Delete \"https://",
+            "when reading response body",
+            // An API server that is starting or stopping, or has lost etcd.
+            "the server is currently unable",
+            "the server was unable to return a response",
+            "the server has received too many requests",
+            "storage is (re)initializing",
+            "apiserver is shutting down",
+            "etcdserver: request timed out",
+            "etcdserver: leader changed",
+            "rpc error: code = Unavailable",
+            "no space left on device",
         ];
         match self {
             Self::Failed(message) => SIGNS.iter().any(|sign| message.contains(sign)),
-            Self::Interrupted => true,
-            Self::TimedOut(_) | Self::File(_) => false,
+            Self::Interrupted | Self::File(_) => true,
+            Self::TimedOut(_) => false,
         }
     }
 
@@ -171,6 +188,8 @@ impl Helm {
             status if status.success() => Ok(read("out")?),
             status if status.code().is_none() => Err(Error::Interrupted),
             _ => {
+                // On a full disk helm fails, and cannot write why.
+                files::write(&home.path().join("room"), "?")?;
                 let secrets = invocation.chart.map(|(_, wanted)| wanted.secrets()).unwrap_or_default();
                 Err(Error::Failed(cause(&secrets.mask(&read("err")?))))
             }
@@ -258,6 +277,21 @@ mod tests {
         let stderr = "level=WARN msg=\"upgrade failed\"\nError: UPGRADE FAILED: execution error at (a.yaml:1:3):\n  no name\n";
         assert_eq!(cause(stderr), "execution error at (a.yaml:1:3): no name");
         assert_eq!(cause("panic: boom\n"), "panic: boom");
+    }
+
+    #[test]
+    fn a_lost_api_server_is_not_the_charts_fault() {
+        for (message, expected) in [
+            (r#"Patch "https://a:6443/api/v1/namespaces/a/configmaps/a": unexpected EOF"#, true),
+            (
+                "update: failed to update: rpc error: code = Unavailable desc = error reading from server",
+                true,
+            ),
+            ("parse error at (a.yaml:3): unexpected EOF", false),
+            ("create: failed to create: etcdserver: request is too large", false),
+        ] {
+            assert_eq!(Error::Failed(message.into()).is_passing(), expected, "{message}");
+        }
     }
 
     #[test]

@@ -25,7 +25,7 @@ mod uninstall;
 pub mod values;
 
 pub use deploy::{Deployment, require_supported};
-pub use error::{Error, Refusal, UNREACHABLE, unreachable};
+pub use error::{DISK_ERROR, Error, Refusal, UNREACHABLE, unreachable};
 use futures::{StreamExt, TryStreamExt, stream};
 pub use helm::Helm;
 use k8s_openapi::api::core::v1::Secret;

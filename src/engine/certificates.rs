@@ -48,6 +48,10 @@ fn below(folder: &Path, margin: Duration) -> Vec<Certificate> {
     paths.into_iter().filter_map(|path| read(path, margin)).collect()
 }
 
+pub fn is_readable(content: &[u8]) -> bool {
+    pem::parse(content).is_ok_and(|first| x509_parser::parse_x509_certificate(first.contents()).is_ok())
+}
+
 fn read(path: PathBuf, margin: Duration) -> Option<Certificate> {
     let first = pem::parse(std::fs::read(&path).ok()?).ok()?;
     let (_, certificate) = x509_parser::parse_x509_certificate(first.contents()).ok()?;

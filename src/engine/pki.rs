@@ -10,10 +10,10 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
-use super::host::addresses;
+use super::{certificates, host::addresses};
 use crate::{
     config::{HostName, Settings},
-    support::files,
+    support::files::{self, Doing},
 };
 
 const DAY: Duration = Duration::from_hours(24);
@@ -79,21 +79,24 @@ impl Authority {
     pub fn open(settings: &Settings, name: &str) -> Result<Self, Error> {
         let (folder, lifetime) = (settings.data_dir.pki(), settings.certificate_lifetime);
         let (path, key_path) = (folder.join(format!("{name}.crt")), folder.join(format!("{name}.key")));
-        // The certificate is written last, so a kill in between leaves a key that nothing has trusted yet.
-        if !path.exists() {
-            let key = new_key()?;
+        // The certificate is written last, so a kill in between leaves what a later start can finish.
+        if !path.exists() && !key_path.exists() {
+            files::write_durably(&key_path, new_key()?.serialize_pem())?;
+        }
+        let damaged = |source| Error::Damaged { path: path.clone(), source };
+        let key = KeyPair::from_pem(&files::read_text(&key_path)?).map_err(damaged)?;
+        // With the same name and key it is the same authority, to all who trust the certificate that was lost.
+        let kept = files::if_present(std::fs::read(&path).doing("read", &path))?;
+        if !kept.is_some_and(|content| certificates::is_readable(&content)) {
             let mut params = base_params(&format!("moorage-{name}"), AUTHORITY_LIFETIME);
             // It stays valid if it was made under a clock that ran ahead.
             params.not_before = rcgen::date_time_ymd(2020, 1, 1);
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
-            files::write_durably(&key_path, key.serialize_pem())?;
             files::write_durably(&path, params.self_signed(&key)?.pem())?;
         }
-        let (text, key) = (files::read_text(&path)?, files::read_text(&key_path)?);
-        let issuer = KeyPair::from_pem(&key)
-            .and_then(|key| Issuer::from_ca_cert_pem(&text, key))
-            .map_err(|source| Error::Damaged { path: path.clone(), source })?;
+        let text = files::read_text(&path)?;
+        let issuer = Issuer::from_ca_cert_pem(&text, key).map_err(damaged)?;
         Ok(Self { folder, lifetime, issuer, certificate: Pem { text, path }, key_path })
     }
 
@@ -164,6 +167,13 @@ mod tests {
         let settings = Settings::from_text(&format!("dataDir = {:?}", folder.path()));
         let first = Authority::open(&settings, "ca").unwrap();
         assert_eq!(Authority::open(&settings, "ca").unwrap().certificate.text, first.certificate.text);
+
+        let key = files::read_text(&first.key_path).unwrap();
+        std::fs::remove_file(&first.certificate.path).unwrap();
+        Authority::open(&settings, "ca").unwrap();
+        std::fs::write(&first.certificate.path, [0xff; 99]).unwrap();
+        let first = Authority::open(&settings, "ca").unwrap();
+        assert_eq!(files::read_text(&first.key_path).unwrap(), key);
 
         std::fs::write(&first.key_path, "").unwrap();
         assert!(matches!(Authority::open(&settings, "ca"), Err(Error::Damaged { .. })));

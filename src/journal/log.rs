@@ -1,17 +1,14 @@
 //! One bounded sequence of records in the journal.
 
-use std::{io, marker::PhantomData};
+use std::{io, marker::PhantomData, sync::Arc};
 
-use tracing::warn;
-
+use super::store::{Shelf, Store, number_of};
 use crate::support::{blocking, files::Stamped};
 
-/// Past its bound the oldest records give way. A failure to read or write is only a warning.
+/// Past its bound the oldest records give way. A failure to read or write is the journal's trouble, not its user's.
 pub struct Log<T> {
-    database: sled::Db,
-    /// The history has none, since it is in sled's default tree.
-    name: Option<String>,
-    most: u64,
+    store: Arc<Store>,
+    shelf: Shelf,
     records: PhantomData<fn() -> T>,
 }
 
@@ -20,79 +17,54 @@ pub struct Log<T> {
 pub struct Number(u64);
 
 impl<T: Stamped + Send + 'static> Log<T> {
-    pub(super) fn new(database: sled::Db, name: Option<String>, most: u64) -> Self {
-        Self { database, name, most, records: PhantomData }
-    }
-
-    fn tree(&self) -> sled::Result<sled::Tree> {
-        self.name.as_ref().map_or_else(|| Ok((*self.database).clone()), |name| self.database.open_tree(name))
+    pub(super) fn new(store: Arc<Store>, name: Option<String>, most: u64) -> Self {
+        Self { store, shelf: Shelf { name, most }, records: PhantomData }
     }
 
     async fn with<R: Default + Send + 'static>(
         &self,
-        work: impl FnOnce(&Self) -> io::Result<R> + Send + 'static,
+        work: impl FnOnce(sled::Tree) -> sled::Result<R> + Send + 'static,
     ) -> R {
-        let log = Self::new(self.database.clone(), self.name.clone(), self.most);
-        blocking(move || work(&log)).await.unwrap_or_else(|error| {
-            warn!(%error, "cannot use the journal");
-            R::default()
-        })
+        let (store, shelf) = (self.store.clone(), self.shelf.clone());
+        blocking(move || store.with(|database| Ok(work(shelf.tree(database)?)?))).await.unwrap_or_default()
     }
 
     pub(super) fn write(&self, records: &[T]) -> io::Result<()> {
-        let tree = self.tree()?;
-        for record in records {
-            let json = record.to_json()?;
-            let number = loop {
-                let number = tree.last()?.and_then(|(key, _)| number_of(&key)).map_or(0, |last| last.0 + 1);
-                if tree.compare_and_swap(number.to_be_bytes(), None::<&[u8]>, Some(json.as_slice()))?.is_ok()
-                {
-                    break number;
-                }
-            };
-            if let Some(expired) = number.checked_sub(self.most) {
-                tree.remove(expired.to_be_bytes())?;
-            }
-        }
-        Ok(tree.flush().map(drop)?)
+        self.store.append(&self.shelf, records.iter().map(T::to_json).collect::<io::Result<_>>()?)
     }
 
-    /// They are on the disk when it returns.
+    /// They are on the disk when it returns, unless the journal is in trouble.
     pub async fn add(&self, records: impl IntoIterator<Item = T>) {
         let records: Vec<_> = records.into_iter().collect();
         if !records.is_empty() {
-            self.with(move |log| log.write(&records)).await;
+            let log = Self { store: self.store.clone(), shelf: self.shelf.clone(), records: PhantomData };
+            let _ = blocking(move || log.write(&records)).await;
         }
     }
 
     pub async fn remove(&self, numbers: Vec<Number>) {
-        self.with(move |log| {
-            let tree = log.tree()?;
+        self.with(move |tree| {
             numbers.iter().try_for_each(|number| tree.remove(number.0.to_be_bytes()).map(drop))?;
-            Ok(tree.flush().map(drop)?)
+            tree.flush().map(drop)
         })
         .await;
     }
 
     pub async fn clear(&self) {
-        self.with(|log| {
-            let tree = log.tree()?;
-            tree.clear()?;
-            Ok(tree.flush().map(drop)?)
-        })
-        .await;
+        self.with(|tree| tree.clear().and_then(|()| tree.flush()).map(drop)).await;
     }
 
     /// The first records, oldest first.
     pub async fn oldest(&self, most: usize) -> Vec<(Number, T)> {
-        self.with(move |log| Ok(readable(log.tree()?.iter()).take(most).collect())).await
+        self.with(move |tree| readable(tree.iter()).take(most).collect()).await
     }
 
     /// The last of the wanted records, oldest first.
     pub async fn latest(&self, most: usize, is_wanted: impl Fn(&T) -> bool + Send + 'static) -> Vec<T> {
-        self.with(move |log| {
-            let all = readable(log.tree()?.iter().rev()).map(|(_, record)| record);
-            let mut records: Vec<_> = all.filter(is_wanted).take(most).collect();
+        self.with(move |tree| {
+            let all = readable::<T>(tree.iter().rev()).map(|read| read.map(|(_, record)| record));
+            let wanted = all.filter(|read| read.as_ref().ok().is_none_or(&is_wanted));
+            let mut records: Vec<_> = wanted.take(most).collect::<sled::Result<_>>()?;
             records.reverse();
             Ok(records)
         })
@@ -100,12 +72,11 @@ impl<T: Stamped + Send + 'static> Log<T> {
     }
 }
 
-fn number_of(key: &[u8]) -> Option<Number> {
-    Some(Number(u64::from_be_bytes(key.try_into().ok()?)))
-}
-
+/// Leaves out the records of a newer release.
 fn readable<T: Stamped>(
     stored: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>>,
-) -> impl Iterator<Item = (Number, T)> {
-    stored.map_while(Result::ok).filter_map(|(key, json)| Some((number_of(&key)?, T::from_json(&json).ok()?)))
+) -> impl Iterator<Item = sled::Result<(Number, T)>> {
+    stored.filter_map(|read| {
+        read.map(|(key, json)| number_of(&key).map(Number).zip(T::from_json(&json).ok())).transpose()
+    })
 }

@@ -1,26 +1,25 @@
 //! This daemon's history, in sled. Nothing depends on it: losing it loses only history.
 
 mod log;
+mod store;
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use jiff::Timestamp;
 pub use log::Log;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tracing::{info, warn};
+use tracing::info;
 
+use self::store::Store;
 use crate::support::{
+    blocking,
     files::{self, Doing, Stamped},
     text::one_line,
     time,
 };
 
 const MOST_ENTRIES: u64 = 10_000;
-const CACHE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -46,18 +45,12 @@ impl Entry {
 }
 
 #[derive(Clone)]
-pub struct Journal(sled::Db);
+pub struct Journal(Arc<Store>);
 
 impl Journal {
     /// A journal that will not open is set aside, so that it cannot keep the appliance down.
     pub fn open(folder: &Path) -> files::Result<Self> {
-        Self::open_sled(folder).or_else(|error| {
-            let aside = folder.join("damaged");
-            warn!(%error, aside = %aside.display(), "the journal is damaged, so a new one begins");
-            files::remove(&aside)?;
-            std::fs::rename(database(folder), &aside).doing("set aside", &database(folder))?;
-            Self::open_sled(folder).doing("open", folder)
-        })
+        Ok(Self(Store::open(folder)?.into()))
     }
 
     /// Writes a journal that holds these entries.
@@ -65,19 +58,19 @@ impl Journal {
         Self::open(folder)?.history().write(entries).doing("write", folder)
     }
 
-    fn open_sled(folder: &Path) -> std::io::Result<Self> {
-        files::create_private_dir(folder).map_err(std::io::Error::other)?;
-        // A kill during a snapshot leaves a file that sled would take for a finished one.
-        for path in files::list(&database(folder)).unwrap_or_default() {
-            if path.extension().is_some_and(|extension| extension == "generating") {
-                std::fs::remove_file(path)?;
-            }
-        }
-        let config =
-            sled::Config::new().path(database(folder)).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        // sled panics on some kinds of damage.
-        let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
-        Ok(Self(opened.map_err(|_| std::io::Error::other("sled panicked"))??))
+    /// Why it cannot be used, for as long as it cannot.
+    pub fn trouble(&self) -> Option<String> {
+        self.0.trouble()
+    }
+
+    /// Says once why it has had to begin anew while in use. Asking also mends it, if that can be done.
+    pub async fn take_loss(&self) -> Option<String> {
+        let store = self.0.clone();
+        blocking(move || store.take_loss()).await
+    }
+
+    pub async fn is_empty(&self) -> bool {
+        self.history().oldest(1).await.is_empty()
     }
 
     /// Also logs the entry. A failure to store it is only a warning.
@@ -105,18 +98,13 @@ impl Journal {
     }
 
     pub fn discard_logs(&self, is_unwanted: impl Fn(&str) -> bool) {
-        for name in self.0.tree_names().iter().filter(|name| is_unwanted(&String::from_utf8_lossy(name))) {
-            self.0
-                .drop_tree(name)
-                .err()
-                .into_iter()
-                .for_each(|error| warn!(%error, "cannot tidy the journal"));
-        }
+        // What is left is discarded at the next start.
+        let _ = self.0.with(|database| {
+            let mut names = database.tree_names();
+            names.retain(|name| is_unwanted(&String::from_utf8_lossy(name)));
+            Ok(names.iter().try_for_each(|name| database.drop_tree(name).map(drop))?)
+        });
     }
-}
-
-fn database(folder: &Path) -> PathBuf {
-    folder.join("sled")
 }
 
 #[cfg(test)]
@@ -140,7 +128,8 @@ mod tests {
     #[tokio::test]
     async fn a_damaged_journal_is_set_aside() {
         let folder = tempfile::tempdir().unwrap();
-        files::write(&database(folder.path()).join("conf"), "segment_size: rubbish, and more of it").unwrap();
+        files::write(&store::database(folder.path()).join("conf"), "segment_size: rubbish, and more of it")
+            .unwrap();
 
         let journal = Journal::open(folder.path()).unwrap();
         journal.record(Entry::appliance("Start", "")).await;

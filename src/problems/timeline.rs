@@ -75,6 +75,14 @@ pub fn log(journal: &Journal) -> Log<Turn> {
     journal.log("timeline", MOST_TURNS)
 }
 
+/// For a problem that was over before it could be listed.
+pub async fn note_passed(journal: &Journal, problem: Problem) {
+    let time = time::now();
+    let problem = Problem { since: Some(time), ..problem };
+    let turn = |change| Turn { time, change, problem: problem.clone() };
+    log(journal).add([turn(Change::Opened), turn(Change::Cleared)]).await;
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Open {
     problem: Problem,

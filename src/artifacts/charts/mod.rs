@@ -113,7 +113,7 @@ impl Store {
     /// The id of a chart that was downloaded before, without opening it.
     pub fn known_id(&self, package: &Package) -> Option<String> {
         Location::of(package).ok().filter(Location::is_remote)?;
-        files::read_text(&self.pointer(package)).ok()
+        files::read_text(&self.pointer(package)).ok().filter(|id| self.archive(id).exists())
     }
 
     /// The chart as it was last read from this source, if its copy is intact.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Visit;
 use crate::{
     api::{Attempt, AttemptStage, AttemptState, Operation, Phase},
-    delivery::{Error, Wanted, manifests::Inputs, record::Slot, values::digest_of_sources},
+    delivery::{DISK_ERROR, Error, Wanted, manifests::Inputs, record::Slot, values::digest_of_sources},
     plan::{
         attempt::{self, WayBack},
         outcome::Outcome,
@@ -184,6 +184,10 @@ impl Visit<'_> {
             Err(error) if error.is_out_of_reach() || self.has_observed => return,
             Err(error) => error.outcome(),
         };
+        // The appliance's own trouble says nothing about the change.
+        if outcome.reason == DISK_ERROR {
+            return;
+        }
         let now = *self.progress.weighed_at.insert(time::now());
         let status = &self.progress.status;
         let report = outcome.into_report(Some(&status.report), self.installation.metadata.generation, now);

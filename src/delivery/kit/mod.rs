@@ -24,8 +24,12 @@ pub async fn write(delivery: &Delivery, record: &Record, folder: &Path) -> Resul
 }
 
 async fn write_chart(delivery: &Delivery, record: &Record, folder: &Path) -> Result<(), Error> {
-    let chart = match record.chart_id.clone().filter(|id| delivery.charts.archive(id).exists()) {
-        Some(id) => id,
+    let intact = match record.chart_id.clone() {
+        Some(id) => delivery.charts.by_id(id).await,
+        None => None,
+    };
+    let chart = match intact {
+        Some(chart) => chart.id(),
         None => match delivery.chart(&record.spec.package).await? {
             chart if chart.version == record.chart_version => chart.id(),
             _ => {

@@ -1,0 +1,159 @@
+//! Puts back the files that the running daemon depends on, if they are damaged or removed under it.
+//!
+//! Without that, nothing would seem wrong until a part was restarted or helm was run, and then nothing would work.
+
+use std::{
+    convert::Infallible,
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use tokio::{select, time::sleep};
+
+use super::{Vitals, upkeep};
+use crate::{
+    appliance::doctor::Finding,
+    artifacts::programs::{Order, Programs, Scrutiny},
+    config::Settings,
+    engine::certificates,
+    journal::Journal,
+    problems::{own, timeline},
+    support::{files, text::some_of, time::Backoff},
+};
+
+const TICK: Duration = Duration::from_secs(2);
+const DOWNLOAD_RETRY: Backoff = Backoff { first: TICK, longest: Duration::from_mins(1) };
+
+/// The files as a start has left them.
+pub(super) struct Originals {
+    order: Order,
+    /// Those in the cache, with their sizes.
+    programs: Vec<(PathBuf, u64)>,
+    /// All of `pki/`.
+    keys: Vec<(PathBuf, Vec<u8>)>,
+}
+
+impl Originals {
+    pub fn take(settings: &Settings, order: Order, programs: &Programs) -> Self {
+        let cached = programs.all().filter(|(program, _)| !settings.binaries.contains_key(program));
+        let programs = cached.map(|(_, path)| (path.to_owned(), size(path))).collect();
+        Self { order, programs, keys: read_all(&settings.data_dir.pki()) }
+    }
+
+    pub async fn keep(&self, vitals: &Vitals) -> Infallible {
+        select! {
+            never = self.keep_keys(vitals) => never,
+            never = self.keep_programs(vitals) => never,
+        }
+    }
+
+    async fn keep_keys(&self, vitals: &Vitals) -> Infallible {
+        loop {
+            sleep(TICK).await;
+            // An eject issues certificates of its own.
+            if vitals.settings().data_dir.ejecting().exists() {
+                continue;
+            }
+            let mut put_back = Vec::new();
+            let result = self.keys.iter().filter(|(path, original)| is_spoilt(path, original)).try_for_each(
+                |(path, original)| -> Result<()> {
+                    files::write_durably(path, original)?;
+                    put_back.push(path.display().to_string());
+                    Ok(())
+                },
+            );
+            let remedy =
+                "Do not restart the daemon, whose copy may be the last. It keeps trying to put that back.";
+            upkeep::note(vitals, "keys", result, remedy);
+            tell(vitals, "keys", &put_back, "put back").await;
+        }
+    }
+
+    async fn keep_programs(&self, vitals: &Vitals) -> Infallible {
+        let mut programs = self.programs.clone();
+        loop {
+            sleep(TICK).await;
+            let spoilt = programs.iter().filter(|(path, original)| size(path) != *original);
+            let spoilt: Vec<_> = spoilt.map(|(path, _)| path.display().to_string()).collect();
+            if spoilt.is_empty() {
+                continue;
+            }
+            for failures in 1.. {
+                let provided = self.order.provide(vitals.settings(), Scrutiny::Sizes).await.map(drop);
+                let provided = provided.map_err(|error| {
+                    anyhow::Error::new(error).context(format!("the cache has lost {}", some_of(&spoilt, 3)))
+                });
+                if upkeep::note(vitals, "cache", provided, "Moorage keeps trying.") {
+                    break;
+                }
+                sleep(DOWNLOAD_RETRY.after(failures)).await;
+            }
+            programs.iter_mut().for_each(|(path, original)| *original = size(path));
+            tell(vitals, "cache", &spoilt, "fetched again").await;
+        }
+    }
+}
+
+async fn tell(vitals: &Vitals, check: &str, paths: &[String], done: &str) {
+    if !paths.is_empty() {
+        let message = format!("damaged or missing, and {done}: {}", some_of(paths, 3));
+        mishap(vitals.journal(), check, message).await;
+    }
+}
+
+/// For trouble that is over by the time that it is known.
+pub(super) async fn mishap(journal: &Journal, check: &str, message: String) {
+    let finding = Finding::warning(check, message, "Nothing is left to do, but to find out why.");
+    tracing::warn!("{finding}");
+    timeline::note_passed(journal, own::of_finding(&finding)).await;
+}
+
+fn size(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |file| file.len())
+}
+
+/// Leaves out what is of no use, such as the remains of a write that was cut short.
+fn read_all(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let all = files::below(folder).unwrap_or_default().into_iter().filter(|path| path.extension().is_some());
+    let all = all.filter_map(|path| Some((path.clone(), fs::read(path).ok()?)));
+    all.filter(|(path, content)| is_sound(path, content)).collect()
+}
+
+/// A sound replacement is someone's intent, and stays.
+fn is_spoilt(path: &Path, original: &[u8]) -> bool {
+    match fs::read(path) {
+        Ok(content) => content != original && !is_sound(path, &content),
+        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+    }
+}
+
+fn is_sound(path: &Path, content: &[u8]) -> bool {
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("crt") => certificates::is_readable(content),
+        Some("json") => serde_json::from_slice::<serde_json::Value>(content).is_ok(),
+        _ => pem::parse(content).is_ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_that_is_gone_or_unreadable_is_put_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.crt");
+        let issue = || rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap().cert.pem();
+        let original = issue();
+        assert!(is_spoilt(&path, original.as_bytes()));
+        let hollow = pem::encode(&pem::Pem::new("CERTIFICATE", "rubbish"));
+        for (content, expected) in
+            [(&*original, false), (&issue(), false), ("", true), (&original[..200], true), (&hollow, true)]
+        {
+            fs::write(&path, content).unwrap();
+            assert_eq!(is_spoilt(&path, original.as_bytes()), expected, "{content}");
+        }
+    }
+}
