@@ -15,7 +15,7 @@ export MOORAGE_TEST_TOOLS := $(TARGET)/test-tools
 AS_ROOT := $(if $(SUDO),sudo --preserve-env)
 CARGO_AS_ROOT := cargo $(if $(SUDO),--config 'target."cfg(unix)".runner = "$(AS_ROOT)"')
 
-.PHONY: fuzz-api run second-cluster stop install deb test test-tools bench lint build
+.PHONY: fuzz-api run second-cluster stop install deb test chaos test-tools bench lint build
 
 ## Boots an appliance in the background, and installs the `hello` add-on on it.
 run: build
@@ -51,6 +51,18 @@ test: export GOGC := 400
 test: test-tools
 	$(CARGO_AS_ROOT) test --locked --no-fail-fast --lib --test it -- --test-threads 3 \
 		$(if $(MOORAGE_TEST_DATA),--include-ignored) $(ONLY)
+
+## ROUNDS of faults from SEED, and then SOAK minutes of those that spare the daemon. BROKEN=1 checks the checker.
+ROUNDS ?= 200
+SOAK ?= 30
+CHAOS = $(CARGO_AS_ROOT) test --locked --test it -- --nocapture chaos::every_promise
+chaos: export GOGC := 400
+chaos: test-tools
+ifdef BROKEN
+	tests/tools/broken $(TARGET) $(CHAOS)
+else
+	MOORAGE_TEST_ROUNDS=$(ROUNDS) MOORAGE_TEST_SOAK=$(SOAK) $(if $(SEED),MOORAGE_TEST_SEED=$(SEED)) $(CHAOS)
+endif
 
 bench: test-tools
 	$(CARGO_AS_ROOT) bench --locked --bench targets -- $(ONLY)

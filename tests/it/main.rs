@@ -6,6 +6,7 @@ mod api;
 mod applications;
 mod applying;
 mod backup;
+mod chaos;
 mod choosing;
 mod clusters;
 mod connector;

@@ -45,7 +45,8 @@ static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
         symlink(path.expect("the cache is full"), bin.join(program)).unwrap();
     }
     symlink(tools().join("helm3"), bin.join("helm3")).unwrap();
-    symlink(env!("CARGO_BIN_EXE_moorage"), bin.join("moorage")).unwrap();
+    let moorage = std::env::var_os("MOORAGE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_moorage").into());
+    symlink(moorage, bin.join("moorage")).unwrap();
     bin
 });
 
@@ -89,6 +90,11 @@ impl Host {
 
     fn pid(&self) -> String {
         fs::read_to_string(self.folder.join("pid")).unwrap().trim().into()
+    }
+
+    /// Where the test finds one of the host's files.
+    pub fn path(&self, inside: &str) -> PathBuf {
+        format!("/proc/{}/root{inside}", self.pid()).into()
     }
 
     /// Only a machine can.

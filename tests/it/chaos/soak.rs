@@ -1,0 +1,56 @@
+//! Whether one daemon's memory and file descriptors stay flat over many rounds.
+
+/// Allocators keep a little, and connections come and go.
+const MEMORY_SLACK_PERCENT: usize = 10;
+const DESCRIPTOR_SLACK: usize = 4;
+const LEAST_SAMPLES: usize = 9;
+
+/// Taken at rest, after a round.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub pid: u32,
+    /// Resident, and not backed by a file.
+    pub kibibytes: usize,
+    pub descriptors: usize,
+}
+
+/// Compares the medians of the middle and the last third, since the first is the warm-up. Returns the figures.
+pub fn judge(samples: &[Sample]) -> Result<String, String> {
+    if samples.len() < LEAST_SAMPLES {
+        return Err(format!("{} rounds are too few to tell; soak for longer", samples.len()));
+    } else if samples.iter().any(|sample| sample.pid != samples[0].pid) {
+        return Err("the daemon was replaced".into());
+    }
+    let medians = |measure: fn(&Sample) -> usize| {
+        [0, 1, 2].map(|third| {
+            let part = &samples[samples.len() * third / 3..samples.len() * (third + 1) / 3];
+            let mut values: Vec<_> = part.iter().map(measure).collect();
+            values.sort_unstable();
+            values[values.len() / 2]
+        })
+    };
+    let (memory, descriptors) = (medians(|sample| sample.kibibytes), medians(|sample| sample.descriptors));
+    let figures =
+        format!("by thirds of {} rounds: {memory:?} KiB, {descriptors:?} file descriptors", samples.len());
+    let is_flat = memory[2] * 100 <= memory[1] * (100 + MEMORY_SLACK_PERCENT)
+        && descriptors[2] <= descriptors[1] + DESCRIPTOR_SLACK;
+    if is_flat { Ok(figures) } else { Err(format!("it grows; {figures}")) }
+}
+
+#[test]
+fn growth_fails_and_a_warm_up_or_a_spike_does_not() {
+    let is_flat = |sample: fn(usize) -> (u32, usize, usize), count: usize| {
+        let samples = (0..count).map(sample).map(|(pid, kibibytes, descriptors)| Sample {
+            pid,
+            kibibytes,
+            descriptors,
+        });
+        judge(&samples.collect::<Vec<_>>()).is_ok()
+    };
+    assert!(is_flat(|round| (1, 20_000 + 1000 * round.min(20), 30), 90));
+    assert!(is_flat(|round| if round == 80 { (1, 90_000, 99) } else { (1, 20_000, 30) }, 90));
+    assert!(!is_flat(|round| (1, 20_000 + 100 * round, 30), 90));
+    assert!(!is_flat(|round| (1, 20_000, 30 + round / 5), 90));
+    assert!(!is_flat(|round| (u32::from(round > 50), 20_000, 30), 90));
+    assert!(!is_flat(|_| (1, 20_000, 30), 3));
+}
