@@ -63,10 +63,11 @@ spec:
     - startupapicheck.tolerations
   kinds:
     # A Certificate is not Ready for ordinary reasons, so only a failed issuance is a failure.
+    # Its reason is the request's, which an approver or an issuer may word as it likes.
     - group: cert-manager.io
       kind: Certificate
       reports: true
-      failed: object.status.conditions.exists(c, c.type == "Issuing" && c.status == "False" && c.reason == "Failed")
+      failed: object.status.conditions.exists(c, c.type == "Issuing" && c.status == "False" && c.reason != "Issued")
       message: object.status.conditions.filter(c, c.type == "Issuing")[0].message
     - {group: cert-manager.io, kind: Issuer, reports: true, waiting: &unborn "secrets? .* not found", working: "^Pending:"}
     - {group: cert-manager.io, kind: ClusterIssuer, reports: true, waiting: *unborn, working: "^Pending:"}

@@ -75,6 +75,8 @@ spec:
   kinds:
     - group: external-secrets.io
       reports: true
+      # Only a PushSecret says this. An ExternalSecret words every provider's error alike.
       waiting: "SecretStore.* (is not ready|not found)"
       # Its controllers set Ready to false only when something has gone wrong.
       working: "^$"
+      nextStep: The cause is in the object's events. Look at its SecretStore too.

@@ -338,6 +338,7 @@ mod tests {
             ("helm.toolkit.fluxcd.io", "HelmRelease", "", ("Ready", "DependencyNotReady", "a/b"), Waiting),
             ("cert-manager.io", "Certificate", "", ("Ready", "DoesNotExist", "issuing"), Working),
             ("cert-manager.io", "Certificate", "", ("Issuing", "Failed", "rate limit"), Failed),
+            ("cert-manager.io", "Certificate", "", ("Issuing", "policy.cert-manager.io", "denied"), Failed),
             ("external-secrets.io", "ExternalSecret", "", ("Ready", "SecretSyncedError", "denied"), Failed),
             ("s3.example.com", "Bucket", "managed", ("Synced", "ReconcileError", "denied"), Failed),
             (
