@@ -8,7 +8,7 @@ BUILD_PACKAGES := gcc libc6-dev ca-certificates
 NODE_PACKAGES := containerd runc iproute2 iptables busybox-static curl
 DEB_PACKAGES := binutils dpkg-dev
 TEST_PACKAGES := $(NODE_PACKAGES) docker-registry apache2-utils procps git openssh-client dropbear-bin openssl nftables \
-	$(DEB_PACKAGES) lintian cloud-init debootstrap systemd-container python3-yaml zstd chromium chromium-driver fonts-inter
+	$(DEB_PACKAGES) lintian cloud-init debootstrap systemd-container tzdata python3-yaml zstd chromium chromium-driver fonts-inter
 
 export MOORAGE_CACHE_DIR ?= /var/cache/moorage
 export MOORAGE_TEST_TOOLS := $(TARGET)/test-tools

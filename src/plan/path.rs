@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use semver::Version as Number;
 
 use super::{outcome::Outcome, versions};
-use crate::api::{AttemptStage, Cluster, Goal, Installation, OfferingSpec, Package, Stride, Version};
+use crate::api::{Cluster, Goal, Installation, OfferingSpec, Package, Stride, Version};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -53,19 +53,16 @@ pub fn steps(
     let good = status.last_good.as_ref().or(Some(deployed).filter(|_| status.checked));
     // A version from which there is no way back counts from its first write, even if that failed.
     let given = &installation.spec.package;
-    let is_written = status.attempts.attempt.as_ref().is_some_and(|latest| {
-        latest.gist.to == given.version
-            && latest.stage() >= Some(AttemptStage::Apply)
-            && !latest.is_going_back()
-    });
-    let deployed = if is_written && given.no_rollback.is_some() { &given.version } else { deployed };
+    let is_one_way = status.attempts.has_way_back && status.attempts.no_way_back.is_some();
+    let deployed =
+        if is_one_way { versions::higher(Some(deployed), &given.version) } else { deployed.as_str() };
     // Taking back an upgrade that has not succeeded is only a rollback.
-    let is_way_back = good == Some(to) && given.no_rollback.is_none();
+    let is_way_back = good == Some(to) && given.no_rollback.is_none() && !is_one_way;
     // What the cluster has been given already, as by an adoption, is not judged again by a status that lags behind.
     if is_way_back || given.version == *to {
         return direct;
     } else if versions::parse(to).is_some_and(|to| Some(to) < versions::parse(deployed)) {
-        return Err(Refusal::Downgrade { from: deployed.clone(), to: to.clone() });
+        return Err(Refusal::Downgrade { from: deployed.into(), to: to.clone() });
     }
     let Some(from) = good.filter(|good| *good != to) else { return direct };
     let kubernetes = cluster.status.as_ref().and_then(|status| status.version.as_deref());
@@ -188,15 +185,13 @@ mod tests {
         assert_eq!(half_way("version: 2.0.0", "2.0.0"), "2.0.0");
         assert!(half_way("version: 1.1.1, noRollback: it migrates", "1.0.0").contains("downgrade"));
 
-        let after_stage = |stage| {
-            let began = "began: '2026-01-01T00:00:00Z'";
-            let status = format!(
-                "{{version: 1.0.0, lastGood: 1.0.0, attempt: {{number: 2, operation: Upgrade, to: 1.1.1, state: Running,
-                  {began}, traceId: t, aim: a, stages: [{{stage: {stage}, {began}}}]}}}}"
-            );
-            walk("", "version: 1.1.1, noRollback: it migrates", &status, "1.0.0", None)
+        let back_from = |more: &str| {
+            let status = format!("{{version: 1.0.0, lastGood: 1.0.0, {more}}}");
+            walk("", "version: 1.1.1", &status, "1.0.0", None)
         };
-        assert_eq!(after_stage("Before"), "1.0.0");
-        assert!(after_stage("Apply").starts_with("going from 1.1.1 to 1.0.0 is a downgrade"));
+        assert_eq!(back_from("hasWayBack: true"), "1.0.0");
+        assert!(
+            back_from("hasWayBack: true, noWayBack: it migrates").starts_with("going from 1.1.1 to 1.0.0")
+        );
     }
 }

@@ -78,13 +78,21 @@ fn a_bad_version_stops_at_the_canary_and_a_fixed_one_goes_through(fleet: &Fleet)
     fleet.want(&format!("version: 1.1.0, timeout: 5s, rollout: {{{CANARY_FIRST}}}"));
     let failure = hub.until_addon("shop", "Failed RolledBack");
     assert_says(&failure, &["canary: rolled back to 1.0.0", "halted before eu, local"]);
-    assert_eq!((fleet.versions(), fleet.later_waves()), (["1.0.0"; 3].map(String::from), before));
+    assert_eq!((fleet.versions(), fleet.later_waves()), (["1.0.0"; 3].map(String::from), before.clone()));
     assert_says(&hub.fails("moorage addon approve shop --now"), &["halted"]);
 
     let waves = "waves: [{selector: {matchLabels: {ring: canary}}, soak: 3s}, {approval: true}]";
     fleet.want(&format!("version: 1.1.1, rollout: {{maxParallel: 1, {waves}}}"));
     hub.until("moorage problems", "wave 2 (eu, local) waits for approval");
-    assert_eq!(fleet.versions(), ["1.1.1", "1.0.0", "1.0.0"]);
+    assert_eq!(
+        (fleet.versions(), fleet.later_waves()),
+        (["1.1.1", "1.0.0", "1.0.0"].map(String::from), before)
+    );
+    assert_eq!(
+        hub.run("moorage addon upgrade shop --version 1.2.0 --dry-run"),
+        "Wave 1, 1 at a time, then a soak of 3s:\n  canary: 1.1.1 -> 1.2.0\n\
+         Wave 2, after approval, 1 at a time:\n  eu: 1.0.0 -> 1.2.0\n  local: 1.0.0 -> 1.2.0"
+    );
     let shown = hub.run("moorage addon approve shop --wait 2>&1");
     assert_says(
         &shown,
@@ -106,7 +114,12 @@ fn a_breached_objective_does_the_same(fleet: &Fleet) {
     fleet.want(&format!("version: 1.2.0, after: [{slo}], rollout: {{{CANARY_FIRST}}}"));
     assert_says(
         &hub.until_addon("shop", "Failed RolledBack"),
-        &["rolled back to 1.1.1", "check slo", "halted before eu, local"],
+        &["rolled back to 1.1.1", "check slo", "errors: 0.3", "halted before eu, local"],
+    );
+    assert_says(&hub.run("moorage addon history shop"), &["Halted", "RolledBack", "errors: 0.3"]);
+    assert_says(
+        &hub.run("moorage addon rollback shop --wait"),
+        &["goes back to 1.1.1", "ready on 3 clusters"],
     );
     assert_eq!((fleet.versions(), fleet.later_waves()), (["1.1.1"; 3].map(String::from), before));
     hub.run("moorage addon upgrade shop --version 1.2.1 --wait");

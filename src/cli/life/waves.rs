@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Owner, act};
 use crate::{
-    api::{Phase, Reported, Rollout, RolloutState, WaveStatus},
+    api::{Phase, Rollout, RolloutState, WaveStatus},
     cli::{
         session::Session,
         wait::{Verdict, Wait},

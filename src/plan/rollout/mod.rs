@@ -110,7 +110,7 @@ pub fn advance(
                 .and_then(|one| Some(one.status.as_ref()?.attempts.attempt.as_ref()?.gist.state));
             let is_going_back = under_way == Some(AttemptState::RollingBack);
             let is_busy = is_going_back || under_way == Some(AttemptState::Running);
-            Member { cluster, standing, has_begun, is_busy, is_going_back }
+            Member { cluster, standing, is_installed: existing.is_some(), has_begun, is_busy, is_going_back }
         });
     let members: Vec<_> = members.collect();
     let gate = application::gate(owner, &rollout.id, seen.applications.iter().copied());

@@ -251,6 +251,19 @@ fn a_window_opens_in_its_time_zone_or_on_request() {
 }
 
 #[test]
+fn a_cluster_that_is_no_longer_refused_waits_for_a_window() {
+    let mut fleet = Fleet::new("windows: ['12:00-13:00'], maxFailures: 1");
+    fleet.installations[2].status.as_mut().unwrap().version = Some("1.0.2".into());
+    fleet.want("1.0.1");
+    assert_eq!(fleet.report("ab", Phase::Ready), "1.0.1 1.0.1 1.0.0 Failed DowngradeRefused");
+    assert_eq!(fleet.states()[0], RolloutState::Succeeded);
+    fleet.addon.spec.wishes.force_version = Some("1.0.1".into());
+    fleet.wait(60);
+    assert_eq!(fleet.report("ab", Phase::Ready), "1.0.1 1.0.1 1.0.0 Pending WaitingForWindow");
+    assert_eq!(fleet.wait(23 * 60), "1.0.1 1.0.1 1.0.1 Pending Starting");
+}
+
+#[test]
 fn each_cluster_walks_the_whole_path_in_its_own_wave() {
     let mut fleet = Fleet::new(&format!("waves: [{{{CANARY}}}]"));
     assert_eq!(fleet.want("1.2.0"), "1.1.0 1.0.0 1.0.0 Pending Starting");

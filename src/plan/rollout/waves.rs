@@ -35,6 +35,7 @@ pub enum Standing {
 pub struct Member<'a> {
     pub cluster: &'a Cluster,
     pub standing: Standing,
+    pub is_installed: bool,
     /// Whether this very rollout has changed its Installation.
     pub has_begun: bool,
     /// Whether an attempt is under way there, though it may be an earlier rollout's.
@@ -178,8 +179,10 @@ pub fn take_turn(
 ) -> Result<Turn, Outcome> {
     let policy = &owner.stance().rollout;
     let schedule = Schedule::of(policy)?;
-    // What has been proven on all clusters is given at once to one that joins.
-    if rollout.state == RolloutState::Succeeded || members.is_empty() {
+    // What has been proven on all clusters is given at once to one that joins. One that was refused, and is no
+    // longer, opens the rollout again, and so waits for its window.
+    let has_straggler = members.iter().any(|one| one.is_installed && one.standing == Standing::Behind);
+    if (rollout.state == RolloutState::Succeeded && !has_straggler) || members.is_empty() {
         return Ok(Turn::default());
     }
     let groups = (1..).zip(&schedule.waves).map(|(number, (wave, _, zone))| {
