@@ -117,18 +117,28 @@ impl Trial<'_> {
         None
     }
 
-    /// Before anything is changed: notes the values that `after` checks compare with. Each is asked for once.
-    pub async fn take_baselines(&mut self, after: Vec<&Check>) {
+    /// Before anything is changed: notes the values that `after` checks compare with. Each is asked for until
+    /// Prometheus answers. Returns the wait for that, without which an outage would read as "nothing to compare with".
+    pub async fn take_baselines(&mut self, after: Vec<&Check>) -> Option<Outcome> {
+        let mut wait = None;
         for check in after {
-            let mut result = progress::unbegun(check, Moment::After);
+            let result = progress::unbegun(check, Moment::After);
             if check.prometheus.is_some()
                 && !self.results.iter().any(|known| known.id == result.id)
                 && let Ok(filled) = self.prepare(check).await
             {
-                result.baselines = self.baselines(&filled).await;
-                self.results.push(result);
+                match self.baselines(&filled).await {
+                    Ok(baselines) => self.results.push(CheckResult { baselines, ..result }),
+                    Err(_) if check.warn => self.results.push(result),
+                    Err(problem) => {
+                        let message = format!("waiting for the baseline of check {}: {problem}", check.name);
+                        let waiting = Outcome::pending("WaitingForBaseline", message, check.patience());
+                        wait = wait.or(Some(waiting.then("Look at that Prometheus, or correct the check.")));
+                    }
+                }
             }
         }
+        wait
     }
 
     fn place(&mut self, fresh: CheckResult) -> usize {

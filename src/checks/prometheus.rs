@@ -42,18 +42,18 @@ impl Trial<'_> {
         score(source, &objectives.iter().zip(grades).collect::<Vec<_>>())
     }
 
-    /// Only a query that gives one series has a baseline.
-    pub(super) async fn baselines(&self, check: &Check) -> BTreeMap<String, String> {
+    /// Only a query that gives one number has a baseline.
+    pub(super) async fn baselines(&self, check: &Check) -> Result<BTreeMap<String, String>, String> {
         let mut baselines = BTreeMap::new();
-        let Ok(Subject::Prometheus(source, objectives)) = Subject::of(check) else { return baselines };
+        let Ok(Subject::Prometheus(source, objectives)) = Subject::of(check) else { return Ok(baselines) };
         for objective in objectives {
             if objective.warn.iter().chain([&objective.expect]).any(|source| source.contains("baseline"))
-                && let Ok([value]) = self.measure(source, &objective.query).await.as_deref()
+                && let Ok([value]) = samples(&self.measure(source, &objective.query).await?).as_deref()
             {
                 baselines.insert(objective.name, value.to_string());
             }
         }
-        baselines
+        Ok(baselines)
     }
 
     /// By its worst series.
@@ -64,7 +64,7 @@ impl Trial<'_> {
         baseline: Option<f64>,
     ) -> Result<Graded, String> {
         let mut grades = Vec::new();
-        for value in self.measure(source, &objective.query).await? {
+        for value in samples(&self.measure(source, &objective.query).await?)? {
             let seen = vec![("value", json!(value)), ("baseline", json!(baseline))];
             let explain = |problem| match baseline {
                 None if objective.expect.contains("baseline") => {
@@ -90,24 +90,26 @@ impl Trial<'_> {
         Ok((Some(grade), format!("{value}{was}{fault}")))
     }
 
-    async fn measure(&self, source: &PrometheusCheck, query: &str) -> Result<Vec<f64>, String> {
+    /// The answer to a query that Prometheus has run.
+    async fn measure(&self, source: &PrometheusCheck, query: &str) -> Result<Value, String> {
         let mut url = http::address(&source.endpoint)?;
         url.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
         url.query_pairs_mut().append_pair("query", query);
         let (status, body) = self.ask(&source.endpoint, url, &[], None).await?;
-        samples(status, &serde_json::from_slice(&body).unwrap_or_default())
+        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+        match answer.text("/status") {
+            "success" => Ok(answer),
+            "error" => Err(format!("Prometheus refuses the query: {}", answer.text("/error"))),
+            _ => Err(format!("the answer, with status {status}, is not from Prometheus")),
+        }
     }
 }
 
-fn samples(status: u16, answer: &Value) -> Result<Vec<f64>, String> {
-    let texts: Vec<_> = match (answer.text("/status"), answer.text("/data/resultType")) {
-        ("success", "vector") => {
-            answer.items("/data/result").iter().map(|series| series.text("/value/1")).collect()
-        }
-        ("success", "scalar") => vec![answer.text("/data/result/1")],
-        ("success", _) => return Err("the query must give an instant vector or a scalar".into()),
-        ("error", _) => return Err(format!("Prometheus refuses the query: {}", answer.text("/error"))),
-        _ => return Err(format!("the answer, with status {status}, is not from Prometheus")),
+fn samples(answer: &Value) -> Result<Vec<f64>, String> {
+    let texts: Vec<_> = match answer.text("/data/resultType") {
+        "vector" => answer.items("/data/result").iter().map(|series| series.text("/value/1")).collect(),
+        "scalar" => vec![answer.text("/data/result/1")],
+        _ => return Err("the query must give an instant vector or a scalar".into()),
     };
     if texts.len() > MOST_SERIES {
         return Err(format!("the query gives more than {MOST_SERIES} series; aggregate them"));
@@ -174,9 +176,7 @@ mod tests {
 
     #[test]
     fn what_is_not_a_number_is_no_data() {
-        let scalar = |text| {
-            samples(200, &json!({"status": "success", "data": {"resultType": "scalar", "result": [0, text]}}))
-        };
+        let scalar = |text| samples(&json!({"data": {"resultType": "scalar", "result": [0, text]}}));
         assert_eq!(scalar("1e-3"), Ok(vec![0.001]));
         assert!(["NaN", "+Inf", ""].map(scalar).iter().all(Result::is_err));
     }

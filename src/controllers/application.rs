@@ -190,9 +190,11 @@ impl Pass<'_> {
             results: &mut self.status.checks,
             interests: &mut self.interests,
         };
-        let wait = trial.run(due(checks, revision), moment).await?;
+        let mut wait = trial.run(due(checks, revision), moment).await?;
         if wait.is_none() && moment == Moment::Before {
-            trial.take_baselines(due(&application.spec.after, revision)).await;
+            // Before a first install, Prometheus itself may be a member that is yet to come.
+            let baselines = trial.take_baselines(due(&application.spec.after, revision)).await;
+            wait = baselines.filter(|_| revision.from.is_some());
         }
         let retry = format!("moorage app retry {}", application.name_any());
         Ok(wait.map(|wait| checks::with_rerun(wait, &retry)))

@@ -183,7 +183,18 @@ fn objectives_are_scored_against_a_real_prometheus_and_no_data_is_no_pass() {
             "{members}, after: [{{name: q, prometheus: {{url: '{url}', query: 'sum('}}, expect: 'value > 0'}}]"
         ),
     );
-    until(host, "scored", "Prometheus refuses the query");
+    until(host, "scored", "waiting for check q: value: Prometheus refuses the query");
+
+    // A Prometheus that does not answer must not read as one that has nothing to compare with.
+    let lenient = "expect: 'baseline == null || value <= baseline'";
+    application(
+        host,
+        "scored",
+        &format!(
+            "{members}, after: [{{name: q, prometheus: {{url: '{url}/gone', query: latency}}, {lenient}}}]"
+        ),
+    );
+    until(host, "scored", "waiting for the baseline of check q: the answer, with status 404");
     host.run("moorage app delete scored");
 }
 

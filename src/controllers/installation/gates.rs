@@ -55,7 +55,7 @@ impl Visit<'_> {
             && operation == Operation::Upgrade
             && let Some(mut trial) = self.trial()
         {
-            trial.take_baselines(after).await;
+            return Ok(trial.take_baselines(after).await);
         }
         Ok(wait)
     }
