@@ -55,10 +55,6 @@ impl Outcome {
         Self { next_step: Some(one_line(next_step.as_ref())), ..self }
     }
 
-    pub fn has_failed(&self, now: Timestamp) -> bool {
-        self.phase == Phase::Failed || self.due.is_some_and(|due| due <= now)
-    }
-
     /// The same outcome gives the same report, times included, so that an unchanged status is never written.
     pub fn into_report(self, previous: Option<&Report>, generation: Option<i64>, now: Timestamp) -> Report {
         // A new spec gets a new wait.

@@ -75,7 +75,7 @@ fn manifests_go_back_after_a_failed_apply_or_check() {
     let host = appliance();
     host.create_sync("redone", &config_map("redone", "red"), "--wait");
     host.run(&format!(
-        "kubectl patch sync redone --type merge -p '{{spec: {{after: [{}]}}}}'",
+        "kubectl patch sync redone --type merge -p 'spec: {{after: [{}]}}'",
         is_not("redone", "colour", "black").replace('\'', "'\\''")
     ));
     let update = |manifests: String| {

@@ -25,16 +25,13 @@ use self::setbacks::Effort;
 use super::{Context, SAFETY_NET, Watched, next_pass};
 use crate::{
     api::{
-        Attempt, Attempts, Cluster, Goal, Installation, InstallationStatus, LOCAL, OwnerKind, Phase, Placed,
+        Attempt, Attempts, Cluster, Goal, Installation, InstallationStatus, OwnerKind, Phase, Placed,
         Reported,
     },
     checks,
     clusters::{self, Connection, Kind, watches::Interests},
     delivery::{self, Error, Release, Site, tracker::Tracker},
-    plan::{
-        attempt::ROLLED_BACK, installations::is_own, marks::Claim, outcome::Outcome, secrets::Secrets,
-        summary,
-    },
+    plan::{attempt::ROLLED_BACK, installations::is_own, marks::Claim, outcome::Outcome, secrets::Secrets},
     support::time,
 };
 
