@@ -19,10 +19,9 @@ use crate::{
     },
     manifest::ObjectKey,
     problems::Problem,
-    support::text::count,
+    support::text::{count, some_of},
 };
 
-const PER_OBJECT: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(1);
 /// After so long without news, what holds the first object back is looked into.
 const QUIET: Duration = Duration::from_secs(5);
@@ -60,22 +59,13 @@ impl Apply {
         let objects = read(session, &self.paths).await?;
         let direct = Direct::new(session.api().clone());
         let mut rules = Rulebook::default();
-        let mut patience = RETRYING.saturating_add(PER_OBJECT * objects.len() as u32);
         if self.wait.wait {
             let offerings = session.api().fetch_all::<Offering>(None, "").await?;
-            (rules, patience) =
-                (Rulebook::of(offerings.iter().map(|offering| &offering.spec.rules)), self.wait.timeout);
+            rules = Rulebook::of(offerings.iter().map(|offering| &offering.spec.rules));
         }
         direct.tracker.judge_by(&direct.site, rules.clone());
-        let (began, mut last) = (Instant::now(), String::from("it has not been applied yet"));
-        let applying = async {
-            while let Some(cause) = direct.apply(&objects, &session.namespace).await? {
-                tell_if_new(&mut last, cause);
-                tokio::time::sleep(RETRY).await;
-            }
-            Ok(())
-        };
-        timeout(patience, applying).await.unwrap_or_else(|_| bail!("timed out: {last}"))?;
+        let (began, patience) = (Instant::now(), self.wait.timeout);
+        apply(&direct, &objects, &session.namespace, self.wait).await?;
         say!("Applied {}.", count(direct.tracker.len(), "object"));
         if self.wait.wait {
             let unready = direct.tracker.troubles().into_iter().map(|(key, _)| key).collect();
@@ -94,6 +84,29 @@ impl Apply {
         }
         Ok(())
     }
+}
+
+/// Tries again while the trouble may pass.
+async fn apply(direct: &Direct, objects: &[String], namespace: &str, wait: Wait) -> Result<()> {
+    let (mut last, mut refused_since) = (String::new(), None);
+    let applying = async {
+        while let Some(cause) = direct.apply(objects, namespace).await? {
+            if !wait.wait && refused_since.get_or_insert_with(Instant::now).elapsed() > RETRYING {
+                bail!("timed out: {cause}");
+            }
+            tell_if_new(&mut last, cause);
+            tokio::time::sleep(RETRY).await;
+        }
+        Ok(())
+    };
+    let outcome = timeout(wait.timeout, applying).await;
+    outcome.unwrap_or_else(|_| match direct.tracker.unapplied() {
+        _ if !last.is_empty() => bail!("timed out: {last}"),
+        left if left.is_empty() => bail!("timed out before anything was applied; see `moorage status`"),
+        left => {
+            bail!("timed out while applying {}; run it again, with a longer --timeout", some_of(&left, 3))
+        }
+    })
 }
 
 fn tell_if_new(last: &mut String, message: String) {

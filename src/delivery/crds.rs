@@ -110,7 +110,8 @@ pub(super) async fn established(cluster: &Connection, mut live: Value) -> Result
             _ if began.elapsed() > ESTABLISH_TIMEOUT => {
                 return Err(Error::Apply { message: format!("{key} is not established"), is_passing: true });
             }
-            _ => tokio::time::sleep(ESTABLISH_POLL).await,
+            // A definition can be large, and a server that is slow has no time to send it again and again.
+            _ => tokio::time::sleep(ESTABLISH_POLL + began.elapsed() / 8).await,
         }
         live = cluster.get(&key).await?.unwrap_or(live);
     }

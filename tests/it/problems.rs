@@ -96,7 +96,7 @@ fn the_clouds_own_error_reaches_apply_and_problems_with_few_watches() {
     let host = own_appliance("problems-cloud", "--no-node");
     let crds = test_data().join("config-connector/crds");
     host.run(&format!(
-        "moorage apply $(printf -- '-f %s ' {}/*.{{sql,pubsub,storage,iam,monitoring}}.cnrm*)",
+        "moorage apply $(printf -- '-f %s ' {}/*{{.sql,.pubsub,.storage,.iam,_monitoring[!d]*}}.cnrm*)",
         crds.display()
     ));
     let kinds = host.run("kubectl api-resources --categories gcp -o name").lines().count();
