@@ -15,7 +15,7 @@ export MOORAGE_TEST_TOOLS := $(TARGET)/test-tools
 AS_ROOT := $(if $(SUDO),sudo --preserve-env)
 CARGO_AS_ROOT := cargo $(if $(SUDO),--config 'target."cfg(unix)".runner = "$(AS_ROOT)"')
 
-.PHONY: fuzz-api run second-cluster stop install deb test chaos test-tools bench lint build
+.PHONY: run second-cluster stop install deb test chaos fuzz-api test-tools bench generated lint build
 
 ## Boots an appliance in the background, and installs the `hello` add-on on it.
 run: build
@@ -82,6 +82,10 @@ test-tools: build $(MOORAGE_TEST_TOOLS)/prometheus
 	$(TARGET)/debug/moorage bundle $(MOORAGE_TEST_TOOLS)/bundle --engine upstream
 	$(AS_ROOT) tests/tools/machine root $(MOORAGE_TEST_TOOLS)/debian
 	tests/tools/install $(TARGET) $(MOORAGE_TEST_TOOLS)
+
+## Rewrites docs/reference and tests/golden from the code, unless the change would break what is there.
+generated:
+	MOORAGE_TEST_GENERATE=1 cargo test --locked --lib contracts::
 
 lint:
 	@scripts/packages $(BUILD_PACKAGES)

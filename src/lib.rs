@@ -9,6 +9,8 @@ mod checks;
 mod cli;
 mod clusters;
 mod config;
+#[cfg(test)]
+mod contracts;
 mod controllers;
 mod daemon;
 mod delivery;

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, net::Ipv4Addr, path::PathBuf};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::upgrade::Upgrade;
@@ -53,7 +54,7 @@ pub struct Upgraded {
     pub failure: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackedUp {
     pub time: Timestamp,
     pub place: String,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use kube::ResourceExt;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
@@ -160,8 +161,8 @@ fn describe(offering: &Offering) {
     }
 }
 
-#[derive(Serialize)]
-struct Linted {
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Linted {
     file: PathBuf,
     offering: String,
     findings: Vec<Finding>,

@@ -16,6 +16,8 @@ mod local;
 mod login;
 mod problems;
 mod session;
+#[cfg(test)]
+pub mod shapes;
 mod sync;
 mod tenant;
 mod wait;

@@ -9,6 +9,7 @@ use std::{
 
 use clap::{ValueEnum, builder::BoolishValueParser};
 use ipnet::Ipv4Net;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -40,7 +41,7 @@ const KEYS: [&str; 19] = [
     "serviceCidr",
 ];
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Layer {
     /// What runs the control plane [default: auto]
@@ -70,9 +71,11 @@ pub struct Layer {
     pub owner_namespaces: Option<Vec<Name>>,
     /// Download the engine from this copy of the conda-forge channel
     #[arg(long, env = "MOORAGE_MIRROR", hide_env_values = true, value_name = "URL")]
+    #[schemars(with = "Option<String>")]
     pub mirror: Option<Url>,
     /// Download k3s from this copy of its releases
     #[arg(long, env = "MOORAGE_K3S_MIRROR", hide_env_values = true, value_name = "URL")]
+    #[schemars(with = "Option<String>")]
     pub k3s_mirror: Option<Url>,
     /// Manifests to apply at start [default: /etc/moorage/manifests]
     #[arg(long, env = "MOORAGE_MANIFESTS_DIR", value_name = "DIR")]
@@ -82,12 +85,15 @@ pub struct Layer {
     pub certificate_lifetime: Option<Period>,
     /// The addresses of pods [default: 10.42.0.0/16]
     #[arg(long, env = "MOORAGE_POD_CIDR", value_name = "CIDR")]
+    #[schemars(with = "Option<String>")]
     pub pod_cidr: Option<Ipv4Net>,
     /// The addresses of Services [default: 10.43.0.0/16]
     #[arg(long, env = "MOORAGE_SERVICE_CIDR", value_name = "CIDR")]
+    #[schemars(with = "Option<String>")]
     pub service_cidr: Option<Ipv4Net>,
     /// Send the traces of rollouts to this OpenTelemetry collector, over HTTP
     #[arg(long, env = "MOORAGE_OTLP_ENDPOINT", hide_env_values = true, value_name = "URL")]
+    #[schemars(with = "Option<String>")]
     pub otlp_endpoint: Option<WebAddress>,
     /// How much the daemon logs [default: info]
     #[arg(long, env = "MOORAGE_LOG_LEVEL", value_name = "LEVEL")]
@@ -95,23 +101,32 @@ pub struct Layer {
     /// How the daemon logs [default: text]
     #[arg(long, env = "MOORAGE_LOG_FORMAT", value_name = "FORMAT")]
     pub log_format: Option<LogFormat>,
+    /// All state [default: /var/lib/moorage for root, else ~/.local/share/moorage]
     #[arg(skip)]
     pub data_dir: Option<PathBuf>,
+    /// Verified downloads [default: /var/cache/moorage for root, else ~/.cache/moorage]
     #[arg(skip)]
     pub cache_dir: Option<PathBuf>,
+    /// Your own copy of a program, by its name
     #[arg(skip)]
     #[serde(default)]
     pub binaries: BTreeMap<Program, PathBuf>,
+    /// For the k3s engine
     #[arg(skip)]
     pub k3s: Option<K3sSection>,
+    /// An identity provider whose tokens the API server accepts
     #[arg(skip)]
     pub oidc: Option<OidcSection>,
+    /// Backups on a schedule
     #[arg(skip)]
     pub backup: Option<BackupSection>,
+    /// Where problems and rollouts are announced
     #[arg(skip)]
     pub notify: Option<Vec<NotifySection>>,
+    /// Has the engine follow a channel
     #[arg(skip)]
     pub upgrade: Option<UpgradeSection>,
+    /// Your own certificate for `listen`
     #[arg(skip)]
     pub tls: Option<TlsSection>,
 }

@@ -2,14 +2,18 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 /// One `[[notify]]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NotifySection {
+    /// The receiver's address
+    #[schemars(with = "String")]
     pub url: WebAddress,
+    /// What the requests hold [default: json]
     #[serde(default)]
     pub format: NotifyFormat,
     /// Holds the key that signs each request.
@@ -39,7 +43,7 @@ impl NotifySection {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum NotifyFormat {
     #[default]

@@ -2,19 +2,24 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// So that no claim can name one of Kubernetes' own users or groups, or Moorage's.
 const PREFIX: &str = "oidc:";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct OidcSection {
-    /// Kept as written, since tokens must name it letter for letter.
+    /// Its https address, letter for letter as tokens name it
     issuer: String,
+    /// The audience of the tokens
     client_id: String,
+    /// The claim that names the user [default: email]
     username_claim: Option<String>,
+    /// The claim that names the groups [default: groups]
     groups_claim: Option<String>,
+    /// The issuer's authority, if the system does not trust it
     pub(super) ca_file: Option<PathBuf>,
 }
 

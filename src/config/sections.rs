@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
@@ -29,13 +30,14 @@ const RESERVED: [(&str, &str); 11] = [
     ("log", "its log is in the data directory"),
 ];
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct K3sSection {
+    /// Fixed at the first start [default: /var/lib/rancher/k3s; with another `dataDir`, `k3s` in that]
     pub data_dir: Option<PathBuf>,
-    /// In place of SQLite. It may hold a password.
+    /// An external datastore's address, as k3s takes it. It may hold a password [default: SQLite]
     pub datastore: Option<String>,
-    /// Passed on to k3s.
+    /// More keys for k3s. They replace Moorage's, or with `+` add to a list
     #[serde(default)]
     pub config: Map<String, Value>,
 }
@@ -61,15 +63,18 @@ impl K3sSection {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct BackupSection {
+    /// Whether they are taken [default: true]
     pub enabled: bool,
+    /// The time between two [default: 24h]
     pub every: Period,
+    /// How many are kept [default: 7]
     pub keep: NonZeroUsize,
-    /// `backups` in the data directory, if not given.
+    /// A folder, or s3://BUCKET/PATH [default: `backups` in the data directory]
     pub to: Option<Place>,
-    /// age recipients.
+    /// The age recipients of every backup
     pub encrypt_to: Vec<String>,
 }
 
@@ -84,10 +89,12 @@ impl Default for BackupSection {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpgradeSection {
+    /// `stable`, or a minor such as `v1.35`
     pub channel: String,
+    /// When an upgrade may begin, such as `Sat,Sun 02:00-04:00`, in UTC
     pub window: Window,
 }
 
@@ -96,10 +103,12 @@ impl UpgradeSection {
 }
 
 /// The owner's own certificate for the daemon, as PEM.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TlsSection {
+    /// The certificate and its chain, as PEM
     pub cert_file: PathBuf,
+    /// Its key, as unencrypted PEM
     pub key_file: PathBuf,
 }
 

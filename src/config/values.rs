@@ -11,7 +11,7 @@ use ipnet::{IpAdd, Ipv4Net};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineChoice {
     /// The data directory's engine, or else the best one at hand
@@ -25,7 +25,7 @@ pub enum EngineChoice {
     External,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ValueEnum, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
     Error,
@@ -35,7 +35,7 @@ pub enum LogLevel {
     Debug,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ValueEnum, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     #[default]
@@ -44,7 +44,7 @@ pub enum LogFormat {
 }
 
 /// A bundled program. The `binaries` setting can name another copy of each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Program {
     Etcd,
@@ -191,9 +191,11 @@ impl fmt::Display for HostName {
 }
 
 /// The cluster's two address ranges: apart from each other, and of a workable size.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Network {
+    #[schemars(with = "String")]
     pub pods: Ipv4Net,
+    #[schemars(with = "String")]
     pub services: Ipv4Net,
 }
 

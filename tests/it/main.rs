@@ -15,6 +15,7 @@ mod drift;
 mod external;
 mod fetch;
 mod files;
+mod fixtures;
 mod fleet;
 mod harness;
 mod health;

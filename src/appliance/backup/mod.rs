@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Context, Result};
 pub use archive::Recipients;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Live, state::BackedUp};
@@ -39,7 +40,7 @@ const MOST_VOLUMES: usize = 10_000;
 const KEPT_BEFORE_CHANGES: usize = 2;
 
 /// What a backup says of itself. It is the first file in it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Contents {
     /// The release of Moorage that wrote it.
@@ -62,7 +63,7 @@ impl Stamped for Contents {
     const FORMAT: u32 = 1;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Volume {
     pub name: String,
     pub claim: Option<String>,

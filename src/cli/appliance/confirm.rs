@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
@@ -43,9 +44,9 @@ pub(in crate::cli) struct Confirm {
     wait: Wait,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Verdict {
+pub(in crate::cli) struct Verdict {
     owner: ObjectKey,
     cluster: String,
     in_sync: bool,

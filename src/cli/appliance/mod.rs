@@ -15,6 +15,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
@@ -54,14 +55,15 @@ pub(super) async fn fetch(settings: &Settings) -> Result<()> {
 }
 
 /// Fails unless the appliance is ready.
-pub(super) async fn status(session: &Local, format: Format) -> Result<()> {
-    #[derive(Serialize)]
-    struct Overview {
+    #[derive(Serialize, JsonSchema)]
+    pub(super) struct Overview {
         #[serde(flatten)]
         status: Status,
         /// Unknown while the API server is down.
         problems: Option<usize>,
     }
+
+pub(super) async fn status(session: &Local, format: Format) -> Result<()> {
     let status = session.status().await?;
     let problems = session.problems().await.ok().map(|problems| problems.len());
     let overview = Overview { status, problems };

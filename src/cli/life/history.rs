@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
@@ -21,13 +22,13 @@ pub(in crate::cli) struct History {
     format: Format,
 }
 
-#[derive(Serialize)]
-struct Past {
+#[derive(Serialize, JsonSchema)]
+pub(in crate::cli) struct Past {
     rollouts: Vec<Rollout>,
     attempts: Vec<OnCluster>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct OnCluster {
     cluster: String,
     #[serde(flatten)]

@@ -3,7 +3,7 @@
 pub mod choices;
 pub mod diff;
 pub mod export;
-mod history;
+pub mod history;
 mod pause;
 mod release;
 pub mod show;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use kube::{Resource, ResourceExt};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Owner;
@@ -61,8 +62,8 @@ impl List {
     }
 }
 
-#[derive(Serialize)]
-struct Details<P> {
+#[derive(Serialize, JsonSchema)]
+pub(in crate::cli) struct Details<P> {
     #[serde(flatten)]
     owner: P,
     installations: Vec<Installation>,

@@ -9,6 +9,7 @@ use std::{path::PathBuf, time::Duration};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 pub use part::{Part, Probe};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::{oneshot, watch::Receiver},
@@ -37,7 +38,7 @@ pub struct Error {
     tail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum PartState {
     Starting,
     Running,
@@ -46,7 +47,7 @@ pub enum PartState {
     Restarting,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PartStatus {
     pub name: String,

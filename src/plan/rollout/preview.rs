@@ -1,6 +1,7 @@
 //! What a rollout would do, before it is asked for.
 
 use kube::ResourceExt;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{next_spec, runs_the_same, waves::Schedule};
@@ -14,7 +15,7 @@ use crate::{
     },
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
     pub policy: RolloutPolicy,
@@ -23,7 +24,7 @@ pub struct Preview {
     pub no_rollback: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct WavePreview {
     pub number: u16,
     #[serde(flatten)]
@@ -31,7 +32,7 @@ pub struct WavePreview {
     pub clusters: Vec<ClusterPreview>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterPreview {
     pub name: String,

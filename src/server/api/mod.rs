@@ -86,6 +86,11 @@ impl Api {
     }
 }
 
+/// The OpenAPI document.
+pub fn description() -> serde_json::Value {
+    openapi::document(&routes::all())
+}
+
 pub(super) fn router(api: Arc<Api>) -> Router {
     let mut router = Router::new();
     for route in routes::all().into_iter().map(Arc::new) {

@@ -12,7 +12,7 @@ use super::{
         Parameter::{self, DryRun, LabelSelector},
     },
     caller::Right,
-    events, objects, openapi, overview, resources,
+    events, objects, overview, resources,
     route::{Answer, Nothing, Route},
     secrets,
 };
@@ -29,7 +29,7 @@ use crate::{
 
 pub(super) fn all() -> Vec<Route> {
     let mut routes = vec![
-        Route::get("/openapi.json", "This document", async |_: &Call| Ok(openapi::document(&all()))),
+        Route::get("/openapi.json", "This document", async |_: &Call| Ok(super::description())),
         Route::get("/me", "The caller, and the namespaces that they may see", overview::me),
         Route::get("/problems", "All that has failed or is waiting, failures first", overview::problems)
             .paged()

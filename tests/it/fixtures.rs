@@ -1,0 +1,43 @@
+//! What earlier releases stored opens whole. `tests/fixtures/make` says what is in each generation.
+
+use crate::harness::{Host, assert_says};
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+/// The fixtures have no keys, so the authorities are made anew.
+const FORGET_AUTHORITIES: &str = "rm /var/lib/moorage/pki/*.crt";
+
+/// Its history, its records and its Secrets are there, and nothing is deployed again.
+fn assert_carries_on(host: &Host) {
+    host.until_ready("shop");
+    host.until_addon("freed", "Unmanaged");
+    assert_says(&host.run("moorage addon show shop"), &["Installing", "Upgrading"]);
+    assert_says(&host.run("moorage tenant usage"), &["blue"]);
+    host.run("kubectl -n notes delete configmap notes");
+    host.until_setting("notes", "colour", "green");
+    assert_eq!(host.revisions("shop"), ["superseded", "deployed"]);
+    assert_eq!(host.setting("shop", "colour"), "blue");
+    host.run("moorage addon adopt freed --wait");
+    assert_eq!(host.revisions("freed"), ["deployed"]);
+}
+
+#[test]
+fn the_data_directory_and_the_backup_of_every_generation_open() {
+    let entries = std::fs::read_dir(FIXTURES).unwrap().map(|entry| entry.unwrap().path());
+    let generations: Vec<_> = entries.filter(|path| path.is_dir()).collect();
+    assert!(!generations.is_empty());
+    for folder in generations.iter().map(|folder| folder.display()) {
+        let host = Host::new("fixture");
+        host.run(&format!("tar -C /var/lib -xf {folder}/data.tar.zst && {FORGET_AUTHORITIES}"));
+        host.up("--engine upstream --no-node");
+        assert_carries_on(&host);
+        let timeline = host.run("moorage problems --timeline");
+        assert_eq!(timeline.matches("shpo").count(), 1, "an open problem does not open again:\n{timeline}");
+        host.run("test ! -e /var/lib/moorage/journal/damaged");
+
+        host.stop("TERM");
+        host.run(&format!("rm -r /var/lib/moorage && moorage restore {folder}/backup.tar.zst && {FORGET_AUTHORITIES}"));
+        host.up("--engine upstream");
+        host.run("moorage confirm");
+        assert_carries_on(&host);
+    }
+}
