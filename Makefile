@@ -97,5 +97,7 @@ build:
 	@scripts/packages $(BUILD_PACKAGES)
 	cargo build --locked
 
-$(MOORAGE_TEST_TOOLS)/prometheus: | build
+# It is the last that the example writes.
+$(MOORAGE_TEST_TOOLS)/prometheus: tests/tools/fetch.rs | build
 	cargo run --locked --example fetch-test-tools $(MOORAGE_TEST_TOOLS)
+	touch $@

@@ -41,8 +41,8 @@ pub fn start() -> Vec<Figure> {
         what: "First start to `/readyz`, with `--no-node`",
         measured: format!("{ours:.2?} ({ratio:.2} times)"),
         baseline: format!("{bare:.2?}, bare etcd and API server"),
-        target: "1.5 times",
-        is_met: ratio <= 1.5,
+        target: "1.3 times",
+        is_met: ratio <= 1.3,
     }]
 }
 

@@ -13,13 +13,13 @@ const ROUNDS: usize = 3;
 const SETTLING: Duration = Duration::from_secs(20);
 const IDLING: Duration = Duration::from_mins(5);
 
-struct Fleet {
-    hub: Host,
+pub struct Fleet {
+    pub hub: Host,
     clusters: [Host; 3],
 }
 
 impl Fleet {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let hub = own_appliance("bench-hub", "--no-node");
         let clusters = [1, 2, 3].map(|number| {
             let address = format!("192.0.2.1{number}");
@@ -53,22 +53,26 @@ impl Fleet {
         assert!((0..6).any(|_| self.hub.output(&wait).status.success()), "{name} did not become Ready");
     }
 
-    fn settled_memory(&self) -> f64 {
+    pub fn settled_memory(&self) -> f64 {
         std::thread::sleep(SETTLING);
         resident(&self.hub, "moorage")
     }
 
-    /// Write requests to any of the API servers, but for the leases that Kubernetes itself renews.
-    fn writes(&self) -> u64 {
-        let count = r#"kubectl get --raw /metrics | grep -E '^apiserver_request_total.*verb="(POST|PUT|PATCH|APPLY|DELETE)' |
-                       grep -v 'resource="leases"' | awk '{ sum += $NF } END { print sum }'"#;
-        self.clusters.iter().chain([&self.hub]).map(|host| host.run(count).parse::<u64>().unwrap()).sum()
+    pub fn writes_to_clusters(&self) -> u64 {
+        self.clusters.iter().map(writes).sum()
     }
 
     /// The page faults of the daemon's children that have ended. No process runs without causing some.
     fn work_of_children(&self) -> u64 {
         self.hub.run("cut -d' ' -f11 /proc/$(cat /var/lib/moorage/daemon.lock)/stat").parse().unwrap()
     }
+}
+
+/// Write requests to an API server, but for the leases that Kubernetes itself renews.
+fn writes(host: &Host) -> u64 {
+    let count = r#"kubectl get --raw /metrics | grep -E '^apiserver_request_total.*verb="(POST|PUT|PATCH|APPLY|DELETE)' |
+                   grep -v 'resource="leases"' | awk '{ sum += $NF } END { print sum }'"#;
+    host.run(count).parse().unwrap()
 }
 
 pub fn delivery() -> Vec<Figure> {
@@ -126,7 +130,7 @@ fn outage(Fleet { hub, clusters }: &Fleet) -> Figure {
 pub fn rest() -> Vec<Figure> {
     let fleet = Fleet::new();
     let (hub, empty) = (&fleet.hub, fleet.settled_memory());
-    let activity = || (fleet.writes(), fleet.work_of_children());
+    let activity = || (fleet.writes_to_clusters() + writes(hub), fleet.work_of_children());
     hub.write("git.crt", &fleet.repository("few", OBJECTS).serve_https(5010));
     hub.run("kubectl create secret generic git --from-literal username=me --from-literal password=hunter2 --from-file ca.crt=git.crt");
     Chart::new(hub, "resting", "1.0.0").with_deployment().offer("");

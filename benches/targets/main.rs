@@ -5,6 +5,7 @@
 mod harness;
 
 mod appliance;
+mod charts;
 mod cloud;
 mod fleet;
 mod repair;
@@ -28,12 +29,14 @@ pub struct Figure {
 
 fn main() -> ExitCode {
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let benches: [(&str, Bench); 6] = [
+    let benches: [(&str, Bench); 8] = [
         ("start", appliance::start),
         ("idle", appliance::idle),
         ("delivery", fleet::delivery),
         ("rest", fleet::rest),
         ("takeover", takeover::after_a_kill),
+        ("charts", charts::helmfile_and_moorage),
+        ("scale", charts::scale),
         ("problems", cloud::problems),
     ];
     println!("| What | Moorage | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");

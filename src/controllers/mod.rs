@@ -205,6 +205,11 @@ pub fn subject<K: Kind>(object: &K) -> String {
 }
 
 impl Context {
+    /// How many have been looked at since the start, and have objects that are watched for drift.
+    pub fn watched_installations(&self) -> usize {
+        self.trackers.watched()
+    }
+
     /// Drops all that is kept in memory for an Installation.
     fn forget(&self, installation: &Installation) {
         let reference = ObjectRef::from_obj(installation);

@@ -210,7 +210,9 @@ impl Vitals {
             up.get_or_create(&labels).set((part.state == PartState::Running).into());
             restarts.get_or_create(&labels).inc_by(part.restarts.into());
         }
+        let watched = Gauge::<i64>::default();
         if let Some(context) = self.controllers() {
+            watched.set(context.watched_installations() as i64);
             count_phases(&context.addons, &objects);
             count_phases(&context.syncs, &objects);
             count_phases(&context.clusters, &objects);
@@ -220,6 +222,7 @@ impl Vitals {
         registry.register("part_up", "Whether each part of the engine is running and healthy", up);
         registry.register("part_restarts", "Restarts of each part of the engine", restarts);
         registry.register("objects", "Moorage's objects by kind and phase", objects);
+        registry.register("watched_installations", "Installations whose objects are watched for drift", watched);
         registry.register("findings", "What is wrong with the appliance itself, by check", findings);
         registry.register(
             "last_backup_timestamp_seconds",

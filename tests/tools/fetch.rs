@@ -1,5 +1,5 @@
-//! Downloads what the tests need and the product does not: Helm 3, an S3 server, Prometheus, and one real package to
-//! serve as a mirror. `make test` runs it first, so that the tests themselves need no network.
+//! Downloads what the tests need and the product does not: Helm 3, an S3 server, Prometheus, helmfile, and one real
+//! package to serve as a mirror. `make test` runs it first, so that the tests themselves need no network.
 
 use std::{
     fs,
@@ -17,7 +17,8 @@ const HELM_4: (&str, &str) =
     ("kubernetes-helm-4.2.0-h519d9b9_0", "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b");
 const SEAWEEDFS: (&str, &str) =
     ("seaweedfs-4.18-hfc2019e_0", "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288");
-
+const HELMFILE: (&str, &str) =
+    ("helmfile-1.5.2-hfc2019e_0", "4af62a6f581b3c221948ad513ac23d125853b5c64799b98239596853d49493ea");
 const PROMETHEUS: (&str, &str) =
     ("prometheus-2.34.0-ha8f183a_0", "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954");
 
@@ -30,6 +31,7 @@ async fn main() -> Result<()> {
     fs::write(folder.join(format!("mirror/linux-64/{}.conda", HELM_4.0)), download(HELM_4, "conda").await?)?;
     extract(HELM_3, "bin/helm", folder.join("helm3")).await?;
     extract(SEAWEEDFS, "bin/weed", folder.join("weed")).await?;
+    extract(HELMFILE, "bin/helmfile", folder.join("helmfile")).await?;
     let older_format = download(PROMETHEUS, "tar.bz2").await?;
     unpack(bzip2::read::MultiBzDecoder::new(&older_format[..]), "bin/prometheus", folder.join("prometheus"))
 }

@@ -58,6 +58,10 @@ impl Trackers {
         })
     }
 
+    pub fn watched(&self) -> usize {
+        self.0.lock().values().filter(|fed| !fed.queries.is_empty()).count()
+    }
+
     pub fn remove(&self, installation: &ObjectRef<Installation>) {
         self.0.lock().remove(installation);
     }
