@@ -24,7 +24,7 @@ pub struct NotifySection {
 }
 
 /// What the kinds of announcement begin with.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Topic {
     Problem,

@@ -1,5 +1,7 @@
 //! Installing or upgrading a chart, after a look at what that would do.
 
+use serde_json::json;
+
 use super::{
     Delivery, Error, Refusal, Release, Wanted, crds,
     helm::{self, Invocation},
@@ -10,6 +12,7 @@ use crate::{
     clusters::Connection,
     manifest::ObjectKey,
     plan::{
+        holder::HELM,
         marks::Claim,
         step::{Change, History},
         versions,
@@ -57,6 +60,7 @@ impl Deployment<'_> {
         crds::apply(&release.cluster, changes(true)).await?;
         departure.protect(release, history).await?;
         self.drop_old_failures().await?;
+        self.make_namespace().await?;
         let mut flags = self.flags(claim).await?;
         // A definition that has left `crds/` may be a template now, and Helm would take it for a stranger's.
         flags.extend(
@@ -81,12 +85,17 @@ impl Deployment<'_> {
             None => true,
         };
         flags.extend(is_server_side.then(|| "--force-conflicts".into()));
-        // Given the flag, Helm 4 applies over a namespace that exists.
-        let namespace = ObjectKey::core("Namespace", None, &self.release.namespace);
-        if self.change == Change::Install && self.release.cluster.get_metadata(&namespace).await?.is_none() {
-            flags.push("--create-namespace".into());
-        }
         Ok(flags)
+    }
+
+    /// As `--create-namespace` would, which also applies over one that exists, and downloads the API's schema for it.
+    async fn make_namespace(&self) -> Result<(), Error> {
+        let Release { cluster, namespace: name, .. } = self.release;
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
+        if self.change == Change::Install && cluster.get_metadata(&ObjectKey::of(&namespace)).await?.is_none() {
+            cluster.apply(&namespace, HELM).await?;
+        }
+        Ok(())
     }
 
     pub(super) fn invocation(&self, mut flags: Vec<String>) -> Invocation<'_> {
@@ -101,7 +110,9 @@ impl Deployment<'_> {
                 "upgrade"
             }
         };
-        flags.push("--skip-crds".into());
+        // Helm leaves validation to an API server that can do it, as all can since 1.27. But it finds that out by
+        // reading the API's schema for each object, which is most of what a small chart costs.
+        flags.extend(["--skip-crds", "--disable-openapi-validation"].map(String::from));
         let chart = Some((self.delivery.charts.archive(&self.wanted.chart), self.wanted));
         Invocation {
             cluster: Some(&self.release.cluster),
