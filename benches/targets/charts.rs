@@ -48,8 +48,12 @@ fn helmfile(hub: &Host, round: usize, colour: &str) -> Duration {
                  values: [{{settings: {{colour: {colour}}} }}] }}\n"
         )
     };
-    hub.write("helmfile.yaml", &format!("releases:\n{}", (0..CHARTS * CLUSTERS).map(release).collect::<String>()));
-    let command = format!("KUBECONFIG=$PWD/all.kubeconfig {}/helmfile sync --concurrency 4", tools().display());
+    hub.write(
+        "helmfile.yaml",
+        &format!("releases:\n{}", (0..CHARTS * CLUSTERS).map(release).collect::<String>()),
+    );
+    let command =
+        format!("KUBECONFIG=$PWD/all.kubeconfig {}/helmfile sync --concurrency 4", tools().display());
     time(|| hub.run(&command))
 }
 
@@ -68,7 +72,12 @@ fn restart(fleet: &Fleet, installations: usize) -> (Duration, u64) {
     (Duration::from_nanos(nanoseconds.parse().unwrap()), fleet.writes_to_clusters() - writes)
 }
 
-fn beside_helmfile(what: &'static str, samples: Vec<(Duration, Duration)>, most: f64, target: &'static str) -> Figure {
+fn beside_helmfile(
+    what: &'static str,
+    samples: Vec<(Duration, Duration)>,
+    most: f64,
+    target: &'static str,
+) -> Figure {
     let (ours, peer): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
     let (ours, peer) = (median(ours), median(peer));
     let ratio = ours.div_duration_f64(peer);
@@ -91,7 +100,8 @@ pub fn helmfile_and_moorage() -> Vec<Figure> {
     (0..CHARTS).for_each(|chart| offer(hub, &format!("app{chart}")));
     let (mut first, mut again, mut changed, mut writes) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for round in 0..ROUNDS {
-        let addons: Vec<_> = (0..CHARTS).map(|chart| (format!("ours-{round}-{chart}"), format!("app{chart}"))).collect();
+        let addons: Vec<_> =
+            (0..CHARTS).map(|chart| (format!("ours-{round}-{chart}"), format!("app{chart}"))).collect();
         first.push((time(|| sync(hub, &addons, "red")), helmfile(hub, round, "red")));
         let (restarted, written) = restart(&fleet, CHARTS * CLUSTERS);
         again.push((restarted, helmfile(hub, round, "red")));
@@ -99,7 +109,8 @@ pub fn helmfile_and_moorage() -> Vec<Figure> {
         changed.push((time(|| sync(hub, &addons, "blue")), helmfile(hub, round, "blue")));
         hub.run("kubectl delete addons --all");
     }
-    let mut unchanged = beside_helmfile("The same, unchanged, after a restart", again, 0.05, "0.05 times, no write");
+    let mut unchanged =
+        beside_helmfile("The same, unchanged, after a restart", again, 0.05, "0.05 times, no write");
     unchanged.measured += &format!(", {writes} writes");
     unchanged.is_met &= writes == 0;
     vec![
@@ -115,7 +126,9 @@ fn where_the_time_goes(hub: &Host) -> Figure {
     let install = "install sample-@ app0-1.0.0.tgz --kubeconfig c1.kubeconfig -n default";
     let steps = ["version", "template app0-1.0.0.tgz", &format!("{install} --dry-run=server"), install];
     let [start, rendered, rehearsed, whole] = steps.map(|arguments| {
-        let run = |sample: usize| time(|| hub.run(&format!("helm {}", arguments.replace('@', &sample.to_string()))));
+        let run = |sample: usize| {
+            time(|| hub.run(&format!("helm {}", arguments.replace('@', &sample.to_string()))))
+        };
         median((0..SAMPLES).map(run).collect())
     });
     Figure {
@@ -171,7 +184,11 @@ pub fn scale() -> Vec<Figure> {
         },
         Figure {
             what: "Installing those",
-            measured: format!("{:.0?} ({slower:.1} times), {:.1} MiB of growth ({larger:.1} times)", many.time, resident - empty),
+            measured: format!(
+                "{:.0?} ({slower:.1} times), {:.1} MiB of growth ({larger:.1} times)",
+                many.time,
+                resident - empty
+            ),
             baseline: format!("{:.1?} and {growth:.1} MiB, for 102", few.time),
             target: "9.8 times",
             is_met: slower.max(larger) <= size,

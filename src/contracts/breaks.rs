@@ -50,19 +50,24 @@ impl<'a> Comparison<'a> {
             (Value::Array(items), Value::Array(candidates)) => {
                 let nearest = |item| {
                     let differences = candidates.iter().map(|other| self.compare(item, other, flow, path));
-                    differences.min_by_key(Vec::len).unwrap_or_else(|| vec![format!("{path} has lost {item}")])
+                    differences
+                        .min_by_key(Vec::len)
+                        .unwrap_or_else(|| vec![format!("{path} has lost {item}")])
                 };
                 items.iter().flat_map(nearest).collect()
             }
             // A single type may become one of several.
-            (Value::String(_), Value::Array(several)) if flow == Flow::In && several.contains(old) => Vec::new(),
+            (Value::String(_), Value::Array(several)) if flow == Flow::In && several.contains(old) => {
+                Vec::new()
+            }
             _ if old == new => Vec::new(),
             _ => vec![format!("{path} was {old}")],
         }
     }
 
     fn compare_keywords(&mut self, old: &'a Value, new: &'a Value, flow: Flow, path: &str) -> Vec<String> {
-        let stricter = entries(new).filter(|(key, value)| flow == Flow::In && is_stricter(key, &old[key], value));
+        let stricter =
+            entries(new).filter(|(key, value)| flow == Flow::In && is_stricter(key, &old[key], value));
         let mut found: Vec<_> = stricter.map(|(key, _)| format!("{path} has a stricter `{key}`")).collect();
         for (key, was) in entries(old).filter(|(key, _)| !DEFINITIONS.contains(key)) {
             let (is, path) = (&new[key], format!("{path}/{key}"));
@@ -70,7 +75,9 @@ impl<'a> Comparison<'a> {
                 "properties" => {
                     for (name, field) in entries(was) {
                         match is.get(name) {
-                            Some(now) => found.extend(self.compare(field, now, flow, &format!("{path}/{name}"))),
+                            Some(now) => {
+                                found.extend(self.compare(field, now, flow, &format!("{path}/{name}")))
+                            }
                             None => found.push(format!("{path}/{name} is gone")),
                         }
                     }
@@ -80,7 +87,12 @@ impl<'a> Comparison<'a> {
                 }
                 _ if flow == Flow::In && is_restriction(key) => {}
                 _ if is.is_null() && !was.is_null() => found.push(format!("{path} is gone")),
-                _ => found.extend(self.compare(was, is, if key == "responses" { Flow::Out } else { flow }, &path)),
+                _ => found.extend(self.compare(
+                    was,
+                    is,
+                    if key == "responses" { Flow::Out } else { flow },
+                    &path,
+                )),
             }
         }
         found

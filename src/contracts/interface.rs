@@ -56,12 +56,14 @@ pub fn commands() -> Vec<(String, Command)> {
 
 /// Flags that every command has are only the first one's.
 pub fn own_arguments<'a>(name: &str, command: &'a Command) -> Vec<&'a Arg> {
-    let is_own = |argument: &&Arg| name == "moorage" || !(argument.is_global_set() || argument.get_id() == "help");
+    let is_own =
+        |argument: &&Arg| name == "moorage" || !(argument.is_global_set() || argument.get_id() == "help");
     command.get_arguments().filter(is_own).collect()
 }
 
 fn argument_schema(argument: &Arg) -> Value {
-    let choices: Vec<_> = argument.get_possible_values().iter().map(|one| one.get_name().to_owned()).collect();
+    let choices: Vec<_> =
+        argument.get_possible_values().iter().map(|one| one.get_name().to_owned()).collect();
     let takes_values = argument.get_action().takes_values();
     let mut schema = json!({
         "type": if takes_values { "string" } else { "boolean" },
@@ -95,9 +97,12 @@ fn the_settings_are_kept() {
 #[test]
 fn the_commands_and_flags_are_kept() {
     let describe = |(name, command): (String, Command)| {
-        let key = |one: &Arg| one.get_long().map_or_else(|| json!(one.get_index()).to_string(), |long| format!("--{long}"));
+        let key = |one: &Arg| {
+            one.get_long().map_or_else(|| json!(one.get_index()).to_string(), |long| format!("--{long}"))
+        };
         let arguments = own_arguments(&name, &command);
-        let required: Vec<_> = arguments.iter().filter(|one| one.is_required_set()).map(|one| key(one)).collect();
+        let required: Vec<_> =
+            arguments.iter().filter(|one| one.is_required_set()).map(|one| key(one)).collect();
         let properties: Map<_, _> = arguments.iter().map(|one| (key(one), argument_schema(one))).collect();
         (name, json!({"properties": properties, "required": required}))
     };

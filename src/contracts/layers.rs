@@ -22,7 +22,8 @@ fn imports(source: &str) -> BTreeSet<String> {
 
 #[test]
 fn every_form_of_import_is_seen() {
-    let source = "use crate::{\n a::{b::{c, d}, e},\n f, g::h,\n};\nfn x() { crate::i::j(); }\nuse crate::k::{l, m};";
+    let source =
+        "use crate::{\n a::{b::{c, d}, e},\n f, g::h,\n};\nfn x() { crate::i::j(); }\nuse crate::k::{l, m};";
     assert_eq!(imports(source), ["a", "f", "g", "i", "k"].map(String::from).into());
 }
 
@@ -36,7 +37,8 @@ fn imports_point_down_the_table() {
     for folder in files::list(&in_checkout("src")).unwrap().iter().filter(|path| path.is_dir()) {
         let place = order.iter().position(|module| folder.ends_with(module));
         let allowed = &order[place.unwrap_or_else(|| panic!("the table lacks {}", folder.display()))..];
-        for file in files::below(folder).unwrap().iter().filter(|file| !file.ends_with("contracts/layers.rs")) {
+        for file in files::below(folder).unwrap().iter().filter(|file| !file.ends_with("contracts/layers.rs"))
+        {
             let names = imports(&files::read_text(file).unwrap()).into_iter();
             let names = names.filter(|name| !allowed.contains(&name.as_str()));
             upward.extend(names.map(|name| format!("{} imports {name}", file.display())));

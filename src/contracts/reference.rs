@@ -20,13 +20,16 @@ fn cell(text: &str) -> String {
 
 fn argument_row(argument: &Arg) -> String {
     let help = argument.get_help().map(ToString::to_string).unwrap_or_default();
-    let choices: Vec<_> = argument.get_possible_values().iter().map(|one| one.get_name().to_owned()).collect();
+    let choices: Vec<_> =
+        argument.get_possible_values().iter().map(|one| one.get_name().to_owned()).collect();
     let default = argument.get_default_values().first().map(|value| value.to_string_lossy());
     let notes = [
         default.map(|value| format!(" [default: {value}]")),
-        (!choices.is_empty() && !argument.is_hide_possible_values_set()).then(|| format!(" [one of: {}]", choices.join(", "))),
+        (!choices.is_empty() && !argument.is_hide_possible_values_set())
+            .then(|| format!(" [one of: {}]", choices.join(", "))),
     ];
-    let notes: String = notes.into_iter().flatten().filter(|_| argument.get_action().takes_values()).collect();
+    let notes: String =
+        notes.into_iter().flatten().filter(|_| argument.get_action().takes_values()).collect();
     let short = argument.get_short().map(|letter| format!("-{letter}, ")).unwrap_or_default();
     format!("| `{short}{}` | {} |\n", cell(&argument.to_string()), cell(&(help + &notes)))
 }
@@ -41,7 +44,9 @@ fn the_page_of_commands_is_current() {
         let rows: String = own_arguments(&name, &command).into_iter().map(argument_row).collect();
         match tables.get(&rows) {
             _ if rows.is_empty() => {}
-            Some(earlier) if rows.lines().count() > 2 => page += &format!("It takes the same as `{earlier}`.\n"),
+            Some(earlier) if rows.lines().count() > 2 => {
+                page += &format!("It takes the same as `{earlier}`.\n")
+            }
             _ => {
                 page += &format!("\n| Takes | Meaning |\n| --- | --- |\n{rows}");
                 tables.insert(rows, name);
@@ -68,7 +73,8 @@ impl<'a> Tables<'a> {
             let (mut path, mut inner) = (format!("{prefix}{name}"), self.plain(field));
             if let Some(items) = inner.get("items") {
                 (path, inner) = (path + "[]", self.plain(items));
-            } else if let Some(values) = inner.get("additionalProperties").filter(|values| values.is_object()) {
+            } else if let Some(values) = inner.get("additionalProperties").filter(|values| values.is_object())
+            {
                 (path, inner) = (path + ".*", self.plain(values));
             }
             let is_required = schema.items("/required").contains(&json!(name));
@@ -82,7 +88,8 @@ impl<'a> Tables<'a> {
                     }
                 }
             }
-            let (required, meaning) = (if is_required { ", required" } else { "" }, cell(field.text("/description")));
+            let (required, meaning) =
+                (if is_required { ", required" } else { "" }, cell(field.text("/description")));
             rows += &format!("| `{path}` | {kind}{required} | {meaning} |\n{below}");
         }
         rows
@@ -90,13 +97,15 @@ impl<'a> Tables<'a> {
 
     /// Past references, and the wrapping of what is optional.
     fn plain(&self, schema: &'a Value) -> &'a Value {
-        let inner = referred(self.root, schema).or(schema.pointer("/anyOf/0").filter(|_| schema.get("type").is_none()));
+        let inner = referred(self.root, schema)
+            .or(schema.pointer("/anyOf/0").filter(|_| schema.get("type").is_none()));
         inner.map_or(schema, |inner| self.plain(inner))
     }
 }
 
 fn kind_of(schema: &Value) -> String {
-    let variants = schema.items("/oneOf").iter().flat_map(|one| one.get("const").into_iter().chain(one.items("/enum")));
+    let variants =
+        schema.items("/oneOf").iter().flat_map(|one| one.get("const").into_iter().chain(one.items("/enum")));
     let choices = schema.items("/enum").iter().chain(variants).filter_map(Value::as_str);
     let choices: Vec<_> = choices.map(|choice| format!("`{choice}`")).collect();
     let kind = schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or("any");
@@ -105,7 +114,8 @@ fn kind_of(schema: &Value) -> String {
 
 #[test]
 fn the_page_of_kinds_is_current() {
-    let mut page = format!("# Kinds\n\n{NOTICE} All are `moorage.dev/v1alpha1`. `[]` marks a list, and `*` any key.\n");
+    let mut page =
+        format!("# Kinds\n\n{NOTICE} All are `moorage.dev/v1alpha1`. `[]` marks a list, and `*` any key.\n");
     let definitions = json!(api::definitions());
     let mut tables = Tables { root: &definitions, places: HashMap::new() };
     for definition in definitions.as_array().unwrap() {

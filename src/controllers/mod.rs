@@ -26,7 +26,7 @@ use std::{
 
 use futures::StreamExt;
 use kube::{
-    Resource, ResourceExt,
+    ResourceExt,
     runtime::{
         applier,
         controller::{Action, Config},

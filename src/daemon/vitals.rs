@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, env, sync::Arc};
 
 use jiff::Timestamp;
-use kube::Resource;
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -222,7 +221,11 @@ impl Vitals {
         registry.register("part_up", "Whether each part of the engine is running and healthy", up);
         registry.register("part_restarts", "Restarts of each part of the engine", restarts);
         registry.register("objects", "Moorage's objects by kind and phase", objects);
-        registry.register("watched_installations", "Installations whose objects are watched for drift", watched);
+        registry.register(
+            "watched_installations",
+            "Installations whose objects are watched for drift",
+            watched,
+        );
         registry.register("findings", "What is wrong with the appliance itself, by check", findings);
         registry.register(
             "last_backup_timestamp_seconds",

@@ -92,7 +92,8 @@ impl Deployment<'_> {
     async fn make_namespace(&self) -> Result<(), Error> {
         let Release { cluster, namespace: name, .. } = self.release;
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
-        if self.change == Change::Install && cluster.get_metadata(&ObjectKey::of(&namespace)).await?.is_none() {
+        if self.change == Change::Install && cluster.get_metadata(&ObjectKey::of(&namespace)).await?.is_none()
+        {
             cluster.apply(&namespace, HELM).await?;
         }
         Ok(())

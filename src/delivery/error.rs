@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use kube::ResourceExt;
-
 use super::{helm, values};
 use crate::{
     api::{Phase, SecretRef, TENANT_USER},

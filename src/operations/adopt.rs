@@ -1,7 +1,6 @@
 //! Adopting a Helm release: its live version and values become the Addon's.
 
 use anyhow::{Context, Result, bail};
-use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

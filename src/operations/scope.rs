@@ -1,13 +1,13 @@
 //! One namespace on the appliance, with the rights of whoever is asking.
 
 use anyhow::{Result, anyhow, bail};
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 
 use super::{Missing, Owner};
 use crate::{
     api::{
-        Addon, Cluster, Installation, LOCAL, Management, Offering, Placed, Placement, Reported, Source,
-        Stance, SyncObject, SyncSpec, Wishes,
+        Addon, Cluster, Installation, LOCAL, Management, Offering, Placed, Placement, Source, Stance,
+        SyncObject, SyncSpec, Wishes,
     },
     clusters::{Connection, Kind},
     config::Name,

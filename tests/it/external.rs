@@ -56,7 +56,7 @@ impl World {
 
 /// Past the test harness, which would hide it unless the test fails.
 fn report(figure: &str) {
-    writeln!(std::io::stderr(), "{figure}").unwrap();
+    std::io::stderr().write_all(format!("{figure}\n").as_bytes()).unwrap();
 }
 
 #[test]

@@ -35,7 +35,9 @@ fn the_data_directory_and_the_backup_of_every_generation_open() {
         host.run("test ! -e /var/lib/moorage/journal/damaged");
 
         host.stop("TERM");
-        host.run(&format!("rm -r /var/lib/moorage && moorage restore {folder}/backup.tar.zst && {FORGET_AUTHORITIES}"));
+        host.run(&format!(
+            "rm -r /var/lib/moorage && moorage restore {folder}/backup.tar.zst && {FORGET_AUTHORITIES}"
+        ));
         host.up("--engine upstream");
         host.run("moorage confirm");
         assert_carries_on(&host);

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -55,13 +55,13 @@ pub(super) async fn fetch(settings: &Settings) -> Result<()> {
 }
 
 /// Fails unless the appliance is ready.
-    #[derive(Serialize, JsonSchema)]
-    pub(super) struct Overview {
-        #[serde(flatten)]
-        status: Status,
-        /// Unknown while the API server is down.
-        problems: Option<usize>,
-    }
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Overview {
+    #[serde(flatten)]
+    status: Status,
+    /// Unknown while the API server is down.
+    problems: Option<usize>,
+}
 
 pub(super) async fn status(session: &Local, format: Format) -> Result<()> {
     let status = session.status().await?;

@@ -13,9 +13,9 @@ mod waves;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{life::waves::Approve, session::Session, wait::Wait};
+use super::{session::Session, wait::Wait};
 use crate::{
-    api::{Management, Phase, Placed, Reported},
+    api::{Management, Reported},
     operations::{Done, Owner},
 };
 

@@ -1,7 +1,7 @@
 //! `show`, below the lines that differ between Addons and Syncs.
 
 use anyhow::Result;
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 

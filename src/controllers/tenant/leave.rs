@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::{MANAGER, drop_accounts};

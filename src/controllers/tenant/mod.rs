@@ -9,7 +9,7 @@ use k8s_openapi::{
     api::core::v1::{Namespace, ResourceQuota, ResourceQuotaStatus, ServiceAccount},
     apimachinery::pkg::api::resource::Quantity,
 };
-use kube::{Resource, ResourceExt, runtime::controller::Action};
+use kube::{ResourceExt, runtime::controller::Action};
 use serde_json::{Value, json};
 
 use super::{Context, SAFETY_NET, Watched, next_pass, setup};
