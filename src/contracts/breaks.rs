@@ -104,7 +104,8 @@ pub fn entries(map: &Value) -> impl Iterator<Item = (&str, &Value)> {
 }
 
 pub fn referred<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
-    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+    let target = root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)?;
+    referred(root, target).or(Some(target))
 }
 
 fn is_restriction(key: &str) -> bool {
@@ -130,7 +131,7 @@ mod tests {
 
     #[test]
     fn taking_away_is_a_break_and_adding_is_not() {
-        let node = "$defs: {N: {properties: {next: {$ref: '#/$defs/N'}, a: {}}}}, $ref: '#/$defs/N'";
+        let node = "$defs: {Node: {properties: {next: {$ref: '#/$defs/Node'}, a: {}}}}, $ref: '#/$defs/Node'";
         // Whether it breaks what goes in, and what comes out.
         for (old, new, expected) in [
             ("properties: {a: {}}", "properties: {a: {}, b: {maximum: 1}}", [false, false]),
@@ -154,7 +155,7 @@ mod tests {
             ("", "x-kubernetes-validations: [{rule: self.a}]", [true, false]),
             ("responses: {required: [a]}", "responses: {required: [a, b]}", [false, false]),
             ("paths: {/a: {get: {}}}", "paths: {/a: {put: {}}}", [true, true]),
-            (node, &node.replace('N', "Renamed"), [false, false]),
+            (node, &node.replace("Node", "Renamed"), [false, false]),
             (node, &node.replace(", a: {}", ""), [true, true]),
         ] {
             let [before, after]: [Value; 2] = [old, new].map(|keys| from_yaml(&format!("{{{keys}}}")));

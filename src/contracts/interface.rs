@@ -1,5 +1,7 @@
 //! The golden copies in `tests/golden`. They may grow, and not even `make generated` lets them break.
 
+use std::collections::HashMap;
+
 use clap::{Arg, ArgAction, Command};
 use serde_json::{Map, Value, json};
 
@@ -16,6 +18,7 @@ const PROSE: [&str; 5] = ["description", "summary", "title", "message", "info"];
 fn assert_kept(name: &str, mut present: Value, flow: Flow) {
     let path = format!("tests/golden/{name}.yaml");
     drop_prose(&mut present);
+    share_repeats(&mut present, "#", &mut HashMap::new());
     let golden = std::fs::read_to_string(in_checkout(&path)).unwrap();
     let found = breaks::between(&yaml::documents(&golden).unwrap()[0], &present, flow);
     assert!(found.is_empty(), "this breaks what {path} has promised:\n{}", found.join("\n"));
@@ -33,6 +36,26 @@ fn drop_prose(schema: &mut Value) {
                     _ => drop_prose(value),
                 }
             }
+        }
+        _ => {}
+    }
+}
+
+/// A CRD spells out a structure wherever it comes up. Its copy refers to the first place instead.
+fn share_repeats(schema: &mut Value, pointer: &str, places: &mut HashMap<String, String>) {
+    if schema["type"] == "object" && schema.get("properties").is_some() {
+        let first = places.entry(schema.to_string()).or_insert_with(|| pointer.into());
+        if first != pointer {
+            return *schema = json!({"$ref": first});
+        }
+    }
+    let mut descend = |step: String, inner| share_repeats(inner, &format!("{pointer}/{step}"), places);
+    match schema {
+        Value::Array(items) => {
+            items.iter_mut().enumerate().for_each(|(index, item)| descend(index.to_string(), item))
+        }
+        Value::Object(keywords) => {
+            keywords.iter_mut().for_each(|(key, inner)| descend(key.replace('/', "~1"), inner))
         }
         _ => {}
     }

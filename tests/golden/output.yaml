@@ -1,1 +1,3655 @@
-{}
+$defs:
+  Action:
+    oneOf:
+    - enum:
+      - Create
+      - Update
+      - Remove
+      type: string
+    - const: Release
+      type: string
+  AddonStatus:
+    properties:
+      availableVersion:
+        type:
+        - string
+        - "null"
+      clusters:
+        items:
+          $ref: "#/$defs/ClusterPhase"
+        type: array
+      conditions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+        type: array
+      customValues:
+        items:
+          type: string
+        type: array
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      history:
+        items:
+          $ref: "#/$defs/Rollout"
+        type: array
+      message:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      notices:
+        items:
+          type: string
+        type: array
+      observedGeneration:
+        format: int64
+        type:
+        - integer
+        - "null"
+      phase:
+        anyOf:
+        - $ref: "#/$defs/Phase"
+        - type: "null"
+      preset:
+        type:
+        - string
+        - "null"
+      ready:
+        type: string
+      reason:
+        type: string
+      rollout:
+        anyOf:
+        - $ref: "#/$defs/Rollout"
+        - type: "null"
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+      support:
+        anyOf:
+        - $ref: "#/$defs/Support"
+        - type: "null"
+      version:
+        type:
+        - string
+        - "null"
+    type: object
+  Adoption:
+    properties:
+      cluster:
+        type: string
+      revision:
+        format: int32
+        type:
+        - integer
+        - "null"
+      uid:
+        type:
+        - string
+        - "null"
+    required:
+    - cluster
+    type: object
+  Application:
+    properties:
+      spec:
+        $ref: "#/$defs/ApplicationSpec"
+      status:
+        anyOf:
+        - $ref: "#/$defs/ApplicationStatus"
+        - type: "null"
+    required:
+    - spec
+    type: object
+  ApplicationMember:
+    properties:
+      change:
+        type:
+        - string
+        - "null"
+      hasChanged:
+        type: boolean
+      kind:
+        type: string
+      message:
+        type: string
+      name:
+        type: string
+      phase:
+        $ref: "#/$defs/Phase"
+      version:
+        type: string
+    required:
+    - kind
+    - name
+    - phase
+    type: object
+  ApplicationRevision:
+    properties:
+      began:
+        format: date-time
+        type: string
+      checkedAs:
+        format: int64
+        type: integer
+      digest:
+        type: string
+      ended:
+        format: date-time
+        type:
+        - string
+        - "null"
+      from:
+        type:
+        - string
+        - "null"
+      message:
+        type: string
+      number:
+        format: int64
+        type: integer
+      result:
+        $ref: "#/$defs/RevisionResult"
+      stage:
+        $ref: "#/$defs/ApplicationStage"
+      terms:
+        type: string
+      traceId:
+        type: string
+      version:
+        type: string
+    required:
+    - number
+    - version
+    - digest
+    - terms
+    - checkedAs
+    - stage
+    - result
+    - began
+    type: object
+  ApplicationSpec:
+    properties:
+      addons:
+        items:
+          type: string
+        maxItems: 64
+        type: array
+      after:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      before:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      cluster:
+        type:
+        - string
+        - "null"
+      promote:
+        anyOf:
+        - $ref: "#/$defs/Check"
+        - type: "null"
+      syncs:
+        items:
+          type: string
+        maxItems: 64
+        type: array
+      targetNamespace:
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type:
+        - string
+        - "null"
+      timeout:
+        anyOf:
+        - $ref: "#/$defs/Span"
+        - type: "null"
+      workloads:
+        items:
+          $ref: "#/$defs/Resources"
+        maxItems: 32
+        type: array
+    type: object
+  ApplicationStage:
+    enum:
+    - Before
+    - Deploying
+    - After
+    - Promotion
+    - Done
+    type: string
+  ApplicationStatus:
+    properties:
+      checks:
+        items:
+          $ref: "#/$defs/CheckResult"
+        type: array
+      cleared:
+        items:
+          type: string
+        type: array
+      conditions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+        type: array
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      history:
+        items:
+          $ref: "#/$defs/ApplicationRevision"
+        type: array
+      members:
+        items:
+          $ref: "#/$defs/ApplicationMember"
+        type: array
+      message:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      observedGeneration:
+        format: int64
+        type:
+        - integer
+        - "null"
+      phase:
+        anyOf:
+        - $ref: "#/$defs/Phase"
+        - type: "null"
+      ready:
+        type: string
+      reason:
+        type: string
+      revision:
+        anyOf:
+        - $ref: "#/$defs/ApplicationRevision"
+        - type: "null"
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+    type: object
+  Attempt:
+    properties:
+      aim:
+        type: string
+      began:
+        format: date-time
+        type: string
+      cause:
+        type:
+        - string
+        - "null"
+      checks:
+        items:
+          $ref: "#/$defs/CheckResult"
+        type: array
+      ended:
+        format: date-time
+        type:
+        - string
+        - "null"
+      from:
+        type:
+        - string
+        - "null"
+      number:
+        format: int64
+        type: integer
+      operation:
+        $ref: "#/$defs/Operation"
+      stages:
+        items:
+          $ref: "#/$defs/Entered"
+        type: array
+      state:
+        $ref: "#/$defs/AttemptState"
+      to:
+        type: string
+      traceId:
+        type: string
+    required:
+    - number
+    - operation
+    - to
+    - state
+    - began
+    - traceId
+    - aim
+    type: object
+  AttemptStage:
+    enum:
+    - Before
+    - Apply
+    - Health
+    - After
+    - Rollback
+    type: string
+  AttemptState:
+    enum:
+    - Running
+    - Succeeded
+    - Failed
+    - RollingBack
+    - RolledBack
+    - Stopped
+    - Superseded
+    type: string
+  BackedUp:
+    properties:
+      place:
+        type: string
+      time:
+        format: date-time
+        type: string
+    required:
+    - time
+    - place
+    type: object
+  Change:
+    enum:
+    - Opened
+    - Cleared
+    type: string
+  ChartSource:
+    properties:
+      digest:
+        pattern: ^(sha256:)?[0-9a-f]{64}$
+        type:
+        - string
+        - "null"
+      name:
+        type:
+        - string
+        - "null"
+      plainHttp:
+        type: boolean
+      secretRef:
+        anyOf:
+        - $ref: "#/$defs/SecretRef"
+        - type: "null"
+      url:
+        maxLength: 2048
+        pattern: ^((oci|https?|bundle)://[^/@]+|file://(localhost)?)(/.*)?$
+        type: string
+      version:
+        type:
+        - string
+        - "null"
+    required:
+    - url
+    type: object
+  Check:
+    properties:
+      during:
+        items:
+          $ref: "#/$defs/Operation"
+        type: array
+      expect:
+        maxLength: 2048
+        minLength: 1
+        type:
+        - string
+        - "null"
+      for:
+        anyOf:
+        - $ref: "#/$defs/Span"
+        - type: "null"
+      http:
+        anyOf:
+        - $ref: "#/$defs/HttpCheck"
+        - type: "null"
+      job:
+        anyOf:
+        - $ref: "#/$defs/JobCheck"
+        - type: "null"
+      message:
+        type:
+        - string
+        - "null"
+      name:
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type: string
+      optional:
+        type: boolean
+      prometheus:
+        anyOf:
+        - $ref: "#/$defs/PrometheusCheck"
+        - type: "null"
+      resources:
+        anyOf:
+        - $ref: "#/$defs/Resources"
+        - type: "null"
+      timeout:
+        anyOf:
+        - $ref: "#/$defs/Span"
+        - type: "null"
+      warn:
+        type: boolean
+    required:
+    - name
+    type: object
+  CheckResult:
+    properties:
+      baselines:
+        additionalProperties:
+          type: string
+        type: object
+      began:
+        format: date-time
+        type:
+        - string
+        - "null"
+      detail:
+        type: string
+      ended:
+        format: date-time
+        type:
+        - string
+        - "null"
+      holdingSince:
+        format: date-time
+        type:
+        - string
+        - "null"
+      id:
+        type: string
+      job:
+        type:
+        - string
+        - "null"
+      moment:
+        $ref: "#/$defs/Moment"
+      name:
+        type: string
+      state:
+        $ref: "#/$defs/CheckState"
+    required:
+    - id
+    - name
+    - moment
+    - state
+    type: object
+  CheckSecret:
+    properties:
+      name:
+        type: string
+    required:
+    - name
+    type: object
+  CheckService:
+    properties:
+      name:
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type: string
+      namespace:
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type:
+        - string
+        - "null"
+      path:
+        type: string
+      port:
+        format: uint16
+        maximum: 65535
+        minimum: 1
+        type: integer
+      tls:
+        type: boolean
+    required:
+    - name
+    - port
+    type: object
+  CheckState:
+    enum:
+    - Pending
+    - Running
+    - Passed
+    - Warned
+    - Failed
+    type: string
+  Chore:
+    properties:
+      description:
+        type: string
+      patch:
+        $ref: "#/$defs/Values"
+      resources:
+        $ref: "#/$defs/Resources"
+    required:
+    - description
+    - resources
+    - patch
+    type: object
+  ClusterDiff:
+    properties:
+      changes:
+        items:
+          $ref: "#/$defs/ObjectChange"
+        type: array
+      cluster:
+        type: string
+      error:
+        type:
+        - string
+        - "null"
+      goal:
+        $ref: "#/$defs/Goal"
+      notices:
+        items:
+          type: string
+        type: array
+      refusal:
+        type:
+        - string
+        - "null"
+    required:
+    - cluster
+    - goal
+    - changes
+    - notices
+    - refusal
+    - error
+    type: object
+  ClusterPhase:
+    properties:
+      name:
+        type: string
+      phase:
+        $ref: "#/$defs/Phase"
+    required:
+    - name
+    - phase
+    type: object
+  ClusterPreview:
+    properties:
+      after:
+        items:
+          $ref: "#/$defs/Check"
+        type: array
+      before:
+        items:
+          $ref: "#/$defs/Check"
+        type: array
+      from:
+        type:
+        - string
+        - "null"
+      name:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      path:
+        items:
+          type: string
+        type: array
+      refusal:
+        type:
+        - string
+        - "null"
+    required:
+    - name
+    - from
+    - path
+    - refusal
+    - nextStep
+    - before
+    - after
+    type: object
+  ClusterRelease:
+    properties:
+      cluster:
+        type: string
+      error:
+        type:
+        - string
+        - "null"
+      findings:
+        items:
+          type: string
+        type: array
+      objects:
+        format: uint
+        minimum: 0
+        type: integer
+      release:
+        type: string
+      repairs:
+        items:
+          $ref: "#/$defs/Repair"
+        type: array
+      state:
+        $ref: "#/$defs/ReleaseState"
+    required:
+    - cluster
+    - release
+    - state
+    - objects
+    - repairs
+    - findings
+    - error
+    type: object
+  ClusterStatus:
+    properties:
+      conditions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+        type: array
+      credentialsExpire:
+        format: date-time
+        type:
+        - string
+        - "null"
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      id:
+        type:
+        - string
+        - "null"
+      lastSeen:
+        format: date-time
+        type:
+        - string
+        - "null"
+      latencyMilliseconds:
+        format: int64
+        type:
+        - integer
+        - "null"
+      message:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      nodes:
+        format: int64
+        type:
+        - integer
+        - "null"
+      observedGeneration:
+        format: int64
+        type:
+        - integer
+        - "null"
+      phase:
+        anyOf:
+        - $ref: "#/$defs/Phase"
+        - type: "null"
+      reason:
+        type: string
+      server:
+        type:
+        - string
+        - "null"
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+      version:
+        type:
+        - string
+        - "null"
+    type: object
+  Contents:
+    properties:
+      appliance:
+        $ref: "#/$defs/Identity"
+      applied:
+        items:
+          $ref: "#/$defs/Digest"
+        type: array
+        uniqueItems: true
+      bytes:
+        format: uint64
+        minimum: 0
+        type: integer
+      clusterId:
+        type: string
+      epoch:
+        format: uint64
+        minimum: 0
+        type: integer
+      hasDatastore:
+        type: boolean
+      moorage:
+        type: string
+      taken:
+        format: date-time
+        type: string
+      version:
+        $ref: "#/$defs/EngineVersion"
+      volumes:
+        items:
+          $ref: "#/$defs/Volume"
+        type: array
+    required:
+    - moorage
+    - taken
+    - appliance
+    - version
+    - epoch
+    - clusterId
+    - bytes
+    - hasDatastore
+    - volumes
+    - applied
+    type: object
+  Credential:
+    properties:
+      expires:
+        format: date-time
+        type: string
+      name:
+        maxLength: 63
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type: string
+      role:
+        $ref: "#/$defs/TenantRole"
+    required:
+    - name
+    - role
+    - expires
+    type: object
+  CustomValues:
+    enum:
+    - Allow
+    - Deny
+    type: string
+  DeletionPolicy:
+    enum:
+    - Release
+    - Uninstall
+    type: string
+  Details:
+    properties:
+      history:
+        items:
+          $ref: "#/$defs/Entry"
+        type: array
+      installations:
+        items:
+          $ref: "#/$defs/Installation"
+        type: array
+      spec:
+        properties:
+          abandonResources:
+            type: boolean
+          abandonedOn:
+            items:
+              type: string
+            type: array
+          acceptedVersion:
+            type:
+            - string
+            - "null"
+          adopt:
+            items:
+              $ref: "#/$defs/Adoption"
+            type: array
+          after:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          allowDeleting:
+            items:
+              type: string
+            type: array
+          before:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          channel:
+            type:
+            - string
+            - "null"
+          clusters:
+            $ref: "#/$defs/Placement"
+          deletionPolicy:
+            $ref: "#/$defs/DeletionPolicy"
+            default: Release
+          drift:
+            $ref: "#/$defs/DriftPolicy"
+          forceVersion:
+            type:
+            - string
+            - "null"
+          guard:
+            $ref: "#/$defs/Guard"
+          management:
+            $ref: "#/$defs/Management"
+            default: Managed
+          offering:
+            maxLength: 253
+            minLength: 1
+            type: string
+          onFailure:
+            $ref: "#/$defs/OnFailure"
+          overrides:
+            items:
+              $ref: "#/$defs/Override"
+            maxItems: 64
+            type: array
+          preset:
+            type:
+            - string
+            - "null"
+          releaseName:
+            maxLength: 53
+            pattern: ^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$
+            type:
+            - string
+            - "null"
+          releasedFrom:
+            items:
+              type: string
+            type: array
+          retry:
+            format: int64
+            type: integer
+          rollout:
+            $ref: "#/$defs/RolloutPolicy"
+          targetNamespace:
+            maxLength: 63
+            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+            type:
+            - string
+            - "null"
+          timeout:
+            anyOf:
+            - $ref: "#/$defs/Span"
+            - type: "null"
+          values:
+            $ref: "#/$defs/Values"
+          valuesFrom:
+            items:
+              $ref: "#/$defs/ValuesSource"
+            maxItems: 32
+            type: array
+          version:
+            type:
+            - string
+            - "null"
+          withChecks:
+            items:
+              type: string
+            maxItems: 32
+            type: array
+        required:
+        - offering
+        - management
+        - deletionPolicy
+        type: object
+        x-kubernetes-validations:
+        - rule: "!(has(self.version) && has(self.channel))"
+        - rule: >-
+            self.offering == oldSelf.offering && has(self.releaseName) ==
+            has(oldSelf.releaseName) && (!has(self.releaseName) || self.releaseName == oldSelf.releaseName) &&
+            has(self.targetNamespace) == has(oldSelf.targetNamespace) &&
+            (!has(self.targetNamespace) || self.targetNamespace == oldSelf.targetNamespace)
+      status:
+        anyOf:
+        - $ref: "#/$defs/AddonStatus"
+        - type: "null"
+    required:
+    - spec
+    - installations
+    - history
+    type: object
+    x-kubernetes-validations:
+    - rule: self.metadata.name.matches('^[-a-z0-9]{1,53}$')
+  Details2:
+    properties:
+      history:
+        items:
+          $ref: "#/$defs/Entry"
+        type: array
+      installations:
+        items:
+          $ref: "#/$defs/Installation"
+        type: array
+      spec:
+        properties:
+          abandonResources:
+            type: boolean
+          abandonedOn:
+            items:
+              type: string
+            type: array
+          adopt:
+            items:
+              $ref: "#/$defs/Adoption"
+            type: array
+          after:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          allowDeleting:
+            items:
+              type: string
+            type: array
+          allowEmpty:
+            type: boolean
+          before:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          clusters:
+            $ref: "#/$defs/Placement"
+          deletionPolicy:
+            $ref: "#/$defs/DeletionPolicy"
+            default: Release
+          dependsOn:
+            items:
+              type: string
+            type: array
+          drift:
+            $ref: "#/$defs/DriftPolicy"
+          forceVersion:
+            type:
+            - string
+            - "null"
+          guard:
+            $ref: "#/$defs/Guard"
+          interval:
+            anyOf:
+            - $ref: "#/$defs/Span"
+            - type: "null"
+          management:
+            $ref: "#/$defs/Management"
+            default: Managed
+          onFailure:
+            $ref: "#/$defs/OnFailure"
+          overrides:
+            items:
+              $ref: "#/$defs/Override"
+            maxItems: 64
+            type: array
+          prune:
+            type: boolean
+          releasedFrom:
+            items:
+              type: string
+            type: array
+          retry:
+            format: int64
+            type: integer
+          rollout:
+            $ref: "#/$defs/RolloutPolicy"
+          source:
+            $ref: "#/$defs/Source"
+          targetNamespace:
+            maxLength: 63
+            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+            type:
+            - string
+            - "null"
+          timeout:
+            anyOf:
+            - $ref: "#/$defs/Span"
+            - type: "null"
+          values:
+            $ref: "#/$defs/Values"
+          valuesFrom:
+            items:
+              $ref: "#/$defs/ValuesSource"
+            maxItems: 32
+            type: array
+          webhook:
+            anyOf:
+            - $ref: "#/$defs/Webhook"
+            - type: "null"
+          withChecks:
+            items:
+              type: string
+            maxItems: 32
+            type: array
+        required:
+        - source
+        - management
+        - deletionPolicy
+        type: object
+        x-kubernetes-validations:
+        - rule: >-
+            has(self.targetNamespace) == has(oldSelf.targetNamespace) &&
+            (!has(self.targetNamespace) || self.targetNamespace == oldSelf.targetNamespace)
+      status:
+        anyOf:
+        - $ref: "#/$defs/SyncStatus"
+        - type: "null"
+    required:
+    - spec
+    - installations
+    - history
+    type: object
+    x-kubernetes-validations:
+    - rule: self.metadata.name.matches('^[-a-z0-9]{1,53}$')
+  Digest:
+    type: string
+  Drift:
+    properties:
+      by:
+        items:
+          type: string
+        type: array
+      fields:
+        items:
+          type: string
+        type: array
+      fighting:
+        type: boolean
+      object:
+        $ref: "#/$defs/ObjectKey"
+      refused:
+        format: int32
+        type:
+        - integer
+        - "null"
+    required:
+    - object
+    type: object
+  DriftMode:
+    enum:
+    - Repair
+    - Report
+    type: string
+  DriftPolicy:
+    properties:
+      ignore:
+        items:
+          $ref: "#/$defs/Ignore"
+        maxItems: 64
+        type: array
+      mode:
+        $ref: "#/$defs/DriftMode"
+    type: object
+  EngineKind:
+    oneOf:
+    - enum:
+      - k3s
+      - upstream
+      type: string
+    - const: external
+      type: string
+  EngineVersion:
+    type: string
+  Entered:
+    properties:
+      began:
+        format: date-time
+        type: string
+      stage:
+        $ref: "#/$defs/AttemptStage"
+    required:
+    - stage
+    - began
+    type: object
+  Entry:
+    properties:
+      action:
+        type: string
+      detail:
+        type: string
+      subject:
+        type: string
+      time:
+        format: date-time
+        type: string
+    required:
+    - time
+    - subject
+    - action
+    - detail
+    type: object
+  ExternalResources:
+    properties:
+      abandon:
+        additionalProperties:
+          type: string
+        minProperties: 1
+        type: object
+      finalizers:
+        items:
+          type: string
+        type: array
+      identify:
+        type:
+        - string
+        - "null"
+      kinds:
+        items:
+          $ref: "#/$defs/Precious"
+        minItems: 1
+        type: array
+      pause:
+        anyOf:
+        - $ref: "#/$defs/Values"
+        - type: "null"
+      secrets:
+        type:
+        - string
+        - "null"
+      unacquirable:
+        type:
+        - string
+        - "null"
+    required:
+    - kinds
+    - abandon
+    type: object
+  Finding:
+    properties:
+      check:
+        type: string
+      message:
+        type: string
+      remedy:
+        type:
+        - string
+        - "null"
+      severity:
+        $ref: "#/$defs/Severity"
+    required:
+    - check
+    - severity
+    - message
+    - remedy
+    type: object
+  Finding2:
+    oneOf:
+    - properties:
+        message:
+          type: string
+        severity:
+          const: Error
+          type: string
+      required:
+      - severity
+      - message
+      type: object
+    - properties:
+        message:
+          type: string
+        severity:
+          const: Warning
+          type: string
+      required:
+      - severity
+      - message
+      type: object
+  Gist:
+    properties:
+      began:
+        format: date-time
+        type: string
+      cause:
+        type:
+        - string
+        - "null"
+      ended:
+        format: date-time
+        type:
+        - string
+        - "null"
+      from:
+        type:
+        - string
+        - "null"
+      number:
+        format: int64
+        type: integer
+      operation:
+        $ref: "#/$defs/Operation"
+      state:
+        $ref: "#/$defs/AttemptState"
+      to:
+        type: string
+      traceId:
+        type: string
+    required:
+    - number
+    - operation
+    - to
+    - state
+    - began
+    - traceId
+    type: object
+  GitSource:
+    properties:
+      path:
+        type: string
+      ref:
+        type:
+        - string
+        - "null"
+      secretRef:
+        anyOf:
+        - $ref: "#/$defs/SecretRef"
+        - type: "null"
+      url:
+        maxLength: 2048
+        pattern: ^(https?://[^/@]+/|ssh://([^/@:]+@)?[^/@]+/|file:///|[^/@:]+@[^/@:]+:).*$
+        type: string
+    required:
+    - url
+    type: object
+  Goal:
+    enum:
+    - Managed
+    - Paused
+    - Released
+    - Uninstalled
+    - Abandoned
+    type: string
+  Guard:
+    enum:
+    - Keep
+    - Remove
+    type: string
+  HttpCheck:
+    properties:
+      body:
+        anyOf:
+        - $ref: "#/$defs/Values"
+        - type: "null"
+      method:
+        $ref: "#/$defs/HttpMethod"
+      secretRef:
+        anyOf:
+        - $ref: "#/$defs/CheckSecret"
+        - type: "null"
+      service:
+        anyOf:
+        - $ref: "#/$defs/CheckService"
+        - type: "null"
+      url:
+        maxLength: 2048
+        type:
+        - string
+        - "null"
+    type: object
+  HttpMethod:
+    enum:
+    - GET
+    - POST
+    type: string
+  HttpSource:
+    properties:
+      digest:
+        pattern: ^(sha256:)?[0-9a-f]{64}$
+        type: string
+      path:
+        type: string
+      secretRef:
+        anyOf:
+        - $ref: "#/$defs/SecretRef"
+        - type: "null"
+      url:
+        maxLength: 2048
+        pattern: ^https?://[^/@]+/.*$
+        type: string
+    required:
+    - url
+    - digest
+    type: object
+  Identity:
+    properties:
+      engine:
+        $ref: "#/$defs/EngineKind"
+      id:
+        type: string
+      k3sDir:
+        type:
+        - string
+        - "null"
+      network:
+        $ref: "#/$defs/Network"
+      nodeName:
+        type: string
+    required:
+    - id
+    - engine
+    - nodeName
+    - network
+    - k3sDir
+    type: object
+  Ignore:
+    properties:
+      kind:
+        type:
+        - string
+        - "null"
+      name:
+        type:
+        - string
+        - "null"
+      namespace:
+        type:
+        - string
+        - "null"
+      paths:
+        items:
+          pattern: ^/.+
+          type: string
+        maxItems: 64
+        minItems: 1
+        type: array
+    required:
+    - paths
+    type: object
+  ImageSource:
+    properties:
+      files:
+        items:
+          type: string
+        maxItems: 64
+        minItems: 1
+        type: array
+      plainHttp:
+        type: boolean
+      secretRef:
+        anyOf:
+        - $ref: "#/$defs/SecretRef"
+        - type: "null"
+      url:
+        maxLength: 2048
+        pattern: ^oci://[^/@]+/.+$
+        type: string
+    required:
+    - url
+    - files
+    type: object
+  Installation:
+    properties:
+      spec:
+        $ref: "#/$defs/InstallationSpec"
+      status:
+        anyOf:
+        - $ref: "#/$defs/InstallationStatus"
+        - type: "null"
+    required:
+    - spec
+    type: object
+  InstallationSpec:
+    properties:
+      abandonResources:
+        type: boolean
+      adopt:
+        anyOf:
+        - $ref: "#/$defs/Adoption"
+        - type: "null"
+      after:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      allowDeleting:
+        items:
+          type: string
+        type: array
+      before:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      cluster:
+        type: string
+      drift:
+        $ref: "#/$defs/DriftPolicy"
+      forceVersion:
+        type:
+        - string
+        - "null"
+      goal:
+        $ref: "#/$defs/Goal"
+      guard:
+        $ref: "#/$defs/Guard"
+      onFailure:
+        $ref: "#/$defs/OnFailure"
+      overrides:
+        items:
+          $ref: "#/$defs/Override"
+        maxItems: 64
+        type: array
+      owner:
+        $ref: "#/$defs/Owner"
+      package:
+        $ref: "#/$defs/Package"
+      releaseName:
+        type: string
+      retry:
+        format: int64
+        type: integer
+      targetNamespace:
+        type: string
+      timeout:
+        anyOf:
+        - $ref: "#/$defs/Span"
+        - type: "null"
+      trace:
+        type:
+        - string
+        - "null"
+      values:
+        $ref: "#/$defs/Values"
+      valuesDigest:
+        type:
+        - string
+        - "null"
+      valuesFrom:
+        items:
+          $ref: "#/$defs/ValuesSource"
+        maxItems: 32
+        type: array
+      withChecks:
+        items:
+          type: string
+        maxItems: 32
+        type: array
+    required:
+    - owner
+    - cluster
+    - goal
+    - releaseName
+    - targetNamespace
+    - package
+    type: object
+  InstallationStatus:
+    properties:
+      attempt:
+        anyOf:
+        - $ref: "#/$defs/Attempt"
+        - type: "null"
+      brokenSince:
+        format: date-time
+        type:
+        - string
+        - "null"
+      checked:
+        type: boolean
+      conditions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+        type: array
+      crds:
+        items:
+          type: string
+        type: array
+      crdsFrom:
+        type:
+        - string
+        - "null"
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      drift:
+        items:
+          $ref: "#/$defs/Drift"
+        type: array
+      hasWayBack:
+        type: boolean
+      history:
+        items:
+          $ref: "#/$defs/Gist"
+        type: array
+      inventory:
+        items:
+          $ref: "#/$defs/ObjectKey"
+        type: array
+      lastGood:
+        type:
+        - string
+        - "null"
+      message:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      noWayBack:
+        type:
+        - string
+        - "null"
+      notices:
+        items:
+          type: string
+        type: array
+      objects:
+        format: int64
+        type:
+        - integer
+        - "null"
+      observedGeneration:
+        format: int64
+        type:
+        - integer
+        - "null"
+      phase:
+        anyOf:
+        - $ref: "#/$defs/Phase"
+        - type: "null"
+      reason:
+        type: string
+      revision:
+        format: int32
+        type:
+        - integer
+        - "null"
+      revisionUid:
+        type:
+        - string
+        - "null"
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+      touched:
+        type: boolean
+      unfinishedJobs:
+        items:
+          $ref: "#/$defs/ObjectKey"
+        type: array
+      version:
+        type:
+        - string
+        - "null"
+    type: object
+  JobCheck:
+    properties:
+      args:
+        items:
+          type: string
+        type: array
+      command:
+        items:
+          type: string
+        type: array
+      env:
+        additionalProperties:
+          type: string
+        type: object
+      envFromSecrets:
+        items:
+          type: string
+        type: array
+      image:
+        minLength: 1
+        type: string
+      namespace:
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type:
+        - string
+        - "null"
+      runAsUser:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type:
+        - integer
+        - "null"
+      serviceAccountName:
+        type:
+        - string
+        - "null"
+    required:
+    - image
+    type: object
+  KindRule:
+    minProperties: 1
+    properties:
+      category:
+        type:
+        - string
+        - "null"
+      failed:
+        maxLength: 2048
+        type:
+        - string
+        - "null"
+      group:
+        type:
+        - string
+        - "null"
+      healthy:
+        maxLength: 2048
+        type:
+        - string
+        - "null"
+      kind:
+        type:
+        - string
+        - "null"
+      message:
+        maxLength: 2048
+        type:
+        - string
+        - "null"
+      nextStep:
+        type:
+        - string
+        - "null"
+      patience:
+        anyOf:
+        - $ref: "#/$defs/Span"
+        - type: "null"
+      paused:
+        maxLength: 2048
+        type:
+        - string
+        - "null"
+      reports:
+        type: boolean
+      waiting:
+        maxLength: 1024
+        type:
+        - string
+        - "null"
+      working:
+        maxLength: 1024
+        type:
+        - string
+        - "null"
+    type: object
+  Linted:
+    properties:
+      file:
+        type: string
+      findings:
+        items:
+          $ref: "#/$defs/Finding2"
+        type: array
+      offering:
+        type: string
+    required:
+    - file
+    - offering
+    - findings
+    type: object
+  Management:
+    enum:
+    - Managed
+    - Paused
+    - Unmanaged
+    type: string
+  Manifests:
+    properties:
+      allowEmpty:
+        type: boolean
+      prune:
+        type: boolean
+      revision:
+        type:
+        - string
+        - "null"
+      source:
+        $ref: "#/$defs/Source"
+    required:
+    - source
+    type: object
+  Member:
+    properties:
+      kind:
+        $ref: "#/$defs/MemberKind"
+      name:
+        maxLength: 253
+        minLength: 1
+        type: string
+      role:
+        $ref: "#/$defs/TenantRole"
+    required:
+    - kind
+    - name
+    - role
+    type: object
+  MemberKind:
+    enum:
+    - User
+    - Group
+    type: string
+  Mirrored:
+    properties:
+      apiVersion:
+        pattern: ^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$
+        type: string
+      kind:
+        type: string
+      name:
+        type: string
+    required:
+    - apiVersion
+    - kind
+    - name
+    type: object
+  Moment:
+    enum:
+    - Before
+    - After
+    - Promotion
+    type: string
+  Network:
+    properties:
+      pods:
+        type: string
+      services:
+        type: string
+    required:
+    - pods
+    - services
+    type: object
+  ObjectChange:
+    properties:
+      action:
+        $ref: "#/$defs/Action"
+      diff:
+        type: string
+      object:
+        $ref: "#/$defs/ObjectKey"
+    required:
+    - object
+    - action
+    - diff
+    type: object
+  ObjectKey:
+    properties:
+      apiVersion:
+        type: string
+      kind:
+        type: string
+      name:
+        type: string
+      namespace:
+        type:
+        - string
+        - "null"
+    required:
+    - apiVersion
+    - kind
+    - name
+    type: object
+  ObjectPatch:
+    properties:
+      merge:
+        $ref: "#/$defs/Values"
+      when:
+        type: string
+    required:
+    - when
+    - merge
+    type: object
+  Objective:
+    properties:
+      expect:
+        maxLength: 2048
+        minLength: 1
+        type: string
+      key:
+        type: boolean
+      name:
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type: string
+      query:
+        type: string
+      warn:
+        maxLength: 2048
+        minLength: 1
+        type:
+        - string
+        - "null"
+      weight:
+        format: uint16
+        maximum: 65535
+        minimum: 1
+        type:
+        - integer
+        - "null"
+    required:
+    - name
+    - query
+    - expect
+    type: object
+  OciSource:
+    properties:
+      path:
+        type: string
+      plainHttp:
+        type: boolean
+      secretRef:
+        anyOf:
+        - $ref: "#/$defs/SecretRef"
+        - type: "null"
+      url:
+        maxLength: 2048
+        pattern: ^oci://[^/@]+/.+$
+        type: string
+    required:
+    - url
+    type: object
+  Offering:
+    properties:
+      spec:
+        $ref: "#/$defs/OfferingSpec"
+    required:
+    - spec
+    type: object
+  OfferingSpec:
+    properties:
+      actions:
+        additionalProperties:
+          $ref: "#/$defs/Chore"
+        type: object
+      after:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      before:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      channels:
+        additionalProperties:
+          type: string
+        type: object
+      customValues:
+        $ref: "#/$defs/CustomValues"
+      defaultPreset:
+        maxLength: 63
+        type:
+        - string
+        - "null"
+      dependsOn:
+        items:
+          type: string
+        type: array
+      description:
+        type: string
+      disposable:
+        items:
+          $ref: "#/$defs/Precious"
+        type: array
+      externalResources:
+        anyOf:
+        - $ref: "#/$defs/ExternalResources"
+        - type: "null"
+      facts:
+        $ref: "#/$defs/Values"
+      filters:
+        items:
+          type: string
+        type: array
+      generators:
+        items:
+          type: string
+        type: array
+      guard:
+        items:
+          $ref: "#/$defs/Values"
+        type: array
+      ignoreDrift:
+        items:
+          $ref: "#/$defs/Ignore"
+        maxItems: 64
+        type: array
+      instructions:
+        items:
+          type: string
+        type: array
+      kinds:
+        items:
+          $ref: "#/$defs/KindRule"
+        maxItems: 64
+        type: array
+      leftovers:
+        items:
+          $ref: "#/$defs/ObjectKey"
+        type: array
+      namespace:
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type:
+        - string
+        - "null"
+      parameters:
+        items:
+          type: string
+        type: array
+      patches:
+        items:
+          $ref: "#/$defs/ObjectPatch"
+        type: array
+      precious:
+        items:
+          $ref: "#/$defs/Precious"
+        type: array
+      presets:
+        additionalProperties:
+          $ref: "#/$defs/Preset"
+        type: object
+      secretValues:
+        items:
+          type: string
+        type: array
+      sources:
+        items:
+          $ref: "#/$defs/Source"
+        type: array
+      upgrades:
+        $ref: "#/$defs/Upgrades"
+      valueRules:
+        items:
+          $ref: "#/$defs/ValueRule"
+        type: array
+      versions:
+        items:
+          $ref: "#/$defs/Version"
+        maxItems: 256
+        type: array
+        x-kubernetes-list-map-keys:
+        - version
+        x-kubernetes-list-type: map
+    required:
+    - versions
+    type: object
+    x-kubernetes-validations:
+    - rule: "!has(self.defaultPreset) || (has(self.presets) && self.defaultPreset in self.presets)"
+  OnCluster:
+    properties:
+      began:
+        format: date-time
+        type: string
+      cause:
+        type:
+        - string
+        - "null"
+      cluster:
+        type: string
+      ended:
+        format: date-time
+        type:
+        - string
+        - "null"
+      from:
+        type:
+        - string
+        - "null"
+      number:
+        format: int64
+        type: integer
+      operation:
+        $ref: "#/$defs/Operation"
+      state:
+        $ref: "#/$defs/AttemptState"
+      to:
+        type: string
+      traceId:
+        type: string
+    required:
+    - cluster
+    - number
+    - operation
+    - to
+    - state
+    - began
+    - traceId
+    type: object
+  OnFailure:
+    enum:
+    - RollBack
+    - KeepTrying
+    type: string
+  Operation:
+    enum:
+    - Install
+    - Upgrade
+    - Uninstall
+    type: string
+  Override:
+    properties:
+      selector:
+        $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector"
+      values:
+        $ref: "#/$defs/Values"
+    required:
+    - selector
+    - values
+    type: object
+  Overview:
+    properties:
+      engine:
+        $ref: "#/$defs/EngineKind"
+      engineVersion:
+        $ref: "#/$defs/EngineVersion"
+      epoch:
+        format: uint64
+        minimum: 0
+        type: integer
+      findings:
+        items:
+          $ref: "#/$defs/Finding"
+        type: array
+      id:
+        type: string
+      idle:
+        type:
+        - string
+        - "null"
+      lastBackup:
+        anyOf:
+        - $ref: "#/$defs/BackedUp"
+        - type: "null"
+      node:
+        type: boolean
+      parts:
+        items:
+          $ref: "#/$defs/PartStatus"
+        type: array
+      pid:
+        format: uint32
+        minimum: 0
+        type: integer
+      problems:
+        format: uint
+        minimum: 0
+        type:
+        - integer
+        - "null"
+      ready:
+        type: boolean
+      server:
+        type: string
+      started:
+        format: date-time
+        type: string
+      version:
+        type: string
+    required:
+    - id
+    - version
+    - engine
+    - engineVersion
+    - epoch
+    - node
+    - server
+    - pid
+    - started
+    - ready
+    - idle
+    - parts
+    - lastBackup
+    - findings
+    - problems
+    type: object
+  Owner:
+    properties:
+      kind:
+        $ref: "#/$defs/OwnerKind"
+      name:
+        type: string
+      uid:
+        type: string
+    required:
+    - kind
+    - name
+    - uid
+    type: object
+  OwnerKind:
+    enum:
+    - Addon
+    - Sync
+    type: string
+  Package:
+    properties:
+      actions:
+        additionalProperties:
+          $ref: "#/$defs/Chore"
+        type: object
+      after:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      before:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      channel:
+        type:
+        - string
+        - "null"
+      chart:
+        anyOf:
+        - $ref: "#/$defs/ChartSource"
+        - type: "null"
+      customValues:
+        $ref: "#/$defs/CustomValues"
+      dependsOn:
+        items:
+          type: string
+        type: array
+      disposable:
+        items:
+          $ref: "#/$defs/Precious"
+        type: array
+      externalResources:
+        anyOf:
+        - $ref: "#/$defs/ExternalResources"
+        - type: "null"
+      facts:
+        $ref: "#/$defs/Values"
+      filters:
+        items:
+          type: string
+        type: array
+      generators:
+        items:
+          type: string
+        type: array
+      guard:
+        items:
+          $ref: "#/$defs/Values"
+        type: array
+      ignoreDrift:
+        items:
+          $ref: "#/$defs/Ignore"
+        maxItems: 64
+        type: array
+      instructions:
+        items:
+          type: string
+        type: array
+      kinds:
+        items:
+          $ref: "#/$defs/KindRule"
+        maxItems: 64
+        type: array
+      kubernetes:
+        type:
+        - string
+        - "null"
+      leftovers:
+        items:
+          $ref: "#/$defs/ObjectKey"
+        type: array
+      manifests:
+        anyOf:
+        - $ref: "#/$defs/Manifests"
+        - type: "null"
+      namespace:
+        type: string
+      noRollback:
+        type:
+        - string
+        - "null"
+      offering:
+        type: string
+      parameters:
+        items:
+          type: string
+        type: array
+      patches:
+        items:
+          $ref: "#/$defs/ObjectPatch"
+        type: array
+      precious:
+        items:
+          $ref: "#/$defs/Precious"
+        type: array
+      preset:
+        type:
+        - string
+        - "null"
+      secretValues:
+        items:
+          type: string
+        type: array
+      sources:
+        items:
+          $ref: "#/$defs/Source"
+        type: array
+      valueRules:
+        items:
+          $ref: "#/$defs/ValueRule"
+        type: array
+      values:
+        $ref: "#/$defs/Values"
+      version:
+        type: string
+    required:
+    - offering
+    - version
+    - namespace
+    type: object
+  PartState:
+    oneOf:
+    - enum:
+      - Starting
+      - Running
+      - Restarting
+      type: string
+    - const: Unhealthy
+      type: string
+  PartStatus:
+    properties:
+      lastFailure:
+        type:
+        - string
+        - "null"
+      name:
+        type: string
+      pid:
+        format: uint32
+        minimum: 0
+        type:
+        - integer
+        - "null"
+      restarts:
+        format: uint32
+        minimum: 0
+        type: integer
+      state:
+        $ref: "#/$defs/PartState"
+    required:
+    - name
+    - state
+    - pid
+    - restarts
+    - lastFailure
+    type: object
+  Past:
+    properties:
+      attempts:
+        items:
+          $ref: "#/$defs/OnCluster"
+        type: array
+      rollouts:
+        items:
+          $ref: "#/$defs/Rollout"
+        type: array
+    required:
+    - rollouts
+    - attempts
+    type: object
+  Phase:
+    enum:
+    - Pending
+    - Progressing
+    - Ready
+    - Failed
+    - Paused
+    - Unmanaged
+    type: string
+  Placement:
+    properties:
+      names:
+        items:
+          type: string
+        minItems: 1
+        type: array
+      selector:
+        anyOf:
+        - $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector"
+        - type: "null"
+    type: object
+  Precious:
+    minProperties: 1
+    properties:
+      category:
+        type:
+        - string
+        - "null"
+      group:
+        type:
+        - string
+        - "null"
+      kind:
+        type:
+        - string
+        - "null"
+    type: object
+  Preset:
+    properties:
+      after:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      before:
+        items:
+          $ref: "#/$defs/Check"
+        maxItems: 32
+        type: array
+      description:
+        type: string
+      facts:
+        $ref: "#/$defs/Values"
+      filters:
+        items:
+          type: string
+        type: array
+      generators:
+        items:
+          type: string
+        type: array
+      instructions:
+        items:
+          type: string
+        type: array
+      patches:
+        items:
+          $ref: "#/$defs/ObjectPatch"
+        type: array
+      secretValues:
+        items:
+          type: string
+        type: array
+      sources:
+        items:
+          $ref: "#/$defs/Source"
+        type: array
+      valueRules:
+        items:
+          $ref: "#/$defs/ValueRule"
+        type: array
+      values:
+        $ref: "#/$defs/Values"
+    type: object
+  Preview:
+    properties:
+      noRollback:
+        type:
+        - string
+        - "null"
+      policy:
+        $ref: "#/$defs/RolloutPolicy"
+      waves:
+        items:
+          $ref: "#/$defs/WavePreview"
+        type: array
+    required:
+    - policy
+    - waves
+    - noRollback
+    type: object
+  Problem:
+    properties:
+      apiVersion:
+        type:
+        - string
+        - "null"
+      cluster:
+        type:
+        - string
+        - "null"
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      home:
+        type:
+        - string
+        - "null"
+      kind:
+        type: string
+      message:
+        type: string
+      name:
+        type: string
+      namespace:
+        type:
+        - string
+        - "null"
+      nextStep:
+        type:
+        - string
+        - "null"
+      phase:
+        $ref: "#/$defs/Phase"
+      reason:
+        type: string
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+      waiting:
+        items:
+          $ref: "#/$defs/Problem"
+        type: array
+    required:
+    - kind
+    - namespace
+    - name
+    - cluster
+    - home
+    - phase
+    - reason
+    - message
+    - nextStep
+    - since
+    - deadline
+    type: object
+  PrometheusCheck:
+    properties:
+      objectives:
+        items:
+          $ref: "#/$defs/Objective"
+        maxItems: 16
+        type: array
+      passScore:
+        format: uint8
+        maximum: 100
+        minimum: 1
+        type:
+        - integer
+        - "null"
+      query:
+        type:
+        - string
+        - "null"
+      secretRef:
+        anyOf:
+        - $ref: "#/$defs/CheckSecret"
+        - type: "null"
+      service:
+        anyOf:
+        - $ref: "#/$defs/CheckService"
+        - type: "null"
+      url:
+        maxLength: 2048
+        type:
+        - string
+        - "null"
+      warnScore:
+        format: uint8
+        maximum: 100
+        minimum: 1
+        type:
+        - integer
+        - "null"
+    type: object
+  Quota:
+    properties:
+      addons:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type:
+        - integer
+        - "null"
+      clusters:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type:
+        - integer
+        - "null"
+      pods:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type:
+        - integer
+        - "null"
+      syncs:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type:
+        - integer
+        - "null"
+    type: object
+  ReleaseState:
+    enum:
+    - Planned
+    - Unreachable
+    - Released
+    - Abandoned
+    type: string
+  Repair:
+    properties:
+      fields:
+        items:
+          type: string
+        type: array
+      manager:
+        type: string
+      object:
+        $ref: "#/$defs/ObjectKey"
+    required:
+    - object
+    - manager
+    - fields
+    type: object
+  Resources:
+    properties:
+      apiVersion:
+        pattern: ^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$
+        type: string
+      fieldSelector:
+        maxLength: 1024
+        minLength: 1
+        type:
+        - string
+        - "null"
+      kind:
+        minLength: 1
+        type: string
+      name:
+        type:
+        - string
+        - "null"
+      namespace:
+        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+        type:
+        - string
+        - "null"
+      selector:
+        anyOf:
+        - $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector"
+        - type: "null"
+    required:
+    - apiVersion
+    - kind
+    type: object
+  RevisionResult:
+    enum:
+    - Progressing
+    - Succeeded
+    - Failed
+    - Superseded
+    type: string
+  Rollout:
+    properties:
+      began:
+        format: date-time
+        type: string
+      digest:
+        type: string
+      ended:
+        format: date-time
+        type:
+        - string
+        - "null"
+      failed:
+        items:
+          type: string
+        type: array
+      id:
+        type: string
+      number:
+        format: int64
+        type: integer
+      state:
+        $ref: "#/$defs/RolloutState"
+      traceId:
+        type: string
+      version:
+        type: string
+      waves:
+        items:
+          $ref: "#/$defs/WaveStatus"
+        type: array
+    required:
+    - id
+    - number
+    - digest
+    - traceId
+    - state
+    - began
+    type: object
+  RolloutPolicy:
+    properties:
+      approvalTimeout:
+        anyOf:
+        - $ref: "#/$defs/Span"
+        - type: "null"
+      maxFailures:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type: integer
+      maxParallel:
+        format: uint16
+        maximum: 65535
+        minimum: 1
+        type:
+        - integer
+        - "null"
+      timeZone:
+        type:
+        - string
+        - "null"
+      waves:
+        items:
+          $ref: "#/$defs/Wave"
+        maxItems: 32
+        type: array
+      windows:
+        items:
+          type: string
+        maxItems: 32
+        type: array
+    type: object
+  RolloutState:
+    enum:
+    - Progressing
+    - Waiting
+    - Halted
+    - Succeeded
+    - Superseded
+    type: string
+  SecretRef:
+    properties:
+      name:
+        type: string
+      namespace:
+        type:
+        - string
+        - "null"
+    required:
+    - name
+    type: object
+  Severity:
+    oneOf:
+    - enum:
+      - Ok
+      - Warning
+      type: string
+    - const: Failure
+      type: string
+  Source:
+    oneOf:
+    - additionalProperties: false
+      properties:
+        git:
+          $ref: "#/$defs/GitSource"
+      required:
+      - git
+      type: object
+    - additionalProperties: false
+      properties:
+        oci:
+          $ref: "#/$defs/OciSource"
+      required:
+      - oci
+      type: object
+    - additionalProperties: false
+      properties:
+        image:
+          $ref: "#/$defs/ImageSource"
+      required:
+      - image
+      type: object
+    - additionalProperties: false
+      properties:
+        http:
+          $ref: "#/$defs/HttpSource"
+      required:
+      - http
+      type: object
+    - additionalProperties: false
+      properties:
+        objects:
+          items:
+            $ref: "#/$defs/Mirrored"
+          maxItems: 256
+          type: array
+      required:
+      - objects
+      type: object
+    - additionalProperties: false
+      properties:
+        inline:
+          items:
+            $ref: "#/$defs/Values"
+          type: array
+      required:
+      - inline
+      type: object
+  Span:
+    pattern: ^([1-9][0-9]{0,4}[hms]|0[ms]){1,3}$
+    type: string
+  Stride:
+    enum:
+    - Minor
+    - Major
+    type: string
+  Support:
+    enum:
+    - Supported
+    - Customized
+    type: string
+  SyncStatus:
+    properties:
+      clusters:
+        items:
+          $ref: "#/$defs/ClusterPhase"
+        type: array
+      conditions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+        type: array
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      history:
+        items:
+          $ref: "#/$defs/Rollout"
+        type: array
+      message:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      observedGeneration:
+        format: int64
+        type:
+        - integer
+        - "null"
+      phase:
+        anyOf:
+        - $ref: "#/$defs/Phase"
+        - type: "null"
+      ready:
+        type: string
+      reason:
+        type: string
+      refreshed:
+        type:
+        - string
+        - "null"
+      revision:
+        type:
+        - string
+        - "null"
+      rollout:
+        anyOf:
+        - $ref: "#/$defs/Rollout"
+        - type: "null"
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+    type: object
+  TenantRole:
+    enum:
+    - Admin
+    - Viewer
+    type: string
+  TenantStatus:
+    properties:
+      addons:
+        default: 0
+        format: uint
+        minimum: 0
+        type: integer
+      clusters:
+        default: 0
+        format: uint
+        minimum: 0
+        type: integer
+      conditions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+        type: array
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      message:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      observedGeneration:
+        format: int64
+        type:
+        - integer
+        - "null"
+      phase:
+        anyOf:
+        - $ref: "#/$defs/Phase"
+        - type: "null"
+      reason:
+        type: string
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+      syncs:
+        default: 0
+        format: uint
+        minimum: 0
+        type: integer
+    required:
+    - addons
+    - syncs
+    - clusters
+    type: object
+  Turn:
+    properties:
+      change:
+        $ref: "#/$defs/Change"
+      problem:
+        $ref: "#/$defs/Problem"
+      time:
+        format: date-time
+        type: string
+    required:
+    - time
+    - change
+    - problem
+    type: object
+  Upgrades:
+    properties:
+      stepBy:
+        anyOf:
+        - $ref: "#/$defs/Stride"
+        - type: "null"
+    type: object
+  Usage:
+    properties:
+      addonHours:
+        format: double
+        type: number
+      clusterHours:
+        format: double
+        type: number
+      clusters:
+        format: uint64
+        minimum: 0
+        type: integer
+      description:
+        type: string
+      month:
+        type: string
+      tenant:
+        type: string
+    required:
+    - tenant
+    - description
+    - month
+    - addonHours
+    - clusterHours
+    - clusters
+    type: object
+  ValueRule:
+    properties:
+      expect:
+        type: string
+      message:
+        type: string
+    required:
+    - expect
+    - message
+    type: object
+  Values:
+    type: object
+    x-kubernetes-preserve-unknown-fields: true
+  ValuesKind:
+    enum:
+    - Secret
+    - ConfigMap
+    type: string
+  ValuesSource:
+    properties:
+      key:
+        type:
+        - string
+        - "null"
+      kind:
+        $ref: "#/$defs/ValuesKind"
+      name:
+        maxLength: 253
+        minLength: 1
+        type: string
+      optional:
+        type: boolean
+      targetPath:
+        type:
+        - string
+        - "null"
+    required:
+    - kind
+    - name
+    type: object
+  Verdict:
+    properties:
+      cluster:
+        type: string
+      inSync:
+        type: boolean
+      message:
+        type: string
+      owner:
+        $ref: "#/$defs/ObjectKey"
+    required:
+    - owner
+    - cluster
+    - inSync
+    - message
+    type: object
+  Version:
+    properties:
+      chart:
+        anyOf:
+        - $ref: "#/$defs/ChartSource"
+        - type: "null"
+      from:
+        type:
+        - string
+        - "null"
+      kubernetes:
+        type:
+        - string
+        - "null"
+      manifests:
+        anyOf:
+        - $ref: "#/$defs/Source"
+        - type: "null"
+      noRollback:
+        type:
+        - string
+        - "null"
+      values:
+        $ref: "#/$defs/Values"
+      version:
+        maxLength: 63
+        minLength: 1
+        type: string
+    required:
+    - version
+    type: object
+    x-kubernetes-validations:
+    - rule: has(self.chart) != has(self.manifests)
+  Volume:
+    properties:
+      capacity:
+        type: string
+      claim:
+        type:
+        - string
+        - "null"
+      name:
+        type: string
+      path:
+        type:
+        - string
+        - "null"
+    required:
+    - name
+    - claim
+    - capacity
+    - path
+    type: object
+  Wave:
+    properties:
+      approval:
+        type: boolean
+      selector:
+        $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector"
+      soak:
+        anyOf:
+        - $ref: "#/$defs/Span"
+        - type: "null"
+      timeZone:
+        type:
+        - string
+        - "null"
+    type: object
+  WavePreview:
+    properties:
+      approval:
+        type: boolean
+      clusters:
+        items:
+          $ref: "#/$defs/ClusterPreview"
+        type: array
+      number:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type: integer
+      selector:
+        $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector"
+      soak:
+        anyOf:
+        - $ref: "#/$defs/Span"
+        - type: "null"
+      timeZone:
+        type:
+        - string
+        - "null"
+    required:
+    - number
+    - clusters
+    type: object
+  WaveState:
+    enum:
+    - Queued
+    - AwaitingApproval
+    - AwaitingWindow
+    - Progressing
+    - Soaking
+    - Passed
+    - Failed
+    type: string
+  WaveStatus:
+    properties:
+      clusters:
+        items:
+          type: string
+        type: array
+      number:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type: integer
+      ready:
+        format: int64
+        type: integer
+      settled:
+        format: date-time
+        type:
+        - string
+        - "null"
+      state:
+        $ref: "#/$defs/WaveState"
+    required:
+    - number
+    - state
+    - clusters
+    - ready
+    type: object
+  Webhook:
+    properties:
+      secretRef:
+        $ref: "#/$defs/WebhookSecret"
+    required:
+    - secretRef
+    type: object
+  WebhookSecret:
+    properties:
+      name:
+        type: string
+    required:
+    - name
+    type: object
+  io.k8s.apimachinery.pkg.apis.meta.v1.Condition:
+    properties:
+      lastTransitionTime:
+        $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Time"
+      message:
+        type: string
+      observedGeneration:
+        format: int64
+        type: integer
+      reason:
+        type: string
+      status:
+        type: string
+      type:
+        type: string
+    required:
+    - lastTransitionTime
+    - message
+    - reason
+    - status
+    - type
+    type: object
+  io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector:
+    properties:
+      matchExpressions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelectorRequirement"
+        type: array
+      matchLabels:
+        additionalProperties:
+          type: string
+        type: object
+    type: object
+  io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelectorRequirement:
+    properties:
+      key:
+        type: string
+      operator:
+        type: string
+      values:
+        items:
+          type: string
+        type: array
+    required:
+    - key
+    - operator
+    type: object
+  io.k8s.apimachinery.pkg.apis.meta.v1.Time:
+    format: date-time
+    type: string
+addon diff:
+  items:
+    $ref: "#/$defs/ClusterDiff"
+  type: array
+addon history:
+  $ref: "#/$defs/Past"
+addon list:
+  items:
+    properties:
+      spec:
+        properties:
+          abandonResources:
+            type: boolean
+          abandonedOn:
+            items:
+              type: string
+            type: array
+          acceptedVersion:
+            type:
+            - string
+            - "null"
+          adopt:
+            items:
+              $ref: "#/$defs/Adoption"
+            type: array
+          after:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          allowDeleting:
+            items:
+              type: string
+            type: array
+          before:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          channel:
+            type:
+            - string
+            - "null"
+          clusters:
+            $ref: "#/$defs/Placement"
+          deletionPolicy:
+            $ref: "#/$defs/DeletionPolicy"
+            default: Release
+          drift:
+            $ref: "#/$defs/DriftPolicy"
+          forceVersion:
+            type:
+            - string
+            - "null"
+          guard:
+            $ref: "#/$defs/Guard"
+          management:
+            $ref: "#/$defs/Management"
+            default: Managed
+          offering:
+            maxLength: 253
+            minLength: 1
+            type: string
+          onFailure:
+            $ref: "#/$defs/OnFailure"
+          overrides:
+            items:
+              $ref: "#/$defs/Override"
+            maxItems: 64
+            type: array
+          preset:
+            type:
+            - string
+            - "null"
+          releaseName:
+            maxLength: 53
+            pattern: ^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$
+            type:
+            - string
+            - "null"
+          releasedFrom:
+            items:
+              type: string
+            type: array
+          retry:
+            format: int64
+            type: integer
+          rollout:
+            $ref: "#/$defs/RolloutPolicy"
+          targetNamespace:
+            maxLength: 63
+            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+            type:
+            - string
+            - "null"
+          timeout:
+            anyOf:
+            - $ref: "#/$defs/Span"
+            - type: "null"
+          values:
+            $ref: "#/$defs/Values"
+          valuesFrom:
+            items:
+              $ref: "#/$defs/ValuesSource"
+            maxItems: 32
+            type: array
+          version:
+            type:
+            - string
+            - "null"
+          withChecks:
+            items:
+              type: string
+            maxItems: 32
+            type: array
+        required:
+        - offering
+        - management
+        - deletionPolicy
+        type: object
+        x-kubernetes-validations:
+        - rule: "!(has(self.version) && has(self.channel))"
+        - rule: >-
+            self.offering == oldSelf.offering && has(self.releaseName) ==
+            has(oldSelf.releaseName) && (!has(self.releaseName) || self.releaseName == oldSelf.releaseName) &&
+            has(self.targetNamespace) == has(oldSelf.targetNamespace) &&
+            (!has(self.targetNamespace) || self.targetNamespace == oldSelf.targetNamespace)
+      status:
+        anyOf:
+        - $ref: "#/$defs/AddonStatus"
+        - type: "null"
+    required:
+    - spec
+    type: object
+    x-kubernetes-validations:
+    - rule: self.metadata.name.matches('^[-a-z0-9]{1,53}$')
+  type: array
+addon release:
+  items:
+    $ref: "#/$defs/ClusterRelease"
+  type: array
+addon show:
+  $ref: "#/$defs/Details"
+addon upgrade --dry-run:
+  $ref: "#/$defs/Preview"
+app history:
+  items:
+    $ref: "#/$defs/ApplicationRevision"
+  type: array
+app list:
+  items:
+    $ref: "#/$defs/Application"
+  type: array
+app show:
+  $ref: "#/$defs/Application"
+backup:
+  $ref: "#/$defs/Contents"
+catalog:
+  items:
+    $ref: "#/$defs/Offering"
+  type: array
+catalog NAME:
+  $ref: "#/$defs/Offering"
+catalog lint:
+  items:
+    $ref: "#/$defs/Linted"
+  type: array
+cluster list:
+  items:
+    properties:
+      spec:
+        properties:
+          abandon:
+            type: boolean
+          before:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          secretRef:
+            properties:
+              key:
+                type:
+                - string
+                - "null"
+              name:
+                maxLength: 253
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+            required:
+            - name
+            type:
+            - object
+            - "null"
+        type: object
+      status:
+        anyOf:
+        - $ref: "#/$defs/ClusterStatus"
+        - type: "null"
+    required:
+    - spec
+    type: object
+    x-kubernetes-validations:
+    - rule: self.metadata.name.matches('^[-a-z0-9]{1,63}$')
+    - rule: (self.metadata.name == 'local') != has(self.spec.secretRef)
+  type: array
+confirm:
+  items:
+    $ref: "#/$defs/Verdict"
+  type: array
+doctor:
+  items:
+    $ref: "#/$defs/Finding"
+  type: array
+problems:
+  items:
+    $ref: "#/$defs/Problem"
+  type: array
+problems --timeline:
+  items:
+    $ref: "#/$defs/Turn"
+  type: array
+problems --watch:
+  $ref: "#/$defs/Turn"
+status:
+  $ref: "#/$defs/Overview"
+sync diff:
+  items:
+    $ref: "#/$defs/ClusterDiff"
+  type: array
+sync history:
+  $ref: "#/$defs/Past"
+sync list:
+  items:
+    properties:
+      spec:
+        properties:
+          abandonResources:
+            type: boolean
+          abandonedOn:
+            items:
+              type: string
+            type: array
+          adopt:
+            items:
+              $ref: "#/$defs/Adoption"
+            type: array
+          after:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          allowDeleting:
+            items:
+              type: string
+            type: array
+          allowEmpty:
+            type: boolean
+          before:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          clusters:
+            $ref: "#/$defs/Placement"
+          deletionPolicy:
+            $ref: "#/$defs/DeletionPolicy"
+            default: Release
+          dependsOn:
+            items:
+              type: string
+            type: array
+          drift:
+            $ref: "#/$defs/DriftPolicy"
+          forceVersion:
+            type:
+            - string
+            - "null"
+          guard:
+            $ref: "#/$defs/Guard"
+          interval:
+            anyOf:
+            - $ref: "#/$defs/Span"
+            - type: "null"
+          management:
+            $ref: "#/$defs/Management"
+            default: Managed
+          onFailure:
+            $ref: "#/$defs/OnFailure"
+          overrides:
+            items:
+              $ref: "#/$defs/Override"
+            maxItems: 64
+            type: array
+          prune:
+            type: boolean
+          releasedFrom:
+            items:
+              type: string
+            type: array
+          retry:
+            format: int64
+            type: integer
+          rollout:
+            $ref: "#/$defs/RolloutPolicy"
+          source:
+            $ref: "#/$defs/Source"
+          targetNamespace:
+            maxLength: 63
+            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+            type:
+            - string
+            - "null"
+          timeout:
+            anyOf:
+            - $ref: "#/$defs/Span"
+            - type: "null"
+          values:
+            $ref: "#/$defs/Values"
+          valuesFrom:
+            items:
+              $ref: "#/$defs/ValuesSource"
+            maxItems: 32
+            type: array
+          webhook:
+            anyOf:
+            - $ref: "#/$defs/Webhook"
+            - type: "null"
+          withChecks:
+            items:
+              type: string
+            maxItems: 32
+            type: array
+        required:
+        - source
+        - management
+        - deletionPolicy
+        type: object
+        x-kubernetes-validations:
+        - rule: >-
+            has(self.targetNamespace) == has(oldSelf.targetNamespace) &&
+            (!has(self.targetNamespace) || self.targetNamespace == oldSelf.targetNamespace)
+      status:
+        anyOf:
+        - $ref: "#/$defs/SyncStatus"
+        - type: "null"
+    required:
+    - spec
+    type: object
+    x-kubernetes-validations:
+    - rule: self.metadata.name.matches('^[-a-z0-9]{1,53}$')
+  type: array
+sync release:
+  items:
+    $ref: "#/$defs/ClusterRelease"
+  type: array
+sync show:
+  $ref: "#/$defs/Details2"
+tenant list:
+  items:
+    properties:
+      spec:
+        properties:
+          acceptSharedIdentity:
+            type: boolean
+          adoptNamespace:
+            type: boolean
+          allowedFolders:
+            items:
+              pattern: ^/
+              type: string
+            maxItems: 32
+            type: array
+          allowedNetworks:
+            items:
+              maxLength: 64
+              type: string
+            maxItems: 32
+            type: array
+          credentials:
+            items:
+              $ref: "#/$defs/Credential"
+            maxItems: 256
+            type: array
+          description:
+            maxLength: 256
+            type: string
+          grants:
+            items:
+              type: string
+            type: array
+          localOfferings:
+            items:
+              type: string
+            type: array
+          members:
+            items:
+              $ref: "#/$defs/Member"
+            maxItems: 256
+            type: array
+          offerings:
+            items:
+              type: string
+            type:
+            - array
+            - "null"
+          quota:
+            $ref: "#/$defs/Quota"
+          suspended:
+            type: boolean
+        type: object
+        x-kubernetes-validations:
+        - rule: "!has(self.grants) || size(self.grants) == 0 || (has(self.acceptSharedIdentity) && self.acceptSharedIdentity)"
+      status:
+        anyOf:
+        - $ref: "#/$defs/TenantStatus"
+        - type: "null"
+    required:
+    - spec
+    type: object
+    x-kubernetes-validations:
+    - rule: self.metadata.name.matches('^[-a-z0-9]{1,63}$')
+  type: array
+tenant show:
+  properties:
+    spec:
+      properties:
+        acceptSharedIdentity:
+          type: boolean
+        adoptNamespace:
+          type: boolean
+        allowedFolders:
+          items:
+            pattern: ^/
+            type: string
+          maxItems: 32
+          type: array
+        allowedNetworks:
+          items:
+            maxLength: 64
+            type: string
+          maxItems: 32
+          type: array
+        credentials:
+          items:
+            $ref: "#/$defs/Credential"
+          maxItems: 256
+          type: array
+        description:
+          maxLength: 256
+          type: string
+        grants:
+          items:
+            type: string
+          type: array
+        localOfferings:
+          items:
+            type: string
+          type: array
+        members:
+          items:
+            $ref: "#/$defs/Member"
+          maxItems: 256
+          type: array
+        offerings:
+          items:
+            type: string
+          type:
+          - array
+          - "null"
+        quota:
+          $ref: "#/$defs/Quota"
+        suspended:
+          type: boolean
+      type: object
+      x-kubernetes-validations:
+      - rule: "!has(self.grants) || size(self.grants) == 0 || (has(self.acceptSharedIdentity) && self.acceptSharedIdentity)"
+    status:
+      anyOf:
+      - $ref: "#/$defs/TenantStatus"
+      - type: "null"
+  required:
+  - spec
+  type: object
+  x-kubernetes-validations:
+  - rule: self.metadata.name.matches('^[-a-z0-9]{1,63}$')
+tenant usage:
+  items:
+    $ref: "#/$defs/Usage"
+  type: array

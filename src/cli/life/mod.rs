@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::{session::Session, wait::Wait};
 use crate::{
-    api::{Management, Reported},
+    api::Management,
     operations::{Done, Owner},
 };
 
