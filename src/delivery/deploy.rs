@@ -6,12 +6,14 @@ use super::{
     Delivery, Error, Refusal, Release, Wanted, crds,
     helm::{self, Invocation},
     post_render,
+    release::Listed,
 };
 use crate::{
     api::{InstallationSpec, Package},
     clusters::Connection,
     manifest::ObjectKey,
     plan::{
+        crds::has_patch_hints,
         holder::HELM,
         marks::Claim,
         step::{Change, History},
@@ -61,7 +63,7 @@ impl Deployment<'_> {
         departure.protect(release, history).await?;
         self.drop_old_failures().await?;
         self.make_namespace().await?;
-        let mut flags = self.flags(claim).await?;
+        let mut flags = self.flags(claim, &new).await?;
         // A definition that has left `crds/` may be a template now, and Helm would take it for a stranger's.
         flags.extend(
             self.known_crds
@@ -75,10 +77,15 @@ impl Deployment<'_> {
         Ok([definitions.notices, departure.notices()].concat())
     }
 
-    async fn flags(&self, claim: &Claim) -> Result<Vec<String>, Error> {
+    async fn flags(&self, claim: &Claim, objects: &[Listed]) -> Result<Vec<String>, Error> {
         let labels = claim.labels(self.history.next_number(), Some(&self.wanted.fingerprint()));
         let labels: Vec<_> = labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let mut flags = vec![format!("--labels={}", labels.join(","))];
+        // Helm keeps to this from then on, so the user's own upgrade of such a chart works after a release too.
+        if objects.iter().any(|one| one.key.group_kind() == ObjectKey::CRD && has_patch_hints(&one.object)) {
+            flags.push("--server-side=false".into());
+            return Ok(flags);
+        }
         // Helm refuses to force conflicts on a release that is applied client-side.
         let is_server_side = match self.history.latest().filter(|_| self.change == Change::Upgrade) {
             Some(latest) => self.release.read(latest).await?.is_server_side(),

@@ -19,11 +19,24 @@ pub enum Verdict {
 }
 
 /// Generators leave these in a schema. The API server never stores them, and refuses a server-side apply that has them.
-pub fn drop_patch_hints(crd: &mut Value) {
-    const HINTS: [&str; 2] = ["x-kubernetes-patch-strategy", "x-kubernetes-patch-merge-key"];
+fn is_patch_hint(name: &str, value: &Value) -> bool {
+    value.is_string() && matches!(name, "x-kubernetes-patch-strategy" | "x-kubernetes-patch-merge-key")
+}
+
+pub fn has_patch_hints(crd: &Value) -> bool {
     match crd {
         Value::Object(fields) => {
-            fields.retain(|name, value| !(value.is_string() && HINTS.contains(&name.as_str())));
+            fields.iter().any(|(name, value)| is_patch_hint(name, value) || has_patch_hints(value))
+        }
+        Value::Array(items) => items.iter().any(has_patch_hints),
+        _ => false,
+    }
+}
+
+pub fn drop_patch_hints(crd: &mut Value) {
+    match crd {
+        Value::Object(fields) => {
+            fields.retain(|name, value| !is_patch_hint(name, value));
             fields.values_mut().for_each(drop_patch_hints);
         }
         Value::Array(items) => items.iter_mut().for_each(drop_patch_hints),
