@@ -290,7 +290,8 @@ fn cloud_resources_outlive_a_restore_and_an_eject() {
     host.stop("TERM");
     host.run("moorage restore backup --yes");
     host.up("");
-    host.until("moorage confirm", "");
+    host.until("moorage confirm --dry-run", "in sync");
+    host.run("moorage confirm");
     host.until_ready("config-connector");
     host.apply(&topic("shop", "later"));
     assert_reconciled(host, 601);

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use super::Visit;
 use crate::{
     api::{Attempt, AttemptStage, AttemptState, Operation, Phase},
-    delivery::{DISK_ERROR, Error, Wanted, manifests::Inputs, record::Slot, values::digest_of_sources},
+    delivery::{
+        DISK_ERROR, Error, Refusal, Wanted, manifests::Inputs, record::Slot, values::digest_of_sources,
+    },
     plan::{
         attempt::{self, WayBack},
         outcome::Outcome,
@@ -182,6 +184,8 @@ impl Visit<'_> {
         let outcome = match result {
             Ok(outcome) => outcome.clone(),
             Err(error) if error.is_out_of_reach() || self.has_observed => return,
+            // All of the change is applied, and a rollback would make anew what else it has pruned.
+            Err(Error::Refused(Refusal::DeletionDenied { .. })) => return,
             Err(error) => error.outcome(),
         };
         // The appliance's own trouble says nothing about the change.
