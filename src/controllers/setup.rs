@@ -26,8 +26,8 @@ use crate::{
 
 const API_VERSION: &str = "moorage.dev/v1alpha1";
 const BUNDLED_LABEL: &str = "moorage.dev/bundled";
-const SERVED_TIMEOUT: Duration = Duration::from_mins(1);
-const NUDGE_AFTER: Duration = Duration::from_secs(3);
+const SERVED_TIMEOUT: Duration = Duration::from_mins(5);
+const NUDGE_AFTER: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(20);
 
 /// Writes nothing that is there already.
@@ -84,7 +84,8 @@ async fn define(appliance: &Connection, definition: Value) -> Result<(), Error> 
             let nudge = json!({"metadata": {"annotations": {"moorage.dev/nudged": Timestamp::now()}}});
             nudged = appliance.merge(&key, &nudge, FIELD_MANAGER).await.is_ok();
         }
-        tokio::time::sleep(POLL).await;
+        // An API server that is slow to serve it is not helped by being asked.
+        tokio::time::sleep((began.elapsed() / 10).clamp(POLL, POLL * 50)).await;
     }
     Ok(())
 }
