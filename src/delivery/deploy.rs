@@ -62,8 +62,8 @@ impl Deployment<'_> {
         crds::apply(&release.cluster, changes(true)).await?;
         departure.protect(release, history).await?;
         self.drop_old_failures().await?;
-        self.make_namespace().await?;
         let mut flags = self.flags(claim, &new).await?;
+        flags.extend(self.provide_namespace(&new).await?);
         // A definition that has left `crds/` may be a template now, and Helm would take it for a stranger's.
         flags.extend(
             self.known_crds
@@ -95,15 +95,20 @@ impl Deployment<'_> {
         Ok(flags)
     }
 
-    /// As `--create-namespace` would, which also applies over one that exists, and downloads the API's schema for it.
-    async fn make_namespace(&self) -> Result<(), Error> {
+    /// Makes it as `--create-namespace` would, which also applies over one that exists, and downloads the API's schema
+    /// for it. Returns that flag if only Helm can make it.
+    async fn provide_namespace(&self, objects: &[Listed]) -> Result<Option<String>, Error> {
         let Release { cluster, namespace: name, .. } = self.release;
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
-        if self.change == Change::Install && cluster.get_metadata(&ObjectKey::of(&namespace)).await?.is_none()
-        {
-            cluster.apply(&namespace, HELM).await?;
+        if self.change != Change::Install || cluster.get_metadata(&ObjectKey::of(&namespace)).await?.is_some() {
+            return Ok(None);
         }
-        Ok(())
+        // Helm judges ownership before it makes the namespace, and would take one made earlier for a stranger's.
+        if has_namespace(objects, name) {
+            return Ok(Some("--create-namespace".into()));
+        }
+        cluster.apply(&namespace, HELM).await?;
+        Ok(None)
     }
 
     pub(super) fn invocation(&self, mut flags: Vec<String>) -> Invocation<'_> {
@@ -118,8 +123,9 @@ impl Deployment<'_> {
                 "upgrade"
             }
         };
-        // Helm leaves validation to an API server that can do it, as all can since 1.27. But it finds that out by
-        // reading the API's schema for each object, which is most of what a small chart costs.
+        // Helm skips its own validation, save for a `List`, where the API server could do it, as all can since 1.27.
+        // But it finds that out by reading the API's schema for each object, which is most of what a small chart costs.
+        // With or without the flag, it asks the server to be strict only when it applies server-side.
         flags.extend(["--skip-crds", "--disable-openapi-validation"].map(String::from));
         let chart = Some((self.delivery.charts.archive(&self.wanted.chart), self.wanted));
         Invocation {
@@ -143,6 +149,10 @@ impl Deployment<'_> {
     }
 }
 
+fn has_namespace(objects: &[Listed], name: &str) -> bool {
+    objects.iter().any(|one| one.key.group_kind() == ("", "Namespace") && one.key.name == name)
+}
+
 pub async fn require_supported(cluster: &Connection, package: &Package) -> Result<(), Error> {
     let Some(range) = package.kubernetes.clone() else { return Ok(()) };
     let admitted = versions::range(&range)
@@ -152,5 +162,23 @@ pub async fn require_supported(cluster: &Connection, package: &Package) -> Resul
         Ok(())
     } else {
         Err(Refusal::Kubernetes { package, range, found }.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_releases_own_namespace_is_left_to_helm() {
+        for (api_version, kind, name, expected) in [
+            ("v1", "Namespace", "home", true),
+            ("v1", "Namespace", "other", false),
+            ("v1", "ConfigMap", "home", false),
+            ("example.com/v1", "Namespace", "home", false),
+        ] {
+            let objects = [Listed::bare(&ObjectKey::new(api_version, kind, None, name))];
+            assert_eq!(has_namespace(&objects, "home"), expected, "{api_version} {kind} {name}");
+        }
     }
 }
