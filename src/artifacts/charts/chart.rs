@@ -131,7 +131,8 @@ impl Chart {
             values::merge(&mut outline.defaults, document);
         }
         let is_crd = |path: &str| {
-            path.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| path.ends_with(end))
+            path.starts_with("crds/")
+                && [".yaml", ".yml", ".json"].iter().any(|end| path.to_ascii_lowercase().ends_with(end))
         };
         outline.crd_files = self
             .files
@@ -204,7 +205,7 @@ mod tests {
     fn umbrella() -> Chart {
         let packed = pack([
             ("Chart.yaml", "name: packed"),
-            ("crds/c.yml", "kind: C"),
+            ("crds/c.YML", "kind: C"),
             ("values.yaml", "{size: 1, hue: red}"),
         ])
         .unwrap();
