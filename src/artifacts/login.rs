@@ -44,6 +44,17 @@ impl Login {
         .then_some(login)
     }
 
+    /// For a host that the source only points to: without what is meant for the source alone, and within the same reach.
+    pub(super) fn for_elsewhere(&self) -> Self {
+        Self {
+            basic: None,
+            ssh: None,
+            docker_config: self.docker_config.clone(),
+            authority: self.authority.clone(),
+            reach: self.reach.clone(),
+        }
+    }
+
     /// The proxy that every request must use, if any.
     pub(super) fn gate(&self) -> Result<Option<String>, gate::Error> {
         self.reach.as_ref().map(gate::url).transpose()
@@ -82,5 +93,12 @@ mod tests {
         assert_eq!(login.for_host("docker.io"), Some(("a".into(), "b:c".into())));
         assert_eq!(login.for_host("example.com:5000"), Some(("d".into(), "e".into())));
         assert_eq!(login.for_host("example.com"), None);
+    }
+
+    #[test]
+    fn another_host_gets_no_password_and_no_wider_reach() {
+        let login = Login { basic: Some(("a".into(), "b".into())), reach: Some(Reach::default()), ..Login::default() };
+        assert_eq!(login.for_elsewhere().for_host("example.com"), None);
+        assert_eq!(login.for_elsewhere().reach, Some(Reach::default()));
     }
 }

@@ -25,11 +25,11 @@ pub(super) async fn pull(
     let index = http::get(&repository, &repository, yaml::MOST_BYTES, login).await?;
     let wanted = (name.to_owned(), version.to_owned());
     let entry = blocking(move || find(&index, &wanted.0, &wanted.1)).await.map_err(in_index)?;
-    let url = entry["urls"][0].as_str().and_then(|url| repository.join(url).ok());
+    let url = entry["urls"][0].as_str().and_then(|url| resolve(&repository, url));
     let url = url.ok_or_else(|| in_index(format!("{name} {version} has no valid address")))?;
 
     if let Some(reference) = url.as_str().strip_prefix("oci://") {
-        return from_registry(reference, version, false, &Login::default()).await;
+        return from_registry(reference, version, false, &login.for_elsewhere()).await;
     }
     let archive = http::get(&url, &repository, LARGEST_ARCHIVE, login).await?;
     check_digest(
@@ -38,6 +38,15 @@ pub(super) async fn pull(
         "the repository's index",
     )?;
     Ok(archive)
+}
+
+/// As in Helm, a relative address takes the index's query, which may be what grants access.
+fn resolve(index: &Url, address: &str) -> Option<Url> {
+    let mut url = index.join(address).ok()?;
+    if Url::parse(address).is_err() && url.origin() == index.origin() && index.query().is_some() {
+        url.set_query(index.query());
+    }
+    Some(url)
 }
 
 fn find(index: &[u8], name: &str, version: &str) -> Result<Value, String> {
@@ -59,4 +68,22 @@ fn find(index: &[u8], name: &str, version: &str) -> Result<Value, String> {
             suggest::hint(version, entries.iter().map(|entry| entry.text("/version")))
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_relative_address_takes_the_query_of_the_index() {
+        let index = Url::parse("https://a.example/charts/index.yaml?sig=1").unwrap();
+        for (address, expected) in [
+            ("a.tgz", "https://a.example/charts/a.tgz?sig=1"),
+            ("https://a.example/a.tgz?own", "https://a.example/a.tgz?own"),
+            ("//b.example/a.tgz", "https://b.example/a.tgz"),
+            ("oci://b.example/a:1", "oci://b.example/a:1"),
+        ] {
+            assert_eq!(resolve(&index, address).unwrap().as_str(), expected);
+        }
+    }
 }
