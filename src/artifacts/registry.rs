@@ -14,7 +14,7 @@ use oci_client::{
 };
 
 use super::{Login, http};
-use crate::support::{chain, digest::Hasher};
+use crate::support::{chain, digest::Hasher, text::one_line};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot pull {name}: {cause}")]
@@ -64,7 +64,7 @@ impl Artifact {
     }
 
     pub fn error(&self, cause: impl Into<String>) -> Error {
-        Error { name: self.name.clone(), cause: cause.into() }
+        Error { name: self.name.clone(), cause: presentable(&cause.into()) }
     }
 
     /// Its layers, and its digest.
@@ -120,5 +120,25 @@ impl Artifact {
             return Err(self.error("a layer does not have the digest that its manifest gives"));
         }
         Ok(())
+    }
+}
+
+/// The client's errors quote a whole answer and its address, which after a redirect to storage is a signed one.
+fn presentable(cause: &str) -> String {
+    let words = cause.split_whitespace().map(|word| match word.split_once('?') {
+        Some((address, _)) if address.contains("://") => address,
+        _ => word,
+    });
+    one_line(&words.collect::<Vec<_>>().join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_is_one_line_without_a_signed_query() {
+        let cause = "url https://a.example/blob?Signature=secret, code: 403, message: <p>\n Who? </p>";
+        assert_eq!(presentable(cause), "url https://a.example/blob code: 403, message: <p> Who? </p>");
     }
 }
