@@ -97,7 +97,11 @@ mod tests {
 
     #[test]
     fn another_host_gets_no_password_and_no_wider_reach() {
-        let login = Login { basic: Some(("a".into(), "b".into())), reach: Some(Reach::default()), ..Login::default() };
+        let login = Login {
+            basic: Some(("a".into(), "b".into())),
+            reach: Some(Reach::default()),
+            ..Login::default()
+        };
         assert_eq!(login.for_elsewhere().for_host("example.com"), None);
         assert_eq!(login.for_elsewhere().reach, Some(Reach::default()));
     }

@@ -100,7 +100,8 @@ impl Deployment<'_> {
     async fn provide_namespace(&self, objects: &[Listed]) -> Result<Option<String>, Error> {
         let Release { cluster, namespace: name, .. } = self.release;
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
-        if self.change != Change::Install || cluster.get_metadata(&ObjectKey::of(&namespace)).await?.is_some() {
+        if self.change != Change::Install || cluster.get_metadata(&ObjectKey::of(&namespace)).await?.is_some()
+        {
             return Ok(None);
         }
         // Helm judges ownership before it makes the namespace, and would take one made earlier for a stranger's.

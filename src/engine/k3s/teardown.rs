@@ -10,7 +10,7 @@ use crate::{
     support::files,
 };
 
-const LINKS: [&str; 5] = ["cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6"];
+const LINKS: [&str; 6] = ["cni0", "flannel.1", "flannel-v6.1", "kube-ipvs0", "flannel-wg", "flannel-wg-v6"];
 /// Outside its own folder, and of no use without its pods.
 const FIXED_FOLDERS: [&str; 5] =
     ["/run/k3s", "/run/flannel", "/var/lib/kubelet/pods", "/var/lib/kubelet/plugins", "/var/lib/cni"];
