@@ -113,6 +113,7 @@ fn add_meters(node: &mut IdedExpr, scope: &mut Vec<String>) -> Result<(), String
             EntryExpr::StructField(field) => metered(&mut field.value, scope),
         }),
         Expr::Call(call) => {
+            super::functions::equate_numbers(call);
             call.target.iter_mut().try_for_each(|target| add_meters(target, scope))?;
             let copies = call.func_name == operators::ADD
                 || (call.args.len() > 2 && call.func_name != operators::CONDITIONAL);
@@ -231,8 +232,17 @@ mod tests {
 
     #[test]
     fn measurements_compare_with_whole_numbers_and_with_null() {
-        for source in ["value < 1", "value == 0", "value >= 0", "baseline == null || value <= baseline * 1.1"]
-        {
+        for source in [
+            "value < 1",
+            "value == 0",
+            "0 == value",
+            "!(value != 0)",
+            "value != 1",
+            "value in [2, 0]",
+            "!(value in [1])",
+            "baseline != 1",
+            "baseline == null || value <= baseline * 1.1",
+        ] {
             for baseline in [json!(null), json!(2.0)] {
                 assert_eq!(
                     holds(source, vec![("value", json!(0.0)), ("baseline", baseline)]),

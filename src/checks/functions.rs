@@ -2,19 +2,45 @@
 
 use std::sync::Arc;
 
-use kube::core::cel::cel::{Context, ExecutionError, Value, extractors::This};
+use kube::core::cel::cel::{
+    Context, ExecutionError, Value,
+    common::ast::{CallExpr, Expr, IdedExpr, LiteralValue, operators},
+    extractors::This,
+};
 
 use super::expression::from_json;
 use crate::support::digest::Digest;
 
 type Text = Arc<String>;
 
+/// No expression can name these.
+const EQUAL: &str = "@equal";
+const UNEQUAL: &str = "@unequal";
+const AMONG: &str = "@among";
+
 pub(super) fn add_to(context: &mut Context<'_>) {
+    context.add_function(EQUAL, |left: Value, right: Value| left == right);
+    context.add_function(UNEQUAL, |left: Value, right: Value| left != right);
+    context.add_function(AMONG, |item: Value, list: Arc<Vec<Value>>| list.contains(&item));
     context.add_function("parseJson", parse_json);
     context.add_function("digest", |This(text): This<Text>| Arc::new(Digest::of(text.as_bytes()).short()));
     context.add_function("split", |This(text): This<Text>, separator: Text| {
         Arc::new(text.split(separator.as_str()).map(Value::from).collect::<Vec<_>>())
     });
+}
+
+/// CEL says that `1.0 == 1`, and the interpreter's operators do not: `value != 0` would hold for every measurement.
+/// Functions copy their arguments, so they stand in only where a number is spelt out.
+pub(super) fn equate_numbers(call: &mut CallExpr) {
+    use LiteralValue::{Double, Int, UInt};
+    let is_number = |node: &IdedExpr| matches!(node.expr, Expr::Literal(Double(_) | Int(_) | UInt(_)));
+    let function = match (call.func_name.as_str(), call.args.last().map(|last| &last.expr)) {
+        (operators::EQUALS, _) if call.args.iter().any(is_number) => EQUAL,
+        (operators::NOT_EQUALS, _) if call.args.iter().any(is_number) => UNEQUAL,
+        (operators::IN, Some(Expr::List(list))) if list.elements.iter().any(is_number) => AMONG,
+        _ => return,
+    };
+    call.func_name = function.into();
 }
 
 /// Null for what is not JSON, so that a rule can say so in its own words.

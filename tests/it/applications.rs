@@ -154,7 +154,7 @@ fn objectives_are_scored_against_a_real_prometheus_and_no_data_is_no_pass() {
     let members = workload(host, "scored");
     let spec = format!("{members}, after: [
         {{name: slo, for: 2s, timeout: 4s, prometheus: {{url: '{url}', passScore: 90, warnScore: 70, objectives: [
-            {{name: errors, query: 'errors{{on=\"${{cluster.name}}\"}}', expect: 'value < 1', key: true}},
+            {{name: errors, query: 'errors{{on=\"${{cluster.name}}\"}}', expect: 'value == 0', key: true}},
             {{name: latency, query: latency, expect: 'value <= baseline * 1.1', warn: 'value <= baseline * 2.0', weight: 1}}]}}}}]");
     prometheus.publish("latency 0.5");
     application(host, "scored", &spec);
