@@ -214,6 +214,7 @@ impl Vitals {
             watched.set(context.watched_installations() as i64);
             count_phases(&context.addons, &objects);
             count_phases(&context.syncs, &objects);
+            count_phases(&context.applications, &objects);
             count_phases(&context.clusters, &objects);
             count_phases(&context.installations, &objects);
         }

@@ -148,8 +148,10 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
         inbox.lock().push((request.target, serde_json::from_slice(&request.body).unwrap()));
         b"{}".to_vec()
     });
+    // Nothing listens at the second receiver, which gives the appliance a finding.
     host.configure(
-        "otlpEndpoint = 'http://127.0.0.1:4318'\n[[notify]]\nurl = 'http://127.0.0.1:4318/events'\nformat = 'cloudevents'",
+        "otlpEndpoint = 'http://127.0.0.1:4318'\n[[notify]]\nurl = 'http://127.0.0.1:4318/events'\nformat = 'cloudevents'\n\
+         [[notify]]\nurl = 'http://127.0.0.1:4319'",
     );
     host.up("--no-node");
     let monitoring = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/monitoring");
@@ -220,10 +222,11 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
     assert_eq!(spans.iter().map(describe).collect::<HashSet<_>>(), expected.map(String::from).into());
 
     host.until(&query("ALERTS{alertstate=\"firing\"}"), "MoorageDeploymentFailed");
-    host.until(&query("ALERTS{alertstate=\"pending\"}"), "MoorageObjectsFailed");
+    host.until(&query("ALERTS{alertstate=\"pending\",kind=\"Application\"}"), "MoorageObjectsFailed");
     assert!(!host.run("curl -sf http://127.0.0.1:9090/api/v1/rules").contains("\"health\":\"err\""));
     // A rule over a misspelt series is valid, and never fires.
-    let served = host.run("curl -sf --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/metrics");
+    let scrape = "curl -sf --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/metrics";
+    let served = host.until(scrape, "check=\"notify\"");
     let rules = host.run(&format!("grep -o 'moorage_[a-z_]*' {monitoring}/alerts.yaml"));
     for series in rules.lines() {
         assert_says(&served, &[&format!("# TYPE {} ", series.trim_end_matches("_total"))]);
