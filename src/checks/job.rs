@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::{Facts, Trial, progress::Sight};
 use crate::{
     api::{Check, CheckResult, FIELD_MANAGER, JobCheck},
-    clusters::{Connection, Error, Query, watches::Only},
-    delivery::health,
+    clusters::{Connection, Error, Query, causes::cause_below, watches::Only},
     manifest::{Fields, ObjectKey, readiness},
     plan::holder::KUBECTL,
     support::{digest::Digest, time},
@@ -83,7 +82,7 @@ impl Trial<'_> {
                 (Some(trouble), _) => trouble,
                 (None, Some(pod)) if pod.text("/status/phase") != "Pending" => "it is running".into(),
                 // A quota or a pod security standard may be refusing it.
-                (None, _) => format!("it has not started{}", health::cause_below(self.cluster, &key).await),
+                (None, _) => format!("it has not started{}", cause_below(self.cluster, &key).await),
             };
             let is_late =
                 result.began.is_some_and(|began| time::between(began, time::now()) >= check.patience());

@@ -13,10 +13,8 @@ use crate::{
     api::{LOCAL, Offering, Phase},
     artifacts::sources::tree::Tree,
     checks::condition::{Rulebook, State},
-    delivery::{
-        health,
-        manifests::{direct::Direct, outcome::Awaited},
-    },
+    clusters::causes::cause_below,
+    delivery::manifests::{direct::Direct, outcome::Awaited},
     manifest::ObjectKey,
     problems::Problem,
     support::text::{count, some_of},
@@ -124,7 +122,7 @@ async fn follow(session: &Session, awaited: &mut Awaited, total: usize) -> bool 
             if let Some(cause) = causes(session, awaited).await.first() {
                 tell_if_new(&mut last, format!("held up by {cause}: {}", cause.message));
             } else if let Some((key, _)) = awaited.unready().first()
-                && let cause = health::cause_below(session.api(), key).await
+                && let cause = cause_below(session.api(), key).await
                 && !cause.is_empty()
             {
                 tell_if_new(&mut last, format!("{key}{cause}"));
@@ -148,7 +146,7 @@ async fn explain(session: &Session, awaited: &Awaited) -> String {
         let said = seen.map_or("it has not been looked at yet".into(), |seen| {
             format!("{} ({})", seen.message, seen.reason)
         });
-        let cause = timeout(QUIET, health::cause_below(session.api(), key)).await.unwrap_or_default();
+        let cause = timeout(QUIET, cause_below(session.api(), key)).await.unwrap_or_default();
         // An event often only repeats the status.
         let is_new = seen.is_none_or(|seen| !cause.contains(&seen.message));
         lines.push(format!("{key}: {said}{}", if is_new { &cause } else { "" }));

@@ -1,5 +1,6 @@
 //! Reaching clusters: credentials, connections with deadlines, enrolment and shared watches.
 
+pub mod causes;
 mod connection;
 mod credentials;
 mod directory;

@@ -1,0 +1,62 @@
+//! Why an object is not ready, where its own status does not say.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use serde_json::Value;
+
+use super::{Connection, Error, Query};
+use crate::manifest::{Fields, ObjectKey, readiness};
+
+const MOST_PODS: usize = 500;
+const MOST_EVENTS: usize = 500;
+
+/// To be appended to an object's message. It is a courtesy, and a failure to find one hides nothing.
+pub async fn cause_below(cluster: &Connection, key: &ObjectKey) -> String {
+    let cause = async { explain(cluster, key, &cluster.get(key).await.ok()??).await.ok()? };
+    cause.await.map_or(String::new(), |cause| format!(": {cause}"))
+}
+
+/// What lies below an object's own status: its pods' trouble, or a warning about it.
+pub async fn explain(cluster: &Connection, key: &ObjectKey, live: &Value) -> Result<Option<String>, Error> {
+    let selector = serde_json::from_value::<LabelSelector>(live["spec"]["selector"].clone()).ok();
+    let selector = selector
+        .and_then(|selector| Selector::try_from(selector).ok())
+        .filter(|selector| !selector.selects_all());
+    let Some(selector) = selector.filter(|_| live["spec"].get("template").is_some()) else {
+        return warning(cluster, key.namespace.as_deref(), live).await;
+    };
+    if cluster.count_nodes().await? == 0 {
+        return Ok(Some("the cluster has no nodes to run pods on".into()));
+    }
+    if let Some(failure) = live.condition_with("ReplicaFailure", "True") {
+        return Ok(Some(failure.text("/message").into()));
+    }
+    let query = Query::all("v1", "Pod").within(key.namespace.as_deref()).labelled(selector.to_string());
+    let mut pods = cluster.list(&query, MOST_PODS).await?;
+    pods.retain(|pod| {
+        pod.condition_with("Ready", "True").is_none() && pod["metadata"].get("deletionTimestamp").is_none()
+    });
+    pods.sort_by(|a, b| b.text("/metadata/creationTimestamp").cmp(a.text("/metadata/creationTimestamp")));
+    let about = |pod: &Value, trouble: String| format!("pod {}: {trouble}", pod.text("/metadata/name"));
+    match (pods.iter().find_map(|pod| Some(about(pod, readiness::pod_trouble(pod)?))), pods.first()) {
+        (Some(trouble), _) => Ok(Some(trouble)),
+        (None, Some(pod)) => {
+            Ok(warning(cluster, key.namespace.as_deref(), pod).await?.map(|warning| about(pod, warning)))
+        }
+        (None, None) => warning(cluster, key.namespace.as_deref(), live).await,
+    }
+}
+
+async fn warning(
+    cluster: &Connection,
+    namespace: Option<&str>,
+    object: &Value,
+) -> Result<Option<String>, Error> {
+    let fields = format!("type=Warning,involvedObject.uid={}", object.text("/metadata/uid"));
+    let events =
+        cluster.list(&Query { fields, ..Query::all("v1", "Event").within(namespace) }, MOST_EVENTS).await?;
+    Ok(events
+        .iter()
+        .max_by_key(|event| event.text("/lastTimestamp"))
+        .map(|event| event.text("/message").into()))
+}
