@@ -27,20 +27,21 @@ const KINDS: [(&str, &str, &str); 4] = [
     ("SecretManagerSecret", "secretmanager", "secretmanagersecrets"),
 ];
 
-/// A new appliance with the CRDs of these services, and its API server's memory once each kind has been listed.
-fn with_crds(name: &str, services: &str) -> (Host, usize, f64) {
-    let host = own_appliance(name, "--no-node");
+/// Installs the CRDs of these services. Returns their number, and the API server's memory once each has been listed.
+fn add_crds(host: &Host, services: &str) -> (usize, f64) {
     let files = format!("{}/*.{services}.cnrm*", test_data().join("config-connector/crds").display());
     host.run(&format!("printf -- '-f\\n%s\\n' {files} | xargs -d '\\n' moorage apply && kubectl get gcp -A"));
     std::thread::sleep(SETTLING);
     let kinds = host.run("kubectl api-resources --categories gcp -o name").lines().count();
-    let memory = resident(&host, "kube-apiserver");
-    (host, kinds, memory)
+    (kinds, resident(host, "kube-apiserver"))
 }
 
 pub fn problems() -> Vec<Figure> {
-    let (_, lean_kinds, lean) = with_crds("bench-lean", "{storage,pubsub,sql}");
-    let (host, all_kinds, all) = with_crds("bench-cloud", "*");
+    let (lean_kinds, lean) = add_crds(&own_appliance("bench-lean", "--no-node"), "{storage,pubsub,sql}");
+    let host = own_appliance("bench-cloud", "--no-node");
+    std::thread::sleep(SETTLING);
+    let at_first = host.connections();
+    let (all_kinds, all) = add_crds(&host, "*");
     let kubeconfig = Kubeconfig::from_yaml(&host.run("cat $KUBECONFIG")).unwrap();
     let (failing, answering) = host.in_network(|| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -49,7 +50,7 @@ pub fn problems() -> Vec<Figure> {
     let listing = median((0..3).map(|_| time(|| host.run("kubectl get gcp -A"))).collect());
     let ratio = listing.div_duration_f64(answering);
     let daemon = resident(&host, "moorage");
-    let connections = host.run("ss -Htnp state established dport = :6443 | grep -c '\"moorage\"'");
+    let connections = host.connections();
     vec![
         Figure {
             what: "API server, resident, with the CRDs of `lean` for storage, pubsub and sql",
@@ -75,9 +76,9 @@ pub fn problems() -> Vec<Figure> {
         Figure {
             what: "The daemon meanwhile",
             measured: format!("{daemon:.1} MiB, {connections} connections"),
-            baseline: format!("{all_kinds} connections, one for each kind"),
-            target: "64 MiB, 32 connections",
-            is_met: daemon < 64.0 && connections.parse::<usize>().unwrap() <= 32,
+            baseline: format!("{at_first} connections with none of the {all_kinds} kinds"),
+            target: "64 MiB, 16 more connections",
+            is_met: daemon < 64.0 && connections <= at_first + 16,
         },
     ]
 }

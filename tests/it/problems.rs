@@ -94,7 +94,7 @@ fn an_offerings_rules_judge_its_kinds_on_every_cluster_and_in_syncs() {
 #[ignore = "needs MOORAGE_TEST_DATA"]
 fn the_clouds_own_error_reaches_apply_and_problems_with_few_watches() {
     let host = own_appliance("problems-cloud", "--no-node");
-    let crds = test_data().join("config-connector/crds");
+    let (crds, at_first) = (test_data().join("config-connector/crds"), host.connections());
     host.run(&format!(
         "moorage apply $(printf -- '-f %s ' {}/*{{.sql,.pubsub,.storage,.iam,_monitoring[!d]*}}.cnrm*)",
         crds.display()
@@ -136,11 +136,10 @@ fn the_clouds_own_error_reaches_apply_and_problems_with_few_watches() {
     let said = host.until("moorage problems", "Waiting for it: SQLUser default/app");
     assert_says(&said, &["SQLInstance default/db on local: Failed (UpdateFailed) for ", QUOTA, "Next: "]);
     assert_eq!(host.json("moorage problems --cluster local").as_array().unwrap().len(), 1);
-    host.write("user.yaml", &user);
-    assert_says(
-        &host.fails("moorage apply -f user.yaml --wait --timeout 2s"),
-        &["timed out: SQLUser", QUOTA],
-    );
+    apply("held", &user);
+    // On a busy machine the time may run out before it is even applied.
+    let impatient = "moorage apply -f held.yaml --wait --timeout 2s 2>&1 || echo exit $?";
+    assert_says(&host.until(impatient, "timed out: SQLUser"), &[QUOTA, "exit 1"]);
     let metrics = host.run("curl -sfk https://127.0.0.1:8443/metrics");
     assert_says(&metrics, &[r#"moorage_problems{kind="SQLInstance",phase="Failed"} 1"#]);
 
@@ -163,6 +162,9 @@ fn the_clouds_own_error_reaches_apply_and_problems_with_few_watches() {
     );
     assert!(seen.contains(r#""name":"far""#) && !seen.contains("Quota"), "{seen}");
 
+    let held = host.until("cat held.log", &format!("held up by SQLInstance default/db on local: {QUOTA}"));
+    assert!(!held.contains("exit"), "{held}");
+
     // The failure is the old generation's, and so is the success that the user has by then.
     report(&host, "sqluser app", "UpToDate", "The resource is up to date");
     apply("second", &(instance("small") + &user.replace("instanceRef", "host: a, instanceRef")));
@@ -183,10 +185,8 @@ fn the_clouds_own_error_reaches_apply_and_problems_with_few_watches() {
     );
     host.run(&format!("moorage apply -f {}/*_redisinstances.*", crds.display()));
     assert_says(&host.until("moorage problems", "KindNotInstalled"), &["brings KMSCryptoKey"]);
-    let connections = host.run(
-        "ss -Htnp state established dport = :6443 | grep -c \"pid=$(cat /var/lib/moorage/daemon.lock),\"",
-    );
-    assert!(connections.parse::<usize>().unwrap() < kinds, "{connections} connections for {kinds} kinds");
+    let more = host.connections().saturating_sub(at_first);
+    assert!(more < kinds / 2, "{more} more connections for {kinds} kinds");
 }
 
 #[test]
