@@ -30,7 +30,7 @@ pub use drift::*;
 pub use installation::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kinds::*;
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, api::ApiResource};
 pub use offering::*;
 pub use recipe::*;
 pub use rollout::*;
@@ -60,6 +60,19 @@ pub fn definitions() -> [CustomResourceDefinition; 7] {
         Installation::crd(),
         Tenant::crd(),
         Application::crd(),
+    ]
+}
+
+/// Far cheaper to make than the definitions.
+pub fn resources() -> [ApiResource; 7] {
+    [
+        Offering::api_resource(),
+        Addon::api_resource(),
+        SyncObject::api_resource(),
+        Cluster::api_resource(),
+        Installation::api_resource(),
+        Tenant::api_resource(),
+        Application::api_resource(),
     ]
 }
 

@@ -33,7 +33,7 @@ use kube::{
         reflector::{ObjectRef, Store},
     },
 };
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{debug, warn};
 
@@ -97,7 +97,8 @@ pub struct Controllers {
     pub context: Arc<Context>,
     stop: CancellationToken,
     passes: JoinSet<()>,
-    _background: Vec<AbortOnDropHandle<()>>,
+    halts: Vec<AbortHandle>,
+    background: Vec<AbortOnDropHandle<()>>,
 }
 
 impl Controllers {
@@ -115,23 +116,39 @@ impl Controllers {
         background
             .push(AbortOnDropHandle::new(tokio::spawn(tenant::routes::follow_furniture(context.clone()))));
         let (stop, mut passes) = (CancellationToken::new(), JoinSet::new());
-        passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone()));
-        passes.spawn(drive(context.clone(), |context| &context.tenants, tenant::reconcile, stop.clone()));
-        passes.spawn(drive(context.clone(), |context| &context.syncs, sync::reconcile, stop.clone()));
-        passes.spawn(drive(
-            context.clone(),
-            |context| &context.applications,
-            application::reconcile,
-            stop.clone(),
-        ));
-        passes.spawn(drive(context.clone(), |context| &context.clusters, cluster::reconcile, stop.clone()));
-        passes.spawn(drive(
-            context.clone(),
-            |context| &context.installations,
-            installation::reconcile,
-            stop.clone(),
-        ));
-        Ok(Self { context, stop, passes, _background: background })
+        let halts = vec![
+            passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone())),
+            passes.spawn(drive(context.clone(), |context| &context.tenants, tenant::reconcile, stop.clone())),
+            passes.spawn(drive(context.clone(), |context| &context.syncs, sync::reconcile, stop.clone())),
+            passes.spawn(drive(
+                context.clone(),
+                |context| &context.applications,
+                application::reconcile,
+                stop.clone(),
+            )),
+            passes.spawn(drive(
+                context.clone(),
+                |context| &context.clusters,
+                cluster::reconcile,
+                stop.clone(),
+            )),
+            passes.spawn(drive(
+                context.clone(),
+                |context| &context.installations,
+                installation::reconcile,
+                stop.clone(),
+            )),
+        ];
+        Ok(Self { context, stop, passes, halts, background })
+    }
+
+    /// Ends every pass where it is, and its helm, however busy the task that owns the controllers is then.
+    pub fn halt_on(&mut self, signal: CancellationToken) {
+        let halts = self.halts.clone();
+        self.background.push(AbortOnDropHandle::new(tokio::spawn(async move {
+            signal.cancelled().await;
+            halts.iter().for_each(AbortHandle::abort);
+        })));
     }
 
     /// Lets passes finish for a while. What is cut short, the next start takes up.

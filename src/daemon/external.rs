@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokio::{select, time::sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Daemon, Ending, Vitals, engine_run,
@@ -56,6 +57,7 @@ async fn take_turn(
     let held = term.insert(candidate.campaign(|why| vitals.set_idle(Some(why))).await);
     vitals.set_idle(None);
     journal.record(Entry::appliance("Leading", format!("it holds the Lease as {name}"))).await;
+    let over = held.over.clone();
     let failure = select! {
         biased;
         why = held.lost() => {
@@ -64,7 +66,7 @@ async fn take_turn(
             (*controllers, *term) = (None, None);
             return Ok(Ending::Restart(format!("it has stopped acting, since {why}")));
         }
-        Err(failure) = lead(&api, vitals, controllers) => failure,
+        Err(failure) = lead(&api, vitals, controllers, over) => failure,
     };
     // The cluster is not this daemon's to mend, and another daemon may fare better meanwhile.
     let cause = format!("it cannot lead: {}", chain(failure.as_ref()));
@@ -82,10 +84,14 @@ async fn lead(
     api: &Connection,
     vitals: &Vitals,
     controllers: &mut Option<Controllers>,
+    over: CancellationToken,
 ) -> Result<std::convert::Infallible> {
     // The last leader may have added to it.
     adopt_charter(api, &vitals.daemon).await?;
     vitals.set_running(Some(engine_run::start_controllers(api, vitals, controllers).await?));
+    if let Some(controllers) = controllers {
+        controllers.halt_on(over);
+    }
     systemd::status("Leading");
     Ok(manifests::keep_applied(vitals, api).await)
 }

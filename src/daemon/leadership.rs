@@ -14,7 +14,10 @@ use tokio::{
     select,
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::AbortOnDropHandle,
+};
 
 use crate::{
     api::SYSTEM_NAMESPACE,
@@ -41,6 +44,8 @@ pub(super) struct Candidate {
 pub(super) struct Term {
     holder: Candidate,
     renewing: AbortOnDropHandle<String>,
+    /// Cancelled when the renewals end.
+    pub over: CancellationToken,
 }
 
 /// The last holder that was seen, and since when its Lease has been as it is.
@@ -90,8 +95,9 @@ impl Candidate {
             };
             match self.briefly(attempt).await {
                 Ok(None) => {
-                    let renewing = AbortOnDropHandle::new(tokio::spawn(self.clone().keep(began)));
-                    return Term { holder: self, renewing };
+                    let over = CancellationToken::new();
+                    let renewing = tokio::spawn(self.clone().keep(began, over.clone().drop_guard()));
+                    return Term { holder: self, renewing: AbortOnDropHandle::new(renewing), over };
                 }
                 Ok(Some(leader)) => say(format!("standing by; {leader} leads")),
                 Err(error) if error.is_conflict() => {}
@@ -102,7 +108,7 @@ impl Candidate {
     }
 
     /// Returns why the Lease can no longer be counted on.
-    async fn keep(self, mut renewed: Instant) -> String {
+    async fn keep(self, mut renewed: Instant, _over: DropGuard) -> String {
         loop {
             sleep_until(renewed + RENEWAL).await;
             let mut cause = "the API server does not answer".to_owned();
@@ -183,7 +189,7 @@ impl Term {
 
     /// Lets a standby take over at once. If this fails, the Lease runs out.
     pub async fn resign(self) {
-        let Self { holder, renewing } = self;
+        let Self { holder, renewing, .. } = self;
         drop(renewing);
         let vacate = async {
             while let Some(mut lease) =

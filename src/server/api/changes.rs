@@ -11,16 +11,15 @@ use futures::{
     StreamExt,
     future::{join, join_all},
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
-    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta},
+    api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta},
     runtime::watcher::{self, Event},
 };
 use serde_json::{Value, json};
 
 use super::{Api, audit::Deed};
 use crate::{
-    api::definitions,
+    api::resources,
     clusters::{
         Connection,
         watches::{RECONNECT, WATCH_SECONDS},
@@ -44,7 +43,7 @@ impl Api {
                 None => tokio::time::sleep(POLL).await,
             }
         };
-        let kinds = join_all(definitions().map(|definition| self.follow(&appliance, resource(&definition))));
+        let kinds = join_all(resources().map(|resource| self.follow(&appliance, resource)));
         join(kinds, self.follow_problems()).await.1
     }
 
@@ -129,14 +128,6 @@ impl Api {
 fn brief(object: &ObjectMeta) -> ObjectMeta {
     let (name, namespace) = (object.name.clone(), object.namespace.clone());
     ObjectMeta { name, namespace, generation: object.generation, ..ObjectMeta::default() }
-}
-
-fn resource(CustomResourceDefinition { spec, .. }: &CustomResourceDefinition) -> ApiResource {
-    let version = spec.versions.first().map_or("", |version| &version.name);
-    ApiResource::from_gvk_with_plural(
-        &GroupVersionKind::gvk(&spec.group, version, &spec.names.kind),
-        &spec.names.plural,
-    )
 }
 
 /// What was done to an object that was last seen at this generation, if anything was.
