@@ -60,7 +60,11 @@ function run(me) {
 
   const live = new Live(() => show({ isUpdate: true }), (isLive) => shell.setLive(isLive));
   addEventListener("hashchange", navigate);
-  addEventListener("changed", () => live.refresh());
+  addEventListener("changed", () => {
+    // Even a page that is otherwise left alone shows what was just done on it.
+    asked = -Infinity;
+    live.refresh();
+  });
   addEventListener("signedout", () => location.reload());
   app.replaceChildren(shell.element);
   navigate();

@@ -39,6 +39,7 @@ export function form(verb, submit, ...content) {
     } catch (error) {
       trouble.replaceChildren(failure(error));
       trouble.hidden = false;
+      confirm.scrollIntoView({ block: "nearest" });
     }
     confirm.ariaBusy = "false";
   }

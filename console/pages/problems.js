@@ -38,7 +38,7 @@ function entry(problem, namespace) {
   const tone = ["good", "quiet"].includes(toneOf(phase)) ? "waiting" : toneOf(phase);
   const href = !problem.apiVersion && PAGES[kind]?.(problem, namespace);
   const title = [h("span.muted", kind), " ", problem.namespace && `${problem.namespace}/`, name];
-  const dependant = (one) => h("li", describe(one), " ", h("span.muted", words(one.reason)));
+  const dependant = (one) => h("li", describe(one), h("span.muted", ` · ${words(one.reason)}`));
   return h(
     `article.card.padded.stack.tight.problem.${tone}`,
     { "data-key": [home, cluster, describe(problem)].join() },
@@ -47,8 +47,7 @@ function entry(problem, namespace) {
       "div.row.small.muted",
       cluster && kind !== "Cluster" && chip(`on ${cluster}`),
       chip(words(reason)),
-      since && h("span", "Began ", when(since)),
-      deadline && phase !== "Failed" && h("span", "· Times out ", when(deadline)),
+      h("span", since && ["Began ", when(since)], deadline && phase !== "Failed" && [since ? " · times out " : "Times out ", when(deadline)]),
     ),
     h("p", prose(message)),
     nextStep && !message.includes(nextStep) && h("div.next-step", icon("arrow"), h("p", prose(nextStep))),

@@ -3,7 +3,7 @@
 use crate::harness::{
     Chart, Host, assert_says,
     browser::{Browser, ENTER, ESCAPE, TAB},
-    own_appliance,
+    config_map, own_appliance,
 };
 
 const ADDRESS: &str = "https://127.0.0.1:8443";
@@ -84,10 +84,11 @@ fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Br
     browser.click("Diff");
     browser.sees(&["-  colour: teal", "+  colour: red"]);
     browser.screenshot("diff");
-    browser.click("Overview");
     browser.click("Resume");
     browser.sees(&["Resume paint?", "+  colour: red"]);
     browser.click("Resume");
+    browser.sees(&["Pause\n", "What is deployed"]);
+    browser.click("Overview");
     browser.sees(&["Awaiting approval"]);
     browser.screenshot("add-on");
     browser.click("Approve");
@@ -133,10 +134,11 @@ fn a_release_of_someone_elses_is_adopted(host: &Host, browser: &Browser) {
     browser.sees(&["primer", "ready on 1/1"]);
     assert_eq!(host.revisions("primer"), ["deployed"]);
 
-    host.run("moorage app create studio --addon paint");
+    host.create_sync("easel", &config_map("easel", "brown"), "");
+    host.run("moorage app create studio --addon paint --sync easel");
     browser.click("Add-ons");
     browser.click("studio");
-    browser.sees(&["1/1 members healthy", "paint=1.0.0", "Succeeded"]);
+    browser.sees(&["2/2 members healthy", "paint=1.0.0", "Succeeded"]);
 }
 
 /// A cloud resource whose controller has said this of it.
@@ -202,6 +204,7 @@ fn every_page_fits_a_phone_and_names_its_controls(browser: &Browser) {
         ("problems", "Timeline"),
         ("addons", "2 add-ons"),
         ("addons/paint", "has-settings"),
+        ("syncs/easel", "inline"),
         ("applications/studio", "Revisions"),
         ("resources", "ledger"),
         ("clusters", "1 cluster"),
