@@ -133,12 +133,16 @@ pub fn trouble(application: &Application, members: &[ApplicationMember]) -> Opti
     let worst = unready.min_by_key(|member| (member.phase != Phase::Failed, member.change.is_some()))?;
     let message = format!("{worst}: {}", worst.message);
     let patience = application.spec.timeout.as_ref().map_or(DEFAULT_TIMEOUT, Span::duration);
+    let look = match worst.kind.as_str() {
+        "Addon" | "Sync" => format!("See `moorage {} show {}`.", worst.kind.to_lowercase(), worst.name),
+        _ => format!("Look at it on the cluster {}.", application.spec.cluster()),
+    };
     Some(match worst.phase {
-        Phase::Failed => Outcome::failed("MemberFailed", message).then("Repair that member."),
+        Phase::Failed => Outcome::failed("MemberFailed", message).then(look),
         Phase::Paused | Phase::Unmanaged => Outcome::new(Phase::Paused, "MemberPaused", message),
         _ if worst.change.is_none() => Outcome::pending("WaitingForMembers", message, patience)
             .then("Create that member, or take it out of the Application."),
-        _ => Outcome::progressing("WaitingForMembers", message, patience).then("Look at that member."),
+        _ => Outcome::progressing("WaitingForMembers", message, patience).then(look),
     })
 }
 

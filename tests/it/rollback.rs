@@ -30,7 +30,9 @@ fn a_chart_goes_back_once_with_the_values_it_had_and_loses_nothing() {
     Chart::new(host, "undone", "2.0.0")
         .with("templates/claim.yaml", CLAIM)
         .with("templates/more.yaml", &config_map("more", "red"));
-    Chart::new(host, "undone", "2.0.1").offer("");
+    let refused = deployment("undone").replace("replicas: 0", "replicas: -1");
+    Chart::new(host, "undone", "2.0.1").with("templates/refused.yaml", &refused);
+    Chart::new(host, "undone", "2.0.2").offer("");
     host.run("kubectl create secret generic undone --from-literal values.yaml='settings: {colour: purple}'");
     host.run("moorage addon install undone --version 1.0.0 --values-from secret/undone --wait");
     let before = host.identities("undone", "configmaps");
@@ -61,12 +63,14 @@ fn a_chart_goes_back_once_with_the_values_it_had_and_loses_nothing() {
 
     assert_says(&host.fails("moorage addon retry undone --wait"), &["rolled back to 1.0.0"]);
     host.run("kubectl patch addon undone --type merge -p 'spec: {timeout: 2m, version: 2.0.1}'");
-    host.until_ready("undone");
+    assert_says(&host.until_addon("undone", "Failed RolledBack"), &["2.0.1 failed", "spec.replicas"]);
+    assert_eq!(host.setting("undone", "version"), "1.0.0");
+    host.run("moorage addon upgrade undone --version 2.0.2 --wait");
     host.run("moorage addon rollback undone --wait");
     assert_eq!(host.setting("undone", "version"), "1.0.0");
     assert_eq!(
         results(host, "addon", "undone"),
-        ["Succeeded", "RolledBack", "RolledBack", "Succeeded", "Succeeded"]
+        ["Succeeded", "RolledBack", "RolledBack", "RolledBack", "Succeeded", "Succeeded"]
     );
 }
 
@@ -110,10 +114,18 @@ fn manifests_go_back_after_a_failed_apply_or_check() {
         ["Succeeded", "RolledBack", "RolledBack", "Succeeded", "Failed", "Failed", "Succeeded"]
     );
 
+    let job =
+        "{name: smoke, job: {image: localhost/busybox:bundled, command: [sh, -c, echo it burns; false]}}";
+    host.run(&format!("kubectl patch sync redone --type merge -p 'spec: {{after: [{job}]}}'"));
+    assert_says(
+        &host.fails(update(config_map("redone", "green"))),
+        &["rolled back", "its log ends: it burns"],
+    );
+    assert_eq!(host.run("kubectl -n redone get jobs -o name"), "");
+
     let slip = "{name: slip, resources: {apiVersion: v1, kind: Pod}, expect: size(item) == 1}";
     host.run(&format!("kubectl patch sync redone --type merge -p 'spec: {{after: [{slip}]}}'"));
-    let failure = host.fails(update(config_map("redone", "green")));
-    assert!(failure.contains("uses `item`") && !failure.contains("rolled back"), "{failure}");
+    assert_says(&host.until_sync("redone", "Failed InvalidCheck"), &["uses `item`"]);
     assert_eq!(host.setting("redone", "colour"), "red");
 }
 
