@@ -67,6 +67,11 @@ impl Ledger {
             self.since = end;
         }
         (self.level, self.since) = (level, self.since.max(now));
+        // A level that lasts for less than a second is a peak all the same.
+        if level != Level::default() {
+            let month = self.months.entry(self.since.strftime("%Y-%m").to_string()).or_default();
+            month.most_clusters = month.most_clusters.max(level.clusters);
+        }
     }
 
     pub fn usage(mut self, tenant: &str, now: Timestamp) -> Vec<Usage> {
@@ -120,6 +125,14 @@ mod tests {
             table.lines().skip(1).collect::<Vec<_>>(),
             [r#""a","",2026-12,4,6,3"#, r#""a","",2027-01,1.5,2,3"#]
         );
+    }
+
+    #[test]
+    fn the_briefest_peak_counts() {
+        let (mut ledger, now) = (Ledger::default(), Timestamp::UNIX_EPOCH);
+        ledger.advance(Level { addons: 0, clusters: 2 }, now);
+        ledger.advance(Level::default(), now);
+        assert_eq!(ledger.usage("a", now)[0].clusters, 2);
     }
 
     #[test]
