@@ -83,7 +83,8 @@ fn members_have_fixed_rights_and_quotas_until_their_credentials_end() {
     host.run("kubectl -n acme delete rolebinding moorage:admin");
     host.until(&format!("{admin} get addons"), "two");
 
-    let credential = host.run("moorage tenant show acme | grep -o 'ann-[0-9a-f]*'");
+    assert_says(&host.run("moorage tenant show acme | tee acme.shown"), &["2 Addons, 0 Syncs", "viewer"]);
+    let credential = host.run("grep -o 'ann-[0-9a-f]*' acme.shown");
     host.run(&format!("{viewer} get addons && moorage tenant revoke acme {credential}"));
     host.fails(&format!("{viewer} get addons"));
     // It is shortened once it has been seen to work, which may take any time.
@@ -139,21 +140,32 @@ fn offboarding_leaves_everything_running_and_nothing_of_moorages() {
         &["release Addon leaver on quay", "Nothing was changed"],
     );
 
-    host.run("moorage tenant offboard leaver --yes");
+    host.run(&applying(&admin, &object("Cluster", "sunk", "secretRef: {name: lost}")));
+    host.until("moorage -n leaver cluster list | grep sunk", "Failed");
+    assert_says(
+        &host.fails("moorage tenant offboard leaver --yes"),
+        &["sunk cannot be reached", "--abandon"],
+    );
+    let said = host.run("moorage tenant offboard leaver --yes --abandon 2>&1 | tee leaver.said");
+    assert_says(&said, &["Offboarded leaver", "Give leaver-handover to the tenant"]);
     assert_eq!(remote.identities("leaver", "all,configmaps"), before);
     remote.assert_unmarked("leaver");
     remote.until("! kubectl -n kube-system get serviceaccounts,clusterrolebindings | grep moorage-quay-", "");
     host.fails(&format!("{admin} get configmaps"));
     assert_eq!(host.run("kubectl -n leaver get addons,syncs,clusters,secrets,rolebindings -o name"), "");
-    assert_says(&host.run("cat leaver-handover/README.md"), &["addon-leaver/quay", "sync-synced/quay"]);
+    assert_says(
+        &host.run("cat leaver-handover/README.md"),
+        &["addon-leaver/quay", "sync-synced/quay", "sunk could not be reached"],
+    );
     host.run("KUBECONFIG=$PWD/remote.kubeconfig leaver-handover/kits/leaver/addon-leaver/quay/upgrade.sh");
 
     let usage = host.json("moorage tenant usage leaver");
-    assert!(usage[0]["addonHours"].as_f64() > Some(0.0) && usage[0]["clusters"] == 1, "{usage}");
+    assert!(usage[0]["addonHours"].as_f64() > Some(0.0) && usage[0]["clusters"] == 2, "{usage}");
     assert_says(
         &host.run("moorage tenant usage -o csv"),
         &["tenant,description,month,", r#""leaver","'=1+1","#],
     );
+    assert_says(&host.run("moorage tenant usage leaver | tee leaver.usage"), &["ADD-ON HOURS", "leaver"]);
     assert_eq!(host.json("moorage tenant usage leaver"), usage);
     assert_says(&host.fails("moorage tenant create leaver"), &["--adopt-namespace"]);
 }
