@@ -2,7 +2,9 @@
 
 use std::{env, time::Duration};
 
-use reqwest::{Certificate, Client, ClientBuilder, Proxy, RequestBuilder, StatusCode, header, redirect};
+use reqwest::{
+    Certificate, Client, ClientBuilder, Proxy, RequestBuilder, Response, StatusCode, header, redirect,
+};
 use url::{Position, Url};
 
 use super::Login;
@@ -23,6 +25,8 @@ pub enum Error {
     Transfer { url: String, source: reqwest::Error },
     #[error("{url} answered {status}")]
     Refused { url: String, status: StatusCode },
+    #[error("cannot reach {url}: {why}")]
+    Stopped { url: String, why: String },
     #[error("{url} is larger than the {limit} bytes allowed")]
     TooLarge { url: String, limit: u64 },
     #[error("cannot store {url}")]
@@ -33,7 +37,7 @@ impl Error {
     /// Whether trying again at once might help.
     pub(super) fn is_passing(&self) -> bool {
         match self {
-            Self::Transfer { .. } => true,
+            Self::Transfer { .. } | Self::Stopped { .. } => true,
             Self::Refused { status, .. } => {
                 status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
             }
@@ -56,6 +60,17 @@ pub(super) fn client(login: &Login) -> Result<Client, Error> {
         .map_err(Error::Client)
 }
 
+/// The gate's own answer must not pass for the server's.
+pub(super) fn from_server(response: Response) -> Result<Response, Error> {
+    match response.headers().get(gate::REFUSAL_HEADER) {
+        Some(why) => Err(Error::Stopped {
+            url: redacted(response.url()),
+            why: String::from_utf8_lossy(why.as_bytes()).into(),
+        }),
+        None => Ok(response),
+    }
+}
+
 /// Hands the body to `sink` piece by piece, up to `limit` bytes.
 pub(super) async fn download(
     request: RequestBuilder,
@@ -65,7 +80,7 @@ pub(super) async fn download(
 ) -> Result<(), Error> {
     let transfer =
         |source: reqwest::Error| Error::Transfer { url: redacted(url), source: source.without_url() };
-    let mut response = request.send().await.map_err(transfer)?;
+    let mut response = from_server(request.send().await.map_err(transfer)?)?;
     if !response.status().is_success() {
         return Err(Error::Refused { url: redacted(url), status: response.status() });
     }

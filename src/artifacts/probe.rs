@@ -40,7 +40,7 @@ impl Probe<'_> {
             source: source.without_url(),
         };
         let (mut response, mut body) =
-            (request.timeout(deadline).send().await.map_err(transfer)?, Vec::new());
+            (http::from_server(request.timeout(deadline).send().await.map_err(transfer)?)?, Vec::new());
         while let Some(piece) = response.chunk().await.map_err(transfer)? {
             body.extend(piece);
             if body.len() > limit {

@@ -23,7 +23,10 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, warn};
 
 use super::reach::{self, OutOfBounds, Reach};
+use crate::support::text::one_line;
 
+/// On an answer that is the gate's own, why the server was not asked.
+pub const REFUSAL_HEADER: &str = "moorage-gate";
 const LONGEST_HEAD: u64 = 64 << 10;
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -87,18 +90,20 @@ impl Keeper {
     async fn relay(self: Arc<Self>, client: TcpStream) -> io::Result<()> {
         client.set_nodelay(true)?;
         let mut client = BufReader::new(client);
-        let status = match timeout(SETUP_TIMEOUT, self.set_up(&mut client)).await? {
+        let (status, why) = match timeout(SETUP_TIMEOUT, self.set_up(&mut client)).await? {
             Ok(mut server) => return tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop),
             Err(Stop::Forbidden(refusal)) => {
                 warn!("the gate has refused a restricted request: {refusal}");
-                "403 Forbidden"
+                ("403 Forbidden", refusal.to_string())
             }
             Err(Stop::Failed(error)) => {
                 debug!("the gate cannot connect: {error}");
-                "502 Bad Gateway"
+                ("502 Bad Gateway", one_line(&error.to_string()))
             }
         };
-        let answer = format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+        // Some clients show only the body.
+        let head = format!("{REFUSAL_HEADER}: {why}\r\nContent-Length: {}\r\nConnection: close", why.len());
+        let answer = format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{why}");
         client.write_all(answer.as_bytes()).await
     }
 

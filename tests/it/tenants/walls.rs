@@ -180,9 +180,9 @@ fn a_tenants_urls_reach_loopback_and_files_only_as_the_owner_allows() {
     );
     let cases = [
         ("Sync", "named", download(named), REFUSED),
-        ("Sync", "redirected", download(led), "403"),
-        ("Sync", "registry", format!("source: {{oci: {{{registry}}}}}"), "cannot pull"),
-        ("Sync", "image", format!("source: {{image: {{{registry}, files: [a]}}}}"), "cannot pull"),
+        ("Sync", "redirected", download(led), REFUSED),
+        ("Sync", "registry", format!("source: {{oci: {{{registry}}}}}"), REFUSED),
+        ("Sync", "image", format!("source: {{image: {{{registry}, files: [a]}}}}"), REFUSED),
         ("Sync", "git", git.into(), REFUSED),
         (
             "Sync",
@@ -191,12 +191,12 @@ fn a_tenants_urls_reach_loopback_and_files_only_as_the_owner_allows() {
             "allowedFolders",
         ),
         ("Sync", "check", checked("check", format!("http: {{{named}}}")), REFUSED),
-        ("Sync", "led", checked("led", format!("http: {{{led}}}")), "answered 403"),
+        ("Sync", "led", checked("led", format!("http: {{{led}}}, expect: status < 500")), REFUSED),
         (
             "Sync",
             "query",
             checked("query", format!("prometheus: {{{led}, query: up}}, expect: 'true'")),
-            "status 403",
+            REFUSED,
         ),
         ("Application", "promoter", promote, REFUSED),
         ("Cluster", "proxied", "secretRef: {name: proxied}".into(), "has a `proxy-url`"),
