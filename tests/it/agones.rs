@@ -16,13 +16,24 @@ const ALLOCATION_API: &str =
 /// Changes nothing but where the charts are, and adds a version for a Kubernetes to come.
 fn offer_stand_in(host: &Host) {
     let crds = std::fs::read_to_string(test_data().join("agones-crds.yaml")).unwrap();
+    let crd = |plural: &str| {
+        let name = format!("\n  name: {plural}.agones.dev\n");
+        crds.split("\n---\n").find(|document| document.contains(&name)).unwrap()
+    };
     let mut offering = host.json("kubectl get offering agones");
     let versions = offering["spec"]["versions"].as_array_mut().unwrap();
     versions.push(json!({"version": "1.61.0", "kubernetes": ">=1.99"}));
     for version in versions {
-        let chart = Chart::new(host, "agones", version["version"].as_str().unwrap())
+        let number = version["version"].as_str().unwrap();
+        // The patch hints came with 1.60.0, and no server-side apply takes them.
+        let lines = crd("gameservers").lines();
+        let servers: Vec<_> =
+            lines.filter(|line| number >= "1.60.0" || !line.contains("x-kubernetes-patch-")).collect();
+        // Each of them costs Helm seconds at every upgrade, so only one is a template, as all are in the real chart.
+        let chart = Chart::new(host, "agones", number)
             .with("values.yaml", DEFAULTS)
-            .with("templates/crds.yaml", &crds)
+            .with("templates/servers.yaml", &servers.join("\n"))
+            .with("crds/fleets.yaml", crd("fleets"))
             .with("templates/certificate.yaml", CERTIFICATE);
         version["chart"] = json!({"url": format!("file://{}/{}", host.folder.display(), chart.path)});
     }
