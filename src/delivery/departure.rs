@@ -265,9 +265,9 @@ async fn until_gone(cluster: &Connection, doomed: &[&(ObjectKey, String)]) -> Re
             cluster.get_metadata(key).await?.filter(|live| live.text("/metadata/uid") == uid)
         {
             if began.elapsed() > DELETION_PATIENCE {
-                let message =
-                    format!("{key} is being deleted, and waits for {}", live["metadata"]["finalizers"]);
-                return Err(Error::Apply { message, is_passing: true });
+                let finalizers =
+                    live.items("/metadata/finalizers").iter().map(|name| name.text("").to_owned());
+                return Err(Error::Lingering { object: key.to_string(), finalizers: finalizers.collect() });
             }
             tokio::time::sleep(DELETION_POLL).await;
         }

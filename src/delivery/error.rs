@@ -44,6 +44,8 @@ pub enum Error {
     NotMirrored(ObjectKey),
     #[error("{message}")]
     Apply { message: String, is_passing: bool },
+    #[error("{object} is being deleted, and is held by {}", some_of(.finalizers, 4))]
+    Lingering { object: String, finalizers: Vec<String> },
     #[error(transparent)]
     Values(#[from] values::Error),
     #[error(transparent)]
@@ -171,7 +173,7 @@ impl Error {
         let (first, longest) = match self {
             Self::Helm(error) if !error.is_passing() => (10, 600),
             Self::Chart(_) | Self::Source(_) | Self::Apply { is_passing: false, .. } => (2, 120),
-            Self::Apply { is_passing: true, .. } => (1, 4),
+            Self::Apply { is_passing: true, .. } | Self::Lingering { .. } => (1, 4),
             _ => (1, 30),
         };
         Backoff { first: Duration::from_secs(first), longest: Duration::from_secs(longest) }
@@ -216,6 +218,11 @@ impl Error {
             Self::NotMirrored(_) => Outcome::pending("WaitingForObject", &message, Duration::from_mins(10))
                 .then("Create it, or take it out of source.objects."),
             Self::Apply { is_passing: true, .. } => passing("ApplyRetrying"),
+            // An operator may have hundreds of CRDs to delete first.
+            Self::Lingering { .. } => {
+                Outcome::progressing("WaitingForDeletion", &message, Duration::from_mins(10))
+                    .then("If this lasts, see the log of the controller that the finalizer names.")
+            }
             Self::Apply { .. } => {
                 failed("ApplyFailed", "Correct that object. Nothing is pruned until everything applies.")
             }

@@ -59,7 +59,8 @@ def operate(release, connector):
     elif connector.status.get("observedGeneration") != connector.metadata["generation"]:
         connector.change(finalizers=[OPERATOR])
         system = system.replace("secretName: gcp-key", "secretName: " + connector.spec["credentialSecretName"])
-        manifests = (release / "crds.yaml").read_text() + "\n---\n" + system
+        # The CRDs never change here, and are dear to apply.
+        manifests = system if connector.status else (release / "crds.yaml").read_text() + "\n---\n" + system
         kubectl("apply", "--server-side", "--force-conflicts", "--field-manager=operator", manifests=manifests)
         connector.report(healthy=True, observedGeneration=connector.metadata["generation"])
 
