@@ -17,7 +17,7 @@ use serde_json::Value;
 const SANDBOX: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/sandbox");
 const MACHINE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/machine");
 /// Generous, since tests share two cores. Only a failing test waits this long.
-pub(super) const PATIENCE: Duration = Duration::from_mins(2);
+pub(super) const PATIENCE: Duration = Duration::from_mins(4);
 pub(super) const POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 
