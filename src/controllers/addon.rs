@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::{ResourceExt, runtime::controller::Action};
 
 use super::{
-    Context, SAFETY_NET,
+    Context, SAFETY_NET, brood,
     owner::{self, Placing},
 };
 use crate::{
@@ -24,7 +24,7 @@ const MOST_CUSTOM_VALUES: usize = 100;
 pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Action, Error> {
     let appliance = &context.delivery.appliance;
     let addon = appliance.hold(addon).await?;
-    let (existing, catalog) = (owner::installations(appliance, &addon).await?, context.offerings.state());
+    let (existing, catalog) = (brood::of(&addon, &context).await?, context.offerings.state());
     let installed = resolve::installed(existing.iter().filter(|one| is_own(&addon, one)));
     let resolved =
         match values::gather(appliance, &addon.namespace().unwrap_or_default(), &addon.spec.wishes, None)

@@ -3,6 +3,7 @@
 mod addon;
 mod application;
 mod board;
+mod brood;
 mod cache;
 mod cluster;
 mod events;
@@ -86,6 +87,7 @@ pub struct Context {
     watches: Watches<ObjectRef<Installation>>,
     /// On the appliance, for the objects that Installations mirror.
     mirrors: Watches<ObjectRef<Installation>>,
+    newborn: brood::Newborn,
     setbacks: Setbacks,
     trackers: Arc<Trackers>,
     polls: Polls,

@@ -32,15 +32,6 @@ impl Placing {
     }
 }
 
-pub(super) async fn installations<P: Placed>(
-    appliance: &Connection,
-    owner: &P,
-) -> Result<Vec<Installation>, Error> {
-    appliance
-        .fetch_all(owner.meta().namespace.as_deref(), &format!("{}={}", P::KIND.label(), owner.name_any()))
-        .await
-}
-
 /// `setback` is trouble that leaves the package usable. `interval` is when the owner wants its next pass.
 pub(super) async fn place<P: Placed + Kind>(
     owner: &P,
@@ -75,7 +66,7 @@ pub(super) async fn place<P: Placed + Kind>(
     if owner.is_deleting() && plan.steps.is_empty() {
         return appliance.unhold(owner).await.map(|()| Placing::over(Action::await_change()));
     }
-    let (installations, refusal) = take_steps(appliance, &namespace, std::mem::take(&mut plan.steps)).await?;
+    let (installations, refusal) = take_steps(context, &namespace, std::mem::take(&mut plan.steps)).await?;
     if owner.is_deleting() && installations.is_empty() && refusal.is_none() {
         return Ok(Placing::over(Action::requeue(SAFETY_NET)));
     }
@@ -138,16 +129,16 @@ async fn is_swept(appliance: &Connection, namespace: &str) -> Result<bool, Error
 
 /// Returns the Installations as they are now, and why one could not be written.
 async fn take_steps(
-    appliance: &Connection,
+    context: &Context,
     namespace: &str,
     steps: Vec<Step<'_>>,
 ) -> Result<(Vec<Installation>, Option<Outcome>), Error> {
-    let (mut installations, mut refusal) = (Vec::new(), None);
+    let (appliance, mut installations, mut refusal) = (&context.delivery.appliance, Vec::new(), None);
     for step in steps {
         let written = match step {
             Step::Keep(installation) if installation.is_deleting() && installation.is_finished() => continue,
             Step::Keep(installation) => Ok(installation.clone()),
-            Step::Create(spec) => appliance.create(&new_installation(namespace, spec)).await,
+            Step::Create(spec) => create(context, &new_installation(namespace, spec)).await,
             Step::Update(installation, spec) => appliance.set_spec(installation, &spec).await,
             Step::Delete(installation) => {
                 appliance.remove(installation).await?;
@@ -168,6 +159,16 @@ async fn take_steps(
     }
     installations.sort_by(|a, b| a.spec.cluster.cmp(&b.spec.cluster));
     Ok((installations, refusal))
+}
+
+async fn create(context: &Context, installation: &Installation) -> Result<Installation, Error> {
+    context.newborn.expect(installation);
+    let created = context.delivery.appliance.create(installation).await;
+    // One that exists already may never change again, and so would be expected for ever.
+    if matches!(created, Err(Error::Refused { .. })) {
+        context.newborn.forget(installation);
+    }
+    created
 }
 
 /// It has no owner reference: the garbage collector would delete it before an uninstall could run.

@@ -108,6 +108,7 @@ pub(super) async fn start(
         setbacks,
         polls,
         sightings,
+        newborn: Default::default(),
         lookouts: Default::default(),
     });
     let tasks = vec![
@@ -269,6 +270,7 @@ fn installation_changed(context: &Context, change: Change<'_, Installation>) {
     tenant::routes::meter(context, &change);
     let installation = match change {
         Change::Applied(installation, before) => {
+            context.newborn.forget(installation);
             context.installations.wake_unless_only_status_changed(installation, before.as_deref());
             installation
         }

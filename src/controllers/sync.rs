@@ -10,7 +10,7 @@ use kube::{ResourceExt, runtime::controller::Action};
 use parking_lot::Mutex;
 
 use super::{
-    Context, SAFETY_NET,
+    Context, SAFETY_NET, brood,
     owner::{self, Placing},
     subject,
 };
@@ -32,7 +32,7 @@ const LEAST_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) async fn reconcile(sync: SyncObject, context: Arc<Context>) -> Result<Action, clusters::Error> {
     let appliance = &context.delivery.appliance;
     let sync = appliance.hold(sync).await?;
-    let existing = owner::installations(appliance, &sync).await?;
+    let existing = brood::of(&sync, &context).await?;
     let delivered = plan::sync::delivered(&sync, existing.iter().filter(|one| is_own(&sync, one)));
     let is_followed = sync.spec.stance.management == Management::Managed && !sync.is_deleting();
     let (polled, interval) =

@@ -1,0 +1,58 @@
+//! Reading one owner's Installations afresh.
+//!
+//! The API server may answer a list by label by reading the whole namespace, and doing that for each owner would cost
+//! the square of their number. So the names come from memory, and only the objects from the API server.
+
+use std::collections::{BTreeSet, HashSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use parking_lot::Mutex;
+
+use super::Context;
+use crate::{
+    api::{Installation, Placed},
+    clusters::Error,
+};
+
+/// A list is cheaper than a request for each, once one in so many is wanted.
+const LIST_FROM_ONE_IN: usize = 4;
+const PARALLEL_REQUESTS: usize = 16;
+
+/// The Installations that were created and are not in the cache yet.
+#[derive(Default)]
+pub(super) struct Newborn(Mutex<HashSet<ObjectRef<Installation>>>);
+
+impl Newborn {
+    /// Before it is created.
+    pub fn expect(&self, installation: &Installation) {
+        self.0.lock().insert(ObjectRef::from_obj(installation));
+    }
+
+    /// Once the cache shows it, or its creation has been refused.
+    pub fn forget(&self, installation: &Installation) {
+        self.0.lock().remove(&ObjectRef::from_obj(installation));
+    }
+}
+
+/// Sorted by name.
+pub(super) async fn of<P: Placed>(owner: &P, context: &Context) -> Result<Vec<Installation>, Error> {
+    let (appliance, namespace) = (&context.delivery.appliance, owner.meta().namespace.as_deref());
+    let (label, name) = (P::KIND.label(), owner.name_any());
+    let is_own = |one: &Installation| one.labels().get(label) == Some(&name);
+    // In this order, since each passes from the one to the other.
+    let newborn: Vec<_> = context.newborn.0.lock().iter().cloned().collect();
+    let neighbours =
+        context.installations.cache.state_filter(|one| one.metadata.namespace.as_deref() == namespace);
+    let newborn =
+        newborn.into_iter().filter(|one| one.namespace.as_deref() == namespace && one.name.contains(&name));
+    let cached = neighbours.iter().filter(|one| is_own(one)).map(|one| one.name_any());
+    let names: BTreeSet<_> = newborn.map(|one| one.name).chain(cached).collect();
+    if names.len() * LIST_FROM_ONE_IN >= neighbours.len() {
+        return appliance.fetch_all(namespace, &format!("{label}={name}")).await;
+    }
+    let requests: Vec<_> =
+        names.iter().map(|name| appliance.fetch::<Installation>(namespace, name)).collect();
+    let found: Vec<_> = stream::iter(requests).buffered(PARALLEL_REQUESTS).try_collect().await?;
+    Ok(found.into_iter().flatten().filter(is_own).collect())
+}
