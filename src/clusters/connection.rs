@@ -1,6 +1,11 @@
 //! Reading and writing objects of any kind on one cluster.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
@@ -28,6 +33,9 @@ pub struct Connection(Arc<Shared>);
 
 struct Shared {
     client: kube::Client,
+    config: kube::Config,
+    /// Made when it is first needed.
+    client_for_one_try: OnceLock<kube::Client>,
     credentials: Credentials,
     /// For a tenant on the appliance: the appliance's own connection.
     host: Option<Connection>,
@@ -88,13 +96,25 @@ impl Connection {
 
     fn build(mut config: kube::Config, credentials: Credentials, host: Option<Self>) -> Result<Self, Error> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        let client = kube::Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
-        Ok(Self(Arc::new(Shared { client, credentials, host, kinds: Mutex::default() })))
+        let client = kube::Client::try_from(config.clone()).map_err(|error| Error::Client(error.into()))?;
+        let (client_for_one_try, kinds) = Default::default();
+        Ok(Self(Arc::new(Shared { client, config, client_for_one_try, credentials, host, kinds })))
     }
 
     /// For watches, which have no deadline of their own.
     pub fn client(&self) -> &kube::Client {
         &self.0.client
+    }
+
+    /// The ordinary client repeats what is answered with 429, 503 or 504, and would hide a Service's own answer.
+    pub(super) fn client_for_one_try(&self) -> Result<&kube::Client, Error> {
+        if let Some(client) = self.0.client_for_one_try.get() {
+            return Ok(client);
+        }
+        let mut config = self.0.config.clone();
+        config.default_retry = false;
+        let client = kube::Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
+        Ok(self.0.client_for_one_try.get_or_init(|| client))
     }
 
     pub fn credentials(&self) -> &Credentials {

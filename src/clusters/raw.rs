@@ -54,7 +54,7 @@ impl Connection {
 
     async fn exchange(&self, request: http::Request<Vec<u8>>) -> Result<(u16, Vec<u8>), Error> {
         let answer = async {
-            let response = self.client().send(request.map(Into::into)).await;
+            let response = self.client_for_one_try()?.send(request.map(Into::into)).await;
             let (head, body) = response.map_err(|error| Error::from_kube(error, self.server()))?.into_parts();
             let body = axum::body::to_bytes(axum::body::Body::new(body), LARGEST_ANSWER).await;
             let body = body

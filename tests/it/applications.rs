@@ -52,13 +52,15 @@ fn its_before_checks_run_once_ahead_of_its_members_and_success_is_promoted() {
         seen.lock().unwrap().push(call);
         Vec::new()
     });
-    host.run("kubectl create secret generic shop-ci --from-literal token=sesame");
+    host.run("kubectl create secret generic shop-ci --from-literal token=sesame && kubectl create service clusterip shop-idle --tcp 80");
     host.write("shop-spec.yaml", &format!("
 before:
   - {{name: open, resources: {{apiVersion: v1, kind: ConfigMap, namespace: default, name: shop-open}}, expect: 'size(items) == 1', message: 'There are ${{items.size()}}.'}}
   - {{name: tell, http: {{url: 'http://{address}/before', method: POST}}}}
 after:
   - {{name: page, http: {{service: {{name: shop-web, port: 80}}}}, expect: \"status == 200 && body.contains('welcome')\"}}
+  - {{name: turn, http: {{url: 'http://{address}/between', method: POST}}}}
+  - {{name: idle, http: {{service: {{name: shop-idle, namespace: default, port: 80}}}}, warn: true}}
   - {{name: advice, http: {{service: {{name: shop-web, port: 80, path: /absent}}}}, warn: true, timeout: 1s}}
 promote: {{name: next, http: {{url: 'http://{address}/promote', method: POST, secretRef: {{name: shop-ci}}}}}}"));
     host.write("shop-slip.yaml", "afterr: []");
@@ -83,11 +85,16 @@ promote: {{name: next, http: {{url: 'http://{address}/promote', method: POST, se
     host.run("kubectl create configmap shop-open");
     assert_says(
         &until(host, "shop", "Ready: 2 members healthy"),
-        &["check advice warns: it answered 404", "Addon shop-web", "Sync shop-data"],
+        &[
+            "check advice warns: it answered 404",
+            "no endpoints available",
+            "Addon shop-web",
+            "Sync shop-data",
+        ],
     );
     let made = calls.lock().unwrap().clone();
-    assert_eq!(made.len(), 2, "{made:?}");
-    assert_says(&made.join("\n"), &["/before - ", "/promote Bearer sesame \"shop-web="]);
+    assert_eq!(made.len(), 3, "{made:?}");
+    assert_says(&made.join("\n"), &["/before - ", "/between - ", "/promote Bearer sesame \"shop-web="]);
 
     // The next change is held again, and deleting the Application lets it go.
     host.run("kubectl delete configmap shop-open");
