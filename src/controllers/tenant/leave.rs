@@ -67,8 +67,11 @@ async fn remove_all<K: Kind + Reported>(
 
 fn waiting_for<K: Kind + Reported>(objects: &[K]) -> Option<Outcome> {
     let object = objects.iter().max_by_key(|object| object.current_phase() == Phase::Failed)?;
-    let message =
-        format!("waiting for {} {}: {}", K::kind(&()), object.name_any(), object.latest_word().message);
+    let mut message = format!("letting go of {} {}", K::kind(&()), object.name_any());
+    // That it is healthy explains no wait.
+    if object.current_phase() == Phase::Failed {
+        message = format!("{message}: {}", object.latest_word().message);
+    }
     Some(Outcome::progressing("Releasing", message, Duration::from_mins(10)).then(format!(
         "To give up on a cluster, run `moorage cluster remove NAME --abandon -n {}`.",
         object.namespace().unwrap_or_default()
