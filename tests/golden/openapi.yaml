@@ -327,15 +327,7 @@ components:
         kind:
           const: Application
         metadata:
-          additionalProperties: true
-          properties:
-            name:
-              maxLength: 253
-              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-              type: string
-          required:
-          - name
-          type: object
+          $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
           $ref: "#/components/schemas/ApplicationSpec"
         status:
@@ -833,15 +825,7 @@ components:
         kind:
           const: Cluster
         metadata:
-          additionalProperties: true
-          properties:
-            name:
-              maxLength: 253
-              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-              type: string
-          required:
-          - name
-          type: object
+          $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
           additionalProperties: false
           properties:
@@ -1393,15 +1377,7 @@ components:
         kind:
           const: Installation
         metadata:
-          additionalProperties: true
-          properties:
-            name:
-              maxLength: 253
-              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-              type: string
-          required:
-          - name
-          type: object
+          $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
           $ref: "#/components/schemas/InstallationSpec"
         status:
@@ -1903,15 +1879,7 @@ components:
         kind:
           const: Offering
         metadata:
-          additionalProperties: true
-          properties:
-            name:
-              maxLength: 253
-              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-              type: string
-          required:
-          - name
-          type: object
+          $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
           $ref: "#/components/schemas/OfferingSpec"
       required:
@@ -2890,15 +2858,7 @@ components:
         kind:
           const: Sync
         metadata:
-          additionalProperties: true
-          properties:
-            name:
-              maxLength: 253
-              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-              type: string
-          required:
-          - name
-          type: object
+          $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
           additionalProperties: false
           properties:
@@ -3079,15 +3039,7 @@ components:
         kind:
           const: Tenant
         metadata:
-          additionalProperties: true
-          properties:
-            name:
-              maxLength: 253
-              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-              type: string
-          required:
-          - name
-          type: object
+          $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
           properties:
             acceptSharedIdentity:
@@ -3379,13 +3331,7 @@ components:
       - secretRef
       type: object
     WebhookSecret:
-      additionalProperties: false
-      properties:
-        name:
-          type: string
-      required:
-      - name
-      type: object
+      $ref: "#/components/schemas/CheckSecret"
     io.k8s.apimachinery.pkg.apis.meta.v1.Condition:
       properties:
         lastTransitionTime:
