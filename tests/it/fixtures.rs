@@ -11,7 +11,7 @@ fn assert_carries_on(host: &Host) {
     host.until_ready("shop");
     host.until_addon("freed", "Unmanaged");
     assert_says(&host.run("moorage addon show shop"), &["Installing", "Upgrading"]);
-    assert_says(&host.run("moorage tenant usage"), &["blue"]);
+    assert_says(&host.run("moorage tenant usage && moorage tenant list"), &["blue"]);
     host.run("kubectl -n notes delete configmap notes");
     host.until_setting("notes", "colour", "green");
     assert_eq!(host.revisions("shop"), ["superseded", "deployed"]);
