@@ -52,7 +52,7 @@ pub(super) async fn reconcile(
     let outcome = outcome
         .unwrap_or_else(|| Outcome::progressing("Changed", "it has a new revision", Duration::from_mins(1)));
     checks::note_gap(&mut status.checks, &outcome);
-    status.report = outcome.into_report(application.report(), application.metadata.generation, time::now());
+    status.report = outcome.report_for(&application, time::now());
     status.revision.iter_mut().for_each(|revision| plan::conclude(revision, &status.report, time::now()));
     if application.status.as_ref() != Some(&status) {
         appliance.set_status(&application, &status).await?;

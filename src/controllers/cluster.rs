@@ -49,7 +49,7 @@ pub(super) async fn reconcile(cluster: Cluster, context: Arc<Context>) -> Result
             failure(&error)
         })
     };
-    status.report = outcome.into_report(cluster.report(), cluster.metadata.generation, time::now());
+    status.report = outcome.report_for(&cluster, time::now());
     if cluster.status.as_ref() != Some(&status) {
         status.last_seen = context.sightings.last_seen(&cluster).or(status.last_seen);
         appliance.set_status(&cluster, &status).await?;

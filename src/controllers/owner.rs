@@ -80,7 +80,7 @@ pub(super) async fn place<P: Placed + Kind>(
             .await
             .map(|_| Placing::over(Action::requeue(Duration::ZERO)));
     }
-    let report = outcome.into_report(owner.report(), owner.meta().generation, time::now());
+    let report = outcome.report_for(owner, time::now());
     context.note_rollout(owner, spread.rollout.as_ref(), &report).await;
     Ok(Placing { next: next_pass(&report, interval), status: Some((report, spread)) })
 }

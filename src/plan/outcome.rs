@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::{
-    api::{Phase, Report},
+    api::{Phase, Report, Reported},
     support::{text::one_line, time},
 };
 
@@ -53,6 +53,13 @@ impl Outcome {
 
     pub fn then(self, next_step: impl AsRef<str>) -> Self {
         Self { next_step: Some(one_line(next_step.as_ref())), ..self }
+    }
+
+    /// The object's next report.
+    pub fn report_for(self, object: &impl Reported, now: Timestamp) -> Report {
+        let namespace = object.meta().namespace.as_deref().filter(|namespace| *namespace != "default");
+        let next_step = self.next_step.map(|step| namespace.map(|name| naming(name, &step)).unwrap_or(step));
+        Self { next_step, ..self }.into_report(object.report(), object.meta().generation, now)
     }
 
     /// The same outcome gives the same report, times included, so that an unchanged status is never written.
@@ -105,6 +112,16 @@ impl Outcome {
     }
 }
 
+/// Copied without its namespace, a suggested command could change a namesake in `default`.
+fn naming(namespace: &str, advice: &str) -> String {
+    let lacks_it = |part: &str| {
+        let is_namespaced = |noun| part.starts_with(&format!("moorage {noun} "));
+        ["addon", "sync", "app", "cluster"].into_iter().any(is_namespaced) && !part.contains(" -n ")
+    };
+    let complete = |part| if lacks_it(part) { format!("{part} -n {namespace}") } else { part.into() };
+    advice.split('`').map(complete).collect::<Vec<_>>().join("`")
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -114,6 +131,13 @@ mod tests {
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
+    }
+
+    #[test]
+    fn suggested_commands_name_their_namespace_once() {
+        let named = "Run `moorage addon retry a -n blue`, `moorage doctor` or `moorage sync show b -n blue`.";
+        assert_eq!(naming("blue", &named.replace(" -n blue", "")), named);
+        assert_eq!(naming("blue", named), named);
     }
 
     #[test]

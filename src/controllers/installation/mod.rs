@@ -239,7 +239,7 @@ impl Progress {
     async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
         let before = self.installation.report().cloned();
         let now = self.weighed_at.unwrap_or_else(time::now);
-        self.status.report = outcome.into_report(before.as_ref(), self.installation.metadata.generation, now);
+        self.status.report = outcome.report_for(&self.installation, now);
         self.save().await?;
         self.context.note_progress(&self.installation, before.as_ref(), &self.status.report).await;
         Ok(())

@@ -45,7 +45,7 @@ pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<A
     };
     let now = time::now();
     let status = TenantStatus {
-        report: outcome.into_report(tenant.report(), tenant.metadata.generation, now),
+        report: outcome.report_for(&tenant, now),
         addons: within(&context.addons, &name).len(),
         syncs: within(&context.syncs, &name).len(),
         clusters: own_clusters(&context, &name),
