@@ -51,7 +51,7 @@ fn the_quick_starts_commands_work_as_written() {
         let status = host.until(&format!("cat status-{number}"), "ended");
         assert_eq!(status, "0 ended", "{line}\n{}", host.run("tail -20 output.log"));
     }
-    assert_says(&host.run("cat output.log"), &["Ahoy", "helm upgrade hello"]);
+    assert_says(&host.run("cat output.log"), &["Ahoy", "helm upgrade", "Uninstalled hello"]);
     host.run("! pgrep -x 'moorage|etcd|kubelet' && test ! -e /var/lib/moorage/pki");
 }
 
