@@ -118,56 +118,56 @@ fn members_have_fixed_rights_and_quotas_until_their_credentials_end() {
 #[test]
 fn offboarding_leaves_everything_running_and_nothing_of_moorages() {
     let (host, remote) = (appliance(), remote());
-    Chart::new(host, "leaver", "1.0.0").with_deployment().offer("");
-    let admin = onboard(host, "leaver", "--offerings leaver --description '=1+1'");
-    host.write("leaver.yaml", &deployment("synced"));
-    let moorage = sign_in(host, "leaver");
+    Chart::new(host, "parting", "1.0.0").with_deployment().offer("");
+    let admin = onboard(host, "parting", "--offerings parting --description '=1+1'");
+    host.write("parting.yaml", &deployment("synced"));
+    let moorage = sign_in(host, "parting");
     host.run(&format!(
         "{moorage} cluster add quay --kubeconfig remote.kubeconfig --wait
-         {moorage} addon install leaver --cluster quay --set replicas=1 --wait
-         {moorage} sync create synced --inline leaver.yaml --cluster quay --target-namespace leaver --wait"
+         {moorage} addon install parting --cluster quay --set replicas=1 --wait
+         {moorage} sync create synced --inline parting.yaml --cluster quay --target-namespace parting --wait"
     ));
     assert_says(
-        &host.fails("moorage -n leaver addon install hello --cluster quay --wait"),
+        &host.fails("moorage -n parting addon install hello --cluster quay --wait"),
         &["may not install hello"],
     );
     host.run(&format!(
-        r#"{admin} patch addon leaver --type merge -p '{{"spec": {{"deletionPolicy": "Uninstall"}}}}'"#
+        r#"{admin} patch addon parting --type merge -p '{{"spec": {{"deletionPolicy": "Uninstall"}}}}'"#
     ));
-    let before = remote.identities("leaver", "all,configmaps");
+    let before = remote.identities("parting", "all,configmaps");
     assert_says(
-        &host.run("moorage tenant offboard leaver --dry-run"),
-        &["release Addon leaver on quay", "Nothing was changed"],
+        &host.run("moorage tenant offboard parting --dry-run"),
+        &["release Addon parting on quay", "Nothing was changed"],
     );
 
     host.run(&applying(&admin, &object("Cluster", "sunk", "secretRef: {name: lost}")));
-    host.until("moorage -n leaver cluster list | grep sunk", "Failed");
+    host.until("moorage -n parting cluster list | grep sunk", "Failed");
     assert_says(
-        &host.fails("moorage tenant offboard leaver --yes"),
+        &host.fails("moorage tenant offboard parting --yes"),
         &["sunk cannot be reached", "--abandon"],
     );
-    let said = host.run("moorage tenant offboard leaver --yes --abandon 2>&1 | tee leaver.said");
-    assert_says(&said, &["Offboarded leaver", "Give leaver-handover to the tenant"]);
-    assert_eq!(remote.identities("leaver", "all,configmaps"), before);
-    remote.assert_unmarked("leaver");
+    let said = host.run("moorage tenant offboard parting --yes --abandon 2>&1 | tee parting.said");
+    assert_says(&said, &["Offboarded parting", "Give parting-handover to the tenant"]);
+    assert_eq!(remote.identities("parting", "all,configmaps"), before);
+    remote.assert_unmarked("parting");
     remote.until("! kubectl -n kube-system get serviceaccounts,clusterrolebindings | grep moorage-quay-", "");
     host.fails(&format!("{admin} get configmaps"));
-    assert_eq!(host.run("kubectl -n leaver get addons,syncs,clusters,secrets,rolebindings -o name"), "");
+    assert_eq!(host.run("kubectl -n parting get addons,syncs,clusters,secrets,rolebindings -o name"), "");
     assert_says(
-        &host.run("cat leaver-handover/README.md"),
-        &["addon-leaver/quay", "sync-synced/quay", "sunk could not be reached"],
+        &host.run("cat parting-handover/README.md"),
+        &["addon-parting/quay", "sync-synced/quay", "sunk could not be reached"],
     );
-    host.run("KUBECONFIG=$PWD/remote.kubeconfig leaver-handover/kits/leaver/addon-leaver/quay/upgrade.sh");
+    host.run("KUBECONFIG=$PWD/remote.kubeconfig parting-handover/kits/parting/addon-parting/quay/upgrade.sh");
 
-    let usage = host.json("moorage tenant usage leaver");
+    let usage = host.json("moorage tenant usage parting");
     assert!(usage[0]["addonHours"].as_f64() > Some(0.0) && usage[0]["clusters"] == 2, "{usage}");
     assert_says(
         &host.run("moorage tenant usage -o csv"),
-        &["tenant,description,month,", r#""leaver","'=1+1","#],
+        &["tenant,description,month,", r#""parting","'=1+1","#],
     );
-    assert_says(&host.run("moorage tenant usage leaver | tee leaver.usage"), &["ADD-ON HOURS", "leaver"]);
-    assert_eq!(host.json("moorage tenant usage leaver"), usage);
-    assert_says(&host.fails("moorage tenant create leaver"), &["--adopt-namespace"]);
+    assert_says(&host.run("moorage tenant usage parting | tee parting.usage"), &["ADD-ON HOURS", "parting"]);
+    assert_eq!(host.json("moorage tenant usage parting"), usage);
+    assert_says(&host.fails("moorage tenant create parting"), &["--adopt-namespace"]);
 }
 
 #[test]

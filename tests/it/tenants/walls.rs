@@ -144,19 +144,19 @@ fn on_the_appliance_a_tenant_acts_with_its_own_rights() {
 fn a_tenants_urls_reach_loopback_and_files_only_as_the_owner_allows() {
     const REFUSED: &str = "allowedNetworks";
     let host = appliance();
-    let admin = onboard(host, "gated", "--allowed-networks 127.0.0.2/32");
-    let (manifest, repository) = (config_map("fetched", "red"), Repository::new(host, "gated"));
+    let admin = onboard(host, "fenced", "--allowed-networks 127.0.0.2/32");
+    let (manifest, repository) = (config_map("fetched", "red"), Repository::new(host, "fenced"));
     let digest = hex::encode(ring::digest::digest(&ring::digest::SHA256, manifest.as_bytes()));
     repository
         .commit(&[("git/a.yaml", &config_map("git", "red")), ("file/a.yaml", &config_map("file", "red"))]);
-    host.write("gated.crt", &repository.serve_https(5081));
+    host.write("fenced.crt", &repository.serve_https(5081));
     let (visit, visits) = std::sync::mpsc::channel();
     http::serve(host.listen("127.0.0.1:5082"), move |request| {
         let _ = visit.send(request.target);
         manifest.clone().into_bytes()
     });
     http::serve(host.listen("127.0.0.2:5082"), |_| Reply::redirect("http://localhost:5082/a.yaml"));
-    host.run(&format!("{admin} create secret generic git --from-literal username=me --from-literal password=hunter2 --from-file ca.crt=gated.crt"));
+    host.run(&format!("{admin} create secret generic git --from-literal username=me --from-literal password=hunter2 --from-file ca.crt=fenced.crt"));
     for (name, server) in [
         ("proxied", "server: 'https://127.0.0.2:5082', proxy-url: 'http://127.0.0.1:5082'"),
         ("inward", "server: 'https://localhost:5082'"),
@@ -164,10 +164,10 @@ fn a_tenants_urls_reach_loopback_and_files_only_as_the_owner_allows() {
         let rest =
             "users: [{name: a, user: {token: a}}], contexts: [{name: a, context: {cluster: a, user: a}}]";
         host.write(
-            &format!("gated-{name}"),
+            &format!("fenced-{name}"),
             &format!("{{clusters: [{{name: a, cluster: {{{server}}}}}], {rest}}}"),
         );
-        host.run(&format!("{admin} create secret generic {name} --from-file kubeconfig=gated-{name}"));
+        host.run(&format!("{admin} create secret generic {name} --from-file kubeconfig=fenced-{name}"));
     }
 
     let (named, led) = ("url: 'http://localhost:5082/a.yaml'", "url: 'http://127.0.0.2:5082/a.yaml'");
@@ -202,17 +202,17 @@ fn a_tenants_urls_reach_loopback_and_files_only_as_the_owner_allows() {
         ("Cluster", "proxied", "secretRef: {name: proxied}".into(), "has a `proxy-url`"),
         ("Cluster", "inward", "secretRef: {name: inward}".into(), REFUSED),
     ];
-    expect_each(host, "gated", &cases);
+    expect_each(host, "fenced", &cases);
     assert_eq!(visits.try_recv().ok(), None);
 
     host.run(&format!(
         "{admin} delete sync/named sync/registry sync/image sync/query clusters.moorage.dev/proxied clusters.moorage.dev/inward
-         moorage tenant update gated --allowed-networks 127.0.0.0/8,::1/128 --allowed-folders {}",
+         moorage tenant update fenced --allowed-networks 127.0.0.0/8,::1/128 --allowed-folders {}",
         repository.path
     ));
     for name in ["redirected", "git", "file", "check", "led"] {
-        host.until_sync(&format!("{name} -n gated"), "Ready Ready");
+        host.until_sync(&format!("{name} -n fenced"), "Ready Ready");
     }
-    until_says(host, "gated", ("Application", "promoter"), "Ready Ready");
-    host.run("kubectl delete tenant gated");
+    until_says(host, "fenced", ("Application", "promoter"), "Ready Ready");
+    host.run("kubectl delete tenant fenced");
 }
