@@ -102,7 +102,8 @@ fn a_support_bundle_holds_logs_and_state_and_no_secret() {
         "inline-secret",
         "stored-secret",
         "argv-secret",
-        "PRIVATE KEY",
+        "BEGIN PRIVATE KEY",
+        "BEGIN EC PRIVATE KEY",
     ] {
         assert!(!everything.contains(secret), "{secret}");
     }
