@@ -68,10 +68,10 @@ impl Fleet {
     }
 }
 
-/// Write requests to an API server, but for the leases that Kubernetes itself renews.
+/// Write requests to an API server, but for dry runs, and the leases that Kubernetes itself renews.
 fn writes(host: &Host) -> u64 {
     let count = r#"kubectl get --raw /metrics | grep -E '^apiserver_request_total.*verb="(POST|PUT|PATCH|APPLY|DELETE)' |
-                   grep -v 'resource="leases"' | awk '{ sum += $NF } END { print sum }'"#;
+                   grep -v -e 'resource="leases"' -e 'dry_run="All"' | awk '{ sum += $NF } END { print sum }'"#;
     host.run(count).parse().unwrap()
 }
 
