@@ -239,15 +239,17 @@ async fn drift_of(
     live: &Value,
     rules: &[Ignore],
 ) -> Result<Option<Drift>, Error> {
+    const VERSION: &str = "/metadata/resourceVersion";
     defer_to_others(site, key, declared, live, rules).await?;
     if drift::plainly_matches(declared, live) {
         return Ok(None);
     }
     let manager = site.holder.manager();
     match site.cluster.preview(declared, manager).await {
-        Ok(repaired) => Ok(drift::between(key, live, &repaired, manager)),
-        // It has changed again, and a watch is about to say so.
+        // It has changed again, and a watch is about to say so. That change would read as the dry run's own.
+        Ok(repaired) if repaired.text(VERSION) != live.text(VERSION) => Ok(None),
         Err(error) if error.is_conflict() => Ok(None),
+        Ok(repaired) => Ok(drift::between(key, live, &repaired, manager)),
         Err(error) => Ok(Some(Drift {
             refused: Some(refusal(error)?),
             fields: drift::unmatched(declared, live),
