@@ -9,7 +9,7 @@ use super::{
     owner::{self, Placing},
 };
 use crate::{
-    api::{Addon, AddonStatus, Phase},
+    api::{Addon, AddonStatus, Offering, Phase},
     clusters::Error,
     delivery::{self, values},
     plan::{
@@ -24,19 +24,26 @@ const MOST_CUSTOM_VALUES: usize = 100;
 pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Action, Error> {
     let appliance = &context.delivery.appliance;
     let addon = appliance.hold(addon).await?;
-    let (existing, catalog) = (brood::of(&addon, &context).await?, context.offerings.state());
-    let installed = resolve::installed(existing.iter().filter(|one| is_own(&addon, one)));
+    let (existing, mut catalog) = (brood::of(&addon, &context).await?, context.offerings.state());
     let resolved =
         match values::gather(appliance, &addon.namespace().unwrap_or_default(), &addon.spec.wishes, None)
             .await
         {
-            Ok(own) => resolve::resolve(
-                &addon.spec,
-                &catalog.iter().map(Arc::as_ref).collect::<Vec<_>>(),
-                &own.tree,
-                installed,
-            )
-            .map_err(Outcome::from),
+            Ok(own) => {
+                let resolve_in = |catalog: &[Arc<Offering>]| {
+                    let installed = resolve::installed(existing.iter().filter(|one| is_own(&addon, one)));
+                    let catalog: Vec<_> = catalog.iter().map(Arc::as_ref).collect();
+                    resolve::resolve(&addon.spec, &catalog, &own.tree, installed).map_err(Outcome::from)
+                };
+                match resolve_in(&catalog) {
+                    // The cache may not show an Offering yet that was written a moment before the Addon.
+                    Err(_) => {
+                        catalog = appliance.fetch_all(None, "").await?.into_iter().map(Arc::new).collect();
+                        resolve_in(&catalog)
+                    }
+                    resolved => resolved,
+                }
+            }
             Err(delivery::Error::Cluster(error)) => return Err(error),
             Err(error) => Err(error.outcome()),
         };
