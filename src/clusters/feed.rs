@@ -6,22 +6,18 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use kube::{
-    api::DynamicObject,
-    runtime::watcher::{self, Event},
-};
+use kube::{api::DynamicObject, runtime::watcher::Event};
 use serde_json::{Value, json};
 
 use super::{
     Connection, Query,
-    watches::{self, WATCH_SECONDS},
+    follower::{Follower, Setback},
 };
-use crate::support::{text::one_line, time::Backoff};
 
-const RECONNECT: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(10) };
-const PAGE: u32 = 100;
 /// An API server that is starting refuses for a moment.
-const REFUSALS: u32 = 5;
+const REFUSALS: u32 = 6;
+/// A cluster may have hundreds of kinds that it refuses.
+const REST_AFTER_REFUSAL: Duration = Duration::from_secs(8);
 
 pub enum Heard {
     /// Every object follows, and then `Listed`.
@@ -34,54 +30,42 @@ pub enum Heard {
 }
 
 struct Feed {
-    cluster: Connection,
     query: Query,
-    events: Option<BoxStream<'static, watcher::Result<Event<DynamicObject>>>>,
-    failures: u32,
+    follower: Follower<DynamicObject>,
+    was_refused: bool,
 }
 
 impl Connection {
     /// It never ends, and waits for as long as the cluster is away or does not serve the kind.
     pub fn feed(&self, query: Query) -> BoxStream<'static, Heard> {
-        let feed = Feed { cluster: self.clone(), query, events: None, failures: 0 };
-        stream::unfold(feed, |mut feed| async move { Some((feed.next().await, feed)) }).boxed()
+        let cluster = self.clone();
+        let open = async move {
+            let feed = Feed { follower: Follower::of(&cluster, &query).await, query, was_refused: false };
+            stream::unfold(feed, |mut feed| async move { Some((feed.next().await, feed)) })
+        };
+        stream::once(open).flatten().boxed()
     }
 }
 
 impl Feed {
     async fn next(&mut self) -> Heard {
+        if std::mem::take(&mut self.was_refused) {
+            tokio::time::sleep(REST_AFTER_REFUSAL).await;
+            self.follower.list_anew();
+        }
         loop {
-            match self.event().await {
-                Some(Ok(Event::Init)) => return Heard::Listing,
-                Some(Ok(Event::InitApply(object))) => return Heard::Object(self.plain(object)),
-                Some(Ok(Event::InitDone)) => return self.working(Heard::Listed),
-                Some(Ok(Event::Apply(object))) => return self.working(Heard::Object(self.plain(object))),
-                Some(Ok(Event::Delete(object))) => return self.working(Heard::Gone(self.plain(object))),
-                Some(Err(error)) => {
-                    self.failures = self.failures.saturating_add(1);
-                    tokio::time::sleep(RECONNECT.after(self.failures)).await;
-                    if let Some(message) = refusal(error).filter(|_| self.failures >= REFUSALS) {
-                        self.events = None;
-                        return Heard::Refused(message);
-                    }
+            return match self.follower.next().await {
+                Ok(Event::Init) => Heard::Listing,
+                Ok(Event::InitApply(object) | Event::Apply(object)) => Heard::Object(self.plain(object)),
+                Ok(Event::InitDone) => Heard::Listed,
+                Ok(Event::Delete(object)) => Heard::Gone(self.plain(object)),
+                Err(Setback { in_a_row: REFUSALS.., refusal: Some(message) }) => {
+                    self.was_refused = true;
+                    Heard::Refused(message)
                 }
-                None => self.events = None,
-            }
+                Err(_) => continue,
+            };
         }
-    }
-
-    async fn event(&mut self) -> Option<watcher::Result<Event<DynamicObject>>> {
-        if self.events.is_none() {
-            let config = watcher::Config::default().fields(&self.query.fields).labels(&self.query.labels);
-            let api = watches::api(&self.cluster, &self.query).await;
-            self.events = Some(watcher::watcher(api, config.timeout(WATCH_SECONDS).page_size(PAGE)).boxed());
-        }
-        self.events.as_mut()?.next().await
-    }
-
-    fn working(&mut self, heard: Heard) -> Heard {
-        self.failures = 0;
-        heard
     }
 
     fn plain(&self, mut object: DynamicObject) -> Value {
@@ -90,18 +74,5 @@ impl Feed {
         // Lists of built-in kinds do not say what their items are.
         (object["apiVersion"], object["kind"]) = (json!(self.query.api_version), json!(self.query.kind));
         object
-    }
-}
-
-/// A kind that has gone, a version that has expired and a busy server are no refusals.
-fn refusal(error: watcher::Error) -> Option<String> {
-    match error {
-        watcher::Error::InitialListFailed(kube::Error::Api(status))
-        | watcher::Error::WatchStartFailed(kube::Error::Api(status))
-        | watcher::Error::WatchFailed(kube::Error::Api(status))
-        | watcher::Error::WatchError(status) => {
-            (!matches!(status.code, 401 | 404 | 410 | 429)).then(|| one_line(&status.message))
-        }
-        _ => None,
     }
 }

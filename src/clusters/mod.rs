@@ -2,11 +2,13 @@
 
 pub mod causes;
 mod connection;
+mod convoy;
 mod credentials;
 mod directory;
 mod discovery;
 pub mod enrolment;
 pub mod feed;
+mod follower;
 pub mod gate;
 mod raw;
 pub mod reach;
@@ -17,12 +19,17 @@ mod typed;
 pub mod watches;
 
 pub use connection::{Connection, DIGEST_ANNOTATION, Query};
+pub use convoy::Convoy;
 pub use credentials::{Credentials, Refusal};
 pub use directory::{Directory, Unusable};
+pub use follower::Follower;
+use futures::{StreamExt, TryStreamExt, stream};
 pub use relay::Relayed;
 pub use typed::Kind;
 
 use crate::support::{chain, text::one_line};
+
+const PARALLEL_REQUESTS: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -77,6 +84,11 @@ pub fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
         Err(Error::Refused { code: 404, .. } | Error::UnknownKind { .. }) => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// The results in order, with a bounded number of requests in flight.
+pub async fn in_parallel<T, E>(work: Vec<impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
+    stream::iter(work).buffered(PARALLEL_REQUESTS).try_collect().await
 }
 
 /// The refusal of a patch quotes the whole object before it names the stray field, which would then be cut off.

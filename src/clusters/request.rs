@@ -9,7 +9,7 @@ use url::Url;
 use super::{Connection, Error};
 
 /// Longer than the 30 s that an admission webhook may take.
-const DEADLINE: Duration = Duration::from_secs(40);
+pub(super) const DEADLINE: Duration = Duration::from_secs(40);
 
 pub(super) struct Request {
     method: Method,

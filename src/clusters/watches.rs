@@ -4,33 +4,29 @@
 use std::{
     collections::{HashMap, HashSet},
     hash::Hash,
-    pin::pin,
     sync::Arc,
     time::Duration,
 };
 
-use futures::StreamExt;
+use futures::future::join_all;
 use kube::{
-    Api, Resource,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta},
-    core::DynamicResourceScope,
-    runtime::watcher::{self, Event},
+    api::{DynamicObject, ObjectMeta, PartialObjectMeta},
+    runtime::watcher::Event,
 };
 use parking_lot::Mutex;
-use tokio_util::task::AbortOnDropHandle;
-use tracing::debug;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Connection, Query};
-use crate::support::{chain, time::Backoff};
+use super::{Connection, Query, follower::Follower};
 
-/// A watch that died in silence is noticed when this runs out.
-pub const WATCH_SECONDS: u32 = 50;
-pub const RECONNECT: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(2) };
+/// How long a subscriber waits for a new watch. One that begins later wakes it.
+const BEGINNING: Duration = Duration::from_secs(1);
 
 /// Which of a watch's objects one subscriber cares about.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Only {
     Any,
+    /// It is waiting for the watch to begin, and has read nothing yet.
+    NotYet,
     /// By namespace and name.
     Objects(HashSet<(Option<String>, String)>),
     /// In a namespace, by the start of their names.
@@ -38,11 +34,13 @@ pub enum Only {
 }
 
 impl Only {
-    fn covers(&self, object: &ObjectMeta) -> bool {
-        let name = object.name.clone().unwrap_or_default();
+    fn covers(&self, news: Option<News<'_>>) -> bool {
+        let Some(News { object, .. }) = news else { return *self != Self::NotYet };
+        let name = object.name.as_deref().unwrap_or_default();
         match self {
             Self::Any => true,
-            Self::Objects(objects) => objects.contains(&(object.namespace.clone(), name)),
+            Self::NotYet => false,
+            Self::Objects(objects) => objects.contains(&(object.namespace.clone(), name.into())),
             Self::Prefixed(namespace, prefix) => {
                 object.namespace.as_ref() == Some(namespace) && name.starts_with(prefix)
             }
@@ -52,7 +50,6 @@ impl Only {
 
 pub type Interests = HashMap<Query, Only>;
 
-type Subscribers<S> = Arc<Mutex<HashMap<S, Only>>>;
 /// Told which watch has news and, unless anything may have happened, about which object.
 type Wake<S> = Arc<dyn Fn(S, &Query, Option<News<'_>>) + Send + Sync>;
 
@@ -70,8 +67,14 @@ pub struct Watches<S> {
 }
 
 struct Watch<S> {
-    subscribers: Subscribers<S>,
+    audience: Arc<Audience<S>>,
     _task: AbortOnDropHandle<()>,
+}
+
+struct Audience<S> {
+    subscribers: Mutex<HashMap<S, Only>>,
+    /// Set once the first list is through, or has failed.
+    has_begun: CancellationToken,
 }
 
 impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
@@ -89,22 +92,48 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
         self.keep_only(subscriber, |(connection, query)| {
             *connection == cluster.id() && interests.contains_key(query)
         });
-        let mut running = self.running.lock();
         for (query, only) in interests {
-            let watch = running.entry((cluster.id(), query.clone())).or_insert_with(|| {
-                let subscribers = Subscribers::default();
-                let task = tokio::spawn(follow(
-                    cluster.clone(),
-                    query.clone(),
-                    subscribers.clone(),
-                    self.wake.clone(),
-                ));
-                Watch { subscribers, _task: AbortOnDropHandle::new(task) }
-            });
-            if watch.subscribers.lock().insert(subscriber.clone(), only.clone()) != Some(only) {
+            if self.join(subscriber, cluster, &query, only.clone()).0 != Some(only) {
                 (self.wake)(subscriber.clone(), &query, None);
             }
         }
+    }
+
+    /// Adds watches on objects that the subscriber is about to read for the first time. It then misses nothing, and
+    /// is spared the pass that would make sure. Those that it has already stay as they are.
+    pub async fn subscribe_before_reading(&self, subscriber: &S, cluster: &Connection, interests: Interests) {
+        let begin = async |(query, only): (Query, Only)| {
+            if !self.has(subscriber, cluster, &query) {
+                let (_, has_begun) = self.join(subscriber, cluster, &query, Only::NotYet);
+                let _ = tokio::time::timeout(BEGINNING, has_begun.cancelled()).await;
+                self.join(subscriber, cluster, &query, only);
+            }
+        };
+        join_all(interests.into_iter().map(begin)).await;
+    }
+
+    fn has(&self, subscriber: &S, cluster: &Connection, query: &Query) -> bool {
+        let running = self.running.lock();
+        let watch = running.get(&(cluster.id(), query.clone()));
+        watch.is_some_and(|watch| watch.audience.subscribers.lock().contains_key(subscriber))
+    }
+
+    /// Starts the watch if need be. Returns what the subscriber cared about before, and the watch's `has_begun`.
+    fn join(
+        &self,
+        subscriber: &S,
+        cluster: &Connection,
+        query: &Query,
+        only: Only,
+    ) -> (Option<Only>, CancellationToken) {
+        let mut running = self.running.lock();
+        let Watch { audience, .. } = running.entry((cluster.id(), query.clone())).or_insert_with(|| {
+            let audience =
+                Arc::new(Audience { subscribers: Mutex::default(), has_begun: Default::default() });
+            let task = follow(cluster.clone(), query.clone(), audience.clone(), self.wake.clone());
+            Watch { audience, _task: AbortOnDropHandle::new(tokio::spawn(task)) }
+        });
+        (audience.subscribers.lock().insert(subscriber.clone(), only), audience.has_begun.clone())
     }
 
     pub fn unsubscribe(&self, subscriber: &S) {
@@ -113,7 +142,7 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
 
     fn keep_only(&self, subscriber: &S, is_wanted: impl Fn(&(usize, Query)) -> bool) {
         self.running.lock().retain(|key, watch| {
-            let mut subscribers = watch.subscribers.lock();
+            let mut subscribers = watch.audience.subscribers.lock();
             if !is_wanted(key) {
                 subscribers.remove(subscriber);
             }
@@ -122,56 +151,22 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
     }
 }
 
-async fn follow<S: Clone>(cluster: Connection, query: Query, subscribers: Subscribers<S>, wake: Wake<S>) {
+async fn follow<S: Clone>(cluster: Connection, query: Query, audience: Arc<Audience<S>>, wake: Wake<S>) {
     let notify = |news: Option<News<'_>>| {
-        let subscribers = subscribers.lock();
-        let concerned =
-            subscribers.iter().filter(|(_, only)| news.is_none_or(|news| only.covers(news.object)));
+        let subscribers = audience.subscribers.lock();
+        let concerned = subscribers.iter().filter(|(_, only)| only.covers(news));
         concerned.for_each(|(subscriber, _)| wake(subscriber.clone(), &query, news));
     };
-    let config = watcher::Config::default()
-        .labels(&query.labels)
-        .fields(&query.fields)
-        .timeout(WATCH_SECONDS)
-        .page_size(250);
-    let mut events =
-        pin!(watcher::watcher(api::<PartialObjectMeta<DynamicObject>>(&cluster, &query).await, config));
-    let mut failures = 0;
-    while let Some(event) = events.next().await {
-        match event {
+    let mut follower = Follower::<PartialObjectMeta<DynamicObject>>::of(&cluster, &query).await;
+    loop {
+        match follower.next().await {
+            Ok(Event::Init | Event::InitApply(_)) => continue,
             Ok(Event::Apply(object)) => notify(Some(News { object: &object.metadata, is_gone: false })),
             Ok(Event::Delete(object)) => notify(Some(News { object: &object.metadata, is_gone: true })),
             // Anything may have happened before this list.
-            Ok(Event::InitDone) => {
-                failures = 0;
-                notify(None);
-            }
-            Ok(Event::Init | Event::InitApply(_)) => {}
-            Err(error) => {
-                debug!(server = cluster.server(), kind = query.kind, "watch failed: {}", chain(&error));
-                failures += 1;
-                tokio::time::sleep(RECONNECT.after(failures)).await;
-            }
+            Ok(Event::InitDone) => notify(None),
+            Err(_) => {}
         }
-    }
-}
-
-/// Waits for as long as the cluster does not serve the kind.
-pub(super) async fn api<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(
-    cluster: &Connection,
-    query: &Query,
-) -> Api<K> {
-    let served = loop {
-        match cluster.resource(&query.api_version, &query.kind).await {
-            Ok(served) => break served,
-            Err(_) => tokio::time::sleep(RECONNECT.longest / 4).await,
-        }
-    };
-    let (group, version) = query.api_version.split_once('/').unwrap_or(("", &query.api_version));
-    let resource =
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &query.kind), &served.name);
-    match cluster.scope(query, &served) {
-        Some(namespace) => Api::namespaced_with(cluster.client().clone(), namespace, &resource),
-        None => Api::all_with(cluster.client().clone(), &resource),
+        audience.has_begun.cancel();
     }
 }

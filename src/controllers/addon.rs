@@ -9,7 +9,7 @@ use super::{
     owner::{self, Placing},
 };
 use crate::{
-    api::{Addon, AddonStatus, Offering, Phase},
+    api::{Addon, AddonStatus, Offering, Phase, Reported},
     clusters::Error,
     delivery::{self, values},
     plan::{
@@ -37,7 +37,7 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
                 };
                 match resolve_in(&catalog) {
                     // The cache may not show an Offering yet that was written a moment before the Addon.
-                    Err(_) => {
+                    Err(_) if addon.current_report().is_none() => {
                         catalog = appliance.fetch_all(None, "").await?.into_iter().map(Arc::new).collect();
                         resolve_in(&catalog)
                     }

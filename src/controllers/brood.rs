@@ -5,19 +5,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use parking_lot::Mutex;
 
 use super::Context;
 use crate::{
     api::{Installation, Placed},
-    clusters::Error,
+    clusters::{Error, in_parallel},
 };
 
 /// A list is cheaper than a request for each, once one in so many is wanted.
 const LIST_FROM_ONE_IN: usize = 4;
-const PARALLEL_REQUESTS: usize = 16;
 
 /// The Installations that were created and are not in the cache yet.
 #[derive(Default)]
@@ -51,8 +49,7 @@ pub(super) async fn of<P: Placed>(owner: &P, context: &Context) -> Result<Vec<In
     if names.len() * LIST_FROM_ONE_IN >= neighbours.len() {
         return appliance.fetch_all(namespace, &format!("{label}={name}")).await;
     }
-    let requests: Vec<_> =
-        names.iter().map(|name| appliance.fetch::<Installation>(namespace, name)).collect();
-    let found: Vec<_> = stream::iter(requests).buffered(PARALLEL_REQUESTS).try_collect().await?;
+    let requests = names.iter().map(|name| appliance.fetch::<Installation>(namespace, name));
+    let found = in_parallel(requests.collect()).await?;
     Ok(found.into_iter().flatten().filter(is_own).collect())
 }

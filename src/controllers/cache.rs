@@ -1,26 +1,19 @@
 //! Following one kind on the appliance.
 
-use std::{pin::pin, sync::Arc};
+use std::sync::Arc;
 
-use futures::StreamExt;
 use kube::{
-    Api, Resource, ResourceExt,
+    Resource, ResourceExt,
     core::DeserializeGuard,
     runtime::{
         reflector::{ObjectRef, store::Writer},
-        watcher::{self, Event},
+        watcher::Event,
     },
 };
 use serde::de::DeserializeOwned;
-use tracing::{debug, warn};
+use tracing::warn;
 
-use crate::{
-    clusters::{
-        Connection, Kind,
-        watches::{RECONNECT, WATCH_SECONDS},
-    },
-    support::chain,
-};
+use crate::clusters::{Connection, Follower, Kind};
 
 pub enum Change<'a, K> {
     /// With what the cache held before.
@@ -75,21 +68,10 @@ pub(super) async fn follow<K>(appliance: Connection, mut on_event: impl FnMut(Ev
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    let config = watcher::Config::default().timeout(WATCH_SECONDS);
-    let mut events = pin!(watcher::watcher(Api::<K>::all(appliance.client().clone()), config));
-    let mut failures = 0;
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(Event::Init) => on_event(Event::Init),
-            Ok(event) => {
-                failures = 0;
-                on_event(event);
-            }
-            Err(error) => {
-                debug!(kind = %K::kind(&()), "watch failed: {}", chain(&error));
-                failures += 1;
-                tokio::time::sleep(RECONNECT.after(failures)).await;
-            }
+    let mut follower = Follower::of_all(&appliance);
+    loop {
+        if let Ok(event) = follower.next().await {
+            on_event(event);
         }
     }
 }

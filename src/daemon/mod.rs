@@ -105,6 +105,7 @@ pub fn delivery(settings: &Settings, contact: &Contact, mastery: Mastery, applia
         charts: Store::new(settings.data_dir.charts()),
         sources: Sources::new(&settings.data_dir, contact.kubectl.clone()),
         clusters: Directory::new(appliance.clone(), contact.owner_namespaces.clone()),
+        arrivals: Default::default(),
         appliance,
     }
 }

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Deployment, Error, Refusal, in_parallel};
+use super::{Deployment, Error, Refusal};
 use crate::{
     artifacts::charts::{self, Chart},
-    clusters::{Connection, if_found},
+    clusters::{Connection, if_found, in_parallel},
     manifest::{
         Fields, ObjectKey,
         readiness::{self, Readiness},

@@ -7,10 +7,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Delivery, Error, Refusal, Release, Site, in_parallel, release::Listed};
+use super::{Delivery, Error, Refusal, Release, Site, release::Listed};
 use crate::{
     api::{InstallationSpec, Offering, Precious},
-    clusters::{self, Connection, Query},
+    clusters::{self, Connection, Query, in_parallel},
     manifest::{Fields, ObjectKey},
     plan::{
         protection::{self, Allowed},

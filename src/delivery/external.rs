@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use super::{
     Error, Refusal, Release,
     departure::{self, Definition},
-    in_parallel,
 };
 use crate::{
     api::{ExternalResources, FIELD_MANAGER},
-    clusters::{Connection, Query, if_found},
+    clusters::{Connection, Query, if_found, in_parallel},
     manifest::{Fields, ObjectKey},
     plan::holder::{self, Holder},
 };

@@ -26,7 +26,6 @@ pub mod values;
 
 pub use deploy::{Deployment, require_supported};
 pub use error::{DISK_ERROR, Error, Refusal, UNREACHABLE, unreachable};
-use futures::{StreamExt, TryStreamExt, stream};
 pub use helm::Helm;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -40,7 +39,7 @@ use crate::{
         charts::{Chart, Store},
         sources::Sources,
     },
-    clusters::{self, Connection, Directory},
+    clusters::{self, Connection, Convoy, Directory},
     delivery::record::Record,
     manifest::{Fields, ObjectKey},
     plan::{
@@ -54,8 +53,6 @@ use crate::{
     },
 };
 
-const PARALLEL_REQUESTS: usize = 32;
-
 pub struct Delivery {
     pub appliance: Connection,
     pub mastery: Mastery,
@@ -63,6 +60,8 @@ pub struct Delivery {
     pub charts: Store,
     pub sources: Sources,
     pub clusters: Directory,
+    /// By the Cluster's UID and resource version. All of its Installations come at once after a start.
+    pub arrivals: Convoy<[Option<String>; 2], Connection>,
 }
 
 /// One holder's objects on one cluster.
@@ -100,9 +99,12 @@ impl Delivery {
 
     /// A connection to the cluster, if its credentials still lead to the one that was enrolled, and that is ours.
     pub async fn connect(&self, cluster: &Cluster) -> Result<Connection, Error> {
-        let connection = self.clusters.connect(cluster).await?;
-        self.admit(cluster, &connection.kube_system().await?)?;
-        Ok(connection)
+        let arrive = async {
+            let connection = self.clusters.connect(cluster).await?;
+            self.admit(cluster, &connection.kube_system().await?)?;
+            Ok(connection)
+        };
+        self.arrivals.read([cluster.uid(), cluster.resource_version()], arrive).await
     }
 
     /// The appliance's own cluster has no mark of its own: a hub may be its master.
@@ -198,9 +200,4 @@ impl Delivery {
         let found = self.appliance.fetch::<Secret>(Some(secret.namespace()), &secret.name).await?;
         found.and_then(Login::from_secret).ok_or_else(|| Error::NoLogin(secret.clone()))
     }
-}
-
-/// The results in order, with a bounded number of requests in flight.
-async fn in_parallel<T, E>(work: Vec<impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
-    stream::iter(work).buffered(PARALLEL_REQUESTS).try_collect().await
 }

@@ -7,9 +7,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Error, Site, in_parallel, release::Listed, tracker};
+use super::{Error, Site, release::Listed, tracker};
 use crate::{
     api::Ignore,
+    clusters::in_parallel,
     manifest::{ObjectKey, yaml},
     plan::drift,
     support::files,

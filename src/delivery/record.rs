@@ -285,6 +285,9 @@ impl Record {
         names.extend(
             packed.chunks(PART_BYTES).skip(1).map(|part| format!("{head}.{:.16}", Digest::of(part).short())),
         );
+        let earlier = appliance.get_metadata(&secret(&head)).await?.unwrap_or_default();
+        let was_split =
+            earlier["metadata"]["annotations"][CONTINUED].as_str().is_some_and(|rest| !rest.is_empty());
         for (name, part) in names.iter().zip(packed.chunks(PART_BYTES)).rev() {
             let mut object = json!({
                 "apiVersion": "v1",
@@ -305,7 +308,11 @@ impl Record {
             }
             appliance.apply(&object, FIELD_MANAGER).await?;
         }
-        delete_except(slot, appliance, &self.namespace, &self.spec, &names).await
+        // The API server reads every record to answer that, and few are ever split.
+        if was_split || names.len() > 1 {
+            delete_except(slot, appliance, &self.namespace, &self.spec, &names).await?;
+        }
+        Ok(())
     }
 
     pub async fn delete_all(appliance: &Connection) -> Result<(), Error> {

@@ -6,10 +6,11 @@ use super::{
     Deployment, Error, Refusal,
     departure::{self, Departure},
     helm::{self, Invocation},
-    in_parallel,
     release::Listed,
 };
 use crate::{
+    api::Precious,
+    clusters::in_parallel,
     manifest::{Fields, ObjectKey},
     plan::{
         crds::dropped_stored_version,
@@ -97,7 +98,10 @@ impl Deployment<'_> {
         }
         in_parallel(new.objects.iter().map(|listed| self.may_write(listed, listed.is_among(old))).collect())
             .await?;
-        in_parallel(new.hooks.iter().map(|hook| self.may_replace(&hook.key)).collect()).await?;
+        let has_custom_hook = new.hooks.iter().any(|hook| is_custom(&hook.key));
+        let declared =
+            if has_custom_hook { departure::declared_precious(self.delivery).await? } else { Vec::new() };
+        in_parallel(new.hooks.iter().map(|hook| self.may_replace(&hook.key, &declared)).collect()).await?;
         Departure::of_upgrade(self.delivery, self.release, self.spec, old, &new.objects, crds).await
     }
 
@@ -120,7 +124,8 @@ impl Deployment<'_> {
         }
     }
 
-    async fn may_replace(&self, hook: &ObjectKey) -> Result<(), Error> {
+    /// `declared` is what any offering calls precious.
+    async fn may_replace(&self, hook: &ObjectKey, declared: &[Precious]) -> Result<(), Error> {
         let cluster = &self.release.cluster;
         // Helm never deletes a definition for a hook.
         let Some(live) = cluster.get_metadata(hook).await?.filter(|_| hook.group_kind() != ObjectKey::CRD)
@@ -134,8 +139,8 @@ impl Deployment<'_> {
         let resource = cluster.resource(&hook.api_version, &hook.kind).await?;
         let is_allowed = Allowed(&self.spec.wishes.allow_deleting).covers(hook.group_kind(), &resource.name);
         let mut precious = self.spec.package.rules.precious.clone();
-        if hook.group_kind().0.contains('.') {
-            precious.extend(departure::declared_precious(self.delivery).await?);
+        if is_custom(hook) {
+            precious.extend_from_slice(declared);
         }
         if protection::may_hold_data(hook, &resource.categories.unwrap_or_default(), &precious) && !is_allowed
         {
@@ -143,6 +148,10 @@ impl Deployment<'_> {
         }
         Ok(())
     }
+}
+
+fn is_custom(key: &ObjectKey) -> bool {
+    key.group_kind().0.contains('.')
 }
 
 fn foreign(key: &ObjectKey, live: &Value) -> Error {

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Error, Site, in_parallel, release::Listed};
+use super::{Error, Site, release::Listed};
 use crate::{
-    clusters::{self, Query},
+    clusters::{self, Query, in_parallel},
     manifest::{
         Fields, ObjectKey,
         fields::{self, FieldSet},

@@ -69,18 +69,20 @@ impl Delivery {
         let history = release.history().await?;
         departure.protect(&release, &history).await?;
         if history.latest().is_some_and(|latest| latest.status != Status::Uninstalled) {
-            let (cluster, release, timeout) = (Some(cluster), release.id(), spec.timeout());
-            self.helm
-                .run(Invocation {
-                    cluster,
-                    release,
-                    verb: "uninstall",
-                    chart: None,
-                    flags: Vec::new(),
-                    ceded: &[],
-                    timeout,
-                })
-                .await?;
+            let invocation = Invocation {
+                cluster: Some(cluster),
+                release: release.id(),
+                verb: "uninstall",
+                chart: None,
+                flags: Vec::new(),
+                ceded: &[],
+                timeout: spec.timeout(),
+            };
+            if let Err(error) = self.helm.run(invocation).await {
+                // Helm does not say why it could not delete, and the cluster's being away is not the chart's fault.
+                cluster.version().await?;
+                return Err(error.into());
+            }
         }
         departure.sweep(cluster).await
     }

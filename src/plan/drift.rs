@@ -17,17 +17,39 @@ const CA_BUNDLES: [&str; 3] =
     ["/webhooks/*/clientConfig/caBundle", "/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"];
 pub const REPLICAS: &str = "/spec/replicas";
 
-/// Whether `live` plainly has all that is declared. If not, only the API server can say, as it normalises values.
-pub fn plainly_matches(declared: &Value, live: &Value) -> bool {
+/// Whether `live` plainly has all that `manager` declared. If not, only the API server can say, as it normalises values.
+pub fn is_as_applied(declared: &Value, live: &Value, manager: &str) -> bool {
+    let is_its_apply = |entry: &&Value| entry["manager"] == manager && entry["operation"] == "Apply";
+    let entry = live.items("/metadata/managedFields").iter().find(is_its_apply);
+    has_all(declared, live, entry.map_or(&Value::Null, |entry| &entry["fieldsV1"]))
+}
+
+/// `owned` is the same place in the applier's managed fields, or null.
+fn has_all(declared: &Value, live: &Value, owned: &Value) -> bool {
     match (declared, live) {
         (Value::Null, _) => true,
-        (Value::Object(fields), _) => fields.iter().all(|(key, field)| plainly_matches(field, &live[key])),
+        (Value::Object(fields), _) => {
+            fields.iter().all(|(key, field)| has_all(field, &live[key], &owned[format!("f:{key}")]))
+        }
         (Value::Array(want), Value::Array(have)) => {
-            want.len() == have.len() && want.iter().zip(have).all(|(a, b)| plainly_matches(a, b))
+            want.len() == have.len()
+                && want.iter().zip(have).all(|(want, have)| has_all(want, have, owned_item(owned, have)))
         }
         (Value::Array(want), Value::Null) => want.is_empty(),
+        // The API server drops many fields that are zero. Had a person removed it, it would no longer be owned.
+        (_, Value::Null) => !owned.is_null() && (*declared == false || *declared == 0 || *declared == ""),
         _ => declared == live,
     }
+}
+
+/// What is owned of one item of a list that has keys.
+fn owned_item<'a>(owned: &'a Value, item: &Value) -> &'a Value {
+    let names_it = |step: &str| {
+        let key = step.strip_prefix("k:").and_then(|key| serde_json::from_str::<Value>(key).ok());
+        key.is_some_and(|key| has_all(&key, item, &Value::Null))
+    };
+    let mut steps = owned.as_object().into_iter().flatten();
+    steps.find(|(step, _)| names_it(step)).map_or(&Value::Null, |(_, fields)| fields)
 }
 
 /// The pointers to declared fields that others may write: by the user's rules, or because that is how Kubernetes works.
@@ -142,7 +164,7 @@ pub fn unmatched(declared: &Value, live: &Value) -> Vec<String> {
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(key, field)| !plainly_matches(field, &live[*key]));
+        .filter(|(key, field)| !has_all(field, &live[*key], &Value::Null));
     let name = |(key, field): (&String, &Value)| match unmatched(field, &live[key]) {
         inner if inner.is_empty() => vec![key.clone()],
         inner => inner.iter().map(|inner| format!("{key}.{inner}")).collect(),
@@ -211,7 +233,25 @@ mod tests {
                 (from_yaml(&format!("{{{declared}}}")), from_yaml(&format!("{{{live}}}")));
             let pointers = ceded(&ObjectKey::core("Thing", None, "t"), &object, &rules);
             defer(&mut object, &live, &pointers);
-            assert_eq!(plainly_matches(&object, &live), is_in_sync, "{declared}");
+            assert_eq!(is_as_applied(&object, &live, "us"), is_in_sync, "{declared}");
+        }
+    }
+
+    #[test]
+    fn a_zero_that_the_server_dropped_is_in_sync_while_it_is_still_owned() {
+        let declared = from_yaml("{spec: {wait: 0, all: [{name: a, root: false}]}}");
+        let item = r#"'f:all': {'k:{"name":"b"}': {}, 'k:{"name":"a"}': {'f:root': {}}}"#;
+        for (spec, manager, owned, is_in_sync) in [
+            ("all: [{name: a}]", "us", format!("'f:wait': {{}}, {item}"), true),
+            ("all: [{name: a}]", "them", format!("'f:wait': {{}}, {item}"), false),
+            ("all: [{name: a}]", "us", item.into(), false),
+            ("all: [{name: a}], wait: 5", "us", format!("'f:wait': {{}}, {item}"), false),
+            ("all: [{name: a}], wait: 0", "us", "'f:all': {}".into(), false),
+        ] {
+            let entry =
+                format!("{{manager: {manager}, operation: Apply, fieldsV1: {{'f:spec': {{{owned}}}}}}}");
+            let live = from_yaml(&format!("{{spec: {{{spec}}}, metadata: {{managedFields: [{entry}]}}}}"));
+            assert_eq!(is_as_applied(&declared, &live, "us"), is_in_sync, "{spec} {manager} {owned}");
         }
     }
 

@@ -202,6 +202,10 @@ impl Progress {
         let reference = ObjectRef::from_obj(&installation);
         let mut visit = Visit::new(self, &context, &installation, cluster, connection);
         visit.tracker.judge_by(&visit.site, context.rulebook(Some(&installation.spec.package.rules)));
+        if installation.spec.package.chart.is_some() {
+            visit.release.watch_records(&mut visit.interests);
+            visit.watch_before_reading(visit.interests.clone()).await;
+        }
         let result = match goal {
             _ if delivery.mastery.is_held => visit.compare(goal).await,
             Goal::Managed => visit.manage().await,
@@ -210,9 +214,6 @@ impl Progress {
             Goal::Released | Goal::Abandoned => visit.release().await,
         };
         visit.clear_jobs().await;
-        if installation.spec.package.chart.is_some() {
-            visit.release.watch_records(&mut visit.interests);
-        }
         context.trackers.watch(&reference, &visit.site, &mut visit.interests);
         context.watches.subscribe(&reference, &visit.site.cluster, visit.interests);
         result
@@ -290,5 +291,10 @@ impl<'a> Visit<'a> {
             secrets: Secrets::default(),
             has_observed: false,
         }
+    }
+
+    async fn watch_before_reading(&self, interests: Interests) {
+        let reference = ObjectRef::from_obj(self.installation);
+        self.context.watches.subscribe_before_reading(&reference, &self.site.cluster, interests).await;
     }
 }

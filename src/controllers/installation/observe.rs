@@ -1,5 +1,7 @@
 //! After a deployment: repair drift, wait for health and the `after` checks, and keep watching.
 
+use kube::runtime::reflector::ObjectRef;
+
 use super::Visit;
 use crate::{
     api::{AttemptStage, CheckResult, Drift, DriftMode, DriftPolicy, Operation, Phase},
@@ -42,7 +44,9 @@ impl Visit<'_> {
             record.save(&delivery.appliance).await?;
             self.note_revision(record, deployed.uid.clone());
         }
-        self.load_tracker().await?;
+        if !self.tracker.is_for(&deployed.uid) {
+            self.tracker.load(&deployed.uid, &self.release.packed(deployed).await?, |_, _| true);
+        }
         let was_upgraded = history.0.iter().any(|revision| revision.status == Status::Superseded);
         self.observe(if was_upgraded { Operation::Upgrade } else { Operation::Install }).await
     }
@@ -131,6 +135,8 @@ impl Visit<'_> {
     }
 
     async fn check(&mut self, policy: &DriftPolicy) -> Result<Health, Error> {
+        let unread = self.context.trackers.watch_unread(&ObjectRef::from_obj(self.installation), &self.site);
+        self.watch_before_reading(unread).await;
         let mut checked = self.tracker.check(&self.site, policy).await?;
         if policy.mode == DriftMode::Repair && self.remake_namespace().await? {
             checked = self.tracker.check(&self.site, policy).await?;

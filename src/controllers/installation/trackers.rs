@@ -26,6 +26,8 @@ struct Fed {
     queries: HashSet<Query>,
     /// The watches that the Installation has for other reasons, such as a check.
     others: HashSet<Query>,
+    /// Whether a pass has come to its end with objects to watch.
+    is_watched: bool,
 }
 
 impl Trackers {
@@ -42,8 +44,18 @@ impl Trackers {
     ) {
         if let Some(fed) = self.0.lock().get_mut(installation) {
             (fed.queries, fed.others) = (fed.tracker.queries(site), interests.keys().cloned().collect());
+            fed.is_watched = !fed.queries.is_empty();
             interests.extend(fed.queries.iter().map(|query| (query.clone(), Only::Any)));
         }
+    }
+
+    /// The watches that the tracker needs for what it has not read yet. They feed it from now on.
+    pub(super) fn watch_unread(&self, installation: &ObjectRef<Installation>, site: &Site) -> Interests {
+        let mut all = self.0.lock();
+        let Some(fed) = all.get_mut(installation) else { return Interests::new() };
+        let unread = fed.tracker.unread(site);
+        fed.queries.extend(unread.iter().cloned());
+        unread.into_iter().map(|query| (query, Only::Any)).collect()
     }
 
     pub fn calls_for_a_pass(
@@ -59,7 +71,7 @@ impl Trackers {
     }
 
     pub fn watched(&self) -> usize {
-        self.0.lock().values().filter(|fed| !fed.queries.is_empty()).count()
+        self.0.lock().values().filter(|fed| fed.is_watched).count()
     }
 
     pub fn remove(&self, installation: &ObjectRef<Installation>) {

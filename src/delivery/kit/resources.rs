@@ -6,11 +6,10 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Cluster, ExternalResources, Recipe},
-    clusters::Connection,
+    clusters::{Connection, in_parallel},
     delivery::{
         Delivery, Error,
         external::{self, External, MOST_OBJECTS},
-        in_parallel,
         record::Record,
         values::Variables,
     },

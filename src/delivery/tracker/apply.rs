@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::{Tracker, check::defer_to_others};
+use super::{Tracker, WORTH_A_LIST, check::defer_to_others};
 use crate::{
     api::Ignore,
-    clusters::{self, Query},
-    delivery::{Error, Refusal, Site, crds, in_parallel},
+    clusters::{self, Query, in_parallel},
+    delivery::{Error, Refusal, Site, crds},
     manifest::{Fields, ObjectKey},
     plan::{
         drift,
@@ -19,9 +19,6 @@ use crate::{
     },
     support::chain,
 };
-
-/// From this many objects of one kind in one namespace, one list is cheaper than a request for each.
-const WORTH_A_LIST: usize = 8;
 
 impl Tracker {
     /// Refuses if an object to be applied is another's. `may_take` speaks for those that exist and bear no mark.

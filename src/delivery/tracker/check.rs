@@ -7,11 +7,11 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Kind, State, Tracker};
+use super::{Entry, Kind, State, Tracker, WORTH_A_LIST, query};
 use crate::{
     api::{Drift, DriftMode, DriftPolicy, Ignore},
-    clusters::{self, Query},
-    delivery::{Error, Site, in_parallel},
+    clusters::{self, Query, in_parallel},
+    delivery::{Error, Site},
     manifest::{Fields, ObjectKey},
     plan::{drift, fight::Fight, holder, stages::Stage},
 };
@@ -21,6 +21,7 @@ const MOST_REREAD: usize = 50;
 /// More than are reread, so that objects which stay unready never cause a list.
 const WORTH_A_FULL_LIST: usize = 2 * MOST_REREAD;
 const MOST_AUTOSCALERS: usize = 5000;
+const VERSION: &str = "/metadata/resourceVersion";
 const RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -76,7 +77,9 @@ impl Tracker {
         for (query, keys) in groups.iter_mut().filter(|(_, keys)| keys.len() >= WORTH_A_FULL_LIST) {
             let settle = |live: Value| {
                 let key = ObjectKey::of(&live);
-                if keys.contains(&key) && drift::plainly_matches(&self.declared(site, &key), &live) {
+                if keys.contains(&key)
+                    && drift::is_as_applied(&self.declared(site, &key), &live, site.holder.manager())
+                {
                     self.note(site, &key, Some(&live), None);
                     keys.remove(&key);
                 }
@@ -124,35 +127,38 @@ impl Tracker {
             return Ok(None);
         };
         defer_to_others(site, key, &mut declared, &live, rules).await?;
-        let applied = site.cluster.preview(&declared, site.holder.manager()).await?;
-        Ok(drift::between(key, &live, &applied, site.holder.manager())
-            .map(|_| format!("{key} has gained fields")))
+        let effect = effect_of_applying(site, key, &declared, &live).await?;
+        Ok(effect.map(|_| format!("{key} has gained fields")))
     }
 
-    /// One list of metadata says which objects of a kind are not as they were last seen.
-    async fn compare_versions(&self, site: &Site, (api_version, kind): &Kind) -> Result<(), clusters::Error> {
-        let mut unchanged = HashSet::new();
-        let query = Query::all(api_version, kind).labelled(site.holder.selector());
-        let compare = |live: &Value| {
-            let key = ObjectKey::of(live);
-            if self
-                .0
-                .lock()
-                .entries
-                .get(&key)
-                .is_some_and(|entry| entry.version == live.text("/metadata/resourceVersion"))
-            {
-                unchanged.insert(key);
+    /// Their metadata says which objects of a kind are not as they were last seen.
+    async fn compare_versions(&self, site: &Site, kind: &Kind) -> Result<(), clusters::Error> {
+        let is_known = |(key, entry): &(&ObjectKey, &Entry)| {
+            (&key.api_version, &key.kind) == (&kind.0, &kind.1)
+                && !matches!(entry.state, State::Unapplied | State::Unknown)
+        };
+        let mut doubted: HashMap<_, _> = (self.0.lock().entries.iter().filter(is_known))
+            .map(|(key, entry)| (key.clone(), entry.version.clone()))
+            .collect();
+        let keys: Vec<_> = doubted.keys().cloned().collect();
+        let mut compare = |key: &ObjectKey, live: &Value| {
+            if doubted.get(key).is_some_and(|version| version == live.text(VERSION)) {
+                doubted.remove(key);
             }
         };
-        site.cluster.scan_metadata(&query, compare).await?;
-        for (key, entry) in &mut self.0.lock().entries {
-            if (&key.api_version, &key.kind) == (api_version, kind)
-                && !unchanged.contains(key)
-                && entry.state != State::Unapplied
-            {
-                entry.state = State::Unknown;
-            }
+        // A list has every holder's objects, so one for each holder would cost the square of their number.
+        if keys.len() < WORTH_A_LIST {
+            let live = in_parallel(keys.iter().map(|key| site.cluster.get_metadata(key)).collect()).await?;
+            keys.iter().zip(&live).for_each(|(key, live)| live.iter().for_each(|live| compare(key, live)));
+        } else {
+            let home = keys[0].namespace.as_deref();
+            let home = home.filter(|_| keys.iter().all(|key| key.namespace.as_deref() == home));
+            let all = query(site, kind).within(home);
+            site.cluster.scan_metadata(&all, |live| compare(&ObjectKey::of(live), live)).await?;
+        }
+        let entries = &mut self.0.lock().entries;
+        for key in doubted.keys() {
+            entries.entry(key.clone()).and_modify(|entry| entry.state = State::Unknown);
         }
         Ok(())
     }
@@ -239,22 +245,35 @@ async fn drift_of(
     live: &Value,
     rules: &[Ignore],
 ) -> Result<Option<Drift>, Error> {
-    const VERSION: &str = "/metadata/resourceVersion";
     defer_to_others(site, key, declared, live, rules).await?;
-    if drift::plainly_matches(declared, live) {
+    if drift::is_as_applied(declared, live, site.holder.manager()) {
         return Ok(None);
     }
-    let manager = site.holder.manager();
-    match site.cluster.preview(declared, manager).await {
-        // It has changed again, and a watch is about to say so. That change would read as the dry run's own.
-        Ok(repaired) if repaired.text(VERSION) != live.text(VERSION) => Ok(None),
-        Err(error) if error.is_conflict() => Ok(None),
-        Ok(repaired) => Ok(drift::between(key, live, &repaired, manager)),
+    match effect_of_applying(site, key, declared, live).await {
+        Ok(drift) => Ok(drift),
         Err(error) => Ok(Some(Drift {
             refused: Some(refusal(error)?),
             fields: drift::unmatched(declared, live),
             ..Drift::deleted(key)
         })),
+    }
+}
+
+/// What a dry run says. If the object has changed since it was read it says nothing, as that change would read as its
+/// own. A watch is then about to tell.
+async fn effect_of_applying(
+    site: &Site,
+    key: &ObjectKey,
+    declared: &Value,
+    live: &Value,
+) -> Result<Option<Drift>, clusters::Error> {
+    let manager = site.holder.manager();
+    match site.cluster.preview(declared, manager).await {
+        Ok(applied) if applied.text(VERSION) == live.text(VERSION) => {
+            Ok(drift::between(key, live, &applied, manager))
+        }
+        Err(error) if !error.is_conflict() => Err(error),
+        _ => Ok(None),
     }
 }
 

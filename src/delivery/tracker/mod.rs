@@ -28,6 +28,9 @@ use crate::{
 /// An API version and a kind.
 type Kind = (String, String);
 
+/// From this many objects of one kind, one list is cheaper than a request for each.
+const WORTH_A_LIST: usize = 8;
+
 #[derive(Default)]
 pub struct Tracker(Mutex<Tracked>);
 
@@ -84,6 +87,10 @@ impl State {
     }
 }
 
+fn query(site: &Site, (api_version, kind): &Kind) -> Query {
+    Query::all(api_version, kind).labelled(site.holder.selector())
+}
+
 impl Tracker {
     pub fn is_for(&self, id: &str) -> bool {
         self.0.lock().id == id
@@ -134,12 +141,16 @@ impl Tracker {
 
     /// What to watch.
     pub fn queries(&self, site: &Site) -> HashSet<Query> {
-        self.0
-            .lock()
-            .kinds
-            .iter()
-            .map(|(api_version, kind)| Query::all(api_version, kind).labelled(site.holder.selector()))
-            .collect()
+        self.0.lock().kinds.iter().map(|kind| query(site, kind)).collect()
+    }
+
+    /// Those of the queries of which every object is yet to be read.
+    pub fn unread(&self, site: &Site) -> HashSet<Query> {
+        let tracked = self.0.lock();
+        let read = tracked.entries.iter().filter(|(_, entry)| entry.state != State::Unknown);
+        let read: HashSet<_> = read.map(|(key, _)| (&key.api_version, &key.kind)).collect();
+        let unread = tracked.kinds.iter().filter(|(api_version, kind)| !read.contains(&(api_version, kind)));
+        unread.map(|kind| query(site, kind)).collect()
     }
 
     /// Takes in what one of those watches says. Returns whether it calls for a pass.

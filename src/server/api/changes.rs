@@ -3,27 +3,20 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     convert::Infallible,
-    pin::pin,
     time::Duration,
 };
 
-use futures::{
-    StreamExt,
-    future::{join, join_all},
-};
+use futures::future::{join, join_all};
 use kube::{
     api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta},
-    runtime::watcher::{self, Event},
+    runtime::watcher::Event,
 };
 use serde_json::{Value, json};
 
 use super::{Api, audit::Deed};
 use crate::{
     api::resources,
-    clusters::{
-        Connection,
-        watches::{RECONNECT, WATCH_SECONDS},
-    },
+    clusters::{Connection, Follower, Query},
     notify::Announcement,
     problems::Problem,
     support::{text::one_line, time},
@@ -76,14 +69,13 @@ impl Api {
     }
 
     async fn follow(&self, appliance: &Connection, resource: ApiResource) {
-        let objects =
-            kube::Api::<PartialObjectMeta<DynamicObject>>::all_with(appliance.client().clone(), &resource);
-        let mut events = pin!(watcher::watcher(objects, watcher::Config::default().timeout(WATCH_SECONDS)));
-        let (mut known, mut has_listed, mut failures) = (Known::new(), false, 0);
+        let all = Query::all(&resource.api_version, &resource.kind);
+        let mut follower = Follower::<PartialObjectMeta<DynamicObject>>::of(appliance, &all).await;
+        let (mut known, mut has_listed) = (Known::new(), false);
         // Those that were known before the list that is being read, and have not been in it yet.
         let mut unlisted = Known::new();
-        while let Some(event) = events.next().await {
-            match event {
+        loop {
+            match follower.next().await {
                 Ok(Event::Apply(object) | Event::InitApply(object)) => {
                     let object = object.metadata;
                     let before = known.insert(object.uid.clone(), brief(&object));
@@ -102,12 +94,9 @@ impl Api {
                     for object in std::mem::take(&mut unlisted).into_values() {
                         self.tell(&resource.kind, &object, "object.deleted", Some("deleted".into())).await;
                     }
-                    (has_listed, failures) = (true, 0);
+                    has_listed = true;
                 }
-                Err(_) => {
-                    failures += 1;
-                    tokio::time::sleep(RECONNECT.after(failures)).await;
-                }
+                Err(_) => {}
             }
         }
     }
