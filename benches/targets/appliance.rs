@@ -1,11 +1,13 @@
 //! How fast an appliance starts, and how little it needs at rest.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::{
     Figure,
     harness::{Chart, Host, own_appliance},
-    median, resident, time,
+    median,
+    poll::first_answer,
+    resident, time,
 };
 
 const ROUNDS: usize = 5;
@@ -27,10 +29,9 @@ pub fn start() -> Vec<Figure> {
         host.write("tls.crt", &issued.cert.pem());
         host.write("tls.key", &issued.signing_key.serialize_pem());
         host.write("tls.pub", &issued.signing_key.public_key_pem());
-        time(|| {
-            host.spawn("server", script);
-            host.until(&format!("curl -sfk https://127.0.0.1:{port}/readyz"), "ok")
-        })
+        let began = Instant::now();
+        host.spawn("server", script);
+        first_answer(&host, &format!("{port}/readyz"), "ok") - began
     };
     let round =
         |_| (until_ready("exec moorage up --engine upstream --no-node", 8443), until_ready(BARE, 6443));

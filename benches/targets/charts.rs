@@ -6,7 +6,9 @@ use crate::{
     Figure,
     fleet::Fleet,
     harness::{Chart, Host, tools},
-    median, time,
+    median,
+    poll::first_answer,
+    time,
 };
 
 const CHARTS: usize = 20;
@@ -63,13 +65,9 @@ fn restart(fleet: &Fleet, installations: usize) -> (Duration, u64) {
     let writes = fleet.writes_to_clusters();
     hub.stop("TERM");
     hub.start("--no-node");
-    let nanoseconds = hub.run(&format!(
-        "until curl -sfk https://127.0.0.1:6443/readyz >/dev/null; do sleep 0.02; done; began=$(date +%s%N)
-         until curl -sk https://127.0.0.1:8443/metrics | grep -x 'moorage_watched_installations {installations}' >/dev/null; do sleep 0.02; done
-         echo $(($(date +%s%N) - began))"
-    ));
-    hub.wait_until_ready();
-    (Duration::from_nanos(nanoseconds.parse().unwrap()), fleet.writes_to_clusters() - writes)
+    let began = first_answer(hub, "6443/readyz", "ok");
+    let ended = first_answer(hub, "8443/metrics", &format!("moorage_watched_installations {installations}"));
+    (ended - began, fleet.writes_to_clusters() - writes)
 }
 
 fn beside_helmfile(

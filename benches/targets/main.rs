@@ -8,6 +8,7 @@ mod appliance;
 mod charts;
 mod cloud;
 mod fleet;
+mod poll;
 mod repair;
 mod takeover;
 
