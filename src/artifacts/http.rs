@@ -1,19 +1,26 @@
 //! Downloads over HTTP, through the environment's proxy and with the system's certificate store.
 
-use std::{env, time::Duration};
+use std::{io::Write, time::Duration};
 
+use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::{
     Certificate, Client, ClientBuilder, Proxy, RequestBuilder, Response, StatusCode, header, redirect,
 };
-use url::{Position, Url};
+use url::Url;
 
 use super::Login;
-use crate::{clusters::gate, support::text::redacted};
+use crate::{
+    clusters::gate,
+    support::{text::redacted, time},
+};
 
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A download may be slow, but it may not stand still.
-pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(30);
-pub(super) const USER_AGENT: &str = concat!("moorage/", env!("CARGO_PKG_VERSION"));
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// Together they leave time for the request within a poll's deadline. A longer wait is left to the caller's back-off.
+const MOST_WAITS: u32 = 2;
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const USER_AGENT: &str = concat!("moorage/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,6 +41,10 @@ pub enum Error {
 }
 
 impl Error {
+    fn transfer(url: &Url, source: reqwest::Error) -> Self {
+        Self::Transfer { url: redacted(url), source: source.without_url() }
+    }
+
     /// Whether trying again at once might help.
     pub(super) fn is_passing(&self) -> bool {
         match self {
@@ -60,8 +71,9 @@ pub(super) fn client(login: &Login) -> Result<Client, Error> {
         .map_err(Error::Client)
 }
 
-/// The gate's own answer must not pass for the server's.
-pub(super) fn from_server(response: Response) -> Result<Response, Error> {
+/// The server's answer, whatever its status. The gate's own must not pass for it.
+pub(super) async fn send_once(request: RequestBuilder, url: &Url) -> Result<Response, Error> {
+    let response = request.send().await.map_err(|source| Error::transfer(url, source))?;
     match response.headers().get(gate::REFUSAL_HEADER) {
         Some(why) => Err(Error::Stopped {
             url: redacted(response.url()),
@@ -71,21 +83,45 @@ pub(super) fn from_server(response: Response) -> Result<Response, Error> {
     }
 }
 
+/// The same, but a busy server that says when to come back is asked again.
+pub(super) async fn send(request: RequestBuilder, url: &Url) -> Result<Response, Error> {
+    for _ in 0..MOST_WAITS {
+        let Some(copy) = request.try_clone() else { break };
+        let response = send_once(copy, url).await?;
+        match retry_after(&response).filter(|wait| *wait <= LONGEST_WAIT) {
+            Some(wait) => tokio::time::sleep(wait).await,
+            None => return Ok(response),
+        }
+    }
+    send_once(request, url).await
+}
+
+/// The header holds seconds, or a date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let is_busy =
+        matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+    let stated = response.headers().get(header::RETRY_AFTER).filter(|_| is_busy)?.to_str().ok()?;
+    let until_date = || Some(time::between(time::now(), DateTimeParser::new().parse_timestamp(stated).ok()?));
+    stated.parse().ok().map(Duration::from_secs).or_else(until_date)
+}
+
+/// Like [`send`], with any status but success as an error.
+pub(super) async fn succeed(request: RequestBuilder, url: &Url) -> Result<Response, Error> {
+    match send(request, url).await? {
+        response if response.status().is_success() => Ok(response),
+        response => Err(Error::Refused { url: redacted(url), status: response.status() }),
+    }
+}
+
 /// Hands the body to `sink` piece by piece, up to `limit` bytes.
-pub(super) async fn download(
-    request: RequestBuilder,
+pub(super) async fn receive(
+    mut response: Response,
     url: &Url,
     limit: u64,
     mut sink: impl FnMut(&[u8]) -> std::io::Result<()>,
 ) -> Result<(), Error> {
-    let transfer =
-        |source: reqwest::Error| Error::Transfer { url: redacted(url), source: source.without_url() };
-    let mut response = from_server(request.send().await.map_err(transfer)?)?;
-    if !response.status().is_success() {
-        return Err(Error::Refused { url: redacted(url), status: response.status() });
-    }
     let mut received = 0;
-    while let Some(piece) = response.chunk().await.map_err(transfer)? {
+    while let Some(piece) = response.chunk().await.map_err(|source| Error::transfer(url, source))? {
         received += piece.len() as u64;
         if received > limit {
             return Err(Error::TooLarge { url: redacted(url), limit });
@@ -95,13 +131,17 @@ pub(super) async fn download(
     Ok(())
 }
 
+pub(super) async fn body(response: Response, url: &Url, limit: u64) -> Result<Vec<u8>, Error> {
+    let mut body = Vec::new();
+    receive(response, url, limit, |piece| body.write_all(piece)).await?;
+    Ok(body)
+}
+
 /// Where an address redirects to. That is not visited.
 pub(super) async fn redirection(url: &Url) -> Result<String, Error> {
     let client =
         Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none()).timeout(READ_TIMEOUT);
-    let response = client.build().map_err(Error::Client)?.get(url.clone()).send().await;
-    let response =
-        response.map_err(|source| Error::Transfer { url: redacted(url), source: source.without_url() })?;
+    let response = send_once(client.build().map_err(Error::Client)?.get(url.clone()), url).await?;
     let target = response.headers().get(header::LOCATION).and_then(|target| target.to_str().ok());
     target.map(Into::into).ok_or_else(|| Error::Refused { url: redacted(url), status: response.status() })
 }
@@ -110,11 +150,9 @@ pub(super) async fn redirection(url: &Url) -> Result<String, Error> {
 pub(super) async fn get(url: &Url, trusted: &Url, limit: u64, login: &Login) -> Result<Vec<u8>, Error> {
     let mut request = client(login)?.get(url.clone());
     if url.origin() == trusted.origin()
-        && let Some((user, password)) = login.for_host(&url[Position::BeforeHost..Position::AfterPort])
+        && let Some((user, password)) = login.for_url(url)
     {
         request = request.basic_auth(user, Some(password));
     }
-    let mut body = Vec::new();
-    download(request, url, limit, |piece| std::io::Write::write_all(&mut body, piece)).await?;
-    Ok(body)
+    body(succeed(request, url).await?, url, limit).await
 }

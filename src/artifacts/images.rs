@@ -2,16 +2,12 @@
 
 use std::io::{self, Write};
 
-use oci_client::{
-    client::current_platform_resolver,
-    manifest::{OCI_IMAGE_MEDIA_TYPE, OciManifest},
-};
 use serde_json::{Value, json};
 use tar::{Builder, EntryType, Header};
 
 use super::{
     Login,
-    registry::{Artifact, Error},
+    registry::{Artifact, Error, Resolved},
 };
 use crate::support::digest::Digest;
 
@@ -56,39 +52,21 @@ pub fn header(kind: EntryType, mode: u32, size: usize) -> Header {
 /// Pulls an image for this machine's architecture. As in containerd, only this machine's own registry is plain HTTP.
 pub async fn pull(name: &str, sink: impl Write) -> Result<(), Error> {
     let is_local = ["localhost:", "127.0.0.1:"].iter().any(|host| name.starts_with(host));
-    let mut artifact = Artifact::at(name, is_local, &Login::default())?;
+    let artifact = Artifact::at(name, is_local, &Login::default())?;
     let reference = artifact.reference();
     // As the kubelet will ask for it.
     let full_name = match reference.digest() {
         Some(digest) => format!("{}/{}@{digest}", reference.registry(), reference.repository()),
         None => reference.whole(),
     };
+    let Resolved { manifest, documents, .. } = artifact.resolve().await?;
     let (mut archive, mut top) = (Archive::new(sink), None);
-    for _level in ["index", "manifest"] {
-        let failed = |error: io::Error| artifact.error(error.to_string());
-        let raw = artifact.raw_manifest().await?;
-        let manifest: OciManifest = serde_json::from_slice(&raw).map_err(|error| failed(error.into()))?;
-        let media_type = match &manifest {
-            OciManifest::Image(image) => image.media_type.as_deref().unwrap_or(OCI_IMAGE_MEDIA_TYPE),
-            index => index.content_type(),
-        };
-        let descriptor = archive.add(media_type, &raw).map_err(failed)?;
-        let top = top.get_or_insert(descriptor).clone();
-        match manifest {
-            OciManifest::ImageIndex(index) => {
-                let own = current_platform_resolver(&index.manifests);
-                let own = own.ok_or_else(|| artifact.error("it has no image for this architecture"))?;
-                artifact = artifact.pinned(&own);
-            }
-            OciManifest::Image(image) => {
-                for blob in image.layers.iter().chain([&image.config]) {
-                    archive
-                        .add(&blob.media_type, &artifact.layer(blob, LARGEST_LAYER).await?)
-                        .map_err(failed)?;
-                }
-                return archive.finish(&full_name, top).map(drop).map_err(failed);
-            }
-        }
+    let failed = |error: io::Error| artifact.error(error.to_string());
+    for (media_type, raw) in &documents {
+        top.get_or_insert(archive.add(media_type, raw).map_err(failed)?);
     }
-    Err(artifact.error("its index leads to another index"))
+    for blob in manifest.layers.iter().chain([&manifest.config]) {
+        archive.add(&blob.media_type, &artifact.layer(blob, LARGEST_LAYER).await?).map_err(failed)?;
+    }
+    archive.finish(&full_name, top.unwrap_or_default()).map(drop).map_err(failed)
 }

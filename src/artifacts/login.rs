@@ -3,6 +3,7 @@
 use base64::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
+use url::{Position, Url};
 
 use crate::{
     clusters::{gate, reach::Reach},
@@ -58,6 +59,10 @@ impl Login {
     /// The proxy that every request must use, if any.
     pub(super) fn gate(&self) -> Result<Option<String>, gate::Error> {
         self.reach.as_ref().map(gate::url).transpose()
+    }
+
+    pub(super) fn for_url(&self, url: &Url) -> Option<(String, String)> {
+        self.for_host(&url[Position::BeforeHost..Position::AfterPort])
     }
 
     /// The user name and password for a `host[:port]`.

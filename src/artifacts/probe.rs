@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use url::{Position, Url};
+use url::Url;
 
 use super::{Login, http};
-use crate::support::text::redacted;
 
 pub struct Probe<'a> {
     pub url: Url,
@@ -30,23 +29,10 @@ impl Probe<'_> {
         }
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
-        } else if let Some((user, password)) =
-            self.login.for_host(&url[Position::BeforeHost..Position::AfterPort])
-        {
+        } else if let Some((user, password)) = self.login.for_url(url) {
             request = request.basic_auth(user, Some(password));
         }
-        let transfer = |source: reqwest::Error| http::Error::Transfer {
-            url: redacted(url),
-            source: source.without_url(),
-        };
-        let (mut response, mut body) =
-            (http::from_server(request.timeout(deadline).send().await.map_err(transfer)?)?, Vec::new());
-        while let Some(piece) = response.chunk().await.map_err(transfer)? {
-            body.extend(piece);
-            if body.len() > limit {
-                return Err(http::Error::TooLarge { url: redacted(url), limit: limit as u64 });
-            }
-        }
-        Ok((response.status().as_u16(), body))
+        let response = http::send_once(request.timeout(deadline), url).await?;
+        Ok((response.status().as_u16(), http::body(response, url, limit as u64).await?))
     }
 }

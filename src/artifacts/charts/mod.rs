@@ -205,7 +205,7 @@ async fn from_registry(
     let name =
         if has_tag { repository.into() } else { format!("{repository}:{}", version.replace('+', "_")) };
     let artifact = Artifact::at(&name, plain_http, login)?;
-    let (layers, _) = artifact.manifest().await?;
+    let layers = artifact.resolve().await?.manifest.layers;
     let layer = layers.iter().find(|layer| LAYERS.contains(&layer.media_type.as_str()));
     Ok(artifact
         .layer(layer.ok_or_else(|| artifact.error("it is not a Helm chart"))?, LARGEST_ARCHIVE)

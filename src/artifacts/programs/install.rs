@@ -144,12 +144,16 @@ async fn download(
     let (mut hasher, mut size) = (Hasher::default(), 0);
     let altered = |difference| Error::Altered { url: redacted(url), difference };
 
-    let transfer = http::download(client.get(url.clone()), url, package.size.unwrap_or(LARGEST), |piece| {
-        hasher.update(piece);
-        size += piece.len() as u64;
-        bar.reached(size);
-        archive.write_all(piece)
-    });
+    let transfer = async {
+        let response = http::succeed(client.get(url.clone()), url).await?;
+        let keep_piece = |piece: &[u8]| {
+            hasher.update(piece);
+            size += piece.len() as u64;
+            bar.reached(size);
+            archive.write_all(piece)
+        };
+        http::receive(response, url, package.size.unwrap_or(LARGEST), keep_piece).await
+    };
     transfer.await.map_err(|source| match source {
         http::Error::TooLarge { limit, .. } => altered(format!("it has more than {limit} bytes")),
         source => Error::Download { file: package.file.clone(), source },

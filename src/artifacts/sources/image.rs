@@ -23,10 +23,6 @@ const LARGEST_LAYER: u64 = 2 << 30;
 const LARGEST_UNPACKED: u64 = 8 << 30;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
-pub(super) fn artifact(source: &ImageSource, reader: &Reader) -> Result<Artifact, Error> {
-    Ok(Artifact::at(source.url.trim_start_matches("oci://"), source.plain_http, &reader.login)?)
-}
-
 /// Writes the files into `root`. Layers are read from the top, and no further than needed.
 pub(super) async fn extract(
     source: &ImageSource,
@@ -35,9 +31,9 @@ pub(super) async fn extract(
     workspace: &Path,
     root: &Path,
 ) -> Result<(), Error> {
-    let artifact = revision.into_iter().fold(artifact(source, reader)?, Artifact::pinned);
+    let artifact = Artifact::at(&source.url, source.plain_http, &reader.login)?.pinned(revision);
     let mut search = Search::of(&source.files);
-    for layer in artifact.manifest().await?.0.iter().rev() {
+    for layer in artifact.resolve().await?.manifest.layers.iter().rev() {
         if search.missing.is_empty() {
             break;
         }

@@ -103,8 +103,8 @@ impl Sources {
             admit(source, reader).await?;
             Ok(match source {
                 Source::Git(git) => Some(git::revision(git, reader, &self.scratch).await?),
-                Source::Image(image) => Some(image::artifact(image, reader)?.manifest().await?.1),
-                Source::Oci(oci) => Some(artifact(oci, reader)?.manifest().await?.1),
+                Source::Image(image) => Some(digest_at(&image.url, image.plain_http, reader).await?),
+                Source::Oci(oci) => Some(digest_at(&oci.url, oci.plain_http, reader).await?),
                 _ => None,
             })
         };
@@ -234,8 +234,8 @@ async fn admit(source: &Source, reader: &Reader) -> Result<Vec<IpAddr>, Error> {
     }
 }
 
-fn artifact(source: &OciSource, reader: &Reader) -> Result<Artifact, Error> {
-    Ok(Artifact::at(source.url.trim_start_matches("oci://"), source.plain_http, &reader.login)?)
+async fn digest_at(url: &str, plain_http: bool, reader: &Reader) -> Result<String, Error> {
+    Ok(Artifact::at(url, plain_http, &reader.login)?.resolve().await?.digest)
 }
 
 /// Takes archives, as `flux push artifact` makes them, and single files, as `oras push` does.
@@ -245,9 +245,9 @@ async fn pull(
     reader: &Reader,
     root: &Path,
 ) -> Result<Links, Error> {
-    let artifact = revision.into_iter().fold(artifact(source, reader)?, Artifact::pinned);
+    let artifact = Artifact::at(&source.url, source.plain_http, &reader.login)?.pinned(revision);
     let (mut budget, mut links) = (yaml::MOST_BYTES, Links::new());
-    for (index, layer) in artifact.manifest().await?.0.iter().enumerate() {
+    for (index, layer) in artifact.resolve().await?.manifest.layers.iter().enumerate() {
         let title =
             layer.annotations.as_ref().and_then(|all| all.get("org.opencontainers.image.title")).cloned();
         let content = artifact.layer(layer, budget).await?;

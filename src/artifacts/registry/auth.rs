@@ -1,0 +1,112 @@
+//! Answering a registry's challenge: with the password, or with a token from the service that it names.
+
+use std::sync::LazyLock;
+
+use base64::prelude::*;
+use regex::Regex;
+use reqwest::header::{HeaderMap, HeaderValue, WWW_AUTHENTICATE};
+use serde_json::Value;
+use url::Url;
+
+use crate::{artifacts::http, manifest::Fields};
+
+const LARGEST_GRANT: u64 = 1 << 20;
+
+/// A scheme, or a parameter with its quoted or bare value.
+static WORD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"([^\s,=]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?"#).expect("a test uses it")
+});
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("cannot get a token")]
+    Service(#[from] http::Error),
+    #[error("its token service gave no usable token")]
+    Malformed,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Challenge {
+    Basic,
+    Bearer { realm: Url, service: Option<String> },
+}
+
+impl Challenge {
+    /// A token is preferred, since it needs no password.
+    pub fn among(headers: &HeaderMap) -> Option<Self> {
+        let offered = || headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+        offered().find_map(Self::bearer).or_else(|| offered().next().map(|_| Self::Basic))
+    }
+
+    fn bearer(header: &str) -> Option<Self> {
+        let (mut is_bearer, mut realm, mut service) = (false, None, None);
+        for word in WORD.captures_iter(header) {
+            let value = word.get(2).or(word.get(3)).map(|value| value.as_str().replace('\\', ""));
+            match (word[1].to_ascii_lowercase().as_str(), value) {
+                (scheme, None) => is_bearer = scheme == "bearer",
+                ("realm", value) if is_bearer => realm = value,
+                ("service", value) if is_bearer => service = value,
+                _ => {}
+            }
+        }
+        Some(Self::Bearer { realm: realm?.parse().ok()?, service })
+    }
+
+    /// The `Authorization` for pulling from `repository`. None if that takes a password and there is none.
+    pub async fn answer(
+        self,
+        client: &reqwest::Client,
+        repository: &str,
+        password: Option<&(String, String)>,
+    ) -> Result<Option<HeaderValue>, Error> {
+        let Self::Bearer { realm, service } = self else {
+            let joined =
+                password.map(|(user, password)| BASE64_STANDARD.encode(format!("{user}:{password}")));
+            return Ok(joined.and_then(|joined| authorization("Basic", &joined)));
+        };
+        let mut query = vec![("scope", format!("repository:{repository}:pull"))];
+        query.extend(service.map(|service| ("service", service)));
+        let mut request = client.get(realm.clone()).query(&query);
+        if let Some((user, password)) = password {
+            request = request.basic_auth(user, Some(password));
+        }
+        let grant = http::body(http::succeed(request, &realm).await?, &realm, LARGEST_GRANT).await?;
+        let grant: Value = serde_json::from_slice(&grant).unwrap_or_default();
+        let token =
+            [grant.text("/token"), grant.text("/access_token")].into_iter().find(|one| !one.is_empty());
+        token.and_then(|token| authorization("Bearer", token)).map(Some).ok_or(Error::Malformed)
+    }
+}
+
+fn authorization(scheme: &str, credential: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(&format!("{scheme} {credential}")).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bearer_challenge_is_found_however_it_is_written() {
+        let bearer = |service: Option<&str>| Challenge::Bearer {
+            realm: "https://a.example/t?x=1".parse().unwrap(),
+            service: service.map(Into::into),
+        };
+        for (header, expected) in [
+            (
+                r#"Bearer realm="https://a.example/t?x=1",service="a, b",scope="r:a:pull,push""#,
+                bearer(Some("a, b")),
+            ),
+            (r#"Basic realm="a", bearer Service=a, REALM = "https://a.example/t?x=1""#, bearer(Some("a"))),
+            (r#"Bearer realm="https://a.example/t?x=1", Basic realm="a""#, bearer(None)),
+            (r#"Basic realm="https://a.example/""#, Challenge::Basic),
+            (r#"Bearer realm="no address"#, Challenge::Basic),
+        ] {
+            let headers = HeaderMap::from_iter([(WWW_AUTHENTICATE, header.parse().unwrap())]);
+            assert_eq!(Challenge::among(&headers), Some(expected), "{header}");
+        }
+        assert_eq!(Challenge::among(&HeaderMap::new()), None);
+    }
+}
