@@ -2,6 +2,7 @@
 
 mod chart;
 mod folder;
+mod oci;
 mod repository;
 
 use std::{
@@ -13,10 +14,7 @@ use std::{
 pub use chart::Chart;
 use url::Url;
 
-use super::{
-    Login, bundles, http, offline,
-    registry::{self, Artifact},
-};
+use super::{Login, bundles, http, offline, registry};
 use crate::{
     api::{ChartSource, Package},
     support::{
@@ -56,16 +54,17 @@ pub enum Location {
 
 impl Location {
     pub fn of(package: &Package) -> Result<Self, Error> {
-        let ChartSource { url, name, version, .. } = source_of(package)?;
-        let version = version.clone().unwrap_or_else(|| package.version.clone());
+        let ChartSource { url, name, version: stated, .. } = source_of(package)?;
+        let version = stated.clone().unwrap_or_else(|| package.version.clone());
         let invalid = |why: &str| Error::Source(format!("chart.url is not valid: {why}"));
         let parsed = Url::parse(url).map_err(|error| invalid(&error.to_string()))?;
         let rest = url.split_once("://").map_or("", |(_, rest)| rest).trim_end_matches('/');
         match (parsed.scheme(), name) {
-            ("oci", Some(name)) if !rest.ends_with(&format!("/{name}")) => {
-                Ok(Self::Registry { repository: format!("{rest}/{name}"), version })
+            ("oci", name) => {
+                let repository = oci::with_name(rest, name.as_deref());
+                let tagged = oci::tagged_version(&repository).filter(|_| stated.is_none());
+                Ok(Self::Registry { repository, version: tagged.unwrap_or(version) })
             }
-            ("oci", _) => Ok(Self::Registry { repository: rest.into(), version }),
             ("http" | "https", _) if [".tgz", ".tar.gz"].iter().any(|end| parsed.path().ends_with(end)) => {
                 Ok(Self::Archive(parsed))
             }
@@ -166,7 +165,7 @@ impl Store {
 async fn fetch(location: Location, source: &ChartSource, login: &Login) -> Result<Vec<u8>, Error> {
     match location {
         Location::Registry { repository, version } => {
-            from_registry(&repository, &version, source.plain_http, login).await
+            oci::pull(&repository, &version, source.plain_http, login).await
         }
         Location::Repository { url, name, version } => repository::pull(url, &name, &version, login).await,
         Location::Archive(url) => Ok(http::get(&url, &url, LARGEST_ARCHIVE, login).await?),
@@ -190,26 +189,6 @@ async fn fetch(location: Location, source: &ChartSource, login: &Login) -> Resul
 
 fn source_of(package: &Package) -> Result<&ChartSource, Error> {
     package.chart.as_ref().ok_or_else(|| Error::Source("this version has no chart".into()))
-}
-
-async fn from_registry(
-    repository: &str,
-    version: &str,
-    plain_http: bool,
-    login: &Login,
-) -> Result<Vec<u8>, Error> {
-    // The second is what Helm wrote before 3.7.
-    const LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
-    let has_tag = repository.split_once('/').is_some_and(|(_, path)| path.contains([':', '@']));
-    // Tags cannot hold `+`, so Helm writes `_`.
-    let name =
-        if has_tag { repository.into() } else { format!("{repository}:{}", version.replace('+', "_")) };
-    let artifact = Artifact::at(&name, plain_http, login)?;
-    let layers = artifact.resolve().await?.manifest.layers;
-    let layer = layers.iter().find(|layer| LAYERS.contains(&layer.media_type.as_str()));
-    Ok(artifact
-        .layer(layer.ok_or_else(|| artifact.error("it is not a Helm chart"))?, LARGEST_ARCHIVE)
-        .await?)
 }
 
 fn check_digest(expected: Option<&str>, archive: &[u8], authority: &str) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use url::Url;
 
-use super::{Error, LARGEST_ARCHIVE, Login, check_digest, from_registry};
+use super::{Error, LARGEST_ARCHIVE, Login, check_digest, oci};
 use crate::{
     artifacts::http,
     manifest::{Fields, yaml},
@@ -28,8 +28,9 @@ pub(super) async fn pull(
     let url = entry["urls"][0].as_str().and_then(|url| resolve(&repository, url));
     let url = url.ok_or_else(|| in_index(format!("{name} {version} has no valid address")))?;
 
-    if let Some(reference) = url.as_str().strip_prefix("oci://") {
-        return from_registry(reference, version, false, &login.for_elsewhere()).await;
+    if let Some(address) = url.as_str().strip_prefix("oci://") {
+        let version = oci::tagged_version(address).unwrap_or_else(|| entry.text("/version").into());
+        return oci::pull(address, &version, false, &login.for_elsewhere()).await;
     }
     let archive = http::get(&url, &repository, LARGEST_ARCHIVE, login).await?;
     check_digest(
