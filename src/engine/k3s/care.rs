@@ -8,8 +8,13 @@ use std::{
 use tracing::warn;
 
 use crate::{
+    config::EngineVersion,
     engine::certificates,
-    support::{files, process::Process, time},
+    support::{
+        files::{self, Doing},
+        process::Process,
+        time,
+    },
 };
 
 const IMAGE_PREFIX: &str = "moorage-";
@@ -32,6 +37,13 @@ pub(super) fn clear_obstacles(folder: &Path) -> files::Result<()> {
     Ok(())
 }
 
+/// k3s tells an archive's compression by its name, so the owner's own keeps its ending.
+pub(super) fn images_name(version: EngineVersion, archive: &Path) -> String {
+    let is_own = |ending: &&str| archive.to_string_lossy().ends_with(ending);
+    let ending = [".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.lz4"].into_iter().find(is_own);
+    format!("{version}{}", ending.unwrap_or(".tar.zst"))
+}
+
 /// k3s imports these at every start, which brings back what the kubelet removed from a full disk.
 /// They are copies, so that they outlast the cache and the package.
 pub(super) fn place_images(folder: &Path, archives: &[(String, PathBuf)]) -> files::Result<()> {
@@ -43,9 +55,14 @@ pub(super) fn place_images(folder: &Path, archives: &[(String, PathBuf)]) -> fil
             files::remove(&path)?;
         }
     }
-    let mut missing =
-        archives.iter().filter(|(name, archive)| files::size(&target(name)) != files::size(archive));
-    missing.try_for_each(|(name, archive)| files::copy(archive, &target(name)))
+    for (name, archive) in archives {
+        // The owner may have named a link.
+        let archive = archive.canonicalize().doing("read", archive)?;
+        if files::size(&target(name)) != files::size(&archive) {
+            files::copy(&archive, &target(name))?;
+        }
+    }
+    Ok(())
 }
 
 /// Each release unpacks some 200 MB. What a link names or a process runs from stays.
@@ -69,6 +86,21 @@ pub(super) fn prune_payloads(folder: &Path) -> files::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_archive_of_images_is_copied_whole_and_keeps_its_ending() {
+        let folder = tempfile::tempdir().unwrap();
+        let (link, images) = (folder.path().join("own.tar.gz"), folder.path().join("agent/images"));
+        files::write(&folder.path().join("real"), "images").unwrap();
+        std::os::unix::fs::symlink("real", &link).unwrap();
+        files::write(&images.join("moorage-old.tar.zst"), "").unwrap();
+
+        let name = images_name("v1.35.5+k3s1".parse().unwrap(), &link);
+        place_images(folder.path(), &[(name, link)]).unwrap();
+        let placed = images.join("moorage-v1.35.5+k3s1.tar.gz");
+        assert_eq!(files::read_text(&placed).unwrap(), "images");
+        assert_eq!(files::list(&images).unwrap(), [placed]);
+    }
 
     #[test]
     fn only_payloads_that_nothing_names_are_pruned() {

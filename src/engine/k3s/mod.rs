@@ -63,7 +63,7 @@ impl K3s {
             let named =
                 |path: PathBuf| (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path);
             let mut archives: Vec<_> = busybox.into_iter().chain(offline::images()).map(named).collect();
-            archives.push((format!("{version}.tar.zst"), images.into()));
+            archives.push((care::images_name(version, images), images.into()));
             care::place_images(folder, &archives)?;
         }
 
