@@ -10,6 +10,9 @@ pub const FAMILIES: [&str; 2] = ["iptables", "ip6tables"];
 /// The chains that we, kube-proxy, the kubelet and the CNI plugins make.
 const PREFIXES: [&str; 4] = ["MOORAGE-", "KUBE-", "CNI-", "FLANNEL-"];
 
+/// k3s's network policies add a rule with this comment that jumps to no chain of theirs.
+const POLICY_COMMENT: &str = "--comment \"KUBE-ROUTER ";
+
 /// Removes the node's chains and the jumps to them, except the chains in `kept`.
 pub async fn close(family: &str, kept: &BTreeSet<String>) -> Result<(), Error> {
     restore(family, &removal(&save(family).await?, kept)).await
@@ -49,17 +52,19 @@ fn removal(saved: &str, kept: &BTreeSet<String>) -> String {
         if doomed.is_empty() {
             continue;
         }
-        let jumps_in = |rule: &&str| {
+        let has_policies = doomed.iter().any(|chain| chain.starts_with("KUBE-ROUTER-"));
+        let goes_with_them = |rule: &&str| {
             let words: Vec<_> = rule.split(' ').collect();
-            !doomed.contains(&words[0])
-                && words.windows(2).any(|pair| matches!(pair[0], "-j" | "-g") && doomed.contains(&pair[1]))
+            let jumps_in =
+                words.windows(2).any(|pair| matches!(pair[0], "-j" | "-g") && doomed.contains(&pair[1]));
+            !doomed.contains(&words[0]) && (jumps_in || (has_policies && rule.contains(POLICY_COMMENT)))
         };
         script.extend(table.lines().filter(|line| line.starts_with('*')).map(String::from));
         script.extend(
             table
                 .lines()
                 .filter_map(|line| line.strip_prefix("-A "))
-                .filter(jumps_in)
+                .filter(goes_with_them)
                 .map(|rule| format!("-D {rule}")),
         );
         script.extend(
@@ -83,5 +88,13 @@ mod tests {
             removal(saved, &["CNI-ADMIN".to_owned()].into()),
             "*filter\n-D INPUT -m comment --comment \"a b\" -j KUBE-A\n-F KUBE-A\n-F KUBE-B\n-X KUBE-A\n-X KUBE-B\nCOMMIT\n"
         );
+    }
+
+    #[test]
+    fn the_rule_that_accepts_what_policies_allow_goes_with_their_chains() {
+        let rule = "INPUT -m comment --comment \"KUBE-ROUTER rule\" -m mark --mark 0x20000/0x20000 -j ACCEPT";
+        let saved = format!("*filter\n:KUBE-ROUTER-INPUT - [0:0]\n:KUBE-A - [0:0]\n-A {rule}\nCOMMIT\n");
+        assert!(removal(&saved, &BTreeSet::new()).contains(&format!("-D {rule}\n")));
+        assert!(!removal(&saved, &["KUBE-ROUTER-INPUT".to_owned()].into()).contains(rule));
     }
 }
