@@ -41,6 +41,7 @@ struct NodeFacts {
     has_cgroup_v2: bool,
     controllers: Vec<String>,
     addresses: Vec<Ipv4Addr>,
+    has_default_route: bool,
     overlap: Option<String>,
     missing_packages: Vec<&'static str>,
     has_faulty_iptables: bool,
@@ -79,6 +80,7 @@ async fn node_facts(settings: &Settings) -> NodeFacts {
         has_cgroup_v2: tools::has_cgroup_v2(),
         controllers: controllers.split([' ', ':', ',', '\n']).map(Into::into).collect(),
         addresses: addresses::own(),
+        has_default_route: addresses::has_default_route(),
         overlap: addresses::overlap(settings.network).await.ok().flatten(),
         missing_packages: tools::missing_packages(),
         has_faulty_iptables: tools::has_faulty_iptables().await,
@@ -181,6 +183,11 @@ fn judge_addresses(node: &NodeFacts, engine: EngineKind) -> Finding {
             "this machine has no IPv4 address",
             "Connect it, or give it a dummy link with an address and a default route.",
         ),
+        (None, _) if engine == EngineKind::K3s && !node.has_default_route => Finding::warning(
+            "addresses",
+            "this machine has no default route, which k3s needs to reach Services",
+            "Add one. It may lead nowhere, over a dummy link.",
+        ),
         (None, _) => Finding::ok("addresses", "the cluster's ranges are free"),
     }
 }
@@ -212,6 +219,7 @@ mod tests {
             has_cgroup_v2: true,
             controllers: CONTROLLERS.map(Into::into).into(),
             addresses: vec![Ipv4Addr::new(192, 0, 2, 1)],
+            has_default_route: true,
             ..NodeFacts::default()
         };
         let sound = Facts {
@@ -223,7 +231,7 @@ mod tests {
             node: Some(node),
         };
         type Fault = fn(&mut Facts, &mut NodeFacts);
-        let faults: [(Fault, &str); 13] = [
+        let faults: [(Fault, &str); 14] = [
             (|_, _| (), ""),
             (|facts, _| facts.clock = Clock::Free, "time-sync Warning"),
             (|facts, _| facts.memory = 512 << 20, "memory Failure"),
@@ -234,6 +242,7 @@ mod tests {
             (|_, node| node.controllers.truncate(2), "cgroups Failure"),
             (|_, node| node.has_cgroup_v2 = false, "cgroups Warning"),
             (|_, node| node.addresses.clear(), "addresses Failure"),
+            (|_, node| node.has_default_route = false, "addresses Warning"),
             (|_, node| node.drops_input = true, "iptables Warning"),
             (|_, node| (node.has_faulty_iptables, node.missing_packages) = (true, vec!["runc"]), ""),
             (

@@ -13,7 +13,7 @@ const OWN_LINKS: [&str; 3] = ["moorage0", "cni0", "flannel.1"];
 
 /// Those by which others can reach it, the default route's first.
 pub fn own() -> Vec<Ipv4Addr> {
-    let routes = std::fs::read_to_string("/proc/net/route").unwrap_or_default();
+    let routes = route_table();
     let mut links = if_addrs::get_if_addrs().unwrap_or_default();
     links.retain(|link| {
         !link.is_loopback() && !link.is_link_local() && !OWN_LINKS.contains(&link.name.as_str())
@@ -23,6 +23,14 @@ pub fn own() -> Vec<Ipv4Addr> {
         .iter()
         .filter_map(|link| if let IpAddr::V4(address) = link.ip() { Some(address) } else { None })
         .collect()
+}
+
+pub fn has_default_route() -> bool {
+    default_link(&route_table()).is_some()
+}
+
+fn route_table() -> String {
+    std::fs::read_to_string("/proc/net/route").unwrap_or_default()
 }
 
 fn default_link(routes: &str) -> Option<&str> {

@@ -35,7 +35,7 @@ pub(super) fn keys(settings: &Settings, identity: &Identity, host: &Host) -> Map
         ("data-dir", json!(identity.k3s_dir)),
         ("https-listen-port", json!(settings.api_port)),
         ("node-name", json!(identity.node_name)),
-        // Without one k3s insists on a default route.
+        // So that the address is the one whose change the daemon watches for.
         ("node-ip", json!(host.addresses.first())),
         ("tls-san", json!(names)),
         ("cluster-cidr", json!(network.pods)),
