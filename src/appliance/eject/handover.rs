@@ -12,7 +12,7 @@ pub fn readme(ground: Ground<'_>, progress: &Progress) -> String {
     let (engine, data) = (identity.engine, settings.data_dir.root().display());
     let ([unit, timer], kubeconfig) = (units::enabled(engine), units::kubeconfig(engine, &settings.data_dir));
     let upkeep = match &identity.k3s_dir {
-        Some(folder) => k3s_upkeep(&folder.display().to_string()),
+        Some(folder) => k3s_upkeep(&folder.display().to_string(), settings.k3s.datastore.is_some()),
         None => upstream_upkeep(&data.to_string()),
     };
     let released = list(&progress.released);
@@ -68,13 +68,19 @@ fn describe(Released { what, cluster, namespace, kit }: &Released) -> String {
     format!("- {what}, on `{cluster}` in the namespace `{namespace}`: {kit}\n")
 }
 
-fn k3s_upkeep(folder: &str) -> String {
+fn k3s_upkeep(folder: &str, has_external_datastore: bool) -> String {
+    let snapshot = if has_external_datastore {
+        "it is external, so use its own tools".into()
+    } else {
+        format!("`sqlite3 {folder}/server/db/state.db \"VACUUM INTO 'FILE'\"`")
+    };
     format!(
         "- **Settings** are in /etc/rancher/k3s/config.yaml. Keep `node-name` and `data-dir`, and change `node-ip` if the
   machine's address changes. The log is `journalctl -u k3s`.
-- **Back up** {folder}/server/token together with the datastore: `sqlite3 {folder}/server/db/state.db \"VACUUM INTO 'FILE'\"`.
-- **Upgrade** one minor version at a time, with k3s's own install script and `INSTALL_K3S_VERSION`. That also brings
-  `k3s-killall.sh` and `k3s-uninstall.sh`."
+- **Back up** {folder}/server/token together with the datastore: {snapshot}.
+- **Upgrade** one minor version at a time, with k3s's own install script and `INSTALL_K3S_VERSION`. Run it with any proxy
+  variables set, since it writes k3s.service.env anew. It also brings `k3s-killall.sh` and `k3s-uninstall.sh`, which need
+  `K3S_DATA_DIR={folder}` unless that is k3s's default."
     )
 }
 
