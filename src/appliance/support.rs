@@ -28,13 +28,15 @@ use crate::{
 const LOG_BYTES: u64 = 2 << 20;
 const MOST_OBJECTS: usize = 20_000;
 const OWN: &str = "moorage.dev/v1alpha1";
-/// Whether each kind's spec is included. A pod's can hold secrets anywhere.
-const KINDS: [(&str, &str, bool); 10] = [
+/// Whether each kind's spec is included. Those that are not can hold secrets anywhere, or name people.
+const KINDS: [(&str, &str, bool); 12] = [
     (OWN, "Offering", true),
     (OWN, "Addon", true),
     (OWN, "Sync", true),
     (OWN, "Cluster", true),
     (OWN, "Installation", true),
+    (OWN, "Application", false),
+    (OWN, "Tenant", false),
     ("v1", "Node", true),
     ("v1", "PersistentVolumeClaim", true),
     ("v1", "Event", true),
