@@ -1,4 +1,5 @@
-//! The appliance's own life: its data directory, doctor, backups, upgrades and eject. The daemon and the CLI share it.
+//! The appliance's own life: its data directory, doctor, backups, upgrades, moves and eject, and what it keeps about
+//! its tenants. The daemon and the CLI share it.
 
 pub mod backup;
 pub mod bundle;

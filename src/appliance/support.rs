@@ -16,13 +16,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    artifacts::images::header,
+    artifacts::archive::header,
     clusters::{Connection, Query},
     config::Settings,
     engine::host::tools,
     manifest::Fields,
     plan::secrets::{MASK, Secrets},
-    support::{chain, files},
+    support::{chain, files, time},
 };
 
 const LOG_BYTES: u64 = 2 << 20;
@@ -161,7 +161,7 @@ impl Bundle {
         for (name, text) in &self.files {
             let text = self.scrubbed(text);
             let mut header = header(tar::EntryType::Regular, 0o600, text.len());
-            header.set_mtime(crate::support::time::now().as_second().unsigned_abs());
+            header.set_mtime(time::now().as_second().unsigned_abs());
             archive.append_data(&mut header, format!("moorage-support/{name}"), io::Cursor::new(text))?;
         }
         files::write(path, archive.into_inner()?.finish()?)?;

@@ -27,7 +27,7 @@ use crate::{
         readiness::{self, Readiness},
     },
     plan::engine::{check_path, check_support},
-    support::{disk, files, text::some_of, time},
+    support::{chain, disk, files, text::some_of, time},
 };
 
 /// A release that takes the daemon or the machine down with it is not tried for ever.
@@ -157,7 +157,7 @@ pub fn advance(data_dir: &DataDir, identity: &Identity, keeper: &Keeper) -> file
             Step::Copying => match files::remove(&copy).and_then(|()| files::copy(&own, &copy)) {
                 Ok(()) => Step::Trying { tries: 0 },
                 Err(error) => {
-                    conclude(keeper, Some(crate::support::chain(&error)))?;
+                    conclude(keeper, Some(chain(&error)))?;
                     break;
                 }
             },

@@ -1,11 +1,12 @@
-//! Gzipped tar archives, read into memory so that no path or link in them can reach the disk.
+//! Tar archives. Gzipped ones are read into memory, so that no path or link in them can reach the disk.
 
 use std::{
-    io::{self, Read},
+    io::{self, Read, Write},
     path::{Component, Path, PathBuf},
 };
 
 use flate2::read::MultiGzDecoder;
+use tar::{Builder, EntryType, Header};
 
 use crate::support::files;
 
@@ -47,4 +48,16 @@ pub fn unpack(archive: &[u8], budget: &mut u64) -> io::Result<Unpacked> {
         }
     }
     Ok(unpacked)
+}
+
+pub fn add_file(archive: &mut Builder<impl Write>, path: &str, content: &[u8]) -> io::Result<()> {
+    archive.append_data(&mut header(EntryType::Regular, 0o755, content.len()), path, content)
+}
+
+pub fn header(kind: EntryType, mode: u32, size: usize) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size as u64);
+    header
 }

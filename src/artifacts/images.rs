@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use tar::{Builder, EntryType, Header};
+use tar::Builder;
 
 use super::{
     Login,
+    archive::add_file,
     registry::{Artifact, Error, Resolved},
 };
 use crate::support::digest::Digest;
@@ -35,18 +36,6 @@ impl<W: Write> Archive<W> {
         add_file(&mut self.0, "oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#)?;
         self.0.into_inner()
     }
-}
-
-pub fn add_file(archive: &mut Builder<impl Write>, path: &str, content: &[u8]) -> io::Result<()> {
-    archive.append_data(&mut header(EntryType::Regular, 0o755, content.len()), path, content)
-}
-
-pub fn header(kind: EntryType, mode: u32, size: usize) -> Header {
-    let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(mode);
-    header.set_size(size as u64);
-    header
 }
 
 /// Pulls an image for this machine's architecture. As in containerd, only this machine's own registry is plain HTTP.

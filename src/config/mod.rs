@@ -59,7 +59,10 @@ use url::Url;
 pub use values::{EngineChoice, HostName, LogFormat, LogLevel, Name, Network, Program};
 pub use version::EngineVersion;
 
-use crate::support::{files, files::Doing, process, suggest, text};
+use crate::support::{
+    files::{self, Doing},
+    process, suggest, text,
+};
 
 const SYSTEM_FILE: &str = "/etc/moorage/config.toml";
 const SYSTEM_MANIFESTS: &str = "/etc/moorage/manifests";

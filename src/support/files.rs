@@ -78,6 +78,13 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Those of them whose names begin with `prefix`.
+pub fn list_prefixed(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = list(folder)?;
+    paths.retain(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix)));
+    Ok(paths)
+}
+
 /// Removes a file or a whole folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
     let removed = fs::symlink_metadata(path)

@@ -6,7 +6,7 @@ pub mod storage;
 
 use std::{
     collections::BTreeSet,
-    env, fmt,
+    fmt,
     path::{Path, PathBuf},
 };
 
@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::{Live, state::BackedUp};
 use crate::{
     clusters::{self, Connection, Query},
-    config::{EngineVersion, Place},
+    config::{DataDir, EngineVersion, Place},
     engine::{Identity, datastore::Datastore, k3s::NODE_PASSWORD, pki},
     journal::Entry,
     manifest::Fields,
@@ -103,7 +103,7 @@ pub async fn volumes(api: &Connection) -> Result<Vec<Volume>, clusters::Error> {
 }
 
 /// The files that are copied as they are: their names in a backup, and their places on a machine.
-fn plain_files(data_dir: &crate::config::DataDir, identity: &Identity) -> Vec<(&'static str, PathBuf)> {
+fn plain_files(data_dir: &DataDir, identity: &Identity) -> Vec<(&'static str, PathBuf)> {
     let mut all = vec![("pki", data_dir.pki()), ("charts", data_dir.charts())];
     if let Some(folder) = &identity.k3s_dir {
         all.push(("k3s/token", folder.join("server/token")));

@@ -63,11 +63,9 @@ pub(super) fn stage(place: &Place, scratch: &Path, bytes: u64) -> Result<NamedTe
 
 /// Removes what a kill left half written.
 fn sweep(folder: &Path) {
-    for path in files::list(folder).unwrap_or_default() {
-        let is_staged =
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING_PREFIX));
+    for path in files::list_prefixed(folder, STAGING_PREFIX).unwrap_or_default() {
         let age = path.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-        if is_staged && age > Some(ABANDONED_AFTER) {
+        if age > Some(ABANDONED_AFTER) {
             let _ = std::fs::remove_file(path);
         }
     }

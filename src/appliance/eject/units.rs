@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail};
 
 use crate::{
-    config::{DataDir, Program},
+    config::{CERTIFICATE_LIFETIME, DataDir, Program, Settings},
     engine::{Engine, EngineKind, Ground, host::tools, ports::Supply, supervisor::Part, upstream::Upstream},
     manifest::yaml,
     support::files::{self, Doing},
@@ -113,10 +113,7 @@ async fn install_k3s(ground: Ground<'_>) -> Result<String> {
 async fn install_upstream(ground: Ground<'_>) -> Result<String> {
     let (data_dir, copies) = (&ground.settings.data_dir, ground.programs.within(Path::new(PROGRAMS)));
     // Whatever the setting says: the first renewal is up to a month away.
-    let settings = &crate::config::Settings {
-        certificate_lifetime: crate::config::CERTIFICATE_LIFETIME,
-        ..ground.settings.clone()
-    };
+    let settings = &Settings { certificate_lifetime: CERTIFICATE_LIFETIME, ..ground.settings.clone() };
     let upstream =
         Upstream::prepare(Ground { settings, programs: &copies, ..ground }, Supply::fixed()).await?;
     files::write_durably(&data_dir.admin_kubeconfig(), &upstream.admin_kubeconfig)?;

@@ -63,10 +63,7 @@ pub(super) fn is_intact(package: &Package, cache: &Path, scrutiny: Scrutiny) -> 
 
 /// Removes what a killed process left half unpacked. The caller holds the cache's lock.
 pub(super) fn sweep(cache: &Path) -> files::Result<()> {
-    let is_staging = |path: &&PathBuf| {
-        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING_PREFIX))
-    };
-    files::list(cache)?.iter().filter(is_staging).try_for_each(|path| files::remove(path))
+    files::list_prefixed(cache, STAGING_PREFIX)?.iter().try_for_each(|path| files::remove(path))
 }
 
 pub(super) async fn install(

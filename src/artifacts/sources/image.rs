@@ -113,7 +113,7 @@ fn whited_out(path: &Path) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::artifacts::images::add_file;
+    use crate::artifacts::archive::add_file;
 
     #[test]
     fn the_topmost_layer_that_knows_of_a_file_decides() {

@@ -6,14 +6,11 @@ mod run;
 pub mod tree;
 
 use std::{
-    collections::HashMap,
     net::IpAddr,
     path::{Path, PathBuf},
-    sync::{Arc, Weak},
     time::Duration,
 };
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -31,6 +28,7 @@ use crate::{
         blocking,
         digest::Digest,
         files::{self, Doing, Stamped},
+        turns::Turns,
     },
 };
 
@@ -85,7 +83,7 @@ pub struct Sources {
     scratch: PathBuf,
     kubectl: PathBuf,
     /// So that many clusters cause one fetch.
-    fetching: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
+    fetching: Turns<PathBuf>,
 }
 
 impl Sources {
@@ -94,7 +92,7 @@ impl Sources {
     }
 
     pub fn within(folder: PathBuf, scratch: PathBuf, kubectl: PathBuf) -> Self {
-        Self { folder, scratch, kubectl, fetching: Mutex::default() }
+        Self { folder, scratch, kubectl, fetching: Turns::new(1) }
     }
 
     /// The commit or digest that a source stands at, if it is of a kind that moves.
@@ -121,8 +119,7 @@ impl Sources {
         let folder =
             self.folder.join(Digest::of(serde_json::json!([reader.namespace, source]).to_string()).short());
         let path = folder.join(Digest::of(revision.unwrap_or_default()).short());
-        let turn = self.turn_for(&path);
-        let _turn = turn.lock().await;
+        let _turn = self.fetching.take(path.clone()).await;
         let kept = path.clone();
         if let Ok(Some(snapshot)) = blocking(move || Snapshot::load(&kept)).await {
             return Ok(snapshot.objects);
@@ -139,14 +136,6 @@ impl Sources {
             Ok(snapshot.objects)
         })
         .await
-    }
-
-    fn turn_for(&self, path: &Path) -> Arc<tokio::sync::Mutex<()>> {
-        let mut fetching = self.fetching.lock();
-        fetching.retain(|_, turn| turn.strong_count() > 0);
-        let turn = fetching.get(path).and_then(Weak::upgrade).unwrap_or_default();
-        fetching.insert(path.into(), Arc::downgrade(&turn));
-        turn
     }
 
     async fn fetch(

@@ -12,7 +12,10 @@ use tar::{Builder, EntryType};
 
 use super::tools;
 use crate::{
-    artifacts::images::{Archive, add_file, header},
+    artifacts::{
+        archive::{add_file, header},
+        images::Archive,
+    },
     engine::Error,
     support::files::{self, Doing},
 };

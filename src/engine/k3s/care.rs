@@ -49,9 +49,8 @@ pub(super) fn images_name(version: EngineVersion, archive: &Path) -> String {
 pub(super) fn place_images(folder: &Path, archives: &[(String, PathBuf)]) -> files::Result<()> {
     let images = folder.join("agent/images");
     let target = |name: &str| images.join(format!("{IMAGE_PREFIX}{name}"));
-    for path in files::list(&images)? {
-        let is_ours = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(IMAGE_PREFIX));
-        if is_ours && !archives.iter().any(|(name, _)| target(name) == path) {
+    for path in files::list_prefixed(&images, IMAGE_PREFIX)? {
+        if !archives.iter().any(|(name, _)| target(name) == path) {
             files::remove(&path)?;
         }
     }

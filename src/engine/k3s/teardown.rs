@@ -21,8 +21,7 @@ pub(in crate::engine) async fn undo(folder: &Path) -> Result<(), Error> {
         return Ok(());
     }
     pods::kill(Path::new("/run/k3s/containerd/containerd.sock")).await?;
-    let mut namespaces = files::list(Path::new("/run/netns"))?;
-    namespaces.retain(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("cni-")));
+    let namespaces = files::list_prefixed(Path::new("/run/netns"), "cni-")?;
     let doomed: Vec<_> =
         FIXED_FOLDERS.iter().map(Path::new).chain(namespaces.iter().map(AsRef::as_ref)).collect();
     pods::unmount_below(&[&doomed[..], &[&folder.join("agent")]].concat())?;
