@@ -16,25 +16,27 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    artifacts::images::header,
+    artifacts::archive::header,
     clusters::{Connection, Query},
     config::Settings,
     engine::host::tools,
     manifest::Fields,
     plan::secrets::{MASK, Secrets},
-    support::{chain, files},
+    support::{chain, files, time},
 };
 
 const LOG_BYTES: u64 = 2 << 20;
 const MOST_OBJECTS: usize = 20_000;
 const OWN: &str = "moorage.dev/v1alpha1";
-/// Whether each kind's spec is included. A pod's can hold secrets anywhere.
-const KINDS: [(&str, &str, bool); 10] = [
+/// Whether each kind's spec is included. Those that are not can hold secrets anywhere, or name people.
+const KINDS: [(&str, &str, bool); 12] = [
     (OWN, "Offering", true),
     (OWN, "Addon", true),
     (OWN, "Sync", true),
     (OWN, "Cluster", true),
     (OWN, "Installation", true),
+    (OWN, "Application", false),
+    (OWN, "Tenant", false),
     ("v1", "Node", true),
     ("v1", "PersistentVolumeClaim", true),
     ("v1", "Event", true),
@@ -159,7 +161,7 @@ impl Bundle {
         for (name, text) in &self.files {
             let text = self.scrubbed(text);
             let mut header = header(tar::EntryType::Regular, 0o600, text.len());
-            header.set_mtime(crate::support::time::now().as_second().unsigned_abs());
+            header.set_mtime(time::now().as_second().unsigned_abs());
             archive.append_data(&mut header, format!("moorage-support/{name}"), io::Cursor::new(text))?;
         }
         files::write(path, archive.into_inner()?.finish()?)?;

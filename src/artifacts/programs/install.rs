@@ -63,10 +63,7 @@ pub(super) fn is_intact(package: &Package, cache: &Path, scrutiny: Scrutiny) -> 
 
 /// Removes what a killed process left half unpacked. The caller holds the cache's lock.
 pub(super) fn sweep(cache: &Path) -> files::Result<()> {
-    let is_staging = |path: &&PathBuf| {
-        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING_PREFIX))
-    };
-    files::list(cache)?.iter().filter(is_staging).try_for_each(|path| files::remove(path))
+    files::list_prefixed(cache, STAGING_PREFIX)?.iter().try_for_each(|path| files::remove(path))
 }
 
 pub(super) async fn install(
@@ -144,12 +141,16 @@ async fn download(
     let (mut hasher, mut size) = (Hasher::default(), 0);
     let altered = |difference| Error::Altered { url: redacted(url), difference };
 
-    let transfer = http::download(client.get(url.clone()), url, package.size.unwrap_or(LARGEST), |piece| {
-        hasher.update(piece);
-        size += piece.len() as u64;
-        bar.reached(size);
-        archive.write_all(piece)
-    });
+    let transfer = async {
+        let response = http::succeed(client.get(url.clone()), url).await?;
+        let keep_piece = |piece: &[u8]| {
+            hasher.update(piece);
+            size += piece.len() as u64;
+            bar.reached(size);
+            archive.write_all(piece)
+        };
+        http::receive(response, url, package.size.unwrap_or(LARGEST), keep_piece).await
+    };
     transfer.await.map_err(|source| match source {
         http::Error::TooLarge { limit, .. } => altered(format!("it has more than {limit} bytes")),
         source => Error::Download { file: package.file.clone(), source },

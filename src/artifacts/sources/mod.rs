@@ -6,14 +6,11 @@ mod run;
 pub mod tree;
 
 use std::{
-    collections::HashMap,
     net::IpAddr,
     path::{Path, PathBuf},
-    sync::{Arc, Weak},
     time::Duration,
 };
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -31,6 +28,7 @@ use crate::{
         blocking,
         digest::Digest,
         files::{self, Doing, Stamped},
+        turns::Turns,
     },
 };
 
@@ -85,7 +83,7 @@ pub struct Sources {
     scratch: PathBuf,
     kubectl: PathBuf,
     /// So that many clusters cause one fetch.
-    fetching: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
+    fetching: Turns<PathBuf>,
 }
 
 impl Sources {
@@ -94,7 +92,7 @@ impl Sources {
     }
 
     pub fn within(folder: PathBuf, scratch: PathBuf, kubectl: PathBuf) -> Self {
-        Self { folder, scratch, kubectl, fetching: Mutex::default() }
+        Self { folder, scratch, kubectl, fetching: Turns::new(1) }
     }
 
     /// The commit or digest that a source stands at, if it is of a kind that moves.
@@ -103,8 +101,8 @@ impl Sources {
             admit(source, reader).await?;
             Ok(match source {
                 Source::Git(git) => Some(git::revision(git, reader, &self.scratch).await?),
-                Source::Image(image) => Some(image::artifact(image, reader)?.manifest().await?.1),
-                Source::Oci(oci) => Some(artifact(oci, reader)?.manifest().await?.1),
+                Source::Image(image) => Some(digest_at(&image.url, image.plain_http, reader).await?),
+                Source::Oci(oci) => Some(digest_at(&oci.url, oci.plain_http, reader).await?),
                 _ => None,
             })
         };
@@ -121,8 +119,7 @@ impl Sources {
         let folder =
             self.folder.join(Digest::of(serde_json::json!([reader.namespace, source]).to_string()).short());
         let path = folder.join(Digest::of(revision.unwrap_or_default()).short());
-        let turn = self.turn_for(&path);
-        let _turn = turn.lock().await;
+        let _turn = self.fetching.take(path.clone()).await;
         let kept = path.clone();
         if let Ok(Some(snapshot)) = blocking(move || Snapshot::load(&kept)).await {
             return Ok(snapshot.objects);
@@ -139,14 +136,6 @@ impl Sources {
             Ok(snapshot.objects)
         })
         .await
-    }
-
-    fn turn_for(&self, path: &Path) -> Arc<tokio::sync::Mutex<()>> {
-        let mut fetching = self.fetching.lock();
-        fetching.retain(|_, turn| turn.strong_count() > 0);
-        let turn = fetching.get(path).and_then(Weak::upgrade).unwrap_or_default();
-        fetching.insert(path.into(), Arc::downgrade(&turn));
-        turn
     }
 
     async fn fetch(
@@ -234,8 +223,8 @@ async fn admit(source: &Source, reader: &Reader) -> Result<Vec<IpAddr>, Error> {
     }
 }
 
-fn artifact(source: &OciSource, reader: &Reader) -> Result<Artifact, Error> {
-    Ok(Artifact::at(source.url.trim_start_matches("oci://"), source.plain_http, &reader.login)?)
+async fn digest_at(url: &str, plain_http: bool, reader: &Reader) -> Result<String, Error> {
+    Ok(Artifact::at(url, plain_http, &reader.login)?.resolve().await?.digest)
 }
 
 /// Takes archives, as `flux push artifact` makes them, and single files, as `oras push` does.
@@ -245,9 +234,9 @@ async fn pull(
     reader: &Reader,
     root: &Path,
 ) -> Result<Links, Error> {
-    let artifact = revision.into_iter().fold(artifact(source, reader)?, Artifact::pinned);
+    let artifact = Artifact::at(&source.url, source.plain_http, &reader.login)?.pinned(revision);
     let (mut budget, mut links) = (yaml::MOST_BYTES, Links::new());
-    for (index, layer) in artifact.manifest().await?.0.iter().enumerate() {
+    for (index, layer) in artifact.resolve().await?.manifest.layers.iter().enumerate() {
         let title =
             layer.annotations.as_ref().and_then(|all| all.get("org.opencontainers.image.title")).cloned();
         let content = artifact.layer(layer, budget).await?;
