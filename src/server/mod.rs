@@ -1,7 +1,8 @@
-//! The daemon's HTTPS: health, metrics and webhooks for anyone who can reach it, the API for callers with a token,
-//! and its own state for the command line.
+//! The daemon's HTTPS: health, metrics and webhooks for anyone who can reach it, the API and the console for
+//! callers with a token, and its own state for the command line.
 
 pub mod api;
+mod body;
 pub mod console;
 mod tls;
 
@@ -13,8 +14,8 @@ use std::{
 
 use axum::{
     Json, Router,
-    body::Bytes,
-    extract::{DefaultBodyLimit, Path, Request, State},
+    body::Body,
+    extract::{Path, Request, State},
     http::{HeaderMap, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
@@ -24,7 +25,6 @@ use axum_server::{Handle, tls_rustls::RustlsConfig};
 
 use crate::{daemon::Vitals, engine::pki::Issued, support::digest::Digest};
 
-const LARGEST_HOOK: usize = 2 << 20;
 const FIRST_REQUEST: Duration = Duration::from_secs(30);
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -51,11 +51,12 @@ pub async fn serve(listener: TcpListener, identity: Issued, vitals: Arc<Vitals>)
                 ([(header::CONTENT_TYPE, OPEN_METRICS)], vitals.metrics_text().await)
             }),
         )
-        .route("/hooks/{namespace}/{name}", post(webhook).layer(DefaultBodyLimit::max(LARGEST_HOOK)))
+        .route("/hooks/{namespace}/{name}", post(webhook))
         .nest("/internal", internal)
         .with_state(vitals.clone())
         .merge(console::router(api.clone()))
-        .nest(api::ROOT, api::router(api.clone()));
+        .nest(api::ROOT, api::router(api.clone()))
+        .layer(middleware::from_fn(body::drain));
     let (certificates, connections) = (tls::Certificates::new(&identity)?, Connections(Handle::new()));
     listener.set_nonblocking(true)?;
     let server =
@@ -89,17 +90,18 @@ async fn webhook(
     State(vitals): Shared,
     Path((namespace, name)): Path<(String, String)>,
     headers: HeaderMap,
-    body: Bytes,
-) -> StatusCode {
+    body: Body,
+) -> Result<StatusCode, api::Failure> {
+    let body = body::read(body).await?;
     let signature =
         headers.get("x-hub-signature-256").and_then(|value| value.to_str().ok()).unwrap_or_default();
-    match vitals.controllers() {
+    Ok(match vitals.controllers() {
         Some(context) if context.webhook(&namespace, &name, &body, signature).await.is_some() => {
             StatusCode::ACCEPTED
         }
         Some(_) => StatusCode::UNAUTHORIZED,
         None => StatusCode::SERVICE_UNAVAILABLE,
-    }
+    })
 }
 
 async fn require_token(State(vitals): Shared, request: Request, next: Next) -> Response {

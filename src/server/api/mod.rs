@@ -3,7 +3,6 @@
 mod actions;
 mod appliance;
 mod audit;
-mod body;
 mod call;
 mod caller;
 mod changes;
@@ -36,14 +35,14 @@ use tokio::sync::broadcast;
 
 use self::{
     audit::Deed,
-    body::after_discarding,
     call::Call,
-    caller::Callers,
+    caller::{Caller, Callers},
     limits::{Limits, Turn},
     route::Route,
 };
-use super::console::Sessions;
+use super::{body, console::Sessions};
 use crate::{
+    controllers::Context,
     daemon::Vitals,
     notify::Announcement,
     support::{blocking, time},
@@ -76,13 +75,16 @@ impl Api {
 
     /// Whose token it is. Asking counts towards their rate.
     pub async fn user_of(&self, token: &str, peer: SocketAddr) -> Result<String, Failure> {
-        let context = self.vitals.controllers().ok_or_else(|| Failure::not_running(self.vitals.idle()))?;
-        let caller = self
-            .callers
-            .identify(token, peer.ip(), &self.vitals.contact, &context.delivery.appliance)
-            .await?;
+        let (_, caller) = self.identify(token, peer).await?;
         self.limits.admit(&caller)?;
         Ok(caller.user.clone())
+    }
+
+    async fn identify(&self, token: &str, peer: SocketAddr) -> Result<(Arc<Context>, Arc<Caller>), Failure> {
+        let context = self.vitals.controllers().ok_or_else(|| Failure::not_running(self.vitals.idle()))?;
+        let appliance = &context.delivery.appliance;
+        let caller = self.callers.identify(token, peer.ip(), &self.vitals.contact, appliance).await?;
+        Ok((context, caller))
     }
 }
 
@@ -104,9 +106,9 @@ pub(super) fn router(api: Arc<Api>) -> Router {
         Failure::new(status, format!("there is no such {what}")).then(format!("See {ROOT}/openapi.json."))
     };
     router
-        .fallback(move |body| after_discarding(body, unknown(StatusCode::NOT_FOUND, "route")))
-        .method_not_allowed_fallback(move |body| {
-            after_discarding(body, unknown(StatusCode::METHOD_NOT_ALLOWED, "method on this route"))
+        .fallback(move || async move { unknown(StatusCode::NOT_FOUND, "route") })
+        .method_not_allowed_fallback(move || async move {
+            unknown(StatusCode::METHOD_NOT_ALLOWED, "method on this route")
         })
         .layer(middleware::map_response(async |mut response: Response| {
             response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -125,10 +127,7 @@ async fn answer(
     request: Request,
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
-    let (call, turn) = match admit(&api, &route, peer, parameters, &head).await {
-        Ok(admitted) => admitted,
-        Err(failure) => return Err(after_discarding(body, failure).await),
-    };
+    let (call, turn) = admit(&api, &route, peer, parameters, &head).await?;
     let body = body::read(body).await?;
     let work = async move || {
         let answered = tokio::time::timeout(DEADLINE, route.answer(&call, &body)).await;
@@ -162,9 +161,7 @@ async fn admit(
 ) -> Result<(Call, Option<Turn>), Failure> {
     let token = bearer(&head.headers).or_else(|| api.sessions.token(&head.headers, &head.method));
     let token = token.ok_or_else(Failure::unauthenticated)?;
-    let context = api.vitals.controllers().ok_or_else(|| Failure::not_running(api.vitals.idle()))?;
-    let caller =
-        api.callers.identify(&token, peer.ip(), &api.vitals.contact, &context.delivery.appliance).await?;
+    let (context, caller) = api.identify(&token, peer).await?;
     let turn = api.limits.admit(&caller)?;
     let parameters = parameters.map_err(|rejection| Failure::invalid(rejection.body_text()))?;
     let call = Call::new(api.clone(), context, caller, route, &parameters, &head.uri)?;

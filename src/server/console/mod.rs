@@ -7,7 +7,6 @@ use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Json, Router,
-    body::Bytes,
     extract::{ConnectInfo, DefaultBodyLimit, Path, State, rejection::JsonRejection},
     http::{HeaderMap, Method, StatusCode, header},
     response::{IntoResponse, Response},
@@ -57,8 +56,6 @@ async fn link(
     State(api): Shared,
     ConnectInfo(peer): Peer,
     headers: HeaderMap,
-    // Over HTTP/2, an answer that leaves the body unread resets the stream, and some clients then drop it.
-    _body: Bytes,
 ) -> Result<Json<Link>, Failure> {
     let token = api::bearer(&headers).ok_or_else(Failure::unauthenticated)?;
     let user = api.user_of(&token, peer).await?;

@@ -1,0 +1,126 @@
+//! Requests' bodies: reading one within limits, and receiving what no handler has read.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    body::{Body, Bytes, HttpBody},
+    extract::Request,
+    http::StatusCode,
+    middleware::Next,
+    response::Response,
+};
+use futures::{Stream, StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::api::Failure;
+
+/// A little more than the datastore takes for one object.
+const LARGEST: usize = 2 << 20;
+/// More than `LARGEST`, so that whoever sends too much still learns why it was refused.
+const MOST_DISCARDED: usize = 8 * LARGEST;
+const DEADLINE: Duration = Duration::from_secs(30);
+/// How long a refusal for asking too much waits for the rest of the body.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub(super) async fn read(body: Body) -> Result<Vec<u8>, Failure> {
+    let whole = async {
+        let (mut pieces, mut kept) = (body.into_data_stream(), Vec::new());
+        while let Some(piece) = pieces.next().await {
+            let piece = piece.map_err(|_| Failure::invalid("the body broke off"))?;
+            if kept.len() + piece.len() > LARGEST {
+                let error = format!("a body may have {} MiB at most", LARGEST >> 20);
+                return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, error));
+            }
+            kept.extend_from_slice(&piece);
+        }
+        Ok(kept)
+    };
+    let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
+    timeout(DEADLINE, whole).await.map_err(late)?
+}
+
+/// The layer around every route. A stream or connection that is answered before its body has come is reset, and
+/// clients then lose the answer. Nothing is read ahead of the handler, so a refused body takes no memory.
+pub(super) async fn drain(request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    draining(body, |body| next.run(Request::from_parts(head, body))).await
+}
+
+async fn draining<F: Future<Output = Response>>(body: Body, handle: impl FnOnce(Body) -> F) -> Response {
+    if body.is_end_stream() {
+        return handle(body).await;
+    }
+    let mut deadline = Instant::now() + DEADLINE;
+    let pieces = Arc::new(Mutex::new(body.into_data_stream().fuse()));
+    let unread = || {
+        let pieces = pieces.clone();
+        stream::poll_fn(move |context| pieces.lock().poll_next_unpin(context))
+    };
+    let response = handle(Body::from_stream(unread())).await;
+    if matches!(response.status(), StatusCode::PAYLOAD_TOO_LARGE | StatusCode::TOO_MANY_REQUESTS) {
+        deadline = deadline.min(Instant::now() + GRACE);
+    }
+    let _ = timeout_at(deadline, discard(unread())).await;
+    response
+}
+
+async fn discard(mut pieces: impl Stream<Item = Result<Bytes, axum::Error>> + Unpin) {
+    let mut size = 0;
+    while size <= MOST_DISCARDED
+        && let Some(Ok(piece)) = pieces.next().await
+    {
+        size += piece.len();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io,
+        sync::atomic::{AtomicUsize, Ordering},
+    };
+
+    use axum::response::IntoResponse;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_body_is_whole_or_refused() {
+        let outcome = async |body| read(body).await.map(|kept| kept.len()).map_err(|why| why.status.as_u16());
+        assert_eq!(outcome(Body::from(vec![0_u8; LARGEST])).await, Ok(LARGEST));
+        assert_eq!(outcome(Body::from(vec![0_u8; LARGEST + 1])).await, Err(413));
+        let endless = stream::repeat_with(|| io::Result::Ok(vec![0_u8; LARGEST]));
+        assert_eq!(outcome(Body::from_stream(endless)).await, Err(413));
+        let broken = stream::iter([Ok("{"), Err(io::Error::other("reset"))]);
+        assert_eq!(outcome(Body::from_stream(broken)).await, Err(400));
+    }
+
+    #[tokio::test]
+    async fn a_handler_gets_the_whole_body() {
+        let body = Body::from_stream(stream::iter(["a", "b"].map(io::Result::Ok)));
+        let echoed = draining(body, async |body| read(body).await.into_response()).await;
+        assert_eq!(read(echoed.into_body()).await.unwrap(), b"ab");
+    }
+
+    #[tokio::test]
+    async fn an_unread_body_is_received_up_to_a_bound() {
+        for (sent, expected) in [(3, 3), (usize::MAX, MOST_DISCARDED / LARGEST + 1)] {
+            let received = Arc::new(AtomicUsize::new(0));
+            let counter = received.clone();
+            let pieces = stream::iter(0..sent).map(move |_| {
+                counter.fetch_add(1, Ordering::Relaxed);
+                io::Result::Ok(vec![0_u8; LARGEST])
+            });
+            draining(Body::from_stream(pieces), async |_| StatusCode::NOT_FOUND.into_response()).await;
+            assert_eq!(received.load(Ordering::Relaxed), expected);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_rate_limit_does_not_wait_long_for_a_body_that_never_comes() {
+        let body = Body::from_stream(stream::pending::<io::Result<Bytes>>());
+        let refusal = draining(body, async |_| StatusCode::TOO_MANY_REQUESTS.into_response());
+        assert!(timeout(DEADLINE / 2, refusal).await.is_ok());
+    }
+}
