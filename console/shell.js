@@ -3,8 +3,7 @@
 import { list, session } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { icon } from "./lib/icons.js";
-import { badge, button, toast } from "./lib/parts.js";
-import { brand } from "./pages/sign-in.js";
+import { badge, brand, button, toast } from "./lib/parts.js";
 import { SECTIONS } from "./routes.js";
 
 const root = document.documentElement;

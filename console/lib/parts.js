@@ -28,6 +28,8 @@ export function badge(state = "Pending", tone = toneOf(state)) {
 /** A part that is running is well, but a check or an attempt that is running is not over. */
 export const outcome = (state) => badge(state, state === "Running" ? "busy" : undefined);
 
+export const brand = () => h("div.brand", h("img", { src: "/console/logo.svg", alt: "", width: 30, height: 30 }), "Moorage");
+
 export const chip = (text) => text && h("span.chip", text);
 
 /** A message, in which Moorage puts commands between backticks. */

@@ -1,8 +1,6 @@
 import { session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { failure, field, prose } from "../lib/parts.js";
-
-export const brand = () => h("div.brand", h("img", { src: "/console/logo.svg", alt: "", width: 30, height: 30 }), "Moorage");
+import { brand, failure, field, prose } from "../lib/parts.js";
 
 export function signInForm(error) {
   const trouble = h("div", { hidden: !error }, error && failure(error));

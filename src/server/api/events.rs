@@ -6,6 +6,7 @@ use axum::response::{
     IntoResponse, Response, Sse,
     sse::{Event, KeepAlive},
 };
+use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::{
     select,
@@ -36,13 +37,9 @@ struct Listener {
 }
 
 pub(super) async fn stream(call: &Call) -> Answer<Response> {
+    let turn = call.api.limits.streams.take(&call.caller.user);
     let listener = Listener {
-        _turn: call
-            .api
-            .limits
-            .streams
-            .take(&call.caller.user)
-            .ok_or_else(|| Failure::too_many("streams open"))?,
+        _turn: turn.ok_or_else(|| Failure::too_many("streams open"))?,
         caller: call.caller.clone(),
         only: call.options.namespace.clone(),
         announcements: call.api.vitals.notifier().subscribe(),
@@ -51,12 +48,9 @@ pub(super) async fn stream(call: &Call) -> Answer<Response> {
         ends: Instant::now() + LONGEST,
     };
     let events =
-        futures::stream::unfold(
-            listener,
-            |mut listener| async move { Some((listener.next().await?, listener)) },
-        );
-    let opening = futures::stream::iter([Ok(Event::default().comment("open"))]);
-    Ok(Sse::new(futures::StreamExt::chain(opening, events)).keep_alive(KeepAlive::default()).into_response())
+        stream::unfold(listener, |mut listener| async move { Some((listener.next().await?, listener)) });
+    let opening = stream::iter([Ok(Event::default().comment("open"))]);
+    Ok(Sse::new(opening.chain(events)).keep_alive(KeepAlive::default()).into_response())
 }
 
 impl Listener {

@@ -1,6 +1,5 @@
 //! The HTTP API. One table of routes gives both the router and the OpenAPI document.
 
-mod actions;
 mod appliance;
 mod audit;
 mod call;
@@ -16,6 +15,7 @@ mod resources;
 mod route;
 mod routes;
 mod secrets;
+mod views;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

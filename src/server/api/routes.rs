@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    actions, appliance, audit,
+    appliance, audit,
     call::{
         Call,
         Parameter::{self, DryRun, LabelSelector},
@@ -14,7 +14,7 @@ use super::{
     caller::Right,
     events, objects, overview, resources,
     route::{Answer, Nothing, Route},
-    secrets,
+    secrets, views,
 };
 use crate::{
     api::{Addon, Application, Cluster, Installation, Management, Offering, SyncObject, Tenant},
@@ -157,24 +157,24 @@ fn action<K: Kind, B: DeserializeOwned + JsonSchema + 'static, T: Serialize + Js
 }
 
 fn operating<P: Resolvable + Rewindable + JsonSchema>() -> Vec<Route> {
-    let views = [
-        Route::get(about::<P>("history"), "What has happened to it, latest first", actions::history::<P>)
+    let looks = [
+        Route::get(about::<P>("history"), "What has happened to it, latest first", views::history::<P>)
             .paged(),
-        Route::get(about::<P>("records"), "What was last deployed on each cluster", actions::records::<P>)
+        Route::get(about::<P>("records"), "What was last deployed on each cluster", views::records::<P>)
             .paged(),
-        Route::get(about::<P>("diff"), "How each cluster differs from its spec", actions::diff::<P>),
+        Route::get(about::<P>("diff"), "How each cluster differs from its spec", views::diff::<P>),
         Route::stream(
             about::<P>("kit"),
             "The handover kit, secret values included",
             "application/gzip",
-            actions::kit::<P>,
+            views::kit::<P>,
         )
         .with(Parameter::Cluster)
         .needing(Right::to::<Secret>("get"))
         .audited(true),
     ];
     let changes = [
-        Route::new(Method::POST, about::<P>("diff"), "What another spec would change", actions::diff_to::<P>)
+        Route::new(Method::POST, about::<P>("diff"), "What another spec would change", views::diff_to::<P>)
             .needing(Right::to::<P>("update"))
             .audited(false),
         action::<P, _, _>(
@@ -218,7 +218,7 @@ fn operating<P: Resolvable + Rewindable + JsonSchema>() -> Vec<Route> {
     ];
     keeping::<P>()
         .into_iter()
-        .chain(views.map(|route| route.needing(Right::to::<P>("get"))))
+        .chain(looks.map(|route| route.needing(Right::to::<P>("get"))))
         .chain(changes)
         .collect()
 }
