@@ -3,19 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{ResourceExt, api::ObjectMeta};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 
 use crate::{
-    api::{Addon, Installation, Package, VALUES_OF_LABEL, ValuesKind, ValuesSource},
+    api::{Addon, Installation, Package, VALUES_OF_LABEL},
     cli::session::Session,
     delivery::{self, recipe, values::Gathered},
+    operations::KeptValue,
     plan::values::{self, ValuePath},
-    support::{random, text},
+    support::text,
 };
 
 const LARGEST: u64 = 512 << 10;
-const KEY: &str = "value";
 
 #[derive(clap::Args)]
 pub(super) struct SecretFiles {
@@ -29,17 +29,10 @@ fn assignment(text: &str) -> Result<(String, PathBuf), &'static str> {
     parts.map(|(key, file)| (key.into(), file.into())).ok_or("write KEY=FILE")
 }
 
-/// New content gets a new Secret, so that it is a change of the spec like any other, which can be awaited and undone.
 pub(super) struct SecretValues {
-    wanted: Vec<SecretValue>,
+    wanted: Vec<KeptValue>,
     /// Those that earlier commands made.
     stored: Vec<Secret>,
-}
-
-struct SecretValue {
-    path: String,
-    content: String,
-    secret: String,
 }
 
 impl SecretFiles {
@@ -53,14 +46,7 @@ impl SecretFiles {
         }
         for (path, file) in &self.secret_files {
             let content = text::read(if file == "-" { Path::new("/dev/stdin") } else { file }, LARGEST)?;
-            let holds_it = |secret: &&Secret| {
-                secret.data.iter().flat_map(|data| data.get(KEY)).any(|held| held.0 == content.as_bytes())
-            };
-            let secret = stored
-                .iter()
-                .find(holds_it)
-                .map_or_else(|| format!("{addon}-{}", hex::encode(random::<4>())), Secret::name_any);
-            wanted.push(SecretValue { path: path.clone(), content, secret });
+            wanted.push(KeptValue::new(addon, path.clone(), content, &stored));
         }
         Ok(SecretValues { wanted, stored })
     }
@@ -69,10 +55,9 @@ impl SecretFiles {
 impl SecretValues {
     pub fn refer(&self, addon: &mut Addon) {
         let sources = &mut addon.spec.wishes.values_from;
-        for SecretValue { path, secret, .. } in &self.wanted {
-            sources.retain(|source| source.target_path.as_ref() != Some(path));
-            let (name, key, target_path) = (secret.clone(), Some(KEY.into()), Some(path.clone()));
-            sources.push(ValuesSource { kind: ValuesKind::Secret, name, key, target_path, optional: false });
+        for value in &self.wanted {
+            sources.retain(|source| source.target_path.as_ref() != Some(&value.path));
+            sources.push(value.source());
         }
     }
 
@@ -83,13 +68,13 @@ impl SecretValues {
         if !wishes.overrides.is_empty() || serde_json::to_string(&wishes.values)?.contains("${") {
             return Ok(());
         }
-        wishes.values_from.retain(|source| !self.wanted.iter().any(|value| value.secret == source.name));
+        wishes.values_from.retain(|source| !self.wanted.iter().any(|value| value.name == source.name));
         let Gathered { mut tree, .. } =
             match delivery::values::gather(session.api(), &session.namespace, &wishes, None).await {
                 Err(delivery::Error::Values(delivery::values::Error::NoObject(_))) => return Ok(()),
                 gathered => gathered?,
             };
-        for SecretValue { path, content, .. } in &self.wanted {
+        for KeptValue { path, content, .. } in &self.wanted {
             values::merge(&mut tree, &ValuePath::parse(path).holding(content.as_str().into()));
         }
         Ok(recipe::require_valid(recipe, &values::layered([&package.values.0, &tree])).await?)
@@ -102,16 +87,9 @@ impl SecretValues {
         addon: &Addon,
         installations: &[Installation],
     ) -> Result<()> {
-        for SecretValue { content, secret, .. } in &self.wanted {
-            if session.api().fetch::<Secret>(Some(&session.namespace), secret).await?.is_none() {
-                let metadata = ObjectMeta {
-                    name: Some(secret.clone()),
-                    namespace: Some(session.namespace.clone()),
-                    labels: Some([(VALUES_OF_LABEL.into(), addon.name_any())].into()),
-                    ..ObjectMeta::default()
-                };
-                let data = Some([(KEY.into(), ByteString(content.clone().into()))].into());
-                session.api().create(&Secret { metadata, data, ..Secret::default() }).await?;
+        for value in &self.wanted {
+            if session.find::<Secret>(&value.name).await?.is_none() {
+                session.api().create(&value.secret(&session.namespace, &addon.name_any())).await?;
             }
         }
         let in_use = installations.iter().map(|one| &one.spec.wishes).chain([&addon.spec.wishes]);

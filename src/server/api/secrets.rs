@@ -1,17 +1,10 @@
 //! Values that must not be in an Addon's spec, where viewers would read them.
 
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::api::ObjectMeta;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{call::Call, route::Answer};
-use crate::{
-    api::{VALUES_OF_LABEL, ValuesKind, ValuesSource},
-    support::random,
-};
-
-const KEY: &str = "value";
+use crate::{api::ValuesSource, operations::KeptValue};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -21,17 +14,9 @@ pub(super) struct SecretValue {
     content: String,
 }
 
-/// As `--secret-file` does, so that the command line later deletes it once nothing names it.
+/// As `--secret-file` does. The caller may be unable to read Secrets, so no earlier one is used again.
 pub(super) async fn keep(call: &Call, value: SecretValue) -> Answer<ValuesSource> {
-    let name = format!("{}-{}", call.name, hex::encode(random::<4>()));
-    let metadata = ObjectMeta {
-        name: Some(name.clone()),
-        namespace: call.namespace.as_deref().map(Into::into),
-        labels: Some([(VALUES_OF_LABEL.into(), call.name.clone())].into()),
-        ..ObjectMeta::default()
-    };
-    let data = Some([(KEY.into(), ByteString(value.content.into_bytes()))].into());
-    call.caller.api.create(&Secret { metadata, data, ..Secret::default() }).await?;
-    let (key, target_path) = (Some(KEY.into()), Some(value.target_path));
-    Ok(ValuesSource { kind: ValuesKind::Secret, name, key, target_path, optional: false })
+    let value = KeptValue::new(&call.name, value.target_path, value.content, &[]);
+    call.caller.api.create(&value.secret(call.namespace.as_deref().unwrap_or_default(), &call.name)).await?;
+    Ok(value.source())
 }
