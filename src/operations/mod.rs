@@ -4,7 +4,6 @@
 //! it runs in the daemon.
 
 mod adopt;
-mod adopt_objects;
 pub mod clusters;
 pub mod diff;
 mod kept_value;
@@ -18,8 +17,7 @@ mod uninstall;
 
 use std::ops::Deref;
 
-pub use adopt::AdoptAddon;
-pub use adopt_objects::AdoptSync;
+pub use adopt::{AdoptAddon, AdoptSync};
 use anyhow::Result;
 pub use kept_value::KeptValue;
 pub use rollback::{Rewind, Rewindable};

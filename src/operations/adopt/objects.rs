@@ -5,11 +5,11 @@ use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Operator, Owner};
 use crate::{
     api::{Adoption, Management, ONCE_ANNOTATION, Placement, Stance, SyncObject},
     config::Name,
     delivery::record::Record,
+    operations::{Done, Operator, Owner},
 };
 
 #[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -55,7 +55,7 @@ pub(super) async fn adopt_objects<P: Owner>(
         Ok(())
     };
     operator.edit(name, permit).await?;
-    Ok(Done::saying(format!("Adopting {name}. Its objects become as its source says.")))
+    Ok(adopting(name))
 }
 
 /// Makes a deleted Sync anew from its records.
@@ -91,9 +91,13 @@ pub(super) async fn revive<P: Owner>(
     owner.meta_mut().namespace = Some(operator.namespace.clone());
     owner.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
     operator.create(&owner).await?;
-    Ok(Done::saying(format!("Adopting {name}. Its objects become as its source says.")))
+    Ok(adopting(&name))
 }
 
 fn anything_on(clusters: &[String]) -> Vec<Adoption> {
     clusters.iter().map(|cluster| Adoption { cluster: cluster.clone(), revision: None, uid: None }).collect()
+}
+
+fn adopting(name: &str) -> Done {
+    Done::saying(format!("Adopting {name}. Its objects become as its source says."))
 }

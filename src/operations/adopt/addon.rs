@@ -1,0 +1,300 @@
+//! Adopting a Helm release: its live version and values become the Addon's.
+
+use anyhow::{Context, Result, bail};
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    live_spec,
+    objects::{adopt_objects, revive},
+};
+use crate::{
+    api::{Addon, AddonSpec, Adoption, DriftMode, LOCAL, Management, Placed, Placement, Reported},
+    config::Name,
+    delivery::adoption::{self, Live},
+    operations::{Done, Operator, announcement},
+    plan::{step::Status, values::Tree},
+    support::text::some_of,
+};
+
+#[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct AdoptAddon {
+    /// The offering that the release is of. One that Moorage released needs none
+    #[arg(long)]
+    offering: Option<String>,
+    /// The clusters that it is on [default: those it was released from, or else local]
+    #[arg(long = "cluster", value_name = "NAME")]
+    clusters: Vec<Name>,
+    /// The release's namespace [default: the one that has a release of this name]
+    #[arg(long, value_name = "NAME")]
+    target_namespace: Option<Name>,
+    /// The release's name
+    #[arg(long, value_name = "NAME")]
+    release_name: Option<String>,
+    /// Move it to this version, as when the catalog does not have the live one
+    #[arg(long)]
+    version: Option<String>,
+    /// Keep the Addon's own version and values, and upgrade the release to them
+    #[arg(long, conflicts_with = "version")]
+    keep_spec: bool,
+}
+
+/// What is known of the add-on before any cluster is asked.
+struct Start {
+    /// It has a UID only if it exists.
+    addon: Addon,
+    /// Each with the release's namespace there, if that is known.
+    clusters: Vec<(String, Option<String>)>,
+    /// The clusters on which it is managed all along.
+    managed: Vec<String>,
+}
+
+impl AdoptAddon {
+    pub async fn run(self, operator: &Operator<'_>, name: &str) -> Result<Done> {
+        if let Some(addon) = operator.find::<Addon>(name).await? {
+            if operator.installations(&addon).await?.iter().any(|one| one.spec.package.manifests.is_some()) {
+                return adopt_objects::<Addon>(operator, name, &self.clusters).await;
+            }
+        } else if self.offering.is_none()
+            && let records = operator.records::<Addon>(name, &self.clusters).await?
+            && let Some(last) =
+                records.first().map(|record| &record.spec.package).filter(|last| last.manifests.is_some())
+        {
+            let (offering, preset) = (last.offering.clone(), last.preset.clone());
+            let version = self.version.or(Some(last.version.clone()));
+            let addon = Addon::new(name, AddonSpec { offering, version, preset, ..AddonSpec::default() });
+            return revive(operator, addon, &records).await;
+        }
+        let Start { mut addon, clusters, managed } = self.start(operator, name).await?;
+        let before = addon.spec.clone();
+        let mut found = Vec::new();
+        for (cluster, namespace) in clusters {
+            found.push((find_release(operator, &addon, &cluster, namespace.as_deref()).await?, cluster));
+        }
+        let Some((live, first)) = found.first() else {
+            bail!("{name} is managed on all of its clusters already")
+        };
+        let essence = |live: &Live| (live.namespace.clone(), live.chart_version.clone(), live.values.clone());
+        if let Some((_, other)) =
+            found.iter().find(|(other, _)| !self.keep_spec && essence(other) != essence(live))
+        {
+            bail!(
+                "the releases on {first} and {other} differ. Adopt one with --cluster, then the other with --keep-spec to make it the same"
+            );
+        }
+        let secret = if self.keep_spec {
+            Tree::new()
+        } else {
+            live_spec::take(operator, &mut addon, live, self.version.as_deref()).await?
+        };
+        if !managed.is_empty() && (addon.spec != before || !secret.is_empty()) {
+            bail!(
+                "on {first} it differs from the Addon, which still runs {}. Pass --keep-spec to upgrade it to the Addon's version and values",
+                some_of(&managed, 3)
+            );
+        }
+        permit(operator, &mut addon, &found).await?;
+        let mut notes: Vec<_> = found
+            .iter()
+            .map(|(live, cluster)| {
+                format!(
+                    "On {cluster} it is revision {} of the chart {} {}, in {}.",
+                    live.latest.number, live.chart_name, live.chart_version, live.namespace
+                )
+            })
+            .collect();
+        if let Some(drift) = found
+            .iter()
+            .find_map(|(live, _)| live.drift.first())
+            .filter(|_| !self.keep_spec && managed.is_empty())
+        {
+            notes.push(format!(
+                "Drift will be reported and not repaired, since {drift}. To repair it: `{} --drift repair`.",
+                operator.command::<Addon>("upgrade", name)
+            ));
+            addon.spec.wishes.drift.mode = DriftMode::Report;
+        }
+        if !secret.is_empty() {
+            let kept_in = live_spec::keep_secret(operator, &mut addon, secret).await?;
+            notes.push(format!("Its secret values are kept in the Secret {kept_in}, and not in the Addon."));
+        }
+        store(operator, &addon).await?;
+        let installations = operator.installations(&addon).await?;
+        notes.extend(announcement("Adopting", name, &operator.resolve(&addon, &installations).await?));
+        Ok(Done { notes })
+    }
+
+    async fn start(&self, operator: &Operator<'_>, name: &str) -> Result<Start> {
+        let (mut known, mut managed) = (Vec::new(), Vec::new());
+        let addon = if let Some(addon) = operator.find::<Addon>(name).await? {
+            if addon.is_deleting()
+                || self.offering.as_ref().is_some_and(|offering| *offering != addon.spec.offering)
+            {
+                bail!(
+                    "the Addon {name} is of another offering, or is being deleted; adopt it under another name, with --release-name"
+                );
+            }
+            for one in operator.installations(&addon).await? {
+                if one
+                    .status
+                    .as_ref()
+                    .is_some_and(|status| status.touched && status.report.reason != "Conflict")
+                {
+                    managed.push(one.spec.cluster);
+                } else {
+                    known.push((one.spec.cluster, Some(one.spec.target_namespace)));
+                }
+            }
+            addon
+        } else {
+            let mut records = operator.records::<Addon>(name, &[]).await?;
+            records.retain(|record| {
+                self.offering.as_ref().is_none_or(|offering| *offering == record.spec.package.offering)
+            });
+            let last = records.first().map(|record| &record.spec);
+            let offering = self.offering.clone().or(last.map(|last| last.package.offering.clone()));
+            let offering = offering
+                .with_context(|| format!("Moorage never managed {name}; say what it is with --offering"))?;
+            let release_name = self
+                .release_name
+                .clone()
+                .or(last.map(|last| last.release_name.clone()))
+                .filter(|release| release != name);
+            let mut spec = AddonSpec {
+                offering,
+                release_name,
+                preset: last.and_then(|last| last.package.preset.clone()),
+                ..AddonSpec::default()
+            };
+            spec.wishes = last.map(|last| last.wishes.clone()).unwrap_or_default();
+            known = records
+                .into_iter()
+                .map(|record| (record.spec.cluster, Some(record.spec.target_namespace)))
+                .collect();
+            if known.is_empty() {
+                known.push((LOCAL.into(), None));
+            }
+            let mut addon = Addon::new(name, spec);
+            addon.metadata.namespace = Some(operator.namespace.clone());
+            addon
+        };
+        if !self.clusters.is_empty() {
+            let namespace = |name: &str| {
+                known.iter().find(|(cluster, _)| cluster == name).and_then(|(_, namespace)| namespace.clone())
+            };
+            known = self
+                .clusters
+                .iter()
+                .filter(|name| !managed.contains(&name.to_string()))
+                .map(|name| (name.to_string(), namespace(name)))
+                .collect();
+        }
+        let given = self.target_namespace.as_ref().map(Name::to_string);
+        let clusters =
+            known.into_iter().map(|(cluster, namespace)| (cluster, given.clone().or(namespace))).collect();
+        Ok(Start { addon, clusters, managed })
+    }
+}
+
+/// The one release that is meant, if nothing stands in the way of taking it.
+async fn find_release(
+    operator: &Operator<'_>,
+    addon: &Addon,
+    cluster: &str,
+    namespace: Option<&str>,
+) -> Result<Live> {
+    let name = &addon.spec.release_name.clone().unwrap_or_else(|| addon.name_any());
+    let connection = operator.delivery.connect(&operator.cluster(cluster).await?).await?;
+    let mut found = adoption::find(&connection, name, namespace).await?;
+    let namespaces: Vec<_> = found.iter().map(|live| live.namespace.clone()).collect();
+    let Some(live) = found.pop() else {
+        let within = namespace.map_or(String::new(), |namespace| format!(" in the namespace {namespace}"));
+        bail!(
+            "{cluster} has no Helm release {name}{within}; check --cluster, --release-name and --target-namespace"
+        );
+    };
+    if namespaces.len() > 1 {
+        bail!(
+            "{cluster} has a release {name} in each of {}; choose one with --target-namespace",
+            some_of(&namespaces, 5)
+        );
+    } else if matches!(live.latest.status, Status::Pending | Status::Uninstalling) {
+        bail!(
+            "helm is at work on {name} on {cluster}, or was killed; let it finish, or run `helm rollback`, and try again"
+        );
+    }
+    if let Some(claim) = live
+        .claim
+        .as_ref()
+        .filter(|claim| claim.appliance == operator.delivery.id() && addon.lineage() != claim.owner)
+    {
+        let rival = operator.delivery.appliance.fetch::<Addon>(Some(&claim.namespace), &claim.addon).await?;
+        if rival.is_some_and(|rival| {
+            rival.lineage() == claim.owner && !rival.spec.stance.abandoned_on.contains(&claim.cluster)
+        }) {
+            bail!("the release {name} on {cluster} belongs to {claim}; release it from that Addon first");
+        }
+    }
+    Ok(live)
+}
+
+/// Each permission is for the revision that was read, so that a later one of someone else's is not overwritten.
+async fn permit(operator: &Operator<'_>, addon: &mut Addon, found: &[(Live, String)]) -> Result<()> {
+    let clusters: Vec<Name> = found.iter().filter_map(|(_, cluster)| cluster.parse().ok()).collect();
+    let installations = operator.installations(addon).await?;
+    let spec = &mut addon.spec;
+    if addon.metadata.uid.is_none() {
+        spec.stance.target_namespace = found.first().map(|(live, _)| live.namespace.clone());
+        spec.stance.clusters =
+            Placement { names: clusters.iter().map(Name::to_string).collect(), selector: None };
+    } else {
+        let new: Vec<_> = clusters
+            .into_iter()
+            .filter(|name| !installations.iter().any(|one| one.spec.cluster == **name))
+            .collect();
+        operator.add_clusters(&mut spec.stance.clusters, &new).await?;
+    }
+    if spec.stance.management == Management::Unmanaged {
+        spec.stance.released_from = installations.iter().map(|one| one.spec.cluster.clone()).collect();
+        spec.stance.management = Management::Managed;
+    }
+
+    spec.wishes.allow_deleting.clear();
+    for (live, cluster) in found {
+        let fixed = installations.iter().find(|one| one.spec.cluster == *cluster).or(installations.first());
+        if let Some(fixed) = spec
+            .stance
+            .target_namespace
+            .as_ref()
+            .or(fixed.map(|one| &one.spec.target_namespace))
+            .filter(|fixed| **fixed != live.namespace)
+        {
+            bail!(
+                "on {cluster} the release is in {}, but the Addon's is {fixed}; adopt it under another name, with --release-name",
+                live.namespace
+            );
+        }
+        spec.stance.released_from.retain(|other| other != cluster);
+        spec.stance.abandoned_on.retain(|other| other != cluster);
+        spec.stance.adopt.retain(|other| other.cluster != *cluster);
+        spec.stance.adopt.push(Adoption {
+            cluster: cluster.clone(),
+            revision: Some(live.latest.number),
+            uid: Some(live.latest.uid.clone()),
+        });
+    }
+    Ok(())
+}
+
+async fn store(operator: &Operator<'_>, addon: &Addon) -> Result<()> {
+    if addon.metadata.uid.is_none() {
+        return operator.create(addon).await;
+    }
+    let replace = async |stored: &mut Addon| {
+        stored.spec = addon.spec.clone();
+        Ok(())
+    };
+    operator.edit(&addon.name_any(), replace).await
+}
