@@ -7,7 +7,7 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Missing, Operator, Owner};
+use super::{Missing, Operator, Owner, is_chosen};
 use crate::{
     config::Name,
     delivery::{kit, record::Record},
@@ -32,13 +32,11 @@ impl From<Record> for Deployed {
 }
 
 impl Operator<'_> {
-    /// Those of these clusters, or of all. While the owner exists, an earlier one's do not count.
+    /// Those of the chosen clusters. Once the owner has any of its own, those of an earlier one of its name do not count.
     pub async fn records<P: Owner>(&self, name: &str, clusters: &[Name]) -> Result<Vec<Record>> {
         let uid = self.find::<P>(name).await?.map(|owner| owner.lineage().to_owned());
         let mut records = Record::all_of(&self.delivery.appliance, &self.namespace, P::KIND, name).await?;
-        records.retain(|record| {
-            clusters.is_empty() || clusters.iter().any(|cluster| **cluster == record.spec.cluster)
-        });
+        records.retain(|record| is_chosen(clusters, &record.spec.cluster));
         if records.iter().any(|record| uid.as_ref() == Some(&record.spec.owner.uid)) {
             records.retain(|record| uid.as_ref() == Some(&record.spec.owner.uid));
         }

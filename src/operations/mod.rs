@@ -8,7 +8,6 @@ pub mod clusters;
 pub mod diff;
 mod kept_value;
 pub mod kit;
-mod objection;
 pub mod release;
 mod rollback;
 mod rollouts;
@@ -30,6 +29,7 @@ pub use uninstall::Removal;
 use crate::{
     api::{Management, Placed},
     clusters::Kind,
+    config::Name,
     delivery::Delivery,
     plan::resolve::Resolution,
     support::text::some_of,
@@ -108,6 +108,11 @@ impl Operator<'_> {
         };
         self.edit(name, set).await.map(|()| Done::default())
     }
+}
+
+/// Whether `--cluster` flags take this cluster in. With none, all are.
+pub fn is_chosen(chosen: &[Name], cluster: &str) -> bool {
+    chosen.is_empty() || chosen.iter().any(|name| **name == *cluster)
 }
 
 /// What an Addon resolves to, in sentences.

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Operator, Owner};
+use super::{Operator, Owner, is_chosen};
 use crate::{
     api::{DeletionPolicy, Goal, Guard, Installation, Management, Wishes},
     config::Name,
@@ -80,9 +80,7 @@ impl Terms {
         if let Some(stray) = self.clusters.iter().find(|name| !on().any(|cluster| cluster == &***name)) {
             bail!("{owner} is not on a cluster `{stray}`; {}", suggest::hint(stray, on()));
         }
-        installations.retain(|one| {
-            self.clusters.is_empty() || self.clusters.iter().any(|name| **name == one.spec.cluster)
-        });
+        installations.retain(|one| is_chosen(&self.clusters, &one.spec.cluster));
         Ok(installations)
     }
 

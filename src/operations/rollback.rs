@@ -8,7 +8,10 @@ use super::{Done, Operator, Owner, require_managed};
 use crate::{
     api::{Addon, Installation, InstallationSpec, Package, Phase, Reported, RolloutState, SyncObject},
     delivery::record::Record,
-    plan::attempt::{self, Good},
+    plan::{
+        attempt::{self, Good},
+        sync,
+    },
 };
 
 #[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -36,7 +39,7 @@ impl Rewindable for Addon {
 impl Rewindable for SyncObject {
     fn rewind(&mut self, package: &Package) {
         if let Some(manifests) = &package.manifests {
-            self.spec.source = crate::plan::sync::pinned(manifests);
+            self.spec.source = sync::pinned(manifests);
         }
     }
 }
@@ -49,15 +52,9 @@ impl Operator<'_> {
         let good = self.last_good(&owner, &installations).await?.with_context(|| {
             format!("{name} has no earlier revision that was Ready, so there is nothing to go back to")
         })?;
-        let objection = |one: &Installation| {
-            let (status, package) = (one.status.as_ref()?, &one.spec.package);
-            let has_moved_on = status.attempts.has_way_back
-                || status.version.as_ref().is_some_and(|version| *version != good.package.version);
-            let own = package.no_rollback.as_ref().filter(|_| package.version != good.package.version);
-            let why = status.attempts.no_way_back.as_ref().or(own).filter(|_| has_moved_on)?;
-            Some(format!("from {} on {}: {}", package.version, one.spec.cluster, why.trim_end_matches('.')))
-        };
-        if let Some(objection) = installations.iter().find_map(objection).filter(|_| !force) {
+        if let Some(objection) =
+            installations.iter().find_map(|one| objection(one, &good.package.version)).filter(|_| !force)
+        {
             bail!("there is no safe way back {objection}. To go back anyway, pass --force");
         }
         let rewind = async |owner: &mut P| {
@@ -115,4 +112,15 @@ impl Operator<'_> {
         self.edit(name, again).await?;
         Ok(Done::saying(format!("{name} is tried again wherever it has failed.")))
     }
+}
+
+/// Why the cluster must not go back to the version `good`. [`attempt::objection`] judges undoing the latest attempt;
+/// this way back can span several, and the cluster may not have left `good` at all.
+fn objection(installation: &Installation, good: &str) -> Option<String> {
+    let (status, spec) = (installation.status.as_ref()?, &installation.spec);
+    let has_moved_on =
+        status.attempts.has_way_back || status.version.as_ref().is_some_and(|version| version != good);
+    let own = spec.package.no_rollback.as_ref().filter(|_| spec.package.version != good);
+    let why = status.attempts.no_way_back.as_ref().or(own).filter(|_| has_moved_on)?;
+    Some(format!("from {} on {}: {}", spec.package.version, spec.cluster, why.trim_end_matches('.')))
 }

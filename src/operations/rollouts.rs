@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Done, Operator, Owner, require_managed};
+use super::{Done, Operator, Owner, is_chosen, require_managed};
 use crate::{
     api::{Addon, Chore, Goal, Installation, Phase, Reported},
     checks::{self, expression},
@@ -68,9 +68,7 @@ impl RunAction {
         {
             bail!("{name} is not managed on the cluster {stray}");
         }
-        installations.retain(|one| {
-            self.clusters.is_empty() || self.clusters.iter().any(|cluster| is_on(one, cluster))
-        });
+        installations.retain(|one| is_chosen(&self.clusters, &one.spec.cluster));
         // All are judged before any is changed.
         let chores = installations.iter().map(|one| self.chore(one)).collect::<Result<Vec<_>>>()?;
         let mut notes = Vec::new();

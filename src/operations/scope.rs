@@ -1,6 +1,6 @@
 //! One namespace on the appliance, with the rights of whoever is asking.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use kube::ResourceExt;
 
 use super::{Missing, Owner};
@@ -81,8 +81,18 @@ impl Scope {
         name: &str,
         change: impl AsyncFn(&mut K) -> Result<()>,
     ) -> Result<bool> {
+        self.edit_from(name, async || self.get::<K>(name).await, change).await
+    }
+
+    /// As [`Self::edit`], for an object that is read in another way, such as one with no namespace.
+    pub async fn edit_from<K: Kind + PartialEq>(
+        &self,
+        name: &str,
+        read: impl AsyncFn() -> Result<K>,
+        change: impl AsyncFn(&mut K) -> Result<()>,
+    ) -> Result<bool> {
         for _ in 0..EDIT_ATTEMPTS {
-            let before: K = self.get(name).await?;
+            let before = read().await?;
             let mut after = before.clone();
             change(&mut after).await?;
             if after == before {
@@ -93,7 +103,7 @@ impl Scope {
                 written => return Ok(written.map(|_| true)?),
             }
         }
-        Err(anyhow!("{name} keeps changing; try again"))
+        bail!("{name} keeps changing; try again")
     }
 
     pub async fn installations<P: Placed>(&self, owner: &P) -> Result<Vec<Installation>> {
@@ -113,8 +123,7 @@ impl Scope {
             webhook: None,
             prune: false,
             allow_empty: false,
-            depends_on: vec![],
-
+            depends_on: Vec::new(),
             stance,
             wishes,
         };

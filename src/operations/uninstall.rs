@@ -1,12 +1,16 @@
 //! Rehearsing an uninstall, and asking for it.
 
 use anyhow::{Result, anyhow, bail};
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Operator, Owner, objection, require_managed};
+use super::{Done, Operator, Owner, require_managed};
 use crate::{
-    api::{DeletionPolicy, Goal, Installation, Management, Operation, Wishes},
+    api::{Check, Cluster, DeletionPolicy, Goal, Installation, Management, Moment, Operation, Wishes},
+    checks::{Facts, Trial},
+    clusters::{Connection, watches::Interests},
+    delivery::{Delivery, Error},
     plan::order,
 };
 
@@ -24,6 +28,7 @@ pub struct Removal {
 impl Removal {
     pub async fn run<P: Owner>(self, operator: &Operator<'_>, name: &str) -> Result<Done> {
         let owner: P = operator.get(name).await?;
+        // One that is being deleted may be asked again, with more leave.
         if owner.stance().management == Management::Unmanaged {
             require_managed(operator, &owner)?;
         }
@@ -76,7 +81,7 @@ impl Removal {
         self.permit(&mut permitted.spec.wishes);
         let plan = async {
             let connection = delivery.connect(&cluster).await?;
-            match objection::to_uninstall(delivery, installation, &cluster, &connection).await? {
+            match objection(delivery, installation, &cluster, &connection).await? {
                 Some(objection) => Ok(Err(objection)),
                 None => delivery.plan_uninstall(&connection, &permitted).await.map(Ok),
             }
@@ -87,7 +92,7 @@ impl Removal {
             Err(error) if error.is_out_of_reach() => Err(anyhow!(error).context(format!(
                 "nothing was changed; to give {0} up, run `{1} --cluster {0} --abandon` first",
                 spec.cluster,
-                spec.owner.command("release")
+                spec.owner.command("release") + &operator.namespace_flag()
             ))),
             Err(error) => {
                 let outcome = error.outcome();
@@ -100,4 +105,34 @@ impl Removal {
             }
         }
     }
+}
+
+/// What the checks that only look have against an uninstall now. Jobs and periods are left to the controller.
+async fn objection(
+    delivery: &Delivery,
+    installation: &Installation,
+    cluster: &Cluster,
+    connection: &Connection,
+) -> Result<Option<String>, Error> {
+    let (spec, operation) = (&installation.spec, Operation::Uninstall);
+    let of_cluster = cluster.spec.before.iter().filter(|check| spec.wishes.calls_for(check, operation));
+    let is_quick = |check: &&Check| !check.has_effects() && !check.warn && check.period.is_none();
+    let checks = of_cluster.chain(spec.before(operation)).filter(is_quick).collect();
+    let facts = Facts {
+        cluster,
+        owner_uid: installation.uid().unwrap_or_default(),
+        attempt: "rehearsal".into(),
+        namespace: spec.target_namespace.clone(),
+        from: installation.status.as_ref().and_then(|status| status.version.clone()),
+        to: spec.package.version.clone(),
+        traceparent: None,
+        is_restricted: delivery.clusters.is_restricted(&installation.namespace().unwrap_or_default()),
+        secrets: &delivery.appliance,
+    };
+    let mut trial =
+        Trial { cluster: connection, facts, results: &mut Vec::new(), interests: &mut Interests::new() };
+    Ok(trial
+        .run(checks, Moment::Before)
+        .await?
+        .map(|wait| wait.message.replacen("waiting for check", "refused by check", 1)))
 }

@@ -8,7 +8,10 @@ use super::Owner;
 use crate::{
     cli::session::Session,
     config::Name,
-    operations::kit::{self, Deployed},
+    operations::{
+        is_chosen,
+        kit::{self, Deployed},
+    },
     support::files,
 };
 
@@ -27,9 +30,7 @@ impl Export {
     pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         require_empty(&self.folder)?;
         let mut records = records::<P>(session, &self.name).await?;
-        records.retain(|record| {
-            self.clusters.is_empty() || self.clusters.iter().any(|name| **name == record.cluster)
-        });
+        records.retain(|record| is_chosen(&self.clusters, &record.cluster));
         if records.is_empty() {
             session.get::<P>(&self.name).await?;
             bail!(

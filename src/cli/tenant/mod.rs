@@ -19,11 +19,8 @@ use crate::{
     config::Name,
     operations::tidied,
     plan::{self, tenant::roles},
-    support::{suggest, time},
+    support::{suggest, text::count, time},
 };
-
-/// Its controller writes the status of the Tenant that is being edited.
-const EDIT_ATTEMPTS: usize = 20;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -113,15 +110,8 @@ async fn get(local: &Local, name: &str) -> Result<Tenant> {
 }
 
 async fn edit(local: &Local, name: &str, change: impl Fn(&mut TenantSpec) -> Result<()>) -> Result<()> {
-    for _ in 0..EDIT_ATTEMPTS {
-        let mut tenant = get(local, name).await?;
-        change(&mut tenant.spec)?;
-        match local.api().replace(&tenant).await {
-            Err(error) if error.is_conflict() => {}
-            written => return Ok(written.map(drop)?),
-        }
-    }
-    bail!("{name} keeps changing; try again")
+    let change = async |tenant: &mut Tenant| change(&mut tenant.spec);
+    local.edit_from(name, async || get(local, name).await, change).await.map(drop)
 }
 
 /// Until its spec is in force.
@@ -207,7 +197,7 @@ fn show(tenant: &Tenant) {
         ("Description", spec.description.clone()),
         ("Phase", format!("{}: {}", report.phase(), report.message)),
         ("Next step", output::text(report.advice())),
-        ("Quota", limits.map(|(most, noun)| crate::support::text::count(most as usize, noun)).join(", ")),
+        ("Quota", limits.map(|(most, noun)| count(most as usize, noun)).join(", ")),
         ("Offerings", spec.offerings.as_deref().map_or("any".into(), listed)),
         ("On local", listed(&spec.local_offerings)),
         ("Granted", spec.grants.join(", ")),

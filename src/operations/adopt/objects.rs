@@ -9,7 +9,7 @@ use crate::{
     api::{Adoption, Management, ONCE_ANNOTATION, Placement, Stance, SyncObject},
     config::Name,
     delivery::record::Record,
-    operations::{Done, Operator, Owner},
+    operations::{Done, Operator, Owner, is_chosen},
 };
 
 #[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -40,9 +40,7 @@ pub(super) async fn adopt_objects<P: Owner>(
     if let Some(stray) = only.iter().find(|name| !clusters.contains(&name.to_string())) {
         bail!("{name} is not on the cluster {stray}");
     }
-    let others: Vec<_> = clusters
-        .extract_if(.., |cluster| !only.is_empty() && !only.iter().any(|name| **name == **cluster))
-        .collect();
+    let others: Vec<_> = clusters.extract_if(.., |cluster| !is_chosen(only, cluster)).collect();
     let permit = async |owner: &mut P| {
         owner.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
         let stance = owner.stance_mut();
