@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{
-    cluster::label,
+    arguments::{label, selector},
     output::{self, Format},
     session::Session,
     wait::{Verdict, Wait},
@@ -95,13 +94,12 @@ fn workloads(text: &str) -> Result<Resources, String> {
     let kind = kind
         .ok_or("write deployment, statefulset or daemonset, then `:` and labels; other kinds go in --spec")?;
     let labels = labels.split(',').map(label).collect::<Result<_, _>>()?;
-    let selector = Some(LabelSelector { match_labels: Some(labels), match_expressions: None });
     Ok(Resources {
         api_version: "apps/v1".into(),
         kind: kind.into(),
         namespace: None,
         name: None,
-        selector,
+        selector: Some(selector(labels)),
         field_selector: None,
     })
 }
@@ -219,9 +217,9 @@ fn list(applications: &[Application], with_namespaces: bool) {
         return say!("There are no Applications here. `moorage app --help` shows how to make one.");
     }
     let row = |one: &Application| {
-        let (report, home) = (one.latest_word(), one.namespace().filter(|_| with_namespaces));
+        let report = one.latest_word();
         [
-            output::text(home.map(|home| home + "/")) + &one.name_any(),
+            output::name_of(one, with_namespaces),
             output::text(number(one)),
             report.phase().to_string(),
             output::text(one.status.as_ref().map(|status| &status.ready)),
@@ -235,10 +233,7 @@ fn list(applications: &[Application], with_namespaces: bool) {
 fn show(application: &Application) {
     let (report, status) = (application.latest_word(), application.status.clone().unwrap_or_default());
     output::fields([
-        (
-            "Application",
-            format!("{}/{}", application.namespace().unwrap_or_default(), application.name_any()),
-        ),
+        ("Application", output::name_of(application, true)),
         ("Phase", format!("{}: {}", report.phase(), report.message)),
         ("Next", output::text(report.advice())),
         ("Cluster", application.spec.cluster().into()),

@@ -1,14 +1,11 @@
 //! `moorage apply`.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail};
 use tokio::time::{Instant, timeout};
 
-use super::{problems::describe, session::Session, wait::Wait};
+use super::{arguments, output::Commentary, problems::describe, session::Session, wait::Wait};
 use crate::{
     api::{LOCAL, Offering, Phase},
     artifacts::sources::tree::Tree,
@@ -41,7 +38,7 @@ pub(super) async fn read(session: &Session, paths: &[PathBuf]) -> Result<Vec<Str
     let tree = Tree { root: PathBuf::new(), kubectl: session.kubectl.clone(), is_restricted: false };
     let mut objects = Vec::new();
     for path in paths {
-        objects.extend(tree.read(if path == "-" { Path::new("/dev/stdin") } else { path }).await?);
+        objects.extend(tree.read(arguments::input(path)).await?);
     }
     if objects.is_empty() {
         bail!(
@@ -86,18 +83,19 @@ impl Apply {
 
 /// Tries again while the trouble may pass.
 async fn apply(direct: &Direct, objects: &[String], namespace: &str, wait: Wait) -> Result<()> {
-    let (mut last, mut refused_since) = (String::new(), None);
+    let (commentary, mut refused_since) = (Commentary::default(), None);
     let applying = async {
         while let Some(cause) = direct.apply(objects, namespace).await? {
             if !wait.wait && refused_since.get_or_insert_with(Instant::now).elapsed() > RETRYING {
                 bail!("timed out: {cause}");
             }
-            tell_if_new(&mut last, cause);
+            commentary.tell(cause);
             tokio::time::sleep(RETRY).await;
         }
         Ok(())
     };
     let outcome = timeout(wait.timeout, applying).await;
+    let last = commentary.last();
     outcome.unwrap_or_else(|_| match direct.tracker.unapplied() {
         _ if !last.is_empty() => bail!("timed out: {last}"),
         left if left.is_empty() => bail!("timed out before anything was applied; see `moorage status`"),
@@ -107,25 +105,18 @@ async fn apply(direct: &Direct, objects: &[String], namespace: &str, wait: Wait)
     })
 }
 
-fn tell_if_new(last: &mut String, message: String) {
-    if *last != message {
-        remark!("  {message}");
-        *last = message;
-    }
-}
-
 /// Until all are up to date, or one has failed. Says which.
 async fn follow(session: &Session, awaited: &mut Awaited, total: usize) -> bool {
-    let mut last = String::new();
+    let commentary = Commentary::default();
     while awaited.left() > 0 {
         let Ok(news) = timeout(QUIET, awaited.next()).await else {
             if let Some(cause) = causes(session, awaited).await.first() {
-                tell_if_new(&mut last, format!("held up by {cause}: {}", cause.message));
+                commentary.tell(format!("held up by {cause}: {}", cause.message));
             } else if let Some((key, _)) = awaited.unready().first()
                 && let cause = cause_below(session.api(), key).await
                 && !cause.is_empty()
             {
-                tell_if_new(&mut last, format!("{key}{cause}"));
+                commentary.tell(format!("{key}{cause}"));
             }
             continue;
         };

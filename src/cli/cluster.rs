@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
+    arguments::label,
     output::{self, Format},
     session::Session,
     wait::{Verdict, Wait},
@@ -20,10 +21,7 @@ use crate::{
         enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION},
     },
     config::Name,
-    operations::{
-        Done,
-        clusters::{Address, Admitted},
-    },
+    operations::clusters::{Address, Admitted},
 };
 
 #[derive(clap::Subcommand)]
@@ -68,20 +66,6 @@ pub(super) struct Remove {
     wait: Wait,
 }
 
-pub(super) fn label(text: &str) -> Result<(String, String), String> {
-    let is_word = |word: &str, also: &str| {
-        word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c) || also.contains(c))
-    };
-    match text.split_once('=') {
-        Some((key, value))
-            if !key.is_empty() && is_word(key, "/") && is_word(value, "") && value.len() <= 63 =>
-        {
-            Ok((key.into(), value.into()))
-        }
-        _ => Err("write KEY=VALUE, with letters, digits, `-`, `_` and `.`".into()),
-    }
-}
-
 impl Command {
     pub async fn run(self, session: &Session) -> Result<()> {
         match self {
@@ -94,8 +78,7 @@ impl Command {
 }
 
 async fn claim(session: &Session, name: &str, wait: Wait) -> Result<()> {
-    let done: Done = session.daemon.post(&session.route::<Cluster>(name, "claim"), &json!({})).await?;
-    done.notes.iter().for_each(|note| say!("{note}"));
+    session.ask::<Cluster>(name, "claim", &json!({})).await?;
     if wait.wait {
         // Until the next probe it still reports the other master.
         let look = async || {
@@ -189,9 +172,7 @@ impl Add {
         let name = &*self.name;
         if name == LOCAL {
             bail!("`local` is the appliance itself; choose another name");
-        } else if existing.is_some_and(Reported::is_deleting)
-            && existing.is_some_and(|cluster| cluster.spec.abandon)
-        {
+        } else if existing.is_some_and(|cluster| cluster.is_deleting() && cluster.spec.abandon) {
             bail!("{name} is being removed; add it when that is done");
         }
         let address = Address::of(caller.credentials());

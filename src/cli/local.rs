@@ -3,6 +3,7 @@
 use std::{ops::Deref, time::Duration};
 
 use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
 
 use super::{client::Client, session::Session};
 use crate::{
@@ -82,25 +83,20 @@ impl Local {
     }
 
     pub async fn status(&self) -> Result<Status> {
-        self.contact
-            .ask(&self.settings.data_dir, "/internal/status", &[])
-            .await
-            .context("the daemon does not answer")
+        self.read("/internal/status").await
     }
 
     pub async fn problems(&self) -> Result<Vec<Problem>> {
-        self.contact
-            .ask(&self.settings.data_dir, "/internal/problems", &[])
-            .await
-            .context("the daemon does not answer")
+        self.read("/internal/problems").await
     }
 
     /// The whole journal.
     pub async fn history(&self) -> Result<Vec<Entry>> {
-        self.contact
-            .ask(&self.settings.data_dir, "/internal/history", &[])
-            .await
-            .context("the daemon does not answer")
+        self.read("/internal/history").await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.contact.ask(&self.settings.data_dir, route, &[]).await.context("the daemon does not answer")
     }
 
     pub async fn request(&self, request: &Request) -> Result<()> {

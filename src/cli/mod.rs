@@ -7,9 +7,11 @@ mod addon;
 mod app;
 mod appliance;
 mod apply;
+mod arguments;
 mod catalog;
 mod client;
 mod cluster;
+mod consent;
 mod console;
 mod life;
 mod local;
@@ -32,7 +34,7 @@ use std::{
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::{local::Local, output::Format, session::Session};
+use self::{consent::Consent, local::Local, output::Format, session::Session};
 use crate::{
     appliance::{backup::restore, home},
     config::{self, Layer, Locations, Name, Program, Settings},
@@ -68,7 +70,7 @@ enum Command {
     /// Print the administrator's kubeconfig
     Kubeconfig,
     /// Remove the appliance with its pods and data, and undo what it did to this machine
-    Reset(appliance::Consent),
+    Reset(Consent),
     /// Check this machine, before the first start or at any time
     Doctor(appliance::doctor::Doctor),
     /// Write one file from which the appliance can be restored
@@ -183,7 +185,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
             daemon::run(settings, server::serve).await
         }
         Command::Fetch(layer) => appliance::fetch(&settings(layer)?).await,
-        Command::Status(format) => appliance::status(&local()?, format).await,
+        Command::Status(format) => appliance::status::run(&local()?, format).await,
         Command::Kubeconfig => appliance::kubeconfig(&local()?),
         Command::Reset(consent) => appliance::reset(&settings(Layer::default())?, consent).await,
         Command::Doctor(doctor) => doctor.run(&settings(doctor.layer.clone())?).await,

@@ -1,6 +1,6 @@
 //! Tables for people, and JSON for scripts.
 
-use std::io::Write;
+use std::{cell::RefCell, io::Write};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -22,6 +22,24 @@ macro_rules! remark {
 pub(super) fn write_line(mut stream: impl Write, text: &str) {
     let text = text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ");
     let _ = writeln!(stream, "{}", text.trim_end_matches('\n'));
+}
+
+/// Says on standard error what is being waited for, each time that changes.
+#[derive(Default)]
+pub(super) struct Commentary(RefCell<String>);
+
+impl Commentary {
+    pub fn tell(&self, message: String) {
+        if *self.0.borrow() != message {
+            remark!("  {message}");
+            self.0.replace(message);
+        }
+    }
+
+    /// Empty if there was nothing to wait for.
+    pub fn last(&self) -> String {
+        self.0.borrow().clone()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -75,6 +93,13 @@ pub(super) fn age(since: Option<Timestamp>) -> String {
 
 pub(super) fn age_of(object: &impl ResourceExt) -> String {
     age(object.creation_timestamp().map(|created| created.0))
+}
+
+pub(super) fn name_of(object: &impl ResourceExt, with_namespace: bool) -> String {
+    match object.namespace().filter(|_| with_namespace) {
+        Some(namespace) => format!("{namespace}/{}", object.name_any()),
+        None => object.name_any(),
+    }
 }
 
 pub(super) fn text(value: Option<impl ToString>) -> String {

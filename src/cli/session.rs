@@ -3,13 +3,14 @@
 use std::{ops::Deref, path::PathBuf};
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::{client::Client, local::Local, login::Saved};
 use crate::{
     appliance::home,
     clusters::Kind,
     config::{Layer, Locations, Settings},
-    operations::Scope,
+    operations::{Done, Scope},
 };
 
 pub(super) struct Session {
@@ -35,6 +36,13 @@ impl Session {
         let local = Local::open(Settings::load(locations, Layer::default())?, namespace)?;
         home::refuse_if_moved(&local.state)?;
         Ok(local.session)
+    }
+
+    /// Has the daemon do something to one object, and prints what it has to say.
+    pub async fn ask<K: Kind>(&self, name: &str, action: &str, how: &impl Serialize) -> Result<()> {
+        let done: Done = self.daemon.post(&self.route::<K>(name, action), how).await?;
+        done.notes.iter().for_each(|note| say!("{note}"));
+        Ok(())
     }
 
     /// The API's route for something about one object.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Cli,
-    appliance::{Overview, confirm::Verdict},
+    appliance::{confirm::Verdict, status::Overview},
     catalog::Linted,
     life::{history::Past, show::Details},
 };

@@ -42,8 +42,8 @@ impl Install {
     pub async fn run(self, session: &Session) -> Result<()> {
         let name = self.name.map_or(self.offering.clone(), String::from);
         let mut addon = Addon::new(&name, AddonSpec { offering: self.offering, ..AddonSpec::default() });
-        (addon.metadata.namespace, addon.spec.stance.target_namespace) =
-            (Some(session.namespace.clone()), self.target_namespace.map(String::from));
+        addon.metadata.namespace = Some(session.namespace.clone());
+        addon.spec.stance.target_namespace = self.target_namespace.map(String::from);
         self.picks.apply(session, &self.picks.choices.read_files()?, &mut addon).await?;
         let secrets = self.secrets.read(session, &name).await?;
         secrets.refer(&mut addon);
@@ -62,7 +62,8 @@ impl Install {
             Some(existing) => {
                 require_managed(session, &existing)?;
                 bail!(
-                    "there is an add-on {name} already; change it with `moorage addon upgrade {name}`, or pass another --name"
+                    "there is an add-on {name} already; change it with `{}`, or pass another --name",
+                    session.command::<Addon>("upgrade", &name)
                 );
             }
         }

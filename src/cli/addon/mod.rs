@@ -12,7 +12,7 @@ use super::{life, output::Format, session::Session, wait::Wait};
 use crate::{
     api::Addon,
     config::Name,
-    operations::{AdoptAddon, Done, RunAction},
+    operations::{AdoptAddon, RunAction},
 };
 
 #[derive(clap::Subcommand)]
@@ -62,10 +62,7 @@ impl Command {
             Self::Diff(diff) => diff.run(session).await,
             Self::Upgrade(upgrade) => upgrade.run(session).await,
             Self::Run { name, action, dry_run } => {
-                let route = session.route::<Addon>(&name, &format!("run?dryRun={dry_run}"));
-                let done: Done = session.daemon.post(&route, &action).await?;
-                done.notes.iter().for_each(|note| say!("{note}"));
-                Ok(())
+                session.ask::<Addon>(&name, &format!("run?dryRun={dry_run}"), &action).await
             }
             Self::Adopt { name, adopt, wait } => {
                 life::act::<Addon>(session, &name, "adopt", &adopt, wait).await

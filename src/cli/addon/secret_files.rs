@@ -1,6 +1,6 @@
 //! `--secret-file`, and judging values before any of them is stored.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Secret;
@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 use crate::{
     api::{Addon, Installation, Package, VALUES_OF_LABEL},
-    cli::session::Session,
+    cli::{arguments, session::Session},
     delivery::{self, recipe, values::Gathered},
     operations::KeptValue,
     plan::values::{self, ValuePath},
@@ -45,7 +45,7 @@ impl SecretFiles {
                 .await?;
         }
         for (path, file) in &self.secret_files {
-            let content = text::read(if file == "-" { Path::new("/dev/stdin") } else { file }, LARGEST)?;
+            let content = text::read(arguments::input(file), LARGEST)?;
             wanted.push(KeptValue::new(addon, path.clone(), content, &stored));
         }
         Ok(SecretValues { wanted, stored })

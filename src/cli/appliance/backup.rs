@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use indicatif::HumanBytes;
 
-use super::Consent;
 use crate::{
     appliance::{
         backup::{self, Contents, Recipients, restore},
@@ -13,9 +12,10 @@ use crate::{
         state::State,
     },
     artifacts::programs::Scrutiny,
-    cli::{local::Local, output::Format},
+    cli::{consent::Consent, local::Local, output::Format},
     config::{Layer, Place, Settings},
     engine::{self, Ground, datastore::Datastore, supervisor},
+    support::disk,
 };
 
 #[derive(clap::Args)]
@@ -31,9 +31,9 @@ pub(in crate::cli) struct Backup {
 }
 
 impl Backup {
-    pub async fn run(self, session: &Local) -> Result<()> {
-        home::require_own_engine(&session.identity, "Back that cluster up with its own tools")?;
-        let settings = session.daemon_settings()?;
+    pub async fn run(self, local: &Local) -> Result<()> {
+        home::require_own_engine(&local.identity, "Back that cluster up with its own tools")?;
+        let settings = local.daemon_settings()?;
         let recipients = Recipients::parse(if self.encrypt_to.is_empty() {
             &settings.backup.encrypt_to
         } else {
@@ -43,11 +43,11 @@ impl Backup {
             Place::Local(path) => path.is_dir() || path.to_string_lossy().ends_with('/'),
             Place::S3 { key, .. } => key.is_empty(),
         };
-        let name = backup::file_name(&format!("moorage-{}", session.identity.id), &recipients);
-        let (place, is_plain) =
-            (if is_folder { self.out.join(&name) } else { self.out }, recipients.is_empty());
+        let name = backup::file_name(&format!("moorage-{}", local.identity.id), &recipients);
+        let place = if is_folder { self.out.join(&name) } else { self.out };
+        let is_plain = recipients.is_empty();
         let contents =
-            backup::take(session.live(&settings), session.history().await?, &place, recipients).await?;
+            backup::take(local.live(&settings), local.history().await?, &place, recipients).await?;
         self.format.show(&contents, |contents| {
             let warning = if is_plain { " It is not encrypted, and holds every key and Secret." } else { "" };
             say!("Backed up appliance {} to {place}.{warning}", contents.appliance.id);
@@ -86,10 +86,8 @@ pub(in crate::cli) struct Restore {
 
 impl Restore {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
-        let (data_dir, opened) = (
-            &settings.data_dir,
-            restore::open(&self.place, self.identity.as_deref(), &settings.data_dir).await?,
-        );
+        let data_dir = &settings.data_dir;
+        let opened = restore::open(&self.place, self.identity.as_deref(), data_dir).await?;
         let Contents { appliance, version, taken, .. } = &opened.contents;
         say!(
             "{} is whole: appliance {}, on {} {version}, as of {taken}.",
@@ -134,7 +132,7 @@ pub(in crate::cli) async fn compact(settings: &Settings) -> Result<()> {
         bail!("the datastore is external; compact it with its own tools");
     }
     let before = datastore.usage().await.bytes;
-    crate::support::disk::require_room("the compaction", 2 * before, &identity.engine_state(data_dir))?;
+    disk::require_room("the compaction", 2 * before, &identity.engine_state(data_dir))?;
     datastore.check().await?;
     datastore.compact().await?;
     say!(

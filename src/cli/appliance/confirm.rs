@@ -54,11 +54,11 @@ pub(in crate::cli) struct Verdict {
 }
 
 impl Confirm {
-    pub async fn run(self, session: &Local) -> Result<()> {
-        if session.state.held.is_none() {
+    pub async fn run(self, local: &Local) -> Result<()> {
+        if local.state.held.is_none() {
             bail!("this appliance is not waiting after a restore, so there is nothing to confirm");
         }
-        let (verdicts, header) = (verdicts(session).await?, ["WHAT", "CLUSTER", "STATE"]);
+        let (verdicts, header) = (verdicts(local).await?, ["WHAT", "CLUSTER", "STATE"]);
         self.format.show(&verdicts, |all| {
             output::table(
                 header,
@@ -74,12 +74,12 @@ impl Confirm {
         let differing: Vec<_> =
             verdicts.iter().filter(|one| !one.in_sync && !self.overwrite).map(|one| &one.owner).collect();
         let work = async {
-            pause(session, &differing).await?;
+            pause(local, &differing).await?;
             // Of two copies that are both confirmed, each gets an epoch of its own.
-            let epoch = session.state.epoch.saturating_add(1).max(time::now().as_second().unsigned_abs());
-            claim_all(session, &Master { id: session.identity.id.clone(), epoch }).await?;
-            session.request(&Request::Confirm { epoch }).await?;
-            session.until_restarted().await
+            let epoch = local.state.epoch.saturating_add(1).max(time::now().as_second().unsigned_abs());
+            claim_all(local, &Master { id: local.identity.id.clone(), epoch }).await?;
+            local.request(&Request::Confirm { epoch }).await?;
+            local.until_restarted().await
         };
         tokio::time::timeout(self.wait.timeout, work)
             .await
@@ -105,21 +105,21 @@ fn owner_of(installation: &Installation) -> ObjectKey {
 }
 
 /// Those that would change a cluster once the hold ends.
-async fn active(session: &Local) -> Result<Vec<Installation>> {
-    let mut all: Vec<Installation> = session.api().fetch_all(None, "").await?;
+async fn active(local: &Local) -> Result<Vec<Installation>> {
+    let mut all: Vec<Installation> = local.api().fetch_all(None, "").await?;
     all.retain(|one| one.spec.goal != Goal::Paused && !one.is_finished());
     Ok(all)
 }
 
-async fn verdicts(session: &Local) -> Result<Vec<Verdict>> {
+async fn verdicts(local: &Local) -> Result<Vec<Verdict>> {
     let reason =
         |one: &Installation| one.current_report().map(|report| report.reason.clone()).unwrap_or_default();
-    let (began, mut all) = (Instant::now(), active(session).await?);
+    let (began, mut all) = (Instant::now(), active(local).await?);
     while began.elapsed() < VERDICT_TIMEOUT
         && !all.iter().all(|one| [IN_SYNC, DIFFERS].contains(&reason(one).as_str()))
     {
         tokio::time::sleep(POLL).await;
-        all = active(session).await?;
+        all = active(local).await?;
     }
     let verdict = |one: &Installation| Verdict {
         owner: owner_of(one),
@@ -131,27 +131,27 @@ async fn verdicts(session: &Local) -> Result<Vec<Verdict>> {
 }
 
 /// Returns when their Installations have heard of it. What was being removed is released instead.
-async fn pause(session: &Local, owners: &[&ObjectKey]) -> Result<()> {
+async fn pause(local: &Local, owners: &[&ObjectKey]) -> Result<()> {
     for owner in owners {
-        let Some(live) = session.api().get(owner).await? else { continue };
+        let Some(live) = local.api().get(owner).await? else { continue };
         let mut wish = json!({"deletionPolicy": "Release"});
         if live["metadata"].get("deletionTimestamp").is_none() && live["spec"]["management"] == "Managed" {
             wish = json!({"management": "Paused"});
         }
-        if_found(session.api().merge(owner, &json!({"spec": wish}), FIELD_MANAGER).await)?;
+        if_found(local.api().merge(owner, &json!({"spec": wish}), FIELD_MANAGER).await)?;
     }
     let would_act = |one: &Installation| {
         matches!(one.spec.goal, Goal::Managed | Goal::Uninstalled) && owners.contains(&&owner_of(one))
     };
-    while active(session).await?.iter().any(would_act) {
+    while active(local).await?.iter().any(would_act) {
         tokio::time::sleep(POLL).await;
     }
     Ok(())
 }
 
 /// An original that is still running finds the new epoch, and stands back.
-async fn claim_all(session: &Local, us: &Master) -> Result<()> {
-    let delivery = &session.delivery;
+async fn claim_all(local: &Local, us: &Master) -> Result<()> {
+    let delivery = &local.delivery;
     let claim = async |cluster: &Cluster| {
         let connection = delivery.connect(cluster).await?;
         let kube_system = connection.kube_system().await?;
@@ -161,7 +161,7 @@ async fn claim_all(session: &Local, us: &Master) -> Result<()> {
         anyhow::Ok(())
     };
     for cluster in
-        session.api().fetch_all::<Cluster>(None, "").await?.iter().filter(|one| one.name_any() != LOCAL)
+        local.api().fetch_all::<Cluster>(None, "").await?.iter().filter(|one| one.name_any() != LOCAL)
     {
         if let Err(error) = claim(cluster).await {
             let (name, namespace) = (cluster.name_any(), cluster.namespace().unwrap_or_default());

@@ -75,12 +75,12 @@ impl SupportBundle {
         bundle.add_machine(&settings.clone().or_last_run().unwrap_or(settings.clone())).await;
         bundle.add_result("doctor", examine(settings).await);
         let from_the_daemon = async {
-            let session = Local::open(settings.clone(), None)?;
-            let status = session.status().await?;
+            let local = Local::open(settings.clone(), None)?;
+            let status = local.status().await?;
             bundle.add("status", &status);
-            bundle.add_result("journal", session.history().await);
-            bundle.add_cluster(session.api()).await?;
-            session.problems().await
+            bundle.add_result("journal", local.history().await);
+            bundle.add_cluster(local.api()).await?;
+            local.problems().await
         };
         let problems = from_the_daemon.await;
         bundle.add_result("problems", problems);

@@ -1,11 +1,13 @@
 //! `eject`.
 
-use std::{cell::RefCell, path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use kube::ResourceExt;
 
-use super::Consent;
 use crate::{
     api::{Cluster, Installation, LOCAL, Phase, Reported},
     appliance::{
@@ -16,7 +18,7 @@ use crate::{
         upgrade,
     },
     artifacts::programs::Scrutiny,
-    cli::{life::export, local::Local, wait::Wait},
+    cli::{consent::Consent, life::export, local::Local, output::Commentary, wait::Wait},
     config::{self, Program, Settings},
     daemon::{Contact, Request},
     engine::{self, Ground, host::tools, supervisor},
@@ -81,16 +83,15 @@ impl Eject {
             },
         };
 
-        let last = RefCell::new(String::new());
-        let waiting = |message: String| {
-            if last.replace(message.clone()) != message {
-                remark!("  {message}");
-            }
-        };
+        let commentary = Commentary::default();
+        let waiting = |message: String| commentary.tell(message);
         let work = tokio::time::timeout(self.wait.timeout, self.carry_on(ground, &mut progress, &waiting));
         work.await
             .unwrap_or_else(|_| {
-                bail!("timed out: {}. --abandon gives up on clusters that cannot be reached", last.borrow())
+                bail!(
+                    "timed out: {}. --abandon gives up on clusters that cannot be reached",
+                    commentary.last()
+                )
             })
             .context("the eject is not over; run it again to go on")?;
         if self.no_start {
@@ -108,8 +109,8 @@ impl Eject {
 
     /// Shows the plan, asks, and takes the backup. A dry run ends here.
     async fn begin(&self, ground: Ground<'_>) -> Result<Option<Progress>> {
-        let (settings, session) = (ground.settings, &Local::open(ground.settings.clone(), None)?);
-        if let Some(obstacle) = upgrade::obstacle(&session.state, &settings.data_dir) {
+        let (settings, local) = (ground.settings, &Local::open(ground.settings.clone(), None)?);
+        if let Some(obstacle) = upgrade::obstacle(&local.state, &settings.data_dir) {
             bail!(obstacle);
         }
         let folder =
@@ -118,7 +119,7 @@ impl Eject {
         units::check(ground.identity.engine).await?;
         let bytes = ground.programs.all().map(|(_, path)| files::size(path)).sum();
         disk::require_room("the engine's programs", bytes, units::PROGRAMS.as_ref())?;
-        self.show_plan(session, &folder).await?;
+        self.show_plan(local, &folder).await?;
         if self.dry_run {
             say!("Nothing was changed.");
             return Ok(None);
@@ -129,29 +130,29 @@ impl Eject {
         let mut progress = Progress {
             stage: Stage::Releasing,
             folder,
-            cluster_id: session.api().cluster_id().await?,
-            backup: backup::take_before("eject", session.live(settings), session.history().await?).await?,
-            volumes: backup::volumes(session.api()).await?,
+            cluster_id: local.api().cluster_id().await?,
+            backup: backup::take_before("eject", local.live(settings), local.history().await?).await?,
+            volumes: backup::volumes(local.api()).await?,
             released: Vec::new(),
         };
         progress.reach(Stage::Releasing, &settings.data_dir)?;
         Ok(Some(progress))
     }
 
-    async fn show_plan(&self, session: &Local, folder: &std::path::Path) -> Result<()> {
+    async fn show_plan(&self, local: &Local, folder: &Path) -> Result<()> {
         say!(
             "An eject restarts no pod. It will:\n  back up to {}",
-            session.settings.data_dir.backups().display()
+            local.settings.data_dir.backups().display()
         );
         for one in
-            session.api().fetch_all::<Installation>(None, "").await?.iter().filter(|one| !one.is_finished())
+            local.api().fetch_all::<Installation>(None, "").await?.iter().filter(|one| !one.is_finished())
         {
             let (owner, namespace) = (&one.spec.owner, one.namespace().unwrap_or_default());
             say!("  release {} {namespace}/{} on {}", owner.kind, owner.name, one.spec.cluster);
         }
         let mut lost = Vec::new();
         for cluster in
-            session.api().fetch_all::<Cluster>(None, "").await?.iter().filter(|one| one.name_any() != LOCAL)
+            local.api().fetch_all::<Cluster>(None, "").await?.iter().filter(|one| one.name_any() != LOCAL)
         {
             let is_lost = cluster.current_phase() == Phase::Failed;
             say!(
@@ -163,7 +164,7 @@ impl Eject {
                 is_lost.then(|| format!("{}: {}", cluster.name_any(), cluster.latest_word().message)),
             );
         }
-        let [unit, timer] = units::enabled(session.identity.engine);
+        let [unit, timer] = units::enabled(local.identity.engine);
         say!(
             "  remove Moorage's kinds from this cluster\n  stop the daemon for good, and run the cluster as {unit}"
         );
@@ -205,23 +206,23 @@ impl Eject {
 
     async fn let_go(
         &self,
-        session: &Local,
+        local: &Local,
         progress: &mut Progress,
         waiting: release::Waiting<'_>,
     ) -> Result<()> {
         if self.abandon {
-            release::abandon_unreachable(session.api(), None).await?;
+            release::abandon_unreachable(local.api(), None).await?;
         }
         if progress.stage == Stage::Releasing {
             progress.released =
-                release::release_all(&session.delivery, None, &progress.folder, waiting).await?;
+                release::release_all(&local.delivery, None, &progress.folder, waiting).await?;
             // The kits are about to be the only copy.
             rustix::fs::sync();
-            progress.reach(Stage::Removing, &session.settings.data_dir)?;
+            progress.reach(Stage::Removing, &local.settings.data_dir)?;
         }
-        release::withdraw(session.api(), waiting).await?;
-        session.request(&Request::Retire).await?;
-        release::remove_kinds(session.api(), waiting).await
+        release::withdraw(local.api(), waiting).await?;
+        local.request(&Request::Retire).await?;
+        release::remove_kinds(local.api(), waiting).await
     }
 }
 

@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::Consent;
 use crate::{
     appliance::{external::Charter, home, relocation::Cargo, upgrade},
-    cli::{local::Local, output},
+    cli::{consent::Consent, local::Local, output},
     clusters::{Connection, enrolment},
     daemon::Request,
 };
@@ -31,21 +30,21 @@ pub(in crate::cli) struct Move {
 }
 
 impl Move {
-    pub async fn run(self, session: &Local) -> Result<()> {
-        home::require_own_engine(&session.identity, "Move it with that cluster's own tools")?;
-        let Some(file) = &self.to else { return back(session).await };
-        if let Some(obstacle) = upgrade::obstacle(&session.state, &session.settings.data_dir) {
+    pub async fn run(self, local: &Local) -> Result<()> {
+        home::require_own_engine(&local.identity, "Move it with that cluster's own tools")?;
+        let Some(file) = &self.to else { return back(local).await };
+        if let Some(obstacle) = upgrade::obstacle(&local.state, &local.settings.data_dir) {
             bail!("cannot move: {obstacle}");
         }
         let target = &enrolment::connect_as_caller(file, self.context.as_deref())?;
-        let charter = Charter::of(&session.identity, &session.state);
-        let progress = progress(session, target, &charter).await?;
+        let charter = Charter::of(&local.identity, &local.state);
+        let progress = progress(local, target, &charter).await?;
         if progress == Progress::Done {
             say!("This appliance has moved to {} already.", target.server());
-            return what_next(session, file);
+            return what_next(local, file);
         }
         let survey = async || {
-            let cargo = Cargo::gather(session.api()).await?;
+            let cargo = Cargo::gather(local.api()).await?;
             if progress == Progress::None {
                 cargo.require_room(target).await?;
             }
@@ -64,7 +63,7 @@ impl Move {
             "This stops the controllers here for good, and copies all of that, Secrets too, to {}.",
             target.server()
         ))?;
-        session
+        local
             .request(&Request::Move { to: target.server().into(), cluster_id: target.cluster_id().await? })
             .await?;
         // Read again, now that the controllers have stopped changing it.
@@ -72,7 +71,7 @@ impl Move {
             "the move is not complete, and nothing is managed meanwhile; run it again, or `moorage move --back`",
         )?;
         say!("Moved appliance {} to {}. No workload cluster was touched.", charter.id, target.server());
-        what_next(session, file)
+        what_next(local, file)
     }
 }
 
@@ -83,8 +82,8 @@ enum Progress {
     Done,
 }
 
-async fn progress(session: &Local, target: &Connection, ours: &Charter) -> Result<Progress> {
-    let (moved, cluster_id) = (session.state.moved.as_ref(), target.cluster_id().await?);
+async fn progress(local: &Local, target: &Connection, ours: &Charter) -> Result<Progress> {
+    let (moved, cluster_id) = (local.state.moved.as_ref(), target.cluster_id().await?);
     if let Some(moved) = moved.filter(|moved| moved.cluster_id != cluster_id) {
         bail!(
             "this appliance has moved to {}; run `moorage move --back` before moving it elsewhere",
@@ -105,8 +104,8 @@ async fn progress(session: &Local, target: &Connection, ours: &Charter) -> Resul
     }
 }
 
-fn what_next(session: &Local, file: &Path) -> Result<()> {
-    let owners = Vec::from_iter(session.daemon_settings()?.owner_namespaces).join(",");
+fn what_next(local: &Local, file: &Path) -> Result<()> {
+    let owners = Vec::from_iter(local.daemon_settings()?.owner_namespaces).join(",");
     say!(
         "On each machine that is to run a daemon, with an empty data directory:\n  \
          moorage up --engine external --kubeconfig {} --owner-namespaces {owners}\n\
@@ -116,9 +115,9 @@ fn what_next(session: &Local, file: &Path) -> Result<()> {
     Ok(())
 }
 
-async fn back(session: &Local) -> Result<()> {
-    session.request(&Request::MoveBack).await?;
-    session.until_restarted().await?;
+async fn back(local: &Local) -> Result<()> {
+    local.request(&Request::MoveBack).await?;
+    local.until_restarted().await?;
     say!(
         "This appliance is back as it was at the move, and changes nothing yet. Stop the other daemons, and run `moorage confirm`."
     );

@@ -36,30 +36,30 @@ pub(in crate::cli) struct Upgrade {
 }
 
 impl Upgrade {
-    pub async fn run(self, session: &Local) -> Result<()> {
-        home::require_own_engine(&session.identity, "Upgrade that cluster with its own tools")?;
-        let (settings, from) = (session.daemon_settings()?, session.state.version);
+    pub async fn run(self, local: &Local) -> Result<()> {
+        home::require_own_engine(&local.identity, "Upgrade that cluster with its own tools")?;
+        let (settings, from) = (local.daemon_settings()?, local.state.version);
         let to = match self.to {
-            Some(to) => session.identity.engine.release(to),
+            Some(to) => local.identity.engine.release(to),
             None => upgrade::next_version(&settings, from, self.channel.as_deref()).await?,
         };
         if to == from {
             say!("The engine is at {from} already.");
             return Ok(());
         }
-        let live = session.live(&settings);
+        let live = local.live(&settings);
         upgrade::check(live, to, self.force).await.with_context(|| format!("cannot upgrade to {to}"))?;
         if self.dry_run {
             say!("The engine can go from {from} to {to}. Nothing was changed.");
             return Ok(());
         }
-        let (upgrade, backup) = upgrade::prepare(live, to, session.history().await?).await?;
+        let (upgrade, backup) = upgrade::prepare(live, to, local.history().await?).await?;
         remark!("  backed up to {}", backup.display());
-        session
+        local
             .request(&Request::Upgrade(upgrade::Upgrade { health_timeout: self.health_timeout, ..upgrade }))
             .await?;
         remark!("  starting {to}; the API is away meanwhile, and pods keep running");
-        let Ok(restarted) = tokio::time::timeout(self.wait.timeout, session.until_restarted()).await else {
+        let Ok(restarted) = tokio::time::timeout(self.wait.timeout, local.until_restarted()).await else {
             bail!("timed out; the daemon carries on, and `moorage status` shows how it ends");
         };
         restarted.context("the upgrade is not over; the next start finishes it or rolls it back")?;

@@ -1,15 +1,17 @@
 //! The flags that shape the spec of an Addon or a Sync.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 
 use super::Owner;
 use crate::{
     api::{DriftMode, ONCE_ANNOTATION, Placement, Values, ValuesKind, ValuesSource},
-    cli::{cluster::label, session::Session},
+    cli::{
+        arguments::{self, label},
+        session::Session,
+    },
     config::Name,
     delivery,
     plan::{
@@ -64,7 +66,7 @@ impl Choices {
     /// Read once, since standard input cannot be read again.
     pub fn read_files(&self) -> Result<Tree> {
         let read = |file: &PathBuf| {
-            let text = text::read(if file == "-" { Path::new("/dev/stdin") } else { file }, LARGEST_VALUES)?;
+            let text = text::read(arguments::input(file), LARGEST_VALUES)?;
             delivery::values::parse(&text).map_err(|problem| anyhow!("{}: {problem}", file.display()))
         };
         Ok(values::layered(&self.files.iter().map(read).collect::<Result<Vec<_>>>()?))
@@ -84,9 +86,8 @@ impl Choices {
             wishes.with_checks.clone_from(names);
         }
         if !self.clusters.is_empty() || !self.selector.is_empty() {
-            let labels = Some(self.selector.iter().cloned().collect()).filter(|_| !self.selector.is_empty());
-            let selector =
-                labels.map(|labels| LabelSelector { match_labels: Some(labels), match_expressions: None });
+            let selector = (!self.selector.is_empty())
+                .then(|| arguments::selector(self.selector.iter().cloned().collect()));
             owner.stance_mut().clusters = Placement { names: Vec::new(), selector };
             session.add_names(&mut owner.stance_mut().clusters, &self.clusters).await?;
         }

@@ -1,17 +1,18 @@
-//! `history`, `rollback` and `retry`.
+//! `history`.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
 
-use super::{Owner, act};
+use super::Owner;
 use crate::{
     api::{Gist, Installation, Rollout},
-    cli::{output, output::Format, session::Session, wait::Wait},
+    cli::{
+        output::{self, Format},
+        session::Session,
+    },
     config::Name,
-    operations::Rewind,
     support::time,
 };
 
@@ -83,32 +84,4 @@ fn describe(Past { rollouts, attempts }: &Past) {
         ]
     });
     output::table(["CLUSTER", "FROM", "TO", "STATE", "AGO", "TOOK", "CAUSE"], rows);
-}
-
-#[derive(clap::Args)]
-pub(in crate::cli) struct Rollback {
-    name: Name,
-    #[command(flatten)]
-    rewind: Rewind,
-    #[command(flatten)]
-    wait: Wait,
-}
-
-impl Rollback {
-    pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
-        act::<P>(session, &self.name, "rollback", &self.rewind, self.wait).await
-    }
-}
-
-#[derive(clap::Args)]
-pub(in crate::cli) struct Retry {
-    name: Name,
-    #[command(flatten)]
-    wait: Wait,
-}
-
-impl Retry {
-    pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
-        act::<P>(session, &self.name, "retry", &json!({}), self.wait).await
-    }
 }

@@ -12,11 +12,13 @@ mod waves;
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::json;
 
 use super::{session::Session, wait::Wait};
 use crate::{
     api::Management,
-    operations::{Done, Owner},
+    config::Name,
+    operations::{Approval, Owner, Rewind},
 };
 
 #[derive(clap::Subcommand)]
@@ -24,15 +26,31 @@ pub(super) enum Command {
     /// List its rollouts, and each attempt on each cluster
     History(history::History),
     /// Put its version, preset and values back to the last that were Ready
-    Rollback(history::Rollback),
+    Rollback {
+        name: Name,
+        #[command(flatten)]
+        rewind: Rewind,
+        #[command(flatten)]
+        wait: Wait,
+    },
     /// Try a change that failed again
-    Retry(history::Retry),
+    Retry {
+        name: Name,
+        #[command(flatten)]
+        wait: Wait,
+    },
     /// Keep reporting on it, and change nothing
     Pause(pause::Switch),
     /// Manage it again after a pause
     Resume(pause::Switch),
     /// Let the wave that waits for approval begin
-    Approve(waves::Approve),
+    Approve {
+        name: Name,
+        #[command(flatten)]
+        approval: Approval,
+        #[command(flatten)]
+        wait: Wait,
+    },
     /// Stop managing it. It keeps running, for helm or kubectl to carry on with
     Release(release::Release),
     /// Write the kit for carrying on without Moorage, even after it was deleted
@@ -45,11 +63,15 @@ impl Command {
     pub async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         match self {
             Self::History(history) => history.run::<P>(session).await,
-            Self::Rollback(rollback) => rollback.run::<P>(session).await,
-            Self::Retry(retry) => retry.run::<P>(session).await,
-            Self::Pause(switch) => switch.set::<P>(session, Management::Paused).await,
-            Self::Resume(switch) => switch.set::<P>(session, Management::Managed).await,
-            Self::Approve(approve) => approve.run::<P>(session).await,
+            Self::Rollback { name, rewind, wait } => {
+                act::<P>(session, &name, "rollback", &rewind, wait).await
+            }
+            Self::Retry { name, wait } => act::<P>(session, &name, "retry", &json!({}), wait).await,
+            Self::Pause(switch) => switch.pause::<P>(session).await,
+            Self::Resume(switch) => switch.resume::<P>(session).await,
+            Self::Approve { name, approval, wait } => {
+                act::<P>(session, &name, "approve", &approval, wait).await
+            }
             Self::Release(release) => release.run::<P>(session).await,
             Self::Export(export) => export.run::<P>(session).await,
             Self::Uninstall(uninstall) => uninstall.run::<P>(session).await,
@@ -84,7 +106,6 @@ pub(super) async fn act<P: Owner>(
     how: &impl Serialize,
     wait: Wait,
 ) -> Result<()> {
-    let done: Done = session.daemon.post(&session.route::<P>(name, verb), how).await?;
-    done.notes.iter().for_each(|note| say!("{note}"));
+    session.ask::<P>(name, verb, how).await?;
     follow::<P>(session, name, wait).await
 }

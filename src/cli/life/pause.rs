@@ -5,10 +5,9 @@ use serde_json::json;
 
 use super::{Owner, follow};
 use crate::{
-    api::{Management, Phase},
+    api::Phase,
     cli::{session::Session, wait::Wait},
     config::Name,
-    operations::Done,
 };
 
 #[derive(clap::Args)]
@@ -19,19 +18,9 @@ pub(in crate::cli) struct Switch {
 }
 
 impl Switch {
-    pub(super) async fn set<P: Owner>(self, session: &Session, management: Management) -> Result<()> {
+    pub(super) async fn pause<P: Owner>(self, session: &Session) -> Result<()> {
         let name = &*self.name;
-        session
-            .daemon
-            .post::<Done>(
-                &session.route::<P>(name, if management == Management::Paused { "pause" } else { "resume" }),
-                &json!({}),
-            )
-            .await?;
-        if management == Management::Managed {
-            say!("Resumed {name}.");
-            return follow::<P>(session, name, self.wait).await;
-        }
+        session.ask::<P>(name, "pause", &json!({})).await?;
         if self.wait.wait {
             self.wait.until_in::<P>(session, name, &[Phase::Paused]).await?;
         }
@@ -40,5 +29,12 @@ impl Switch {
             session.command::<P>("resume", name)
         );
         Ok(())
+    }
+
+    pub(super) async fn resume<P: Owner>(self, session: &Session) -> Result<()> {
+        let name = &*self.name;
+        session.ask::<P>(name, "resume", &json!({})).await?;
+        say!("Resumed {name}.");
+        follow::<P>(session, name, self.wait).await
     }
 }

@@ -1,7 +1,6 @@
-//! `show`, below the lines that differ between Addons and Syncs.
+//! `list` and `show`, but for the columns and lines that differ between Addons and Syncs.
 
 use anyhow::Result;
-use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -43,9 +42,7 @@ impl List {
         let namespace = Some(session.namespace.as_str()).filter(|_| !self.all_namespaces);
         let named_row = |owner: &P| {
             let mut row = row(owner);
-            row[0] = output::text(
-                owner.namespace().filter(|_| self.all_namespaces).map(|namespace| namespace + "/"),
-            ) + &owner.name_any();
+            row[0] = output::name_of(owner, self.all_namespaces);
             row
         };
         self.format.show(&tidied(session.api().fetch_all(namespace, "").await?), |owners| {
@@ -102,7 +99,7 @@ fn summary<P: Owner>(owner: &P, own_lines: Vec<(&str, String)>) {
     let sources: Vec<_> =
         wishes.values_from.iter().map(|source| format!("{} {}", source.kind.name(), source.name)).collect();
     output::fields([
-        (kind.as_str(), format!("{}/{}", owner.namespace().unwrap_or_default(), owner.name_any())),
+        (kind.as_str(), output::name_of(owner, true)),
         ("Phase", format!("{}: {}", report.phase(), report.message)),
         ("Next", output::text(report.advice())),
     ]);

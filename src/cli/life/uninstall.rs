@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::{
     cli::{session::Session, wait::Wait},
     config::Name,
-    operations::{Done, Owner, Removal},
+    operations::{Owner, Removal},
 };
 
 #[derive(clap::Args)]
@@ -20,8 +20,7 @@ pub(in crate::cli) struct Uninstall {
 impl Uninstall {
     pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         let name = &*self.name;
-        let done: Done = session.daemon.post(&session.route::<P>(name, "uninstall"), &self.removal).await?;
-        done.notes.iter().for_each(|note| say!("{note}"));
+        session.ask::<P>(name, "uninstall", &self.removal).await?;
         if self.wait.wait {
             self.wait.until_gone::<P>(session, name).await?;
             say!("Uninstalled {name}.");

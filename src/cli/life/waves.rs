@@ -1,36 +1,19 @@
-//! Approving a wave, and showing waves as they go.
+//! Showing waves as they go.
 
 use std::cell::RefCell;
 
 use anyhow::Result;
 
-use super::{Owner, act};
+use super::Owner;
 use crate::{
     api::{Phase, Rollout, RolloutState, WaveStatus},
     cli::{
         session::Session,
         wait::{Verdict, Wait},
     },
-    config::Name,
-    operations::Approval,
     plan::rollout::has_unseen_approval,
     support::text::some_of,
 };
-
-#[derive(clap::Args)]
-pub(in crate::cli) struct Approve {
-    name: Name,
-    #[command(flatten)]
-    approval: Approval,
-    #[command(flatten)]
-    wait: Wait,
-}
-
-impl Approve {
-    pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
-        act::<P>(session, &self.name, "approve", &self.approval, self.wait).await
-    }
-}
 
 fn line(wave: &WaveStatus) -> String {
     let WaveStatus { number, state, clusters, ready, .. } = wave;

@@ -1,9 +1,6 @@
 //! `tenant offboard`.
 
-use std::{
-    cell::RefCell,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use kube::ResourceExt;
@@ -19,9 +16,10 @@ use crate::{
         usage,
     },
     cli::{
-        appliance::Consent,
+        consent::Consent,
         life::export,
         local::Local,
+        output::Commentary,
         wait::{Verdict, Wait},
     },
     config::Name,
@@ -96,7 +94,7 @@ impl Offboard {
 
     /// The members are shut out first, so that nothing is added behind the kit's back.
     async fn release(&self, local: &Local, folder: &Path) -> Result<Vec<Released>> {
-        let (name, last) = (&*self.name, RefCell::new(String::new()));
+        let name = &*self.name;
         edit(local, name, |spec| {
             spec.suspended = true;
             Ok(())
@@ -106,15 +104,12 @@ impl Offboard {
         if self.abandon {
             release::abandon_unreachable(local.api(), Some(name)).await?;
         }
-        let waiting = |message: String| {
-            if last.replace(message.clone()) != message {
-                remark!("  {message}");
-            }
-        };
+        let commentary = Commentary::default();
+        let waiting = |message: String| commentary.tell(message);
         let work = release::release_all(&local.delivery, Some(name), folder, &waiting);
         tokio::time::timeout(self.wait.timeout, work)
             .await
-            .unwrap_or_else(|_| bail!("timed out: {}", last.borrow()))
+            .unwrap_or_else(|_| bail!("timed out: {}", commentary.last()))
     }
 
     async fn until_gone(&self, local: &Local) -> Result<()> {

@@ -1,0 +1,66 @@
+//! `status`.
+
+use anyhow::{Result, bail};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{
+    cli::{
+        local::Local,
+        output::{self, Format},
+    },
+    daemon::Status,
+    support::text::count,
+};
+
+#[derive(Serialize, JsonSchema)]
+pub(in crate::cli) struct Overview {
+    #[serde(flatten)]
+    status: Status,
+    /// Unknown while the API server is down.
+    problems: Option<usize>,
+}
+
+/// Fails unless the appliance is ready.
+pub(in crate::cli) async fn run(local: &Local, format: Format) -> Result<()> {
+    let status = local.status().await?;
+    let problems = local.problems().await.ok().map(|problems| problems.len());
+    let overview = Overview { status, problems };
+    format.show(&overview, |overview| describe(local, overview));
+    if !overview.status.ready {
+        let why = output::text(overview.status.idle.map(|why| format!(": {why}")));
+        bail!("the appliance is not ready{why}");
+    }
+    Ok(())
+}
+
+fn describe(local: &Local, Overview { status, problems }: &Overview) {
+    let state = if status.ready { "ready" } else { "not ready" };
+    let role = if status.node { "with a node" } else { "control plane only" };
+    let backup = status.last_backup.as_ref();
+    let backup = backup.map(|backup| format!("{} ago, to {}", output::age(Some(backup.time)), backup.place));
+    let problems = problems.map(|problems| match problems {
+        0 => "none".into(),
+        _ => format!("{}; see `moorage problems`", count(problems, "problem")),
+    });
+    output::fields([
+        ("Appliance", format!("{}, {state}, up {}", status.id, output::age(Some(status.started)))),
+        ("Version", status.version.clone()),
+        ("Engine", format!("{} {}, {role}", status.engine, status.engine_version)),
+        ("API server", status.server.clone()),
+        ("Data", local.settings.data_dir.root().display().to_string()),
+        ("Last backup", output::text(backup)),
+        ("Problems", output::text(problems)),
+    ]);
+    say!("");
+    let rows = status.parts.iter().map(|part| {
+        [
+            part.name.clone(),
+            format!("{:?}", part.state),
+            output::text(part.pid),
+            part.restarts.to_string(),
+            output::text(part.last_failure.as_ref()),
+        ]
+    });
+    output::table(["PART", "STATE", "PID", "RESTARTS", "LAST FAILURE"], rows);
+}
