@@ -260,7 +260,6 @@ async fn permit(operator: &Operator<'_>, addon: &mut Addon, found: &[(Live, Stri
         spec.stance.released_from = installations.iter().map(|one| one.spec.cluster.clone()).collect();
         spec.stance.management = Management::Managed;
     }
-
     spec.wishes.allow_deleting.clear();
     for (live, cluster) in found {
         let fixed = installations.iter().find(|one| one.spec.cluster == *cluster).or(installations.first());
