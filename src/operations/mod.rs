@@ -4,11 +4,10 @@
 //! it runs in the daemon.
 
 mod adopt;
-mod adopt_objects;
 pub mod clusters;
 pub mod diff;
+mod kept_value;
 pub mod kit;
-mod objection;
 pub mod release;
 mod rollback;
 mod rollouts;
@@ -17,9 +16,9 @@ mod uninstall;
 
 use std::ops::Deref;
 
-pub use adopt::AdoptAddon;
-pub use adopt_objects::AdoptSync;
+pub use adopt::{AdoptAddon, AdoptSync};
 use anyhow::Result;
+pub use kept_value::KeptValue;
 pub use rollback::{Rewind, Rewindable};
 pub use rollouts::{Approval, RunAction};
 use schemars::JsonSchema;
@@ -30,6 +29,7 @@ pub use uninstall::Removal;
 use crate::{
     api::{Management, Placed},
     clusters::Kind,
+    config::Name,
     delivery::Delivery,
     plan::resolve::Resolution,
     support::text::some_of,
@@ -108,6 +108,11 @@ impl Operator<'_> {
         };
         self.edit(name, set).await.map(|()| Done::default())
     }
+}
+
+/// Whether `--cluster` flags take this cluster in. With none, all are.
+pub fn is_chosen(chosen: &[Name], cluster: &str) -> bool {
+    chosen.is_empty() || chosen.iter().any(|name| **name == *cluster)
 }
 
 /// What an Addon resolves to, in sentences.
