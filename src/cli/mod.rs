@@ -139,6 +139,9 @@ struct Passed {
 /// Runs the command that this process was started with. 0 is success, 1 failure and 2 misuse.
 pub fn run() -> ExitCode {
     let cli = Cli::parse_from(end_own_flags(std::env::args_os().collect()));
+    if matches!(cli.command, Command::Up(_)) {
+        daemon::allocator::tune();
+    }
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but the rest of the stack is built on it"

@@ -11,6 +11,7 @@ use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Credentials, Error, credentials::Restriction, if_found, request::Request};
 use crate::{
@@ -20,6 +21,10 @@ use crate::{
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Each request in flight takes a TLS connection, and a start has every Installation reading at once.
+const MOST_READS: usize = 12;
+/// Then a read goes ahead anyway, so that those which hang on one kind's webhook do not cut the cluster off.
+const LONGEST_WAIT_TO_READ: Duration = Duration::from_secs(3);
 const PAGE: usize = 250;
 const WHOLE: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -36,6 +41,7 @@ struct Shared {
     config: kube::Config,
     /// Made when it is first needed.
     client_for_one_try: OnceLock<kube::Client>,
+    reads: Semaphore,
     credentials: Credentials,
     /// For a tenant on the appliance: the appliance's own connection.
     host: Option<Connection>,
@@ -98,7 +104,8 @@ impl Connection {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let client = kube::Client::try_from(config.clone()).map_err(|error| Error::Client(error.into()))?;
         let (client_for_one_try, kinds) = Default::default();
-        Ok(Self(Arc::new(Shared { client, config, client_for_one_try, credentials, host, kinds })))
+        let reads = Semaphore::new(MOST_READS);
+        Ok(Self(Arc::new(Shared { client, config, client_for_one_try, reads, credentials, host, kinds })))
     }
 
     /// For watches, which have no deadline of their own.
@@ -115,6 +122,10 @@ impl Connection {
         config.default_retry = false;
         let client = kube::Client::try_from(config).map_err(|error| Error::Client(error.into()))?;
         Ok(self.0.client_for_one_try.get_or_init(|| client))
+    }
+
+    pub(super) async fn turn_to_read(&self) -> Option<SemaphorePermit<'_>> {
+        tokio::time::timeout(LONGEST_WAIT_TO_READ, self.0.reads.acquire()).await.ok()?.ok()
     }
 
     pub fn credentials(&self) -> &Credentials {

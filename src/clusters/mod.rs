@@ -2,7 +2,6 @@
 
 pub mod causes;
 mod connection;
-mod convoy;
 mod credentials;
 mod directory;
 mod discovery;
@@ -19,7 +18,6 @@ mod typed;
 pub mod watches;
 
 pub use connection::{Connection, DIGEST_ANNOTATION, Query};
-pub use convoy::Convoy;
 pub use credentials::{Credentials, Refusal};
 pub use directory::{Directory, Unusable};
 pub use follower::Follower;

@@ -59,6 +59,7 @@ impl Request {
     }
 
     pub async fn send<T: DeserializeOwned>(self, to: &Connection) -> Result<T, Error> {
+        let _turn = if self.method == Method::GET { to.turn_to_read().await } else { None };
         let request = self.build()?;
         match tokio::time::timeout(DEADLINE, to.client().request(request)).await {
             Ok(answer) => answer.map_err(|error| Error::from_kube(error, to.server())),

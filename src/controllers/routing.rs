@@ -11,7 +11,7 @@ use kube::{
         watcher::Event,
     },
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     Context, Watched,
@@ -111,6 +111,7 @@ pub(super) async fn start(
         newborn: Default::default(),
         lookouts: Default::default(),
     });
+    let (secrets_listed, maps_listed) = <(CancellationToken, CancellationToken)>::default();
     let tasks = vec![
         fill(&context, offering_writer, offering_changed),
         fill(&context, addon_writer, addon_changed),
@@ -119,8 +120,8 @@ pub(super) async fn start(
         fill(&context, tenant_writer, tenant::routes::tenant_changed),
         fill(&context, cluster_writer, cluster_changed),
         fill(&context, installation_writer, installation_changed),
-        follow_metadata::<Secret>(&context, ValuesKind::Secret),
-        follow_metadata::<ConfigMap>(&context, ValuesKind::ConfigMap),
+        follow_metadata::<Secret>(&context, ValuesKind::Secret, secrets_listed.clone()),
+        follow_metadata::<ConfigMap>(&context, ValuesKind::ConfigMap, maps_listed.clone()),
     ];
     let _ = tokio::join!(
         context.offerings.wait_until_ready(),
@@ -130,6 +131,9 @@ pub(super) async fn start(
         context.tenants.cache.wait_until_ready(),
         context.clusters.cache.wait_until_ready(),
         context.installations.cache.wait_until_ready(),
+        // Either list wakes everything, which would then get a second pass.
+        secrets_listed.cancelled(),
+        maps_listed.cancelled(),
     );
     (context, tasks)
 }
@@ -145,13 +149,20 @@ fn fill<K: Kind>(
     })))
 }
 
-fn follow_metadata<K: Kind>(context: &Arc<Context>, kind: ValuesKind) -> AbortOnDropHandle<()> {
+fn follow_metadata<K: Kind>(
+    context: &Arc<Context>,
+    kind: ValuesKind,
+    listed: CancellationToken,
+) -> AbortOnDropHandle<()> {
     let (appliance, context) = (context.delivery.appliance.clone(), context.clone());
     AbortOnDropHandle::new(tokio::spawn(cache::follow(
         appliance,
         move |event: Event<PartialObjectMeta<K>>| match event {
             Event::Apply(object) | Event::Delete(object) => source_changed(&context, kind, &object.metadata),
-            Event::InitDone => wake_all(&context),
+            Event::InitDone => {
+                wake_all(&context);
+                listed.cancel();
+            }
             Event::Init | Event::InitApply(_) => {}
         },
     )))

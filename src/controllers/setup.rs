@@ -62,13 +62,13 @@ pub(super) async fn keep(context: Arc<Context>) {
         ),
         (Query::all(API_VERSION, "Cluster").named(LOCAL), Only::Any),
     ]);
-    watches.subscribe(&(), &delivery.appliance, interests);
+    watches.subscribe_before_reading(&(), &delivery.appliance, interests).await;
     loop {
-        changed.notified().await;
         while let Err(error) = run(delivery).await {
             warn!("cannot restore Moorage's own objects: {}", chain(&error));
             tokio::time::sleep(Duration::from_secs(2)).await;
         }
+        changed.notified().await;
     }
 }
 

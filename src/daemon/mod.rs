@@ -1,5 +1,6 @@
 //! Start-up, wiring and shutdown.
 
+pub mod allocator;
 mod board;
 mod contact;
 mod engine_run;

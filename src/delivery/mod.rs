@@ -39,7 +39,7 @@ use crate::{
         charts::{Chart, Store},
         sources::Sources,
     },
-    clusters::{self, Connection, Convoy, Directory},
+    clusters::{self, Connection, Directory},
     delivery::record::Record,
     manifest::{Fields, ObjectKey},
     plan::{
@@ -51,6 +51,7 @@ use crate::{
         tenant,
         values::{self as trees, Tree, ValuePath},
     },
+    support::convoy::Convoy,
 };
 
 pub struct Delivery {

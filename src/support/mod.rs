@@ -1,8 +1,10 @@
 //! Small tools that know nothing of Kubernetes or of Moorage.
 
+pub mod convoy;
 pub mod digest;
 pub mod disk;
 pub mod files;
+mod lines;
 pub mod process;
 pub mod suggest;
 pub mod text;

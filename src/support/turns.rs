@@ -1,17 +1,14 @@
 //! Limits on work at once, one for each key.
 
-use std::{
-    collections::HashMap,
-    hash::Hash,
-    sync::{Arc, Weak},
-};
+use std::hash::Hash;
 
-use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::lines::Lines;
 
 pub struct Turns<K> {
     most: usize,
-    by_key: Mutex<HashMap<K, Weak<Semaphore>>>,
+    by_key: Lines<K, Semaphore>,
 }
 
 /// Ends when it is dropped.
@@ -21,21 +18,13 @@ pub struct Turn {
 
 impl<K: Eq + Hash> Turns<K> {
     pub fn new(most: usize) -> Self {
-        Self { most, by_key: Mutex::default() }
+        Self { most, by_key: Lines::default() }
     }
 
     /// First come, first served, among those with the same key.
     pub async fn take(&self, key: K) -> Turn {
-        Turn { _permit: self.line(key).acquire_owned().await.ok() }
-    }
-
-    fn line(&self, key: K) -> Arc<Semaphore> {
-        let mut by_key = self.by_key.lock();
-        by_key.retain(|_, line| line.strong_count() > 0);
-        let line =
-            by_key.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| Semaphore::new(self.most).into());
-        by_key.insert(key, Arc::downgrade(&line));
-        line
+        let line = self.by_key.join(key, || Semaphore::new(self.most));
+        Turn { _permit: line.acquire_owned().await.ok() }
     }
 }
 

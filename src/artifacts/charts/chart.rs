@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use flate2::{Compression, write::GzEncoder};
@@ -22,12 +23,14 @@ const DEEPEST_SUBCHART: usize = 8;
 
 type Files = BTreeMap<String, Vec<u8>>;
 
+/// Cheap to clone.
+#[derive(Clone)]
 pub struct Chart {
     pub name: String,
     pub version: String,
     metadata: Value,
     /// By path from the chart's root.
-    files: Files,
+    files: Arc<Files>,
 }
 
 fn invalid(problem: impl Into<String>) -> io::Error {
@@ -79,13 +82,13 @@ impl Chart {
             .ok_or_else(|| invalid("it has no Chart.yaml"))?;
         let version =
             metadata["version"].as_str().map_or_else(|| metadata["version"].to_string(), Into::into);
-        Ok(Self { name: metadata.text("/name").into(), version, metadata, files })
+        Ok(Self { name: metadata.text("/name").into(), version, metadata, files: files.into() })
     }
 
     /// A digest of the files, however they were packed. It is stored on releases, so its form is fixed for good.
     pub fn id(&self) -> String {
         let mut hasher = Hasher::default();
-        for (path, content) in &self.files {
+        for (path, content) in self.files.iter() {
             hasher.update(format!("{path}\0{}\0", content.len()).as_bytes());
             hasher.update(content);
         }

@@ -8,6 +8,7 @@ mod repository;
 use std::{
     io,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -19,6 +20,7 @@ use crate::{
     api::{ChartSource, Package},
     support::{
         blocking,
+        convoy::Convoy,
         digest::Digest,
         files::{self, Doing},
         suggest,
@@ -91,11 +93,13 @@ impl Location {
 #[derive(Clone)]
 pub struct Store {
     folder: PathBuf,
+    /// By pointer. An add-on's Installations want its chart at once.
+    reads: Arc<Convoy<PathBuf, Chart>>,
 }
 
 impl Store {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, reads: Arc::default() }
     }
 
     pub fn archive(&self, id: &str) -> PathBuf {
@@ -131,6 +135,10 @@ impl Store {
     }
 
     pub async fn get(&self, package: &Package, login: &Login) -> Result<Chart, Error> {
+        self.reads.read(self.pointer(package), self.read(package, login)).await
+    }
+
+    async fn read(&self, package: &Package, login: &Login) -> Result<Chart, Error> {
         let location = Location::of(package)?;
         // A file that has been moved away must not fail an add-on that is running.
         let is_gone = matches!(&location, Location::File(path) if !path.exists());

@@ -1,35 +1,30 @@
 //! Sharing one read among all who want it at once, without any of them getting an answer older than their question.
 
-use std::{
-    collections::HashMap,
-    hash::Hash,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{hash::Hash, time::Duration};
 
 use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
 };
 
-/// Then a caller goes alone, so that a cluster which hangs costs each of them one deadline and not the sum.
+use super::lines::Lines;
+
+/// Then a caller goes alone, so that a server which hangs costs each of them one deadline and not the sum.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// The last answer, and when it was asked for.
-type Line<V> = Mutex<Option<(Instant, V)>>;
-
-pub struct Convoy<K, V>(parking_lot::Mutex<HashMap<K, Weak<Line<V>>>>);
+/// Each line has the last answer, and when it was asked for.
+pub struct Convoy<K, V>(Lines<K, Mutex<Option<(Instant, V)>>>);
 
 impl<K, V> Default for Convoy<K, V> {
     fn default() -> Self {
-        Self(Default::default())
+        Self(Lines::default())
     }
 }
 
 impl<K: Eq + Hash, V: Clone> Convoy<K, V> {
     /// Failures are not shared.
     pub async fn read<E>(&self, key: K, read: impl Future<Output = Result<V, E>>) -> Result<V, E> {
-        let (asked, line) = (Instant::now(), self.line(key));
+        let (asked, line) = (Instant::now(), self.0.join(key, Mutex::default));
         let Ok(mut last) = timeout(PATIENCE, line.lock()).await else { return read.await };
         if let Some((_, answer)) = last.as_ref().filter(|(began, _)| *began > asked) {
             return Ok(answer.clone());
@@ -37,14 +32,6 @@ impl<K: Eq + Hash, V: Clone> Convoy<K, V> {
         let (began, answer) = (Instant::now(), read.await?);
         *last = Some((began, answer.clone()));
         Ok(answer)
-    }
-
-    fn line(&self, key: K) -> Arc<Line<V>> {
-        let mut lines = self.0.lock();
-        lines.retain(|_, line| line.strong_count() > 0);
-        let line = lines.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-        lines.insert(key, Arc::downgrade(&line));
-        line
     }
 }
 
