@@ -41,7 +41,7 @@ use crate::{
     daemon,
     delivery::post_render::{self, POST_RENDER},
     server,
-    support::chain,
+    support::{chain, crypto},
 };
 
 const MISUSE: u8 = 2;
@@ -142,11 +142,7 @@ pub fn run() -> ExitCode {
     if matches!(cli.command, Command::Up(_)) {
         daemon::allocator::tune();
     }
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but the rest of the stack is built on it"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crypto::install();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(execute(cli));

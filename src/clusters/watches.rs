@@ -73,7 +73,7 @@ struct Watch<S> {
 
 struct Audience<S> {
     subscribers: Mutex<HashMap<S, Only>>,
-    /// Set once the first list is through, or has failed.
+    /// Set once the first list is through, or cannot be had.
     has_begun: CancellationToken,
 }
 
@@ -157,6 +157,9 @@ async fn follow<S: Clone>(cluster: Connection, query: Query, audience: Arc<Audie
         let concerned = subscribers.iter().filter(|(_, only)| only.covers(news));
         concerned.for_each(|(subscriber, _)| wake(subscriber.clone(), &query, news));
     };
+    if cluster.resource(&query.api_version, &query.kind).await.is_err() {
+        audience.has_begun.cancel();
+    }
     let mut follower = Follower::<PartialObjectMeta<DynamicObject>>::of(&cluster, &query).await;
     loop {
         match follower.next().await {

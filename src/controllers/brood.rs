@@ -3,7 +3,10 @@
 //! The API server may answer a list by label by reading the whole namespace, and doing that for each owner would cost
 //! the square of their number. So the names come from memory, and only the objects from the API server.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use parking_lot::Mutex;
@@ -17,19 +20,29 @@ use crate::{
 /// A list is cheaper than a request for each, once one in so many is wanted.
 const LIST_FROM_ONE_IN: usize = 4;
 
-/// The Installations that were created and are not in the cache yet.
+/// How far the cache can be trusted.
 #[derive(Default)]
-pub(super) struct Newborn(Mutex<HashSet<ObjectRef<Installation>>>);
+pub(super) struct Broods {
+    /// The Installations that were created and are not in the cache yet.
+    newborn: Mutex<HashSet<ObjectRef<Installation>>>,
+    /// By UID, the owners that have had no pass since the cache was filled.
+    just_listed: Mutex<HashSet<String>>,
+}
 
-impl Newborn {
+impl Broods {
+    /// Before the first pass.
+    pub fn note_listed(&self, installations: &[Arc<Installation>]) {
+        self.just_listed.lock().extend(installations.iter().map(|one| one.spec.owner.uid.clone()));
+    }
+
     /// Before it is created.
     pub fn expect(&self, installation: &Installation) {
-        self.0.lock().insert(ObjectRef::from_obj(installation));
+        self.newborn.lock().insert(ObjectRef::from_obj(installation));
     }
 
     /// Once the cache shows it, or its creation has been refused.
     pub fn forget(&self, installation: &Installation) {
-        self.0.lock().remove(&ObjectRef::from_obj(installation));
+        self.newborn.lock().remove(&ObjectRef::from_obj(installation));
     }
 }
 
@@ -38,10 +51,17 @@ pub(super) async fn of<P: Placed>(owner: &P, context: &Context) -> Result<Vec<In
     let (appliance, namespace) = (&context.delivery.appliance, owner.meta().namespace.as_deref());
     let (label, name) = (P::KIND.label(), owner.name_any());
     let is_own = |one: &Installation| one.labels().get(label) == Some(&name);
+    let is_near = |one: &Installation| one.metadata.namespace.as_deref() == namespace;
+    let is_restricted = context.delivery.clusters.is_restricted(namespace.unwrap_or_default());
+    // A tenant's pass may have waited for its turn.
+    if context.broods.just_listed.lock().remove(owner.lineage()) && !is_restricted {
+        let mut own = context.installations.cache.state_filter(|one| is_near(one) && is_own(one));
+        own.sort_by_key(|one| one.name_any());
+        return Ok(own.into_iter().map(Arc::unwrap_or_clone).collect());
+    }
     // In this order, since each passes from the one to the other.
-    let newborn: Vec<_> = context.newborn.0.lock().iter().cloned().collect();
-    let neighbours =
-        context.installations.cache.state_filter(|one| one.metadata.namespace.as_deref() == namespace);
+    let newborn: Vec<_> = context.broods.newborn.lock().iter().cloned().collect();
+    let neighbours = context.installations.cache.state_filter(is_near);
     let newborn =
         newborn.into_iter().filter(|one| one.namespace.as_deref() == namespace && one.name.contains(&name));
     let cached = neighbours.iter().filter(|one| is_own(one)).map(|one| one.name_any());

@@ -13,13 +13,14 @@ pub mod metrics;
 mod owner;
 mod queue;
 mod routing;
-mod setup;
+pub mod setup;
 pub mod sightings;
 mod sync;
 mod tenant;
 mod webhook;
 
 use std::{
+    collections::HashSet,
     convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
@@ -87,7 +88,7 @@ pub struct Context {
     watches: Watches<ObjectRef<Installation>>,
     /// On the appliance, for the objects that Installations mirror.
     mirrors: Watches<ObjectRef<Installation>>,
-    newborn: brood::Newborn,
+    broods: brood::Broods,
     setbacks: Setbacks,
     trackers: Arc<Trackers>,
     polls: Polls,
@@ -111,9 +112,9 @@ impl Controllers {
         notifier: Notifier,
         metrics: Arc<Metrics>,
     ) -> Result<Self, clusters::Error> {
-        setup::run(&delivery).await?;
+        let keeper = setup::Keeper::start(&delivery).await?;
         let (context, mut background) = routing::start(delivery, journal, notifier, metrics).await;
-        background.push(AbortOnDropHandle::new(tokio::spawn(setup::keep(context.clone()))));
+        background.push(AbortOnDropHandle::new(tokio::spawn(keeper.keep(context.clone()))));
         background.push(AbortOnDropHandle::new(tokio::spawn(lookouts::keep(context.clone()))));
         background
             .push(AbortOnDropHandle::new(tokio::spawn(tenant::routes::follow_furniture(context.clone()))));
@@ -172,10 +173,12 @@ async fn drive<K: Kind, Pass: Future<Output = Result<Action, clusters::Error>> +
     stop: CancellationToken,
 ) {
     let turns = Arc::new(Turns::new(MOST_PASSES_PER_TENANT));
+    let Watched { cache, queue } = watched(&context);
+    let mut just_listed: HashSet<_> = cache.state().iter().map(|object| object.uid()).collect();
     let pass = move |cached: Arc<K>, context: Arc<Context>| {
-        let turns = turns.clone();
+        let (turns, is_first) = (turns.clone(), just_listed.remove(&cached.uid()));
         let work = async move {
-            let _turn = match cached
+            let turn = match cached
                 .namespace()
                 .filter(|namespace| context.delivery.clusters.is_restricted(namespace))
             {
@@ -183,13 +186,15 @@ async fn drive<K: Kind, Pass: Future<Output = Result<Action, clusters::Error>> +
                 None => None,
             };
             let began = Instant::now();
-            // The cache may lag behind this controller's own last write.
-            let result = match context
-                .delivery
-                .appliance
-                .fetch(cached.meta().namespace.as_deref(), &cached.name_any())
-                .await?
-            {
+            // The cache may lag behind this controller's own last write, or have aged in the wait for a turn.
+            let object = match is_first && turn.is_none() {
+                true => Some(Arc::unwrap_or_clone(cached)),
+                false => {
+                    let (namespace, name) = (cached.meta().namespace.as_deref(), cached.name_any());
+                    context.delivery.appliance.fetch(namespace, &name).await?
+                }
+            };
+            let result = match object {
                 Some(object) => reconcile(object, context.clone()).await,
                 None => Ok(Action::await_change()),
             };
@@ -208,7 +213,6 @@ async fn drive<K: Kind, Pass: Future<Output = Result<Action, clusters::Error>> +
         warn!(subject = subject(&*object), "{}", chain(error));
         Action::requeue(Duration::from_secs(2))
     };
-    let Watched { cache, queue } = watched(&context);
     let due = queue.clone().into_stream().take_until(stop.cancelled_owned()).map(Ok::<_, Infallible>);
     applier(pass, retry, context.clone(), cache.clone(), due, Config::default()).count().await;
 }

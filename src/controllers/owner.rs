@@ -162,11 +162,11 @@ async fn take_steps(
 }
 
 async fn create(context: &Context, installation: &Installation) -> Result<Installation, Error> {
-    context.newborn.expect(installation);
+    context.broods.expect(installation);
     let created = context.delivery.appliance.create(installation).await;
     // One that exists already may never change again, and so would be expected for ever.
     if matches!(created, Err(Error::Refused { .. })) {
-        context.newborn.forget(installation);
+        context.broods.forget(installation);
     }
     created
 }

@@ -108,7 +108,7 @@ pub(super) async fn start(
         setbacks,
         polls,
         sightings,
-        newborn: Default::default(),
+        broods: Default::default(),
         lookouts: Default::default(),
     });
     let (secrets_listed, maps_listed) = <(CancellationToken, CancellationToken)>::default();
@@ -135,6 +135,7 @@ pub(super) async fn start(
         secrets_listed.cancelled(),
         maps_listed.cancelled(),
     );
+    context.broods.note_listed(&context.installations.cache.state());
     (context, tasks)
 }
 
@@ -281,7 +282,7 @@ fn installation_changed(context: &Context, change: Change<'_, Installation>) {
     tenant::routes::meter(context, &change);
     let installation = match change {
         Change::Applied(installation, before) => {
-            context.newborn.forget(installation);
+            context.broods.forget(installation);
             context.installations.wake_unless_only_status_changed(installation, before.as_deref());
             installation
         }

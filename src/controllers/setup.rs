@@ -1,6 +1,7 @@
 //! What every appliance has: Moorage's kinds, its namespace, the bundled offerings and the Cluster `local`.
 
 use std::{
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -30,45 +31,58 @@ const SERVED_TIMEOUT: Duration = Duration::from_mins(5);
 const NUDGE_AFTER: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(20);
 
-/// Writes nothing that is there already.
-pub(super) async fn run(delivery: &Delivery) -> Result<(), Error> {
-    let appliance = &delivery.appliance;
+/// Writes nothing that is there already, and may be cut short anywhere.
+pub async fn run(appliance: &Connection, owner_namespaces: &BTreeSet<String>) -> Result<(), Error> {
     appliance
         .ensure(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}}))
         .await?;
     try_join_all(api::definitions().map(|definition| define(appliance, json!(definition)))).await?;
-    for namespace in delivery.clusters.owner_namespaces() {
+    for namespace in owner_namespaces {
         add_local(appliance, namespace).await?;
     }
     offer_bundled(appliance).await
 }
 
 /// Puts back whatever of it is deleted, and gives `local` to an owner namespace that is made later.
-pub(super) async fn keep(context: Arc<Context>) {
-    let (delivery, changed) = (&context.delivery, Arc::new(Notify::new()));
-    let watches = Watches::new({
-        let changed = changed.clone();
-        move |()| changed.notify_one()
-    });
-    let cluster_wide =
-        |names: Vec<String>| Only::Objects(names.into_iter().map(|name| (None, name)).collect());
-    let namespaces =
-        delivery.clusters.owner_namespaces().iter().cloned().chain([SYSTEM_NAMESPACE.into()]).collect();
-    let interests = Interests::from([
-        (Query::all("v1", "Namespace"), cluster_wide(namespaces)),
-        (
-            Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1),
-            cluster_wide(api::definition_names().map(Into::into).into()),
-        ),
-        (Query::all(API_VERSION, "Cluster").named(LOCAL), Only::Any),
-    ]);
-    watches.subscribe_before_reading(&(), &delivery.appliance, interests).await;
-    loop {
-        while let Err(error) = run(delivery).await {
-            warn!("cannot restore Moorage's own objects: {}", chain(&error));
-            tokio::time::sleep(Duration::from_secs(2)).await;
+pub(super) struct Keeper {
+    changed: Arc<Notify>,
+    _watches: Watches<()>,
+}
+
+impl Keeper {
+    /// Returns once all of it is there.
+    pub async fn start(Delivery { appliance, clusters, .. }: &Delivery) -> Result<Self, Error> {
+        let changed = Arc::new(Notify::new());
+        let watches = Watches::new({
+            let changed = changed.clone();
+            move |()| changed.notify_one()
+        });
+        let cluster_wide =
+            |names: Vec<String>| Only::Objects(names.into_iter().map(|name| (None, name)).collect());
+        let namespaces =
+            clusters.owner_namespaces().iter().cloned().chain([SYSTEM_NAMESPACE.into()]).collect();
+        let interests = Interests::from([
+            (Query::all("v1", "Namespace"), cluster_wide(namespaces)),
+            (
+                Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1),
+                cluster_wide(api::definition_names().map(Into::into).into()),
+            ),
+            (Query::all(API_VERSION, "Cluster").named(LOCAL), Only::Any),
+        ]);
+        watches.subscribe_before_reading(&(), appliance, interests).await;
+        run(appliance, clusters.owner_namespaces()).await?;
+        Ok(Self { changed, _watches: watches })
+    }
+
+    pub async fn keep(self, context: Arc<Context>) {
+        let Delivery { appliance, clusters, .. } = &context.delivery;
+        loop {
+            self.changed.notified().await;
+            while let Err(error) = run(appliance, clusters.owner_namespaces()).await {
+                warn!("cannot restore Moorage's own objects: {}", chain(&error));
+                tokio::time::sleep(Duration::from_secs(2)).await;
+            }
         }
-        changed.notified().await;
     }
 }
 

@@ -1,9 +1,9 @@
 //! One run of the engine, with the controllers and the server on top of it.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
-use tokio::select;
+use tokio::{select, time::sleep};
 use tracing::{info, warn};
 
 use super::{
@@ -11,12 +11,15 @@ use super::{
     repair::Originals, requests, systemd, upkeep,
 };
 use crate::{
-    appliance,
-    appliance::upgrade::{self, Upgrade},
+    appliance::{
+        self,
+        state::State,
+        upgrade::{self, Upgrade},
+    },
     artifacts::programs::Scrutiny,
     clusters::{Connection, Credentials, if_found},
     config::Settings,
-    controllers::{Context, Controllers},
+    controllers::{Context, Controllers, setup},
     engine::{
         self, Engine, EngineKind, Ground,
         datastore::Datastore,
@@ -30,6 +33,8 @@ use crate::{
         process::TETHER,
     },
 };
+
+const START_POLL: Duration = Duration::from_millis(50);
 
 /// What provides the Kubernetes API.
 enum Plane {
@@ -171,10 +176,15 @@ async fn boot(
     controllers: &mut Option<Controllers>,
 ) -> Result<Connection> {
     let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
-    let (data_dir, admin) = (&settings.data_dir, engine.start_api(&vitals.supervisor).await?);
+    let (data_dir, state) = (&settings.data_dir, keeper.get());
+    let early = engine.admin_in_advance().filter(|_| trial.is_none() && state.moved.is_none());
+    let admin = select! {
+        admin = engine.start_api(&vitals.supervisor) => admin?,
+        never = get_ahead(early, &state, &vitals.contact) => match never {},
+    };
     let api = Connection::open(&admin)?;
-    let (id, state) = (cluster_id(&api).await?, keeper.get());
-    if state.cluster_id.as_ref().is_some_and(|known| *known != id) {
+    let id = cluster_id(&api).await?;
+    if !is_ours(&id, &state) {
         bail!(
             "the datastore holds another cluster than this appliance's; check `k3s.datastore`. {}",
             state.way_back()
@@ -210,6 +220,25 @@ async fn boot(
     Ok(api)
 }
 
+fn is_ours(cluster_id: &str, state: &State) -> bool {
+    state.cluster_id.as_ref().is_none_or(|known| known == cluster_id)
+}
+
+/// An API server answers for about a second before it calls itself ready, which is long enough for it to take up
+/// Moorage's kinds. Whatever is not done by then, the controllers' start does.
+async fn get_ahead(admin: Option<&Credentials>, state: &State, contact: &Contact) -> Infallible {
+    if let Some(api) = admin.and_then(|admin| Connection::open(admin).ok()) {
+        let attempt = async || match is_ours(&api.cluster_id().await?, state) {
+            true => setup::run(&api, &contact.owner_namespaces).await,
+            false => Ok(()),
+        };
+        while attempt().await.is_err() {
+            sleep(START_POLL).await;
+        }
+    }
+    pending().await
+}
+
 pub(super) async fn start_controllers(
     api: &Connection,
     vitals: &Vitals,
@@ -233,7 +262,7 @@ async fn cluster_id(api: &Connection) -> Result<String> {
     for _ in 0..200 {
         match if_found(api.cluster_id().await)? {
             Some(id) => return Ok(id),
-            None => tokio::time::sleep(Duration::from_millis(50)).await,
+            None => sleep(START_POLL).await,
         }
     }
     bail!("the API server has not made the namespace kube-system")

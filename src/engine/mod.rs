@@ -110,6 +110,14 @@ impl Engine {
         }
     }
 
+    /// The same way in, if it is known before the API server has started.
+    pub fn admin_in_advance(&self) -> Option<&Credentials> {
+        match self {
+            Self::K3s(_) => None,
+            Self::Upstream(upstream) => Some(&upstream.admin),
+        }
+    }
+
     /// Starts everything else, and waits for the node.
     pub async fn start_rest(&self, supervisor: &Supervisor, api: &Connection) -> Result<(), Error> {
         match self {

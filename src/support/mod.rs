@@ -1,6 +1,7 @@
 //! Small tools that know nothing of Kubernetes or of Moorage.
 
 pub mod convoy;
+pub mod crypto;
 pub mod digest;
 pub mod disk;
 pub mod files;

@@ -26,8 +26,7 @@ struct Registry {
 impl Registry {
     /// Each answer is a status with any headers, in which `HOST` is the server's own address, and a body.
     async fn answering(answers: &[(&str, &str)]) -> Self {
-        #[expect(deprecated, reason = "it is the provider that the binary installs")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crate::support::crypto::install();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let registry = Self { host: listener.local_addr().unwrap().to_string(), requests: Arc::default() };
         let written = |(head, body): &(&str, &str)| {
