@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use kube::ResourceExt;
 
 use super::outcome::Outcome;
-use crate::api::{Goal, Installation, LOCAL, Offering, Operation, Owner, Phase, Reported};
+use crate::api::{Goal, Installation, LOCAL, Offering, Operation, Phase, Reported};
 
 pub const WAITING_FOR_DEPENDENCY: &str = "WaitingForDependency";
 const PATIENCE: Duration = Duration::from_mins(15);
@@ -73,17 +73,14 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
             other.spec.package.rules.depends_on.contains(offering) && is_present(other)
         };
         let dependent = neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?;
-        let elsewhere = dependent.namespace().filter(|_| dependent.namespace() != this.namespace());
-        let (dependent, flag) =
-            (&dependent.spec, elsewhere.map(|namespace| format!(" -n {namespace}")).unwrap_or_default());
-        let Owner { name, .. } = &dependent.owner;
+        let name = &dependent.spec.owner.name;
         let outcome = Outcome::pending("WaitingForDependent", format!("{name} depends on it"), PATIENCE);
-        return Some(outcome.then(match dependent.goal {
+        return Some(outcome.then(match dependent.spec.goal {
             Goal::Released | Goal::Abandoned => format!(
-                "It is released. If it no longer needs this, run `{}{flag} --forget`.",
-                dependent.owner.command("release")
+                "It is released. If it no longer needs this, run `{} --forget`.",
+                command_for(dependent, "release", this)
             ),
-            _ => format!("Remove that first, with `{}{flag}`.", dependent.owner.command("uninstall")),
+            _ => format!("Remove that first, with `{}`.", command_for(dependent, "uninstall", this)),
         }));
     }
 
@@ -110,9 +107,18 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
                 format!("it needs {need}, which is not Ready"),
                 PATIENCE,
             );
-            Some(outcome.then(format!("See `{}`.", provider.spec.owner.command("show"))))
+            Some(outcome.then(format!("See `{}`.", command_for(provider, "show", this))))
         }
     })
+}
+
+/// A command that names no namespace is given that of the Installation that reports it.
+fn command_for(other: &Installation, verb: &str, reporter: &Installation) -> String {
+    let command = other.spec.owner.command(verb);
+    match other.namespace().filter(|_| other.namespace() != reporter.namespace()) {
+        Some(namespace) => format!("{command} -n {namespace}"),
+        None => command,
+    }
 }
 
 fn was_deployed(installation: &Installation) -> bool {
@@ -184,6 +190,19 @@ mod tests {
             assert_eq!(reason(&app, Operation::Install, &others).as_deref(), expected, "{database:?}");
         }
         assert_eq!(reason(&app, Operation::Upgrade, &[]), None);
+    }
+
+    #[test]
+    fn advice_names_the_namespace_of_the_provider() {
+        for (home, provider_home) in [("blue", "default"), ("blue", "blue"), ("default", "platform")] {
+            let mut app = installation("app", &["db"], Goal::Managed, Phase::Pending);
+            let mut database = installation("db", &[], Goal::Managed, Phase::Progressing);
+            app.metadata.namespace = Some(home.into());
+            database.metadata.namespace = Some(provider_home.into());
+            let outcome = obstacle(&app, Operation::Install, &[&database]).unwrap();
+            let advice = outcome.report_for(&app, jiff::Timestamp::UNIX_EPOCH).next_step.unwrap();
+            assert_eq!(advice, format!("See `moorage addon show db -n {provider_home}`."));
+        }
     }
 
     #[test]
