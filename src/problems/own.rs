@@ -9,7 +9,7 @@ use super::{
     finding::{Finding, Severity},
 };
 use crate::{
-    api::{Cluster, Installation, Phase, Placed, Report, Reported, Tenant},
+    api::{Cluster, Installation, Operation, Phase, Placed, Report, Reported, Tenant},
     clusters::Kind,
     engine::supervisor::{PartState, PartStatus},
     plan::{installations::is_own, order, summary::DIFFERS},
@@ -51,7 +51,8 @@ pub fn of_fleet(clusters: &[Arc<Cluster>], installations: &[Arc<Installation>]) 
             return outages.get(&symptom(problem)).copied();
         }
         troubled.iter().position(|(other, _)| {
-            order::share_a_cluster(this, other)
+            // Which namespaces are the owner's is not known here, and another tenant's namesake is never the cause.
+            order::bears_on(this, Operation::Install, other, |_| true)
                 && this.spec.package.rules.depends_on.contains(&other.spec.package.offering)
                 && other.current_phase() != Phase::Ready
         })
@@ -166,10 +167,32 @@ pub fn of_finding(finding: &Finding) -> Problem {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::{ClusterStatus, InstallationSpec, InstallationStatus};
+    use crate::api::{ClusterStatus, InstallationSpec, InstallationStatus, LOCAL};
 
     fn report(phase: Phase, reason: &str) -> Report {
         Report { phase: Some(phase), reason: reason.into(), ..Report::default() }
+    }
+
+    #[test]
+    fn a_wait_is_not_folded_under_another_tenants_namesake() {
+        let installations = [
+            ("red", "db", Phase::Failed, "HelmFailed"),
+            ("blue", "db", Phase::Failed, "HelmFailed"),
+            ("blue", "app", Phase::Pending, order::WAITING_FOR_DEPENDENCY),
+        ]
+        .map(|(namespace, name, phase, reason)| {
+            let mut spec = InstallationSpec { cluster: LOCAL.into(), ..InstallationSpec::default() };
+            spec.package.offering = name.into();
+            spec.package.rules.depends_on.extend((name == "app").then(|| "db".into()));
+            let status = InstallationStatus { report: report(phase, reason), ..Default::default() };
+            let mut one = Installation { status: Some(status), ..Installation::new(name, spec) };
+            one.metadata.namespace = Some(namespace.into());
+            one.metadata.uid = Some(format!("{namespace}/{name}"));
+            Arc::new(one)
+        });
+        let problems = of_fleet(&[], &installations);
+        let waiting: Vec<_> = problems.iter().map(|one| (one.home.as_deref(), one.waiting.len())).collect();
+        assert_eq!(waiting, [(Some("red"), 0), (Some("blue"), 1)]);
     }
 
     #[test]
@@ -191,7 +214,9 @@ mod tests {
             (spec.owner.name, spec.package.offering) = (name.into(), name.into());
             spec.package.rules.depends_on = vec![need.into()];
             let status = InstallationStatus { report: report(phase, reason), ..Default::default() };
-            Arc::new(Installation { status: Some(status), ..Installation::new(name, spec) })
+            let mut one = Installation { status: Some(status), ..Installation::new(name, spec) };
+            one.metadata.uid = Some(format!("{name}/{cluster}"));
+            Arc::new(one)
         });
         let status = ClusterStatus { report: report(Phase::Failed, away), ..Default::default() };
         let down = Cluster { status: Some(status), ..Cluster::new("down", Default::default()) };
