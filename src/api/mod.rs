@@ -51,41 +51,32 @@ pub const SYSTEM_NAMESPACE: &str = "moorage-system";
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 const RELEASE_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$";
 
+/// Calls one function of `CustomResourceExt` on every kind.
+macro_rules! of_each_kind {
+    ($function:ident) => {
+        [
+            Offering::$function(),
+            Addon::$function(),
+            SyncObject::$function(),
+            Cluster::$function(),
+            Installation::$function(),
+            Tenant::$function(),
+            Application::$function(),
+        ]
+    };
+}
+
 pub fn definitions() -> [CustomResourceDefinition; 7] {
-    [
-        Offering::crd(),
-        Addon::crd(),
-        SyncObject::crd(),
-        Cluster::crd(),
-        Installation::crd(),
-        Tenant::crd(),
-        Application::crd(),
-    ]
+    of_each_kind!(crd)
 }
 
 /// Far cheaper to make than the definitions.
 pub fn resources() -> [ApiResource; 7] {
-    [
-        Offering::api_resource(),
-        Addon::api_resource(),
-        SyncObject::api_resource(),
-        Cluster::api_resource(),
-        Installation::api_resource(),
-        Tenant::api_resource(),
-        Application::api_resource(),
-    ]
+    of_each_kind!(api_resource)
 }
 
 pub fn definition_names() -> [&'static str; 7] {
-    [
-        Offering::crd_name(),
-        Addon::crd_name(),
-        SyncObject::crd_name(),
-        Cluster::crd_name(),
-        Installation::crd_name(),
-        Tenant::crd_name(),
-        Application::crd_name(),
-    ]
+    of_each_kind!(crd_name)
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
