@@ -81,7 +81,7 @@ pub fn begin(installation: &Installation, status: &mut InstallationStatus, aim: 
     let (spec, attempts) = (&installation.spec, &mut status.attempts);
     let number = attempts.gists().last().map_or(1, |last| last.number.saturating_add(1));
     attempts.history = attempts.gists().cloned().collect();
-    attempts.history.drain(..attempts.history.len().saturating_sub(KEPT));
+    trim(&mut attempts.history);
     let operation = match (spec.goal, status.revision) {
         (Goal::Uninstalled, _) => Operation::Uninstall,
         (_, Some(_)) => Operation::Upgrade,
@@ -114,12 +114,16 @@ pub fn resume(attempts: &mut Attempts, now: Timestamp) {
         return;
     };
     attempts.history.push(latest.gist.clone());
-    attempts.history.drain(..attempts.history.len().saturating_sub(KEPT));
+    trim(&mut attempts.history);
     let gist = &mut latest.gist;
     (gist.number, gist.state) = (gist.number.saturating_add(1), AttemptState::Running);
     (gist.began, gist.ended, gist.cause) = (now, None, None);
     latest.stages.drain(..latest.stages.len().saturating_sub(1));
     latest.stages.iter_mut().for_each(|entered| entered.began = now);
+}
+
+fn trim(history: &mut Vec<Gist>) {
+    history.drain(..history.len().saturating_sub(KEPT));
 }
 
 /// The state that follows from a pass that ended in `phase`, if it is another. A cluster that is out of reach is not the
