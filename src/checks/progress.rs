@@ -11,7 +11,7 @@ use crate::{
     support::{digest::Digest, text::one_line, time},
 };
 
-const FAILED: &str = "CheckFailed";
+pub const FAILED: &str = "CheckFailed";
 const WAITING_BEFORE: &str = "WaitingForCheck";
 const WAITING_AFTER: &str = "WaitingForAfterCheck";
 

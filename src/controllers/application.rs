@@ -26,6 +26,7 @@ use crate::{
 /// Requests, queries and periods are not watched.
 const WAITING_INTERVAL: Duration = Duration::from_secs(3);
 const MOST_PER_ENTRY: usize = 50;
+const INVALID: &str = "InvalidApplication";
 
 pub(super) async fn reconcile(
     application: Application,
@@ -62,11 +63,7 @@ pub(super) async fn reconcile(
         _ if is_new => Duration::ZERO,
         Phase::Ready | Phase::Paused => SAFETY_NET,
         // Only a change can mend these, and changes are watched.
-        _ if matches!(
-            status.report.reason.as_str(),
-            "CheckFailed" | "MemberFailed" | "InvalidApplication"
-        ) =>
-        {
+        _ if matches!(status.report.reason.as_str(), checks::FAILED | plan::MEMBER_FAILED | INVALID) => {
             SAFETY_NET
         }
         _ => WAITING_INTERVAL,
@@ -95,7 +92,7 @@ impl Pass<'_> {
     async fn advance(&mut self, cluster: Option<&Cluster>) -> Result<Option<Outcome>, Error> {
         let (application, context) = (self.application, self.context);
         if let Err(problem) = checks::validate_application(&application.spec).await {
-            return Ok(Some(Outcome::failed("InvalidApplication", problem).then("Correct the Application.")));
+            return Ok(Some(Outcome::failed(INVALID, problem).then("Correct the Application.")));
         } else if context.delivery.mastery.is_held {
             let held = Outcome::new(Phase::Paused, "Restored", "the restore is not confirmed");
             return Ok(Some(held.then("Run `moorage confirm`.")));

@@ -23,6 +23,7 @@ use crate::{
     },
 };
 
+pub const MEMBER_FAILED: &str = "MemberFailed";
 const MOST_REVISIONS: usize = 10;
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 const VERSION_LABEL: &str = "app.kubernetes.io/version";
@@ -138,7 +139,7 @@ pub fn trouble(application: &Application, members: &[ApplicationMember]) -> Opti
         _ => format!("Look at it on the cluster {}.", application.spec.cluster()),
     };
     Some(match worst.phase {
-        Phase::Failed => Outcome::failed("MemberFailed", message).then(look),
+        Phase::Failed => Outcome::failed(MEMBER_FAILED, message).then(look),
         Phase::Paused | Phase::Unmanaged => Outcome::new(Phase::Paused, "MemberPaused", message),
         _ if worst.change.is_none() => Outcome::pending("WaitingForMembers", message, patience)
             .then("Create that member, or take it out of the Application."),
