@@ -52,9 +52,7 @@ pub(super) async fn of<P: Placed>(owner: &P, context: &Context) -> Result<Vec<In
     let (label, name) = (P::KIND.label(), owner.name_any());
     let is_own = |one: &Installation| one.labels().get(label) == Some(&name);
     let is_near = |one: &Installation| one.metadata.namespace.as_deref() == namespace;
-    let is_restricted = context.delivery.clusters.is_restricted(namespace.unwrap_or_default());
-    // A tenant's pass may have waited for its turn.
-    if context.broods.just_listed.lock().remove(owner.lineage()) && !is_restricted {
+    if context.broods.just_listed.lock().remove(owner.lineage()) {
         let mut own = context.installations.cache.state_filter(|one| is_near(one) && is_own(one));
         own.sort_by_key(|one| one.name_any());
         return Ok(own.into_iter().map(Arc::unwrap_or_clone).collect());

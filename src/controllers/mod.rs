@@ -11,6 +11,7 @@ mod installation;
 mod lookouts;
 pub mod metrics;
 mod owner;
+mod passes;
 mod queue;
 mod routing;
 pub mod setup;
@@ -19,30 +20,24 @@ mod sync;
 mod tenant;
 mod webhook;
 
-use std::{
-    collections::HashSet,
-    convert::Infallible,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use futures::StreamExt;
 use kube::{
     ResourceExt,
     runtime::{
-        applier,
-        controller::{Action, Config},
+        controller::Action,
         reflector::{ObjectRef, Store},
     },
 };
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::AbortHandle;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use tracing::{debug, warn};
+use tracing::debug;
 
 use self::{
-    installation::{Setbacks, Trackers},
+    installation::{Admissions, Setbacks, Trackers},
     lookouts::Lookouts,
     metrics::Metrics,
+    passes::Drivers,
     queue::Queue,
     sightings::Sightings,
     sync::Polls,
@@ -54,13 +49,11 @@ use crate::{
     delivery::{self, Delivery},
     journal::{Entry, Journal},
     notify::Notifier,
-    support::{chain, time, turns::Turns},
+    support::{chain, time},
 };
 
 /// Watches drive everything. This only catches what they might miss.
 const SAFETY_NET: Duration = Duration::from_mins(10);
-/// Of each kind, so that a flood of work in one restricted namespace queues behind itself.
-const MOST_PASSES_PER_TENANT: usize = 16;
 /// How long a running helm may go on when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(15);
 
@@ -89,6 +82,7 @@ pub struct Context {
     /// On the appliance, for the objects that Installations mirror.
     mirrors: Watches<ObjectRef<Installation>>,
     broods: brood::Broods,
+    admissions: Admissions,
     setbacks: Setbacks,
     trackers: Arc<Trackers>,
     polls: Polls,
@@ -98,9 +92,7 @@ pub struct Context {
 
 pub struct Controllers {
     pub context: Arc<Context>,
-    stop: CancellationToken,
-    passes: JoinSet<()>,
-    halts: Vec<AbortHandle>,
+    drivers: Drivers,
     background: Vec<AbortOnDropHandle<()>>,
 }
 
@@ -118,36 +110,19 @@ impl Controllers {
         background.push(AbortOnDropHandle::new(tokio::spawn(lookouts::keep(context.clone()))));
         background
             .push(AbortOnDropHandle::new(tokio::spawn(tenant::routes::follow_furniture(context.clone()))));
-        let (stop, mut passes) = (CancellationToken::new(), JoinSet::new());
-        let halts = vec![
-            passes.spawn(drive(context.clone(), |context| &context.addons, addon::reconcile, stop.clone())),
-            passes.spawn(drive(context.clone(), |context| &context.tenants, tenant::reconcile, stop.clone())),
-            passes.spawn(drive(context.clone(), |context| &context.syncs, sync::reconcile, stop.clone())),
-            passes.spawn(drive(
-                context.clone(),
-                |context| &context.applications,
-                application::reconcile,
-                stop.clone(),
-            )),
-            passes.spawn(drive(
-                context.clone(),
-                |context| &context.clusters,
-                cluster::reconcile,
-                stop.clone(),
-            )),
-            passes.spawn(drive(
-                context.clone(),
-                |context| &context.installations,
-                installation::reconcile,
-                stop.clone(),
-            )),
-        ];
-        Ok(Self { context, stop, passes, halts, background })
+        let mut drivers = Drivers::new(context.clone());
+        drivers.start(|all| &all.addons, addon::reconcile, |_| Some(""));
+        drivers.start(|all| &all.installations, installation::reconcile, |one| Some(&one.spec.cluster));
+        drivers.start(|all| &all.syncs, sync::reconcile, |_| None);
+        drivers.start(|all| &all.applications, application::reconcile, |_| None);
+        drivers.start(|all| &all.clusters, cluster::reconcile, |_| None);
+        drivers.start(|all| &all.tenants, tenant::reconcile, |_| None);
+        Ok(Self { context, drivers, background })
     }
 
     /// Ends every pass where it is, and its helm, however busy the task that owns the controllers is then.
     pub fn halt_on(&mut self, signal: CancellationToken) {
-        let halts = self.halts.clone();
+        let halts = self.drivers.halts.clone();
         self.background.push(AbortOnDropHandle::new(tokio::spawn(async move {
             signal.cancelled().await;
             halts.iter().for_each(AbortHandle::abort);
@@ -156,65 +131,11 @@ impl Controllers {
 
     /// Lets passes finish for a while. What is cut short, the next start takes up.
     pub async fn stop(mut self) {
-        self.stop.cancel();
         for _ in 0..2 {
-            let _ =
-                tokio::time::timeout(DRAIN, async { while self.passes.join_next().await.is_some() {} }).await;
+            let _ = tokio::time::timeout(DRAIN, self.drivers.drain()).await;
             self.context.delivery.helm.interrupt();
         }
     }
-}
-
-/// Runs passes for one kind: one at a time for each object, and any number side by side.
-async fn drive<K: Kind, Pass: Future<Output = Result<Action, clusters::Error>> + Send + 'static>(
-    context: Arc<Context>,
-    watched: fn(&Context) -> &Watched<K>,
-    reconcile: fn(K, Arc<Context>) -> Pass,
-    stop: CancellationToken,
-) {
-    let turns = Arc::new(Turns::new(MOST_PASSES_PER_TENANT));
-    let Watched { cache, queue } = watched(&context);
-    let mut just_listed: HashSet<_> = cache.state().iter().map(|object| object.uid()).collect();
-    let pass = move |cached: Arc<K>, context: Arc<Context>| {
-        let (turns, is_first) = (turns.clone(), just_listed.remove(&cached.uid()));
-        let work = async move {
-            let turn = match cached
-                .namespace()
-                .filter(|namespace| context.delivery.clusters.is_restricted(namespace))
-            {
-                Some(tenant) => Some(turns.take(tenant).await),
-                None => None,
-            };
-            let began = Instant::now();
-            // The cache may lag behind this controller's own last write, or have aged in the wait for a turn.
-            let object = match is_first && turn.is_none() {
-                true => Some(Arc::unwrap_or_clone(cached)),
-                false => {
-                    let (namespace, name) = (cached.meta().namespace.as_deref(), cached.name_any());
-                    context.delivery.appliance.fetch(namespace, &name).await?
-                }
-            };
-            let result = match object {
-                Some(object) => reconcile(object, context.clone()).await,
-                None => Ok(Action::await_change()),
-            };
-            context.metrics.passed(&K::kind(&()), began.elapsed(), result.is_ok());
-            result
-        };
-        // A task of its own, so that a slow or panicking pass affects no other.
-        let task = AbortOnDropHandle::new(tokio::spawn(work));
-        Box::pin(async { task.await.unwrap_or(Ok(Action::requeue(Duration::from_mins(1)))) })
-    };
-    let retry = |object: Arc<K>, error: &clusters::Error, _| {
-        if error.is_conflict() || error.code() == Some(404) {
-            debug!(subject = subject(&*object), "it changed meanwhile");
-            return Action::requeue(Duration::from_millis(100));
-        }
-        warn!(subject = subject(&*object), "{}", chain(error));
-        Action::requeue(Duration::from_secs(2))
-    };
-    let due = queue.clone().into_stream().take_until(stop.cancelled_owned()).map(Ok::<_, Infallible>);
-    applier(pass, retry, context.clone(), cache.clone(), due, Config::default()).count().await;
 }
 
 /// An object as the journal names it.
@@ -240,6 +161,7 @@ impl Context {
         self.mirrors.unsubscribe(&reference);
         self.trackers.remove(&reference);
         self.setbacks.clear(installation);
+        self.leave_the_line(installation);
     }
 
     /// Deletes the Jobs of checks whose owner is leaving, if that holds no one up. Otherwise they expire.

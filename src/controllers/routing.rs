@@ -108,6 +108,7 @@ pub(super) async fn start(
         setbacks,
         polls,
         sightings,
+        admissions: Default::default(),
         broods: Default::default(),
         lookouts: Default::default(),
     });

@@ -35,6 +35,8 @@ const MOST_PER_CLUSTER: usize = 6;
 /// Nor can one restricted namespace, with however many clusters. Nor can all of them together.
 const MOST_PER_TENANT: usize = 4;
 const MOST_FOR_TENANTS: usize = 20;
+/// A short run spends a fifth of its time collecting garbage otherwise. The limit is soft, and keeps a large one in bounds.
+const RARE_COLLECTION: [(&str, &str); 2] = [("GOGC", "400"), ("GOMEMLIMIT", "256MiB")];
 /// On SIGTERM Helm records the operation as failed, which spares the next run an unlock.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
@@ -214,6 +216,7 @@ impl Helm {
             .args(flags)
             .envs([("HOME", home), ("KUBECONFIG", &kubeconfig), ("TMPDIR", home)])
             .envs(process::inherited(&PROXY_VARIABLES))
+            .envs(RARE_COLLECTION.into_iter().filter(|_| std::env::var_os("GOGC").is_none()))
             .current_dir(home)
             .stdin(self.leash.as_deref().map(process::leash).transpose()?.map_or(Stdio::null(), Stdio::from))
             .stdout(create("out")?)

@@ -10,6 +10,7 @@ pub mod engine;
 pub mod fight;
 pub mod holder;
 pub mod installations;
+pub mod line;
 pub mod marks;
 pub mod mastery;
 pub mod order;

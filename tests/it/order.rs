@@ -1,6 +1,6 @@
-//! Dependencies and checks.
+//! Dependencies, checks, and the line for a cluster.
 
-use crate::harness::{Chart, appliance, assert_says, remote};
+use crate::harness::{Chart, appliance, assert_says, own_appliance, remote};
 
 fn needs_config_map(name: &str) -> String {
     format!(
@@ -82,4 +82,33 @@ fn a_clusters_own_checks_and_after_checks_hold_too() {
     host.until_addon("gated -n gated", "Progressing WaitingForAfterCheck");
     remote.run("kubectl create configmap works");
     host.until_ready("gated -n gated");
+}
+
+#[test]
+fn changes_queue_for_their_cluster_and_hold_up_no_repair_or_release() {
+    let host = own_appliance("queue", "--no-node");
+    // With no nodes, it runs until the test says that it has ended.
+    let hook = "{apiVersion: v1, kind: Pod, spec: {containers: [{name: c, image: none}]},
+        metadata: {name: {{ .Release.Name }}, annotations: {helm.sh/hook: pre-install} } }";
+    Chart::new(&host, "slow", "1.0.0").with("templates/hook.yaml", hook).offer("");
+    Chart::new(&host, "quick", "1.0.0").offer("");
+    host.run("moorage addon install quick --wait");
+    host.until("kubectl -n quick get serviceaccount", "default");
+    host.run(
+        "for n in $(seq 8); do moorage addon install slow --name slow-$n --target-namespace quick; done",
+    );
+    host.until("kubectl get installations -o json | grep -c '\"touched\": true'", "9");
+
+    for name in ["withdrawn", "last"] {
+        host.run(&format!("moorage addon install quick --name {name} --target-namespace quick"));
+        assert_says(&host.until_addon(name, "Pending WaitingForTurn"), &["8 other changes"]);
+    }
+    host.run("kubectl -n quick delete configmap quick");
+    host.until("kubectl -n quick get configmap quick -o 'jsonpath={.data.colour}'", "grey");
+    host.run("moorage addon release quick && kubectl delete addon withdrawn");
+
+    let end_hooks = "kubectl -n quick get pods -o name |
+        xargs -rI@ kubectl -n quick patch @ --subresource status -p 'status: {phase: Succeeded}'";
+    host.until(&format!("{end_hooks}; kubectl get addon last"), "Ready");
+    host.fails("helm status withdrawn -n quick");
 }

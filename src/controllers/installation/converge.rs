@@ -154,14 +154,13 @@ impl Visit<'_> {
             Effort { generation: self.installation.metadata.generation, wanted: Some(wanted.fingerprint()) };
         let doing = format!("{doing} {} {}", spec.package.offering, spec.package.version);
         let turn = self.context.setbacks.turn(self.installation, &effort);
-        match turn {
-            Turn::Wait(failure) => return Ok(Some(failure)),
-            Turn::First => {
-                self.commit_to_change().await?;
-                self.progress.announce(reason, &doing).await?
-            }
-            // The failure stays in the status until something else is known.
-            Turn::Again => {}
+        if let Some(wait) = self.wait_for(&turn) {
+            return Ok(Some(wait));
+        }
+        // Otherwise the failure stays in the status until something else is known.
+        if matches!(turn, Turn::First) {
+            self.commit_to_change().await?;
+            self.progress.announce(reason, &doing).await?
         }
         self.progress.effort = Some(effort);
         let (delivery, known_crds) = (&self.context.delivery, &self.progress.status.crds.clone());

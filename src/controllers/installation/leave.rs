@@ -83,16 +83,15 @@ impl Visit<'_> {
                 }
             })?;
         let effort = Effort { generation: installation.metadata.generation, wanted: None };
-        match self.context.setbacks.turn(installation, &effort) {
-            Turn::Wait(failure) => return Ok(Some(failure)),
-            Turn::First => {
-                // Should it be wanted again half-way, nothing of it can be taken for granted.
-                (self.progress.status.notices, self.progress.status.revision_uid) =
-                    (departure.notices(), None);
-                self.tracker.load("", &[], |_, _| false);
-                self.progress.announce("Uninstalling", "uninstalling").await?;
-            }
-            Turn::Again => {}
+        let turn = self.context.setbacks.turn(installation, &effort);
+        if let Some(wait) = self.wait_for(&turn) {
+            return Ok(Some(wait));
+        }
+        if matches!(turn, Turn::First) {
+            // Should it be wanted again half-way, nothing of it can be taken for granted.
+            (self.progress.status.notices, self.progress.status.revision_uid) = (departure.notices(), None);
+            self.tracker.load("", &[], |_, _| false);
+            self.progress.announce("Uninstalling", "uninstalling").await?;
         }
         self.progress.effort = Some(effort);
         delivery.uninstall(&self.site.cluster, installation, &departure).await?;

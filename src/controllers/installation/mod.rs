@@ -1,5 +1,6 @@
 //! Takes one add-on or Sync on one cluster towards its goal.
 
+mod admission;
 mod attempt;
 mod compare;
 mod converge;
@@ -13,6 +14,7 @@ mod trackers;
 
 use std::{sync::Arc, time::Duration};
 
+pub(super) use admission::Admissions;
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -21,7 +23,7 @@ use kube::{
 pub(super) use setbacks::Setbacks;
 pub(super) use trackers::Trackers;
 
-use self::setbacks::Effort;
+use self::{admission::Place, setbacks::Effort};
 use super::{Context, SAFETY_NET, Watched, next_pass};
 use crate::{
     api::{
@@ -100,6 +102,7 @@ struct Progress {
     status: InstallationStatus,
     /// The Helm operation that this pass tried, or held back.
     effort: Option<Effort>,
+    place: Place,
     /// When something that was put off is due.
     look_again: Option<Duration>,
     has_jobs_to_clear: bool,
@@ -130,6 +133,7 @@ impl Progress {
         let (namespace, status) =
             (installation.namespace().unwrap_or_default(), installation.status.clone().unwrap_or_default());
         Self {
+            place: Place::of(&installation, context.clone()),
             context,
             installation,
             namespace,
@@ -166,6 +170,7 @@ impl Progress {
                 setbacks.clear(&self.installation);
                 (outcome, SAFETY_NET)
             }
+            Ok(outcome) if self.place.is_waiting => (outcome, SAFETY_NET),
             Ok(outcome) if outcome.reason == ROLLED_BACK => {
                 let due = setbacks.remaining(&self.installation);
                 (outcome, due.unwrap_or(SAFETY_NET))

@@ -30,7 +30,8 @@ struct Setback {
 
 pub(super) enum Turn {
     First,
-    Again,
+    /// After this failure.
+    Again(Outcome),
     /// Too soon after the failure, which stands.
     Wait(Outcome),
 }
@@ -48,7 +49,7 @@ impl Setbacks {
             .filter(|last| last.effort.as_ref() == Some(effort))
         {
             Some(last) if last.until > Instant::now() => Turn::Wait(last.outcome.clone()),
-            Some(_) => Turn::Again,
+            Some(last) => Turn::Again(last.outcome.clone()),
             None => Turn::First,
         }
     }
