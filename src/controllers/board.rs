@@ -12,7 +12,8 @@ impl Context {
         let tenants = self.tenants.cache.state();
         let mut problems = self.lookouts.problems(&tenants.iter().map(|tenant| tenant.name_any()).collect());
         problems.extend(tenants.iter().filter_map(|tenant| own::of_tenant(tenant)));
-        problems.extend(own::of_fleet(&self.clusters.cache.state(), &installations));
+        let is_restricted = |namespace: &str| self.delivery.clusters.is_restricted(namespace);
+        problems.extend(own::of_fleet(&self.clusters.cache.state(), &installations, is_restricted));
         problems.extend(
             self.addons.cache.state().iter().filter_map(|addon| own::of_owner(&**addon, &installations)),
         );

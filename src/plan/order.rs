@@ -59,13 +59,18 @@ pub fn bears_on(
             || !is_restricted(&provider.namespace().unwrap_or_default()))
 }
 
+/// Whether `this` needs what `other` provides, and none of the Installations that bear on it serves that.
+pub fn awaits(this: &Installation, other: &Installation, neighbours: &[&Installation]) -> bool {
+    let offering = &other.spec.package.offering;
+    this.spec.package.rules.depends_on.contains(offering)
+        && provides(other, offering)
+        && !neighbours.iter().any(|one| provides(one, offering) && is_serving(one))
+}
+
 /// What holds the operation up, given the Installations that bear on it.
 pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Installation]) -> Option<Outcome> {
     let providers = |offering: &str| {
-        let provides = |other: &&&Installation| {
-            other.spec.package.offering == offering && other.spec.goal != Goal::Uninstalled
-        };
-        neighbours.iter().filter(provides).copied().collect::<Vec<_>>()
+        neighbours.iter().copied().filter(|other| provides(other, offering)).collect::<Vec<_>>()
     };
     if operation == Operation::Uninstall {
         let offering = &this.spec.package.offering;
@@ -119,6 +124,10 @@ fn command_for(other: &Installation, verb: &str, reporter: &Installation) -> Str
         Some(namespace) => format!("{command} -n {namespace}"),
         None => command,
     }
+}
+
+fn provides(installation: &Installation, offering: &str) -> bool {
+    installation.spec.package.offering == offering && installation.spec.goal != Goal::Uninstalled
 }
 
 fn was_deployed(installation: &Installation) -> bool {

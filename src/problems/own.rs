@@ -33,7 +33,11 @@ pub fn of_tenant(tenant: &Tenant) -> Option<Problem> {
 }
 
 /// An Installation that only waits for a failed cluster or dependency is folded under that.
-pub fn of_fleet(clusters: &[Arc<Cluster>], installations: &[Arc<Installation>]) -> Vec<Problem> {
+pub fn of_fleet(
+    clusters: &[Arc<Cluster>],
+    installations: &[Arc<Installation>],
+    is_restricted: impl Fn(&str) -> bool,
+) -> Vec<Problem> {
     let troubled: Vec<_> =
         installations.iter().filter_map(|one| Some((&**one, of_installation(one)?))).collect();
     let mut problems: Vec<_> = troubled.iter().map(|(_, problem)| problem.clone()).collect();
@@ -50,12 +54,10 @@ pub fn of_fleet(clusters: &[Arc<Cluster>], installations: &[Arc<Installation>]) 
         if problem.reason != order::WAITING_FOR_DEPENDENCY {
             return outages.get(&symptom(problem)).copied();
         }
-        troubled.iter().position(|(other, _)| {
-            // Which namespaces are the owner's is not known here, and another tenant's namesake is never the cause.
-            order::bears_on(this, Operation::Install, other, |_| true)
-                && this.spec.package.rules.depends_on.contains(&other.spec.package.offering)
-                && other.current_phase() != Phase::Ready
-        })
+        let bears = |other: &Installation| order::bears_on(this, Operation::Install, other, &is_restricted);
+        let neighbours: Vec<&Installation> =
+            installations.iter().map(Arc::as_ref).filter(|&other| bears(other)).collect();
+        troubled.iter().position(|&(other, _)| bears(other) && order::awaits(this, other, &neighbours))
     };
     let root = |start| {
         let (depth, end) = std::iter::successors(Some(start), &awaited).take(DEEPEST).enumerate().last()?;
@@ -173,26 +175,44 @@ mod tests {
         Report { phase: Some(phase), reason: reason.into(), ..Report::default() }
     }
 
-    #[test]
-    fn a_wait_is_not_folded_under_another_tenants_namesake() {
-        let installations = [
-            ("red", "db", Phase::Failed, "HelmFailed"),
-            ("blue", "db", Phase::Failed, "HelmFailed"),
-            ("blue", "app", Phase::Pending, order::WAITING_FOR_DEPENDENCY),
-        ]
-        .map(|(namespace, name, phase, reason)| {
+    /// The namespace of the `db` that a wait on `local` is folded under. Only `red` and `blue` are restricted.
+    fn cause_of_a_wait_in(home: &str, databases: &[(&str, Phase)]) -> Option<String> {
+        let local = |namespace: &str, name: &str, report: Report| {
             let mut spec = InstallationSpec { cluster: LOCAL.into(), ..InstallationSpec::default() };
             spec.package.offering = name.into();
             spec.package.rules.depends_on.extend((name == "app").then(|| "db".into()));
-            let status = InstallationStatus { report: report(phase, reason), ..Default::default() };
+            let status = InstallationStatus { report, ..Default::default() };
             let mut one = Installation { status: Some(status), ..Installation::new(name, spec) };
             one.metadata.namespace = Some(namespace.into());
             one.metadata.uid = Some(format!("{namespace}/{name}"));
             Arc::new(one)
-        });
-        let problems = of_fleet(&[], &installations);
-        let waiting: Vec<_> = problems.iter().map(|one| (one.home.as_deref(), one.waiting.len())).collect();
-        assert_eq!(waiting, [(Some("red"), 0), (Some("blue"), 1)]);
+        };
+        let mut installations: Vec<_> = databases
+            .iter()
+            .map(|&(namespace, phase)| local(namespace, "db", report(phase, "Any")))
+            .collect();
+        installations.push(local(home, "app", report(Phase::Pending, order::WAITING_FOR_DEPENDENCY)));
+        let problems = of_fleet(&[], &installations, |namespace| matches!(namespace, "red" | "blue"));
+        problems.into_iter().find(|one| !one.waiting.is_empty())?.home
+    }
+
+    #[test]
+    fn a_wait_is_folded_across_the_owners_namespaces() {
+        for home in ["default", "blue"] {
+            assert_eq!(cause_of_a_wait_in(home, &[("platform", Phase::Failed)]).as_deref(), Some("platform"));
+        }
+    }
+
+    #[test]
+    fn a_wait_is_not_folded_under_another_tenants_namesake() {
+        let databases = [("red", Phase::Failed), ("blue", Phase::Failed)];
+        assert_eq!(cause_of_a_wait_in("blue", &databases).as_deref(), Some("blue"));
+        assert_eq!(cause_of_a_wait_in("default", &databases), None);
+    }
+
+    #[test]
+    fn a_wait_is_not_folded_under_a_need_that_another_serves() {
+        assert_eq!(cause_of_a_wait_in("blue", &[("platform", Phase::Failed), ("blue", Phase::Ready)]), None);
     }
 
     #[test]
@@ -225,7 +245,7 @@ mod tests {
             format!("{} {}{waiting}", one.name, one.cluster.clone().unwrap())
         };
         assert_eq!(
-            of_fleet(&[Arc::new(down)], &installations).iter().map(line).collect::<Vec<_>>(),
+            of_fleet(&[Arc::new(down)], &installations, |_| false).iter().map(line).collect::<Vec<_>>(),
             [
                 "base up +top +middle",
                 "own down",
