@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use super::{order, outcome::Outcome, resolve};
 use crate::api::{
-    GitSource, Installation, Manifests, OciSource, Package, Reported, Rules, Source, SyncObject,
+    GitSource, ImageSource, Installation, Manifests, OciSource, Package, Reported, Rules, Source, SyncObject,
 };
 
 /// How `dependsOn` names a Sync.
@@ -12,7 +12,7 @@ pub fn handle(name: &str) -> String {
     format!("sync/{name}")
 }
 
-/// `revision` is what a Git or OCI source stands at. `siblings` are the Syncs of the namespace.
+/// `revision` is what a Git, OCI or image source stands at. `siblings` are the Syncs of the namespace.
 pub fn package(
     sync: &SyncObject,
     revision: Option<String>,
@@ -71,12 +71,18 @@ pub fn pinned(Manifests { source, revision, .. }: &Manifests) -> Source {
     match (source.clone(), revision) {
         (Source::Git(git), Some(commit)) => Source::Git(GitSource { reference: Some(commit.clone()), ..git }),
         (Source::Oci(oci), Some(digest)) => {
-            let (parent, last) = oci.url.rsplit_once('/').unwrap_or_default();
-            let url = format!("{parent}/{}@{digest}", last.split([':', '@']).next().unwrap_or(last));
-            Source::Oci(OciSource { url, ..oci })
+            Source::Oci(OciSource { url: at_digest(&oci.url, digest), ..oci })
+        }
+        (Source::Image(image), Some(digest)) => {
+            Source::Image(ImageSource { url: at_digest(&image.url, digest), ..image })
         }
         (source, _) => source,
     }
+}
+
+fn at_digest(url: &str, digest: &str) -> String {
+    let (parent, last) = url.rsplit_once('/').unwrap_or_default();
+    format!("{parent}/{}@{digest}", last.split([':', '@']).next().unwrap_or(last))
 }
 
 #[cfg(test)]
@@ -90,6 +96,7 @@ mod tests {
             ("{git: {url: 'https://a/b', ref: main}}", "{git: {url: 'https://a/b', ref: r}}"),
             ("{oci: {url: 'oci://a:5000/b:1'}}", "{oci: {url: 'oci://a:5000/b@r'}}"),
             ("{oci: {url: 'oci://a/b@sha256:0'}}", "{oci: {url: 'oci://a/b@r'}}"),
+            ("{image: {url: 'oci://a/b:1', files: [f]}}", "{image: {url: 'oci://a/b@r', files: [f]}}"),
             ("{inline: []}", "{inline: []}"),
         ] {
             assert_eq!(
