@@ -36,9 +36,9 @@ pub const REFRESH_ANNOTATION: &str = "moorage.dev/refresh";
 ).message("targetNamespace cannot change; make another Sync"))]
 #[serde(rename_all = "camelCase")]
 pub struct SyncSpec {
-    /// Where the manifests are: exactly one of git, oci, http, objects and inline.
+    /// Where the manifests are: exactly one of git, oci, image, http, objects and inline.
     pub source: Source,
-    /// How often a Git or OCI source is looked at. 1m if omitted.
+    /// How often a Git, OCI or image source is looked at. 1m if omitted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval: Option<Span>,
     /// Lets a signed request to `/hooks/<namespace>/<name>` have the source looked at at once.
