@@ -36,7 +36,8 @@ pub struct Notifier(Arc<Shared>);
 
 struct Shared {
     appliance: String,
-    receivers: Vec<(NotifySection, Arc<Courier>)>,
+    /// Each with the tables that name its address.
+    receivers: Vec<(Vec<NotifySection>, Arc<Courier>)>,
     collector: Option<Arc<Courier>>,
     live: broadcast::Sender<Announcement>,
     _deliveries: Vec<AbortOnDropHandle<()>>,
@@ -50,13 +51,14 @@ impl Notifier {
         appliance: &str,
         journal: &Journal,
     ) -> Self {
-        let mut receivers: Vec<(NotifySection, Arc<Courier>)> = Vec::new();
+        let mut receivers: Vec<(Vec<NotifySection>, Arc<Courier>)> = Vec::new();
         for section in sections {
             let (url, media_type) = (section.url.0.clone(), formats::media_type(section.format));
             let courier = Courier::new(journal, url, media_type, section.secret_file.clone());
             // Two couriers with one outbox would send everything twice.
-            if receivers.iter().all(|(_, other)| other.name != courier.name) {
-                receivers.push((section.clone(), courier));
+            match receivers.iter().position(|(_, other)| other.name == courier.name) {
+                Some(known) => receivers[known].0.push(section.clone()),
+                None => receivers.push((vec![section.clone()], courier)),
             }
         }
         let collector = collector
@@ -82,10 +84,12 @@ impl Notifier {
 
     /// Each with when it happened. The same one at the same time has the same id.
     pub async fn announce_all(&self, announcements: Vec<(Timestamp, Announcement)>) {
-        for (section, courier) in &self.0.receivers {
+        for (sections, courier) in &self.0.receivers {
             let mut letters = Vec::new();
-            for (time, one) in announcements.iter().filter(|(_, one)| section.wants(one.kind)) {
-                letters.push(formats::letter(section.format, one, &self.0.appliance, *time));
+            for (time, one) in &announcements {
+                if let Some(section) = sections.iter().find(|section| section.wants(one.kind)) {
+                    letters.push(formats::letter(section.format, one, &self.0.appliance, *time));
+                }
             }
             courier.post(letters).await;
         }
