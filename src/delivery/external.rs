@@ -131,18 +131,41 @@ impl<'a> External<'a> {
 pub(super) async fn made_secrets(cluster: &Connection, objects: &[Value]) -> Result<Vec<ObjectKey>, Error> {
     let uids: HashSet<_> = objects.iter().map(|object| object.text("/metadata/uid")).collect();
     let mut secrets = Vec::new();
-    for namespace in namespaces(objects) {
+    for query in secrets_in_reach(objects) {
         let visit = |secret: &Value| {
             if secret.items("/metadata/ownerReferences").iter().any(|owner| uids.contains(owner.text("/uid")))
             {
                 secrets.push(ObjectKey::of(secret));
             }
         };
-        cluster.scan_metadata(&Query::all("v1", "Secret").within(Some(namespace)), visit).await?;
+        cluster.scan_metadata(&query, visit).await?;
     }
     Ok(secrets)
 }
 
+/// An object can own only what is in its namespace, unless it is cluster-wide.
+fn secrets_in_reach(objects: &[Value]) -> Vec<Query> {
+    let all = Query::all("v1", "Secret");
+    if objects.iter().any(|object| object.text("/metadata/namespace").is_empty()) {
+        return vec![all];
+    }
+    namespaces(objects).into_iter().map(|namespace| all.clone().within(Some(namespace))).collect()
+}
+
 pub(super) fn namespaces(objects: &[Value]) -> BTreeSet<&str> {
     objects.iter().filter_map(|object| object["metadata"]["namespace"].as_str()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_secrets_of_a_cluster_wide_object_are_sought_everywhere() {
+        let within = |namespace: Option<&str>| Query::all("v1", "Secret").within(namespace);
+        let objects = [json!({"metadata": {"namespace": "shop"}}), json!({"metadata": {"name": "wide"}})];
+        assert!(secrets_in_reach(&[]).is_empty());
+        assert_eq!(secrets_in_reach(&objects[..1]), [within(Some("shop"))]);
+        assert_eq!(secrets_in_reach(&objects), [within(None)]);
+    }
 }

@@ -41,7 +41,7 @@ pub(super) async fn write(delivery: &Delivery, record: &Record, folder: &Path) -
         blocking(move || sort(live, &external, &recipe))
             .await
             .map_err(|problem| Error::unreadable("the resources' identities", problem))?;
-    namespaces.extend(referred.iter().filter_map(|secret| secret.namespace.clone()));
+    namespaces.extend(made.iter().chain(&referred).filter_map(|secret| secret.namespace.clone()));
     let namespaces = namespaces.iter().map(|name| ObjectKey::core("Namespace", None, name));
     let (namespaces, _) = read(&cluster, namespaces.collect()).await?;
     let (secrets, missing) = read(&cluster, made.into_iter().chain(referred).collect()).await?;
