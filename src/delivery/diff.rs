@@ -9,7 +9,7 @@ use similar::TextDiff;
 
 use super::{
     Delivery, Deployment, Error, Release, Site, crds, helm,
-    manifests::{Approved, Inputs},
+    manifests::{Approved, Inputs, render::LAST_APPLIED},
     record::Record,
     release::Listed,
     require_supported,
@@ -198,8 +198,9 @@ impl Masking<'_> {
         let text = match value {
             Value::Object(fields) => {
                 let field = |(name, field): (&String, &Value)| {
-                    let hidden = hidden
-                        || (self.is_secret && depth == 0 && matches!(name.as_str(), "data" | "stringData"));
+                    let holds_data =
+                        matches!((depth, name.as_str()), (0, "data" | "stringData") | (2, LAST_APPLIED));
+                    let hidden = hidden || (self.is_secret && holds_data);
                     (
                         name.clone(),
                         self.mask(field, other.and_then(|other| other.get(name)), depth + 1, hidden),
@@ -262,5 +263,14 @@ mod tests {
         );
         assert!(compare(&old, &old, &secrets).is_empty());
         assert_eq!(compare(&old, &old[..1], &secrets)[0].action, Action::Remove);
+    }
+
+    #[test]
+    fn an_exported_secret_does_not_show_its_data_in_an_annotation() {
+        let exported = listed(&format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: s, annotations: {{{LAST_APPLIED}: hunter2, team: shop}}}}}}"
+        ));
+        let text = compare(&[], &[exported], &Secrets::default()).remove(0).diff;
+        assert!(text.contains("shop") && !text.contains("hunter2"), "{text}");
     }
 }

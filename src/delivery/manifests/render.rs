@@ -17,6 +17,8 @@ use crate::{
     support::blocking,
 };
 
+/// This annotation repeats the whole object, a Secret's data included.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MOST_OBJECTS: usize = 20_000;
 const FILL_TIMEOUT: Duration = Duration::from_mins(2);
 
@@ -130,9 +132,8 @@ fn tidy(object: &mut Value) -> Result<(), String> {
                 "uid" | "resourceVersion" | "generation" | "creationTimestamp" | "managedFields"
             )
         });
-        // It repeats the whole object, a Secret's data included.
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            annotations.remove(LAST_APPLIED);
         }
     }
     if key.group_kind() != ("", "Secret") {
