@@ -69,7 +69,7 @@ impl Delivery {
     ) -> Result<Option<String>, Error> {
         let mut versions: Vec<_> = offering.spec.versions.iter().map(|one| one.version.as_str()).collect();
         versions.sort_by_key(|version| Some(*version) != preferred);
-        let mut first_failure = None;
+        let (mut first_failure, mut stranger, mut knows_chart) = (None, None, false);
         for version in versions {
             let package = resolve::package(
                 offering.metadata.name.as_deref().unwrap_or_default(),
@@ -85,17 +85,18 @@ impl Delivery {
                 continue;
             }
             match self.chart(&package).await {
+                // A chart may have been renamed between versions, so another can still be the one.
                 Ok(chart) if chart.name != live.chart_name => {
-                    return Err(other_chart(&live.chart_name, &chart));
+                    stranger = Some(other_chart(&live.chart_name, &chart));
                 }
                 Ok(chart) if is_same_version(&chart.version, &live.chart_version) => {
                     return Ok(Some(version.into()));
                 }
-                Ok(_) => {}
+                Ok(_) => knows_chart = true,
                 Err(error) => drop(first_failure.get_or_insert(error)),
             }
         }
-        first_failure.map_or(Ok(None), Err)
+        first_failure.or(stranger.filter(|_| !knows_chart)).map_or(Ok(None), Err)
     }
 
     /// Marks a release of ours as what is wanted, if its templates would see the very values that they saw. Says whether.

@@ -33,6 +33,23 @@ fn a_persons_release_is_adopted_as_it_is() {
 }
 
 #[test]
+fn a_chart_that_had_another_name_in_other_versions_is_still_found() {
+    let host = appliance();
+    let renamed = |version| {
+        Chart::new(host, "renamed", version)
+            .with("Chart.yaml", &format!("{{apiVersion: v2, name: formerly, version: {version}}}"))
+    };
+    renamed("1.0.0").offer("");
+    let chart = Chart::new(host, "renamed", "2.0.0");
+    host.run(&format!("helm install renamed {} -n renamed --create-namespace", chart.path));
+    assert_says(&host.fails("moorage addon adopt renamed"), &["formerly"]);
+
+    renamed("3.0.0").offer("");
+    host.run("moorage addon adopt renamed --wait");
+    assert_eq!(host.json("kubectl get addon renamed")["spec"]["version"], "2.0.0");
+}
+
+#[test]
 fn someone_elses_release_is_never_overwritten() {
     let host = appliance();
     let chart = Chart::new(host, "theirs", "1.0.0").offer("");
