@@ -178,8 +178,16 @@ async fn autoscalers(site: &Site, objects: &[Listed]) -> Result<Vec<String>, Err
     if scaled.is_empty() {
         return Ok(Vec::new());
     }
-    let autoscalers =
-        site.cluster.list(&Query::all("autoscaling/v2", "HorizontalPodAutoscaler"), MOST_AUTOSCALERS).await?;
+    let query = Query::all("autoscaling/v2", "HorizontalPodAutoscaler");
+    let autoscalers = match site.cluster.list(&query, MOST_AUTOSCALERS).await {
+        // It is only advice, which must not keep anyone from leaving.
+        Err(error @ (clusters::Error::Refused { code: 403, .. } | clusters::Error::TooMany(_))) => {
+            return Ok(vec![format!(
+                "an autoscaler may contend for spec.replicas; they cannot be listed: {error}"
+            )]);
+        }
+        listed => listed?,
+    };
     let contends = |autoscaler: &Value| {
         let Listed { key, .. } = scaled.iter().find(|listed| drift::is_scaled_by(&listed.key, autoscaler))?;
         let own = ObjectKey::of(autoscaler);
