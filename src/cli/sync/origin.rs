@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::{
-    api::{GitSource, Mirrored, OciSource, SecretRef, Source, Values},
+    api::{GitSource, HttpSource, Mirrored, OciSource, SecretRef, Source, Values},
     cli::{apply, session::Session},
 };
 
@@ -78,17 +78,19 @@ impl Origin {
             (_, Some(_)) => bail!("--ref is for a Git source"),
             _ => {}
         }
-        match &mut source {
+        let (path, secret_ref) = match &mut source {
             Source::Git(GitSource { path, secret_ref, .. })
-            | Source::Oci(OciSource { path, secret_ref, .. }) => {
-                *path = self.path.clone().unwrap_or(path.clone());
-                *secret_ref =
-                    self.secret.clone().map(|name| SecretRef { name, namespace: None }).or(secret_ref.take());
-            }
-            _ if self.path.is_some() || self.secret.is_some() => {
-                bail!("--path and --secret are for a Git or OCI source")
-            }
-            _ => {}
+            | Source::Oci(OciSource { path, secret_ref, .. })
+            | Source::Http(HttpSource { path, secret_ref, .. }) => (Some(path), Some(secret_ref)),
+            Source::Image(image) => (None, Some(&mut image.secret_ref)),
+            Source::Objects(_) | Source::Inline(_) => (None, None),
+        };
+        if let Some(new) = &self.path {
+            path.context("--path is for a Git, OCI or HTTP source")?.clone_from(new);
+        }
+        if let Some(name) = self.secret.clone() {
+            *secret_ref.context("--secret is for a source that is downloaded")? =
+                Some(SecretRef { name, namespace: None });
         }
         Ok(source)
     }

@@ -56,7 +56,7 @@ impl Inputs {
 }
 
 impl Delivery {
-    /// Cheap enough for every pass: it opens no Git or OCI source.
+    /// Cheap enough for every pass: it downloads nothing.
     pub async fn inputs(
         &self,
         installation: &Installation,
