@@ -75,6 +75,8 @@ impl Visit<'_> {
     pub(super) fn wait_for(&mut self, turn: &Turn) -> Option<Outcome> {
         match turn {
             Turn::Wait(failure) => Some(failure.clone()),
+            // Its time is running, and must not run out in the line.
+            Turn::Again(failure) if failure.patience.is_some() => None,
             _ if self.is_going_back() || self.progress.place.is_at_the_front() => None,
             Turn::Again(failure) => Some(failure.clone()),
             Turn::First => {
