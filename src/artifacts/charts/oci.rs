@@ -26,16 +26,9 @@ pub(super) fn tagged_version(address: &str) -> Option<String> {
     semver::Version::parse(version.trim_start_matches('v')).is_ok().then_some(version)
 }
 
-/// As in Helm, an address whose tag contradicts the version is refused.
-fn reference(address: &str, version: &str) -> Result<String, Error> {
-    let plain = |version: &str| version.trim_start_matches('v').replace('_', "+");
-    if let Some(tagged) = tagged_version(address).filter(|tagged| plain(tagged) != plain(version)) {
-        return Err(Error::Source(format!(
-            "its address has the tag {tagged}, but its version is {version}; give only one of them"
-        )));
-    }
+fn reference(address: &str, version: &str) -> String {
     let name = if split(address).1.is_empty() { format!("{address}:{version}") } else { address.into() };
-    Ok(name.replace('+', "_"))
+    name.replace('+', "_")
 }
 
 pub(super) async fn pull(
@@ -44,7 +37,7 @@ pub(super) async fn pull(
     plain_http: bool,
     login: &Login,
 ) -> Result<Vec<u8>, Error> {
-    let artifact = Artifact::at(&reference(address, version)?, plain_http, login)?;
+    let artifact = Artifact::at(&reference(address, version), plain_http, login)?;
     let layers = artifact.resolve().await?.manifest.layers;
     let layer = layers.iter().find(|layer| LAYERS.contains(&layer.media_type.as_str()));
     let layer = layer.ok_or_else(|| artifact.error("it is not a Helm chart"))?;
@@ -56,17 +49,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_tag_is_the_version_unless_the_address_has_one_that_agrees() {
+    fn a_tag_is_the_version_unless_the_address_has_its_own() {
         for (address, version, expected) in [
-            ("h:5000/c", "1.0.0+a", Some("h:5000/c:1.0.0_a")),
-            ("h/c:1.0.0+a", "1.0.0+a", Some("h/c:1.0.0_a")),
-            ("h/c:v1.0.0_a", "1.0.0+a", Some("h/c:v1.0.0_a")),
-            ("h/c:latest", "1.0.0", Some("h/c:latest")),
-            ("h/c@sha256:0", "1.0.0", Some("h/c@sha256:0")),
-            ("h/c:2.0.0", "1.0.0", None),
-            ("h/c:2.0.0@sha256:0", "1.0.0", None),
+            ("h:5000/c", "1.0.0+a", "h:5000/c:1.0.0_a"),
+            ("h/c:1.0.0+a", "1.0.0+a", "h/c:1.0.0_a"),
+            ("h/c:v1.0.0_a", "1.0.0+a", "h/c:v1.0.0_a"),
+            ("h/c:latest", "1.0.0", "h/c:latest"),
+            ("h/c@sha256:0", "1.0.0", "h/c@sha256:0"),
+            ("h/c:1.0.0-chart", "1.0.0", "h/c:1.0.0-chart"),
         ] {
-            assert_eq!(reference(address, version).ok().as_deref(), expected, "{address}");
+            assert_eq!(reference(address, version), expected, "{address}");
         }
     }
 
