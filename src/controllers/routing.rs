@@ -1,6 +1,6 @@
 //! Which objects each change on the appliance concerns.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
@@ -11,6 +11,7 @@ use kube::{
         watcher::Event,
     },
 };
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
@@ -32,6 +33,8 @@ use crate::{
     notify::Notifier,
     plan::{application::includes, order},
 };
+
+const LIST_PATIENCE: Duration = Duration::from_secs(5);
 
 impl<K: Kind> Watched<K> {
     fn new() -> (Self, Writer<K>) {
@@ -132,9 +135,9 @@ pub(super) async fn start(
         context.tenants.cache.wait_until_ready(),
         context.clusters.cache.wait_until_ready(),
         context.installations.cache.wait_until_ready(),
-        // Either list wakes everything, which would then get a second pass.
-        secrets_listed.cancelled(),
-        maps_listed.cancelled(),
+        // Either list wakes everything, which would then get a second pass. That is not worth waiting long for.
+        timeout(LIST_PATIENCE, secrets_listed.cancelled()),
+        timeout(LIST_PATIENCE, maps_listed.cancelled()),
     );
     context.broods.note_listed(&context.installations.cache.state());
     (context, tasks)
