@@ -87,7 +87,7 @@ impl Confirm {
         remark!("Confirmed. This appliance runs its pods and manages its clusters.");
         if !differing.is_empty() {
             remark!(
-                "What differs stays paused. Look at each with `addon diff` or `sync diff`, correct it, and `resume` it."
+                "What differs stays paused. Look at each with `addon diff` or `sync show`, correct it, and `resume` it."
             );
         }
         Ok(())
