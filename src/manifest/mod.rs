@@ -45,6 +45,10 @@ fn check_identity(object: &Value) -> Result<(), String> {
             pointer[1..].replace('/', ".")
         ));
     }
+    // Read as absent, it would send the object to another namespace.
+    if !matches!(object["metadata"]["namespace"], Value::String(_) | Value::Null) {
+        return Err("metadata.namespace is not text; put it in quotes".into());
+    }
     for part in ["labels", "annotations"] {
         let entries = &object["metadata"][part];
         if let Some((key, _)) = entries
@@ -113,6 +117,15 @@ mod tests {
         let kinds: Vec<_> =
             objects(text).unwrap().iter().map(|object| object.text("/kind").to_owned()).collect();
         assert_eq!(kinds, ["Role", "Secret", "AllowList"]);
+    }
+
+    #[test]
+    fn a_namespace_that_is_not_text_is_not_an_absent_one() {
+        for (namespace, is_taken) in [("'2024'", true), ("null", true), ("2024", false), ("[a]", false)] {
+            let text =
+                format!("{{apiVersion: v1, kind: Secret, metadata: {{name: a, namespace: {namespace}}}}}");
+            assert_eq!(packed(&text).is_ok(), is_taken, "{namespace}");
+        }
     }
 
     #[test]
