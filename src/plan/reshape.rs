@@ -26,7 +26,11 @@ pub fn merge(target: &mut Value, patch: &Value) {
                     (Some(index), true) => drop(items.remove(index)),
                     (Some(index), false) => merge(&mut items[index], change),
                     (None, true) => {}
-                    (None, false) => items.push(change.clone()),
+                    (None, false) => {
+                        let mut item = Value::Null;
+                        merge(&mut item, change);
+                        items.push(item);
+                    }
                 }
             }
         }
@@ -101,6 +105,7 @@ mod tests {
             ),
             ("[{name: a}, {name: b}]", "[{name: a, $patch: delete}]", "[{name: b}]"),
             ("{}", "{spec: {env: [{name: a, $patch: delete}]}}", "{spec: {env: []}}"),
+            ("[]", "[{name: a, x: null, env: [{name: b, $patch: delete}]}]", "[{name: a, env: []}]"),
         ] {
             let mut merged = from_yaml(target);
             merge(&mut merged, &from_yaml(patch));
