@@ -148,7 +148,7 @@ async fn try_manifests(package: &Package, first: &Source, sources: &Sources) -> 
                     "version {version}: its manifests need a login, so they were not checked"
                 )));
             }
-            Source::Objects(_) => {}
+            Source::Objects(_) => return Err(failed("only a Sync can have an `objects` source".into())),
             Source::Inline(inline) => {
                 for object in inline {
                     objects.extend(crate::manifest::pack(json!(object)).map_err(failed)?);
