@@ -14,7 +14,7 @@ mod owner;
 mod passes;
 mod queue;
 mod routing;
-pub mod setup;
+mod setup;
 pub mod sightings;
 mod sync;
 mod tenant;
@@ -96,16 +96,28 @@ pub struct Controllers {
     background: Vec<AbortOnDropHandle<()>>,
 }
 
-impl Controllers {
+/// Controllers whose caches are full, and which do nothing yet.
+pub struct Poised {
+    context: Arc<Context>,
+    keeper: setup::Keeper,
+    background: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Poised {
     /// Returns once Moorage's kinds are served and every cache is full.
-    pub async fn start(
+    pub async fn new(
         delivery: Delivery,
         journal: Journal,
         notifier: Notifier,
         metrics: Arc<Metrics>,
     ) -> Result<Self, clusters::Error> {
         let keeper = setup::Keeper::start(&delivery).await?;
-        let (context, mut background) = routing::start(delivery, journal, notifier, metrics).await;
+        let (context, background) = routing::start(delivery, journal, notifier, metrics).await;
+        Ok(Self { context, keeper, background })
+    }
+
+    pub fn start(self) -> Controllers {
+        let Self { context, keeper, mut background } = self;
         background.push(AbortOnDropHandle::new(tokio::spawn(keeper.keep(context.clone()))));
         background.push(AbortOnDropHandle::new(tokio::spawn(lookouts::keep(context.clone()))));
         background
@@ -117,9 +129,11 @@ impl Controllers {
         drivers.start(|all| &all.applications, application::reconcile, |_| None);
         drivers.start(|all| &all.clusters, cluster::reconcile, |_| None);
         drivers.start(|all| &all.tenants, tenant::reconcile, |_| None);
-        Ok(Self { context, drivers, background })
+        Controllers { context, drivers, background }
     }
+}
 
+impl Controllers {
     /// Ends every pass where it is, and its helm, however busy the task that owns the controllers is then.
     pub fn halt_on(&mut self, signal: CancellationToken) {
         let halts = self.drivers.halts.clone();

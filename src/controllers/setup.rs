@@ -32,7 +32,7 @@ const NUDGE_AFTER: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(20);
 
 /// Writes nothing that is there already, and may be cut short anywhere.
-pub async fn run(appliance: &Connection, owner_namespaces: &BTreeSet<String>) -> Result<(), Error> {
+async fn run(appliance: &Connection, owner_namespaces: &BTreeSet<String>) -> Result<(), Error> {
     appliance
         .ensure(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}}))
         .await?;

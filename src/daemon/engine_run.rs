@@ -1,25 +1,21 @@
 //! One run of the engine, with the controllers and the server on top of it.
 
-use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
-use tokio::{select, time::sleep};
+use tokio::select;
 use tracing::{info, warn};
 
 use super::{
-    Contact, Daemon, Ending, Serve, Signals, Vitals, external, leadership::Term, manifests,
+    Contact, Daemon, Ending, Serve, Signals, Vitals, boot, external, leadership::Term, manifests,
     repair::Originals, requests, systemd, upkeep,
 };
 use crate::{
-    appliance::{
-        self,
-        state::State,
-        upgrade::{self, Upgrade},
-    },
+    appliance::{self, upgrade::Upgrade},
     artifacts::programs::Scrutiny,
-    clusters::{Connection, Credentials, if_found},
+    clusters::{Connection, Credentials},
     config::Settings,
-    controllers::{Context, Controllers, setup},
+    controllers::Controllers,
     engine::{
         self, Engine, EngineKind, Ground,
         datastore::Datastore,
@@ -33,8 +29,6 @@ use crate::{
         process::TETHER,
     },
 };
-
-const START_POLL: Duration = Duration::from_millis(50);
 
 /// What provides the Kubernetes API.
 enum Plane {
@@ -78,7 +72,7 @@ pub(super) async fn run(
                 return external::attend(credentials, &vitals, chronicle, &mut controllers, &mut term).await;
             }
         };
-        let api = boot(engine, &vitals, trial, &mut controllers).await?;
+        let api = boot::run(engine, &vitals, trial, &mut controllers).await?;
         select! {
             ending = requests::answer(asked, &vitals, &mut controllers) => Ok(ending),
             ending = upkeep::run(&vitals, &api) => Ok(ending),
@@ -167,117 +161,6 @@ fn issue(settings: &Settings, contact: &Contact) -> Result<Issued> {
     ]
     .concat();
     Ok(Authority::open(settings, CLUSTER_AUTHORITY)?.issue("daemon", Subject::Server(&names))?)
-}
-
-async fn boot(
-    engine: &Engine,
-    vitals: &Vitals,
-    trial: Option<&Upgrade>,
-    controllers: &mut Option<Controllers>,
-) -> Result<Connection> {
-    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
-    let (data_dir, state) = (&settings.data_dir, keeper.get());
-    let early = engine.admin_in_advance().filter(|_| trial.is_none() && state.moved.is_none());
-    let admin = select! {
-        admin = engine.start_api(&vitals.supervisor) => admin?,
-        never = get_ahead(early, &state, &vitals.contact) => match never {},
-    };
-    let api = Connection::open(&admin)?;
-    let id = cluster_id(&api).await?;
-    if !is_ours(&id, &state) {
-        bail!(
-            "the datastore holds another cluster than this appliance's; check `k3s.datastore`. {}",
-            state.way_back()
-        );
-    }
-    keeper.change(|state| (state.has_served, state.cluster_id) = (true, Some(id)))?;
-    files::write(&data_dir.admin_kubeconfig(), admin.to_kubeconfig("moorage"))?;
-    let rest = async { anyhow::Ok(engine.start_rest(&vitals.supervisor, &api).await?) };
-    let own = async {
-        match &state.moved {
-            Some(_) => Ok(None),
-            None => start_controllers(&api, vitals, controllers).await.map(Some),
-        }
-    };
-    let context = match trial {
-        None => tokio::try_join!(own, rest)?.0,
-        // What the controllers did to other clusters could not be rolled back with this one.
-        Some(trial) => {
-            rest.await?;
-            conclude(trial, engine, vitals, &api).await?;
-            own.await?
-        }
-    };
-    vitals.set_running(context);
-    systemd::ready();
-    vitals.set_idle(state.moved.map(|moved| moved.to_string()));
-    journal
-        .record(Entry::appliance(
-            "Ready",
-            format!("the kubeconfig is {}", data_dir.admin_kubeconfig().display()),
-        ))
-        .await;
-    Ok(api)
-}
-
-fn is_ours(cluster_id: &str, state: &State) -> bool {
-    state.cluster_id.as_ref().is_none_or(|known| known == cluster_id)
-}
-
-/// An API server answers for about a second before it calls itself ready, which is long enough for it to take up
-/// Moorage's kinds. Whatever is not done by then, the controllers' start does.
-async fn get_ahead(admin: Option<&Credentials>, state: &State, contact: &Contact) -> Infallible {
-    if let Some(api) = admin.and_then(|admin| Connection::open(admin).ok()) {
-        let attempt = async || match is_ours(&api.cluster_id().await?, state) {
-            true => setup::run(&api, &contact.owner_namespaces).await,
-            false => Ok(()),
-        };
-        while attempt().await.is_err() {
-            sleep(START_POLL).await;
-        }
-    }
-    pending().await
-}
-
-pub(super) async fn start_controllers(
-    api: &Connection,
-    vitals: &Vitals,
-    controllers: &mut Option<Controllers>,
-) -> Result<Arc<Context>> {
-    let Daemon { settings, identity, keeper, journal, .. } = &*vitals.daemon;
-    let mut delivery =
-        super::delivery(settings, &vitals.contact, keeper.get().mastery(identity), api.clone());
-    delivery.helm = delivery.helm.on_leash(&settings.data_dir);
-    if identity.engine == EngineKind::External {
-        delivery.helm = delivery.helm.tethered();
-    }
-    let started =
-        Controllers::start(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone())
-            .await;
-    Ok(controllers.insert(started.context("cannot set up Moorage's own kinds")?).context.clone())
-}
-
-/// A new API server may be ready an instant before it has made `kube-system`.
-async fn cluster_id(api: &Connection) -> Result<String> {
-    for _ in 0..200 {
-        match if_found(api.cluster_id().await)? {
-            Some(id) => return Ok(id),
-            None => sleep(START_POLL).await,
-        }
-    }
-    bail!("the API server has not made the namespace kube-system")
-}
-
-async fn conclude(trial: &Upgrade, engine: &Engine, vitals: &Vitals, api: &Connection) -> Result<()> {
-    trial.prove(api).await?;
-    if let Some(part) = vitals.supervisor.status().into_iter().find(|part| part.restarts > 0) {
-        bail!("{} went down: {}", part.name, part.last_failure.unwrap_or_default());
-    }
-    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
-    upgrade::commit(&settings.data_dir, keeper)?;
-    journal.record(Entry::appliance("Upgraded", format!("the engine is at {}", trial.to))).await;
-    engine.tidy().err().into_iter().for_each(|error| warn!("{}", chain(&error)));
-    Ok(())
 }
 
 async fn shut_down(vitals: &Vitals, controllers: Option<Controllers>, term: Option<Term>, is_stopping: bool) {

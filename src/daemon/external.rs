@@ -7,7 +7,7 @@ use tokio::{select, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Daemon, Ending, Vitals, engine_run,
+    Daemon, Ending, Vitals, boot,
     leadership::{Candidate, Term},
     manifests, systemd, upkeep,
 };
@@ -88,10 +88,9 @@ async fn lead(
 ) -> Result<std::convert::Infallible> {
     // The last leader may have added to it.
     adopt_charter(api, &vitals.daemon).await?;
-    vitals.set_running(Some(engine_run::start_controllers(api, vitals, controllers).await?));
-    if let Some(controllers) = controllers {
-        controllers.halt_on(over);
-    }
+    let started = controllers.insert(boot::poise(api, vitals).await?.start());
+    started.halt_on(over);
+    vitals.set_running(Some(started.context.clone()));
     systemd::status("Leading");
     Ok(manifests::keep_applied(vitals, api).await)
 }

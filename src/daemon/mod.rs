@@ -2,6 +2,7 @@
 
 pub mod allocator;
 mod board;
+mod boot;
 mod contact;
 mod engine_run;
 mod external;

@@ -1,0 +1,138 @@
+//! From an engine that is prepared to an appliance that is ready.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use tokio::{sync::SetOnce, time::sleep};
+use tracing::warn;
+
+use super::{Daemon, Vitals, systemd};
+use crate::{
+    appliance::{
+        state::State,
+        upgrade::{self, Upgrade},
+    },
+    clusters::{Connection, Credentials, if_found},
+    controllers::{Controllers, Poised},
+    engine::{Engine, EngineKind},
+    journal::Entry,
+    support::{chain, files},
+};
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// Controllers that it starts are left in `controllers` even if it fails, for an orderly shutdown.
+pub(super) async fn run(
+    engine: &Engine,
+    vitals: &Vitals,
+    trial: Option<&Upgrade>,
+    controllers: &mut Option<Controllers>,
+) -> Result<Connection> {
+    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
+    let (moved, may_act) = (keeper.get().moved, SetOnce::new());
+    let plane = async {
+        let api = start_api(engine, vitals).await?;
+        // What the controllers did to other clusters could not be rolled back with an upgrade on trial.
+        if trial.is_none() {
+            let _ = may_act.set(api.clone());
+        }
+        engine.start_rest(&vitals.supervisor, &api).await?;
+        if let Some(trial) = trial {
+            conclude(trial, engine, vitals, &api).await?;
+            let _ = may_act.set(api.clone());
+        }
+        anyhow::Ok(api)
+    };
+    let own = async {
+        if moved.is_some() {
+            return Ok(None);
+        }
+        let early = match engine.admin_in_advance().filter(|_| trial.is_none()) {
+            Some(admin) => get_ahead(admin, vitals, || may_act.initialized()).await,
+            None => None,
+        };
+        let poised = match (early, may_act.wait().await) {
+            (Some(poised), _) => poised,
+            (None, api) => poise(api, vitals).await?,
+        };
+        Ok(Some(controllers.insert(poised.start()).context.clone()))
+    };
+    let (api, context) = tokio::try_join!(plane, own)?;
+    vitals.set_running(context);
+    systemd::ready();
+    vitals.set_idle(moved.map(|moved| moved.to_string()));
+    let kubeconfig = settings.data_dir.admin_kubeconfig();
+    journal.record(Entry::appliance("Ready", format!("the kubeconfig is {}", kubeconfig.display()))).await;
+    Ok(api)
+}
+
+async fn start_api(engine: &Engine, vitals: &Vitals) -> Result<Connection> {
+    let Daemon { settings, keeper, .. } = &*vitals.daemon;
+    let admin = engine.start_api(&vitals.supervisor).await?;
+    let api = Connection::open(&admin)?;
+    let (id, state) = (cluster_id(&api).await?, keeper.get());
+    if !is_ours(&id, &state) {
+        bail!(
+            "the datastore holds another cluster than this appliance's; check `k3s.datastore`. {}",
+            state.way_back()
+        );
+    }
+    keeper.change(|state| (state.has_served, state.cluster_id) = (true, Some(id)))?;
+    files::write(&settings.data_dir.admin_kubeconfig(), admin.to_kubeconfig("moorage"))?;
+    Ok(api)
+}
+
+/// A new API server may be ready an instant before it has made `kube-system`.
+async fn cluster_id(api: &Connection) -> Result<String> {
+    for _ in 0..200 {
+        match if_found(api.cluster_id().await)? {
+            Some(id) => return Ok(id),
+            None => sleep(POLL).await,
+        }
+    }
+    bail!("the API server has not made the namespace kube-system")
+}
+
+fn is_ours(cluster_id: &str, state: &State) -> bool {
+    state.cluster_id.as_ref().is_none_or(|known| known == cluster_id)
+}
+
+/// An API server answers for about a second before it calls itself ready, which is long enough for it to take up
+/// Moorage's kinds and fill the caches. Failures are to be expected until then, so none is reported.
+async fn get_ahead(admin: &Credentials, vitals: &Vitals, is_ready: impl Fn() -> bool) -> Option<Poised> {
+    let api = Connection::open(admin).ok()?;
+    while !is_ready() {
+        if api.cluster_id().await.is_ok_and(|id| is_ours(&id, &vitals.daemon.keeper.get()))
+            && let Ok(poised) = poise(&api, vitals).await
+        {
+            return Some(poised);
+        }
+        sleep(POLL).await;
+    }
+    None
+}
+
+pub(super) async fn poise(api: &Connection, vitals: &Vitals) -> Result<Poised> {
+    let Daemon { settings, identity, keeper, journal, .. } = &*vitals.daemon;
+    let mut delivery =
+        super::delivery(settings, &vitals.contact, keeper.get().mastery(identity), api.clone());
+    delivery.helm = delivery.helm.on_leash(&settings.data_dir);
+    if identity.engine == EngineKind::External {
+        delivery.helm = delivery.helm.tethered();
+    }
+    Poised::new(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone())
+        .await
+        .context("cannot set up Moorage's own kinds")
+}
+
+async fn conclude(trial: &Upgrade, engine: &Engine, vitals: &Vitals, api: &Connection) -> Result<()> {
+    trial.prove(api).await?;
+    if let Some(part) = vitals.supervisor.status().into_iter().find(|part| part.restarts > 0) {
+        bail!("{} went down: {}", part.name, part.last_failure.unwrap_or_default());
+    }
+    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
+    upgrade::commit(&settings.data_dir, keeper)?;
+    journal.record(Entry::appliance("Upgraded", format!("the engine is at {}", trial.to))).await;
+    engine.tidy().err().into_iter().for_each(|error| warn!("{}", chain(&error)));
+    Ok(())
+}
