@@ -9,7 +9,7 @@ use kube::{Resource, ResourceExt, api::ObjectMeta, runtime::reflector::ObjectRef
 use serde_json::{Value, json};
 use tracing::debug;
 
-use super::Context;
+use super::{Context, installation::WAITING_FOR_TURN};
 use crate::{
     api::{
         Application, ApplicationStatus, Attempt, FIELD_MANAGER, Installation, OwnerKind, Phase, Placed,
@@ -118,7 +118,8 @@ impl Context {
         let is_news = |before: &Report| {
             before.phase != after.phase || (after.reason == ROLLING_BACK && before.reason != ROLLING_BACK)
         };
-        if before.is_none_or(is_news) {
+        // Every large rollout queues, and no one needs to be told.
+        if before.is_none_or(is_news) && after.reason != WAITING_FOR_TURN {
             let (spec, status) = (&installation.spec, installation.status.as_ref());
             let mood = if after.phase() == Phase::Failed || after.reason == ROLLING_BACK {
                 Mood::Warning

@@ -111,4 +111,6 @@ fn changes_queue_for_their_cluster_and_hold_up_no_repair_or_release() {
         xargs -rI@ kubectl -n quick patch @ --subresource status -p 'status: {phase: Succeeded}'";
     host.until(&format!("{end_hooks}; kubectl get addon last"), "Ready");
     host.fails("helm status withdrawn -n quick");
+    let told = host.until("kubectl get events --field-selector involvedObject.name=last", "Ready");
+    assert!(!told.contains("WaitingForTurn"), "{told}");
 }

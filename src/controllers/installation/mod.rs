@@ -14,7 +14,7 @@ mod trackers;
 
 use std::{sync::Arc, time::Duration};
 
-pub(super) use admission::Admissions;
+pub(super) use admission::{Admissions, WAITING_FOR_TURN};
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
