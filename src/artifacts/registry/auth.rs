@@ -52,6 +52,16 @@ impl Challenge {
         Some(Self::Bearer { realm: realm?.parse().ok()?, service })
     }
 
+    /// The token service, if it has no TLS although the registry has.
+    pub fn downgrade_from(&self, registry: &Url) -> Option<&Url> {
+        match self {
+            Self::Bearer { realm, .. } if registry.scheme() == "https" && realm.scheme() != "https" => {
+                Some(realm)
+            }
+            _ => None,
+        }
+    }
+
     /// The `Authorization` for pulling from `repository`. None if that takes a password and there is none.
     pub async fn answer(
         self,
@@ -108,5 +118,23 @@ mod tests {
             assert_eq!(Challenge::among(&headers), Some(expected), "{header}");
         }
         assert_eq!(Challenge::among(&HeaderMap::new()), None);
+    }
+
+    #[test]
+    fn a_token_service_may_lack_tls_only_if_its_registry_does() {
+        for (registry, service, is_downgrade) in [
+            ("https", "https", false),
+            ("https", "http", true),
+            ("http", "http", false),
+            ("http", "https", false),
+        ] {
+            let url = |scheme| Url::parse(&format!("{scheme}://a.example")).unwrap();
+            let challenge = Challenge::Bearer { realm: url(service), service: None };
+            assert_eq!(
+                challenge.downgrade_from(&url(registry)).is_some(),
+                is_downgrade,
+                "{registry} {service}"
+            );
+        }
     }
 }

@@ -195,6 +195,12 @@ impl Artifact {
             && response.url().origin() == url.origin()
             && let Some(challenge) = auth::Challenge::among(response.headers())
         {
+            if let (Some(service), Some(_)) = (challenge.downgrade_from(&url), &self.password) {
+                let service = service.origin().ascii_serialization();
+                return Err(self.error(format!(
+                    "it wants the password sent to {service}, without TLS; have its token service use https"
+                )));
+            }
             let answer = challenge.answer(&self.client, self.reference.repository(), self.password.as_ref());
             let answer = answer.await.map_err(|error| self.error(chain(&error)))?;
             if answer.is_some() {
