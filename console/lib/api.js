@@ -1,7 +1,7 @@
 // The HTTP API, and the session through which it is called.
 
-/** A plan waits for every cluster's dry run. */
-const DEADLINE = 180_000;
+/** A little more than the appliance allows itself, so that its own explanation arrives. */
+const DEADLINE = 310_000;
 
 let csrf;
 const underWay = new Map();

@@ -36,8 +36,12 @@ pub(super) async fn read(body: Body) -> Result<Vec<u8>, Failure> {
         }
         Ok(kept)
     };
+    in_time(whole).await?
+}
+
+pub(super) async fn in_time<T>(reading: impl Future<Output = T>) -> Result<T, Failure> {
     let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
-    timeout(DEADLINE, whole).await.map_err(late)?
+    timeout(DEADLINE, reading).await.map_err(late)
 }
 
 /// The layer around every route. A stream or connection that is answered before its body has come is reset, and

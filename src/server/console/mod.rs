@@ -7,7 +7,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Json, Router,
-    extract::{ConnectInfo, DefaultBodyLimit, Path, State, rejection::JsonRejection},
+    extract::{ConnectInfo, DefaultBodyLimit, FromRequest, Path, Request, State},
     http::{HeaderMap, Method, StatusCode, header},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -17,7 +17,10 @@ use serde_json::json;
 pub use sessions::{LINK_LIFE, SESSION_LIFE, Sessions};
 
 use self::sessions::Bearer;
-use super::api::{self, Api, Failure};
+use super::{
+    api::{self, Api, Failure},
+    body,
+};
 
 pub const LINKS: &str = "/console/links";
 /// An identity provider's token lists its user's groups.
@@ -66,12 +69,13 @@ async fn sign_in(
     State(api): Shared,
     ConnectInfo(peer): Peer,
     headers: HeaderMap,
-    proof: Result<Json<Proof>, JsonRejection>,
+    request: Request,
 ) -> Result<Response, Failure> {
     // Or else another site could sign a visitor in as someone of its own choosing.
     let origin = sessions::text(&headers, header::ORIGIN.as_str())
         .filter(|_| !sessions::is_from_elsewhere(&headers))
         .ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, "only the console's own page can sign in"))?;
+    let proof = body::in_time(Json::<Proof>::from_request(request, &())).await?;
     let token =
         match proof.map_err(|_| Failure::invalid("the body must be JSON with a `code` or a `token`"))?.0 {
             Proof::Token(token) => token,
