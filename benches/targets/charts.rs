@@ -37,9 +37,20 @@ fn sync(hub: &Host, addons: &[(String, String)], colour: &str) {
         )
     };
     hub.write("addons.yaml", &addons.iter().map(addon).collect::<String>());
-    // One wait may take less than the largest delivery does.
-    let is_ready = |_| hub.output("moorage apply -f addons.yaml --wait --timeout 110s").status.success();
-    assert!((0..20).any(is_ready), "they did not become Ready");
+    // The largest delivery takes longer than a host lets a command run.
+    let ending = hub.folder.join("apply.status");
+    hub.write("apply.status", "");
+    hub.spawn(
+        "apply",
+        "moorage apply -f addons.yaml --wait --timeout 30m && echo ok >apply.status || echo no >apply.status",
+    );
+    let ended = loop {
+        match std::fs::read_to_string(&ending).unwrap() {
+            text if text.is_empty() => std::thread::sleep(Duration::from_millis(20)),
+            text => break text,
+        }
+    };
+    assert_eq!(ended, "ok\n", "they did not become Ready; see {}", hub.folder.display());
 }
 
 fn helmfile(hub: &Host, round: usize, colour: &str) -> Duration {
