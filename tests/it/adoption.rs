@@ -42,10 +42,10 @@ fn a_chart_that_had_another_name_in_other_versions_is_still_found() {
     renamed("1.0.0").offer("");
     let chart = Chart::new(host, "renamed", "2.0.0");
     host.run(&format!("helm install renamed {} -n renamed --create-namespace", chart.path));
-    assert_says(&host.fails("moorage addon adopt renamed"), &["formerly"]);
+    assert_says(&host.fails("moorage addon adopt renamed --offering renamed"), &["formerly"]);
 
     renamed("3.0.0").offer("");
-    host.run("moorage addon adopt renamed --wait");
+    host.run("moorage addon adopt renamed --offering renamed --wait");
     assert_eq!(host.json("kubectl get addon renamed")["spec"]["version"], "2.0.0");
 }
 

@@ -127,3 +127,31 @@ fn a_pod_serves_without_a_gap_through_release_and_adoption() {
     assert_eq!(host.identities("steady", "pods,deployments,replicasets,services"), before);
     assert_eq!(host.revisions("steady").len(), 2);
 }
+
+#[test]
+fn credentials_that_cannot_list_autoscalers_keep_no_one_from_leaving() {
+    let (host, remote) = (appliance(), remote());
+    Chart::new(host, "blinkered", "1.0.0").with_deployment().offer("");
+    host.run(
+        "kubectl create namespace blinkered
+         moorage -n blinkered cluster add eu --kubeconfig remote.kubeconfig --wait
+         moorage -n blinkered addon install blinkered --cluster eu --wait
+         kubectl -n blinkered get secret eu-kubeconfig -o 'jsonpath={.data.kubeconfig}' | base64 -d >blinkered.kubeconfig",
+    );
+    let me = host.json("kubectl --kubeconfig blinkered.kubeconfig auth whoami");
+    let user = me["status"]["userInfo"]["username"].as_str().unwrap();
+    remote.apply(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: blinkered},
+          rules: [{apiGroups: ['', apps, rbac.authorization.k8s.io], resources: ['*'], verbs: ['*']}]}",
+    );
+    remote.run(&format!(
+        "kubectl create clusterrolebinding blinkered --clusterrole blinkered --user {user}
+         kubectl delete clusterrolebinding --cascade orphan {}",
+        user.rsplit(':').next().unwrap()
+    ));
+    host.until("! kubectl --kubeconfig blinkered.kubeconfig get hpa -A", "");
+
+    assert_says(&host.run("moorage -n blinkered addon release blinkered"), &["they cannot be listed"]);
+    remote.assert_unmarked("blinkered");
+    host.run("moorage -n blinkered cluster remove eu --wait");
+}

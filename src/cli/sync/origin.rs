@@ -51,7 +51,7 @@ fn mirrored(text: &str) -> Result<Mirrored, String> {
 impl Origin {
     /// The source that the flags make of `current`.
     pub async fn source(&self, session: &Session, current: Option<Source>) -> Result<Source> {
-        let mut source = match (self.git.clone(), self.oci.clone(), current) {
+        let source = match (self.git.clone(), self.oci.clone(), current) {
             (Some(url), _, Some(Source::Git(git))) => Source::Git(GitSource { url, ..git }),
             (Some(url), ..) => Source::Git(GitSource { url, ..GitSource::default() }),
             (_, Some(url), Some(Source::Oci(oci))) => {
@@ -73,6 +73,10 @@ impl Origin {
             (.., Some(current)) => current,
             (.., None) => bail!("say where the manifests are, with --git, --oci, --inline or --object"),
         };
+        self.refine(source)
+    }
+
+    fn refine(&self, mut source: Source) -> Result<Source> {
         match (&mut source, &self.reference) {
             (Source::Git(git), Some(reference)) => git.reference = Some(reference.clone()),
             (_, Some(_)) => bail!("--ref is for a Git source"),
@@ -93,5 +97,35 @@ impl Origin {
                 Some(SecretRef { name, namespace: None });
         }
         Ok(source)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn refined(flags: &str, source: Value) -> Result<Value, String> {
+        let command = Origin::augment_args(Command::new("update")).no_binary_name(true);
+        let origin = Origin::from_arg_matches(&command.get_matches_from(flags.split(' '))).unwrap();
+        let refined = origin.refine(serde_json::from_value(source).unwrap());
+        refined.map(|source| json!(source)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_path_and_a_secret_go_to_every_source_that_has_one() {
+        let (http, image) =
+            (json!({"http": {"url": "u", "digest": "d"}}), json!({"image": {"url": "u", "files": []}}));
+        assert_eq!(
+            refined("--path p --secret s", http),
+            Ok(json!({"http": {"url": "u", "digest": "d", "path": "p", "secretRef": {"name": "s"}}}))
+        );
+        assert_eq!(refined("--secret s", image.clone()).unwrap()["image"]["secretRef"]["name"], "s");
+        for (flags, source) in [("--path p", image), ("--secret s", json!({"inline": []}))] {
+            let flag = flags.split(' ').next().unwrap();
+            assert!(refined(flags, source).unwrap_err().starts_with(&format!("{flag} is for")), "{flags}");
+        }
     }
 }
