@@ -154,10 +154,16 @@ impl Error {
 
     /// Whether nothing can be done on the cluster, for lack of a route or of credentials.
     pub fn is_out_of_reach(&self) -> bool {
+        self.is_let_down_by_a_server()
+            || matches!(self, Self::Credentials(_) | Self::AnotherCluster | Self::AnotherMaster { .. })
+    }
+
+    /// Out of reach, and not because of how the Cluster is set up.
+    pub fn is_let_down_by_a_server(&self) -> bool {
         let is_shut_out = matches!(self, Self::Cluster(error) if matches!(error.code(), Some(401 | 403)));
         is_shut_out
             || self.is_unreachable()
-            || matches!(self, Self::Credentials(_) | Self::AnotherCluster | Self::AnotherMaster { .. })
+            || matches!(self, Self::Credentials(Unusable::Api(_) | Unusable::Gate(_)))
     }
 
     fn is_unreachable(&self) -> bool {

@@ -82,7 +82,7 @@ impl From<anyhow::Error> for Failure {
             // The caller's own token was accepted a moment ago, so this is about a workload cluster's.
             (Some(error), _) if error.code() == Some(401) => StatusCode::BAD_GATEWAY,
             (Some(error), _) => status_of(error),
-            (_, Some(error)) if error.is_out_of_reach() => StatusCode::BAD_GATEWAY,
+            (_, Some(error)) if error.is_let_down_by_a_server() => StatusCode::BAD_GATEWAY,
             _ if error.is::<Missing>() => StatusCode::NOT_FOUND,
             _ => StatusCode::CONFLICT,
         };
@@ -106,5 +106,24 @@ impl IntoResponse for Failure {
             _ => None,
         };
         (self.status, hint, Json(self)).into_response()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::clusters::Unusable;
+
+    #[test]
+    fn a_cluster_that_is_set_up_wrongly_is_no_server_error() {
+        let no_secret = Unusable::NoSecret { name: "a".into(), key: "b".into() };
+        let silent = clusters::Error::Unreachable { server: "a".into(), cause: "b".into() };
+        for (error, expected) in [
+            (delivery::Error::from(no_secret), StatusCode::CONFLICT),
+            (delivery::Error::AnotherCluster, StatusCode::CONFLICT),
+            (delivery::Error::from(silent), StatusCode::BAD_GATEWAY),
+        ] {
+            assert_eq!(Failure::from(anyhow::Error::from(error)).status, expected);
+        }
     }
 }
