@@ -132,10 +132,9 @@ fn a_pod_serves_without_a_gap_through_release_and_adoption() {
 fn credentials_that_cannot_list_autoscalers_keep_no_one_from_leaving() {
     let (host, remote) = (appliance(), remote());
     Chart::new(host, "blinkered", "1.0.0").with_deployment().offer("");
+    host.enrol_remote_in("blinkered");
     host.run(
-        "kubectl create namespace blinkered
-         moorage -n blinkered cluster add eu --kubeconfig remote.kubeconfig --wait
-         moorage -n blinkered addon install blinkered --cluster eu --wait
+        "moorage -n blinkered addon install blinkered --cluster eu --wait
          kubectl -n blinkered get secret eu-kubeconfig -o 'jsonpath={.data.kubeconfig}' | base64 -d >blinkered.kubeconfig",
     );
     let me = host.json("kubectl --kubeconfig blinkered.kubeconfig auth whoami");
@@ -146,7 +145,7 @@ fn credentials_that_cannot_list_autoscalers_keep_no_one_from_leaving() {
     );
     remote.run(&format!(
         "kubectl create clusterrolebinding blinkered --clusterrole blinkered --user {user}
-         kubectl delete clusterrolebinding --cascade orphan {}",
+         kubectl delete clusterrolebinding --cascade=orphan {}",
         user.rsplit(':').next().unwrap()
     ));
     host.until("! kubectl --kubeconfig blinkered.kubeconfig get hpa -A", "");
