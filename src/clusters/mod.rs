@@ -3,6 +3,7 @@
 pub mod causes;
 mod connection;
 mod credentials;
+mod denial;
 mod directory;
 mod discovery;
 pub mod enrolment;
@@ -19,6 +20,7 @@ pub mod watches;
 
 pub use connection::{Connection, DIGEST_ANNOTATION, Query};
 pub use credentials::{Credentials, Refusal};
+pub use denial::NOT_READY;
 pub use directory::{Directory, Unusable};
 pub use follower::Follower;
 use futures::{StreamExt, TryStreamExt, stream};

@@ -63,7 +63,9 @@ impl Connection {
                 (head.status.as_u16(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
             // The API server's own refusal is no answer from what is behind it.
             if own["kind"] == "Status" && own["status"] == "Failure" {
-                return Err(Error::Refused { code, message: one_line(own.text("/message")) });
+                return Err(self
+                    .weigh(Error::Refused { code, message: one_line(own.text("/message")) })
+                    .await);
             }
             Ok((code, body.into()))
         };

@@ -62,7 +62,8 @@ impl Request {
         let _turn = if self.method == Method::GET { to.turn_to_read().await } else { None };
         let request = self.build()?;
         match tokio::time::timeout(DEADLINE, to.client().request(request)).await {
-            Ok(answer) => answer.map_err(|error| Error::from_kube(error, to.server())),
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(error)) => Err(to.weigh(Error::from_kube(error, to.server())).await),
             Err(_) => Err(to.silent_for(DEADLINE)),
         }
     }

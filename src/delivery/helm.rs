@@ -16,7 +16,7 @@ use super::{
     post_render::{self, Ceded, POST_RENDER},
 };
 use crate::{
-    clusters::Connection,
+    clusters::{Connection, NOT_READY},
     config::DataDir,
     manifest::yaml,
     plan::values::Tree,
@@ -71,6 +71,7 @@ impl Error {
             "Delete \"https://",
             "when reading response body",
             // An API server that is starting or stopping, or has lost etcd.
+            NOT_READY,
             "the server is currently unable",
             "the server was unable to return a response",
             "the server has received too many requests",
@@ -193,7 +194,12 @@ impl Helm {
                 // On a full disk helm fails, and cannot write why.
                 files::write(&home.path().join("room"), "?")?;
                 let secrets = invocation.chart.map(|(_, wanted)| wanted.secrets()).unwrap_or_default();
-                Err(Error::Failed(cause(&secrets.mask(&read("err")?))))
+                let cause = cause(&secrets.mask(&read("err")?));
+                let doubted = match invocation.cluster.filter(|_| cause.contains("forbidden")) {
+                    Some(cluster) => cluster.doubt(&cause).await,
+                    None => None,
+                };
+                Err(Error::Failed(doubted.unwrap_or(cause)))
             }
         }
     }

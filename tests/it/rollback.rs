@@ -5,7 +5,10 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::harness::{Chart, Host, Prometheus, appliance, assert_says, config_map, deployment, http};
+use crate::harness::{
+    APPLIANCE_ADDRESS, Chart, Host, Prometheus, REMOTE_ADDRESS, appliance, assert_says, config_map,
+    deployment, http,
+};
 
 const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
     spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}";
@@ -254,4 +257,48 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
         // Not a number is not above zero either.
         host.until(&query(&format!("max({expression}) > 0")), "\"value\"");
     }
+}
+
+/// A real start leaves too short a moment to hit, so roles give the same answers: 403 to a write, and to `/readyz`.
+#[test]
+fn a_denial_by_an_api_server_that_is_starting_fails_nothing() {
+    let (host, eu) = (Host::new("starting-hub"), Host::new("starting-eu"));
+    host.connect(APPLIANCE_ADDRESS, &eu, REMOTE_ADDRESS);
+    host.start("--no-node");
+    eu.up(&format!("--no-node --external-address {REMOTE_ADDRESS}"));
+    host.wait_until_ready();
+    host.write("eu.kubeconfig", &eu.run("moorage kubeconfig"));
+    let policy = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: p}, spec: {podSelector: {} } }";
+    Chart::new(&host, "early", "1.0.0").offer("");
+    Chart::new(&host, "early", "2.0.0").with("templates/policy.yaml", policy).offer("");
+    host.run(
+        "moorage cluster add eu --kubeconfig eu.kubeconfig --wait
+         moorage addon install early --version 1.0.0 --cluster eu --wait",
+    );
+    let account = eu.run("kubectl -n kube-system get serviceaccounts -o name | grep -o 'moorage-eu-.*'");
+    let bind = |role: &str| {
+        eu.run(&format!(
+            "kubectl create clusterrolebinding to-{role} --clusterrole {role} --serviceaccount kube-system:{account}"
+        ))
+    };
+    eu.apply(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: half-read}, rules: [
+          {apiGroups: [''], resources: ['*'], verbs: ['*']}, {apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch]},
+          {nonResourceURLs: [/version, '/api*', '/openapi*'], verbs: [get]}]}",
+    );
+    bind("half-read");
+    eu.run(&format!(
+        "kubectl delete clusterrolebinding --cascade=orphan {account}
+         kubectl delete clusterrolebinding system:discovery system:public-info-viewer"
+    ));
+
+    host.run("moorage addon upgrade early --version 2.0.0");
+    host.create_sync("plain", policy, "--cluster eu");
+    assert_says(&host.until_addon("early", "Progressing HelmRetrying"), &["is not ready", "forbidden"]);
+    assert_says(&host.until_sync("plain", "Progressing ApplyRetrying"), &["is not ready", "forbidden"]);
+
+    bind("cluster-admin");
+    host.until_ready("early");
+    host.until_sync("plain", "Ready Ready");
+    eu.run("kubectl -n early get networkpolicy p");
 }
