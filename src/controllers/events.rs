@@ -115,11 +115,15 @@ impl Context {
         after: &Report,
     ) {
         self.note(installation, before, after).await;
-        let is_news = |before: &Report| {
-            before.phase != after.phase || (after.reason == ROLLING_BACK && before.reason != ROLLING_BACK)
-        };
         // Every large rollout queues, and no one needs to be told.
-        if before.is_none_or(is_news) && after.reason != WAITING_FOR_TURN {
+        let is_queueing =
+            |report: &Report| report.reason == WAITING_FOR_TURN && report.phase() == Phase::Pending;
+        let is_news = |before: &Report| {
+            before.phase != after.phase
+                || is_queueing(before)
+                || (after.reason == ROLLING_BACK && before.reason != ROLLING_BACK)
+        };
+        if before.is_none_or(is_news) && !is_queueing(after) {
             let (spec, status) = (&installation.spec, installation.status.as_ref());
             let mood = if after.phase() == Phase::Failed || after.reason == ROLLING_BACK {
                 Mood::Warning
