@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
-use tokio::{sync::SetOnce, time::sleep};
+use futures::FutureExt;
+use tokio::{select, sync::SetOnce, time::sleep};
 use tracing::warn;
 
 use super::{Daemon, Vitals, systemd};
@@ -20,6 +21,8 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(50);
+/// A starting API server may have told a request to come back in five seconds. Beginning again is then quicker.
+const HEAD_START_GRACE: Duration = Duration::from_secs(1);
 
 /// Controllers that it starts are left in `controllers` even if it fails, for an orderly shutdown.
 pub(super) async fn run(
@@ -48,7 +51,10 @@ pub(super) async fn run(
             return Ok(None);
         }
         let early = match engine.admin_in_advance().filter(|_| trial.is_none()) {
-            Some(admin) => get_ahead(admin, vitals, || may_act.initialized()).await,
+            Some(admin) => select! {
+                poised = get_ahead(admin, vitals) => poised,
+                () = may_act.wait().then(|_| sleep(HEAD_START_GRACE)) => None,
+            },
             None => None,
         };
         let poised = match (early, may_act.wait().await) {
@@ -99,9 +105,9 @@ fn is_ours(cluster_id: &str, state: &State) -> bool {
 
 /// An API server answers for about a second before it calls itself ready, which is long enough for it to take up
 /// Moorage's kinds and fill the caches. Failures are to be expected until then, so none is reported.
-async fn get_ahead(admin: &Credentials, vitals: &Vitals, is_ready: impl Fn() -> bool) -> Option<Poised> {
+async fn get_ahead(admin: &Credentials, vitals: &Vitals) -> Option<Poised> {
     let api = Connection::open(admin).ok()?;
-    while !is_ready() {
+    loop {
         if api.cluster_id().await.is_ok_and(|id| is_ours(&id, &vitals.daemon.keeper.get()))
             && let Ok(poised) = poise(&api, vitals).await
         {
@@ -109,7 +115,6 @@ async fn get_ahead(admin: &Credentials, vitals: &Vitals, is_ready: impl Fn() -> 
         }
         sleep(POLL).await;
     }
-    None
 }
 
 pub(super) async fn poise(api: &Connection, vitals: &Vitals) -> Result<Poised> {
