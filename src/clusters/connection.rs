@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{Credentials, Error, credentials::Restriction, if_found, request::Request};
+use super::{
+    Credentials, Error, credentials::Restriction, denial::Disappointment, if_found, request::Request,
+};
 use crate::{
     api::FIELD_MANAGER,
     manifest::{Fields, ObjectKey},
@@ -42,6 +44,7 @@ struct Shared {
     /// Made when it is first needed.
     client_for_one_try: OnceLock<kube::Client>,
     reads: Semaphore,
+    disappointment: Disappointment,
     credentials: Credentials,
     /// For a tenant on the appliance: the appliance's own connection.
     host: Option<Connection>,
@@ -105,7 +108,17 @@ impl Connection {
         let client = kube::Client::try_from(config.clone()).map_err(|error| Error::Client(error.into()))?;
         let (client_for_one_try, kinds) = Default::default();
         let reads = Semaphore::new(MOST_READS);
-        Ok(Self(Arc::new(Shared { client, config, client_for_one_try, reads, credentials, host, kinds })))
+        let disappointment = Disappointment::default();
+        Ok(Self(Arc::new(Shared {
+            client,
+            config,
+            client_for_one_try,
+            reads,
+            disappointment,
+            credentials,
+            host,
+            kinds,
+        })))
     }
 
     /// For watches, which have no deadline of their own.
@@ -155,6 +168,10 @@ impl Connection {
     /// Equal for clones, and for nothing else while any of them lives.
     pub(super) fn id(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(super) fn disappointment(&self) -> &Disappointment {
+        &self.0.disappointment
     }
 
     pub fn silent_for(&self, deadline: Duration) -> Error {

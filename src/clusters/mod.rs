@@ -20,7 +20,6 @@ pub mod watches;
 
 pub use connection::{Connection, DIGEST_ANNOTATION, Query};
 pub use credentials::{Credentials, Refusal};
-pub use denial::NOT_READY;
 pub use directory::{Directory, Unusable};
 pub use follower::Follower;
 use futures::{StreamExt, TryStreamExt, stream};

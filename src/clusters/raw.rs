@@ -53,6 +53,10 @@ impl Connection {
     }
 
     async fn exchange(&self, request: http::Request<Vec<u8>>) -> Result<(u16, Vec<u8>), Error> {
+        self.past_a_start(|| self.exchange_once(request.clone())).await
+    }
+
+    async fn exchange_once(&self, request: http::Request<Vec<u8>>) -> Result<(u16, Vec<u8>), Error> {
         let answer = async {
             let response = self.client_for_one_try()?.send(request.map(Into::into)).await;
             let (head, body) = response.map_err(|error| Error::from_kube(error, self.server()))?.into_parts();
@@ -63,9 +67,7 @@ impl Connection {
                 (head.status.as_u16(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
             // The API server's own refusal is no answer from what is behind it.
             if own["kind"] == "Status" && own["status"] == "Failure" {
-                return Err(self
-                    .weigh(Error::Refused { code, message: one_line(own.text("/message")) })
-                    .await);
+                return Err(Error::Refused { code, message: one_line(own.text("/message")) });
             }
             Ok((code, body.into()))
         };

@@ -61,10 +61,12 @@ impl Request {
     pub async fn send<T: DeserializeOwned>(self, to: &Connection) -> Result<T, Error> {
         let _turn = if self.method == Method::GET { to.turn_to_read().await } else { None };
         let request = self.build()?;
-        match tokio::time::timeout(DEADLINE, to.client().request(request)).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(error)) => Err(to.weigh(Error::from_kube(error, to.server())).await),
-            Err(_) => Err(to.silent_for(DEADLINE)),
-        }
+        let ask = || async {
+            match tokio::time::timeout(DEADLINE, to.client().request(request.clone())).await {
+                Ok(answer) => answer.map_err(|error| Error::from_kube(error, to.server())),
+                Err(_) => Err(to.silent_for(DEADLINE)),
+            }
+        };
+        to.past_a_start(ask).await
     }
 }

@@ -6,7 +6,7 @@ use super::{helm, values};
 use crate::{
     api::{Phase, SecretRef, TENANT_USER},
     artifacts::{charts, sources},
-    clusters::{self, NOT_READY, Query, Unusable},
+    clusters::{self, Query, Unusable},
     manifest::ObjectKey,
     plan::{mastery::Master, outcome::Outcome, resolve, summary, tenant},
     support::{chain, files, text::some_of, time::Backoff},
@@ -192,7 +192,7 @@ impl Error {
         match self {
             _ if self.is_unreachable() => unreachable(&message),
             Self::Credentials(Unusable::Restricted) => summary::local_is_restricted(),
-            _ if message.contains(TENANT_USER) && !message.contains(NOT_READY) => failed(
+            _ if message.contains(TENANT_USER) => failed(
                 "Forbidden",
                 "On `local` a tenant has only its own rights. Leave that object out, or choose a cluster of your own.",
             ),

@@ -16,7 +16,7 @@ use super::{
     post_render::{self, Ceded, POST_RENDER},
 };
 use crate::{
-    clusters::{Connection, NOT_READY},
+    clusters::Connection,
     config::DataDir,
     manifest::yaml,
     plan::values::Tree,
@@ -48,6 +48,8 @@ pub enum Error {
     TimedOut(Duration),
     #[error("helm was interrupted")]
     Interrupted,
+    #[error("helm was denied something that is allowed now, as happens while an API server starts")]
+    TooEarly,
     #[error(transparent)]
     File(#[from] files::Error),
 }
@@ -71,7 +73,7 @@ impl Error {
             "Delete \"https://",
             "when reading response body",
             // An API server that is starting or stopping, or has lost etcd.
-            NOT_READY,
+            "not yet ready to handle request",
             "the server is currently unable",
             "the server was unable to return a response",
             "the server has received too many requests",
@@ -84,7 +86,7 @@ impl Error {
         ];
         match self {
             Self::Failed(message) => SIGNS.iter().any(|sign| message.contains(sign)),
-            Self::Interrupted | Self::File(_) => true,
+            Self::Interrupted | Self::TooEarly | Self::File(_) => true,
             Self::TimedOut(_) => false,
         }
     }
@@ -195,11 +197,10 @@ impl Helm {
                 files::write(&home.path().join("room"), "?")?;
                 let secrets = invocation.chart.map(|(_, wanted)| wanted.secrets()).unwrap_or_default();
                 let cause = cause(&secrets.mask(&read("err")?));
-                let doubted = match invocation.cluster.filter(|_| cause.contains("forbidden")) {
-                    Some(cluster) => cluster.doubt(&cause).await,
-                    None => None,
-                };
-                Err(Error::Failed(doubted.unwrap_or(cause)))
+                Err(match invocation.cluster {
+                    Some(cluster) if cluster.has_relented(&cause).await => Error::TooEarly,
+                    _ => Error::Failed(cause),
+                })
             }
         }
     }

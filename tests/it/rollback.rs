@@ -259,7 +259,7 @@ fn a_rollout_is_one_trace_with_events_and_figures() {
     }
 }
 
-/// A real start leaves too short a moment to hit, so roles give the same answers: 403 to a write, and to `/readyz`.
+/// A real start leaves too short a moment to hit, so roles give the same answers: 403 to a write, a review and `/readyz`.
 #[test]
 fn a_denial_by_an_api_server_that_is_starting_fails_nothing() {
     let (host, eu) = (Host::new("starting-hub"), Host::new("starting-eu"));
@@ -289,16 +289,18 @@ fn a_denial_by_an_api_server_that_is_starting_fails_nothing() {
     bind("half-read");
     eu.run(&format!(
         "kubectl delete clusterrolebinding --cascade=orphan {account}
-         kubectl delete clusterrolebinding system:discovery system:public-info-viewer"
+         kubectl delete clusterrolebinding system:basic-user system:discovery system:public-info-viewer"
     ));
 
-    host.run("moorage addon upgrade early --version 2.0.0");
     host.create_sync("plain", policy, "--cluster eu");
-    assert_says(&host.until_addon("early", "Progressing HelmRetrying"), &["is not ready", "forbidden"]);
-    assert_says(&host.until_sync("plain", "Progressing ApplyRetrying"), &["is not ready", "forbidden"]);
+    eu.until("kubectl get namespace plain", "plain");
+    host.run("moorage addon upgrade early --version 2.0.0");
+    eu.until("helm status early -n early", "forbidden");
 
     bind("cluster-admin");
     host.until_ready("early");
     host.until_sync("plain", "Ready Ready");
     eu.run("kubectl -n early get networkpolicy p");
+    let log = host.run("cat daemon.log");
+    assert!(log.contains("HelmRetrying") && !log.contains("Failed") && !log.contains("RollingBack"), "{log}");
 }
