@@ -37,14 +37,11 @@ impl Connection {
         &self,
         ask: impl Fn() -> Answer,
     ) -> Result<T, Error> {
-        let mut is_final = false;
-        loop {
-            let answer = ask().await;
-            let is_denied = answer.as_ref().is_err_and(|error| error.code() == Some(403));
-            if is_final || !is_denied || !Box::pin(self.waits_for_a_start()).await {
-                return answer;
+        match ask().await {
+            Err(error) if error.code() == Some(403) && Box::pin(self.waits_for_a_start()).await => {
+                ask().await
             }
-            is_final = true;
+            answer => answer,
         }
     }
 
