@@ -241,7 +241,8 @@ pub struct JobCheck {
     pub service_account_name: Option<String>,
     /// The user that it runs as. 65534 if omitted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub run_as_user: Option<u16>,
+    #[schemars(range(max = 2_147_483_647))]
+    pub run_as_user: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -42,6 +42,8 @@ pub use tenant::*;
 pub use upgrades::*;
 pub use values::*;
 
+/// The one image that the appliance's node has without a registry.
+pub const BUNDLED_IMAGE: &str = "localhost/busybox:bundled";
 pub const FIELD_MANAGER: &str = "moorage";
 /// Holds an object until what it installed has been released.
 pub const FINALIZER: &str = "moorage.dev/release";

@@ -70,6 +70,11 @@ pub struct TenantSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(regex(pattern = "^/")))]
     pub allowed_folders: Vec<String>,
+    /// Images that its pods on the appliance may use while the node pulls with the owner's credentials. Each is a registry,
+    /// a path in one or an image, spelt as the pods spell it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 256), regex(pattern = r"^[^\s,]+$")))]
+    pub allowed_images: Vec<String>,
     /// Takes a namespace that exists. Its admins get every Secret and ServiceAccount in it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt_namespace: bool,

@@ -33,7 +33,12 @@ pub async fn add_programs(settings: &Settings, version: EngineVersion, folder: &
 }
 
 /// Adds the chart of each of its versions. Returns the images that those name under any preset.
-pub async fn add_charts(settings: &Settings, offering: &Offering, folder: &Path) -> Result<BTreeSet<String>> {
+pub async fn add_charts(
+    settings: &Settings,
+    offering: &Offering,
+    login: &Login,
+    folder: &Path,
+) -> Result<BTreeSet<String>> {
     let (name, spec) = (offering.metadata.name.as_deref().unwrap_or_default(), &offering.spec);
     let (store, scratch) =
         (Store::new(std::path::absolute(folder)?.join(offline::CHARTS)), tempfile::tempdir()?);
@@ -45,7 +50,7 @@ pub async fn add_charts(settings: &Settings, offering: &Offering, folder: &Path)
         let presets = spec.presets.keys().map(|preset| Some(preset.as_str())).chain([None]);
         for package in presets.filter_map(|preset| resolve::package(name, spec, version, preset).ok()) {
             let rendered = async {
-                let chart = store.get(&package, &Login::default()).await?;
+                let chart = store.get(&package, login).await?;
                 anyhow::Ok(manifest::objects(&lint::render(&package, &chart.id(), &store, &helm).await?)?)
             };
             let objects = rendered.await.with_context(|| format!("cannot bundle {name} {version}"))?;
@@ -66,12 +71,12 @@ fn find_images(value: &Value, images: &mut BTreeSet<String>) {
     }
 }
 
-pub async fn add_image(name: &str, folder: &Path) -> Result<()> {
+pub async fn add_image(name: &str, login: &Login, folder: &Path) -> Result<()> {
     let path = folder.join(offline::IMAGES).join(format!("{}.tar", Digest::of(name).short()));
     files::create_private_dir(files::folder_of(&path))?;
     let staged = tempfile::NamedTempFile::new_in(folder).doing("write in", folder)?;
     let mut sink = BufWriter::<&File>::new(staged.as_file());
-    images::pull(name, &mut sink).await?;
+    images::pull(name, login, &mut sink).await?;
     sink.into_inner().map_err(|error| error.into_error()).doing("write", &path)?;
     Ok(files::persist_durably(staged, &path)?)
 }

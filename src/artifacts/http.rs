@@ -58,17 +58,24 @@ impl Error {
 }
 
 pub(super) fn client(login: &Login) -> Result<Client, Error> {
+    client_with(login, Ok)
+}
+
+pub(super) fn client_with(
+    login: &Login,
+    adjust: impl FnOnce(ClientBuilder) -> reqwest::Result<ClientBuilder>,
+) -> Result<Client, Error> {
     let extra =
         login.authority.as_deref().map(Certificate::from_pem_bundle).transpose().map_err(Error::Client)?;
     let gate = login.gate()?.map(Proxy::all).transpose().map_err(Error::Client)?;
-    gate.into_iter()
+    let builder = gate
+        .into_iter()
         .fold(Client::builder(), ClientBuilder::proxy)
         .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
-        .tls_certs_merge(extra.unwrap_or_default())
-        .build()
-        .map_err(Error::Client)
+        .tls_certs_merge(extra.unwrap_or_default());
+    adjust(builder).and_then(ClientBuilder::build).map_err(Error::Client)
 }
 
 /// The server's answer, whatever its status. The gate's own must not pass for it.

@@ -39,9 +39,9 @@ impl<W: Write> Archive<W> {
 }
 
 /// Pulls an image for this machine's architecture. As in containerd, only this machine's own registry is plain HTTP.
-pub async fn pull(name: &str, sink: impl Write) -> Result<(), Error> {
+pub async fn pull(name: &str, login: &Login, sink: impl Write) -> Result<(), Error> {
     let is_local = ["localhost:", "127.0.0.1:"].iter().any(|host| name.starts_with(host));
-    let artifact = Artifact::at(name, is_local, &Login::default())?;
+    let artifact = Artifact::at(name, is_local, login)?;
     let reference = artifact.reference();
     // As the kubelet will ask for it.
     let full_name = match reference.digest() {

@@ -1,10 +1,13 @@
 //! Credentials for a source, as a Secret gives them.
 
+use std::sync::Arc;
+
 use base64::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 use url::{Position, Url};
 
+use super::registry::config::{Access, Registries};
 use crate::{
     clusters::{gate, reach::Reach},
     manifest::Fields,
@@ -20,6 +23,8 @@ pub struct Login {
     pub(super) ssh: Option<(String, String)>,
     /// For a restricted namespace: where its requests may lead. They then go through the gate.
     pub reach: Option<Reach>,
+    /// The owner's mirrors and certificates, and its credentials for whoever is not restricted.
+    pub(super) registries: Arc<Registries>,
 }
 
 impl Login {
@@ -36,13 +41,23 @@ impl Login {
                 .unwrap_or_default(),
             authority: take("ca.crt"),
             ssh: take("identity").map(text).zip(take("known_hosts").map(text)),
-            reach: None,
+            ..Self::default()
         };
         (login.basic.is_some()
             || login.ssh.is_some()
             || login.authority.is_some()
             || !login.docker_config.is_null())
         .then_some(login)
+    }
+
+    pub fn with_registries(self, registries: impl Into<Arc<Registries>>) -> Self {
+        Self { registries: registries.into(), ..self }
+    }
+
+    /// What the owner has set for a registry's `host[:port]`. A restricted namespace never acts as the owner.
+    pub(super) fn owners_access(&self, server: &str) -> Access {
+        let access = self.registries.access(server);
+        if self.reach.is_some() { access.anonymous() } else { access }
     }
 
     /// For a host that the source only points to: without what is meant for the source alone, and within the same reach.
@@ -53,6 +68,7 @@ impl Login {
             docker_config: self.docker_config.clone(),
             authority: self.authority.clone(),
             reach: self.reach.clone(),
+            registries: self.registries.clone(),
         }
     }
 

@@ -19,7 +19,7 @@ const ATTEMPT_LABEL: &str = "moorage.dev/attempt";
 const MOST_OBJECTS: usize = 500;
 const LOG_LINES: usize = 10;
 const LOG_CHARACTERS: usize = 1000;
-const NOBODY: u16 = 65534;
+const NOBODY: u32 = 65534;
 /// Kubernetes deletes the pod at the Job's deadline, so that comes after the check's, at which the log is read.
 const LOG_GRACE: Duration = Duration::from_secs(15);
 /// For a Job that no one is left to delete. One that goes before its end was seen counts as failed.

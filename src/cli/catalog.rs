@@ -14,9 +14,11 @@ use super::{
 use crate::{
     api::{AddonSpec, Check, CustomValues, Offering, Source},
     artifacts::{
+        Login,
         charts::Store,
         programs::{Order, Scrutiny},
-        sources::Sources,
+        registry::config::Registries,
+        sources::{Reader, Sources},
     },
     config::{Program, Settings},
     delivery::{
@@ -191,7 +193,10 @@ impl Lint {
                             scratch.path().into(),
                             programs.path(Program::Kubectl).into(),
                         );
-                        lint::charts(&offering, &Store::new(scratch.path().into()), &sources, &helm).await
+                        let login = Login::default().with_registries(Registries::load(settings)?);
+                        let (store, reader) =
+                            (Store::new(scratch.path().into()), Reader { login, ..Reader::default() });
+                        lint::charts(&offering, &store, &sources, &reader, &helm).await
                     }
                 };
                 all.push(Linted {

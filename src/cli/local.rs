@@ -64,7 +64,7 @@ impl Local {
             daemon: Client::new(contact.client(data_dir)?, &contact.base(), contact.token.clone()),
             kubectl: contact.kubectl.clone(),
         };
-        let delivery = daemon::delivery(&settings, &contact, state.mastery(&identity), appliance);
+        let delivery = daemon::delivery(&settings, &identity, &state, &contact, appliance)?;
         Ok(Self { session, settings, identity, state, contact, delivery })
     }
 

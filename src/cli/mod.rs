@@ -27,6 +27,7 @@ mod wait;
 use std::{
     ffi::OsString,
     io::{self, Write},
+    net::SocketAddr,
     path::PathBuf,
     process::ExitCode,
 };
@@ -40,6 +41,7 @@ use crate::{
     config::{self, Layer, Locations, Name, Program, Settings},
     daemon,
     delivery::post_render::{self, POST_RENDER},
+    engine::upstream::rewriter,
     server,
     support::{chain, crypto},
 };
@@ -128,6 +130,13 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(name = POST_RENDER, hide = true)]
     PostRender { ceded: PathBuf },
+    #[command(name = rewriter::NAME, hide = true)]
+    ImageRewriter {
+        #[arg(long)]
+        listen: SocketAddr,
+        #[arg(long)]
+        mirrors: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]
@@ -219,6 +228,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
             Ok(io::stdout()
                 .write_all(post_render::rewrite(&io::read_to_string(io::stdin())?, &ceded)?.as_bytes())?)
         }
+        Command::ImageRewriter { listen, mirrors } => rewriter::serve(listen, &mirrors).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "moorage", &mut script);

@@ -33,6 +33,16 @@ impl DataDir {
         self.0.join("restored.toml")
     }
 
+    /// The copy of the owner's `registries.yaml` and its certificates that the appliance runs on.
+    pub fn registries(&self) -> PathBuf {
+        self.0.join("registries")
+    }
+
+    /// The copy that came with a backup. Any other file ranks above it.
+    pub fn restored_registries(&self) -> PathBuf {
+        self.0.join("restored-registries")
+    }
+
     /// A backup on its way in.
     pub fn restoring(&self) -> PathBuf {
         self.0.join("restoring")
@@ -112,11 +122,13 @@ impl DataDir {
     }
 
     /// All that Moorage keeps here, apart from the identity, the lock, backups and volumes.
-    pub fn contents(&self) -> [PathBuf; 14] {
+    pub fn contents(&self) -> [PathBuf; 16] {
         [
             self.state(),
             self.last_run(),
             self.restored_settings(),
+            self.registries(),
+            self.restored_registries(),
             self.restoring(),
             self.ejecting(),
             self.ejected(),

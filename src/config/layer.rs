@@ -19,7 +19,7 @@ use super::{
 };
 use crate::support::suggest;
 
-const KEYS: [&str; 19] = [
+const KEYS: [&str; 20] = [
     "apiPort",
     "cacheDir",
     "certificateLifetime",
@@ -38,6 +38,7 @@ const KEYS: [&str; 19] = [
     "otlpEndpoint",
     "ownerNamespaces",
     "podCidr",
+    "registries",
     "serviceCidr",
 ];
 
@@ -77,6 +78,9 @@ pub struct Layer {
     #[arg(long, env = "MOORAGE_K3S_MIRROR", hide_env_values = true, value_name = "URL")]
     #[schemars(with = "Option<String>")]
     pub k3s_mirror: Option<Url>,
+    /// Mirrors, credentials and CAs for images and charts [default: /etc/moorage/registries.yaml, if it exists]
+    #[arg(long, env = "MOORAGE_REGISTRIES", value_name = "FILE")]
+    pub registries: Option<PathBuf>,
     /// Manifests to apply at start [default: /etc/moorage/manifests]
     #[arg(long, env = "MOORAGE_MANIFESTS_DIR", value_name = "DIR")]
     pub manifests_dir: Option<PathBuf>,
@@ -191,6 +195,7 @@ impl Layer {
             .chain(self.oidc.as_mut().and_then(|oidc| oidc.ca_file.as_mut()))
             .chain(self.tls.iter_mut().flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file]))
             .chain(&mut self.kubeconfig)
+            .chain(&mut self.registries)
             .chain(self.binaries.values_mut())
     }
 
@@ -201,7 +206,7 @@ impl Layer {
             owner_namespaces: self.owner_namespaces.clone(),
             pod_cidr: self.pod_cidr,
             service_cidr: self.service_cidr,
-            k3s: self.k3s.clone().map(|k3s| K3sSection { data_dir: None, ..k3s }),
+            k3s: self.k3s.clone().map(K3sSection::portable),
             ..Self::default()
         }
     }
@@ -210,6 +215,7 @@ impl Layer {
         Self {
             engine_version: self.engine_version.or(below.engine_version),
             k3s_mirror: self.k3s_mirror.or(below.k3s_mirror),
+            registries: self.registries.or(below.registries),
             manifests_dir: self.manifests_dir.or(below.manifests_dir),
             certificate_lifetime: self.certificate_lifetime.or(below.certificate_lifetime),
             k3s: [self.k3s, below.k3s].into_iter().flatten().reduce(K3sSection::over),

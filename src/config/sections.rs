@@ -44,6 +44,7 @@ pub struct K3sSection {
 
 impl K3sSection {
     pub(super) const KEYS: [&str; 3] = ["config", "dataDir", "datastore"];
+    pub const REGISTRIES_KEY: &str = "private-registry";
 
     pub(super) fn over(self, below: Self) -> Self {
         let config = below.config.into_iter().chain(self.config).collect();
@@ -52,6 +53,17 @@ impl K3sSection {
             datastore: self.datastore.or(below.datastore),
             config,
         }
+    }
+
+    /// The owner's registries, if it names them in k3s's own way.
+    pub(super) fn registries(&self) -> Option<PathBuf> {
+        self.config.get(Self::REGISTRIES_KEY)?.as_str().map(Into::into)
+    }
+
+    /// Without what names this machine's files. A backup has its own copy of the registries.
+    pub(super) fn portable(mut self) -> Self {
+        self.config.remove(Self::REGISTRIES_KEY);
+        Self { data_dir: None, ..self }
     }
 
     pub(super) fn check(&self) -> Result<(), String> {

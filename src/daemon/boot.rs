@@ -119,8 +119,7 @@ async fn get_ahead(admin: &Credentials, vitals: &Vitals) -> Option<Poised> {
 
 pub(super) async fn poise(api: &Connection, vitals: &Vitals) -> Result<Poised> {
     let Daemon { settings, identity, keeper, journal, .. } = &*vitals.daemon;
-    let mut delivery =
-        super::delivery(settings, &vitals.contact, keeper.get().mastery(identity), api.clone());
+    let mut delivery = super::delivery(settings, identity, &keeper.get(), &vitals.contact, api.clone())?;
     delivery.helm = delivery.helm.on_leash(&settings.data_dir);
     if identity.engine == EngineKind::External {
         delivery.helm = delivery.helm.tethered();

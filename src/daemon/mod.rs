@@ -33,14 +33,13 @@ use crate::{
         state::{Keeper, State},
         upgrade::{self, Step},
     },
-    artifacts::{charts::Store, sources::Sources},
+    artifacts::{charts::Store, registry::config::Registries, sources::Sources},
     clusters::{Connection, Directory},
     config::{self, EngineChoice, Settings},
     delivery::{Delivery, Helm},
-    engine::{Identity, pki::Issued, ports, supervisor},
+    engine::{EngineKind, Identity, pki::Issued, ports, supervisor},
     journal::{Entry, Journal},
     notify::Notifier,
-    plan::mastery::Mastery,
     support::{chain, files, text::one_line},
 };
 
@@ -70,10 +69,12 @@ enum Ending {
 pub async fn run(settings: Settings, serve: impl Serve) -> Result<()> {
     let _watchdog = systemd::feed_watchdog();
     home::refuse_if_ejected(&settings.data_dir)?;
+    let registries = Registries::load(&settings)?;
     let listener = ports::listen("the daemon", settings.listen, "choose another address with --listen")?;
     supervisor::stop_orphans(&settings.data_dir).await?;
     let identity = home::identity(&settings).await?;
     settings.remember()?;
+    registries.save(&settings.data_dir.registries())?;
     say_if_no_node(&settings);
     let (keeper, journal) = (Keeper::open(&settings.data_dir)?, Journal::open(&settings.data_dir.journal())?);
     note_losses(&keeper.get(), &journal).await;
@@ -100,16 +101,24 @@ pub async fn run(settings: Settings, serve: impl Serve) -> Result<()> {
 }
 
 /// The same for the daemon and for commands that look at releases themselves.
-pub fn delivery(settings: &Settings, contact: &Contact, mastery: Mastery, appliance: Connection) -> Delivery {
-    Delivery {
-        mastery,
+pub fn delivery(
+    settings: &Settings,
+    identity: &Identity,
+    state: &State,
+    contact: &Contact,
+    appliance: Connection,
+) -> Result<Delivery> {
+    Ok(Delivery {
+        mastery: state.mastery(identity),
+        registries: Registries::in_use(&settings.data_dir)?.into(),
+        has_own_node: identity.engine != EngineKind::External,
         helm: Helm::new(contact.helm.clone(), settings.data_dir.scratch()),
         charts: Store::new(settings.data_dir.charts()),
         sources: Sources::new(&settings.data_dir, contact.kubectl.clone()),
         clusters: Directory::new(appliance.clone(), contact.owner_namespaces.clone()),
         arrivals: Default::default(),
         appliance,
-    }
+    })
 }
 
 /// What has happened since the last run, of which nothing else would tell.

@@ -114,7 +114,13 @@ async fn references(offering: &Offering) -> Vec<String> {
 }
 
 /// Fetches each version's chart, looks every value path up in it, and renders each preset.
-pub async fn charts(offering: &Offering, store: &Store, sources: &Sources, helm: &Helm) -> Vec<Finding> {
+pub async fn charts(
+    offering: &Offering,
+    store: &Store,
+    sources: &Sources,
+    reader: &Reader,
+    helm: &Helm,
+) -> Vec<Finding> {
     let (name, spec) = (offering.metadata.name.as_deref().unwrap_or_default(), &offering.spec);
     let mut findings = Vec::new();
     for version in spec.versions.iter().map(|one| &one.version) {
@@ -125,11 +131,13 @@ pub async fn charts(offering: &Offering, store: &Store, sources: &Sources, helm:
             .chain(spec.default_preset.is_none().then_some(None));
         for package in presets.filter_map(|preset| resolve::package(name, spec, version, preset).ok()) {
             if let Some(manifests) = &package.manifests {
-                findings.extend(try_manifests(&package, &manifests.source, sources).await.err());
+                findings.extend(try_manifests(&package, &manifests.source, sources, reader).await.err());
                 continue;
             }
             findings.extend(
-                try_package(spec, &package, store, helm).await.unwrap_or_else(|finding| vec![finding]),
+                try_package(spec, &package, store, &reader.login, helm)
+                    .await
+                    .unwrap_or_else(|finding| vec![finding]),
             );
         }
     }
@@ -138,7 +146,12 @@ pub async fn charts(offering: &Offering, store: &Store, sources: &Sources, helm:
     findings
 }
 
-async fn try_manifests(package: &Package, first: &Source, sources: &Sources) -> Result<(), Finding> {
+async fn try_manifests(
+    package: &Package,
+    first: &Source,
+    sources: &Sources,
+    reader: &Reader,
+) -> Result<(), Finding> {
     let (version, recipe, mut objects) = (&package.version, &package.rules.recipe, Vec::new());
     let failed = |problem| Finding::Error(format!("version {version}: {problem}"));
     for source in [first].into_iter().chain(&recipe.sources) {
@@ -154,12 +167,8 @@ async fn try_manifests(package: &Package, first: &Source, sources: &Sources) -> 
                     objects.extend(crate::manifest::pack(json!(object)).map_err(failed)?);
                 }
             }
-            _ => objects.extend(
-                sources
-                    .objects(source, None, &Reader::default())
-                    .await
-                    .map_err(|error| failed(chain(&error)))?,
-            ),
+            _ => objects
+                .extend(sources.objects(source, None, reader).await.map_err(|error| failed(chain(&error)))?),
         }
     }
     recipe::prepare(recipe, objects, &Variables::of_recipe(recipe, &package.values.0))
@@ -171,10 +180,11 @@ async fn try_package(
     spec: &OfferingSpec,
     package: &Package,
     store: &Store,
+    login: &Login,
     helm: &Helm,
 ) -> Result<Vec<Finding>, Finding> {
     let version = &package.version;
-    let chart = store.get(package, &Login::default()).await.map_err(|error| {
+    let chart = store.get(package, login).await.map_err(|error| {
         match package.chart.as_ref().and_then(|chart| chart.secret_ref.as_ref()) {
             Some(_) => {
                 Finding::Warning(format!("version {version}: its chart needs a login, so it was not checked"))

@@ -14,6 +14,7 @@ pub mod kit;
 pub mod lint;
 pub mod manifests;
 pub mod post_render;
+mod pulls;
 pub mod recipe;
 pub mod record;
 mod rehearsal;
@@ -23,6 +24,8 @@ pub mod tracker;
 pub mod transfer;
 mod uninstall;
 pub mod values;
+
+use std::sync::Arc;
 
 pub use deploy::{Deployment, require_supported};
 pub use error::{DISK_ERROR, Error, Refusal, UNREACHABLE, unreachable};
@@ -37,6 +40,7 @@ use crate::{
     artifacts::{
         Login,
         charts::{Chart, Store},
+        registry::config::Registries,
         sources::Sources,
     },
     clusters::{self, Connection, Directory},
@@ -60,6 +64,9 @@ pub struct Delivery {
     pub helm: Helm,
     pub charts: Store,
     pub sources: Sources,
+    pub registries: Arc<Registries>,
+    /// Whether pods on `local` are pulled with those registries, as they are unless the engine is external.
+    pub has_own_node: bool,
     pub clusters: Directory,
     /// By the Cluster's UID and resource version. All of its Installations come at once after a start.
     pub arrivals: Convoy<[Option<String>; 2], Connection>,
@@ -188,7 +195,7 @@ impl Delivery {
     pub async fn chart(&self, package: &Package) -> Result<Chart, Error> {
         let login = match package.chart.as_ref().and_then(|chart| chart.secret_ref.as_ref()) {
             Some(secret) => self.login(secret).await,
-            None => Ok(Login::default()),
+            None => Ok(self.login_without_secret()),
         };
         match login {
             Ok(login) => Ok(self.charts.get(package, &login).await?),
@@ -199,6 +206,12 @@ impl Delivery {
 
     async fn login(&self, secret: &SecretRef) -> Result<Login, Error> {
         let found = self.appliance.fetch::<Secret>(Some(secret.namespace()), &secret.name).await?;
-        found.and_then(Login::from_secret).ok_or_else(|| Error::NoLogin(secret.clone()))
+        let login = found.and_then(Login::from_secret).ok_or_else(|| Error::NoLogin(secret.clone()))?;
+        Ok(login.with_registries(self.registries.clone()))
+    }
+
+    /// For a source that names no Secret.
+    fn login_without_secret(&self) -> Login {
+        Login::default().with_registries(self.registries.clone())
     }
 }

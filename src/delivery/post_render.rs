@@ -13,7 +13,7 @@ use crate::{
     clusters::in_parallel,
     manifest::{ObjectKey, yaml},
     plan::drift,
-    support::files,
+    support::{files, process},
 };
 
 /// Both the plugin's name and the hidden command's.
@@ -41,8 +41,7 @@ pub(super) async fn survey(site: &Site, objects: &[Listed], rules: &[Ignore]) ->
 /// Writes the plugin below `plugins`.
 pub(super) fn install(ceded: &[Ceded], plugins: &Path) -> files::Result<()> {
     let folder = plugins.join(POST_RENDER);
-    // This name holds even if the program's file is replaced meanwhile.
-    let program = format!("/proc/{}/exe", std::process::id());
+    let program = process::own_program();
     let plugin = json!({
         "apiVersion": "v1",
         "type": "postrenderer/v1",

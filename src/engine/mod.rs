@@ -31,6 +31,8 @@ pub enum Error {
     #[error(transparent)]
     File(#[from] files::Error),
     #[error(transparent)]
+    Settings(#[from] crate::config::Error),
+    #[error(transparent)]
     Pki(#[from] pki::Error),
     #[error(transparent)]
     Port(#[from] ports::Error),
@@ -96,6 +98,9 @@ impl Engine {
     pub async fn prepare(ground: Ground<'_>) -> Result<Self, Error> {
         // Those of parts that no longer run would never be renewed.
         files::remove(&pki::issued_folder(&ground.settings.data_dir.pki()))?;
+        if ground.settings.runs_node() && host::tools::has_cgroup_v2() && !host::tools::has_systemd() {
+            host::cgroups::delegate(Path::new(host::cgroups::ROOT))?;
+        }
         Ok(match &ground.identity.k3s_dir {
             Some(folder) => Self::K3s(K3s::prepare(ground, folder).await?.into()),
             None => Self::Upstream(Upstream::prepare(ground, ports::Supply::default()).await?.into()),

@@ -24,8 +24,17 @@ pub struct Error {
 
 /// The documents of a stream, without the empty ones.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
+    collect(Reader::default(), text)
+}
+
+/// The same with numbers and booleans left as they were written, for a file in which `007` may be a password.
+pub fn documents_as_text(text: &str) -> Result<Vec<Value>, Error> {
+    collect(Reader { keeps_text: true, ..Reader::default() }, text)
+}
+
+fn collect(reader: Reader, text: &str) -> Result<Vec<Value>, Error> {
     let mut documents = Vec::new();
-    each_document(text, |document| {
+    read(reader, text, |document| {
         documents.push(document);
         Ok(())
     })?;
@@ -33,8 +42,16 @@ pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
 }
 
 /// Hands over one document at a time. What `take` refuses is reported with the line on which it begins.
-pub fn each_document(text: &str, mut take: impl FnMut(Value) -> Result<(), String>) -> Result<(), Error> {
-    let (mut reader, mut first_line) = (Reader::default(), 0);
+pub fn each_document(text: &str, take: impl FnMut(Value) -> Result<(), String>) -> Result<(), Error> {
+    read(Reader::default(), text, take)
+}
+
+fn read(
+    mut reader: Reader,
+    text: &str,
+    mut take: impl FnMut(Value) -> Result<(), String>,
+) -> Result<(), Error> {
+    let mut first_line = 0;
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| reader.error(error.marker().line(), error.info()))?;
         if reader.open.is_empty() {
@@ -69,6 +86,7 @@ struct Reader {
     open: Vec<(Collection, usize)>,
     anchors: HashMap<usize, Value>,
     copied: usize,
+    keeps_text: bool,
 }
 
 enum Collection {
@@ -104,6 +122,9 @@ impl Reader {
                     if text == "<<" && style == ScalarStyle::Plain =>
                 {
                     *key = Some(Key::Merge);
+                }
+                _ if self.keeps_text && scalar::resolve(&text) != Some(Value::Null) => {
+                    self.place(text.as_ref().into(), anchor)?
                 }
                 _ => self.place(read_scalar(&text, style, tag.as_deref())?, anchor)?,
             },

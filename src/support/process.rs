@@ -37,6 +37,11 @@ pub const TETHER: &str = "setpriv";
 pub const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 
+/// This very program, by a name that holds while it runs, even if its file is replaced meanwhile.
+pub fn own_program() -> PathBuf {
+    format!("/proc/{}/exe", std::process::id()).into()
+}
+
 /// A command with next to none of our environment, in a process group of its own, so that Ctrl-C reaches
 /// only the daemon, which then stops its children in order.
 pub fn command(program: &Path) -> Command {

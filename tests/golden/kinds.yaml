@@ -219,8 +219,8 @@
                               "type": "string"
                             },
                             "runAsUser": {
-                              "format": "uint16",
-                              "maximum": 65535.0,
+                              "format": "uint32",
+                              "maximum": 2147483647.0,
                               "minimum": 0.0,
                               "nullable": true,
                               "type": "integer"

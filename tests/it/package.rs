@@ -2,7 +2,14 @@
 
 use std::sync::LazyLock;
 
-use crate::harness::{Chart, Host, appliance, assert_says, own_appliance, tools};
+use crate::{
+    harness::{
+        Chart, Host, appliance, assert_says, own_appliance,
+        registry::{PASSWORD, Registry},
+        tools,
+    },
+    registries::assert_pulls,
+};
 
 const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
 const OFFERING: &str = "{apiVersion: moorage.dev/v1alpha1, kind: Offering, metadata: {name: shipped},
@@ -106,6 +113,10 @@ fn the_cluster_outlives_an_interrupted_eject_the_packages_removal_and_a_reboot()
     let (machine, cluster) =
         (machine("ejected"), own_appliance("left-behind", "--no-node --external-address 192.0.2.12"));
     machine.connect("192.0.2.11", &cluster, "192.0.2.12");
+    let registry = Registry::serve(&cluster, "192.0.2.12");
+    let mirror = format!("a.example: {{endpoint: ['{}'], rewrite: {{'^old/': 'new/'}}}}", registry.name);
+    registry.configure(&machine, &mirror, PASSWORD);
+    registry.push_image("new/app", "1");
     machine.run("dpkg --install moorage_0.1.0_*.deb && apt-mark auto containerd runc iptables");
     until_active(&machine);
     machine.write("far.kubeconfig", &cluster.run("moorage kubeconfig"));
@@ -137,6 +148,7 @@ fn the_cluster_outlives_an_interrupted_eject_the_packages_removal_and_a_reboot()
     machine.until(greeting, "Hello");
     assert_eq!((objects(), machine.identities("hello", "pods")), (before.clone(), pods));
     machine.assert_unmarked("hello");
+    assert_pulls(&machine, "mirrored", "a.example/old/app:1");
     ["far", "kube-system"].into_iter().for_each(|namespace| cluster.assert_unmarked(namespace));
     cluster.run("! kubectl get clusterrolebindings | grep moorage");
     machine.until("! kubectl get crds,namespaces,secrets -A | grep moorage", "");

@@ -36,6 +36,7 @@ const CONTENTS: &str = "backup.json";
 const SNAPSHOT: &str = "datastore";
 const JOURNAL: &str = "journal.json";
 const SETTINGS: &str = "settings.toml";
+const REGISTRIES: &str = "registries";
 const MOST_VOLUMES: usize = 10_000;
 const KEPT_BEFORE_CHANGES: usize = 2;
 
@@ -132,6 +133,7 @@ pub async fn take(
     let taken = time::now();
     datastore.snapshot(&folder.join(SNAPSHOT)).await?;
     let mut wanted = plain_files(&settings.data_dir, identity);
+    wanted.push((REGISTRIES, settings.data_dir.registries()));
     // k3s makes these anew from the datastore and the token. They are kept for a rescue by hand.
     let keys = |k3s: &Path| [("k3s/tls", k3s.join("server/tls")), ("k3s/cred", k3s.join("server/cred"))];
     wanted.extend(identity.k3s_dir.as_deref().map(keys).into_iter().flatten());

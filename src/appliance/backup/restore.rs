@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CONTENTS, Contents, History, JOURNAL, SETTINGS, SNAPSHOT, archive::Verified, plain_files, storage,
+    CONTENTS, Contents, History, JOURNAL, REGISTRIES, SETTINGS, SNAPSHOT, archive::Verified, plain_files,
+    storage,
 };
 use crate::{
     appliance::{home, state::State},
@@ -144,6 +145,7 @@ impl Opened {
             ("made", to),
             ("journal", data_dir.journal()),
             (SETTINGS, data_dir.restored_settings()),
+            (REGISTRIES, data_dir.restored_registries()),
             ("state", data_dir.state()),
             ("identity", data_dir.identity()),
         ];

@@ -1,7 +1,8 @@
 //! What is wrong with the machine, or about to be, each with its remedy.
 
 mod host;
+mod registries;
 mod upkeep;
 
-pub use self::{host::examine as host, upkeep::examine as upkeep};
+pub use self::{host::examine as host, registries::examine as registries, upkeep::examine as upkeep};
 pub use crate::problems::finding::{Finding, Severity};

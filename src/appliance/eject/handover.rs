@@ -77,6 +77,8 @@ fn k3s_upkeep(folder: &str, has_external_datastore: bool) -> String {
     format!(
         "- **Settings** are in /etc/rancher/k3s/config.yaml. Keep `node-name` and `data-dir`, and change `node-ip` if the
   machine's address changes. The log is `journalctl -u k3s`.
+- **Registries:** mirrors and credentials are in the file that `private-registry` names there, or else in k3s's own
+  /etc/rancher/k3s/registries.yaml.
 - **Back up** {folder}/server/token together with the datastore: {snapshot}.
 - **Upgrade** one minor version at a time, with k3s's own install script and `INSTALL_K3S_VERSION`. Run it with any proxy
   variables set, since it writes k3s.service.env anew. It also brings `k3s-killall.sh` and `k3s-uninstall.sh`, which need
@@ -89,6 +91,8 @@ fn upstream_upkeep(data: &str) -> String {
     format!(
         "- **Settings** are in the units, /etc/systemd/system/kubernetes-*.service, and in {data}/engine/config. The log is
   `journalctl -u 'kubernetes-*'`. {data} is the cluster's data, so keep it where it is.
+- **Registries:** mirrors are in {data}/engine/config/hosts, and credentials in containerd.toml beside that. If there are
+  rewrites, `kubernetes-image-rewriter.service` applies those in image-rewriter.json.
 - **Back up** {data}/pki together with the datastore: `{PROGRAMS}/snapshot FILE`.
 - **Upgrade** one minor version at a time: replace the programs in {PROGRAMS}, and restart the target.
 - **Keep these packages**, which it runs on: {packages}.

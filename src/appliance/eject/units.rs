@@ -9,8 +9,15 @@ use std::{
 use anyhow::{Result, bail};
 
 use crate::{
-    config::{CERTIFICATE_LIFETIME, DataDir, Program, Settings},
-    engine::{Engine, EngineKind, Ground, host::tools, ports::Supply, supervisor::Part, upstream::Upstream},
+    artifacts::registry::config::Registries,
+    config::{CERTIFICATE_LIFETIME, DataDir, K3sSection, Program, Settings},
+    engine::{
+        Engine, EngineKind, Ground,
+        host::tools,
+        ports::Supply,
+        supervisor::Part,
+        upstream::{Upstream, rewriter},
+    },
     manifest::yaml,
     support::files::{self, Doing},
 };
@@ -18,6 +25,7 @@ use crate::{
 const UNITS: &str = "/etc/systemd/system";
 const K3S_BINARY: &str = "/usr/local/bin/k3s";
 const K3S_CONFIG: &str = "/etc/rancher/k3s/config.yaml";
+const K3S_REGISTRIES: &str = "/etc/rancher/k3s/registries.from-moorage";
 const K3S_KUBECONFIG: &str = "/etc/rancher/k3s/k3s.yaml";
 /// The copies of the programs, and the scripts that go with them.
 pub const PROGRAMS: &str = "/usr/local/lib/kubernetes";
@@ -99,9 +107,15 @@ pub async fn install(ground: Ground<'_>) -> Result<()> {
 
 /// Returns the command that renews certificates. k3s does that as it starts, and its pods keep running.
 async fn install_k3s(ground: Ground<'_>) -> Result<String> {
-    let Engine::K3s(k3s) = Engine::prepare(ground).await? else {
+    let Engine::K3s(mut k3s) = Engine::prepare(ground).await? else {
         bail!("the appliance has no folder of k3s's")
     };
+    let registries = Registries::in_use(&ground.settings.data_dir)?;
+    k3s.keys.remove(K3sSection::REGISTRIES_KEY);
+    if !registries.are_those_of_stock_k3s() {
+        let file = registries.save_for_k3s(Path::new(K3S_REGISTRIES))?;
+        k3s.keys.insert(K3sSection::REGISTRIES_KEY.into(), file.display().to_string().into());
+    }
     files::write_durably(Path::new(K3S_CONFIG), yaml::write(&k3s.keys))?;
     // k3s may have made it a link to the daemon's.
     files::remove(Path::new(K3S_KUBECONFIG))?;
@@ -124,11 +138,17 @@ async fn install_upstream(ground: Ground<'_>) -> Result<String> {
             format!("Type=oneshot\nRemainAfterExit=yes\nExecStart={}\n", script("set-up-network", network)?);
         names.push(service_unit("network", "network-online.target", &service)?);
     }
-    for part in upstream.parts() {
+    for mut part in upstream.parts().into_iter().cloned() {
+        // It is this very program, whose package may be removed next.
+        if part.name == rewriter::NAME {
+            let (own, copy) = (part.program.canonicalize()?, Path::new(PROGRAMS).join(rewriter::NAME));
+            files::copy(&own, &copy)?;
+            part.program = copy;
+        }
         names.push(service_unit(
             part.name,
             names.last().map_or("network-online.target", String::as_str),
-            &service(part)?,
+            &service(&part)?,
         )?);
     }
     let wanted = format!("Wants=network-online.target {}", names.join(" "));

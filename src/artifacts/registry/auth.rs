@@ -8,6 +8,7 @@ use reqwest::header::{HeaderMap, HeaderValue, WWW_AUTHENTICATE};
 use serde_json::Value;
 use url::Url;
 
+use super::config::Credentials;
 use crate::{artifacts::http, manifest::Fields};
 
 const LARGEST_GRANT: u64 = 1 << 20;
@@ -28,7 +29,7 @@ pub(super) enum Error {
 #[derive(Debug, PartialEq)]
 pub(super) enum Challenge {
     Basic,
-    Bearer { realm: Url, service: Option<String> },
+    Bearer { realm: Url, service: Option<String>, scope: Option<String> },
 }
 
 impl Challenge {
@@ -39,17 +40,18 @@ impl Challenge {
     }
 
     fn bearer(header: &str) -> Option<Self> {
-        let (mut is_bearer, mut realm, mut service) = (false, None, None);
+        let (mut is_bearer, mut realm, mut service, mut scope) = (false, None, None, None);
         for word in WORD.captures_iter(header) {
             let value = word.get(2).or(word.get(3)).map(|value| value.as_str().replace('\\', ""));
             match (word[1].to_ascii_lowercase().as_str(), value) {
                 (scheme, None) => is_bearer = scheme == "bearer",
                 ("realm", value) if is_bearer => realm = value,
                 ("service", value) if is_bearer => service = value,
+                ("scope", value) if is_bearer => scope = value,
                 _ => {}
             }
         }
-        Some(Self::Bearer { realm: realm?.parse().ok()?, service })
+        Some(Self::Bearer { realm: realm?.parse().ok()?, service, scope })
     }
 
     /// The token service, if it has no TLS although the registry has.
@@ -67,19 +69,30 @@ impl Challenge {
         self,
         client: &reqwest::Client,
         repository: &str,
-        password: Option<&(String, String)>,
+        credentials: Option<&Credentials>,
     ) -> Result<Option<HeaderValue>, Error> {
-        let Self::Bearer { realm, service } = self else {
-            let joined =
-                password.map(|(user, password)| BASE64_STANDARD.encode(format!("{user}:{password}")));
-            return Ok(joined.and_then(|joined| authorization("Basic", &joined)));
+        let Self::Bearer { realm, service, scope } = self else {
+            let Some(Credentials::Password { user, password }) = credentials else { return Ok(None) };
+            return Ok(authorization("Basic", &BASE64_STANDARD.encode(format!("{user}:{password}"))));
         };
-        let mut query = vec![("scope", format!("repository:{repository}:pull"))];
-        query.extend(service.map(|service| ("service", service)));
-        let mut request = client.get(realm.clone()).query(&query);
-        if let Some((user, password)) = password {
-            request = request.basic_auth(user, Some(password));
-        }
+        // Below a mirror's own path, the repository has a longer name than the one that was asked for.
+        let scope = scope.unwrap_or_else(|| format!("repository:{repository}:pull"));
+        let mut fields = vec![("scope", scope.as_str())];
+        fields.extend(service.as_deref().map(|service| ("service", service)));
+        let request = match credentials {
+            None => client.get(realm.clone()).query(&fields),
+            Some(Credentials::Password { user, password }) => {
+                client.get(realm.clone()).query(&fields).basic_auth(user, Some(password))
+            }
+            Some(Credentials::IdentityToken(token)) => {
+                fields.extend([
+                    ("grant_type", "refresh_token"),
+                    ("refresh_token", token),
+                    ("client_id", "moorage"),
+                ]);
+                client.post(realm.clone()).form(&fields)
+            }
+        };
         let grant = http::body(http::succeed(request, &realm).await?, &realm, LARGEST_GRANT).await?;
         let grant: Value = serde_json::from_slice(&grant).unwrap_or_default();
         let token =
@@ -100,17 +113,21 @@ mod tests {
 
     #[test]
     fn a_bearer_challenge_is_found_however_it_is_written() {
-        let bearer = |service: Option<&str>| Challenge::Bearer {
+        let bearer = |service: Option<&str>, scope: Option<&str>| Challenge::Bearer {
             realm: "https://a.example/t?x=1".parse().unwrap(),
             service: service.map(Into::into),
+            scope: scope.map(Into::into),
         };
         for (header, expected) in [
             (
                 r#"Bearer realm="https://a.example/t?x=1",service="a, b",scope="r:a:pull,push""#,
-                bearer(Some("a, b")),
+                bearer(Some("a, b"), Some("r:a:pull,push")),
             ),
-            (r#"Basic realm="a", bearer Service=a, REALM = "https://a.example/t?x=1""#, bearer(Some("a"))),
-            (r#"Bearer realm="https://a.example/t?x=1", Basic realm="a""#, bearer(None)),
+            (
+                r#"Basic realm="a", bearer Service=a, REALM = "https://a.example/t?x=1""#,
+                bearer(Some("a"), None),
+            ),
+            (r#"Bearer realm="https://a.example/t?x=1", Basic realm="a""#, bearer(None, None)),
             (r#"Basic realm="https://a.example/""#, Challenge::Basic),
             (r#"Bearer realm="no address"#, Challenge::Basic),
         ] {
@@ -129,7 +146,7 @@ mod tests {
             ("http", "https", false),
         ] {
             let url = |scheme| Url::parse(&format!("{scheme}://a.example")).unwrap();
-            let challenge = Challenge::Bearer { realm: url(service), service: None };
+            let challenge = Challenge::Bearer { realm: url(service), service: None, scope: None };
             assert_eq!(
                 challenge.downgrade_from(&url(registry)).is_some(),
                 is_downgrade,

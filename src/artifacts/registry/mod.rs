@@ -3,11 +3,17 @@
 //! The requests are made here, since oci-client's own read answers of any size and hide their headers.
 
 mod auth;
+pub mod config;
+mod endpoint;
 #[cfg(test)]
 mod tests;
 
-use std::io::Write;
+use std::{
+    io::Write,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
+use endpoint::Endpoint;
 use oci_client::{
     Reference,
     client::current_platform_resolver,
@@ -16,24 +22,15 @@ use oci_client::{
         OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest, OciManifest,
     },
 };
-use parking_lot::Mutex;
-use reqwest::{
-    Response, StatusCode,
-    header::{ACCEPT, AUTHORIZATION, HeaderValue},
-};
+use reqwest::Response;
 use ring::digest::{Context, SHA256, SHA384, SHA512};
-use serde_json::Value;
 use url::Url;
 
 use super::{Login, http};
-use crate::{
-    manifest::Fields,
-    support::{chain, digest::Digest, text::one_line},
-};
+use crate::support::{chain, digest::Digest, text::one_line};
 
 /// What the distribution specification expects every client to take.
 const LARGEST_MANIFEST: u64 = 4 << 20;
-const LARGEST_COMPLAINT: u64 = 64 << 10;
 const MANIFEST_TYPES: [&str; 4] = [
     OCI_IMAGE_INDEX_MEDIA_TYPE,
     IMAGE_MANIFEST_LIST_MEDIA_TYPE,
@@ -51,12 +48,9 @@ pub struct Error {
 pub(super) struct Artifact {
     name: String,
     reference: Reference,
-    /// The repository's address, up to `/manifests` and `/blobs`.
-    base: String,
-    client: reqwest::Client,
-    password: Option<(String, String)>,
-    /// The answer to the registry's last challenge.
-    authorization: Mutex<Option<HeaderValue>>,
+    endpoints: Vec<Endpoint>,
+    /// The one that answered last, which is asked first for the next part.
+    preferred: AtomicUsize,
 }
 
 /// What an artifact's name leads to. Of an index, that is the entry for this machine.
@@ -73,15 +67,8 @@ impl Artifact {
         let name = name.trim_start_matches("oci://");
         let failed = |cause| Error { name: name.into(), cause };
         let reference: Reference = name.parse().map_err(|error| failed(chain(&error)))?;
-        let scheme = if plain_http { "http" } else { "https" };
-        Ok(Self {
-            name: name.into(),
-            base: format!("{scheme}://{}/v2/{}", reference.resolve_registry(), reference.repository()),
-            client: http::client(login).map_err(|error| failed(chain(&error)))?,
-            password: login.for_host(reference.registry()),
-            authorization: Mutex::default(),
-            reference,
-        })
+        let endpoints = Endpoint::all(&reference, plain_http, login).map_err(failed)?;
+        Ok(Self { name: name.into(), reference, endpoints, preferred: AtomicUsize::new(0) })
     }
 
     /// At this digest, if one is given, whatever its name says.
@@ -186,45 +173,31 @@ impl Artifact {
         }
     }
 
-    /// A successful answer, and the address that was asked. Any request may be challenged, since tokens expire.
+    /// The first successful answer, and the address that gave it. The error has every endpoint's.
     async fn get(&self, path: &str, accept: &str) -> Result<(Response, Url), Error> {
-        let url = Url::parse(&format!("{}/{path}", self.base)).map_err(|error| self.error(chain(&error)))?;
-        let mut response = self.send(&url, accept).await?;
-        // Storage that the registry redirects to has no claim to the password.
-        if response.status() == StatusCode::UNAUTHORIZED
-            && response.url().origin() == url.origin()
-            && let Some(challenge) = auth::Challenge::among(response.headers())
-        {
-            if let (Some(service), Some(_)) = (challenge.downgrade_from(&url), &self.password) {
-                let service = service.origin().ascii_serialization();
-                return Err(self.error(format!(
-                    "it wants the password sent to {service}, without TLS; have its token service use https"
-                )));
-            }
-            let answer = challenge.answer(&self.client, self.reference.repository(), self.password.as_ref());
-            let answer = answer.await.map_err(|error| self.error(chain(&error)))?;
-            if answer.is_some() {
-                *self.authorization.lock() = answer;
-                response = self.send(&url, accept).await?;
+        let mut refusals = Vec::new();
+        let in_turn = self.endpoints.iter().enumerate().cycle().skip(self.preferred.load(Relaxed));
+        for (index, endpoint) in in_turn.take(self.endpoints.len()) {
+            match endpoint.get(path, accept).await {
+                Ok(answer) => {
+                    self.preferred.store(index, Relaxed);
+                    return Ok(answer);
+                }
+                Err(refusal) => refusals.push(refusal),
             }
         }
-        let status = response.status();
-        if status.is_success() {
-            return Ok((response, url));
-        }
-        let complaint = http::body(response, &url, LARGEST_COMPLAINT).await.unwrap_or_default();
-        let complaint: Value = serde_json::from_slice(&complaint).unwrap_or_default();
-        let reasons = complaint.items("/errors").iter().map(|error| format!(": {}", error.text("/message")));
-        Err(self.error(format!("{url} answered {status}{}", reasons.collect::<String>())))
+        Err(self.error(refusals.join("; then ")))
     }
+}
 
-    async fn send(&self, url: &Url, accept: &str) -> Result<Response, Error> {
-        let mut request = self.client.get(url.clone()).header(ACCEPT, accept);
-        if let Some(authorization) = self.authorization.lock().clone() {
-            request = request.header(AUTHORIZATION, authorization);
-        }
-        http::send(request, url).await.map_err(|error| self.failure(error))
+/// What an image's mirrors answer, if it has some and none of them serves it.
+pub async fn refusal_of_mirrors(image: &str, login: &Login) -> Option<String> {
+    let mut artifact = Artifact::at(image, false, login).ok()?;
+    artifact.endpoints.truncate(login.registries.mirrors(artifact.reference.registry()).len());
+    if artifact.endpoints.is_empty() {
+        return None;
     }
+    artifact.resolve().await.err().map(|error| error.cause)
 }
 
 fn confirms(hasher: Context, digest: &str) -> bool {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},

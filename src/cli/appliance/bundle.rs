@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use crate::{
     api::Offering,
     appliance::{bundle, home},
-    artifacts::bundles,
+    artifacts::{Login, bundles, registry::config::Registries},
     config::{Layer, Settings},
     engine::EngineKind,
     manifest::{self, yaml},
@@ -49,15 +49,16 @@ impl Bundle {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
         let offerings =
             self.offerings.iter().map(|given| offerings(given)).collect::<Result<Vec<_>>>()?.concat();
+        let login = Login::default().with_registries(Registries::load(settings)?);
         let version = home::first_version(settings, home::named_engine(settings).unwrap_or(EngineKind::K3s));
         bundle::add_programs(settings, version, &self.folder).await?;
         let mut images = BTreeSet::from_iter(self.images.clone());
         for offering in &offerings {
-            images.extend(bundle::add_charts(settings, offering, &self.folder).await?);
+            images.extend(bundle::add_charts(settings, offering, &login, &self.folder).await?);
         }
         for image in &images {
             remark!("  pulling {image}");
-            bundle::add_image(image, &self.folder).await?;
+            bundle::add_image(image, &login, &self.folder).await?;
         }
         let (offerings, images) = (count(offerings.len(), "offering"), count(images.len(), "image"));
         say!(

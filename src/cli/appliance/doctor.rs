@@ -37,6 +37,7 @@ async fn examine(settings: &Settings) -> Result<Vec<Finding>> {
     let has_own_ports = is_running || state.is_running || data_dir.ejected().exists();
     let mut findings = doctor::host(settings, engine.unwrap_or(EngineKind::K3s), has_own_ports).await;
     findings.extend(doctor::upkeep(settings, identity.as_ref().map(|identity| (identity, &state))).await);
+    findings.extend(doctor::registries(settings));
     if let Ok(status) = async { Local::open(settings.clone(), None)?.status().await }.await {
         let known: Vec<_> = findings.iter().map(|finding| finding.check.clone()).collect();
         findings.extend(status.findings.into_iter().filter(|finding| !known.contains(&finding.check)));

@@ -202,6 +202,7 @@ fn show(tenant: &Tenant) {
         ("On local", listed(&spec.local_offerings)),
         ("Granted", spec.grants.join(", ")),
         ("May reach", [&spec.allowed_networks[..], &spec.allowed_folders].concat().join(", ")),
+        ("May pull", spec.allowed_images.join(", ")),
     ]);
     let members = spec
         .members

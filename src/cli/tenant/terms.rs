@@ -53,6 +53,9 @@ pub(super) struct Terms {
     /// Folders on the appliance whose Git repositories it may read
     #[arg(long, value_name = "DIR,...", value_delimiter = ',', num_args = 0..=1)]
     allowed_folders: Option<Vec<String>>,
+    /// Registries, paths or images that its pods may use while the node pulls with your credentials
+    #[arg(long, value_name = "IMAGE,...", value_delimiter = ',', num_args = 0..=1)]
+    allowed_images: Option<Vec<String>>,
     /// Shut out all members and credentials, or with =false let them in again
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     suspended: Option<bool>,
@@ -107,6 +110,7 @@ impl Terms {
         replace(&mut spec.grants, &self.grants);
         replace(&mut spec.allowed_networks, &networks);
         replace(&mut spec.allowed_folders, &self.allowed_folders);
+        replace(&mut spec.allowed_images, &self.allowed_images);
         replace(&mut spec.suspended, &self.suspended);
         spec.adopt_namespace |= self.adopt_namespace;
         spec.accept_shared_identity |= self.accept_shared_identity;

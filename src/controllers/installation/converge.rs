@@ -171,6 +171,7 @@ impl Visit<'_> {
             loop {
                 tokio::time::sleep(HOOK_POLL).await;
                 if let Ok(Some(hook)) = health::unfinished_hook(&self.release).await {
+                    let hook = delivery.with_mirrors_answer(self.installation, hook).await;
                     // Helm is not interrupted for the sake of a status.
                     let _ = self
                         .progress

@@ -149,13 +149,19 @@ impl Visit<'_> {
         self.tell("DriftRepaired", &checked.repaired).await;
         self.tell("Drifted", &new).await;
         self.progress.status.drift = drift;
-        Ok(health::of(
+        let health = health::of(
             &self.site.cluster,
             &self.tracker,
             &mut self.progress.status.unfinished_jobs,
             &mut self.interests,
         )
-        .await)
+        .await;
+        let explained = |cause| self.context.delivery.with_mirrors_answer(self.installation, cause);
+        Ok(match health {
+            Health::Healthy => Health::Healthy,
+            Health::Progressing(cause) => Health::Progressing(explained(cause).await),
+            Health::Failed(cause) => Health::Failed(explained(cause).await),
+        })
     }
 
     /// Says whether the target namespace was gone. A chart's goes with its release, which is installed anew.

@@ -15,7 +15,10 @@ use crate::{
     manifest::ObjectKey,
     plan::{
         outcome::Outcome,
-        tenant::roles::{self, Granted},
+        tenant::{
+            objects::ALLOWED_IMAGES,
+            roles::{self, Granted},
+        },
         usage::Level,
     },
     support::time,
@@ -39,7 +42,8 @@ pub(super) async fn dissolve(tenant: &Tenant, context: &Context) -> Result<Optio
     revoke(appliance, tenant).await?;
     // Without the label, a later Tenant of this name does not inherit the namespace unasked. The quota stays, or
     // workloads that were denied pods would get them now.
-    let unmarked = json!({"metadata": {"labels": {TENANT_LABEL: null}, "annotations": {clusters::DIGEST_ANNOTATION: null}}});
+    let annotations = json!({clusters::DIGEST_ANNOTATION: null, ALLOWED_IMAGES: null});
+    let unmarked = json!({"metadata": {"labels": {TENANT_LABEL: null}, "annotations": annotations}});
     if_found(appliance.merge(&ObjectKey::core("Namespace", None, &name), &unmarked, MANAGER).await)?;
     Ok(None)
 }

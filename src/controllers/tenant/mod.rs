@@ -22,7 +22,8 @@ use crate::{
     plan::{
         outcome::Outcome,
         tenant::{
-            self, Home, objects,
+            self, Home,
+            objects::{self, Pulls},
             roles::{self, Granted},
         },
         usage::Level,
@@ -112,7 +113,10 @@ fn describe(tenant: &Tenant) -> Outcome {
 /// The limits come first, so that nobody is let in before they hold.
 async fn furnish(tenant: &Tenant, context: &Context) -> Result<(), clusters::Error> {
     let (appliance, name, now) = (&context.delivery.appliance, tenant.name_any(), time::now());
-    for object in objects::admission().into_iter().chain([objects::namespace(&name), objects::quota(tenant)])
+    let has_credentials = context.delivery.has_own_node && context.delivery.registries.has_credentials();
+    let pulls = if has_credentials { Pulls::AsOwner } else { Pulls::Anonymously };
+    for object in
+        objects::admission().into_iter().chain([objects::namespace(tenant, pulls), objects::quota(tenant)])
     {
         appliance.ensure_as(object, MANAGER).await?;
     }

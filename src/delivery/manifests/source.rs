@@ -6,10 +6,7 @@ use serde_json::{Value, json};
 use super::render::{self, Rendered, Templates};
 use crate::{
     api::{Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source, Values},
-    artifacts::{
-        Login,
-        sources::{self, Reader},
-    },
+    artifacts::sources::{self, Reader},
     clusters::Connection,
     delivery::{
         Delivery, Error, Refusal, Wanted,
@@ -132,7 +129,7 @@ impl Delivery {
                 self.login(&crate::api::SecretRef { namespace: Some(namespace.into()), ..secret }).await?
             }
             Some(secret) => self.login(&secret).await?,
-            None => Login::default(),
+            None => self.login_without_secret(),
         };
         if is_tenants {
             login.reach = self.clusters.reach(namespace).await?;

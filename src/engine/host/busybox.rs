@@ -12,6 +12,7 @@ use tar::{Builder, EntryType};
 
 use super::tools;
 use crate::{
+    api::BUNDLED_IMAGE,
     artifacts::{
         archive::{add_file, header},
         images::Archive,
@@ -20,7 +21,6 @@ use crate::{
     support::files::{self, Doing},
 };
 
-pub const NAME: &str = "localhost/busybox:bundled";
 /// On a Node, says that it has the image.
 pub const NODE_LABEL: &str = "moorage.dev/bundled-images=true";
 
@@ -65,7 +65,7 @@ fn archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
     let config = blob("config.v1+json", config.to_string().as_bytes())?;
     let manifest = json!({"schemaVersion": 2, "config": config, "layers": [layer]});
     let manifest = blob("manifest.v1+json", manifest.to_string().as_bytes())?;
-    archive.finish(NAME, manifest)
+    archive.finish(BUNDLED_IMAGE, manifest)
 }
 
 fn layer(busybox: &[u8]) -> io::Result<Vec<u8>> {

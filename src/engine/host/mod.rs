@@ -2,6 +2,7 @@
 
 pub mod addresses;
 pub(super) mod busybox;
+pub mod cgroups;
 pub(super) mod firewall;
 pub(super) mod pods;
 pub mod tools;

@@ -21,9 +21,9 @@ use super::{
     supervisor::{Part, Probe, Supervisor},
 };
 use crate::{
-    artifacts::offline,
+    artifacts::{offline, registry::config::Registries},
     clusters::{Connection, Credentials},
-    config::Program,
+    config::{K3sSection, Program},
     manifest::yaml,
     support::{
         files::{self, Doing},
@@ -72,6 +72,9 @@ impl K3s {
         let (file, kubeconfig) = (own.join("config/k3s.yaml"), own.join("config/k3s.kubeconfig"));
         let mut written = keys.clone();
         written.insert("write-kubeconfig".into(), kubeconfig.display().to_string().into());
+        let registries =
+            Registries::in_use(&settings.data_dir)?.save_for_k3s(&own.join("config/registries"))?;
+        written.insert(K3sSection::REGISTRIES_KEY.into(), registries.display().to_string().into());
         files::write(&file, yaml::write(&written))?;
         // The last start's may hold a certificate that is about to be replaced.
         files::remove(&kubeconfig)?;

@@ -8,6 +8,7 @@ mod workshop;
 use control_plane::ControlPlane;
 pub(super) use control_plane::etcd_dir;
 use node::Node;
+pub use node::rewriter;
 pub(super) use node::undo;
 use workshop::Workshop;
 

@@ -55,7 +55,11 @@ impl<'a> Workshop<'a> {
 
     /// A part that is ready when `url` answers the administrator.
     pub fn part(&self, program: Program, url: String) -> Part {
-        Part::new(program.name(), self.programs.path(program), Probe::Http(self.prober.clone(), url))
+        Part::new(program.name(), self.programs.path(program), self.probe(url))
+    }
+
+    pub fn probe(&self, url: String) -> Probe {
+        Probe::Http(self.prober.clone(), url)
     }
 
     pub fn write_config(&self, name: &str, content: impl ToString) -> Result<PathBuf, Error> {

@@ -34,6 +34,17 @@ pub fn test_data() -> PathBuf {
     from_make("MOORAGE_TEST_DATA")
 }
 
+/// Something built from outside this project, or else a line that says why the test is skipped.
+pub fn outside(variable: &str) -> Option<PathBuf> {
+    let found = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    if found.is_none() {
+        // Unlike `eprintln!`, this is not captured.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        std::io::stderr().write_all(format!("skipped {test}: {variable} is not set\n").as_bytes()).unwrap();
+    }
+    found
+}
+
 /// `moorage`, the pinned `kubectl` and `helm`, and `helm3`.
 static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
     let bin = fresh_folder("bin");

@@ -9,6 +9,7 @@ pub mod http;
 pub mod k3s;
 mod objects;
 mod prometheus;
+pub mod registry;
 mod repository;
 mod steps;
 pub mod takeover;
@@ -16,7 +17,7 @@ pub mod takeover;
 use std::sync::LazyLock;
 
 pub use chart::Chart;
-pub use host::{Host, test_data, tools};
+pub use host::{Host, outside, test_data, tools};
 pub use objects::{config_map, crd, deployment, webhook};
 pub use prometheus::Prometheus;
 pub use repository::Repository;

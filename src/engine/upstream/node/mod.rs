@@ -5,6 +5,8 @@ mod host;
 mod kubelet;
 mod ledger;
 mod network;
+mod registries;
+pub mod rewriter;
 mod runtime;
 mod teardown;
 
@@ -53,6 +55,7 @@ pub(super) struct Node {
     places: Places,
     image: PathBuf,
     scheduler: Part,
+    rewriter: Option<Part>,
     containerd: Part,
     kubelet: Part,
     proxy: Part,
@@ -74,9 +77,11 @@ impl Node {
         network::set_up(identity, settings.api_port).await?;
         ports::listen("CoreDNS", (identity.network.gateway(), 53).into(), "pass --no-node")?;
 
+        let pulling = registries::prepare(workshop)?;
         Ok(Self {
             scheduler: workshop.controller(Program::KubeScheduler, "/readyz")?,
-            containerd: runtime::containerd(workshop, &places, &quirks)?,
+            rewriter: pulling.rewriter,
+            containerd: runtime::containerd(workshop, &places, &quirks, pulling.config)?,
             kubelet: kubelet::kubelet(workshop, &places, &quirks)?,
             proxy: proxy(workshop)?,
             dns: dns::coredns(workshop)?,
@@ -90,7 +95,7 @@ impl Node {
     }
 
     pub async fn start(&self, supervisor: &Supervisor, api: &Connection) -> Result<(), Error> {
-        supervisor.start([self.scheduler.clone(), self.containerd.clone()]).await?;
+        supervisor.start(self.rewriter.iter().chain([&self.scheduler, &self.containerd]).cloned()).await?;
         for archive in offline::images().iter().chain([&self.image]) {
             runtime::import(&self.places, archive).await?;
         }
@@ -106,8 +111,8 @@ impl Node {
         volumes::provide(api, &self.volumes, &self.name).await;
     }
 
-    pub fn parts(&self) -> [&Part; 5] {
-        [&self.scheduler, &self.containerd, &self.kubelet, &self.proxy, &self.dns]
+    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.rewriter.iter().chain([&self.scheduler, &self.containerd, &self.kubelet, &self.proxy, &self.dns])
     }
 }
 

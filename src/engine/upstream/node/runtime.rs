@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Places,
@@ -10,17 +10,23 @@ use super::{
     network,
 };
 use crate::{
+    api::BUNDLED_IMAGE,
     config::Program,
     engine::{
         Error,
-        host::{busybox, tools},
+        host::tools,
         supervisor::{Part, Probe},
         upstream::workshop::Workshop,
     },
     support::files::Doing,
 };
 
-pub(super) fn containerd(workshop: &Workshop<'_>, places: &Places, quirks: &Quirks) -> Result<Part, Error> {
+pub(super) fn containerd(
+    workshop: &Workshop<'_>,
+    places: &Places,
+    quirks: &Quirks,
+    registry: Value,
+) -> Result<Part, Error> {
     let cni = workshop
         .write_config("cni/10-moorage.conflist", network::cni_config(workshop.identity.network, places))?;
     let config = json!({
@@ -30,8 +36,11 @@ pub(super) fn containerd(workshop: &Workshop<'_>, places: &Places, quirks: &Quir
         "grpc": {"address": places.runtime_socket()},
         "plugins": {
             "io.containerd.internal.v1.opt": {"path": places.state.join("containerd/opt")},
+            // containerd 2 would take over /run/nri/nri.sock from any other containerd, and run the host's plugins.
+            "io.containerd.nri.v1.nri": {"disable": true},
             "io.containerd.grpc.v1.cri": {
-                "sandbox_image": busybox::NAME,
+                "registry": registry,
+                "sandbox_image": BUNDLED_IMAGE,
                 "netns_mounts_under_state_dir": true,
                 "restrict_oom_score_adj": quirks.has(Quirk::FixedOomScore),
                 "disable_apparmor": quirks.has(Quirk::NoAppArmorParser),

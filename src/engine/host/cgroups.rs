@@ -1,0 +1,72 @@
+//! Making cgroup v2 ready for the kubelet where no systemd has done so.
+//!
+//! The kernel gives a cgroup's controllers to its children only while it has no processes of its own. The machine's true
+//! root is exempt, but the root that a container sees is not.
+
+use std::{fs, io, path::Path};
+
+use crate::support::files::{self, Doing};
+
+pub const ROOT: &str = "/sys/fs/cgroup";
+/// Where the root's processes go. Docker, kind and k3s use the same name.
+const LEAF: &str = "init";
+/// A process may start another while they are being moved.
+const MOST_ROUNDS: usize = 10;
+
+/// Moves the processes of `root` into a child, and enables every controller for its children.
+pub fn delegate(root: &Path) -> files::Result<()> {
+    let is_true_root = !root.join("cgroup.type").exists();
+    if is_true_root {
+        return Ok(());
+    }
+    let (leaf, control) = (root.join(LEAF), root.join("cgroup.subtree_control"));
+    fs::create_dir_all(&leaf).doing("create", &leaf)?;
+    let controllers = files::read_text(&root.join("cgroup.controllers"))?;
+    let all: String = controllers.split_whitespace().map(|name| format!("+{name} ")).collect();
+    let mut enabled = Ok(());
+    for _ in 0..MOST_ROUNDS {
+        for pid in files::read_text(&root.join("cgroup.procs"))?.lines() {
+            // It may have ended meanwhile. One that stays behind makes the next step fail.
+            let _ = fs::write(leaf.join("cgroup.procs"), pid);
+        }
+        enabled = fs::write(&control, &all);
+        if !enabled.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy) {
+            break;
+        }
+    }
+    enabled.doing("enable the cgroup controllers in", &control)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// On the kernel's own cgroup v2, with whichever controllers it has on this machine.
+    #[test]
+    fn a_cgroup_with_processes_is_emptied_so_that_its_children_get_its_controllers() {
+        let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
+        let unified =
+            mounts.lines().find(|mount| mount.contains(" cgroup2 ")).filter(|_| crate::config::is_root());
+        let Some(mount) = unified.and_then(|mount| mount.split(' ').nth(1)) else {
+            return eprintln!("skipped: it needs root and cgroup v2");
+        };
+        let root = Path::new(mount).join(format!("moorage-test-{}", std::process::id()));
+        let read = |file: &str| fs::read_to_string(root.join(file)).unwrap();
+        fs::create_dir(&root).unwrap();
+        let mut resident = Command::new("sleep").arg("600").spawn().unwrap();
+        fs::write(root.join("cgroup.procs"), resident.id().to_string()).unwrap();
+
+        // The daemon does it at every start.
+        let outcome = delegate(&root).and_then(|()| delegate(&root));
+        let found =
+            outcome.map(|()| ["cgroup.procs", "init/cgroup.procs", "init/cgroup.controllers"].map(read));
+        let expected = [String::new(), format!("{}\n", resident.id()), read("cgroup.controllers")];
+        resident.kill().unwrap();
+        resident.wait().unwrap();
+        let _ = fs::remove_dir(root.join(LEAF));
+        fs::remove_dir(&root).unwrap();
+        assert_eq!(found.unwrap(), expected);
+    }
+}

@@ -1,0 +1,102 @@
+//! The owner's registries, as containerd takes them: a `hosts.toml` for each, and credentials in its own file.
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Value, json};
+
+use super::rewriter;
+use crate::{
+    artifacts::registry::config::{ANY_REGISTRY, Credentials, Mirror, Registries, Tls, server_of},
+    engine::{Error, supervisor::Part, upstream::workshop::Workshop},
+    support::files::{self, Doing},
+};
+
+pub(super) struct Pulling {
+    /// The `registry` table of containerd's configuration.
+    pub config: Value,
+    /// Only if some mirror has rewrites.
+    pub rewriter: Option<Part>,
+}
+
+pub(super) fn prepare(workshop: &mut Workshop<'_>) -> Result<Pulling, Error> {
+    let (data_dir, address) = (workshop.settings.data_dir.clone(), workshop.reserve_port()?);
+    let (registries, folder) = (Registries::in_use(&data_dir)?, data_dir.engine().join("config/hosts"));
+    let mut hosts = Hosts {
+        registries: &registries,
+        certificates: data_dir.registries(),
+        rewriter: address,
+        rewritten: vec![],
+    };
+    files::remove(&folder)?;
+    for name in registries.names() {
+        let path = folder.join(if name == ANY_REGISTRY { "_default" } else { name }).join("hosts.toml");
+        files::write(&path, hosts.file_for(name).map_err(std::io::Error::other).doing("write", &path)?)?;
+    }
+    let auth = |(server, credentials): (&str, &Credentials)| {
+        let auth = match credentials {
+            Credentials::Password { user, password } => json!({"username": user, "password": password}),
+            Credentials::IdentityToken(token) => json!({"identitytoken": token}),
+        };
+        (server.to_owned(), json!({"auth": auth}))
+    };
+    Ok(Pulling {
+        config: json!({"config_path": folder, "configs": Value::from_iter(registries.credentials().map(auth))}),
+        rewriter: (!hosts.rewritten.is_empty())
+            .then(|| rewriter::part(workshop, address, &hosts.rewritten))
+            .transpose()?,
+    })
+}
+
+struct Hosts<'a> {
+    registries: &'a Registries,
+    certificates: PathBuf,
+    rewriter: SocketAddr,
+    /// The mirrors that are reached through the rewriter, which knows each by its place here.
+    rewritten: Vec<&'a Mirror>,
+}
+
+impl<'a> Hosts<'a> {
+    /// containerd asks the `host` tables in the order of the file, and then the registry itself.
+    fn file_for(&mut self, registry: &str) -> Result<String, toml::ser::Error> {
+        let (registries, server) = (self.registries, server_of(registry));
+        let mut own = tls_keys(&registries.access(server).tls, &self.certificates);
+        // Left to itself, containerd uses no TLS for a registry on this machine.
+        if own != json!({}) && registry != ANY_REGISTRY {
+            own["server"] = format!("https://{server}").into();
+        }
+        let mut file = toml::to_string(&own)?;
+        for mirror in registries.mirrors(registry) {
+            let mut table = tls_keys(&registries.access(mirror.server()).tls, &self.certificates);
+            (table["capabilities"], table["override_path"]) = (json!(["pull", "resolve"]), true.into());
+            file += &toml::to_string(&json!({"host": {self.address_of(mirror): table}}))?;
+        }
+        // containerd 1.6 ignores a file that has no such table.
+        Ok(if registries.mirrors(registry).is_empty() { file + "[host]\n" } else { file })
+    }
+
+    fn address_of(&mut self, mirror: &'a Mirror) -> String {
+        if mirror.rewrites.is_empty() {
+            return mirror.url.to_string();
+        }
+        self.rewritten.push(mirror);
+        format!("http://{}/{}", self.rewriter, self.rewritten.len() - 1)
+    }
+}
+
+fn tls_keys(tls: &Tls, certificates: &Path) -> Value {
+    let mut keys = json!({});
+    if let Some(authority) = &tls.authority {
+        keys["ca"] = json!(authority.path_in(certificates));
+    }
+    if let Some(client) = &tls.client {
+        keys["client"] =
+            json!([[client.certificate.path_in(certificates), client.key.path_in(certificates)]]);
+    }
+    if tls.skips_verification {
+        keys["skip_verify"] = true.into();
+    }
+    keys
+}
