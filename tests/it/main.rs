@@ -27,6 +27,7 @@ mod origins;
 mod package;
 mod problems;
 mod protection;
+mod real_addons;
 mod registries;
 mod release;
 mod rollback;

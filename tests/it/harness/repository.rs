@@ -49,7 +49,13 @@ impl<'a> Repository<'a> {
         self.git("rev-parse HEAD")
     }
 
-    /// Git's own HTTP server at `https://localhost:<port>/.git`, for `me:hunter2`. Returns its certificate.
+    /// Git's own HTTP server at `http://<address>/.git`, for anyone.
+    pub fn serve_openly(&self, address: &str) {
+        let path = self.path.clone();
+        http::serve(self.host.listen(address), move |request| backend(&path, &request));
+    }
+
+    /// The same at `https://localhost:<port>/.git`, for `me:hunter2`. Returns its certificate.
     pub fn serve_https(&self, port: u16) -> String {
         let path = self.path.clone();
         http::serve_tls(self.host.listen(&format!("127.0.0.1:{port}")), "localhost", move |request| {
