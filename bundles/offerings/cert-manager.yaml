@@ -67,7 +67,14 @@ spec:
     - group: cert-manager.io
       kind: Certificate
       reports: true
-      failed: object.status.conditions.exists(c, c.type == "Issuing" && c.status == "False" && c.reason != "Issued")
+      # It stays Ready while a renewal is stuck, until it expires.
+      healthy: >-
+        object.status.conditions.exists(c, c.type == "Ready" && c.status == "True") &&
+        !object.status.conditions.exists(c, c.type == "Issuing" && c.status == "True")
+      # The condition outlasts a correction that needs no new certificate.
+      failed: >-
+        object.status.conditions.exists(c, c.type == "Issuing" && c.status == "False" && c.reason != "Issued" &&
+          (!has(c.observedGeneration) || c.observedGeneration == object.metadata.generation))
       message: object.status.conditions.filter(c, c.type == "Issuing")[0].message
     - {group: cert-manager.io, kind: Issuer, reports: true, waiting: &unborn "secrets? .* not found", working: "^Pending:"}
     - {group: cert-manager.io, kind: ClusterIssuer, reports: true, waiting: *unborn, working: "^Pending:"}

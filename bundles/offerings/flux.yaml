@@ -82,6 +82,7 @@ spec:
     - imageAutomationController.serviceAccount.annotations
   kinds:
     - group: "*.toolkit.fluxcd.io"
-      waiting: "^(DependencyNotReady|SourceNotReady|HelmChartNotReady):|^ArtifactFailed: .*(not found|not ready)"
+      # A source or its artifact that is not there yet is a wait. A path that the artifact lacks is a failure.
+      waiting: '^(DependencyNotReady|SourceNotReady|HelmChartNotReady|NoSourceArtifact):|^SourceUnavailable: .*not found|^ArtifactFailed: .*(artifact|") not found'
       working: "^Progressing"
       paused: has(object.spec.suspend) && object.spec.suspend

@@ -1,6 +1,10 @@
 //! Container images as OCI archives, which containerd imports.
 
-use std::io::{self, Write};
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::Path,
+};
 
 use serde_json::{Value, json};
 use tar::Builder;
@@ -10,8 +14,12 @@ use super::{
     archive::add_file,
     registry::{Artifact, Error, Resolved},
 };
-use crate::support::digest::Digest;
+use crate::{manifest::Fields, support::digest::Digest};
 
+/// This machine's, as images name it.
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+const INDEX: &str = "index.json";
+const NAME_ANNOTATION: &str = "io.containerd.image.name";
 const LARGEST_LAYER: u64 = 4 << 30;
 
 pub struct Archive<W: Write>(Builder<W>);
@@ -30,12 +38,31 @@ impl<W: Write> Archive<W> {
 
     /// Gives the manifest or index with this descriptor its name.
     pub fn finish(mut self, name: &str, mut descriptor: Value) -> io::Result<W> {
-        descriptor["annotations"] = json!({"io.containerd.image.name": name});
+        descriptor["annotations"] = json!({NAME_ANNOTATION: name});
         let index = json!({"schemaVersion": 2, "manifests": [descriptor]});
-        add_file(&mut self.0, "index.json", index.to_string().as_bytes())?;
+        add_file(&mut self.0, INDEX, index.to_string().as_bytes())?;
         add_file(&mut self.0, "oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#)?;
         self.0.into_inner()
     }
+}
+
+/// What an [`Archive`] says of its image.
+pub struct Label {
+    pub name: String,
+    pub digest: String,
+}
+
+pub fn label_of(archive: &Path) -> io::Result<Label> {
+    for entry in tar::Archive::new(File::open(archive)?).entries_with_seek()? {
+        let entry = entry?;
+        if entry.path()? == Path::new(INDEX) {
+            let index: Value = serde_json::from_reader(entry)?;
+            let image = &index["manifests"][0];
+            let name = image["annotations"][NAME_ANNOTATION].text("").into();
+            return Ok(Label { name, digest: image.text("/digest").into() });
+        }
+    }
+    Err(io::Error::other("it is not an archive that `moorage bundle` made"))
 }
 
 /// Pulls an image for this machine's architecture. As in containerd, only this machine's own registry is plain HTTP.

@@ -332,10 +332,38 @@ mod tests {
     }
 
     #[test]
+    fn a_ready_certificate_is_judged_by_its_renewal_unless_that_was_of_an_earlier_spec() {
+        for (status, reason, generation, expected) in [
+            ("True", "Renewing", 2, Working),
+            ("False", "Failed", 2, Failed),
+            ("False", "Failed", 1, Healthy),
+        ] {
+            let conditions = json!([
+                {"type": "Ready", "status": "True", "observedGeneration": 2},
+                {"type": "Issuing", "status": status, "reason": reason, "observedGeneration": generation},
+            ]);
+            let object = json!({"apiVersion": "cert-manager.io/v1", "kind": "Certificate",
+                "metadata": {"generation": 2}, "status": {"conditions": conditions}});
+            assert_eq!(bundled().judge(&object, &[], Timestamp::UNIX_EPOCH).state, expected, "{conditions}");
+        }
+    }
+
+    #[test]
     fn the_bundled_rules_tell_failures_from_waits() {
+        const FLUX: &str = "kustomize.toolkit.fluxcd.io";
         for (group, kind, category, (condition, reason, message), expected) in [
             ("helm.toolkit.fluxcd.io", "HelmRelease", "", ("Ready", "InstallFailed", "no chart"), Failed),
             ("helm.toolkit.fluxcd.io", "HelmRelease", "", ("Ready", "DependencyNotReady", "a/b"), Waiting),
+            ("source.toolkit.fluxcd.io", "HelmChart", "", ("Ready", "NoSourceArtifact", "none"), Waiting),
+            (FLUX, "Kustomization", "", ("Ready", "ArtifactFailed", "Source artifact not found"), Waiting),
+            (
+                FLUX,
+                "Kustomization",
+                "",
+                ("Ready", "ArtifactFailed", "GitRepository \"a\" not found"),
+                Waiting,
+            ),
+            (FLUX, "Kustomization", "", ("Ready", "ArtifactFailed", "kustomization path not found"), Failed),
             ("cert-manager.io", "Certificate", "", ("Ready", "DoesNotExist", "issuing"), Working),
             ("cert-manager.io", "Certificate", "", ("Issuing", "Failed", "rate limit"), Failed),
             ("cert-manager.io", "Certificate", "", ("Issuing", "policy.cert-manager.io", "denied"), Failed),

@@ -27,7 +27,6 @@ mod wait;
 use std::{
     ffi::OsString,
     io::{self, Write},
-    net::SocketAddr,
     path::PathBuf,
     process::ExitCode,
 };
@@ -131,12 +130,7 @@ enum Command {
     #[command(name = POST_RENDER, hide = true)]
     PostRender { ceded: PathBuf },
     #[command(name = rewriter::NAME, hide = true)]
-    ImageRewriter {
-        #[arg(long)]
-        listen: SocketAddr,
-        #[arg(long)]
-        mirrors: PathBuf,
-    },
+    ImageRewriter(rewriter::Rewriter),
 }
 
 #[derive(clap::Args)]
@@ -228,7 +222,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
             Ok(io::stdout()
                 .write_all(post_render::rewrite(&io::read_to_string(io::stdin())?, &ceded)?.as_bytes())?)
         }
-        Command::ImageRewriter { listen, mirrors } => rewriter::serve(listen, &mirrors).await,
+        Command::ImageRewriter(options) => rewriter::serve(options).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "moorage", &mut script);

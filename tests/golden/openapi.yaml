@@ -1604,8 +1604,8 @@ components:
           - string
           - "null"
         runAsUser:
-          format: uint16
-          maximum: 65535
+          format: uint32
+          maximum: 2147483647
           minimum: 0
           type:
           - integer

@@ -2,7 +2,7 @@
 
 use crate::{
     harness::{
-        Chart, Host, appliance, outside,
+        Chart, Host, appliance, assert_says, outside, own_appliance,
         registry::{PASSWORD, Registry},
     },
     registries::assert_pulls,
@@ -15,6 +15,16 @@ fn a_check_runs_as_a_user_above_65535() {
                                    command: [grep, 'Uid:.1000650000', /proc/self/status]}}";
     Chart::new(host, "high-user", "1.0.0").offer(&format!("after: [{check}]"));
     host.run("moorage addon install high-user --wait");
+}
+
+/// The kubelet does the same when the disk fills, and every pod's sandbox needs that image.
+#[test]
+fn a_bundled_image_that_is_deleted_comes_back() {
+    let host = own_appliance("swept", "--engine upstream");
+    let ctr = "ctr --address /run/moorage-*/containerd.sock --namespace k8s.io images";
+    assert_says(&host.run(&format!("{ctr} list name==localhost/busybox:bundled")), &["pinned=pinned"]);
+    host.run(&format!("{ctr} remove --sync $({ctr} list --quiet)"));
+    host.run("moorage addon install hello --wait");
 }
 
 #[test]

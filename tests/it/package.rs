@@ -25,8 +25,20 @@ static PACKAGES: LazyLock<String> = LazyLock::new(|| {
     host.spawn("images", "exec docker-registry serve images.yaml");
     let ctr = "ctr --address $(echo /run/{moorage-*,k3s/containerd}/containerd.sock | xargs -n1 find 2>/dev/null) --namespace k8s.io";
     host.until(
-        &format!("{ctr} images push --plain-http localhost:5020/shipped:1 localhost/busybox:bundled"),
+        &format!("{ctr} images push --plain-http localhost:5020/shipped:amd64 localhost/busybox:bundled"),
         "",
+    );
+    // As with Docker's official images, the index also has a platform that an x86-64 machine could run.
+    host.run(
+        r#"manifests=localhost:5020/v2/shipped/manifests oci=application/vnd.oci.image
+           curl -fsS -H "Accept: $oci.manifest.v1+json" $manifests/amd64 >amd64 && (cat amd64; echo) >386
+           curl -fsS -H "Content-Type: $oci.manifest.v1+json" -T 386 $manifests/386
+           entry() {
+               printf '{"mediaType": "%s", "digest": "sha256:%s", "size": %s, "platform": {"os": "linux", "architecture": "%s"}}' \
+                   $oci.manifest.v1+json $(sha256sum <$1 | cut -c-64) $(stat -c %s $1) $1
+           }
+           echo '{"schemaVersion": 2, "mediaType": "'$oci'.index.v1+json", "manifests": ['"$(entry amd64), $(entry 386)]}" >index
+           curl -fsS -H "Content-Type: $oci.index.v1+json" -T index $manifests/1"#,
     );
     let values = "{replicas: 1, image: 'localhost:5020/shipped:1', settings: {colour: grey}}";
     let chart = Chart::new(host, "shipped", "1.0.0").with_deployment().with("values.yaml", values);

@@ -15,7 +15,7 @@ use crate::{
     api::BUNDLED_IMAGE,
     artifacts::{
         archive::{add_file, header},
-        images::Archive,
+        images::{ARCHITECTURE, Archive},
     },
     engine::Error,
     support::files::{self, Doing},
@@ -58,7 +58,7 @@ fn archive(busybox: &[u8]) -> io::Result<Vec<u8>> {
     let layer = blob("layer.v1.tar", &layer(busybox)?)?;
     let config = json!({
         "os": "linux",
-        "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+        "architecture": ARCHITECTURE,
         "config": {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", PAUSE]},
         "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
     });

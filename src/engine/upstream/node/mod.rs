@@ -2,6 +2,7 @@
 
 mod dns;
 mod host;
+mod images;
 mod kubelet;
 mod ledger;
 mod network;
@@ -12,6 +13,7 @@ mod teardown;
 
 use std::path::PathBuf;
 
+use images::Bundled;
 use serde_json::json;
 pub use teardown::undo;
 
@@ -42,6 +44,10 @@ impl Places {
         Self { state: data_dir.engine().join("node"), run: format!("/run/moorage-{}", identity.id).into() }
     }
 
+    fn containerd_root(&self) -> PathBuf {
+        self.state.join("containerd")
+    }
+
     fn runtime_socket(&self) -> PathBuf {
         self.run.join("containerd.sock")
     }
@@ -53,7 +59,7 @@ pub(super) struct Node {
     volumes: PathBuf,
     pub network_script: String,
     places: Places,
-    image: PathBuf,
+    images: Vec<Bundled>,
     scheduler: Part,
     rewriter: Option<Part>,
     containerd: Part,
@@ -69,7 +75,8 @@ impl Node {
 
         tools::require()?;
         network::check_free(identity).await?;
-        let image = busybox::assemble(&places.state)?;
+        let archives = offline::images().into_iter().chain([busybox::assemble(&places.state)?]);
+        let images = archives.map(Bundled::open).collect::<Result<_, _>>()?;
         let quirks = host::Quirks::of(&host::Facts::gather(settings.data_dir.root()));
         quirks.announce();
 
@@ -90,14 +97,14 @@ impl Node {
             volumes: settings.data_dir.volumes(),
             network_script: network::script(identity, settings.api_port),
             places,
-            image,
+            images,
         })
     }
 
     pub async fn start(&self, supervisor: &Supervisor, api: &Connection) -> Result<(), Error> {
         supervisor.start(self.rewriter.iter().chain([&self.scheduler, &self.containerd]).cloned()).await?;
-        for archive in offline::images().iter().chain([&self.image]) {
-            runtime::import(&self.places, archive).await?;
+        for image in &self.images {
+            image.import(&self.places).await?;
         }
         supervisor.start([self.kubelet.clone()]).await?;
         self.expected.wait(api).await?;
@@ -108,7 +115,10 @@ impl Node {
     }
 
     pub async fn attend(&self, api: &Connection) {
-        volumes::provide(api, &self.volumes, &self.name).await;
+        tokio::join!(
+            volumes::provide(api, &self.volumes, &self.name),
+            images::keep(&self.images, &self.places)
+        );
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &Part> {

@@ -28,6 +28,7 @@ pub(super) fn prepare(workshop: &mut Workshop<'_>) -> Result<Pulling, Error> {
         registries: &registries,
         certificates: data_dir.registries(),
         rewriter: address,
+        rewriters_authority: workshop.authority.certificate.path.clone(),
         rewritten: vec![],
     };
     files::remove(&folder)?;
@@ -54,6 +55,7 @@ struct Hosts<'a> {
     registries: &'a Registries,
     certificates: PathBuf,
     rewriter: SocketAddr,
+    rewriters_authority: PathBuf,
     /// The mirrors that are reached through the rewriter, which knows each by its place here.
     rewritten: Vec<&'a Mirror>,
 }
@@ -71,18 +73,18 @@ impl<'a> Hosts<'a> {
         for mirror in registries.mirrors(registry) {
             let mut table = tls_keys(&registries.access(mirror.server()).tls, &self.certificates);
             (table["capabilities"], table["override_path"]) = (json!(["pull", "resolve"]), true.into());
-            file += &toml::to_string(&json!({"host": {self.address_of(mirror): table}}))?;
+            let mut address = mirror.url.to_string();
+            if !mirror.rewrites.is_empty() {
+                address = format!("https://{}/{}", self.rewriter, self.rewritten.len());
+                self.rewritten.push(mirror);
+                // One client follows the redirect, so it must trust both servers.
+                table["ca"] =
+                    table.get("ca").into_iter().cloned().chain([json!(self.rewriters_authority)]).collect();
+            }
+            file += &toml::to_string(&json!({"host": {address: table}}))?;
         }
         // containerd 1.6 ignores a file that has no such table.
         Ok(if registries.mirrors(registry).is_empty() { file + "[host]\n" } else { file })
-    }
-
-    fn address_of(&mut self, mirror: &'a Mirror) -> String {
-        if mirror.rewrites.is_empty() {
-            return mirror.url.to_string();
-        }
-        self.rewritten.push(mirror);
-        format!("http://{}/{}", self.rewriter, self.rewritten.len() - 1)
     }
 }
 

@@ -4,7 +4,7 @@
 //! brings its own credentials and certificates, so neither they nor any image pass through here. It is a process of its
 //! own so that an eject can leave it running, like every other part.
 
-use std::{net::SocketAddr, path::Path, sync::Arc};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use axum::{
     Router,
@@ -13,10 +13,12 @@ use axum::{
     response::Redirect,
     routing::get,
 };
+use axum_server::tls_rustls::RustlsConfig;
 
 use crate::{
     artifacts::registry::config::Mirror,
-    engine::{Error, supervisor::Part, upstream::workshop::Workshop},
+    config::HostName,
+    engine::{Error, pki::Subject, supervisor::Part, upstream::workshop::Workshop},
     support::{
         files::{self, Doing},
         process,
@@ -26,21 +28,40 @@ use crate::{
 /// The part's name, and the hidden command that runs it.
 pub const NAME: &str = "image-rewriter";
 
+/// It has TLS although it is on loopback. Without that, containerd would try the mirror too over plain HTTP whenever HTTPS
+/// failed, and send the password there.
+#[derive(clap::Args)]
+pub struct Rewriter {
+    #[arg(long)]
+    listen: SocketAddr,
+    #[arg(long)]
+    mirrors: PathBuf,
+    #[arg(long)]
+    certificate: PathBuf,
+    #[arg(long)]
+    key: PathBuf,
+}
+
 pub(super) fn part(workshop: &Workshop<'_>, address: SocketAddr, mirrors: &[&Mirror]) -> Result<Part, Error> {
-    let mirrors = workshop.write_config("image-rewriter.json", serde_json::json!(mirrors))?;
-    let part = Part::new(NAME, &process::own_program(), workshop.probe(format!("http://{address}/healthz")));
-    Ok(part.word(NAME).flag("listen", address).file("mirrors", &mirrors))
+    let serving = workshop.authority.issue(NAME, Subject::Server(&[HostName::LOOPBACK]))?;
+    Ok(Part::new(NAME, &process::own_program(), workshop.probe(format!("https://{address}/healthz")))
+        .word(NAME)
+        .flag("listen", address)
+        .file("mirrors", &workshop.write_config("image-rewriter.json", serde_json::json!(mirrors))?)
+        .file("certificate", &serving.certificate.path)
+        .file("key", &serving.key.path))
 }
 
 /// Returns only if it cannot go on.
-pub async fn serve(address: SocketAddr, mirrors: &Path) -> anyhow::Result<()> {
-    let mirrors: Vec<Mirror> = serde_json::from_str(&files::read_text(mirrors)?).doing("read", mirrors)?;
+pub async fn serve(Rewriter { listen, mirrors, certificate, key }: Rewriter) -> anyhow::Result<()> {
+    let mirrors: Vec<Mirror> = serde_json::from_str(&files::read_text(&mirrors)?).doing("read", &mirrors)?;
+    let tls = RustlsConfig::from_pem_file(&certificate, key).await.doing("read", &certificate)?;
     let redirect = async |State(mirrors): State<Arc<[Mirror]>>, asked: Uri| {
         target(&mirrors, &asked).map(|target| Redirect::temporary(&target)).ok_or(StatusCode::NOT_FOUND)
     };
     let routes =
         Router::new().route("/healthz", get("ok\n")).fallback(get(redirect)).with_state(mirrors.into());
-    Ok(axum::serve(tokio::net::TcpListener::bind(address).await?, routes).await?)
+    Ok(axum_server::bind_rustls(listen, tls).serve(routes.into_make_service()).await?)
 }
 
 /// The path is `/<mirror's number>/<repository>/<manifests or blobs>/<tag or digest>`.

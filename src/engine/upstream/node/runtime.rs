@@ -14,7 +14,6 @@ use crate::{
     config::Program,
     engine::{
         Error,
-        host::tools,
         supervisor::{Part, Probe},
         upstream::workshop::Workshop,
     },
@@ -31,13 +30,15 @@ pub(super) fn containerd(
         .write_config("cni/10-moorage.conflist", network::cni_config(workshop.identity.network, places))?;
     let config = json!({
         "version": 2,
-        "root": places.state.join("containerd"),
+        "root": places.containerd_root(),
         "state": places.run.join("containerd"),
         "grpc": {"address": places.runtime_socket()},
         "plugins": {
-            "io.containerd.internal.v1.opt": {"path": places.state.join("containerd/opt")},
+            "io.containerd.internal.v1.opt": {"path": places.containerd_root().join("opt")},
             // containerd 2 would take over /run/nri/nri.sock from any other containerd, and run the host's plugins.
             "io.containerd.nri.v1.nri": {"disable": true},
+            // From 2.1 it would pull through its transfer service, which cannot unpack for the native snapshotter.
+            "io.containerd.cri.v1.images": {"use_local_image_pull": true},
             "io.containerd.grpc.v1.cri": {
                 "registry": registry,
                 "sandbox_image": BUNDLED_IMAGE,
@@ -67,20 +68,4 @@ pub(super) fn containerd(
 
 fn snapshotter(quirks: &Quirks) -> &'static str {
     if quirks.has(Quirk::NestedOverlay) { "native" } else { "overlayfs" }
-}
-
-pub(super) async fn import(places: &Places, archive: &Path) -> Result<(), Error> {
-    let (socket, archive) = (places.runtime_socket(), archive.to_string_lossy());
-    // Unpacking is left to the first pod, which does it with the configured snapshotter.
-    let args = [
-        "--address",
-        &socket.to_string_lossy(),
-        "--namespace",
-        "k8s.io",
-        "images",
-        "import",
-        "--no-unpack",
-        &archive,
-    ];
-    tools::run("ctr", &args).await.map(drop)
 }
