@@ -189,7 +189,7 @@ async fn settle(settings: &Settings, earlier: Option<Identity>) -> Result<Identi
             (identity, version)
         }
     };
-    require_fit_host(settings, identity.engine).await?;
+    require_fit_host(settings, identity.engine, version).await?;
     State::new(version).save(&settings.data_dir.state())?;
     identity.save(&settings.data_dir.identity())?;
     Ok(identity)
@@ -209,7 +209,7 @@ pub fn refuse_another_k3s(identity: &Identity) -> Result<()> {
     }
 }
 
-async fn require_fit_host(settings: &Settings, engine: EngineKind) -> Result<()> {
+async fn require_fit_host(settings: &Settings, engine: EngineKind, version: EngineVersion) -> Result<()> {
     // k3s's authorities are made once, and under a clock that runs ahead they are of no use until then.
     let began = Instant::now();
     while engine == EngineKind::K3s
@@ -220,6 +220,7 @@ async fn require_fit_host(settings: &Settings, engine: EngineKind) -> Result<()>
     }
     let mut findings =
         [doctor::host(settings, engine, false).await, doctor::upkeep(settings, None).await].concat();
+    findings.extend(doctor::clients(settings, version, true).await);
     findings.iter().filter(|one| one.severity == Severity::Warning).for_each(|finding| warn!("{finding}"));
     findings.retain(|finding| finding.severity == Severity::Failure);
     if !findings.is_empty() {

@@ -26,7 +26,10 @@ use crate::{
         ObjectKey,
         readiness::{self, Readiness},
     },
-    plan::engine::{check_path, check_support},
+    plan::{
+        engine::{check_helm, check_path, check_support},
+        skew::Client,
+    },
     support::{chain, disk, files, text::some_of, time},
 };
 
@@ -91,7 +94,7 @@ async fn look_up(settings: &Settings, engine: EngineKind, channel: &str) -> Resu
     }
 }
 
-/// Changes nothing. `force` overrules the add-ons' ranges and the lack of a way back.
+/// Changes nothing. `force` overrules the ranges of helm and the add-ons, and the lack of a way back.
 pub async fn check(live: Live<'_>, to: EngineVersion, force: bool) -> Result<()> {
     let Live { settings, identity, state, .. } = live;
     if let Some(obstacle) = obstacle(state, &settings.data_dir) {
@@ -102,6 +105,9 @@ pub async fn check(live: Live<'_>, to: EngineVersion, force: bool) -> Result<()>
         bail!("`binaries.{}` names a program that would not change; take it out of the settings", own.name());
     }
     if !force {
+        if let Some(helm) = programs::supported_range(Client::Helm, settings).await {
+            check_helm(Some(state.version), to, helm)?;
+        }
         let mut hosted: Vec<Installation> = live.api.fetch_all(None, "").await?;
         hosted.retain(|installation| installation.spec.cluster == LOCAL);
         check_support(to, &hosted)?;

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{Context, next_pass, subject};
 use crate::{
-    api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, Phase, Reported},
+    api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, LOCAL, Phase, Reported},
     clusters::{
         self, Connection,
         enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION, Lifetime},
@@ -20,7 +20,7 @@ use crate::{
     delivery::Error,
     journal::Entry,
     manifest::{Fields, ObjectKey},
-    plan::{mastery::Standing, outcome::Outcome},
+    plan::{mastery::Standing, outcome::Outcome, skew::VERSION_SKEW},
     support::{text::some_of, time},
 };
 
@@ -95,6 +95,10 @@ async fn probe(
     }
     status.latency_milliseconds =
         context.sightings.add(cluster, latency).latency_to_write(status.latency_milliseconds);
+    // A tenant can do nothing about the appliance's own version.
+    let is_tenants_local = cluster.name_any() == LOCAL
+        && delivery.clusters.is_restricted(&cluster.namespace().unwrap_or_default());
+    let skew = delivery.helm.skew(&version).filter(|_| !is_tenants_local);
     let lifetime = Lifetime::of(connection.credentials());
     (status.version, status.nodes, status.credentials_expire) =
         (Some(version), Some(nodes), lifetime.map(|life| life.expires));
@@ -103,7 +107,14 @@ async fn probe(
     {
         renew(cluster, secret, &connection, context).await?;
     }
-    Ok(Outcome::ready("it answers"))
+    // Its provider may upgrade a cluster at any time, and its add-ons must not be stranded by that.
+    Ok(match skew {
+        Some(skew) => {
+            Outcome::new(Phase::Ready, VERSION_SKEW, format!("it answers and is managed, but {skew}"))
+                .then(skew.remedy())
+        }
+        None => Outcome::ready("it answers"),
+    })
 }
 
 fn account(secret: &Secret) -> Option<&String> {

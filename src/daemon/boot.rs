@@ -13,10 +13,12 @@ use crate::{
         state::State,
         upgrade::{self, Upgrade},
     },
+    artifacts::programs,
     clusters::{Connection, Credentials, if_found},
     controllers::{Controllers, Poised},
     engine::{Engine, EngineKind},
     journal::Entry,
+    plan::skew::Client,
     support::{chain, files},
 };
 
@@ -121,7 +123,8 @@ pub(super) async fn poise(api: &Connection, vitals: &Vitals) -> Result<Poised> {
     let Daemon { settings, identity, keeper, journal, .. } = &*vitals.daemon;
     let mut delivery =
         super::delivery(settings, &vitals.contact, keeper.get().mastery(identity), api.clone());
-    delivery.helm = delivery.helm.on_leash(&settings.data_dir);
+    let supported = programs::supported_range(Client::Helm, settings).await;
+    delivery.helm = delivery.helm.on_leash(&settings.data_dir).supporting(supported);
     if identity.engine == EngineKind::External {
         delivery.helm = delivery.helm.tethered();
     }

@@ -19,7 +19,10 @@ use crate::{
     clusters::Connection,
     config::DataDir,
     manifest::yaml,
-    plan::values::Tree,
+    plan::{
+        skew::{self, Skew, SupportedRange},
+        values::Tree,
+    },
     support::{
         files::{self, Doing},
         process::{self, PROXY_VARIABLES},
@@ -116,6 +119,7 @@ pub struct Helm {
     /// Only the daemon's are on a leash, since the next daemon stops whatever holds it.
     leash: Option<PathBuf>,
     is_tethered: bool,
+    supported: Option<SupportedRange>,
     interrupt: CancellationToken,
     slots: Semaphore,
     slots_by_server: Turns<String>,
@@ -145,6 +149,7 @@ impl Helm {
             scratch,
             leash: None,
             is_tethered: false,
+            supported: None,
             interrupt: CancellationToken::new(),
             slots: Semaphore::new(MOST_AT_ONCE),
             slots_by_server: Turns::new(MOST_PER_CLUSTER),
@@ -161,6 +166,16 @@ impl Helm {
     /// Has the kernel kill helm when the daemon dies, since the next leader cannot reach it to stop it.
     pub fn tethered(self) -> Self {
         Self { is_tethered: true, ..self }
+    }
+
+    /// Gives it the versions of Kubernetes that this build supports, if they are known.
+    pub fn supporting(self, supported: Option<SupportedRange>) -> Self {
+        Self { supported, ..self }
+    }
+
+    /// Returns something if this build is known not to support an API server that reports this version.
+    pub fn skew(&self, version: &str) -> Option<Skew> {
+        self.supported?.skew(skew::minor_of(version)?)
     }
 
     /// Stops every run, now and from now on.

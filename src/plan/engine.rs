@@ -1,6 +1,9 @@
 //! Which upgrades of the appliance's own engine are allowed.
 
-use super::versions;
+use super::{
+    skew::{Skew, SupportedRange},
+    versions,
+};
 use crate::{api::Installation, config::EngineVersion};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -11,12 +14,28 @@ pub enum Refusal {
     Skip { to: EngineVersion, next: u32 },
     #[error("{}; upgrade those add-ons first, or pass --force", .0.join("; "))]
     Unsupported(Vec<String>),
+    #[error("{0}; upgrade Moorage first, set `binaries.helm` to a newer helm, or pass --force")]
+    Helm(Skew),
 }
 
 pub fn check_path(from: EngineVersion, to: EngineVersion) -> Result<(), Refusal> {
     match from.minor.saturating_add(1) {
         _ if to < from => Err(Refusal::Downgrade { from, to }),
         next if to.minor > next => Err(Refusal::Skip { to, next }),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a minor version that is too new for helm, unless the engine is there already: its patches must still arrive.
+/// `from` is none for a new appliance.
+pub fn check_helm(
+    from: Option<EngineVersion>,
+    to: EngineVersion,
+    helm: SupportedRange,
+) -> Result<(), Refusal> {
+    let is_patch = from.is_some_and(|from| from.minor == to.minor);
+    match helm.skew(to.minor) {
+        Some(skew) if skew.is_server_newer() && !is_patch => Err(Refusal::Helm(skew)),
         _ => Ok(()),
     }
 }
@@ -39,6 +58,25 @@ pub fn check_support(to: EngineVersion, hosted: &[Installation]) -> Result<(), R
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::skew::Client;
+
+    #[test]
+    fn the_engine_does_not_move_to_a_minor_that_is_too_new_for_helm() {
+        for (from, to, is_allowed) in [
+            (None, "v1.36.5+k3s1", true),
+            (None, "v1.37.0+k3s1", false),
+            (None, "v1.31.0+k3s1", true),
+            (Some("v1.35.5+k3s1"), "v1.36.5+k3s1", true),
+            (Some("v1.36.5+k3s1"), "v1.37.0+k3s1", false),
+            (Some("v1.37.0+k3s1"), "v1.37.1+k3s1", true),
+            (Some("v1.37.1+k3s1"), "v1.38.0+k3s1", false),
+            (Some("v1.31.0+k3s1"), "v1.32.0+k3s1", true),
+        ] {
+            let (start, helm) =
+                (from.map(|from| from.parse().unwrap()), SupportedRange::of(Client::Helm, 36));
+            assert_eq!(check_helm(start, to.parse().unwrap(), helm).is_ok(), is_allowed, "{from:?} {to}");
+        }
+    }
 
     #[test]
     fn the_way_is_up_and_one_minor_at_a_time() {

@@ -24,6 +24,7 @@ pub mod reshape;
 pub mod resolve;
 pub mod rollout;
 pub mod secrets;
+pub mod skew;
 pub mod stages;
 pub mod step;
 pub mod summary;

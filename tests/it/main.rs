@@ -29,6 +29,7 @@ mod protection;
 mod release;
 mod rollback;
 mod sequences;
+mod skew;
 mod sources;
 mod story;
 mod syncs;

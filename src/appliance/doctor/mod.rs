@@ -1,7 +1,8 @@
 //! What is wrong with the machine, or about to be, each with its remedy.
 
+mod clients;
 mod host;
 mod upkeep;
 
-pub use self::{host::examine as host, upkeep::examine as upkeep};
+pub use self::{clients::examine as clients, host::examine as host, upkeep::examine as upkeep};
 pub use crate::problems::finding::{Finding, Severity};

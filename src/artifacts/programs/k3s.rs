@@ -75,6 +75,7 @@ pub(super) async fn packages(settings: &Settings, version: EngineVersion) -> Res
             arch: Arch::HERE,
             url: Some(address(settings, RELEASES, &[&tag, asset])?),
             kubernetes: Some(version),
+            built_for: None,
             size: None,
             sha256: *digests.get(asset).ok_or_else(|| Error::Unlisted { file: format!("{tag}/{asset}") })?,
             programs: [(program, inside.into())].into(),

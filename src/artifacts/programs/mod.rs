@@ -1,5 +1,6 @@
 //! The pinned programs: which they are, and getting them into the cache.
 
+mod clients;
 mod install;
 pub mod k3s;
 mod pins;
@@ -12,6 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use clients::supported_range;
 use futures::{StreamExt, TryStreamExt, stream};
 pub use install::Scrutiny;
 use pins::{Arch, Package, Pins};

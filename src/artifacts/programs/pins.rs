@@ -37,7 +37,7 @@ pub(super) struct Pins {
 }
 
 #[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Package {
     /// Its path in a bundle.
     pub file: String,
@@ -46,6 +46,8 @@ pub(super) struct Package {
     /// Without one it comes from the channel.
     pub url: Option<Url>,
     pub kubernetes: Option<EngineVersion>,
+    /// For helm and kubectl, the minor version of Kubernetes that they were compiled for.
+    pub built_for: Option<String>,
     pub size: Option<u64>,
     pub sha256: Digest,
     pub programs: BTreeMap<Program, PathBuf>,

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use crate::{
     appliance::{
         doctor::{self, Finding, Severity},
-        home,
+        external, home,
         state::State,
         support::Bundle,
     },
@@ -15,7 +15,8 @@ use crate::{
         local::Local,
         output::{self, Format},
     },
-    config::{Layer, Settings},
+    clusters::Connection,
+    config::{EngineVersion, Layer, Settings},
     engine::{EngineKind, Identity},
     support::{files::Stamped, text::count, time},
 };
@@ -37,11 +38,34 @@ async fn examine(settings: &Settings) -> Result<Vec<Finding>> {
     let has_own_ports = is_running || state.is_running || data_dir.ejected().exists();
     let mut findings = doctor::host(settings, engine.unwrap_or(EngineKind::K3s), has_own_ports).await;
     findings.extend(doctor::upkeep(settings, identity.as_ref().map(|identity| (identity, &state))).await);
+    let known = identity.as_ref().filter(|_| state.has_served).map(|_| state.version);
+    findings.extend(examine_clients(settings, engine.unwrap_or(EngineKind::K3s), known).await);
     if let Ok(status) = async { Local::open(settings.clone(), None)?.status().await }.await {
         let known: Vec<_> = findings.iter().map(|finding| finding.check.clone()).collect();
         findings.extend(status.findings.into_iter().filter(|finding| !known.contains(&finding.check)));
     }
     Ok(findings)
+}
+
+/// `known` is the version that the appliance has recorded, if it has ever run.
+async fn examine_clients(
+    settings: &Settings,
+    engine: EngineKind,
+    known: Option<EngineVersion>,
+) -> Vec<Finding> {
+    // The API server knows best, since an external one or one under `[binaries]` changes without Moorage.
+    let served = async {
+        let api = match engine {
+            EngineKind::External => Connection::open(&external::credentials(settings)?)?,
+            _ => Local::open(settings.clone(), None)?.api().clone(),
+        };
+        external::version(&api).await
+    };
+    match served.await.ok().or(known) {
+        Some(version) => doctor::clients(settings, version, false).await,
+        None if engine == EngineKind::External => Vec::new(),
+        None => doctor::clients(settings, home::first_version(settings, engine), true).await,
+    }
 }
 
 impl Doctor {

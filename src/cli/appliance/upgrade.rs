@@ -24,7 +24,7 @@ pub(in crate::cli) struct Upgrade {
     /// Make the checks, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Go on even if an add-on does not support the release, or the datastore is external
+    /// Go on even if helm or an add-on does not support the release, or the datastore is external
     #[arg(long)]
     force: bool,
     /// How long workloads may take to be healthy again, before it is rolled back

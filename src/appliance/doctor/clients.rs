@@ -1,0 +1,61 @@
+//! Whether helm and kubectl support the appliance's version of Kubernetes.
+
+use super::Finding;
+use crate::{
+    artifacts::programs,
+    config::{EngineVersion, Settings},
+    plan::{
+        engine::check_helm,
+        skew::{Client, SupportedRange},
+    },
+};
+
+/// `is_new` says that an engine of this version is yet to start for the first time.
+pub async fn examine(settings: &Settings, version: EngineVersion, is_new: bool) -> Vec<Finding> {
+    let look =
+        async |client| judge(client, programs::supported_range(client, settings).await, version, is_new);
+    let (helm, kubectl) = tokio::join!(look(Client::Helm), look(Client::Kubectl));
+    vec![helm, kubectl]
+}
+
+fn judge(client: Client, range: Option<SupportedRange>, version: EngineVersion, is_new: bool) -> Finding {
+    let name = client.program().name();
+    let Some(range) = range else {
+        let wanted = if client == Client::Helm { "Helm 4" } else { "kubectl 1.28 or later" };
+        return Finding::warning(
+            name,
+            "it does not say which Kubernetes it was built for",
+            format!("Set `binaries.{name}` to {wanted}, or take that out of the settings."),
+        );
+    };
+    match range.skew(version.minor) {
+        None => Finding::ok(name, format!("it supports Kubernetes {range}")),
+        // Moorage manages no cluster with kubectl, so that one stops nothing.
+        Some(skew) if is_new && client == Client::Helm && check_helm(None, version, range).is_err() => {
+            let remedy = format!("{} Or choose an older --engine-version.", skew.remedy());
+            Finding::failure(name, skew.to_string(), remedy)
+        }
+        Some(skew) => Finding::warning(name, skew.to_string(), skew.remedy()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Severity::*, *};
+
+    #[test]
+    fn only_a_new_engine_that_is_too_new_for_helm_is_a_failure() {
+        for (client, built_for, version, is_new, expected) in [
+            (Client::Helm, Some(36), "1.36.5", true, Ok),
+            (Client::Helm, Some(36), "1.37.0", true, Failure),
+            (Client::Helm, Some(36), "1.37.0", false, Warning),
+            (Client::Helm, Some(36), "1.32.0", true, Warning),
+            (Client::Helm, None, "1.37.0", true, Warning),
+            (Client::Kubectl, Some(34), "1.36.0", true, Warning),
+        ] {
+            let range = built_for.map(|minor| SupportedRange::of(client, minor));
+            let finding = judge(client, range, version.parse().unwrap(), is_new);
+            assert_eq!(finding.severity, expected, "{finding}");
+        }
+    }
+}
