@@ -13,7 +13,10 @@ use serde_json::Value;
 use crate::{
     artifacts::archive,
     manifest::{self, Fields, yaml},
-    plan::values::{self, Tree, ValuePath},
+    plan::{
+        values::{self, Tree, ValuePath},
+        versions,
+    },
     support::{digest::Hasher, text},
 };
 
@@ -105,7 +108,7 @@ impl Chart {
         let outline = self.outline(0, &mut LARGEST_CHART.clone())?;
         let seen = values::effective(&outline.defaults, values);
         let mut crds = Vec::new();
-        outline.collect_crds(&seen, seen.get("tags").unwrap_or(&Value::Null), &mut crds)?;
+        outline.collect_crds(&seen, &table(&seen, "tags"), &mut crds)?;
         Ok(crds)
     }
 
@@ -118,9 +121,10 @@ impl Chart {
         let declared = requirements.as_ref().unwrap_or(&self.metadata).items("/dependencies");
 
         let mut outline = Outline::default();
-        for subchart in self.subcharts(budget)? {
+        let subcharts = self.subcharts(budget)?;
+        for subchart in &subcharts {
             let uses: Vec<_> =
-                declared.iter().filter(|dependency| dependency["name"] == subchart.name).collect();
+                declared.iter().filter(|dependency| is_meant(dependency, subchart, &subcharts)).collect();
             let inner = std::rc::Rc::new(subchart.outline(depth + 1, budget)?);
             for dependency in if uses.is_empty() { vec![&Value::Null] } else { uses } {
                 let key = dependency["alias"].as_str().unwrap_or(&subchart.name).to_owned();
@@ -173,16 +177,20 @@ struct Outline {
 }
 
 impl Outline {
-    fn collect_crds(&self, values: &Tree, tags: &Value, crds: &mut Vec<Value>) -> io::Result<()> {
+    fn collect_crds(&self, values: &Tree, tags: &Tree, crds: &mut Vec<Value>) -> io::Result<()> {
         for path in self.crd_files.keys() {
             crds.extend(read_yaml(&self.crd_files, path, manifest::objects)?);
         }
         for (key, _, subchart) in
             self.subcharts.iter().filter(|(_, dependency, _)| is_enabled(dependency, values, tags))
         {
+            // A subchart has its parent's globals and tags, over its own.
+            let mut inner = table(values, key);
+            let globals = values::layered([&table(&inner, "global"), &table(values, "global")]);
+            inner.insert("global".into(), globals.into());
             subchart.collect_crds(
-                values.get(key).and_then(Value::as_object).unwrap_or(&Tree::new()),
-                tags,
+                &inner,
+                &values::layered([&table(&subchart.defaults, "tags"), tags]),
                 crds,
             )?;
         }
@@ -190,13 +198,30 @@ impl Outline {
     }
 }
 
+fn table(values: &Tree, key: &str) -> Tree {
+    values.get(key).and_then(Value::as_object).cloned().unwrap_or_default()
+}
+
+/// Whether an entry of `dependencies` is about this subchart. A chart may hold several versions of one.
+fn is_meant(dependency: &Value, subchart: &Chart, all: &[Chart]) -> bool {
+    let fits = |chart: &&Chart| {
+        let mut ranges =
+            dependency.text("/version").split("||").filter_map(|text| versions::range(text).ok());
+        chart.name == subchart.name && ranges.any(|range| versions::admits(&range, &chart.version))
+    };
+    dependency["name"] == subchart.name
+        && all.iter().find(fits).is_none_or(|chart| chart.version == subchart.version)
+}
+
 /// As in Helm: the first condition that is set decides, then any tag that is on; otherwise it is on.
-fn is_enabled(dependency: &Value, values: &Tree, tags: &Value) -> bool {
+fn is_enabled(dependency: &Value, values: &Tree, tags: &Tree) -> bool {
+    // Helm takes a space after a comma for part of the path, so such a condition is never set.
     let condition = dependency
         .text("/condition")
+        .trim()
         .split(',')
-        .find_map(|path| ValuePath::parse(path.trim()).get(values)?.as_bool());
-    let tagged = dependency.items("/tags").iter().filter_map(|tag| tags[tag.as_str()?].as_bool()).max();
+        .find_map(|path| ValuePath::parse(path).get(values)?.as_bool());
+    let tagged = dependency.items("/tags").iter().filter_map(|tag| tags.get(tag.as_str()?)?.as_bool()).max();
     condition.or(tagged).unwrap_or(true)
 }
 
@@ -213,7 +238,7 @@ mod tests {
         ])
         .unwrap();
         let dependencies =
-            "[{name: plain, condition: 'absent, plain.enabled'}, {name: packed, alias: extra, tags: [more]}]";
+            "[{name: plain, condition: 'absent,plain.enabled'}, {name: packed, alias: extra, tags: [more]}]";
         let metadata = format!("{{name: top, version: 1.0.0, dependencies: {dependencies}}}");
         let files: [(&str, &[u8]); 8] = [
             ("Chart.yaml", metadata.as_bytes()),
@@ -235,6 +260,49 @@ mod tests {
         {
             let crds = umbrella().crds(&from_yaml(values)).unwrap();
             assert_eq!(crds.iter().map(|crd| crd.text("/kind")).collect::<String>(), expected, "{values}");
+        }
+    }
+
+    /// Each expectation is what `helm template --include-crds` of Helm 4.2.0 gives for this chart.
+    #[test]
+    fn crds_come_from_the_subcharts_that_helm_renders() {
+        let top =
+            "[{name: plain, version: 1.0.0, condition: 'absent, plain.enabled'}, {name: mid, version: 1.0.0},
+            {name: twin, version: 1.x, alias: old, condition: old.enabled},
+            {name: twin, version: '>=2.0.0', alias: new, condition: new.enabled}]";
+        let mid = "[{name: leaf, version: 1.0.0, condition: global.leaf}, {name: tagged, version: 1.0.0, tags: [extra]}]";
+        let charts = [
+            ("", "top", "1.0.0", top, "{}"),
+            ("charts/mid/", "mid", "1.0.0", mid, "{tags: {extra: false}, global: {leaf: true}}"),
+            ("charts/mid/charts/leaf/", "leaf", "1.0.0", "[]", "{}"),
+            ("charts/mid/charts/tagged/", "tagged", "1.0.0", "[]", "{}"),
+            ("charts/plain/", "plain", "1.0.0", "[]", "enabled: false"),
+            ("charts/v1/", "twin", "1.0.0", "[]", "{}"),
+            ("charts/v2/", "twin", "2.0.0", "[]", "{}"),
+        ];
+        let files = charts.into_iter().flat_map(|(folder, name, version, dependencies, values)| {
+            [
+                ("Chart.yaml", format!("{{name: {name}, version: {version}, dependencies: {dependencies}}}")),
+                ("values.yaml", values.into()),
+                ("crds/a.yaml", format!("kind: {name}{version:.1}")),
+            ]
+            .map(|(file, content)| (format!("{folder}{file}"), content))
+        });
+        let chart = Chart::unpack(&pack(files).unwrap()).unwrap();
+        for (values, expected) in [
+            ("{}", "top1 mid1 leaf1 plain1 twin1 twin2"),
+            ("{global: {leaf: false}}", "top1 mid1 plain1 twin1 twin2"),
+            ("{mid: {global: {leaf: false}}}", "top1 mid1 plain1 twin1 twin2"),
+            ("{tags: {extra: true}}", "top1 mid1 leaf1 tagged1 plain1 twin1 twin2"),
+            ("{mid: {tags: {extra: true}}}", "top1 mid1 leaf1 plain1 twin1 twin2"),
+            ("{old: {enabled: false}}", "top1 mid1 leaf1 plain1 twin2"),
+        ] {
+            let crds = chart.crds(&from_yaml(values)).unwrap();
+            assert_eq!(
+                crds.iter().map(|crd| crd.text("/kind")).collect::<Vec<_>>().join(" "),
+                expected,
+                "{values}"
+            );
         }
     }
 
