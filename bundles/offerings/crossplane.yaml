@@ -52,22 +52,36 @@ spec:
   # Deleting these can delete cloud resources, and removing Crossplane from under them strands those resources.
   precious:
     - {category: managed}
+    - {category: composite}
+    - {category: claim}
     - {group: apiextensions.crossplane.io, kind: CompositeResourceDefinition}
     - {group: apiextensions.crossplane.io, kind: Composition}
     - {group: pkg.crossplane.io, kind: Provider}
     - {group: pkg.crossplane.io, kind: Function}
     - {group: pkg.crossplane.io, kind: Configuration}
   kinds:
-    - category: managed
+    - &resource
+      category: managed
       reports: true
       # A cloud's error is in Synced, while Ready may still be true.
       failed: >-
         object.status.conditions.exists(c, c.type == "Synced" && c.status == "False" && c.reason != "ReconcilePaused")
       message: object.status.conditions.filter(c, c.type == "Synced")[0].message
       waiting: cannot resolve references
-      paused: object.metadata.annotations["crossplane.io/paused"] == "true"
+      paused: &paused object.metadata.annotations["crossplane.io/paused"] == "true"
       patience: 30m
+    # These have the same conditions, and a fault of their Composition is in Synced too.
+    - {<<: *resource, category: composite}
+    - {<<: *resource, category: claim}
+    - group: apiextensions.crossplane.io
+      kind: CompositeResourceDefinition
+      reports: true
+      healthy: object.status.conditions.exists(c, c.type == "Established" && c.status == "True")
     - category: pkg
       reports: true
       healthy: >-
         ["Installed", "Healthy"].all(wanted, object.status.conditions.exists(c, c.type == wanted && c.status == "True"))
+      # Despite its name, this reason is given only when the package cannot be fetched.
+      failed: object.status.conditions.exists(c, c.status == "False" && c.reason == "UnpackingPackage")
+      paused: *paused
+      nextStep: Check the package's address and its packagePullSecrets.

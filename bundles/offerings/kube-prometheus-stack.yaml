@@ -134,3 +134,21 @@ spec:
     - prometheus-node-exporter.resources
     - prometheus-node-exporter.nodeSelector
     - prometheus-node-exporter.tolerations
+  kinds:
+    # The operator makes their pods, and they have no Ready condition, so without a rule they would always pass for healthy.
+    - &workload
+      group: monitoring.coreos.com
+      kind: Prometheus
+      reports: true
+      healthy: object.status.conditions.exists(c, c.type == "Available" && c.status == "True")
+      failed: object.status.conditions.exists(c, c.type == "Reconciled" && c.status == "False")
+      # A Reconciled condition that is true can carry a mere remark.
+      message: >-
+        (object.status.conditions.filter(c, c.type == "Reconciled" && c.status == "False") +
+         object.status.conditions.filter(c, c.type == "Available"))[0].message
+      # The operator tries again at once after a conflict.
+      working: the object has been modified
+      paused: object.spec.paused
+    - {<<: *workload, kind: PrometheusAgent}
+    - {<<: *workload, kind: Alertmanager}
+    - {<<: *workload, kind: ThanosRuler}

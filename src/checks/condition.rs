@@ -348,7 +348,23 @@ mod tests {
                 ("Synced", "ReconcileError", "cannot resolve references"),
                 Waiting,
             ),
-            ("pkg.crossplane.io", "Provider", "pkg", ("Installed", "UnpackingPackage", "no image"), Working),
+            ("db.example.com", "Database", "composite", ("Synced", "ReconcileError", "no function"), Failed),
+            ("db.example.com", "Database", "claim", ("Synced", "ReconcileError", "denied"), Failed),
+            ("pkg.crossplane.io", "Provider", "pkg", ("Installed", "UnpackingPackage", "no image"), Failed),
+            (
+                "pkg.crossplane.io",
+                "Provider",
+                "pkg",
+                ("Healthy", "UnhealthyPackageRevision", "starting"),
+                Working,
+            ),
+            (
+                "apiextensions.crossplane.io",
+                "CompositeResourceDefinition",
+                "",
+                ("Established", "Any", "why"),
+                Working,
+            ),
             (
                 "sql.cnrm.cloud.google.com",
                 "SQLUser",
@@ -362,6 +378,27 @@ mod tests {
             let object = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "status": {"conditions": conditions}});
             let found = bundled().judge(&object, &[category.into()], Timestamp::UNIX_EPOCH);
             assert_eq!((found.state, found.message.as_str()), (expected, message), "{kind}");
+        }
+    }
+
+    #[test]
+    fn a_prometheus_is_healthy_only_once_its_pods_are() {
+        for (available, reconciled, expected, message) in [
+            ("True", "True", Healthy, "it is up to date"),
+            ("False", "True", Working, "of the pods"),
+            ("Degraded", "True", Working, "of the pods"),
+            ("True", "False", Failed, "of the spec"),
+            ("False", "False", Failed, "of the spec"),
+        ] {
+            let conditions = json!([
+                {"type": "Available", "status": available, "message": "of the pods"},
+                {"type": "Reconciled", "status": reconciled, "message": "of the spec"},
+            ]);
+            for kind in ["Prometheus", "Alertmanager"] {
+                let object = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": kind, "status": {"conditions": conditions}});
+                let found = bundled().judge(&object, &[], Timestamp::UNIX_EPOCH);
+                assert_eq!((found.state, found.message.as_str()), (expected, message), "{conditions}");
+            }
         }
     }
 
