@@ -7,10 +7,11 @@ use super::{
     helm::{self, Invocation},
     post_render,
     release::Listed,
+    strategy,
 };
 use crate::{
     api::{InstallationSpec, Package},
-    clusters::Connection,
+    clusters::{Connection, in_parallel},
     manifest::ObjectKey,
     plan::{
         crds::has_patch_hints,
@@ -71,6 +72,10 @@ impl Deployment<'_> {
                 .any(|name| !definitions.names.contains(name))
                 .then(|| "--take-ownership".into()),
         );
+        in_parallel(
+            new.iter().map(|one| strategy::prepare(&release.cluster, &one.key, &one.object)).collect(),
+        )
+        .await?;
         let ceded = post_render::survey(&release.site(), &new, &self.spec.drift_policy().ignore).await?;
         delivery.helm.run(Invocation { ceded: &ceded, ..self.invocation(flags) }).await?;
         departure.sweep(&release.cluster).await?;

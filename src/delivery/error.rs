@@ -75,7 +75,7 @@ pub enum Refusal {
     OtherDelivery,
     #[error("{object} already exists and belongs to {owner}")]
     Foreign { object: String, owner: String },
-    #[error("a hook of the chart would delete {object}, which may hold data, and make it anew")]
+    #[error("a hook of the chart would delete {object}, which may hold data")]
     HookReplaces { object: String, kind: String },
     #[error("the release is of the chart `{live}`, but the offering's chart is `{offered}`")]
     OtherChart { live: String, offered: String },

@@ -105,6 +105,8 @@ impl Error {
             "post-upgrade",
             "pre-delete",
             "post-delete",
+            // Helm does not name the event of a pre-delete hook that fails, and it waits for nothing but hooks.
+            " not ready. status: ",
         ]) {
             "Look at the hook's pods; they need a node to run on. A slow hook needs a longer spec.timeout."
         } else {
@@ -316,6 +318,16 @@ mod tests {
             ("create: failed to create: etcdserver: request is too large", false),
         ] {
             assert_eq!(Error::Failed(message.into()).is_passing(), expected, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_hook_that_fails_is_not_blamed_on_the_values() {
+        for message in [
+            "pre-upgrade hooks failed: context deadline exceeded",
+            "resource Job/a/b not ready. status: InProgress, message: Job in progress context deadline exceeded",
+        ] {
+            assert!(Error::Failed(message.into()).next_step().contains("the hook's pods"), "{message}");
         }
     }
 

@@ -58,6 +58,11 @@ impl Stored {
         self.0.text("/manifest")
     }
 
+    /// The manifests of its hooks, for every event, as one stream.
+    pub(super) fn hooks(&self) -> String {
+        self.0.items("/hooks").iter().map(|hook| hook.text("/manifest")).collect::<Vec<_>>().join("\n---\n")
+    }
+
     /// Takes objects out of the manifest, so that Helm forgets them. Says whether there were any.
     pub(super) fn forget(&mut self, is_forgotten: impl Fn(&Value) -> bool) -> bool {
         let rewrite = |document: &str| match manifest::objects(document) {

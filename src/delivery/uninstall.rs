@@ -1,10 +1,11 @@
 //! Removing what an Installation put on its cluster.
 
 use super::{
-    Delivery, Error, Refusal, Release, departure::Departure, external::External, helm::Invocation, manifests,
+    Delivery, Error, Refusal, Release, departure::Departure, external::External, helm::Invocation, hooks,
+    manifests,
 };
 use crate::{
-    api::Installation,
+    api::{Installation, Operation},
     clusters::Connection,
     plan::{marks::Claim, step::Status},
     support::text::count,
@@ -25,6 +26,11 @@ impl Delivery {
             let history = release.history().await?;
             if history.claim() != Some(Claim::of(self.id(), installation)) {
                 return Ok(Departure::default());
+            }
+            // Helm runs the hooks of the latest revision, even if that one failed.
+            if let Some(latest) = history.live().last() {
+                let stored = release.list(&release.read(latest).await?.hooks()).await?;
+                hooks::refuse_losses(self, &release, spec, &stored, Operation::Uninstall).await?;
             }
             release.objects(history.live()).await?
         };
@@ -81,6 +87,10 @@ impl Delivery {
             if let Err(error) = self.helm.run(invocation).await {
                 // Helm does not say why it could not delete, and the cluster's being away is not the chart's fault.
                 cluster.version().await?;
+                // When a post-delete hook fails, Helm still deletes its records, so no later try would know what is left.
+                if release.history().await?.latest().is_none() {
+                    departure.sweep(cluster).await?;
+                }
                 return Err(error.into());
             }
         }

@@ -8,7 +8,7 @@ use std::sync::{
 use serde_json::json;
 
 use crate::harness::{
-    Chart, Repository, appliance, assert_says, config_map, crd, own_appliance, test_data, webhook,
+    Chart, Repository, appliance, assert_says, config_map, crd, deployment, own_appliance, test_data, webhook,
 };
 
 #[test]
@@ -268,4 +268,44 @@ fn the_inventory_holds_ten_thousand_objects() {
     host.until("kubectl -n many get configmap c5000", "c5000");
     host.until("! kubectl -n many get configmap c9999 2>&1", "NotFound");
     host.until("moorage sync show many", "9999 objects healthy");
+}
+
+#[test]
+fn a_deployment_changes_its_strategy_to_recreate_and_back() {
+    let host = appliance();
+    let with_strategy = |name: &str, line: &str| {
+        deployment(name).replace("  replicas: 0", &format!("  replicas: 0\n  {line}"))
+    };
+    let template =
+        with_strategy("recreated", "{{ with .Values.strategy }}strategy: {type: {{ . }} }{{ end }}");
+    Chart::new(host, "recreated", "1.0.0").with("templates/deployment.yaml", &template).offer("");
+    host.run("moorage addon install recreated --wait");
+    host.create_sync("resynced", &deployment("resynced"), "--wait");
+    for (value, line, expected) in
+        [("Recreate", "strategy: {type: Recreate}", "Recreate"), ("false", "", "RollingUpdate")]
+    {
+        host.run(&format!("moorage addon upgrade recreated --set strategy={value} --wait"));
+        host.write("resynced.yaml", &with_strategy("resynced", line));
+        host.run("moorage sync update resynced --inline resynced.yaml --wait");
+        for name in ["recreated", "resynced"] {
+            assert_eq!(
+                host.json(&format!("kubectl -n {name} get deployment {name}"))["spec"]["strategy"]["type"],
+                expected
+            );
+        }
+    }
+}
+
+#[test]
+fn an_uninstall_leaves_nothing_behind_when_its_last_hook_fails() {
+    let host = appliance();
+    let invalid = "{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_A_Name, annotations: {helm.sh/hook: 'pre-upgrade,post-delete'} } }";
+    Chart::new(host, "parting", "1.0.0").with("templates/extra.yaml", &config_map("extra", "grey")).offer("");
+    let next = Chart::new(host, "parting", "2.0.0").with("templates/hook.yaml", invalid);
+    host.run("moorage addon install parting --wait && moorage addon pause parting --wait");
+    // Helm uninstalls what the latest revision lists, and that leaves out `extra`.
+    host.fails(&format!("helm upgrade parting {} -n parting", next.path));
+    host.run("kubectl -n parting get configmap extra && moorage addon uninstall parting");
+    host.until("! kubectl get addon parting 2>&1", "not found");
+    assert_eq!(host.run("kubectl -n parting get configmaps parting extra --ignore-not-found"), "");
 }

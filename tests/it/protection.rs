@@ -138,6 +138,35 @@ fn a_crd_survives_moving_between_templates_and_crds_and_is_not_taken_from_anothe
 }
 
 #[test]
+fn no_hook_deletes_a_namesake_when_it_succeeds_or_at_an_uninstall() {
+    let host = appliance();
+    let hook = |name: &str, annotations: &str| {
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, annotations: {{ {annotations} }} }} }}"
+        )
+    };
+    Chart::new(host, "namesakes", "1.0.0")
+        .with(
+            "templates/first.yaml",
+            &hook("first", "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded"),
+        )
+        .with("templates/last.yaml", &hook("last", "helm.sh/hook: pre-delete"))
+        .offer("");
+    host.run("kubectl create namespace namesakes && for name in first last; do kubectl -n namesakes create configmap $name; done");
+    assert_says(
+        &host.fails("moorage addon install namesakes --wait"),
+        &["ConfigMap namesakes/first already exists"],
+    );
+    host.run("kubectl -n namesakes delete configmap first");
+    host.until_ready("namesakes");
+    assert_says(
+        &host.fails("moorage addon uninstall namesakes --wait"),
+        &["ConfigMap namesakes/last already exists"],
+    );
+    host.run("kubectl -n namesakes delete configmap last && moorage addon uninstall namesakes --wait");
+}
+
+#[test]
 fn a_hook_replaces_nothing_precious_and_leave_to_delete_is_spent() {
     let host = appliance();
     let hook = "{apiVersion: v1, kind: Secret, metadata: {name: key, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'} } }";

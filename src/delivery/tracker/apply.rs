@@ -8,7 +8,7 @@ use super::{Tracker, WORTH_A_LIST, check::defer_to_others};
 use crate::{
     api::Ignore,
     clusters::{self, Query, in_parallel},
-    delivery::{Error, Refusal, Site, crds},
+    delivery::{Error, Refusal, Site, crds, strategy},
     manifest::{Fields, ObjectKey},
     plan::{
         drift,
@@ -96,6 +96,7 @@ impl Tracker {
         rules: &[Ignore],
     ) -> Result<Option<Failure>, Error> {
         let mut declared = self.declared(site, key);
+        strategy::prepare(&site.cluster, key, &declared).await?;
         if drift::may_be_ceded(key, &declared, rules)
             && let Some(live) = site.cluster.get(key).await?
         {
