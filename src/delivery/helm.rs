@@ -19,7 +19,10 @@ use crate::{
     clusters::Connection,
     config::DataDir,
     manifest::yaml,
-    plan::values::Tree,
+    plan::{
+        skew::{self, Skew, SupportedRange},
+        values::Tree,
+    },
     support::{
         files::{self, Doing},
         process::{self, PROXY_VARIABLES},
@@ -102,6 +105,8 @@ impl Error {
             "post-upgrade",
             "pre-delete",
             "post-delete",
+            // Helm does not name the event of a pre-delete hook that fails, and it waits for nothing but hooks.
+            " not ready. status: ",
         ]) {
             "Look at the hook's pods; they need a node to run on. A slow hook needs a longer spec.timeout."
         } else {
@@ -116,6 +121,7 @@ pub struct Helm {
     /// Only the daemon's are on a leash, since the next daemon stops whatever holds it.
     leash: Option<PathBuf>,
     is_tethered: bool,
+    supported: Option<SupportedRange>,
     interrupt: CancellationToken,
     slots: Semaphore,
     slots_by_server: Turns<String>,
@@ -145,6 +151,7 @@ impl Helm {
             scratch,
             leash: None,
             is_tethered: false,
+            supported: None,
             interrupt: CancellationToken::new(),
             slots: Semaphore::new(MOST_AT_ONCE),
             slots_by_server: Turns::new(MOST_PER_CLUSTER),
@@ -161,6 +168,16 @@ impl Helm {
     /// Has the kernel kill helm when the daemon dies, since the next leader cannot reach it to stop it.
     pub fn tethered(self) -> Self {
         Self { is_tethered: true, ..self }
+    }
+
+    /// Gives it the versions of Kubernetes that this build supports, if they are known.
+    pub fn supporting(self, supported: Option<SupportedRange>) -> Self {
+        Self { supported, ..self }
+    }
+
+    /// Returns something if this build is known not to support an API server that reports this version.
+    pub fn skew(&self, version: &str) -> Option<Skew> {
+        self.supported?.skew(skew::minor_of(version)?)
     }
 
     /// Stops every run, now and from now on.
@@ -301,6 +318,16 @@ mod tests {
             ("create: failed to create: etcdserver: request is too large", false),
         ] {
             assert_eq!(Error::Failed(message.into()).is_passing(), expected, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_hook_that_fails_is_not_blamed_on_the_values() {
+        for message in [
+            "pre-upgrade hooks failed: context deadline exceeded",
+            "resource Job/a/b not ready. status: InProgress, message: Job in progress context deadline exceeded",
+        ] {
+            assert!(Error::Failed(message.into()).next_step().contains("the hook's pods"), "{message}");
         }
     }
 

@@ -32,6 +32,7 @@ mod registries;
 mod release;
 mod rollback;
 mod sequences;
+mod skew;
 mod sources;
 mod story;
 mod syncs;
