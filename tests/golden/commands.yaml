@@ -667,6 +667,9 @@ moorage bundle:
     --pod-cidr:
       type: string
       variable: MOORAGE_POD_CIDR
+    --registries:
+      type: string
+      variable: MOORAGE_REGISTRIES
     --service-cidr:
       type: string
       variable: MOORAGE_SERVICE_CIDR
@@ -896,6 +899,9 @@ moorage doctor:
     --pod-cidr:
       type: string
       variable: MOORAGE_POD_CIDR
+    --registries:
+      type: string
+      variable: MOORAGE_REGISTRIES
     --service-cidr:
       type: string
       variable: MOORAGE_SERVICE_CIDR
@@ -1001,6 +1007,9 @@ moorage fetch:
     --pod-cidr:
       type: string
       variable: MOORAGE_POD_CIDR
+    --registries:
+      type: string
+      variable: MOORAGE_REGISTRIES
     --service-cidr:
       type: string
       variable: MOORAGE_SERVICE_CIDR
@@ -1164,6 +1173,9 @@ moorage restore:
     --pod-cidr:
       type: string
       variable: MOORAGE_POD_CIDR
+    --registries:
+      type: string
+      variable: MOORAGE_REGISTRIES
     --service-cidr:
       type: string
       variable: MOORAGE_SERVICE_CIDR
@@ -1634,6 +1646,9 @@ moorage tenant create:
     --allowed-folders:
       repeats: true
       type: string
+    --allowed-images:
+      repeats: true
+      type: string
     --allowed-networks:
       repeats: true
       type: string
@@ -1784,6 +1799,9 @@ moorage tenant update:
     --allowed-folders:
       repeats: true
       type: string
+    --allowed-images:
+      repeats: true
+      type: string
     --allowed-networks:
       repeats: true
       type: string
@@ -1923,6 +1941,9 @@ moorage up:
     --pod-cidr:
       type: string
       variable: MOORAGE_POD_CIDR
+    --registries:
+      type: string
+      variable: MOORAGE_REGISTRIES
     --service-cidr:
       type: string
       variable: MOORAGE_SERVICE_CIDR

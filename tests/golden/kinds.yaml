@@ -3655,6 +3655,15 @@
                     "maxItems": 32,
                     "type": "array"
                   },
+                  "allowedImages": {
+                    "items": {
+                      "maxLength": 256,
+                      "pattern": "^[^\\s,]+$",
+                      "type": "string"
+                    },
+                    "maxItems": 32,
+                    "type": "array"
+                  },
                   "allowedNetworks": {
                     "items": {
                       "maxLength": 64,

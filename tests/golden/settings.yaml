@@ -254,6 +254,10 @@ properties:
     type:
     - string
     - "null"
+  registries:
+    type:
+    - string
+    - "null"
   serviceCidr:
     type:
     - string

@@ -113,7 +113,7 @@ fn a_tenant_pulls_with_its_own_credentials_and_never_with_the_owners() {
     let sync = |namespace: &str, name: &str, image: &str, secret: &str| {
         host.apply(&format!(
             "{{apiVersion: moorage.dev/v1alpha1, kind: Sync, metadata: {{name: {name}, namespace: {namespace}}},
-              spec: {{targetNamespace: {namespace}, source: {{image: {{url: '{image}', files: [/manifests/name.yaml], {secret}}}}}}}}}"
+              spec: {{targetNamespace: {namespace}, source: {{image: {{url: 'oci://{image}', files: [/manifests/name.yaml], {secret}}}}}}}}}"
         ));
         format!("{name} -n {namespace}")
     };
