@@ -140,10 +140,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_pinned_release_has_its_digests_for_both_architectures() {
-        for Assets { binary, images, .. } in [Arch::X86_64, Arch::Aarch64].map(Assets::of) {
-            let pinned = &pins().digests[&pinned_version()];
-            assert!(pinned.contains_key(binary) && pinned.contains_key(images), "{binary}");
+    fn the_pinned_release_and_those_before_it_have_their_digests_for_both_architectures() {
+        for version in [pinned_version(), "v1.35.5+k3s1".parse().unwrap()] {
+            for Assets { binary, images, .. } in [Arch::X86_64, Arch::Aarch64].map(Assets::of) {
+                let pinned = &pins().digests[&version];
+                assert!(pinned.contains_key(binary) && pinned.contains_key(images), "{version} {binary}");
+            }
         }
     }
 
