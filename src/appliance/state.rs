@@ -36,6 +36,9 @@ pub struct State {
     pub moved: Option<Moved>,
     pub upgrade: Option<Upgrade>,
     pub last_upgrade: Option<Upgraded>,
+    /// The later releases that were rolled back before `last_upgrade`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub rolled_back: BTreeSet<EngineVersion>,
     pub last_backup: Option<BackedUp>,
     /// The time as the daemon last saw it, to tell a clock that has gone back.
     pub last_time: Option<Timestamp>,
@@ -92,6 +95,7 @@ impl State {
             moved: None,
             upgrade: None,
             last_upgrade: None,
+            rolled_back: BTreeSet::new(),
             last_backup: None,
             last_time: None,
             own_external_address: None,
@@ -104,6 +108,11 @@ impl State {
         let has_served = data_dir.admin_kubeconfig().exists();
         let first = || Self { has_served, ..Self::new(EngineVersion { minor: 34, patch: 3, k3s: None }) };
         Ok(Self::load(&data_dir.state())?.unwrap_or_else(first))
+    }
+
+    pub fn was_rolled_back(&self, release: EngineVersion) -> bool {
+        self.rolled_back.contains(&release)
+            || self.last_upgrade.as_ref().is_some_and(|last| last.to == release && last.failure.is_some())
     }
 
     /// The next step when the datastore is damaged or gone.

@@ -26,7 +26,10 @@ use crate::{
         ObjectKey,
         readiness::{self, Readiness},
     },
-    plan::engine::{check_path, check_support},
+    plan::{
+        channel::{self, Candidate},
+        engine::{check_path, check_support},
+    },
     support::{chain, disk, files, text::some_of, time},
 };
 
@@ -59,21 +62,32 @@ pub enum Step {
     RollingBack { cause: String },
 }
 
-/// The next release on the way to where a channel stands, or else to the one that came with Moorage.
-pub async fn next_version(
-    settings: &Settings,
-    from: EngineVersion,
-    channel: Option<&str>,
-) -> Result<EngineVersion> {
+/// The next release on the way to the one that came with Moorage.
+pub async fn next_version(settings: &Settings, from: EngineVersion) -> Result<EngineVersion> {
     let engine = EngineKind::of(from);
-    let goal = match channel {
-        Some(channel) => look_up(settings, engine, channel).await?,
-        None => state::usual_version(engine),
-    };
+    let goal = state::usual_version(engine);
     if goal.minor > from.minor + 1 {
         return look_up(settings, engine, &format!("v1.{}", from.minor + 1)).await;
     }
     Ok(goal.max(from))
+}
+
+/// The later releases to try on the way to where a channel stands, in order. One that cannot be looked up is an
+/// error in its place, and does not keep the other from being tried.
+pub async fn releases_towards(
+    settings: &Settings,
+    from: EngineVersion,
+    channel: &str,
+) -> Result<Vec<Result<EngineVersion>>> {
+    let (engine, mut releases) = (EngineKind::of(from), Vec::new());
+    for candidate in channel::candidates(from, look_up(settings, engine, channel).await?) {
+        releases.push(match candidate {
+            Candidate::Release(release) => Ok(release),
+            Candidate::NewestOf(minor) => look_up(settings, engine, &format!("v1.{minor}")).await,
+        });
+    }
+    releases.retain(|release| !release.as_ref().is_ok_and(|release| *release <= from));
+    Ok(releases)
 }
 
 async fn look_up(settings: &Settings, engine: EngineKind, channel: &str) -> Result<EngineVersion> {
@@ -104,6 +118,10 @@ pub async fn check(live: Live<'_>, to: EngineVersion, force: bool) -> Result<()>
     if !force {
         let mut hosted: Vec<Installation> = live.api.fetch_all(None, "").await?;
         hosted.retain(|installation| installation.spec.cluster == LOCAL);
+        // A patch is no worse for an add-on that does not support the running release either.
+        hosted.retain(|one| {
+            to.minor != state.version.minor || check_support(state.version, std::slice::from_ref(one)).is_ok()
+        });
         check_support(to, &hosted)?;
         if matches!(live.datastore, Datastore::External) {
             bail!(
@@ -188,6 +206,9 @@ fn conclude(keeper: &Keeper, failure: Option<String>) -> files::Result<()> {
         let Some(Upgrade { to, .. }) = state.upgrade.take() else { return };
         let from = state.version;
         state.version = if failure.is_none() { to } else { from };
+        let earlier = state.last_upgrade.take().filter(|last| last.failure.is_some());
+        state.rolled_back.extend(earlier.map(|last| last.to));
+        state.rolled_back.retain(|release| *release > state.version);
         state.last_upgrade = Some(Upgraded { time: time::now(), from, to, failure });
     })
 }

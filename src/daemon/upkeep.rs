@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tokio::{select, time::sleep};
 use tracing::warn;
@@ -11,9 +11,10 @@ use super::{Daemon, Ending, Vitals, requests};
 use crate::{
     appliance::{Live, backup, doctor::Finding, state::State, upgrade},
     clusters::Connection,
-    config::{HostName, UpgradeSection},
+    config::{EngineVersion, HostName, UpgradeSection},
     engine::{certificates, host::addresses},
     journal::Entry,
+    plan::engine::Refusal,
     support::{chain, time},
 };
 
@@ -126,24 +127,41 @@ async fn follow_channel(vitals: &Vitals, api: &Connection) -> Ending {
         }
         match try_channel(channel, vitals, api).await {
             Ok(Some(ending)) => return ending,
-            other => {
-                note(vitals, "channel", other.map(drop), "Moorage tries again while the window is open.")
+            // Nothing is broken: the newest patch runs, and the next minor version has to wait.
+            Err(error) if error.is::<Refusal>() => {
+                let remedy = "Patches still arrive. Moorage tries again while the window is open.";
+                vitals
+                    .set_trouble("channel", Some(Finding::warning("channel", chain(error.as_ref()), remedy)));
             }
-        };
+            other => {
+                note(vitals, "channel", other.map(drop), "Moorage tries again while the window is open.");
+            }
+        }
         sleep(CHANNEL_INTERVAL).await;
     }
 }
 
+/// Takes the first release on the way that can be had. If none can, it fails with the first one's reason.
 async fn try_channel(channel: &str, vitals: &Vitals, api: &Connection) -> Result<Option<Ending>> {
-    let (Daemon { settings, keeper, journal, .. }, state) = (&*vitals.daemon, vitals.daemon.keeper.get());
-    let to = upgrade::next_version(settings, state.version, Some(channel)).await?;
-    // A release that was rolled back is for a person to try again.
-    if to == state.version
-        || state.last_upgrade.as_ref().is_some_and(|last| last.to == to && last.failure.is_some())
-    {
-        return Ok(None);
+    let (state, mut first_failure) = (vitals.daemon.keeper.get(), None);
+    for release in upgrade::releases_towards(&vitals.daemon.settings, state.version, channel).await? {
+        let outcome = match release {
+            // That is for a person to try again.
+            Ok(to) if state.was_rolled_back(to) => continue,
+            Ok(to) => try_release(to, vitals, api).await.with_context(|| format!("cannot upgrade to {to}")),
+            Err(error) => Err(error),
+        };
+        match outcome {
+            Ok(ending) => return Ok(ending),
+            Err(error) => first_failure = first_failure.or(Some(error)),
+        }
     }
-    upgrade::check(live(vitals, &state, api), to, false).await?;
+    first_failure.map_or(Ok(None), Err)
+}
+
+async fn try_release(to: EngineVersion, vitals: &Vitals, api: &Connection) -> Result<Option<Ending>> {
+    let Daemon { settings, keeper, journal, .. } = &*vitals.daemon;
+    upgrade::check(live(vitals, &keeper.get(), api), to, false).await?;
     let (upgrade, _) = upgrade::prepare(live(vitals, &keeper.get(), api), to, journal.all().await).await?;
     // The download may have outlasted the window.
     let is_open = settings.upgrade.as_ref().is_some_and(|section| section.window.is_open(time::now()));

@@ -4,6 +4,7 @@ pub mod adoption;
 pub mod application;
 pub mod assignments;
 pub mod attempt;
+pub mod channel;
 pub mod crds;
 pub mod drift;
 pub mod engine;

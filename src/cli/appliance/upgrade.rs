@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::{
     appliance::{
-        home,
+        Live, home,
         state::{State, Upgraded},
         upgrade,
     },
@@ -39,15 +39,16 @@ impl Upgrade {
     pub async fn run(self, local: &Local) -> Result<()> {
         home::require_own_engine(&local.identity, "Upgrade that cluster with its own tools")?;
         let (settings, from) = (local.daemon_settings()?, local.state.version);
-        let to = match self.to {
-            Some(to) => local.identity.engine.release(to),
-            None => upgrade::next_version(&settings, from, self.channel.as_deref()).await?,
+        let live = local.live(&settings);
+        let to = match (self.to, &self.channel) {
+            (Some(to), _) => local.identity.engine.release(to),
+            (None, Some(channel)) => self.next_in(channel, live).await?,
+            (None, None) => upgrade::next_version(&settings, from).await?,
         };
         if to == from {
             say!("The engine is at {from} already.");
             return Ok(());
         }
-        let live = local.live(&settings);
         upgrade::check(live, to, self.force).await.with_context(|| format!("cannot upgrade to {to}"))?;
         if self.dry_run {
             say!("The engine can go from {from} to {to}. Nothing was changed.");
@@ -70,5 +71,17 @@ impl Upgrade {
             _ => say!("Upgraded the engine from {from} to {to}."),
         }
         Ok(())
+    }
+
+    /// The first release on the way that passes the checks, or else the first, so that its refusal is shown.
+    async fn next_in(&self, channel: &str, live: Live<'_>) -> Result<EngineVersion> {
+        let releases = upgrade::releases_towards(live.settings, live.state.version, channel).await?;
+        let known: Vec<_> = releases.iter().flatten().copied().collect();
+        for to in known {
+            if upgrade::check(live, to, self.force).await.is_ok() {
+                return Ok(to);
+            }
+        }
+        releases.into_iter().next().unwrap_or(Ok(live.state.version))
     }
 }

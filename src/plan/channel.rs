@@ -1,0 +1,40 @@
+//! Which releases the appliance's own engine tries, on its way to where a channel stands.
+
+use crate::config::EngineVersion;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Candidate {
+    Release(EngineVersion),
+    /// The newest patch of this minor version, which has to be looked up.
+    NewestOf(u32),
+}
+
+/// In the order in which to try them. The patches of the running minor version come first, so that they arrive
+/// whatever becomes of the step to the next one.
+pub fn candidates(from: EngineVersion, goal: EngineVersion) -> Vec<Candidate> {
+    let (patch, next) = (Candidate::NewestOf(from.minor), from.minor.saturating_add(1));
+    match goal.minor {
+        minor if minor < from.minor => vec![patch],
+        minor if minor == from.minor => vec![Candidate::Release(goal)],
+        minor if minor == next => vec![patch, Candidate::Release(goal)],
+        _ => vec![patch, Candidate::NewestOf(next)],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Candidate::*, *};
+
+    #[test]
+    fn patches_come_first_and_no_minor_version_is_skipped() {
+        let version = |text: &str| text.parse::<EngineVersion>().unwrap();
+        for (goal, expected) in [
+            ("v1.34.12+k3s1", vec![NewestOf(35)]),
+            ("v1.35.9+k3s1", vec![Release(version("v1.35.9+k3s1"))]),
+            ("v1.36.5+k3s1", vec![NewestOf(35), Release(version("v1.36.5+k3s1"))]),
+            ("v1.37.2+k3s1", vec![NewestOf(35), NewestOf(36)]),
+        ] {
+            assert_eq!(candidates(version("v1.35.5+k3s1"), version(goal)), expected, "{goal}");
+        }
+    }
+}
