@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::{
     doctor::{self, Severity},
@@ -20,6 +20,7 @@ use crate::{
     engine::{
         self, EngineKind, Identity,
         host::tools::{self, Clock},
+        k3s,
     },
     support::{
         chain,
@@ -87,24 +88,41 @@ pub fn refuse_if_moved(state: &State) -> Result<()> {
     }
 }
 
-/// The engine that these settings ask for, if they do, or else the one that the package brought.
+/// The engine that these settings ask for, if they do, or else the one that the package brought, if it can run.
 pub fn named_engine(settings: &Settings) -> Option<EngineKind> {
     match settings.engine {
         EngineChoice::K3s => Some(EngineKind::K3s),
         EngineChoice::Upstream => Some(EngineKind::Upstream),
         EngineChoice::External => Some(EngineKind::External),
-        EngineChoice::Auto => programs::packaged_version().map(EngineKind::of),
+        EngineChoice::Auto => programs::packaged_version()
+            .map(EngineKind::of)
+            .filter(|engine| *engine != EngineKind::K3s || k3s::can_keep_password()),
     }
+}
+
+/// The engine that a new appliance gets, if its programs can be had.
+pub fn preferred_engine(settings: &Settings) -> EngineKind {
+    named_engine(settings).unwrap_or(if k3s::can_keep_password() {
+        EngineKind::K3s
+    } else {
+        EngineKind::Upstream
+    })
 }
 
 pub fn first_version(settings: &Settings, engine: EngineKind) -> EngineVersion {
     settings.engine_version.map_or_else(|| usual_version(engine), |version| engine.release(version))
 }
 
-/// The release for a new appliance. Left to choose, it takes k3s if that can be had.
+/// The release for a new appliance. Left to choose, it takes k3s if that can run and can be had.
 pub async fn choose_version(settings: &Settings) -> EngineVersion {
     if let Some(engine) = named_engine(settings) {
         return first_version(settings, engine);
+    } else if preferred_engine(settings) == EngineKind::Upstream {
+        info!(
+            "the upstream engine is used, since k3s must write {} and this user cannot",
+            k3s::NODE_PASSWORD
+        );
+        return first_version(settings, EngineKind::Upstream);
     }
     let k3s = first_version(settings, EngineKind::K3s);
     match engine::order(settings, k3s).provide(settings, Scrutiny::Sizes).await {
@@ -134,6 +152,9 @@ pub async fn identity(settings: &Settings) -> Result<Identity> {
             _ => settle(settings, None).await,
         };
     };
+    if let Some(folder) = &identity.k3s_dir {
+        k3s::require_host(data_dir, Some(folder), folder)?;
+    }
     if identity.engine == EngineKind::External {
         return keeps_engine(settings, &identity).map(|()| identity);
     } else if !State::of(data_dir)?.has_served {
@@ -185,7 +206,9 @@ async fn settle(settings: &Settings, earlier: Option<Identity>) -> Result<Identi
         None => {
             let version = choose_version(settings).await;
             let identity = Identity::new(settings, EngineKind::of(version));
-            refuse_another_k3s(&identity)?;
+            if let Some(folder) = &identity.k3s_dir {
+                k3s::require_host(&settings.data_dir, None, folder)?;
+            }
             (identity, version)
         }
     };
@@ -193,20 +216,6 @@ async fn settle(settings: &Settings, earlier: Option<Identity>) -> Result<Identi
     State::new(version).save(&settings.data_dir.state())?;
     identity.save(&settings.data_dir.identity())?;
     Ok(identity)
-}
-
-/// For an appliance that is new to this machine.
-pub fn refuse_another_k3s(identity: &Identity) -> Result<()> {
-    match identity
-        .k3s_dir
-        .iter()
-        .find(|folder| folder.join("server").exists() || folder.join("agent").exists())
-    {
-        Some(taken) => {
-            bail!("{} belongs to another k3s; remove that one, or set `k3s.dataDir`", taken.display())
-        }
-        None => Ok(()),
-    }
 }
 
 async fn require_fit_host(settings: &Settings, engine: EngineKind) -> Result<()> {

@@ -67,7 +67,7 @@ use crate::support::{
 const SYSTEM_FILE: &str = "/etc/moorage/config.toml";
 const SYSTEM_MANIFESTS: &str = "/etc/moorage/manifests";
 const SYSTEM_DATA_DIR: &str = "/var/lib/moorage";
-const STOCK_K3S_DIR: &str = "/var/lib/rancher/k3s";
+pub const STOCK_K3S_DIR: &str = "/var/lib/rancher/k3s";
 pub const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(24 * 365);
 const LARGEST_FILE: u64 = 1 << 20;
 const DEFAULT_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 42, 0, 0), 16);

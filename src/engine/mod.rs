@@ -44,6 +44,19 @@ pub enum Error {
     Datastore { path: PathBuf, problem: String },
     #[error("this machine cannot run pods: {0}. Pass --no-node for a control plane only")]
     Host(String),
+    #[error(
+        "{0}, and two cannot share a machine. Remove that one, as with `k3s-uninstall.sh`, or use another machine"
+    )]
+    OtherK3s(k3s::Neighbour),
+    #[error(
+        "k3s must write {}, even with no node, and this user cannot. Run as root, or use `--engine upstream` in a new data directory",
+        k3s::NODE_PASSWORD
+    )]
+    NodePassword,
+    #[error(
+        "pods reach this machine's name servers only through the daemon. Name a file with servers that they can reach in `k3s.config.resolv-conf`, and restart the daemon"
+    )]
+    RelayedDns,
     #[error("`{command}` failed: {output}")]
     Command { command: String, output: String },
 }
@@ -164,7 +177,7 @@ impl Ground<'_> {
 /// Ends the pods and undoes every change outside the engine's folders. Its parts are already stopped.
 pub async fn undo(settings: &Settings, identity: &Identity) -> Result<(), Error> {
     match &identity.k3s_dir {
-        Some(folder) => k3s::undo(folder).await,
+        Some(folder) => k3s::undo(&settings.data_dir, folder).await,
         None if identity.engine == EngineKind::External => Ok(()),
         None => upstream::undo(&settings.data_dir, identity).await,
     }

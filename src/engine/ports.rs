@@ -17,6 +17,25 @@ use crate::{
 /// Below the range from which the kernel picks.
 const FIRST_FIXED: u16 = 12379;
 
+/// k3s's fixed ports on loopback. Each has its user, whether only a node has it, and the keys of k3s's
+/// with which the owner may have moved it.
+const K3S_PORTS: [(&str, u16, bool, &[&str]); 4] = [
+    (
+        "k3s's controller manager",
+        10257,
+        false,
+        &["kube-controller-manager-arg", "kube-controller-arg", "disable-controller-manager"],
+    ),
+    (
+        "k3s's cloud controller",
+        10258,
+        false,
+        &["kube-cloud-controller-manager-arg", "kube-cloud-controller-arg", "disable-cloud-controller"],
+    ),
+    ("k3s's scheduler", 10259, false, &["kube-scheduler-arg", "disable-scheduler"]),
+    ("k3s's kubelet", 10248, true, &["kubelet-arg"]),
+];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{user} cannot listen on {address}: the port is in use by {holder}. Stop that, or {remedy}")]
@@ -51,6 +70,12 @@ pub fn require_free(settings: &Settings, engine: EngineKind) -> Result<(), Error
             (Ipv4Addr::LOCALHOST, settings.api_port.saturating_add(1)).into(),
             move_it,
         )?;
+        for (user, port, needs_node, keys) in K3S_PORTS {
+            let is_moved = settings.k3s.config.keys().any(|key| keys.contains(&key.trim_end_matches('+')));
+            if !is_moved && (settings.runs_node() || !needs_node) {
+                listen(user, (Ipv4Addr::LOCALHOST, port).into(), "give it another port in `k3s.config`")?;
+            }
+        }
     }
     if settings.runs_node() {
         listen("the kubelet", (Ipv4Addr::UNSPECIFIED, KUBELET_PORT).into(), "pass --no-node")?;

@@ -2,7 +2,8 @@
 
 use crate::harness::{
     Chart, Host, assert_says,
-    k3s::{BROKEN, NEW, OLD},
+    k3s::{BROKEN, NEW, OLD, PATCHED},
+    names,
 };
 
 const FOLDER: &str = "/var/lib/rancher/k3s";
@@ -15,6 +16,21 @@ fn on_k3s(name: &str, version: &str, flags: &str) -> Host {
     let host = Host::with_k3s_mirror(name, &format!("engineVersion = '{version}'"));
     start(&host, flags);
     host
+}
+
+/// What k3s has its kubelet give to pods, and so to its CoreDNS.
+fn pods_resolv_conf(host: &Host) -> String {
+    host.run(&format!(
+        "cat $(sed -n 's/^resolvConf: //p' {FOLDER}/agent/etc/kubelet.conf.d/00-k3s-defaults.conf)"
+    ))
+}
+
+/// A process that looks like the shim of a pod of the k3s in this folder. Returns its id.
+fn start_shim(host: &Host, name: &str, folder: &str) -> String {
+    let shim = format!("{folder}/data/shim/bin/containerd-shim-runc-v2");
+    let pod = format!("'echo $$ >{name}.pid; sleep 9999; exit' -address /run/k3s/containerd/containerd.sock");
+    host.spawn(name, &format!("install -D /bin/bash {shim} && exec {shim} -c {pod}"));
+    host.until(&format!("grep . {name}.pid"), "")
 }
 
 #[test]
@@ -69,13 +85,23 @@ fn what_keeps_k3s_from_starting_is_named() {
     let host = Host::with_k3s_mirror("k3s-refused", "");
     let up = format!("moorage up --no-node --engine-version {NEW}");
     host.run(&format!("mkdir -p {FOLDER}/server"));
-    assert_says(&host.fails(&up), &["belongs to another k3s", "k3s.dataDir"]);
+    for flags in ["", "--data-dir elsewhere"] {
+        let refusal = host.fails(&format!("{up} {flags}"));
+        assert_says(&refusal, &[&format!("{FOLDER} belongs to another k3s"), "k3s-uninstall.sh"]);
+    }
+    let unit = "/etc/systemd/system/multi-user.target.wants/k3s-agent.service";
+    host.run(&format!("rm -r {FOLDER} && install -D /dev/null {unit}"));
+    assert_says(&host.fails(&up), &[unit]);
+    assert_says(&host.fails("moorage doctor --no-node"), &[unit]);
+    host.spawn("squatter", &format!("rm {unit} && exec busybox httpd -f -p 127.0.0.1:10259"));
+    host.until("curl -s http://127.0.0.1:10259", "");
+    assert_says(&host.fails(&up), &["k3s's scheduler", "in use by busybox"]);
     for (section, expected) in [
         ("config.no-such-key = true", "no-such-key"),
         ("datastore = 'postgres://me:hunter2@127.0.0.1/k'", "the postgres datastore is unreachable"),
     ] {
         host.configure(&format!(
-            "k3sMirror = 'http://127.0.0.1'\n[k3s]\ndataDir = '/var/lib/k3s'\n{section}"
+            "k3sMirror = 'http://127.0.0.1'\n[k3s]\ndataDir = '/var/lib/k3s'\nconfig.kube-scheduler-arg = ['secure-port=0']\n{section}"
         ));
         let failure = host.fails(&up);
         assert_says(&failure, &["k3s did not start", expected]);
@@ -93,6 +119,93 @@ fn what_keeps_k3s_from_starting_is_named() {
 }
 
 #[test]
+fn without_root_the_default_is_the_upstream_engine_and_k3s_is_refused_at_once() {
+    let host = Host::with_k3s_mirror("k3s-rootless", &format!("engineVersion = '{NEW}'"));
+    // The build and the cache may lie in a folder that only root can enter.
+    host.run("install -d -o nobody /run/nobody /run/nobody/cache && cp -L $(which moorage) /run/nobody/");
+    host.run("chown nobody $MOORAGE_CACHE_DIR && mount --bind $MOORAGE_CACHE_DIR /run/nobody/cache");
+    let moorage = "cd /run/nobody && setpriv --reuid nobody --regid nogroup --clear-groups ./moorage --data-dir data --cache-dir cache";
+    let refusal = host.fails(&format!("{moorage} up --engine k3s"));
+    assert_says(&refusal, &["/etc/rancher/node/password", "Run as root", "--engine upstream"]);
+    host.spawn("daemon", &format!("{moorage} up"));
+    assert_says(&host.until(&format!("{moorage} status"), "control plane only"), &["upstream 1.34.3"]);
+    assert_says(&host.run("cat daemon.log"), &["k3s must write /etc/rancher/node/password"]);
+}
+
+#[test]
+fn another_k3s_is_refused_by_name_and_never_torn_down() {
+    let host = on_k3s("k3s-second", NEW, "");
+    host.run("moorage backup --out backup");
+    let ours = start_shim(&host, "ours", FOLDER);
+    // Its own pods are no obstacle.
+    host.stop("TERM");
+    assert!(!String::from_utf8_lossy(&host.output("moorage doctor").stdout).contains("cannot share"));
+
+    host.spawn(
+        "other",
+        &format!("exec mirror/{NEW}/k3s server --data-dir /var/lib/other --https-listen-port 7443"),
+    );
+    host.until("grep -o 'k3s is up and running' other.log", "running");
+    let theirs = start_shim(&host, "theirs", "/var/lib/other");
+    host.run("mkdir -p /run/k3s/containerd /var/lib/kubelet/pods/theirs && ip link add cni0 type bridge && iptables -N KUBE-THEIRS");
+    let shared = "ls -l /etc/rancher/{k3s,node} /run/k3s /var/lib/kubelet/pods; ip -brief link show cni0; iptables -S KUBE-THEIRS";
+    let (before, pid) = (host.run(shared), host.run("pgrep -x k3s-server"));
+    for command in
+        ["up", "up --no-node --data-dir second", "restore backup --yes", "restore backup --data-dir second"]
+    {
+        assert_says(&host.fails(&format!("moorage {command}")), &[&format!("k3s-server (process {pid})")]);
+    }
+    host.run(&format!("kill {pid}"));
+    host.until(&format!("test ! -e /proc/{pid}"), "");
+    assert_says(&host.fails("moorage up"), &["the pods of another k3s", "/var/lib/other/data"]);
+
+    host.run("moorage reset --yes");
+    host.until(&format!("test ! -e /proc/{ours} && test -e /proc/{theirs}/exe"), "");
+    assert_eq!(host.run(shared), before);
+}
+
+#[test]
+fn a_reset_of_the_upstream_engine_spares_a_k3s_that_has_come_since() {
+    let host = Host::new("k3s-successor");
+    host.up("--engine upstream");
+    host.stop("TERM");
+    start_shim(&host, "theirs", FOLDER);
+    host.run("iptables -N KUBE-THEIRS && moorage reset --yes && iptables -S KUBE-THEIRS && ! ip link show moorage0");
+}
+
+#[test]
+fn pods_get_only_the_hosts_name_servers_and_reach_one_on_loopback_through_the_daemon() {
+    let host = Host::with_k3s_mirror("k3s-dns", &format!("engineVersion = '{NEW}'"));
+    names::serve(&host);
+    host.run("printf 'search corp.test\\nnameserver 127.0.0.1\\n' >/etc/resolv.conf");
+    start(&host, "");
+    assert_eq!(pods_resolv_conf(&host), "nameserver 10.42.0.1\nsearch corp.test");
+
+    // The first pod brings the gateway.
+    host.run("ip link add cni0 type bridge && ip address add 10.42.0.1/24 dev cni0 && ip link set cni0 up");
+    let ask = "busybox nslookup -type=a git.corp.test. 10.42.0.1";
+    host.until(ask, names::ANSWER);
+    assert!(names::answers_over_tcp(&host, "10.42.0.1:53"));
+    assert_says(&host.fails(&format!(": >/etc/resolv.conf && {ask}")), &["SERVFAIL"]);
+
+    // CoreDNS's pod is replaced when the servers are others, and only then.
+    host.until("kubectl -n kube-system run coredns --image none --labels k8s-app=kube-dns", "created");
+    for (server, expected, pods) in
+        [("127.0.0.2", "10.42.0.1", "pod/coredns"), ("198.51.100.1", "198.51.100.1", "")]
+    {
+        host.stop("TERM");
+        host.run(&format!("echo nameserver {server} >/etc/resolv.conf"));
+        start(&host, "");
+        assert_eq!(pods_resolv_conf(&host), format!("nameserver {expected}"));
+        assert_eq!(host.run("kubectl -n kube-system get pods -o name"), pods);
+    }
+
+    // With no other k3s here, a reset takes the shared paths along.
+    host.stop("TERM");
+    host.run("mkdir -p /run/k3s && moorage reset --yes && test ! -e /run/k3s && ! ip link show cni0");
+}
+
+#[test]
 fn a_damaged_datastore_is_not_started_on_and_its_backup_restores_here_and_elsewhere() {
     let host = on_k3s("k3s-damaged", NEW, "");
     host.run("kubectl create secret generic kept --from-literal key=precious");
@@ -105,6 +218,7 @@ fn a_damaged_datastore_is_not_started_on_and_its_backup_restores_here_and_elsewh
     assert_says(&host.fails("moorage up"), &["state.db cannot be used", "moorage restore"]);
 
     let other = Host::with_k3s_mirror("k3s-other", "");
+    other.take_address("198.51.100.2");
     let refused = other.fails(&format!("mkdir -p {FOLDER}/agent && moorage restore ../k3s-damaged/backup"));
     assert_says(&refused, &["belongs to another k3s"]);
     other.run(&format!("rmdir {FOLDER}/agent"));
@@ -119,6 +233,8 @@ fn a_damaged_datastore_is_not_started_on_and_its_backup_restores_here_and_elsewh
         assert_eq!(host.run("kubectl get secret kept -o jsonpath={.data.key} | base64 -d"), "precious");
         assert_eq!(host.run("kubectl get nodes -o name"), "node/k3s-damaged");
     }
+    other.until("kubectl get node k3s-damaged -o wide", "198.51.100.2");
+    assert_eq!(other.json("moorage status")["parts"][0]["restarts"], 0);
     host.run(&format!("grep -qx y {FOLDER}/set-aside/*/server/db/state.db"));
 }
 
@@ -138,10 +254,25 @@ fn a_release_that_wrecks_the_datastore_is_rolled_back_and_a_channel_is_followed_
     );
     assert_eq!((host.cluster_id(), host.identities("default", "configmaps")), before);
 
+    // An add-on holds back the next minor version, but not the patch, which it supports no less than what runs.
+    Chart::new(&host, "dated", "1.0.0").offer("");
+    host.run("moorage addon install dated --wait");
+    host.run(r#"kubectl patch offering dated --type json -p '[{"op": "add", "path": "/spec/versions/0/kubernetes", "value": "<1.34"}]'"#);
+    host.until("kubectl get installations -o jsonpath={.items[*].spec.package.kubernetes}", "<1.34");
+    assert_says(&host.run("moorage upgrade --channel stable --dry-run"), &[&format!("to {PATCHED}")]);
     host.stop("TERM");
     host.configure("k3sMirror = 'http://127.0.0.1'\n[upgrade]\nchannel = 'stable'\nwindow = '00:00-00:00'");
     host.start("--engine auto --no-node");
-    host.until("moorage status", NEW);
+    let held = host.until("moorage problems", "Appliance channel");
+    assert_says(&held, &[NEW, "dated (dated 1.0.0) needs Kubernetes <1.34"]);
+    assert_says(&host.run("moorage status"), &[&format!("k3s {PATCHED}")]);
+    // The patch has not made it forget the rollback.
+    assert_says(&host.run("cat /var/lib/moorage/state.json"), &[BROKEN]);
+
+    host.run("moorage addon uninstall dated --wait");
+    host.stop("TERM");
+    host.start("--engine auto --no-node");
+    host.until("moorage status", &format!("k3s {NEW}"));
     assert_eq!((host.cluster_id(), host.identities("default", "configmaps")), before);
     // The next release is not on the mirror.
     assert_says(&host.until("moorage problems", "Appliance channel"), &["v1.35.1+k3s1"]);
@@ -157,6 +288,9 @@ fn an_ejected_k3s_runs_from_its_stock_places() {
     let before =
         (host.cluster_id(), host.identities("kept", "configmaps"), host.identities("default", "nodes"));
     assert_says(&host.fails("moorage eject --yes"), &["--no-start"]);
+    let relayed = host.fails("echo nameserver 127.0.0.1 >/etc/resolv.conf && moorage eject --yes --no-start");
+    assert_says(&relayed, &["only through the daemon", "k3s.config.resolv-conf"]);
+    host.run(": >/etc/resolv.conf");
     assert_says(&host.run("moorage eject --yes --no-start --export handover"), &["enable --now k3s.service"]);
     assert_says(&host.fails("moorage up"), &["has been ejected"]);
     assert_says(&host.run("cat handover/README.md"), &["k3s.service", "Addon default/kept"]);
@@ -171,5 +305,6 @@ fn an_ejected_k3s_runs_from_its_stock_places() {
         (host.cluster_id(), host.identities("kept", "configmaps"), host.identities("default", "nodes")),
         before
     );
+    assert_eq!(pods_resolv_conf(&host), "nameserver 10.42.0.1");
     host.run("test -z \"$(kubectl get crds -o name)\" && handover/kits/default/addon-kept/local/upgrade.sh");
 }

@@ -1,6 +1,6 @@
 //! Starting, stopping, killing and removing an appliance.
 
-use crate::harness::{Chart, Host, assert_says, own_appliance};
+use crate::harness::{Chart, Host, assert_says, names, own_appliance};
 
 /// For tests that know the engine's parts by name.
 const UPSTREAM_ALONE: &str = "--engine upstream --no-node";
@@ -133,6 +133,22 @@ fn reset_gives_the_host_back() {
     // Stopped, they get no chance to clean up after themselves.
     host.run("kill -STOP $(pgrep containerd-shim) && moorage reset --yes");
     assert_eq!(host.run(state), before);
+}
+
+#[test]
+fn pods_resolve_through_a_name_server_on_the_hosts_loopback_address_whatever_their_policy() {
+    let host = Host::new("loopback-dns");
+    names::serve(&host);
+    host.run("echo nameserver 127.0.0.1 >/etc/resolv.conf");
+    host.up("--engine upstream");
+    for (name, policy) in [("cluster", "ClusterFirst"), ("node", "Default")] {
+        let overrides = format!(r#"{{"spec": {{"dnsPolicy": "{policy}"}}}}"#);
+        let pod = format!(
+            "{name} --image localhost/busybox:bundled --overrides '{overrides}' --command -- sleep 9999"
+        );
+        host.until(&format!("kubectl run {pod}"), "created");
+        host.until(&format!("kubectl exec {name} -- nslookup -type=a git.corp.test."), names::ANSWER);
+    }
 }
 
 #[test]

@@ -1,12 +1,15 @@
 """The objects that k3s adds to a cluster. The Node only claims to be Ready: it runs no pods."""
 
+import json
 import os
 import time
 
 import yaml
 
 import archive
+import host
 from layout import write
+from process import Fatal
 
 STORAGE_CLASS = {
     "apiVersion": "storage.k8s.io/v1",
@@ -36,6 +39,23 @@ class Node:
         self.object = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": settings.node_name}}
         self.architecture = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
 
+    def start_network_policy(self):
+        """In k3s this races with the kubelet, which corrects the Node's address. Here it always wins."""
+        status, answer = self.api.request("GET", self.path)
+        if status == 404:
+            return
+        if status != 200:
+            raise OSError(answer)
+        node = json.loads(answer)
+        known = [one["address"] for one in node["status"].get("addresses", []) if one["type"] == "InternalIP"]
+        # The cloud controller copies this one into the status.
+        known.append(node["metadata"].get("annotations", {}).get("k3s.io/internal-ip"))
+        if set(known) - {None, "127.0.0.1", *host.addresses()}:
+            raise Fatal(
+                "Failed to start networking: unable to initialize network policy controller: "
+                "error getting node subnet: failed to find interface with specified node ip"
+            )
+
     def register(self):
         labels = {
             "kubernetes.io/hostname": self.settings.node_name,
@@ -45,6 +65,7 @@ class Node:
             "node-role.kubernetes.io/control-plane": "true",
         }
         metadata = self.object["metadata"] | {"labels": labels | self.settings.labels}
+        metadata["annotations"] = {"k3s.io/internal-ip": self.settings.node_ip}
         self.api.apply(self.path, self.object | {"metadata": metadata})
 
     def report(self):

@@ -1,12 +1,13 @@
 """What is derived from the authorities at each start: certificates and kubeconfigs."""
 
 import base64
+import contextlib
 import json
 
 import yaml
 
 from certificates import leaf
-from layout import write
+from layout import link, write
 
 # Each kubeconfig in cred/, with its certificate and that one's subject.
 CLIENTS = {
@@ -34,6 +35,11 @@ def issue(settings):
     metadata = {"name": "k3s-serving", "namespace": "kube-system"}
     write(tls / "dynamic-cert.json", json.dumps({"metadata": metadata, "data": data, "type": "kubernetes.io/tls"}))
     write(settings.kubeconfig, kubeconfig(settings, "client-admin", "-data", encoded), settings.kubeconfig_mode)
+    # Whoever's it was, k3s replaces the usual kubeconfig. It only logs a failure.
+    if settings.kubeconfig != settings.default_kubeconfig:
+        with contextlib.suppress(OSError):
+            settings.default_kubeconfig.parent.mkdir(parents=True, exist_ok=True)
+            link(settings.default_kubeconfig, settings.kubeconfig)
 
 
 def cache_is_damaged(settings):

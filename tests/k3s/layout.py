@@ -1,11 +1,16 @@
 """Files of k3s's that the stand-in writes but does not need itself."""
 
+import ipaddress
 import json
 import os
+import re
 import secrets
 from pathlib import Path
 
+import yaml
+
 import archive
+import process
 
 
 def write(path, content, mode=0o600):
@@ -28,11 +33,44 @@ def prepare(settings):
     unpack(data_dir / "data")
     for folder in "", "db", "tls", "cred", "manifests":
         (settings.server_dir / folder).mkdir(0o700, exist_ok=True)
+    (data_dir / "agent").mkdir(0o700, exist_ok=True)
+    # k3s works out the agent's configuration even with no agent, and tries for ever.
+    process.wait_until(ensure_node_password, 5)
     if settings.agent:
-        (data_dir / "agent").mkdir(0o700, exist_ok=True)
-        password = Path("/etc/rancher/node/password")
+        kubelet = {"kind": "KubeletConfiguration", "resolvConf": resolv_conf(settings)}
+        write(data_dir / "agent/etc/kubelet.conf.d/00-k3s-defaults.conf", yaml.safe_dump(kubelet))
+
+
+def ensure_node_password():
+    password = Path("/etc/rancher/node/password")
+    try:
         if not password.exists():
             write(password, secrets.token_hex(16) + "\n")
+        return password.read_text()
+    except OSError as error:
+        process.log("info", f"Waiting to retrieve agent configuration; server is not ready: {error}")
+        return None
+
+
+def resolv_conf(settings):
+    """The file whose name servers pods get. The stand-in never asks any of them."""
+    if named := settings.options.get("resolv-conf"):
+        return named
+    for path in map(Path, ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"]):
+        servers = re.findall(r"^nameserver\s+(\S*)", path.read_text(), re.MULTILINE) if path.exists() else []
+        if servers and all(map(is_global_unicast, servers)):
+            return str(path)
+    generated = settings.data_dir / "agent/etc/resolv.conf"
+    write(generated, "nameserver 8.8.8.8\n")
+    return str(generated)
+
+
+def is_global_unicast(text):
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return not (address.is_loopback or address.is_multicast or address.is_link_local or address.is_unspecified)
 
 
 def record_environment(data_dir):

@@ -12,6 +12,7 @@ import threading
 import time
 
 PR_SET_PDEATHSIG = 1
+PR_SET_NAME = 15
 prctl = ctypes.CDLL(None).prctl
 children = []
 stop_requested = False
@@ -30,6 +31,11 @@ def log(level, message):
     # A reader that has gone away must not prevent an orderly stop.
     with contextlib.suppress(OSError):
         os.write(sys.stderr.fileno(), f'time="{now}" level={level} msg={json.dumps(str(message))}\n'.encode())
+
+
+def take_name():
+    """k3s executes the program of this name that it has unpacked."""
+    prctl(PR_SET_NAME, b"k3s-server")
 
 
 def handle_signals():

@@ -22,6 +22,7 @@ COMPACTION_SECONDS = 300
 
 
 def run(options):
+    process.take_name()
     process.handle_signals()
     settings, release = Settings(options), archive.release()
     log("info", f"Starting k3s {archive.version()}")
@@ -53,6 +54,7 @@ def run(options):
 
 def keep_running(node, kine):
     if node:
+        persist(node.start_network_policy)
         persist(node.register)
     while True:
         # Like kine, compact up to where the table stood one interval ago.

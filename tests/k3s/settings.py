@@ -38,6 +38,7 @@ class Settings:
         self.tls = self.server_dir / "tls"
         self.cred = self.server_dir / "cred"
         default_kubeconfig = "/etc/rancher/k3s/k3s.yaml" if root else Path.home() / ".kube/k3s.yaml"
+        self.default_kubeconfig = Path(default_kubeconfig)
         self.kubeconfig = Path(options.get("write-kubeconfig") or default_kubeconfig)
         [self.kubeconfig_mode] = each("write-kubeconfig-mode", lambda mode: int(mode, 8), "600")
 

@@ -70,10 +70,9 @@ impl Opened {
         finish(data_dir)?;
         // An identity that cannot be read is one reason for a restore.
         let earlier = Identity::load(&data_dir.identity());
-        if earlier.as_ref().is_ok_and(|earlier| {
-            earlier.as_ref().and_then(|one| one.k3s_dir.clone()) != self.identity(settings).k3s_dir
-        }) {
-            home::refuse_another_k3s(&self.identity(settings))?;
+        if let Some(wanted) = &self.identity(settings).k3s_dir {
+            let own = earlier.as_ref().map_or(Some(wanted), |earlier| earlier.as_ref()?.k3s_dir.as_ref());
+            engine::k3s::require_host(data_dir, own.map(PathBuf::as_path), wanted)?;
         }
         let in_place =
             self.stage(settings).await.inspect_err(|_| drop(files::remove(&data_dir.restoring())))?;

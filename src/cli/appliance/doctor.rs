@@ -16,7 +16,7 @@ use crate::{
         output::{self, Format},
     },
     config::{Layer, Settings},
-    engine::{EngineKind, Identity},
+    engine::{EngineKind, Identity, k3s},
     support::{files::Stamped, text::count, time},
 };
 
@@ -33,9 +33,17 @@ async fn examine(settings: &Settings) -> Result<Vec<Finding>> {
     let (data_dir, is_running) = (&settings.data_dir, home::is_in_use(&settings.data_dir));
     let settings = &if is_running { settings.clone().or_last_run()? } else { settings.clone() };
     let (identity, state) = (Identity::load(&data_dir.identity())?, State::of(data_dir)?);
-    let engine = identity.as_ref().map(|identity| identity.engine).or(home::named_engine(settings));
+    let engine =
+        identity.as_ref().map_or_else(|| home::preferred_engine(settings), |identity| identity.engine);
     let has_own_ports = is_running || state.is_running || data_dir.ejected().exists();
-    let mut findings = doctor::host(settings, engine.unwrap_or(EngineKind::K3s), has_own_ports).await;
+    let mut findings = doctor::host(settings, engine, has_own_ports).await;
+    let own = identity.as_ref().and_then(|identity| identity.k3s_dir.as_deref());
+    if engine == EngineKind::K3s
+        && !data_dir.ejected().exists()
+        && let Err(error) = k3s::require_host(data_dir, own, own.unwrap_or(&settings.k3s_dir()))
+    {
+        findings.push(Finding::failure("k3s", error.to_string(), "The appliance cannot start until then."));
+    }
     findings.extend(doctor::upkeep(settings, identity.as_ref().map(|identity| (identity, &state))).await);
     if let Ok(status) = async { Local::open(settings.clone(), None)?.status().await }.await {
         let known: Vec<_> = findings.iter().map(|finding| finding.check.clone()).collect();

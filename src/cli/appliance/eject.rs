@@ -117,6 +117,9 @@ impl Eject {
             std::path::absolute(self.export.clone().unwrap_or(settings.data_dir.root().join("handover")))?;
         export::require_empty(&folder)?;
         units::check(ground.identity.engine).await?;
+        if ground.identity.k3s_dir.is_some() {
+            engine::k3s::require_own_dns(settings, ground.identity.network)?;
+        }
         let bytes = ground.programs.all().map(|(_, path)| files::size(path)).sum();
         disk::require_room("the engine's programs", bytes, units::PROGRAMS.as_ref())?;
         self.show_plan(local, &folder).await?;

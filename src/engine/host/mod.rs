@@ -4,6 +4,7 @@ pub mod addresses;
 pub(super) mod busybox;
 pub(super) mod firewall;
 pub(super) mod pods;
+pub(super) mod resolvers;
 pub mod tools;
 
 pub const KUBELET_PORT: u16 = 10250;

@@ -15,14 +15,23 @@ use crate::support::{
     process::Process,
 };
 
-/// Each pod's containers descend from a shim that was started with its containerd's socket.
 pub async fn kill(socket: &Path) -> files::Result<()> {
-    let mut doomed = Process::find(|process| {
+    kill_below(shims(socket, |_| true), socket).await
+}
+
+/// Each pod's containers descend from a shim that was started with its containerd's socket.
+pub fn shims(socket: &Path, is_wanted: impl Fn(&Path) -> bool) -> Vec<Process> {
+    Process::find(|process| {
         let command_line = fs::read(process.join("cmdline")).unwrap_or_default();
         let mut words = command_line.split(|byte| *byte == 0);
         words.next().is_some_and(|program| program.ends_with(b"containerd-shim-runc-v2"))
             && words.any(|word| word == socket.as_os_str().as_bytes())
-    });
+            && is_wanted(process)
+    })
+}
+
+/// Ends these shims, and their containers.
+pub async fn kill_below(mut doomed: Vec<Process>, socket: &Path) -> files::Result<()> {
     let mut searched = 0;
     while let Some(parent) = doomed.get(searched) {
         doomed.extend(parent.children());

@@ -1,6 +1,6 @@
 //! k3s's configuration and environment.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, path::PathBuf};
 
 use serde_json::{Map, Value, json};
 
@@ -18,6 +18,8 @@ pub(super) struct Host {
     pub has_faulty_iptables: bool,
     /// On cgroup v1, with a kubelet that refuses that.
     pub needs_cgroup_v1: bool,
+    /// Left to choose, k3s gives pods a public name server when it finds none that they can reach.
+    pub resolv_conf: Option<PathBuf>,
 }
 
 /// The owner's own keys replace these, except that lists which Moorage needs are added to.
@@ -41,6 +43,7 @@ pub(super) fn keys(settings: &Settings, identity: &Identity, host: &Host) -> Map
         ("cluster-cidr", json!(network.pods)),
         ("service-cidr", json!(network.services)),
         ("cluster-dns", json!(network.dns_service())),
+        ("resolv-conf", json!(host.resolv_conf)),
         ("secrets-encryption", json!(true)),
         ("disable", json!(disabled)),
         ("kube-apiserver-arg", json!(oidc)),

@@ -2,20 +2,29 @@
 
 mod care;
 mod config;
+mod dns_relay;
+mod neighbours;
+mod node_record;
 mod teardown;
 
 use std::{
     net::Ipv4Addr,
     path::{Path, PathBuf},
+    sync::OnceLock,
     time::Duration,
 };
 
+pub use neighbours::Neighbour;
+use node_record::NodeRecord;
+use rustix::fs::{Access, access};
 use serde_json::{Map, Value};
 pub(super) use teardown::undo;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{info, warn};
 
 use super::{
     Error, Ground,
-    host::{self, busybox, tools},
+    host::{self, busybox, resolvers::ForPods, tools},
     node::Expected,
     ports,
     supervisor::{Part, Probe, Supervisor},
@@ -23,10 +32,11 @@ use super::{
 use crate::{
     artifacts::offline,
     clusters::{Connection, Credentials},
-    config::Program,
+    config::{DataDir, Network, Program, Settings},
     manifest::yaml,
     support::{
-        files::{self, Doing},
+        chain,
+        files::{self, Doing, Stamped},
         process,
     },
 };
@@ -43,7 +53,55 @@ pub struct K3s {
     folder: PathBuf,
     kubeconfig: PathBuf,
     part: Part,
-    node: Option<Expected>,
+    node: Option<Node>,
+}
+
+struct Node {
+    name: String,
+    expected: Expected,
+    /// None at the first start.
+    before: Option<NodeRecord>,
+    now: NodeRecord,
+    /// Set if pods' DNS queries go through the daemon.
+    relayed: Option<Network>,
+    relay: OnceLock<AbortOnDropHandle<()>>,
+}
+
+/// Even with no node, k3s waits for ever for a node password that it can neither read nor write.
+pub fn can_keep_password() -> bool {
+    let password = Path::new(NODE_PASSWORD);
+    let nearest = password.ancestors().find(|path| path.exists()).unwrap_or(password);
+    access(nearest, if nearest == password { Access::READ_OK } else { Access::WRITE_OK }).is_ok()
+}
+
+/// Refuses a machine on which k3s would hang, or collide with another. It changes nothing.
+///
+/// `own` is the folder that the appliance has here already, if it has one, and `wanted` the one that it is to use.
+pub fn require_host(data_dir: &DataDir, own: Option<&Path>, wanted: &Path) -> Result<(), Error> {
+    if !can_keep_password() {
+        return Err(Error::NodePassword);
+    }
+    // An appliance that is at home here is not locked out by a k3s that does not run.
+    let installed = || neighbours::installed(own, wanted).filter(|_| own != Some(wanted));
+    let other = neighbours::running(&neighbours::K3S_PROCESSES, data_dir, own).or_else(installed);
+    other.map_or(Ok(()), |other| Err(Error::OtherK3s(other)))
+}
+
+/// A k3s that runs on this machine, for an appliance that has another engine.
+pub(super) fn running_beside(data_dir: &DataDir) -> Option<Neighbour> {
+    neighbours::running(&neighbours::K3S_PROCESSES, data_dir, None)
+}
+
+/// Refuses to hand over a cluster whose pods would no longer resolve names without the daemon.
+pub fn require_own_dns(settings: &Settings, network: Network) -> Result<(), Error> {
+    let is_relayed = pod_resolvers(settings, network).is_some_and(|resolvers| resolvers.asks_gateway);
+    if is_relayed && dns_relay::is_needed(network) { Err(Error::RelayedDns) } else { Ok(()) }
+}
+
+/// None if there are no pods, or the owner has named a file.
+fn pod_resolvers(settings: &Settings, network: Network) -> Option<ForPods> {
+    let is_ours = settings.runs_node() && !settings.k3s.config.contains_key("resolv-conf");
+    is_ours.then(|| ForPods::of_this_host(network))
 }
 
 impl K3s {
@@ -53,7 +111,11 @@ impl K3s {
         care::clear_obstacles(folder)?;
         let own = settings.data_dir.engine();
         let busybox = if settings.runs_node() { busybox::assemble(&own).ok() } else { None };
+        let resolvers = pod_resolvers(settings, identity.network);
+        // In k3s's own folder, where it outlasts an eject.
+        let copy = folder.join("agent/etc/moorage-resolv.conf");
         let host = config::Host {
+            resolv_conf: resolvers.as_ref().map(|resolvers| resolvers.provide(&copy)).transpose()?,
             addresses: host::addresses::own(),
             has_busybox: busybox.is_some(),
             has_faulty_iptables: tools::has_faulty_iptables().await,
@@ -84,21 +146,70 @@ impl K3s {
             .env(process::inherited(&["INVOCATION_ID"]))
             .stopping_within(STOP_GRACE);
         let address = keys.get("node-ip").and_then(|address| address.as_str()?.parse::<Ipv4Addr>().ok());
-        let node = settings.runs_node().then(|| Expected::new(ground, address, "k3s"));
+        let resolv_conf =
+            keys.get("resolv-conf").and_then(|path| std::fs::read_to_string(path.as_str()?).ok());
+        let node = settings.runs_node().then(|| Node {
+            name: identity.node_name.clone(),
+            expected: Expected::new(ground, address, "k3s"),
+            before: NodeRecord::of(folder),
+            now: NodeRecord {
+                address,
+                resolvers: host::resolvers::servers(&resolv_conf.unwrap_or_default()),
+            },
+            relayed: resolvers.filter(|resolvers| resolvers.asks_gateway).map(|_| identity.network),
+            relay: OnceLock::new(),
+        });
         Ok(Self { keys, proxy, folder: folder.into(), kubeconfig, part, node })
     }
 
     pub(super) async fn start_api(&self, supervisor: &Supervisor) -> Result<Credentials, Error> {
-        supervisor.start([self.part.clone()]).await?;
+        if let Some(node) = &self.node {
+            if let Some(network) = node.relayed {
+                node.relay.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(dns_relay::run(network))));
+            }
+            let is_new =
+                |now: &Ipv4Addr| node.before.as_ref().is_some_and(|before| before.address != Some(*now));
+            if let Some(address) = node.now.address.filter(is_new) {
+                self.readdress(supervisor, &node.name, address).await?;
+            }
+        }
+        self.start(supervisor, self.part.clone()).await
+    }
+
+    async fn start(&self, supervisor: &Supervisor, part: Part) -> Result<Credentials, Error> {
+        supervisor.start([part]).await?;
         let written = std::fs::read(&self.kubeconfig).doing("read", &self.kubeconfig)?;
         Ok(Credentials::parse(&written).map_err(std::io::Error::other).doing("read", &self.kubeconfig)?)
     }
 
-    pub(super) async fn start_rest(&self, api: &Connection) -> Result<(), Error> {
-        match &self.node {
-            Some(node) => node.wait(api).await,
-            None => Ok(()),
+    /// k3s's network policy controller ends k3s if the Node has an address that the machine lacks, and can get there
+    /// before the kubelet has corrected it. So the Node is corrected in a short run without either.
+    async fn readdress(&self, supervisor: &Supervisor, name: &str, address: Ipv4Addr) -> Result<(), Error> {
+        info!("starting k3s without its node first, to give the Node the address {address}");
+        files::remove(&NodeRecord::path(&self.folder))?;
+        let admin = self.start(supervisor, self.part.clone().word("--disable-agent")).await?;
+        // A webhook whose pod cannot run yet may refuse. The kubelet may then still be in time.
+        if let Err(error) = node_record::readdress(&Connection::open(&admin)?, name, address).await {
+            warn!("the Node may keep an old address: {}", chain(&error));
         }
+        supervisor.stop().await;
+        Ok(())
+    }
+
+    pub(super) async fn start_rest(&self, api: &Connection) -> Result<(), Error> {
+        let Some(node) = &self.node else { return Ok(()) };
+        node.expected.wait(api).await?;
+        let mut reached = node.now.clone();
+        if let Some(before) = node.before.as_ref().filter(|before| before.resolvers != node.now.resolvers)
+            && let Err(error) = node_record::replace_dns_pods(api).await
+        {
+            warn!("the cluster's DNS keeps its old name servers until the next start: {}", chain(&error));
+            reached.resolvers = before.resolvers.clone();
+        }
+        if node.before.as_ref() != Some(&reached) {
+            reached.save(&NodeRecord::path(&self.folder))?;
+        }
+        Ok(())
     }
 
     pub(super) fn tidy(&self) -> files::Result<()> {

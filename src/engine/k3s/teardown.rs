@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
+use tracing::warn;
+
+use super::neighbours::{self, K3S_PROCESSES, RUNTIME_SOCKET};
 use crate::{
+    config::DataDir,
     engine::{
         Error,
         host::{firewall, pods, tools},
@@ -15,16 +19,27 @@ const LINKS: [&str; 6] = ["cni0", "flannel.1", "flannel-v6.1", "kube-ipvs0", "fl
 const FIXED_FOLDERS: [&str; 5] =
     ["/run/k3s", "/run/flannel", "/var/lib/kubelet/pods", "/var/lib/kubelet/plugins", "/var/lib/cni"];
 
-pub(in crate::engine) async fn undo(folder: &Path) -> Result<(), Error> {
+pub(in crate::engine) async fn undo(data_dir: &DataDir, folder: &Path) -> Result<(), Error> {
     // It never was a node, so whatever is at k3s's fixed paths is someone else's.
     if !folder.join("agent/images").exists() {
         return Ok(());
     }
-    pods::kill(Path::new("/run/k3s/containerd/containerd.sock")).await?;
+    let shims = neighbours::own_shims(folder);
+    // Any other kubelet has the same folders and chains. While our pods run, no other k3s has taken those over.
+    let successor = neighbours::running(&[&K3S_PROCESSES[..], &["kubelet"]].concat(), data_dir, Some(folder))
+        .or_else(|| neighbours::installed(Some(folder), folder).filter(|_| shims.is_empty()));
+    pods::kill_below(shims, Path::new(RUNTIME_SOCKET)).await?;
+    pods::unmount_below(&[&folder.join("agent")])?;
+    if let Some(successor) = successor {
+        warn!(
+            "{successor}, so /run/k3s, /var/lib/kubelet, the pods' links and the firewall are left as they are"
+        );
+        return Ok(());
+    }
     let namespaces = files::list_prefixed(Path::new("/run/netns"), "cni-")?;
     let doomed: Vec<_> =
         FIXED_FOLDERS.iter().map(Path::new).chain(namespaces.iter().map(AsRef::as_ref)).collect();
-    pods::unmount_below(&[&doomed[..], &[&folder.join("agent")]].concat())?;
+    pods::unmount_below(&doomed)?;
     doomed.into_iter().try_for_each(files::remove)?;
     for link in LINKS.into_iter().filter(|link| Path::new("/sys/class/net").join(link).exists()) {
         tools::run("ip", &["link", "delete", link]).await?;

@@ -8,6 +8,7 @@ use super::{
 };
 
 pub const OLD: &str = "v1.33.4+k3s1";
+pub const PATCHED: &str = "v1.33.4+k3s2";
 pub const NEW: &str = "v1.34.3+k3s1";
 /// It wrecks the datastore, and exits.
 pub const BROKEN: &str = "v1.34.4+k3s1";
@@ -54,9 +55,12 @@ impl Host {
         let host = Self::new(name);
         host.fork_cache();
         host.take_address("198.51.100.1");
-        for (tag, kubernetes, flag) in
-            [(OLD, "1.33.4", ""), (NEW, "1.34.3", ""), (BROKEN, "1.34.3", "--broken")]
-        {
+        for (tag, kubernetes, flag) in [
+            (OLD, "1.33.4", ""),
+            (PATCHED, "1.33.4", ""),
+            (NEW, "1.34.3", ""),
+            (BROKEN, "1.34.3", "--broken"),
+        ] {
             let server = format!("$MOORAGE_CACHE_DIR/kubernetes-server-{kubernetes}-*/bin/kube");
             host.run(&format!(
                 "python3 {RELEASE} mirror {tag} $MOORAGE_CACHE_DIR/etcd-*/bin/etcd {server}-apiserver {server}-controller-manager {flag}"
@@ -65,6 +69,7 @@ impl Host {
         let mirror = host.folder.join("mirror");
         http::serve(host.listen("127.0.0.1:80"), move |request| match request.target.as_str() {
             "/channels/stable" => Reply::redirect("/tag/v1.35.1+k3s1"),
+            "/channels/v1.33" => Reply::redirect(&format!("/tag/{PATCHED}")),
             "/channels/v1.34" => Reply::redirect(&format!("/tag/{NEW}")),
             path => std::fs::read(mirror.join(path[1..].replace("%2B", "+")))
                 .map_or(Reply { status: 404, ..Vec::new().into() }, Reply::from),

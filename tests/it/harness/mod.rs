@@ -7,6 +7,7 @@ mod chart;
 mod host;
 pub mod http;
 pub mod k3s;
+pub mod names;
 mod objects;
 mod prometheus;
 mod repository;

@@ -1,7 +1,5 @@
 //! The kubelet's configuration.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use super::{
@@ -12,15 +10,12 @@ use crate::{
     config::{HostName, Program},
     engine::{
         Error,
-        host::{KUBELET_PORT, busybox},
+        host::{KUBELET_PORT, busybox, resolvers::ForPods},
         pki::Subject,
         supervisor::Part,
         upstream::workshop::Workshop,
     },
 };
-
-/// On a host with systemd-resolved, `/etc/resolv.conf` names a loopback address, which is useless in a pod.
-const RESOLVED_UPSTREAMS: &str = "/run/systemd/resolve/resolv.conf";
 
 pub(super) fn kubelet(workshop: &mut Workshop<'_>, places: &Places, quirks: &Quirks) -> Result<Part, Error> {
     let health = workshop.reserve_port()?;
@@ -46,9 +41,9 @@ pub(super) fn kubelet(workshop: &mut Workshop<'_>, places: &Places, quirks: &Qui
         "volumePluginDir": workshop.settings.data_dir.engine().join("volume-plugins"),
         "failSwapOn": !quirks.has(Quirk::Swap),
     });
-    if Path::new(RESOLVED_UPSTREAMS).exists() {
-        config["resolvConf"] = RESOLVED_UPSTREAMS.into();
-    }
+    // For pods that do not ask the cluster's DNS. At the gateway they find CoreDNS, which asks the host's servers.
+    let copy = workshop.settings.data_dir.engine().join("config/resolv.conf");
+    config["resolvConf"] = json!(ForPods::of_this_host(workshop.identity.network).provide(&copy)?);
     if quirks.has(Quirk::FixedOomScore) {
         config["oomScoreAdj"] = 0.into();
     }

@@ -2,6 +2,8 @@
 
 use std::{fs, os::unix::ffi::OsStrExt, path::Path};
 
+use tracing::warn;
+
 use super::{
     Places,
     ledger::{self, Kernel, Ledger},
@@ -12,6 +14,7 @@ use crate::{
     engine::{
         Error, Identity,
         host::{firewall, pods},
+        k3s,
     },
     support::{
         digest::Digest,
@@ -33,6 +36,10 @@ pub async fn undo(data_dir: &DataDir, identity: &Identity) -> Result<(), Error> 
         return Ok(());
     }
     network::take_down(identity).await?;
+    if let Some(successor) = k3s::running_beside(data_dir) {
+        warn!("{successor}, so the firewall, the cgroups and the kernel's settings are left as they are");
+        return Ok(());
+    }
     if ledger.kernel.is_this_boot() {
         restore(&ledger.kernel).await?;
     }

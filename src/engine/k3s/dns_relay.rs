@@ -1,0 +1,153 @@
+//! Passes DNS queries from the pods' gateway to the host's own name servers, for a host whose servers pods cannot reach.
+
+use std::{
+    fs, io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::{
+    net::{TcpListener, TcpStream, UdpSocket},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tracing::{info, warn};
+
+use crate::{config::Network, engine::host::resolvers, support::time::Backoff};
+
+const PORT: u16 = 53;
+const HEADER: usize = 12;
+/// The most that a resolver sends over UDP.
+const LARGEST_MESSAGE: usize = 4096;
+const MOST_AT_ONCE: usize = 256;
+/// For each server. CoreDNS gives up on a query after five seconds.
+const SERVER_TIMEOUT: Duration = Duration::from_secs(2);
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(30);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(2) };
+
+pub(super) async fn run(network: Network) {
+    let address = SocketAddr::from((network.gateway(), PORT));
+    match listen(address).await {
+        Ok((udp, tcp)) => {
+            info!(
+                "pods cannot reach this machine's name servers, so their queries are passed on from {address}"
+            );
+            tokio::join!(serve_udp(udp.into(), network), serve_tcp(tcp, network));
+        }
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+            info!("pods ask the name server that listens on {address}");
+        }
+        Err(error) => warn!(
+            "pods resolve only the cluster's own names, since {address} cannot be used: {error}. Name a file \
+             with servers that they can reach in `k3s.config.resolv-conf`"
+        ),
+    }
+}
+
+/// Whether the machine has name servers that only this relay lets pods reach.
+pub(super) fn is_needed(network: Network) -> bool {
+    let sockets = fs::read_to_string("/proc/net/udp").unwrap_or_default();
+    let is_on_every_address = |line: &str| line.split_whitespace().nth(1) == Some("00000000:0035");
+    !named_servers(network).is_empty() && !sockets.lines().any(is_on_every_address)
+}
+
+/// The gateway's address appears with the first pod.
+async fn listen(address: SocketAddr) -> io::Result<(UdpSocket, TcpListener)> {
+    let mut failures = 0u32;
+    loop {
+        match async {
+            Ok::<_, io::Error>((UdpSocket::bind(address).await?, TcpListener::bind(address).await?))
+        }
+        .await
+        {
+            Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => {
+                failures = failures.saturating_add(1)
+            }
+            bound => return bound,
+        }
+        sleep(RETRY.after(failures)).await;
+    }
+}
+
+/// Read for each query, as the C library does, since DHCP may change them.
+fn named_servers(network: Network) -> Vec<IpAddr> {
+    let mut servers = resolvers::servers(&fs::read_to_string(resolvers::OF_HOST).unwrap_or_default());
+    servers.retain(|server| !resolvers::is_in_cluster(*server, network));
+    servers
+}
+
+/// A machine on the same link can send to the gateway's address too.
+fn is_pod(client: SocketAddr, network: Network) -> bool {
+    matches!(client.ip(), IpAddr::V4(client) if network.pods.contains(&client))
+}
+
+fn has_room(tasks: &mut JoinSet<()>) -> bool {
+    while tasks.try_join_next().is_some() {}
+    tasks.len() < MOST_AT_ONCE
+}
+
+async fn serve_udp(socket: Arc<UdpSocket>, network: Network) {
+    let (mut tasks, mut buffer) = (JoinSet::new(), vec![0; LARGEST_MESSAGE]);
+    loop {
+        let Ok((length, client)) = socket.recv_from(&mut buffer).await else {
+            sleep(RETRY.first).await;
+            continue;
+        };
+        if length >= HEADER && is_pod(client, network) && has_room(&mut tasks) {
+            let (socket, query) = (socket.clone(), buffer[..length].to_vec());
+            tasks.spawn(async move {
+                // A client that gets no answer asks again.
+                let _ = socket.send_to(&answer(query, network).await, client).await;
+            });
+        }
+    }
+}
+
+/// `query` has a whole header.
+async fn answer(mut query: Vec<u8>, network: Network) -> Vec<u8> {
+    for server in named_servers(network) {
+        if let Ok(Ok(answer)) = timeout(SERVER_TIMEOUT, ask(server, &query)).await {
+            return answer;
+        }
+    }
+    // The same message as a response that says SERVFAIL, so that the pod does not wait in vain.
+    query[2] |= 0x80;
+    query[3] = 0x82;
+    query
+}
+
+async fn ask(server: IpAddr, query: &[u8]) -> io::Result<Vec<u8>> {
+    let own: IpAddr =
+        if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let (socket, mut answer) = (UdpSocket::bind((own, 0)).await?, vec![0; LARGEST_MESSAGE]);
+    socket.connect((server, PORT)).await?;
+    socket.send(query).await?;
+    let length = socket.recv(&mut answer).await?;
+    answer.truncate(length);
+    Ok(answer)
+}
+
+async fn serve_tcp(listener: TcpListener, network: Network) {
+    let mut tasks = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((stream, client)) if is_pod(client, network) && has_room(&mut tasks) => {
+                tasks.spawn(async move {
+                    let _ = timeout(CONNECTION_LIFETIME, join(stream, network)).await;
+                });
+            }
+            Ok(_) => {}
+            Err(_) => sleep(RETRY.first).await,
+        }
+    }
+}
+
+async fn join(mut client: TcpStream, network: Network) {
+    for server in named_servers(network) {
+        if let Ok(Ok(mut server)) = timeout(SERVER_TIMEOUT, TcpStream::connect((server, PORT))).await {
+            let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+            return;
+        }
+    }
+}
