@@ -5,6 +5,7 @@ pub(super) mod busybox;
 pub mod cgroups;
 pub(super) mod firewall;
 pub(super) mod pods;
+pub(super) mod resolvers;
 pub mod tools;
 
 pub const KUBELET_PORT: u16 = 10250;
