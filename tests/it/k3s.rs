@@ -4,6 +4,7 @@ use crate::harness::{
     Chart, Host, assert_says,
     k3s::{BROKEN, NEW, OLD, PATCHED},
     names,
+    registry::Registry,
 };
 
 const FOLDER: &str = "/var/lib/rancher/k3s";
@@ -281,7 +282,16 @@ fn a_release_that_wrecks_the_datastore_is_rolled_back_and_a_channel_is_followed_
 
 #[test]
 fn an_ejected_k3s_runs_from_its_stock_places() {
-    let host = on_k3s("k3s-eject", NEW, "");
+    let host = Host::with_k3s_mirror("k3s-eject", "");
+    let registry = Registry::serve(&host, "198.51.100.7");
+    registry.configure(&host, "a.example: {endpoint: [b.example], rewrite: {'^old/': 'new/'}}", "007");
+    host.up(&format!("--engine k3s --engine-version {NEW}"));
+    let registries = "/var/lib/rancher/k3s/agent/etc/stand-in-registries.json";
+    let given = host.run(&format!("cat {registries} && rm {registries}"));
+    assert_says(
+        &given,
+        &["https://b.example/v2", r#""^old/": "new/""#, r#""password": "007""#, "BEGIN CERT"],
+    );
     host.run("mount -t tmpfs local /usr/local");
     Chart::new(&host, "kept", "1.0.0").offer("");
     host.run("moorage addon install kept --wait");
@@ -297,7 +307,7 @@ fn an_ejected_k3s_runs_from_its_stock_places() {
     host.run("systemd-analyze verify /etc/systemd/system/*k3s*.{service,timer}");
 
     host.run(
-        "rm -r /var/lib/moorage && mkdir /var/lib/moorage && ln -s /etc/rancher/k3s/k3s.yaml $KUBECONFIG",
+        "rm -r /var/lib/moorage /etc/moorage && mkdir /var/lib/moorage && ln -s /etc/rancher/k3s/k3s.yaml $KUBECONFIG",
     );
     host.spawn("k3s", "exec $(sed -n s/^ExecStart=//p /etc/systemd/system/k3s.service)");
     host.until("kubectl get --raw /readyz", "ok");
@@ -306,5 +316,6 @@ fn an_ejected_k3s_runs_from_its_stock_places() {
         before
     );
     assert_eq!(pods_resolv_conf(&host), "nameserver 10.42.0.1");
+    assert_eq!(host.run(&format!("cat {registries}")), given);
     host.run("test -z \"$(kubectl get crds -o name)\" && handover/kits/default/addon-kept/local/upgrade.sh");
 }

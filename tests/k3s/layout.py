@@ -39,6 +39,7 @@ def prepare(settings):
     if settings.agent:
         kubelet = {"kind": "KubeletConfiguration", "resolvConf": resolv_conf(settings)}
         write(data_dir / "agent/etc/kubelet.conf.d/00-k3s-defaults.conf", yaml.safe_dump(kubelet))
+        write(data_dir / "agent/etc/stand-in-registries.json", json.dumps(registries(settings)))
 
 
 def ensure_node_password():
@@ -63,6 +64,17 @@ def resolv_conf(settings):
     generated = settings.data_dir / "agent/etc/resolv.conf"
     write(generated, "nameserver 8.8.8.8\n")
     return str(generated)
+
+
+def registries(settings):
+    """What k3s would give its containerd, with the content of each file in place of its path."""
+    path = Path(settings.options.get("private-registry") or "/etc/rancher/k3s/registries.yaml")
+    read = (yaml.safe_load(path.read_text()) if path.exists() else None) or {}
+    for tls in (config.get("tls") or {} for config in (read.get("configs") or {}).values()):
+        # containerd takes a relative path to start from the folder of its hosts.toml.
+        folder = settings.data_dir / "agent/etc/containerd/certs.d"
+        tls.update({key: (folder / name).read_text() for key, name in tls.items() if key.endswith("_file")})
+    return read
 
 
 def is_global_unicast(text):
