@@ -18,21 +18,16 @@ pub async fn cause_below(cluster: &Connection, key: &ObjectKey) -> String {
 
 /// What lies below an object's own status: its pods' trouble, or a warning about it.
 pub async fn explain(cluster: &Connection, key: &ObjectKey, live: &Value) -> Result<Option<String>, Error> {
-    let selector = serde_json::from_value::<LabelSelector>(live["spec"]["selector"].clone()).ok();
-    let selector = selector
-        .and_then(|selector| Selector::try_from(selector).ok())
-        .filter(|selector| !selector.selects_all());
-    let Some(selector) = selector.filter(|_| live["spec"].get("template").is_some()) else {
+    if pod_selector(live).is_none() {
         return warning(cluster, key.namespace.as_deref(), live).await;
-    };
+    }
     if cluster.count_nodes().await? == 0 {
         return Ok(Some("the cluster has no nodes to run pods on".into()));
     }
     if let Some(failure) = live.condition_with("ReplicaFailure", "True") {
         return Ok(Some(failure.text("/message").into()));
     }
-    let query = Query::all("v1", "Pod").within(key.namespace.as_deref()).labelled(selector.to_string());
-    let mut pods = cluster.list(&query, MOST_PODS).await?;
+    let mut pods = pods_of(cluster, live).await?;
     pods.retain(|pod| {
         pod.condition_with("Ready", "True").is_none() && pod["metadata"].get("deletionTimestamp").is_none()
     });
@@ -45,6 +40,19 @@ pub async fn explain(cluster: &Connection, key: &ObjectKey, live: &Value) -> Res
         }
         (None, None) => warning(cluster, key.namespace.as_deref(), live).await,
     }
+}
+
+/// The pods that a workload selects. Any other object has none.
+pub async fn pods_of(cluster: &Connection, workload: &Value) -> Result<Vec<Value>, Error> {
+    let Some(selector) = pod_selector(workload) else { return Ok(Vec::new()) };
+    let query = Query::all("v1", "Pod").within(workload["metadata"]["namespace"].as_str());
+    cluster.list(&query.labelled(selector.to_string()), MOST_PODS).await
+}
+
+fn pod_selector(workload: &Value) -> Option<Selector> {
+    workload["spec"].get("template")?;
+    let selector = serde_json::from_value::<LabelSelector>(workload["spec"]["selector"].clone()).ok()?;
+    Selector::try_from(selector).ok().filter(|selector| !selector.selects_all())
 }
 
 async fn warning(

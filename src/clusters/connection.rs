@@ -403,6 +403,13 @@ impl Connection {
         self.delete_if(key, json!({"resourceVersion": version})).await
     }
 
+    /// Fails with a conflict unless the object is still the very one that was read, and has not changed.
+    pub async fn delete_unchanged(&self, object: &Value) -> Result<(), Error> {
+        let metadata = &object["metadata"];
+        let preconditions = json!({"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]});
+        self.delete_if(&ObjectKey::of(object), preconditions).await
+    }
+
     async fn delete_if(&self, key: &ObjectKey, preconditions: Value) -> Result<(), Error> {
         let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
         if_found(

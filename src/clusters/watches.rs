@@ -2,7 +2,7 @@
 //! only wakes its subscribers, who then read what they need.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     hash::Hash,
     sync::Arc,
     time::Duration,
@@ -31,6 +31,8 @@ pub enum Only {
     Objects(HashSet<(Option<String>, String)>),
     /// In a namespace, by the start of their names.
     Prefixed(String, String),
+    /// Those with an owner in one of these API groups.
+    OwnedBy(BTreeSet<String>),
 }
 
 impl Only {
@@ -44,6 +46,9 @@ impl Only {
             Self::Prefixed(namespace, prefix) => {
                 object.namespace.as_ref() == Some(namespace) && name.starts_with(prefix)
             }
+            Self::OwnedBy(groups) => object.owner_references.iter().flatten().any(|owner| {
+                owner.api_version.split_once('/').is_some_and(|(group, _)| groups.contains(group))
+            }),
         }
     }
 }

@@ -9,12 +9,13 @@ use kube::{Resource, ResourceExt, api::ObjectMeta, runtime::reflector::ObjectRef
 use serde_json::{Value, json};
 use tracing::debug;
 
-use super::{Context, installation::WAITING_FOR_TURN};
+use super::{Context, installation::WAITING_FOR_TURN, subject};
 use crate::{
     api::{
         Application, ApplicationStatus, Attempt, FIELD_MANAGER, Installation, OwnerKind, Phase, Placed,
         Report, Reported, RevisionResult, Rollout, RolloutState,
     },
+    journal::Entry,
     notify::Announcement,
     plan::{
         attempt::ROLLING_BACK,
@@ -85,6 +86,16 @@ impl Context {
         if let Err(error) = self.delivery.appliance.create(&event).await {
             debug!(%error, "cannot write an event");
         }
+    }
+
+    /// Notes what happened on an Installation's cluster in the journal, and as an event of the Addon or Sync.
+    pub(super) async fn record(&self, installation: &Installation, mood: Mood, reason: &str, detail: String) {
+        let entry = Entry::new(subject(installation), reason, detail);
+        let message = format!("{}: {}", installation.spec.cluster, entry.detail);
+        tokio::join!(
+            self.event(self.owner_of(installation), mood, reason, message),
+            self.journal.record(entry)
+        );
     }
 
     async fn publish(

@@ -19,6 +19,7 @@ pub mod record;
 mod rehearsal;
 mod release;
 mod stored;
+pub mod stuck_pods;
 pub mod tracker;
 pub mod transfer;
 mod uninstall;

@@ -26,6 +26,7 @@ pub mod rollout;
 pub mod secrets;
 pub mod stages;
 pub mod step;
+pub mod stuck_pods;
 pub mod summary;
 pub mod sync;
 pub mod template;

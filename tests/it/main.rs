@@ -31,6 +31,7 @@ mod rollback;
 mod sequences;
 mod sources;
 mod story;
+mod stuck_pods;
 mod syncs;
 mod tenants;
 mod upgrade;

@@ -7,10 +7,11 @@ use kube::ResourceExt;
 use super::{
     Visit,
     setbacks::{Effort, Turn},
+    stuck_pods::replace_and_record,
 };
 use crate::{
     api::Operation,
-    delivery::{self, Deployment, Error, Refusal, Wanted, health, record::Record},
+    delivery::{self, Deployment, Error, Refusal, Wanted, health, record::Record, stuck_pods::Scope},
     plan::{
         marks::Claim,
         outcome::Outcome,
@@ -176,6 +177,9 @@ impl Visit<'_> {
                         .progress
                         .announce(reason, &format!("{doing}; waiting for the hook {hook}"))
                         .await;
+                    // The hook may be waiting for the very pod that is stuck.
+                    let scope = Scope::within(Some(&self.release.namespace));
+                    replace_and_record(self.context, self.installation, &self.site, &scope).await;
                 }
             }
         };

@@ -10,6 +10,7 @@ mod leave;
 mod observe;
 mod rollback;
 mod setbacks;
+mod stuck_pods;
 mod trackers;
 
 use std::{sync::Arc, time::Duration};

@@ -5,14 +5,13 @@ use kube::runtime::reflector::ObjectRef;
 use super::Visit;
 use crate::{
     api::{AttemptStage, CheckResult, Drift, DriftMode, DriftPolicy, Operation, Phase},
-    controllers::{events::Mood, subject},
+    controllers::events::Mood,
     delivery::{
         Error, Wanted,
         health::{self, Health},
         manifests,
         record::Record,
     },
-    journal::Entry,
     plan::{
         outcome::Outcome,
         step::{History, Status},
@@ -90,23 +89,28 @@ impl Visit<'_> {
             self.enter(AttemptStage::Health);
         }
         let look = "Look at that object on the cluster. Moorage keeps watching it.";
-        match self.check(&spec.drift_policy()).await? {
+        let health = self.check(&spec.drift_policy()).await?;
+        let stuck = self.replace_stuck_pods().await.map(|failure| format!("; {failure}")).unwrap_or_default();
+        match health {
             Health::Healthy => {}
             Health::Progressing(cause) => {
-                return Ok(Outcome::progressing("WaitingForHealth", cause, spec.timeout()).then(look));
+                return Ok(
+                    Outcome::progressing("WaitingForHealth", cause + &stuck, spec.timeout()).then(look)
+                );
             }
-            Health::Failed(cause) => return Ok(Outcome::failed("Unhealthy", cause).then(look)),
+            Health::Failed(cause) => return Ok(Outcome::failed("Unhealthy", cause + &stuck).then(look)),
         }
         if !self.progress.status.checked {
             if let Some(wait) = self.doubt(operation).await? {
-                return Ok(wait);
+                return Ok(Outcome { message: format!("{}{stuck}", wait.message), ..wait });
             }
             let status = &mut self.progress.status;
             let results = status.attempts.attempt.iter().flat_map(|latest| &latest.checks);
             status.notices.extend(results.filter_map(CheckResult::warning));
             status.checked = true;
         }
-        Ok(Outcome::ready(format!("{} healthy{}", count(self.tracker.len(), "object"), self.drift_remark())))
+        let objects = count(self.tracker.len(), "object");
+        Ok(Outcome::ready(format!("{objects} healthy{}{stuck}", self.drift_remark())))
     }
 
     /// No deadline runs during a pause: the attempt begins afresh after it.
@@ -167,17 +171,9 @@ impl Visit<'_> {
             && manifests::make_namespace(&self.site, &spec.target_namespace, &homeless).await?)
     }
 
-    /// In the journal, and as an event of the Addon or Sync.
     async fn tell(&self, reason: &str, drift: &[Drift]) {
-        if drift.is_empty() {
-            return;
+        if !drift.is_empty() {
+            self.context.record(self.installation, Mood::Warning, reason, some_of(drift, 5)).await;
         }
-        let entry = Entry::new(subject(self.installation), reason, some_of(drift, 5));
-        let message = format!("{}: {}", self.installation.spec.cluster, entry.detail);
-        let about = self.context.owner_of(self.installation);
-        tokio::join!(
-            self.context.event(about, Mood::Warning, reason, message),
-            self.context.journal.record(entry)
-        );
     }
 }

@@ -177,6 +177,11 @@ impl Tracker {
         self.0.lock().entries.len()
     }
 
+    /// Calls `look` for each object, while the tracker is locked.
+    pub fn visit(&self, mut look: impl FnMut(&ObjectKey, &State)) {
+        self.0.lock().entries.iter().for_each(|(key, entry)| look(key, &entry.state));
+    }
+
     /// The objects that are not simply healthy.
     pub fn troubles(&self) -> Vec<(ObjectKey, State)> {
         let tracked = self.0.lock();

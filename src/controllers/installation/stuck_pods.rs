@@ -1,0 +1,46 @@
+//! Replacing the pods that keep an Installation's StatefulSets from being updated, and recording it.
+
+use tracing::debug;
+
+use super::{Context, Visit, WAITING_INTERVAL};
+use crate::{
+    api::Installation,
+    clusters::watches::Only,
+    controllers::events::Mood,
+    delivery::{
+        Site,
+        stuck_pods::{self, Replacements, Scope},
+    },
+};
+
+impl Visit<'_> {
+    /// Returns why a pod could not be deleted, if that was tried.
+    pub(super) async fn replace_stuck_pods(&mut self) -> Option<String> {
+        let scope = Scope::of(&self.tracker)?;
+        let replacements = replace_and_record(self.context, self.installation, &self.site, &scope).await?;
+        if replacements.is_waiting {
+            let due = self.progress.look_again.get_or_insert(WAITING_INTERVAL);
+            *due = WAITING_INTERVAL.min(*due);
+        }
+        // The tracker watches only the StatefulSets that the Installation declares.
+        if !scope.owner_groups.is_empty() {
+            self.interests.entry(scope.query).or_insert(Only::OwnedBy(scope.owner_groups));
+        }
+        replacements.failure
+    }
+}
+
+/// `None` if StatefulSets cannot be listed. That fails nothing, since credentials need not reach them.
+pub(super) async fn replace_and_record(
+    context: &Context,
+    installation: &Installation,
+    site: &Site,
+    scope: &Scope,
+) -> Option<Replacements> {
+    let replaced = stuck_pods::replace(site, scope).await;
+    let replacements = replaced.inspect_err(|error| debug!(%error, "cannot list StatefulSets")).ok()?;
+    for detail in &replacements.done {
+        context.record(installation, Mood::Normal, "PodReplaced", detail.clone()).await;
+    }
+    Some(replacements)
+}

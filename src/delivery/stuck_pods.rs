@@ -1,0 +1,121 @@
+//! Finding the StatefulSets that are a holder's, and deleting the pod that keeps each from being updated.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{
+    Site,
+    tracker::{State, Tracker},
+};
+use crate::{
+    clusters::{Error, Query, causes::pods_of},
+    manifest::{Fields, ObjectKey},
+    plan::stuck_pods::{self, Decision},
+    support::time,
+};
+
+/// How many owners are read for one StatefulSet, which bounds a cycle among them too.
+const MOST_OWNERS: usize = 8;
+
+/// Where a holder's StatefulSets may be.
+pub struct Scope {
+    pub query: Query,
+    /// The API groups of its custom objects, for which an operator may make some.
+    pub owner_groups: BTreeSet<String>,
+}
+
+impl Scope {
+    pub fn within(namespace: Option<&str>) -> Self {
+        Self { query: Query::all("apps/v1", "StatefulSet").within(namespace), owner_groups: BTreeSet::new() }
+    }
+
+    /// `None` if no StatefulSet among the objects is unready, and none of them could own one.
+    pub fn of(tracker: &Tracker) -> Option<Self> {
+        let (mut namespaces, mut owner_groups) = (BTreeSet::new(), BTreeSet::new());
+        tracker.visit(|key, state| {
+            let (group, kind) = key.group_kind();
+            let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
+            if is_custom {
+                owner_groups.insert(group.to_owned());
+            }
+            if is_custom || ((group, kind) == ("apps", "StatefulSet") && *state != State::Healthy) {
+                namespaces.insert(key.namespace.clone());
+            }
+        });
+        // An owner is in the namespace of what it owns, unless it is cluster-wide.
+        let only = namespaces.pop_first()?.filter(|_| namespaces.is_empty());
+        Some(Self { owner_groups, ..Self::within(only.as_deref()) })
+    }
+}
+
+#[derive(Default)]
+pub struct Replacements {
+    /// A sentence for each pod that was deleted.
+    pub done: Vec<String>,
+    /// Whether a pod may be due soon, with no event to say so.
+    pub is_waiting: bool,
+    /// Which pod could not be deleted, and why.
+    pub failure: Option<String>,
+}
+
+/// Deletes at most one pod of each StatefulSet, with the rights of the site's connection.
+pub async fn replace(site: &Site, scope: &Scope) -> Result<Replacements, Error> {
+    let (mut sets, mut replacements) = (Vec::new(), Replacements::default());
+    site.cluster.scan(&scope.query, |set| sets.extend(Some(set).filter(stuck_pods::may_be_stuck))).await?;
+    for set in &sets {
+        // One that cannot be read must not hold up the others.
+        if let Err(error) = replace_in(site, set, &mut replacements).await {
+            tracing::debug!(%error, set = %ObjectKey::of(set), "cannot look for stuck pods");
+        }
+    }
+    Ok(replacements)
+}
+
+async fn replace_in(site: &Site, set: &Value, replacements: &mut Replacements) -> Result<(), Error> {
+    if !is_held(site, set).await? {
+        return Ok(());
+    }
+    let pods = pods_of(&site.cluster, set).await?;
+    let decision = stuck_pods::decide(set, &pods, time::now());
+    replacements.is_waiting |= decision != Decision::Leave;
+    let Decision::Replace(pod) = decision else { return Ok(()) };
+    let stuck = format!(
+        "{}, which was not ready on the superseded revision {} of {}",
+        ObjectKey::of(pod),
+        stuck_pods::revision(pod),
+        ObjectKey::of(set)
+    );
+    match site.cluster.delete_unchanged(pod).await {
+        Ok(()) => replacements.done.push(format!("deleted {stuck}")),
+        // It may have become ready since it was read.
+        Err(error) if error.is_conflict() => {}
+        Err(error) => replacements.failure = Some(format!("cannot delete {stuck}: {error}")),
+    }
+    Ok(())
+}
+
+/// Whether the holder holds the StatefulSet, or the nearest of its owners that anybody holds.
+async fn is_held(site: &Site, set: &Value) -> Result<bool, Error> {
+    let namespace = Some(set.text("/metadata/namespace"));
+    let (mut objects, mut owners_read) = (vec![set.clone()], 0);
+    while let Some(object) = objects.pop() {
+        if site.holder.holds(&object) {
+            return Ok(true);
+        } else if site.holder.has_rival_for(&object) {
+            continue;
+        }
+        for owner in object.items("/metadata/ownerReferences").iter().take(MOST_OWNERS - owners_read) {
+            owners_read += 1;
+            let key = ObjectKey::new(
+                owner.text("/apiVersion"),
+                owner.text("/kind"),
+                namespace,
+                owner.text("/name"),
+            );
+            let live = site.cluster.get_metadata(&key).await?;
+            objects.extend(live.filter(|live| live["metadata"]["uid"] == owner["uid"]));
+        }
+    }
+    Ok(false)
+}
