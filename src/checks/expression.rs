@@ -222,6 +222,9 @@ mod tests {
         for (source, expected) in [
             ("items.exists(s, has(s.metadata.annotations) && 'default' in s.metadata.annotations)", true),
             ("items.all(s, s.replicas >= 2)", false),
+            ("items.map(s, s.replicas).sum() == 3 && [].sum() == 0", true),
+            ("['1Gi', '512Mi'].map(text, text.parseQuantity()).sum() >= '1.5Gi'.parseQuantity()", true),
+            ("'940m'.parseQuantity() > 1", false),
             ("size(items.filter(s, s.replicas + 1 == 3)) == 1", true),
             ("items.map(s, {'n': [s.replicas]})[1].n == [2]", true),
             ("items.exists_one(s, s.replicas in [1, 5]) ? 'a' + 'b' == 'ab' : false", true),
@@ -261,6 +264,8 @@ mod tests {
             ("size(items)", "true or false"),
             ("items.all(s, s.spec.ready)", "no `spec`; guard it"),
             ("items[1].data - 1 == 0", "does not fit"),
+            ("items[1].data.parseQuantity() > 0", "does not fit"),
+            ("[items[1].data].sum() > 0", "does not fit"),
             ("{'a': true}[items[1].data]", "does not fit"),
             ("Thing{a: 1} == 1", "builds a message"),
             (&"(".repeat(2000), "not valid CEL"),

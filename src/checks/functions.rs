@@ -9,7 +9,7 @@ use kube::core::cel::cel::{
 };
 
 use super::expression::from_json;
-use crate::support::digest::Digest;
+use crate::{manifest::quantity, support::digest::Digest};
 
 type Text = Arc<String>;
 
@@ -23,6 +23,8 @@ pub(super) fn add_to(context: &mut Context<'_>) {
     context.add_function(UNEQUAL, |left: Value, right: Value| left != right);
     context.add_function(AMONG, |item: Value, list: Arc<Vec<Value>>| list.contains(&item));
     context.add_function("parseJson", parse_json);
+    context.add_function("parseQuantity", parse_quantity);
+    context.add_function("sum", sum);
     context.add_function("digest", |This(text): This<Text>| Arc::new(Digest::of(text.as_bytes()).short()));
     context.add_function("split", |This(text): This<Text>, separator: Text| {
         Arc::new(text.split(separator.as_str()).map(Value::from).collect::<Vec<_>>())
@@ -46,4 +48,18 @@ pub(super) fn equate_numbers(call: &mut CallExpr) {
 /// Null for what is not JSON, so that a rule can say so in its own words.
 fn parse_json(This(text): This<Text>) -> Result<Value, ExecutionError> {
     Ok(from_json(serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()))
+}
+
+fn parse_quantity(This(text): This<Text>) -> Result<f64, ExecutionError> {
+    quantity::parse(&text).ok_or(ExecutionError::NoSuchOverload)
+}
+
+/// Always a double, so that the sum of no numbers has the type of any other.
+fn sum(This(numbers): This<Arc<Vec<Value>>>) -> Result<f64, ExecutionError> {
+    numbers.iter().try_fold(0.0, |total, number| match number {
+        Value::Float(number) => Ok(total + number),
+        Value::Int(number) => Ok(total + *number as f64),
+        Value::UInt(number) => Ok(total + *number as f64),
+        _ => Err(ExecutionError::NoSuchOverload),
+    })
 }

@@ -2,6 +2,7 @@
 
 pub mod fields;
 mod identity;
+pub mod quantity;
 pub mod readiness;
 mod scalar;
 pub mod schema;

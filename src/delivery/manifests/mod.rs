@@ -65,6 +65,8 @@ impl Delivery {
         let previous = last.as_ref().filter(|record| record.spec.owner == spec.owner);
         // An adoption carries on from an owner that was deleted.
         let run_before = previous.or(last.as_ref().filter(|_| spec.adopt.is_some()));
+        let was_released =
+            spec.adopt.is_some() && last.as_ref().is_some_and(|record| record.released.is_some());
         let held = previous.filter(|record| record.released.is_none());
         if held.is_some_and(|record| !record.chart_name.is_empty()) {
             return Err(Refusal::OtherDelivery.into());
@@ -118,7 +120,8 @@ impl Delivery {
                 secret_paths: inputs.secret_paths(),
                 ..Record::blank(installation)
             },
-            is_first: installation.status.as_ref().is_none_or(|status| status.revision.is_none()),
+            is_first: !was_released
+                && installation.status.as_ref().is_none_or(|status| status.revision.is_none()),
             familiar: previous.iter().flat_map(|record| record.inventory.iter().cloned()).collect(),
             unserved: rendered.unserved,
             is_rollback: inputs.earlier.is_some(),
