@@ -19,12 +19,25 @@ spec:
     stable: "1.153.0"
   presets:
     operator:
-      description: Google's supported install, with every service. It requests 1 CPU and 2.4 GiB
+      description: Google's supported install, with every service. It needs 2 CPUs and 6 GiB
       before:
         - name: only-amd64-nodes
           resources: {apiVersion: v1, kind: Node}
           expect: items.all(node, node.status.nodeInfo.architecture == 'amd64')
           message: Config Connector's images are for amd64 only, and the operator puts them on any node. Use the lean preset.
+          timeout: 5s
+        # The pods request 970m and 2.3 GiB, and the CRDs take the API server to 1.4 GiB. A machine of 6 GiB reports less
+        # than that, since the kernel keeps some.
+        - name: large-enough
+          during: [Install]
+          resources: {apiVersion: v1, kind: Node}
+          expect: >-
+            [items.filter(node, has(node.status.capacity)).map(node, node.status.capacity)].all(nodes,
+              nodes.map(node, node.memory.parseQuantity()).sum() >= '5.5Gi'.parseQuantity() &&
+              nodes.map(node, node.cpu.parseQuantity()).sum() >= 2.0)
+          message: >-
+            The operator preset needs 2 CPUs and 6 GiB of memory, and this cluster's nodes have less. Use --preset lean,
+            or a larger machine.
           timeout: 5s
         # The operator would take over objects as they are being pruned.
         - name: not-lean
@@ -52,6 +65,11 @@ spec:
           expect: items.exists(one, has(one.status.readyReplicas) && one.status.readyReplicas > 0)
           message: See `kubectl describe pods -n cnrm-system`. The lean preset needs less room.
           timeout: 10m
+      patches:
+        # Without a key, the usual manifests have a prom-to-sd sidecar, which exits anywhere but on GKE. Those for
+        # Autopilot, in the same image, differ only in having no sidecar and using no port of the host.
+        - when: object.kind == 'StatefulSet' && object.metadata.name == 'configconnector-operator' && values.key == ''
+          merge: {spec: {template: {spec: {containers: [{name: manager, args: [--local-repo=/configconnector-operator/autopilot-channels]}]}}}}
     lean:
       description: Only the chosen services, with no operator and small requests. Google does not support it
       values:
@@ -218,13 +236,15 @@ spec:
       # A database or a cluster takes this long to make.
       patience: 30m
       nextStep: Correct its spec, or give the service account the role that `moorage catalog config-connector` prints.
-  # The webhook pods register these, and they would refuse every later write.
+  # The pods make these for their webhooks, which would refuse every later write. The Secrets hold the webhooks' keys.
   leftovers:
     - {apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, name: mutating-webhook.cnrm.cloud.google.com}
     - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, name: validating-webhook.cnrm.cloud.google.com}
     - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, name: abandon-on-uninstall.cnrm.cloud.google.com}
     - {apiVersion: v1, kind: Service, namespace: cnrm-system, name: cnrm-validating-webhook}
     - {apiVersion: v1, kind: Service, namespace: cnrm-system, name: abandon-on-uninstall}
+    - {apiVersion: v1, kind: Secret, namespace: cnrm-system, name: cnrm-webhook-cert-cnrm-validating-webhook}
+    - {apiVersion: v1, kind: Secret, namespace: cnrm-system, name: cnrm-webhook-cert-abandon-on-uninstall}
   externalResources:
     kinds: [*resources]
     abandon: {cnrm.cloud.google.com/deletion-policy: abandon}

@@ -24,6 +24,7 @@ from urllib.error import HTTPError
 
 from api import CRDS, OWN_CRDS, Changes, Object, call, definitions, path_of
 from cloud import Cloud
+from release import load
 
 PREFIX = "cnrm.cloud.google.com/"
 MANAGER, DEFENDER, POLICY = PREFIX + "finalizer", PREFIX + "deletion-defender", PREFIX + "deletion-policy"
@@ -31,6 +32,11 @@ OPERATOR = "configconnector.cnrm.cloud.google.com/finalizer"
 PODS, CONNECTORS = f"/api/v1/pods?labelSelector={PREFIX}component", "configconnectors.core.cnrm.cloud.google.com"
 # Kinds that the cloud names, and the field of the status that alone keeps the name.
 SERVER_NAMED = {"CloudIdentityGroup": "externalRef", "IAMServiceAccountKey": "name"}
+# For each component, its Service and its configurations.
+WEBHOOKS = {
+    "cnrm-webhook-manager": ("cnrm-validating-webhook", {"Validating": "validating-webhook", "Mutating": "mutating-webhook"}),
+    "cnrm-deletiondefender": ("abandon-on-uninstall", {"Validating": "abandon-on-uninstall"}),
+}
 
 
 def running_pods():
@@ -39,13 +45,44 @@ def running_pods():
     return {pod["metadata"]["labels"][PREFIX + "component"]: pod for pod in running}
 
 
-def kubectl(*arguments, manifests):
-    subprocess.run(["kubectl", *arguments, "-f", "-"], input=manifests.encode(), check=True)
+def apply(objects, manager):
+    command = ["kubectl", "apply", "--server-side", "--force-conflicts", f"--field-manager={manager}", "-f", "-"]
+    subprocess.run(command, input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode(), check=True)
 
 
-def operate(release, connector):
-    system = (release / "system.yaml").read_text()
-    if connector.is_deleting:
+class Operator:
+    def __init__(self, image):
+        self.image, self.reconciled = image, None
+
+    def reconcile(self, pod, connector):
+        seen = (pod["metadata"]["uid"], connector.metadata["uid"], connector.metadata["generation"])
+        if connector.is_deleting:
+            self.finalize(connector)
+        elif self.reconciled != seen:
+            connector.change(finalizers=[OPERATOR])
+            apply(self.manifests(pod, connector), "operator")
+            connector.report(healthy=True, observedGeneration=connector.metadata["generation"])
+            self.reconciled = seen
+
+    def manifests(self, pod, connector):
+        """From the folder that its flag names, for the identity that is asked for, and all owned by the ConfigConnector."""
+        flags = dict(flag.split("=") for flag in pod["spec"]["containers"][0]["args"])
+        (package,) = (self.image / flags["--local-repo"].lstrip("/")).glob("packages/configconnector/*")
+        identity = "workload-identity" if "googleServiceAccount" in connector.spec else "gcp-identity"
+        system = (package / "cluster" / identity / "0-cnrm-system.yaml").read_text()
+        objects = load(system.replace("secretName: gcp-key", f"secretName: {connector.spec.get('credentialSecretName')}"))
+        # The CRDs never change here, and are dear to apply.
+        if not connector.status:
+            crds = load((package / "crds.yaml").read_text())
+            objects += [crd for crd in crds if any(one["name"] == "v1beta1" for one in crd["spec"]["versions"])]
+        owner = {field: connector.body[field] for field in ("apiVersion", "kind")}
+        owner |= {"name": connector.metadata["name"], "uid": connector.metadata["uid"], "controller": True}
+        for one in objects:
+            one["metadata"]["ownerReferences"] = [owner]
+        return objects
+
+    def finalize(self, connector):
+        """It leaves the rest to the garbage collector."""
         if OPERATOR not in connector.finalizers:
             return
         if "cnrm-controller-manager" in running_pods():
@@ -54,15 +91,28 @@ def operate(release, connector):
             for crd in crds:
                 call("DELETE", f"{CRDS}/{crd['name']}")
         else:
-            kubectl("delete", "--ignore-not-found", "--wait=false", manifests=system)
             connector.drop_finalizers(OPERATOR)
-    elif connector.status.get("observedGeneration") != connector.metadata["generation"]:
-        connector.change(finalizers=[OPERATOR])
-        system = system.replace("secretName: gcp-key", "secretName: " + connector.spec["credentialSecretName"])
-        # The CRDs never change here, and are dear to apply.
-        manifests = system if connector.status else (release / "crds.yaml").read_text() + "\n---\n" + system
-        kubectl("apply", "--server-side", "--force-conflicts", "--field-manager=operator", manifests=manifests)
-        connector.report(healthy=True, observedGeneration=connector.metadata["generation"])
+
+
+class Webhooks:
+    """What the pods make for their webhooks when they start. The configurations are empty, since busybox cannot answer."""
+
+    def __init__(self):
+        self.started = set()
+
+    def register(self, pods):
+        for component, (service, configurations) in WEBHOOKS.items():
+            if component in pods and pods[component]["metadata"]["uid"] not in self.started:
+                within = {"namespace": "cnrm-system"}
+                objects = [
+                    {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": f"cnrm-webhook-cert-{service}", **within}},
+                    {"apiVersion": "v1", "kind": "Service", "metadata": {"name": service, **within}, "spec": {"ports": [{"port": 443}]}},
+                ]
+                for kind, name in configurations.items():
+                    head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"{kind}WebhookConfiguration"}
+                    objects.append({**head, "metadata": {"name": f"{name}.cnrm.cloud.google.com"}})
+                apply(objects, component)
+                self.started.add(pods[component]["metadata"]["uid"])
 
 
 def defend(resource):
@@ -116,7 +166,7 @@ class Manager:
             resource.report(conditions=[ready], observedGeneration=resource.metadata["generation"], **identity)
 
 
-def turn(release, manager, changes, changed):
+def turn(operator, webhooks, manager, changes, changed):
     changes.follow(PODS)
     changes.follow(OWN_CRDS)
     pods, connectors = running_pods(), []
@@ -124,7 +174,8 @@ def turn(release, manager, changes, changed):
         changes.follow(path_of(CONNECTORS))
         connectors = Object.all(CONNECTORS)
     if connectors and "configconnector-operator" in pods:
-        operate(release, connectors[0])
+        operator.reconcile(pods["configconnector-operator"], connectors[0])
+    webhooks.register(pods)
     if pod := pods.get("cnrm-controller-manager"):
         manager.run_in(pod)
     is_paused = any(one.spec.get("actuationMode") == "Paused" for one in connectors)
@@ -143,11 +194,12 @@ def turn(release, manager, changes, changed):
 
 
 def main(release, cloud_file):
+    operator, webhooks = Operator(Path(release)), Webhooks()
     manager, changes = Manager(Cloud(cloud_file)), Changes()
     changes.note(PODS)
     while True:
         try:
-            turn(Path(release), manager, changes, changes.take())
+            turn(operator, webhooks, manager, changes, changes.take())
         except (OSError, HTTPException, subprocess.CalledProcessError) as error:
             print(error, flush=True)
             changes.note(PODS)

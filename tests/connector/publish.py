@@ -1,8 +1,8 @@
 """Publishes a release of Config Connector on this host, laid out as Google's is, and writes the offering for it.
 
-    publish.py DATA OFFERING GROUP...
+    publish.py offered|test-data FOLDER OFFERING SERVICE...
 
-The manifests and the CRDs of the groups are the real ones from DATA. Only the containers are changed, to busybox.
+The manifests and the CRDs of the services are the real ones from FOLDER. Only the containers are changed, to busybox.
 It writes into the current folder, which must be served on port 8000, and pushes to the registry on port 5000.
 """
 
@@ -14,21 +14,25 @@ import tarfile
 from pathlib import Path
 from urllib.request import Request, urlopen
 
+import release
 import yaml
 
 REPOSITORY = "127.0.0.1:5000/cnrm/operator"
 API = "http://127.0.0.1:5000/v2/cnrm/operator"
 
 
-def runnable(path):
-    objects = [one for one in yaml.load_all(path.read_text(), yaml.CSafeLoader) if one]
-    for workload in (one for one in objects if one["kind"] in ("Deployment", "StatefulSet")):
-        pod = workload["spec"]["template"]["spec"]
+def runnable(objects):
+    for pod in release.pods(objects):
         pod["terminationGracePeriodSeconds"] = 1
         for container in pod["containers"]:
-            container.update(image="localhost/busybox:bundled", imagePullPolicy="Never")
-            container.update(command=["sleep"], args=["86400"])
+            script = "exec sleep 86400"
             container.pop("readinessProbe", None)
+            # Without the metadata of a GKE node, the real sidecar exits at its start. The probe keeps it from
+            # counting as ready for the instant that it runs.
+            if container["name"] == "prom-to-sd":
+                script, container["readinessProbe"] = "exit 255", {"exec": {"command": ["false"]}}
+            container.update(image="localhost/busybox:bundled", imagePullPolicy="Never", command=["sh", "-c", script, "sh"])
+            container.setdefault("securityContext", {}).setdefault("runAsUser", 65534)
     return yaml.dump_all(objects, Dumper=yaml.CSafeDumper)
 
 
@@ -65,26 +69,30 @@ def push_image(tag, layers):
     put(f"{API}/manifests/{tag}", json.dumps(manifest).encode(), "application/vnd.oci.image.manifest.v1+json")
 
 
-def main(data, offering_file, *groups):
-    data, offering = Path(data), yaml.safe_load(Path(offering_file).read_text())
+def main(source, folder, offering_file, *services):
+    offering = yaml.safe_load(Path(offering_file).read_text())
+    found = release.offered(Path(folder), offering) if source == "offered" else release.from_test_data(Path(folder))
     version = offering["spec"]["versions"][0]
-    system = runnable(next(data.glob("0-cnrm-system-*")))
-    files = sorted(file for group in groups for file in data.glob(f"crds/*.{group}.cnrm.*"))
-    crds = "\n---\n".join(file.read_text() for file in files)
-    Path("system.yaml").write_text(system)
-    Path("crds.yaml").write_text(crds)
+    version["version"] = offering["spec"]["channels"]["stable"] = found.version
 
-    package = f"configconnector-operator/channels/packages/configconnector/{version['version']}"
-    channel = {f"{package}/crds.yaml": crds, f"{package}/cluster/gcp-identity/0-cnrm-system.yaml": system}
-    push_image(version["version"], [{"etc/passwd": ""}, channel, {"configconnector-operator/manager": ""}])
+    crds = "\n---\n".join(crd for crd in found.crds if release.service_of(crd) in services)
+    files = {}
+    for (channel, identity), system in found.systems.items():
+        package = f"configconnector-operator/{channel}/packages/configconnector/{found.version}"
+        files |= {f"{package}/crds.yaml": crds, f"{package}/cluster/{identity}/0-cnrm-system.yaml": runnable(system)}
+    # The stand-in for the operator reads the files of its image from here.
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    push_image(found.version, [{"etc/passwd": ""}, files, {"configconnector-operator/manager": ""}])
     image = offering["spec"]["presets"]["lean"]["sources"][0]["image"]
     image.update(url=f"oci://{REPOSITORY}:${{version}}", plainHttp=True)
 
-    operator = runnable(next(data.glob("configconnector-operator-*")))
-    bundle = archive({"./operator-system/configconnector-operator.yaml": operator})
+    bundle = archive({"./operator-system/configconnector-operator.yaml": runnable(found.operator)})
     Path("release-bundle.tar.gz").write_bytes(bundle)
     version["manifests"]["http"].update(url="http://127.0.0.1:8000/release-bundle.tar.gz", digest=digest(bundle))
     Path("offering.json").write_text(json.dumps(offering))
+    print(f"controllers {found.version}, operator {release.version_of(found.operator, release.OPERATOR_VERSION)}")
 
 
 main(*sys.argv[1:])

@@ -1,5 +1,7 @@
 //! Config Connector, with its real manifests and CRDs, and the stand-in and fake cloud of `tests/connector`.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Chart, Host, assert_says, own_appliance, test_data};
@@ -32,11 +34,7 @@ fn with_connector(name: &str, services: &str) -> Host {
     host.spawn("proxy", "exec kubectl proxy");
     host.spawn("stand-in", &format!("exec python3 -B {ROOT}/tests/connector release cloud.json"));
     host.until("curl -sf http://127.0.0.1:5000/v2/", "");
-    host.run(&format!(
-        "cd release && python3 {ROOT}/tests/connector/publish.py {}/config-connector {ROOT}/bundles/offerings/config-connector.yaml {services}
-         moorage apply -f offering.json",
-        test_data().display()
-    ));
+    publish(&host, services);
     for id in ["first", "second"] {
         let key = json!({
             "type": "service_account",
@@ -47,6 +45,24 @@ fn with_connector(name: &str, services: &str) -> Host {
         host.write(&format!("{id}.json"), &format!("\u{feff}{key:#}"));
     }
     host
+}
+
+/// The manifests of the offered version if `MOORAGE_TEST_CONNECTOR` has them, and otherwise those of the test data.
+fn publish(host: &Host, services: &str) {
+    let offered = std::env::var("MOORAGE_TEST_CONNECTOR").ok();
+    let source = match &offered {
+        Some(folder) => format!("offered {folder}"),
+        None => format!("test-data {}/config-connector", test_data().display()),
+    };
+    let versions = host.run(&format!(
+        "cd release && python3 -B {ROOT}/tests/connector/publish.py {source} {ROOT}/bundles/offerings/config-connector.yaml {services}"
+    ));
+    if offered.is_none() {
+        // Unlike `eprintln!`, this shows when the test passes.
+        let notice = "skipped the offered version of Config Connector, which needs MOORAGE_TEST_CONNECTOR";
+        std::io::stderr().write_all(format!("{notice}; testing with {versions}\n").as_bytes()).unwrap();
+    }
+    host.run("moorage apply -f release/offering.json");
 }
 
 fn cloud(host: &Host) -> Value {
@@ -71,7 +87,16 @@ fn until_gone(host: &Host, object: &str) {
 }
 
 fn assert_uninstalled(host: &Host) {
-    assert_eq!(host.run("kubectl get crds,validatingadmissionpolicies,statefulsets -A -o name | grep -v moorage.dev || true"), "");
+    assert_eq!(
+        host.run("kubectl get crds,validatingadmissionpolicies -o name | grep -v moorage.dev || true"),
+        ""
+    );
+    // The garbage collector removes what the operator made.
+    host.until(
+        "kubectl get statefulsets,services,secrets,validatingwebhookconfigurations,mutatingwebhookconfigurations -A -o name >left
+         ! grep -E 'statefulset|cnrm|abandon-on-uninstall' left",
+        "",
+    );
 }
 
 #[test]
@@ -222,7 +247,7 @@ fn services_come_and_go_and_keys_rotate(host: &Host) {
         "{UPGRADE} --set 'services={{cloudidentity,iam,pubsub,sql}}' --secret-file key=second.json --wait"
     ));
     host.until("cat cloud.json", "\"key\": \"second\"");
-    assert_eq!(host.run("kubectl -n cnrm-system get secrets -o name | wc -l"), "1");
+    assert_eq!(host.run("kubectl -n cnrm-system get secrets -o name | grep -c gcp-key"), "1");
     host.until("kubectl get crds -o name >crds; ! grep kms crds", "");
     let shown = host.run("kubectl get addons,installations -o yaml; moorage addon diff config-connector --set paused=true; cat daemon.log");
     assert!(!shown.contains("hunter2"));
@@ -312,4 +337,55 @@ fn cloud_resources_outlive_a_restore_and_an_eject() {
     assert_reconciled(host, 602);
     assert_eq!(history(host), before);
     assert_says(&host.fails("kubectl delete namespace shop"), &[CONFIRM]);
+}
+
+/// Starts the appliance again, on a machine that has this much memory.
+fn resize(host: &Host, gibibytes: u64) {
+    let total = gibibytes << 20;
+    host.stop("TERM");
+    host.run(&format!(
+        "sed 's/^MemTotal:.*/MemTotal: {total} kB/' /proc/meminfo >meminfo-{gibibytes}
+         mount --bind meminfo-{gibibytes} /proc/meminfo"
+    ));
+    host.up("");
+    host.until("kubectl get nodes -o jsonpath={.items[0].status.capacity.memory}", &format!("{gibibytes}Gi"));
+}
+
+#[test]
+#[ignore = "needs MOORAGE_TEST_DATA"]
+fn the_operator_needs_a_large_machine_to_install_and_no_gke_to_run() {
+    let host = &with_connector("connector-operator", "pubsub");
+    let account = "--set serviceAccount=vm@shop-prod.iam.gserviceaccount.com";
+    let mut with_sidecar: Value = serde_json::from_str(&host.run("cat release/offering.json")).unwrap();
+    with_sidecar["spec"]["presets"]["operator"]["patches"] = json!([]);
+    host.write("with-sidecar.json", &with_sidecar.to_string());
+    host.run("moorage apply -f with-sidecar.json");
+
+    resize(host, 4);
+    assert_says(&host.fails(&format!("{INSTALL} {account} --wait")), &["6 GiB", "--preset lean"]);
+    assert_eq!(host.run("kubectl get namespaces,crds -o name | grep -E 'cnrm|connector|shop' || true"), "");
+
+    resize(host, 6);
+    let sidecar = r#"{.status.containerStatuses[?(@.name=="prom-to-sd")].lastState.terminated.exitCode}"#;
+    host.until(
+        &format!("kubectl -n cnrm-system get pod cnrm-controller-manager-0 -o 'jsonpath={sidecar}'"),
+        "255",
+    );
+
+    // What is installed goes on, even on a machine that would be refused.
+    resize(host, 5);
+    host.run("moorage apply -f release/offering.json");
+    host.until_ready("config-connector");
+    assert_says(
+        &host.run("moorage addon show config-connector"),
+        &["PodReplaced", "Pod cnrm-system/cnrm-controller-manager-0"],
+    );
+    host.until("kubectl -n cnrm-system get pods -o yaml >pods; ! grep prom-to-sd pods", "");
+    host.apply(&topic("shop", "orders"));
+    assert_reconciled(host, 601);
+    assert_eq!(cloud(host)["key"], "attached");
+
+    host.run("kubectl delete addon config-connector && moorage addon adopt config-connector --wait");
+    host.run(&format!("{UPGRADE} --unset serviceAccount --secret-file key=first.json --wait"));
+    host.until("cat cloud.json", "\"key\": \"first\"");
 }
