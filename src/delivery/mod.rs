@@ -22,6 +22,7 @@ mod rehearsal;
 mod release;
 mod stored;
 mod strategy;
+pub mod stuck_pods;
 pub mod tracker;
 pub mod transfer;
 mod uninstall;

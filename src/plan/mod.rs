@@ -28,6 +28,7 @@ pub mod secrets;
 pub mod skew;
 pub mod stages;
 pub mod step;
+pub mod stuck_pods;
 pub mod summary;
 pub mod sync;
 pub mod template;

@@ -35,6 +35,7 @@ mod sequences;
 mod skew;
 mod sources;
 mod story;
+mod stuck_pods;
 mod syncs;
 mod tenants;
 mod upgrade;
