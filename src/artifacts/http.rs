@@ -3,12 +3,10 @@
 use std::{io::Write, time::Duration};
 
 use jiff::fmt::rfc2822::DateTimeParser;
-use reqwest::{
-    Certificate, Client, ClientBuilder, Proxy, RequestBuilder, Response, StatusCode, header, redirect,
-};
+use reqwest::{Client, ClientBuilder, Proxy, RequestBuilder, Response, StatusCode, header, redirect};
 use url::Url;
 
-use super::Login;
+use super::{Login, registry::config::Tls, tls};
 use crate::{
     clusters::gate,
     support::{text::redacted, time},
@@ -26,6 +24,8 @@ const USER_AGENT: &str = concat!("moorage/", env!("CARGO_PKG_VERSION"));
 pub enum Error {
     #[error("cannot set up HTTPS")]
     Client(#[source] reqwest::Error),
+    #[error("cannot set up HTTPS")]
+    Tls(#[from] rustls::Error),
     #[error(transparent)]
     Gate(#[from] gate::Error),
     #[error("cannot download {url}")]
@@ -58,24 +58,19 @@ impl Error {
 }
 
 pub(super) fn client(login: &Login) -> Result<Client, Error> {
-    client_with(login, Ok)
+    client_with(login, &Tls::default())
 }
 
-pub(super) fn client_with(
-    login: &Login,
-    adjust: impl FnOnce(ClientBuilder) -> reqwest::Result<ClientBuilder>,
-) -> Result<Client, Error> {
-    let extra =
-        login.authority.as_deref().map(Certificate::from_pem_bundle).transpose().map_err(Error::Client)?;
+pub(super) fn client_with(login: &Login, tls: &Tls) -> Result<Client, Error> {
     let gate = login.gate()?.map(Proxy::all).transpose().map_err(Error::Client)?;
-    let builder = gate
-        .into_iter()
+    gate.into_iter()
         .fold(Client::builder(), ClientBuilder::proxy)
         .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
-        .tls_certs_merge(extra.unwrap_or_default());
-    adjust(builder).and_then(ClientBuilder::build).map_err(Error::Client)
+        .tls_backend_preconfigured(tls::config(tls, login.authority.as_deref().unwrap_or_default())?)
+        .build()
+        .map_err(Error::Client)
 }
 
 /// The server's answer, whatever its status. The gate's own must not pass for it.

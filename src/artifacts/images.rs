@@ -12,7 +12,7 @@ use tar::Builder;
 use super::{
     Login,
     archive::add_file,
-    registry::{Artifact, Error, Resolved},
+    registry::{Artifact, Error, Resolved, config::Tls},
 };
 use crate::{manifest::Fields, support::digest::Digest};
 
@@ -65,10 +65,12 @@ pub fn label_of(archive: &Path) -> io::Result<Label> {
     Err(io::Error::other("it is not an archive that `moorage bundle` made"))
 }
 
-/// Pulls an image for this machine's architecture. As in containerd, only this machine's own registry is plain HTTP.
+/// Pulls an image for this machine's architecture. As in containerd, only this machine's own registry is plain HTTP,
+/// and only if the owner has given it no TLS.
 pub async fn pull(name: &str, login: &Login, sink: impl Write) -> Result<(), Error> {
     let is_local = ["localhost:", "127.0.0.1:"].iter().any(|host| name.starts_with(host));
-    let artifact = Artifact::at(name, is_local, login)?;
+    let has_tls = login.owners_access(name.split('/').next().unwrap_or_default()).tls != Tls::default();
+    let artifact = Artifact::at(name, is_local && !has_tls, login)?;
     let reference = artifact.reference();
     // As the kubelet will ask for it.
     let full_name = match reference.digest() {

@@ -11,5 +11,6 @@ pub mod probe;
 pub mod programs;
 pub mod registry;
 pub mod sources;
+mod tls;
 
 pub use login::Login;

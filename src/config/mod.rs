@@ -186,7 +186,7 @@ impl Settings {
             network: network.map_err(Error::Value)?,
             engine_version: layer.engine_version,
             k3s_mirror: layer.k3s_mirror,
-            registries: layer.registries.or_else(|| layer.k3s.as_ref()?.registries()),
+            registries: layer.registries,
             manifests_dir: layer.manifests_dir.unwrap_or(SYSTEM_MANIFESTS.into()),
             certificate_lifetime: layer.certificate_lifetime.map_or(CERTIFICATE_LIFETIME, |period| period.0),
             k3s: layer.k3s.unwrap_or_default(),

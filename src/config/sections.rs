@@ -56,7 +56,7 @@ impl K3sSection {
     }
 
     /// The owner's registries, if it names them in k3s's own way.
-    pub(super) fn registries(&self) -> Option<PathBuf> {
+    pub fn registries(&self) -> Option<PathBuf> {
         self.config.get(Self::REGISTRIES_KEY)?.as_str().map(Into::into)
     }
 

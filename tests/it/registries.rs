@@ -148,4 +148,10 @@ fn a_tenant_pulls_with_its_own_credentials_and_never_with_the_owners() {
         "{tenant} label pod allowed still=yes && {tenant} create service clusterip plain --tcp 80"
     ));
     host.run(&run_pod(tenant, "bundled", "localhost/busybox:bundled"));
+    host.run("moorage tenant update acme --allowed-images old.example");
+    host.until(&run_pod(tenant, "again", "old.example/team/app:1"), "");
+    until_refused("old.example:5000/team/app:1");
+
+    host.run("kubectl delete tenant acme");
+    assert_says(&host.fails(&run_pod("kubectl -n acme", "left-behind", &direct)), &["allowedImages"]);
 }

@@ -77,8 +77,7 @@ fn k3s_upkeep(folder: &str, has_external_datastore: bool) -> String {
     format!(
         "- **Settings** are in /etc/rancher/k3s/config.yaml. Keep `node-name` and `data-dir`, and change `node-ip` if the
   machine's address changes. The log is `journalctl -u k3s`.
-- **Registries:** mirrors and credentials are in the file that `private-registry` names there, or else in k3s's own
-  /etc/rancher/k3s/registries.yaml.
+- **Registries:** mirrors and credentials are in the file that `private-registry` names there, if there are any.
 - **Back up** {folder}/server/token together with the datastore: {snapshot}.
 - **Upgrade** one minor version at a time, with k3s's own install script and `INSTALL_K3S_VERSION`. Run it with any proxy
   variables set, since it writes k3s.service.env anew. It also brings `k3s-killall.sh` and `k3s-uninstall.sh`, which need

@@ -112,7 +112,7 @@ async fn install_k3s(ground: Ground<'_>) -> Result<String> {
     };
     let registries = Registries::in_use(&ground.settings.data_dir)?;
     k3s.keys.remove(K3sSection::REGISTRIES_KEY);
-    if !registries.are_those_of_stock_k3s() {
+    if !registries.is_empty() {
         let file = registries.save_for_k3s(Path::new(K3S_REGISTRIES))?;
         k3s.keys.insert(K3sSection::REGISTRIES_KEY.into(), file.display().to_string().into());
     }

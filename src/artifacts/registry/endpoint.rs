@@ -3,7 +3,7 @@
 use oci_client::Reference;
 use parking_lot::Mutex;
 use reqwest::{
-    Certificate, ClientBuilder, Identity, Response, StatusCode,
+    Response, StatusCode,
     header::{ACCEPT, AUTHORIZATION, HeaderValue},
 };
 use serde_json::Value;
@@ -11,7 +11,7 @@ use url::Url;
 
 use super::{
     auth::Challenge,
-    config::{Credentials, Mirror, Tls, server_of},
+    config::{Credentials, Mirror, server_of},
 };
 use crate::{
     artifacts::{Login, http},
@@ -53,7 +53,7 @@ impl Endpoint {
             true => login.for_host(reference.registry()),
             false => login.for_elsewhere().for_host(place.server()),
         };
-        let client = http::client_with(login, |builder| access.tls.apply(builder));
+        let client = http::client_with(login, &access.tls);
         Ok(Self {
             base: place.address_of(reference.repository()),
             repository: place.name_of(reference.repository()),
@@ -106,18 +106,5 @@ impl Endpoint {
             request = request.header(AUTHORIZATION, authorization);
         }
         http::send(request, url).await.map_err(|error| chain(&error))
-    }
-}
-
-impl Tls {
-    pub(super) fn apply(&self, mut builder: ClientBuilder) -> reqwest::Result<ClientBuilder> {
-        if let Some(authority) = &self.authority {
-            builder = builder.tls_certs_merge(Certificate::from_pem_bundle(authority.0.as_bytes())?);
-        }
-        if let Some(client) = &self.client {
-            let both = format!("{}{}", client.certificate.0, client.key.0);
-            builder = builder.identity(Identity::from_pem(both.as_bytes())?);
-        }
-        Ok(builder.tls_danger_accept_invalid_certs(self.skips_verification))
     }
 }

@@ -15,10 +15,7 @@ use crate::{
     manifest::ObjectKey,
     plan::{
         outcome::Outcome,
-        tenant::{
-            objects::ALLOWED_IMAGES,
-            roles::{self, Granted},
-        },
+        tenant::roles::{self, Granted},
         usage::Level,
     },
     support::time,
@@ -42,8 +39,7 @@ pub(super) async fn dissolve(tenant: &Tenant, context: &Context) -> Result<Optio
     revoke(appliance, tenant).await?;
     // Without the label, a later Tenant of this name does not inherit the namespace unasked. The quota stays, or
     // workloads that were denied pods would get them now.
-    let annotations = json!({clusters::DIGEST_ANNOTATION: null, ALLOWED_IMAGES: null});
-    let unmarked = json!({"metadata": {"labels": {TENANT_LABEL: null}, "annotations": annotations}});
+    let unmarked = json!({"metadata": {"labels": {TENANT_LABEL: null}, "annotations": {clusters::DIGEST_ANNOTATION: null}}});
     if_found(appliance.merge(&ObjectKey::core("Namespace", None, &name), &unmarked, MANAGER).await)?;
     Ok(None)
 }

@@ -23,7 +23,8 @@ use crate::{
         outcome::Outcome,
         tenant::{
             self, Home,
-            objects::{self, Pulls},
+            images::Pulls,
+            objects,
             roles::{self, Granted},
         },
         usage::Level,

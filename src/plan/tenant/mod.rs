@@ -1,5 +1,6 @@
 //! What a tenant may do, and the objects on the appliance that hold it to that.
 
+pub mod images;
 pub mod objects;
 pub mod roles;
 

@@ -3,15 +3,15 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use super::images::{self, Pulls};
 use crate::{
-    api::{BUNDLED_IMAGE, Quota, TENANT_LABEL, Tenant},
+    api::{Quota, TENANT_LABEL, Tenant},
     manifest::ObjectKey,
 };
 
 pub const QUOTA: &str = "moorage-tenant";
 const POLICY: &str = "moorage-tenants";
-/// On a tenant's namespace, where the admission policy can read it. Without it any image is allowed.
-pub const ALLOWED_IMAGES: &str = "moorage.dev/allowed-images";
+const IMAGE_POLICY: &str = "moorage-tenants-images";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const MOORAGE: &str = "moorage.dev/v1alpha1";
 /// Of each kind that has no quota of its own, so that no tenant fills the datastore with it.
@@ -31,22 +31,13 @@ pub(super) fn made_for(
     object
 }
 
-/// Whose credentials the appliance's node pulls images with. It cannot tell one pod's pull from another's.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pulls {
-    Anonymously,
-    AsOwner,
-}
-
 /// It has no owner reference, so that nothing in it goes with the Tenant.
 pub fn namespace(tenant: &Tenant, pulls: Pulls) -> Value {
     let name = tenant.name_any();
     let mut namespace = made_for(&name, ("v1", "Namespace", None), &name, json!({}));
     namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = "restricted".into();
     if pulls == Pulls::AsOwner {
-        let allowed = tenant.spec.allowed_images.iter().map(|image| image.trim_end_matches('/'));
-        let allowed: Vec<_> = allowed.chain([BUNDLED_IMAGE]).collect();
-        namespace["metadata"]["annotations"] = json!({ALLOWED_IMAGES: allowed.join(",")});
+        images::restrict(&mut namespace, tenant);
     }
     namespace
 }
@@ -102,41 +93,16 @@ pub fn quota(tenant: &Tenant) -> Value {
     made_for(&name, ("v1", "ResourceQuota", Some(&name)), QUOTA, json!({"spec": {"hard": hard}}))
 }
 
-/// Every image is judged, and not only those of the owner's registries: a tenant's own registry could redirect the node to
-/// one of those, and an image that is already there can be named by its id.
-const REFUSED_IMAGES: &str = "variables.allowed == '' ? [] : variables.images.filter(image, \
-    !(image in variables.earlier) && !variables.allowed.split(',').exists(allowed, \
-        image == allowed || ['/', ':', '@'].exists(next, image.startsWith(allowed + next))))";
-
-/// A CEL expression for the images of a pod. A Service has none.
-fn images_in(object: &str) -> String {
-    let of_containers = ["containers", "initContainers", "ephemeralContainers"]
-        .map(|list| format!("{object}.spec.?{list}.orValue([]).map(one, one.image) + "));
-    format!(
-        "{}{object}.spec.?volumes.orValue([]).map(one, has(one.image), one.image.reference)",
-        of_containers.concat()
-    )
-}
-
 /// For all tenants at once. With `externalIPs`, a Service takes over any address for the whole appliance. With
 /// one of Kubernetes' own priorities, a pod evicts the owner's add-ons.
-pub fn admission() -> [Value; 2] {
-    let guarded = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["services", "pods", "pods/ephemeralcontainers"]});
+pub fn admission() -> Vec<Value> {
+    let guarded = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["services", "pods"]});
     let policy = json!({
         "matchConstraints": {
             "resourceRules": [guarded],
             "namespaceSelector": {"matchExpressions": [{"key": TENANT_LABEL, "operator": "Exists"}]},
         },
-        "variables": [
-            {"name": "images", "expression": images_in("object")},
-            {"name": "earlier", "expression": format!("oldObject == null ? [] : {}", images_in("oldObject"))},
-            {"name": "allowed", "expression": format!("namespaceObject.metadata.?annotations[?'{ALLOWED_IMAGES}'].orValue('')")},
-            {"name": "refused", "expression": REFUSED_IMAGES},
-        ],
         "validations": [{
-            "expression": "size(variables.refused) == 0",
-            "messageExpression": "'the appliance pulls images with the credentials of its owner, so a tenant may use only those that the owner allows; ask for ' + string(variables.refused[0]) + ' in the allowedImages of the Tenant'",
-        }, {
             "expression": "!has(object.spec.externalIPs) || size(object.spec.externalIPs) == 0",
             "message": "a tenant's Service may not have externalIPs",
         }, {
@@ -144,13 +110,17 @@ pub fn admission() -> [Value; 2] {
             "message": "a tenant's pod may not have a system priority",
         }],
     });
-    [
-        ("ValidatingAdmissionPolicy", policy),
-        ("ValidatingAdmissionPolicyBinding", json!({"policyName": POLICY, "validationActions": ["Deny"]})),
-    ]
-    .map(|(kind, spec)| json!({"apiVersion": ADMISSION, "kind": kind, "metadata": {"name": POLICY}, "spec": spec}))
+    [enforced(POLICY, policy), enforced(IMAGE_POLICY, images::policy())].concat()
 }
 
-pub fn admission_keys() -> [ObjectKey; 2] {
-    admission().each_ref().map(ObjectKey::of)
+fn enforced(name: &str, policy: Value) -> [Value; 2] {
+    [
+        ("ValidatingAdmissionPolicy", policy),
+        ("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
+    ]
+    .map(|(kind, spec)| json!({"apiVersion": ADMISSION, "kind": kind, "metadata": {"name": name}, "spec": spec}))
+}
+
+pub fn admission_keys() -> Vec<ObjectKey> {
+    admission().iter().map(ObjectKey::of).collect()
 }

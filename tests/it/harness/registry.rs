@@ -10,7 +10,7 @@ pub struct Registry<'a> {
     host: &'a Host,
     /// `address:port`.
     pub name: String,
-    /// The file of the authority that signed its certificate.
+    /// The file of the certificate that clients must trust.
     pub authority: String,
 }
 
@@ -29,16 +29,16 @@ impl<'a> Registry<'a> {
                   http: {{addr: '{name}', tls: {{certificate: server.crt, key: server.key}}}}}}"
             ),
         );
-        let issue = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+        // As registries' manuals make it: self-signed, and so marked as a CA.
         host.run(&format!(
             "ip route get {address} | grep local || ip address add {address} dev lo
              cd registry && htpasswd -Bbc -C 4 passwords me {PASSWORD}
-             {issue} -subj /CN=authority -keyout ca.key -out ca.crt
-             {issue} -subj /CN=registry -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key \
-                 -addext subjectAltName=IP:{address} -addext basicConstraints=CA:FALSE"
+             openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=registry \
+                 -addext subjectAltName=IP:{address} -keyout server.key -out server.crt"
         ));
         host.spawn("registry", "cd registry && exec docker-registry serve config.yaml");
-        let registry = Self { host, name, authority: format!("{}/registry/ca.crt", host.folder.display()) };
+        let registry =
+            Self { host, name, authority: format!("{}/registry/server.crt", host.folder.display()) };
         host.until(&format!("{} https://{}/v2/", registry.curl(), registry.name), "");
         registry
     }

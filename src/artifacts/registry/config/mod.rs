@@ -5,7 +5,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,6 @@ use url::{Position, Url};
 
 /// The entry for every registry that has none of its own.
 pub const ANY_REGISTRY: &str = "*";
-const DOCKER_HUB: &str = "docker.io";
-const DOCKER_HUB_SERVER: &str = "registry-1.docker.io";
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Registries {
@@ -82,15 +80,16 @@ impl Registries {
         self.access.values().any(|access| *access != access.anonymous())
     }
 
-    /// Every registry that has an entry of its own, and [`ANY_REGISTRY`] if it has one.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        let without_mirrors = self.access.keys().filter(|name| !self.mirrors.contains_key(*name));
-        self.mirrors.keys().chain(without_mirrors).map(String::as_str)
+    /// Every registry that has an entry of its own, and [`ANY_REGISTRY`] if it has one. As in k3s, an empty one is none.
+    pub fn names(&self) -> BTreeSet<&str> {
+        let mirrored = self.mirrors.iter().filter(|(_, mirrors)| !mirrors.is_empty()).map(|(name, _)| name);
+        let configured = self.access.iter().filter(|(_, access)| **access != Access::default());
+        mirrored.chain(configured.map(|(name, _)| name)).map(String::as_str).collect()
     }
 
     /// In the order of asking. As in k3s, an entry in either section keeps a registry from the wildcard's.
     pub fn mirrors(&self, registry: &str) -> &[Mirror] {
-        let name = if self.names().any(|name| name == registry) { registry } else { ANY_REGISTRY };
+        let name = if self.names().contains(registry) { registry } else { ANY_REGISTRY };
         self.mirrors.get(name).map_or(&[], Vec::as_slice)
     }
 
@@ -109,7 +108,7 @@ impl Registries {
 
 /// The `host[:port]` that serves a registry of this name.
 pub fn server_of(registry: &str) -> &str {
-    if [DOCKER_HUB, "index.docker.io"].contains(&registry) { DOCKER_HUB_SERVER } else { registry }
+    if ["docker.io", "index.docker.io"].contains(&registry) { "registry-1.docker.io" } else { registry }
 }
 
 impl Mirror {

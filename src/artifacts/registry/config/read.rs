@@ -8,8 +8,7 @@ use serde_json::{Map, Value};
 use url::{Host, Url};
 
 use super::{
-    ANY_REGISTRY, Access, ClientCertificate, Credentials, DOCKER_HUB, DOCKER_HUB_SERVER, Mirror, Pem,
-    Registries, Rewrite, Tls, server_of,
+    ANY_REGISTRY, Access, ClientCertificate, Credentials, Mirror, Pem, Registries, Rewrite, Tls, server_of,
 };
 use crate::{
     manifest::yaml,
@@ -31,10 +30,7 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<Registries, String> {
     let mut rewrites_left = MOST_REWRITES;
     for (name, entry) in mirrors.entries()? {
         check_name(name, &entry)?;
-        let name = if server_of(name) == DOCKER_HUB_SERVER { DOCKER_HUB } else { name };
-        if registries.mirrors.insert(name.into(), read_mirrors(&entry, &mut rewrites_left)?).is_some() {
-            return Err(entry.problem("names the same registry as another entry; merge the two"));
-        }
+        registries.mirrors.insert(name.into(), read_mirrors(&entry, &mut rewrites_left)?);
     }
     for (name, entry) in configs.entries()? {
         check_name(name, &entry)?;
@@ -53,6 +49,12 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<Registries, String> {
                     entry.problem("names the same server as another entry, and differs from it; keep one")
                 );
             }
+        }
+    }
+    // k3s does not apply the wildcard to a mirror, so it is spelt out for each.
+    if let Some(wildcard) = registries.access.get(ANY_REGISTRY).cloned() {
+        for mirror in registries.mirrors.values().flatten() {
+            registries.access.entry(mirror.server().into()).or_insert_with(|| wildcard.clone());
         }
     }
     Ok(registries)
@@ -168,7 +170,7 @@ fn read_tls(tls: &Field<'_>, folder: &Path) -> Result<Tls, String> {
         Some(_) => return Err(skip.problem("must be true or false")),
     };
     let read = Tls { authority: authority.pem(folder, "CERTIFICATE")?, client, skips_verification };
-    match read.apply(reqwest::Client::builder()).and_then(reqwest::ClientBuilder::build) {
+    match crate::artifacts::tls::config(&read, &[]) {
         Ok(_) => Ok(read),
         Err(error) => Err(tls.problem(&format!("cannot be used: {}", chain(&error)))),
     }

@@ -4,15 +4,16 @@
 //! backups and an eject all use that copy, so they agree with each other whatever becomes of the original.
 
 use std::{
-    fs::File,
+    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
 use serde_json::{Map, Value, json};
+use tracing::warn;
 
 use super::{Access, Credentials, Mirror, Pem, Registries, Rewrite, read};
 use crate::{
-    config::{DataDir, EngineChoice, Error, Settings},
+    config::{DataDir, EngineChoice, Error, Settings, is_root},
     manifest::yaml,
     support::{digest::Digest, files, text},
 };
@@ -22,25 +23,35 @@ const SYSTEM_FILE: &str = "/etc/moorage/registries.yaml";
 const STOCK_K3S_FILE: &str = "/etc/rancher/k3s/registries.yaml";
 
 impl Registries {
-    /// From the file that the settings name, or else the first of the usual ones that this user can read.
+    /// From the file that the settings name, or else the first of the usual ones that is there.
     pub fn load(settings: &Settings) -> Result<Self, Error> {
+        if let Some(named) = &settings.registries {
+            return Self::read(named);
+        }
         let may_be_k3s = matches!(settings.engine, EngineChoice::Auto | EngineChoice::K3s);
+        // To k3s, a file that it was told of and that is missing is no error.
         let usual = [
+            settings.k3s.registries(),
             Some(SYSTEM_FILE.into()),
             may_be_k3s.then(|| STOCK_K3S_FILE.into()),
             Some(settings.data_dir.restored_registries().join(FILE_NAME)),
         ];
-        let found = usual.into_iter().flatten().find(|path: &PathBuf| File::open(path).is_ok());
-        settings.registries.as_deref().or(found.as_deref()).map_or(Ok(Self::default()), Self::read)
+        for path in usual.into_iter().flatten().filter(|path| path.symlink_metadata().is_ok()) {
+            match Self::read(&path) {
+                // It is for root's appliance, and must not keep others from running their own.
+                Err(Error::File(error)) if error.kind() == ErrorKind::PermissionDenied && !is_root() => {
+                    warn!("{} is passed over, since this user cannot read it", path.display());
+                }
+                read => return read,
+            }
+        }
+        Ok(Self::default())
     }
 
     /// As the daemon last started with them.
     pub fn in_use(data_dir: &DataDir) -> Result<Self, Error> {
-        Self::read_if_present(&data_dir.registries().join(FILE_NAME))
-    }
-
-    fn read_if_present(path: &Path) -> Result<Self, Error> {
-        if path.exists() { Self::read(path) } else { Ok(Self::default()) }
+        let copy = data_dir.registries().join(FILE_NAME);
+        if copy.exists() { Self::read(&copy) } else { Ok(Self::default()) }
     }
 
     fn read(path: &Path) -> Result<Self, Error> {
@@ -56,11 +67,6 @@ impl Registries {
     /// The same for k3s, which takes a relative path to start from its own working directory. Returns the file.
     pub fn save_for_k3s(&self, folder: &Path) -> files::Result<PathBuf> {
         self.write(folder, folder).map(|()| folder.join(FILE_NAME))
-    }
-
-    /// Whether k3s, with no setting, pulls just as these say.
-    pub fn are_those_of_stock_k3s(&self) -> bool {
-        Self::read_if_present(Path::new(STOCK_K3S_FILE)).is_ok_and(|stock| stock == *self)
     }
 
     fn write(&self, folder: &Path, prefix: &Path) -> files::Result<()> {

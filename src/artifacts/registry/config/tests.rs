@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::*;
 use crate::{
-    config::DataDir,
+    config::{DataDir, Settings},
     support::{crypto, files},
 };
 
@@ -35,6 +35,7 @@ mirrors:
   docker.io:
     endpoint: [hub.example:5000, "https://hub.example:5000/v2/", "http://b.example/v2/hub/", localhost:5000]
     rewrite: {"^rancher/(.*)": "mirror/images/$1"}
+  registry-1.docker.io: {endpoint: [hub.example]}
   empty.example:
   "*": {endpoint: ["https://all.example:443"]}
 configs:
@@ -50,7 +51,8 @@ configs:
         ("docker.io", "rancher/pause", hub("mirror/images/pause")),
         ("docker.io", "library/redis", hub("library/redis")),
         ("quay.io", "a/b", vec!["https://all.example/v2/a/b".into()]),
-        ("empty.example", "a/b", vec![]),
+        ("empty.example", "a/b", vec!["https://all.example/v2/a/b".into()]),
+        ("registry-1.docker.io", "a/b", vec!["https://hub.example/v2/a/b".into()]),
         ("own.example", "a/b", vec![]),
     ] {
         let asked = registries.mirrors(registry).iter().map(|mirror| mirror.address_of(repository));
@@ -101,7 +103,7 @@ fn a_mistake_is_named_with_its_place_and_never_with_a_password() {
         ("mirrors: {a: {rewrite: {b: c}}}", "applies only to an `endpoint`"),
         ("mirrors: {a: {endpoint: [b], rewrite: {'(': c}}}", "unclosed group"),
         (&format!("mirrors: {{a: {{endpoint: [b], rewrite: {{{}}}}}}}", many.join(",")), "limit of 256"),
-        ("mirrors: {docker.io: {}, index.docker.io: {}}", "the same registry"),
+        ("configs: {docker.io: {}, index.docker.io: {auth: {identity_token: hunter2}}}", "the same server"),
         ("mirrors: {'..': {}}", "is not a registry's name"),
         ("configs: {'https://me:hunter2@a': {}}", "`configs.a` is not a registry's name"),
         ("configs: {a: {auth: hunter2}}", "`configs.a.auth` must be a mapping"),
@@ -142,4 +144,13 @@ configs:
 
     Registries::default().save(&data_dir.registries()).unwrap();
     assert!(!data_dir.registries().exists());
+}
+
+#[test]
+fn a_named_file_must_exist_unless_only_k3s_was_told_of_it() {
+    let load = |setting: &str| {
+        Registries::load(&Settings::from_text(&format!("engine = 'upstream'\ndataDir = '/gone'\n{setting}")))
+    };
+    assert!(load("registries = '/gone/a.yaml'").is_err());
+    assert!(load("k3s.config.private-registry = '/gone/a.yaml'").is_ok());
 }
