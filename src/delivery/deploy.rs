@@ -72,11 +72,9 @@ impl Deployment<'_> {
                 .any(|name| !definitions.names.contains(name))
                 .then(|| "--take-ownership".into()),
         );
-        in_parallel(
-            new.iter().map(|one| strategy::prepare(&release.cluster, &one.key, &one.object)).collect(),
-        )
-        .await?;
-        let ceded = post_render::survey(&release.site(), &new, &self.spec.drift_policy().ignore).await?;
+        let site = release.site();
+        in_parallel(new.iter().map(|one| strategy::prepare(&site, &one.key, &one.object)).collect()).await?;
+        let ceded = post_render::survey(&site, &new, &self.spec.drift_policy().ignore).await?;
         delivery.helm.run(Invocation { ceded: &ceded, ..self.invocation(flags) }).await?;
         departure.sweep(&release.cluster).await?;
         Ok([definitions.notices, departure.notices()].concat())

@@ -122,7 +122,7 @@ impl Refusal {
             Self::Foreign { object, .. } if object.starts_with(ObjectKey::CRD.1) => {
                 "Deleting a CRD deletes its objects, so do not. Install under its owner's name and namespace, or with values that leave the CRDs out.".into()
             }
-            Self::Foreign { .. } => "Take it away from its owner first, or choose another name or namespace.".into(),
+            Self::Foreign { .. } => "Take it away from its owner first, or choose another name or namespace. In place of an uninstall, you can release the add-on.".into(),
             Self::HookReplaces { kind, .. } => format!("To let it, pass `--allow-deleting {kind}` (spec.allowDeleting)."),
             Self::EmptySource => "Correct the source or its path. If it is meant to be empty, set spec.allowEmpty.".into(),
             Self::Unadopted { .. } => "Take it over with `moorage sync adopt` or `moorage addon adopt`, or leave it out.".into(),

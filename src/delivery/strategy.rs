@@ -5,35 +5,27 @@
 
 use serde_json::{Value, json};
 
+use super::Site;
 use crate::{
-    clusters::{self, Connection},
+    clusters,
     manifest::{Fields, ObjectKey},
+    plan::reshape,
 };
 
-/// Holds the field only between two requests.
-const MANAGER: &str = "moorage-strategy";
-
-/// Call before applying `declared`. It does nothing for any other object, and restarts no pod.
-pub(super) async fn prepare(
-    cluster: &Connection,
-    key: &ObjectKey,
-    declared: &Value,
-) -> Result<(), clusters::Error> {
+/// Call before applying `declared`. It makes the holder the owner of that default, so that its apply removes it. The
+/// Deployment itself is not changed, and so stays as it was if the apply never comes.
+pub(super) async fn prepare(site: &Site, key: &ObjectKey, declared: &Value) -> Result<(), clusters::Error> {
     if key.group_kind() != ("apps", "Deployment") || declared.text("/spec/strategy/type") != "Recreate" {
         return Ok(());
     }
-    let Some(mut live) = cluster.get(key).await? else { return Ok(()) };
-    if live.pointer("/spec/strategy/rollingUpdate").is_some() {
-        let patch = json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
-        live = cluster.merge(key, &patch, MANAGER).await?;
-    }
-    // As a co-owner, this manager would keep `Recreate` after a later version has dropped it.
-    let entries = live.items("/metadata/managedFields");
-    if let Some(index) = entries.iter().position(|entry| entry["manager"] == MANAGER) {
-        let others = [&entries[..index], &entries[index + 1..]].concat();
-        let metadata =
-            json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": others});
-        cluster.merge(key, &json!({"metadata": metadata}), MANAGER).await?;
-    }
-    Ok(())
+    let live = site.cluster.get(key).await?.unwrap_or_default();
+    let (manager, mut entries) = (site.holder.manager(), live.items("/metadata/managedFields").to_vec());
+    let own = entries.iter_mut().find(|entry| entry["manager"] == manager && entry["operation"] == "Apply");
+    let Some(own) = own.filter(|_| live.pointer("/spec/strategy/rollingUpdate").is_some()) else {
+        return Ok(());
+    };
+    let default = json!({".": {}, "f:maxSurge": {}, "f:maxUnavailable": {}});
+    reshape::merge(own, &json!({"fieldsV1": {"f:spec": {"f:strategy": {"f:rollingUpdate": default}}}}));
+    let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
+    site.cluster.merge(key, &json!({"metadata": metadata}), manager).await.map(drop)
 }

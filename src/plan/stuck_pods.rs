@@ -8,15 +8,14 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{
-    manifest::{Fields, readiness},
-    support::time,
-};
+use crate::{manifest::Fields, support::time};
 
-/// How long a pod must have been unready if it crashes, or has started no container.
-const GRACE_IF_FAILING: Duration = Duration::from_secs(10);
-/// The same for one that runs, which may be a database that replays its log.
+/// How long a pod must have been unready if none of its containers runs.
+const GRACE_IF_STOPPED: Duration = Duration::from_secs(10);
+/// The same if any does, which may be a database that replays its log, or one beside a sidecar that crashes.
 const GRACE_IF_RUNNING: Duration = Duration::from_mins(2);
+/// The same during an init container's first run, which may be a migration or a restore that must not be cut short.
+const GRACE_IF_INITIALISING: Duration = Duration::from_hours(1);
 
 #[derive(Debug, PartialEq)]
 pub enum Decision<'a> {
@@ -121,11 +120,16 @@ fn is_ready(pod: &Value) -> bool {
 }
 
 fn has_had_its_time(pod: &Value, now: Timestamp) -> bool {
-    let mut containers =
-        pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
-    let is_running = containers.any(|container| container["state"].get("running").is_some());
+    let running =
+        |list| pod.items(list).iter().filter(|container| container["state"].get("running").is_some());
+    let is_initialising = pod.condition_with("Initialized", "False").is_some()
+        && running("/status/initContainerStatuses").any(|container| container["restartCount"] == 0);
     let grace =
-        if is_running && readiness::pod_trouble(pod).is_none() { GRACE_IF_RUNNING } else { GRACE_IF_FAILING };
+        match running("/status/initContainerStatuses").chain(running("/status/containerStatuses")).next() {
+            Some(_) if is_initialising => GRACE_IF_INITIALISING,
+            Some(_) => GRACE_IF_RUNNING,
+            None => GRACE_IF_STOPPED,
+        };
     let since = pod
         .condition("Ready")
         .and_then(|ready| ready.text("/lastTransitionTime").parse().ok())
@@ -163,7 +167,11 @@ mod tests {
             "ready" => "status: {conditions: [{type: Ready, status: 'True'}]}",
             "crashing" => "{}",
             "running" => "status: {containerStatuses: [{state: {running: {}}}]}",
-            "migrating" => "status: {containerStatuses: [], initContainerStatuses: [{state: {running: {}}}]}",
+            "beside-a-crash" => "status: {containerStatuses: [{state: {waiting: {reason: CrashLoopBackOff}}}, {state: {running: {}}}]}",
+            "migrating" => {
+                "status: {initContainerStatuses: [{state: {running: {}}, restartCount: 0}], conditions: [
+                    {type: Ready, status: 'False', lastTransitionTime: '1970-01-01T00:00:00Z'}, {type: Initialized, status: 'False'}]}"
+            }
             "unscheduled" => "{status: null, metadata: {creationTimestamp: '1970-01-01T00:00:00Z'}}",
             "leaving" => "metadata: {deletionTimestamp: '1970-01-01T00:00:00Z'}",
             "foreign" => "metadata: {ownerReferences: [{uid: other, controller: true}]}",
@@ -247,9 +255,13 @@ mod tests {
 
     #[test]
     fn a_pod_that_runs_has_longer_to_recover() {
-        for (pod, grace) in
-            [("old:crashing", 10), ("old:unscheduled", 10), ("old:running", 120), ("old:migrating", 120)]
-        {
+        for (pod, grace) in [
+            ("old:crashing", 10),
+            ("old:unscheduled", 10),
+            ("old:running", 120),
+            ("old:beside-a-crash", 120),
+            ("old:migrating", 3600),
+        ] {
             assert_eq!(
                 [decision("", pod, grace - 1), decision("", pod, grace)],
                 ["Wait", "my-db-0"],

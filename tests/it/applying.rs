@@ -278,13 +278,26 @@ fn a_deployment_changes_its_strategy_to_recreate_and_back() {
     };
     let template =
         with_strategy("recreated", "{{ with .Values.strategy }}strategy: {type: {{ . }} }{{ end }}");
-    Chart::new(host, "recreated", "1.0.0").with("templates/deployment.yaml", &template).offer("");
+    let hook = "{{ if .Values.failing }}\n---\n{apiVersion: v1, kind: ConfigMap,
+        metadata: {name: Not_A_Name, annotations: {helm.sh/hook: pre-upgrade} } }\n{{ end }}";
+    Chart::new(host, "recreated", "1.0.0")
+        .with("templates/deployment.yaml", &template)
+        .with("templates/hook.yaml", hook)
+        .offer("");
     host.run("moorage addon install recreated --wait");
+    host.run("moorage addon upgrade recreated --set strategy=Recreate --set failing=true");
+    host.until_addon("recreated", "Failed RolledBack");
+    assert_eq!(
+        host.json("kubectl -n recreated get deployment recreated")["spec"]["strategy"]["type"],
+        "RollingUpdate"
+    );
     host.create_sync("resynced", &deployment("resynced"), "--wait");
     for (value, line, expected) in
         [("Recreate", "strategy: {type: Recreate}", "Recreate"), ("false", "", "RollingUpdate")]
     {
-        host.run(&format!("moorage addon upgrade recreated --set strategy={value} --wait"));
+        host.run(&format!(
+            "moorage addon upgrade recreated --set strategy={value} --set failing=false --wait"
+        ));
         host.write("resynced.yaml", &with_strategy("resynced", line));
         host.run("moorage sync update resynced --inline resynced.yaml --wait");
         for name in ["recreated", "resynced"] {

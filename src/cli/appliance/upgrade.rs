@@ -76,7 +76,9 @@ impl Upgrade {
     /// The first release on the way that passes the checks, or else the first, so that its refusal is shown.
     async fn next_in(&self, channel: &str, live: Live<'_>) -> Result<EngineVersion> {
         let releases = upgrade::releases_towards(live.settings, live.state.version, channel).await?;
-        let known: Vec<_> = releases.iter().flatten().copied().collect();
+        let mut known: Vec<_> = releases.iter().flatten().copied().collect();
+        // A patch that keeps failing must not bar the way to the next minor version.
+        known.sort_by_key(|release| live.state.was_rolled_back(*release));
         for to in known {
             if upgrade::check(live, to, self.force).await.is_ok() {
                 return Ok(to);

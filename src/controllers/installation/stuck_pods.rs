@@ -1,5 +1,7 @@
 //! Replacing the pods that keep an Installation's StatefulSets from being updated, and recording it.
 
+use std::time::Duration;
+
 use tracing::debug;
 
 use super::{Context, Visit, WAITING_INTERVAL};
@@ -13,14 +15,16 @@ use crate::{
     },
 };
 
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);
+
 impl Visit<'_> {
     /// Returns why a pod could not be deleted, if that was tried.
     pub(super) async fn replace_stuck_pods(&mut self) -> Option<String> {
         let scope = Scope::of(&self.tracker)?;
         let replacements = replace_and_record(self.context, self.installation, &self.site, &scope).await?;
         if replacements.is_waiting {
-            let due = self.progress.look_again.get_or_insert(WAITING_INTERVAL);
-            *due = WAITING_INTERVAL.min(*due);
+            let pause = if replacements.failure.is_some() { PAUSE_AFTER_REFUSAL } else { WAITING_INTERVAL };
+            self.progress.look_again = Some(self.progress.look_again.map_or(pause, |due| due.min(pause)));
         }
         // The tracker watches only the StatefulSets that the Installation declares.
         if !scope.owner_groups.is_empty() {

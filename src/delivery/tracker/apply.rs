@@ -96,13 +96,16 @@ impl Tracker {
         rules: &[Ignore],
     ) -> Result<Option<Failure>, Error> {
         let mut declared = self.declared(site, key);
-        strategy::prepare(&site.cluster, key, &declared).await?;
         if drift::may_be_ceded(key, &declared, rules)
             && let Some(live) = site.cluster.get(key).await?
         {
             defer_to_others(site, key, &mut declared, &live, rules).await?;
         }
-        match site.cluster.apply(&declared, site.holder.manager()).await {
+        let applied = async {
+            strategy::prepare(site, key, &declared).await?;
+            site.cluster.apply(&declared, site.holder.manager()).await
+        };
+        match applied.await {
             Ok(live) if key.group_kind() == ObjectKey::CRD => {
                 self.note(site, key, Some(&crds::established(&site.cluster, live).await?), None)
             }
