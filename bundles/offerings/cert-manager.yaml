@@ -23,17 +23,27 @@ spec:
   presets:
     standard:
       description: One replica each of the controller, the webhook and the CA injector
+      # The chart requests nothing, so its pods would be the first to be evicted. docs/performance.md has the measurements.
+      values:
+        resources: &controller {requests: {cpu: 10m, memory: 64Mi}}
+        webhook:
+          resources: &helper {requests: {cpu: 10m, memory: 32Mi}}
+        cainjector:
+          resources: *helper
     ha:
       description: Several replicas of each part, with disruption budgets, for clusters with more than one node
       values:
         replicaCount: 2
+        resources: *controller
         podDisruptionBudget: {enabled: true}
         webhook:
           # While it is down, no cert-manager object can be written.
           replicaCount: 3
+          resources: *helper
           podDisruptionBudget: {enabled: true}
         cainjector:
           replicaCount: 2
+          resources: *helper
           podDisruptionBudget: {enabled: true}
   defaultPreset: standard
   parameters:

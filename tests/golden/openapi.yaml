@@ -3052,6 +3052,13 @@ components:
                 type: string
               maxItems: 32
               type: array
+            allowedImages:
+              items:
+                maxLength: 256
+                pattern: ^[^\s,]+$
+                type: string
+              maxItems: 32
+              type: array
             allowedNetworks:
               items:
                 maxLength: 64

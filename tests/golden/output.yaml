@@ -3310,6 +3310,13 @@ tenant list:
               type: string
             maxItems: 32
             type: array
+          allowedImages:
+            items:
+              maxLength: 256
+              pattern: ^[^\s,]+$
+              type: string
+            maxItems: 32
+            type: array
           allowedNetworks:
             items:
               maxLength: 64

@@ -2,6 +2,8 @@
 //!
 //! `docs/contributing.md` says what the registry must hold. Each test leaves its pods' memory in `memory.txt` of its host.
 
+use serde_json::Value;
+
 use crate::harness::{
     Chart, Host, Repository, assert_says, config_map, outside, own_appliance,
     registry::{PASSWORD, Registry},
@@ -38,18 +40,20 @@ fn mirrored_appliance(name: &str) -> Option<Host> {
     Some(host)
 }
 
+/// The working set is what the kubelet compares with a request. Its samples are some seconds apart, so a new one is awaited.
 fn record_memory(host: &Host, namespace: &str, when: &str) {
-    let summary = host.run("kubectl get --raw /api/v1/nodes/$(hostname)/proxy/stats/summary");
-    let summary: serde_json::Value = serde_json::from_str(&summary).unwrap();
-    for pod in
-        summary["pods"].as_array().unwrap().iter().filter(|pod| pod["podRef"]["namespace"] == namespace)
-    {
-        let mebibytes = |field: &str| pod["memory"][field].as_u64().unwrap_or_default() >> 20;
-        let (name, working_set, anonymous) =
-            (&pod["podRef"]["name"], mebibytes("workingSetBytes"), mebibytes("rssBytes"));
-        host.run(&format!(
-            "echo {when}: {name} has a working set of {working_set} MiB, {anonymous} anonymous >>memory.txt"
-        ));
+    let (asked, pods) = (jiff::Timestamp::now(), || {
+        let summary = host.run("kubectl get --raw /api/v1/nodes/$(hostname)/proxy/stats/summary");
+        let summary: Value = serde_json::from_str(&summary).unwrap();
+        let all = summary["pods"].as_array().unwrap().iter();
+        Vec::from_iter(all.filter(|pod| pod["podRef"]["namespace"] == namespace).cloned())
+    });
+    let is_new =
+        |pod: &Value| pod["memory"]["time"].as_str().is_none_or(|time| asked < time.parse().unwrap());
+    host.until_true("a new sample of memory", || pods().iter().all(is_new));
+    for pod in pods() {
+        let mebibytes = pod["memory"]["workingSetBytes"].as_u64().unwrap_or_default() >> 20;
+        host.run(&format!("echo {when}: {} has {mebibytes} MiB >>memory.txt", pod["podRef"]["name"]));
     }
 }
 
