@@ -33,6 +33,9 @@ spec:
     base:
       description: Sources and Kustomizations
       values:
+        # docs/performance.md has the measurements.
+        sourceController: &measured {resources: {requests: {memory: 64Mi}}}
+        kustomizeController: *measured
         helmController: {create: false}
         notificationController: {create: false}
         imageReflectionController: {create: false}
@@ -40,10 +43,19 @@ spec:
     standard:
       description: Sources, Kustomizations, Helm releases and notifications
       values:
+        sourceController: *measured
+        kustomizeController: *measured
+        helmController: *measured
+        notificationController: *measured
         imageReflectionController: {create: false}
         imageAutomationController: {create: false}
     full:
       description: The chart's default, which adds image scanning and automated image updates
+      values:
+        sourceController: *measured
+        kustomizeController: *measured
+        helmController: *measured
+        notificationController: *measured
   defaultPreset: standard
   parameters:
     - logLevel

@@ -175,16 +175,19 @@ fn flux_delivers_a_folder_and_a_chart_to_a_workload_cluster_and_its_failures_are
     host.run("moorage apply -f eu-1.yaml --wait");
     record_memory(host, "flux-system", "with a folder and a chart");
 
-    let (misspelt, failing) = (folder("red").replace("data:", "dta:"), "{{ fail \"the chart is broken\" }}");
+    let (invalid, failing) =
+        (folder("red").replace("name: platform", "name: Not_A_Name"), "{{ fail \"the chart is broken\" }}");
     repository
-        .commit(&[("clusters/eu-1/settings.yaml", &misspelt), ("charts/shop/templates/fail.yaml", failing)]);
-    host.until("moorage problems --failed --kind Kustomization", "dta");
+        .commit(&[("clusters/eu-1/settings.yaml", &invalid), ("charts/shop/templates/fail.yaml", failing)]);
+    host.until("moorage problems --failed --kind Kustomization", "Not_A_Name");
     host.until("moorage problems --failed --kind HelmRelease", "the chart is broken");
     repository
         .commit(&[("clusters/eu-1/settings.yaml", &folder("blue")), ("charts/shop/templates/fail.yaml", "")]);
     cluster.until(delivered, "blue");
     host.until("! moorage problems | grep eu-1/", "");
 
+    host.run("kubectl -n eu-1 patch kustomization platform --type merge -p 'spec: {path: ./clusters/eu-2}'");
+    host.until("moorage problems --failed --kind Kustomization", "path not found");
     let branch = r#"kubectl -n eu-1 patch gitrepository platform --type merge -p '{"spec": {"ref": {"branch": "gone"}}}'"#;
     host.run(branch);
     host.until("moorage problems --failed --kind GitRepository", "refs/heads/gone");
