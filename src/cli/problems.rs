@@ -61,7 +61,9 @@ impl Problems {
                 _ => output::table(["TIME", "CHANGE", "WHAT", "REASON", "MESSAGE"], turns.iter().map(row)),
             });
         } else {
+            let is_narrowed = self.failed || self.kind.is_some() || self.cluster.is_some();
             self.format.show(&present().await?, |problems| match problems.as_slice() {
+                [] if is_narrowed => say!("Nothing is wrong among those. `moorage problems` shows all."),
                 [] => say!("Nothing is wrong, and nothing is waiting."),
                 _ => say!("{}", problems.iter().map(describe).collect::<Vec<_>>().join("\n")),
             });
