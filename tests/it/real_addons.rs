@@ -193,7 +193,11 @@ fn flux_delivers_a_folder_and_a_chart_to_a_workload_cluster_and_its_failures_are
     host.until("moorage problems --failed --kind GitRepository", "refs/heads/gone");
     record_memory(host, "flux-system", "after failures");
 
-    host.run("moorage addon uninstall flux --wait");
+    assert_says(&host.fails("moorage addon uninstall flux --wait"), &["Kustomization", "--allow-deleting"]);
+    host.run(
+        "moorage addon uninstall flux --wait --allow-deleting={source,kustomize,helm}.toolkit.fluxcd.io",
+    );
+    host.until("test -z \"$(kubectl -n flux-system get pods -o name)\"", "");
     host.run("kubectl -n eu-1 get kustomization/platform helmrelease/shop");
     assert_eq!(cluster.run(delivered), "blue");
 }
