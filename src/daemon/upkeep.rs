@@ -37,17 +37,17 @@ pub(super) async fn run(vitals: &Vitals, api: &Connection) -> Ending {
 /// The part of it that a daemon without an engine needs too.
 pub(super) async fn of_machine(vitals: &Vitals) -> Ending {
     select! {
-        reason = until_outdated(&vitals.daemon) => Ending::Restart(reason),
+        reason = until_outdated(&vitals.daemon, vitals.started) => Ending::Restart(reason),
         never = report(vitals) => match never {},
     }
 }
 
 /// A start issues certificates anew, for the addresses that the machine has then.
-async fn until_outdated(Daemon { settings, identity, .. }: &Daemon) -> String {
-    let (began, address) = (time::now(), addresses::own().first().copied());
+async fn until_outdated(Daemon { settings, identity, .. }: &Daemon, started: Timestamp) -> String {
+    let (ready, address) = (time::now(), addresses::own().first().copied());
     let mut certificates = certificates::survey(settings, identity);
     // What this start did not renew, another would not either. The doctor reports it.
-    certificates.retain(|one| one.begins <= began && one.renewal.is_some_and(|due| due > began));
+    certificates.retain(|one| one.was_renewed_by(started..ready));
     loop {
         sleep(TICK).await;
         let (now, own) = (time::now(), addresses::own());

@@ -45,7 +45,8 @@ pub struct Vitals {
     /// The problems that have opened and not cleared, by id.
     pub(super) open: Mutex<Arc<BTreeMap<String, Problem>>>,
     is_node: bool,
-    started: Timestamp,
+    /// When this run of the engine began.
+    pub(super) started: Timestamp,
     /// Set from the end of start-up to the beginning of shutdown.
     running: Mutex<Option<Arc<Context>>>,
     idle: Mutex<Option<String>>,

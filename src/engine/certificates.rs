@@ -1,6 +1,7 @@
 //! The certificates on disk, and when each is due for renewal.
 
 use std::{
+    ops::Range,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -22,6 +23,13 @@ pub struct Certificate {
     pub expires: Timestamp,
     /// From when a restart is due, which renews it. An authority is never renewed.
     pub renewal: Option<Timestamp>,
+}
+
+impl Certificate {
+    /// Whether a start that took this long left it in good order. It may have come due while a slow one was under way.
+    pub fn was_renewed_by(&self, start: Range<Timestamp>) -> bool {
+        self.begins <= start.end && self.renewal.is_some_and(|due| due > start.start)
+    }
 }
 
 pub fn survey(settings: &Settings, identity: &Identity) -> Vec<Certificate> {
@@ -60,4 +68,23 @@ fn read(path: PathBuf, margin: Duration) -> Option<Certificate> {
         [validity.not_before, validity.not_after].map(|time| Timestamp::from_second(time.timestamp()).ok());
     let renewal = expires?.checked_sub(margin).ok().filter(|_| !certificate.is_ca());
     Some(Certificate { path, begins: begins?, expires: expires?, renewal })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_that_comes_due_during_a_slow_start_still_counts_as_renewed_by_it() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        for (begins, due, expected) in [(10, 90, true), (10, 15, true), (0, 5, false), (30, 90, false)] {
+            let certificate = Certificate {
+                path: PathBuf::new(),
+                begins: at(begins),
+                expires: at(99),
+                renewal: Some(at(due)),
+            };
+            assert_eq!(certificate.was_renewed_by(at(10)..at(20)), expected, "{begins} {due}");
+        }
+    }
 }

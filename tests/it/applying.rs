@@ -313,12 +313,14 @@ fn a_deployment_changes_its_strategy_to_recreate_and_back() {
 fn an_uninstall_leaves_nothing_behind_when_its_last_hook_fails() {
     let host = appliance();
     let invalid = "{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_A_Name, annotations: {helm.sh/hook: 'pre-upgrade,post-delete'} } }";
-    Chart::new(host, "parting", "1.0.0").with("templates/extra.yaml", &config_map("extra", "grey")).offer("");
-    let next = Chart::new(host, "parting", "2.0.0").with("templates/hook.yaml", invalid);
-    host.run("moorage addon install parting --wait && moorage addon pause parting --wait");
+    Chart::new(host, "last-hook", "1.0.0")
+        .with("templates/extra.yaml", &config_map("extra", "grey"))
+        .offer("");
+    let next = Chart::new(host, "last-hook", "2.0.0").with("templates/hook.yaml", invalid);
+    host.run("moorage addon install last-hook --wait && moorage addon pause last-hook --wait");
     // Helm uninstalls what the latest revision lists, and that leaves out `extra`.
-    host.fails(&format!("helm upgrade parting {} -n parting", next.path));
-    host.run("kubectl -n parting get configmap extra && moorage addon uninstall parting");
-    host.until("! kubectl get addon parting 2>&1", "not found");
-    assert_eq!(host.run("kubectl -n parting get configmaps parting extra --ignore-not-found"), "");
+    host.fails(&format!("helm upgrade last-hook {} -n last-hook", next.path));
+    host.run("kubectl -n last-hook get configmap extra && moorage addon uninstall last-hook");
+    host.until("! kubectl get addon last-hook 2>&1", "not found");
+    assert_eq!(host.run("kubectl -n last-hook get configmaps last-hook extra --ignore-not-found"), "");
 }

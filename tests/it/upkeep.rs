@@ -19,7 +19,7 @@ fn the_doctor_gives_each_finding_a_remedy() {
 
 #[test]
 fn certificates_are_renewed_before_they_expire() {
-    let host = own_appliance("renewed", "--engine upstream --no-node --certificate-lifetime 30s");
+    let host = own_appliance("renewed", "--engine upstream --no-node --certificate-lifetime 60s");
     let end = "openssl s_client -connect 127.0.0.1:6443 </dev/null | openssl x509 -noout -enddate";
     let first = host.run(end);
     host.until(&format!("now=$({end}) && test \"$now\" != '{first}' && kubectl get --raw /readyz"), "ok");
