@@ -3,6 +3,7 @@
 use crate::harness::{
     Chart, Host, assert_says,
     registry::{PASSWORD, Registry},
+    tools,
 };
 
 const ADDRESS: &str = "198.51.100.7";
@@ -68,6 +69,9 @@ fn pulls_follow_the_file_say_why_they_fail_and_work_again_after_a_restore() {
     let refusal = |path: &str| format!("{}/v2/moved/{path} answered 401 Unauthorized", registry.name);
     host.until("moorage problems -o json", &refusal("charts/far/manifests/1.0.0"));
     host.until("moorage problems -o json", &refusal("app/manifests/1"));
+    host.run(&format!("cp -al {} bundle", tools().join("bundle").display()));
+    let bundle = "moorage bundle bundle --engine upstream --image old.example/team/app:1";
+    assert_says(&host.fails(bundle), &[&refusal("app/manifests/1")]);
 
     registry.configure(&host, &mirrors(&registry), PASSWORD);
     assert_says(&host.run("moorage doctor || true"), &["have changed since the daemon started"]);
@@ -75,6 +79,9 @@ fn pulls_follow_the_file_say_why_they_fail_and_work_again_after_a_restore() {
     host.up("");
     host.until_ready("far");
     host.run("moorage catalog lint far.yaml");
+    host.run(bundle);
+    // The node finds a bundled image by the name that pods use, and not by the mirror's.
+    assert_says(&host.run("tar -xOf bundle/images/*.tar index.json"), &["old.example/team/app:1"]);
     for repository in ["cache/library/redis", "own/app"] {
         registry.push_image(repository, "1");
     }
