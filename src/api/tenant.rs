@@ -47,7 +47,7 @@ pub struct TenantSpec {
     /// Shuts out all members and credentials. What runs stays managed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspended: bool,
-    /// How many objects it may have.
+    /// How many objects it may have, and how much it may store and write.
     #[serde(default, skip_serializing_if = "is_default")]
     pub quota: Quota,
     /// The offerings that it may install on its own clusters. Any, if omitted.
@@ -139,6 +139,16 @@ pub struct Quota {
     /// Pods on the appliance, under the restricted pod security standard, and as many volumes. None if omitted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods: Option<u16>,
+    /// MiB in the appliance's datastore: the objects in its namespace, and its revision records. 64 if omitted.
+    #[serde(default, rename = "storedMiB", skip_serializing_if = "Option::is_none")]
+    pub stored_mib: Option<u16>,
+    /// MiB on the appliance's disk for what is fetched from its sources. 512 if omitted.
+    #[serde(default, rename = "sourceMiB", skip_serializing_if = "Option::is_none")]
+    pub source_mib: Option<u16>,
+    /// MiB that it may write to the datastore in a minute. 16 if omitted.
+    #[serde(default, rename = "writeMiBPerMinute", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub write_mib_per_minute: Option<u16>,
 }
 
 impl Quota {
@@ -156,6 +166,18 @@ impl Quota {
 
     pub fn pods(self) -> u32 {
         self.pods.unwrap_or(0).into()
+    }
+
+    pub fn stored_bytes(self) -> u64 {
+        u64::from(self.stored_mib.unwrap_or(64)) << 20
+    }
+
+    pub fn source_bytes(self) -> u64 {
+        u64::from(self.source_mib.unwrap_or(512)) << 20
+    }
+
+    pub fn write_bytes_per_minute(self) -> u64 {
+        u64::from(self.write_mib_per_minute.unwrap_or(16)) << 20
     }
 }
 

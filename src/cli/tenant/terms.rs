@@ -32,6 +32,15 @@ pub(super) struct Terms {
     /// Pods on the appliance, under the restricted pod security standard [default: 0]
     #[arg(long, value_name = "COUNT")]
     max_pods: Option<u16>,
+    /// How much it may keep in the appliance's datastore [default: 64]
+    #[arg(long, value_name = "MIB")]
+    max_stored_mib: Option<u16>,
+    /// How much of the appliance's disk its sources may take [default: 512]
+    #[arg(long, value_name = "MIB")]
+    max_source_mib: Option<u16>,
+    /// How much it may write to the datastore in a minute [default: 16]
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u16).range(1..))]
+    max_write_mib_per_minute: Option<u16>,
     /// All that it may install on its own clusters [default: any]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', num_args = 0..=1)]
     offerings: Option<Vec<String>>,
@@ -95,12 +104,16 @@ impl Terms {
                 spec.members.push(Member { kind, name: name.into(), role });
             }
         }
-        let Quota { addons, syncs, clusters, pods } = spec.quota;
+        let Quota { addons, syncs, clusters, pods, stored_mib, source_mib, write_mib_per_minute } =
+            spec.quota;
         spec.quota = Quota {
             addons: self.max_addons.or(addons),
             syncs: self.max_syncs.or(syncs),
             clusters: self.max_clusters.or(clusters),
             pods: self.max_pods.or(pods),
+            stored_mib: self.max_stored_mib.or(stored_mib),
+            source_mib: self.max_source_mib.or(source_mib),
+            write_mib_per_minute: self.max_write_mib_per_minute.or(write_mib_per_minute),
         };
         let networks =
             self.allowed_networks.as_ref().map(|ranges| ranges.iter().map(IpNet::to_string).collect());
