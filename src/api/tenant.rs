@@ -172,6 +172,11 @@ impl Quota {
         u64::from(self.stored_mib.unwrap_or(64)) << 20
     }
 
+    /// What the manifests of one of its sources may come to. The daemon holds a few copies while it renders them.
+    pub fn manifest_bytes(self) -> u64 {
+        self.stored_bytes() / 4
+    }
+
     pub fn source_bytes(self) -> u64 {
         u64::from(self.source_mib.unwrap_or(512)) << 20
     }

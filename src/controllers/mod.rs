@@ -6,6 +6,7 @@ mod board;
 mod brood;
 mod cache;
 mod cluster;
+mod collection;
 mod credentials;
 mod events;
 mod installation;
@@ -132,6 +133,7 @@ impl Poised {
         background.push(AbortOnDropHandle::new(tokio::spawn(lookouts::keep(context.clone()))));
         background
             .push(AbortOnDropHandle::new(tokio::spawn(tenant::routes::follow_furniture(context.clone()))));
+        background.push(AbortOnDropHandle::new(tokio::spawn(collection::run(context.clone()))));
         let mut drivers = Drivers::new(context.clone());
         drivers.start(|all| &all.addons, addon::reconcile, |_| Some(""));
         drivers.start(|all| &all.installations, installation::reconcile, |one| Some(&one.spec.cluster));

@@ -1,5 +1,6 @@
 //! Start-up, wiring and shutdown.
 
+mod admission;
 pub mod allocator;
 mod board;
 mod boot;

@@ -48,14 +48,14 @@ pub use preparation::Prepared;
 pub use release::Release;
 
 use crate::{
-    api::{Cluster, Installation, Package, SecretRef},
+    api::{Cluster, Installation, Package, Quota, SecretRef},
     artifacts::{
         Login,
         charts::{Chart, Store},
         registry::config::Registries,
         sources::Sources,
     },
-    clusters::{Connection, Directory},
+    clusters::{self, Connection, Directory},
     delivery::record::Record,
     plan::{
         holder::Holder,
@@ -112,6 +112,12 @@ impl Wanted {
 }
 
 impl Delivery {
+    /// None for the owner's namespaces. A restricted namespace that has no Tenant gets the defaults.
+    pub async fn quota(&self, namespace: &str) -> Result<Option<Quota>, clusters::Error> {
+        let quota = self.clusters.tenant(namespace).await?.map(|tenant| tenant.spec.quota);
+        Ok(self.clusters.is_restricted(namespace).then(|| quota.unwrap_or_default()))
+    }
+
     /// The appliance's id, as its marks give it.
     pub fn id(&self) -> &str {
         &self.mastery.us.id

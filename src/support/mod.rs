@@ -1,5 +1,6 @@
 //! Small tools that know nothing of Kubernetes or of Moorage.
 
+mod blocking;
 pub mod convoy;
 pub mod crypto;
 pub mod digest;
@@ -14,6 +15,8 @@ pub mod turns;
 
 use std::error::Error;
 
+pub use blocking::{Cancelled, blocking, cancellation, check_cancelled};
+
 /// An error and its causes on one line, for a status field or a log.
 pub fn chain(error: &(dyn Error + 'static)) -> String {
     let mut line = error.to_string();
@@ -25,18 +28,6 @@ pub fn chain(error: &(dyn Error + 'static)) -> String {
         }
     }
     line
-}
-
-/// Runs file or processor work off the async threads. A panic in it stays a panic.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) => match error.try_into_panic() {
-            Ok(panic) => std::panic::resume_unwind(panic),
-            // Cancelled: the runtime is shutting down, and is about to drop this task too.
-            Err(_) => std::future::pending().await,
-        },
-    }
 }
 
 /// Bytes from the operating system's generator, fit for keys.

@@ -60,6 +60,8 @@ pub struct Reader {
     /// Part of every cache key, so that no namespace reads what another's credentials fetched.
     pub namespace: String,
     pub login: Login,
+    /// None for the owner.
+    pub quota: Option<crate::api::Quota>,
 }
 
 impl Reader {

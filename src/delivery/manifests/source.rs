@@ -142,10 +142,11 @@ impl Delivery {
             Some(secret) => self.login(&secret).await?,
             None => self.login_without_secret(),
         };
-        if is_tenants {
-            login.reach = self.clusters.reach(namespace).await?;
+        if !is_tenants {
+            return Ok(Reader { login, ..Reader::default() });
         }
-        Ok(Reader { namespace: if is_tenants { namespace.into() } else { String::new() }, login })
+        login.reach = self.clusters.reach(namespace).await?;
+        Ok(Reader { namespace: namespace.into(), login, quota: self.quota(namespace).await? })
     }
 
     /// An empty source is far more often a mistake than a wish to have nothing.

@@ -1,5 +1,6 @@
 //! Tenants: their access, their share of the appliance, and how they leave.
 
+mod network;
 mod walls;
 
 use base64::prelude::*;

@@ -1,0 +1,1 @@
+//! The admission webhook that holds tenants to their limits.

@@ -1,0 +1,1 @@
+//! A datastore that fills up.

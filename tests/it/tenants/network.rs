@@ -1,0 +1,1 @@
+//! What a tenant's pods and URLs can reach.
