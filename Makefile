@@ -53,6 +53,8 @@ test: test-tools
 		$(if $(MOORAGE_TEST_DATA),--include-ignored) $(ONLY)
 
 ## ROUNDS of faults from SEED, and then SOAK minutes of those that spare the daemon. BROKEN=1 checks the checker.
+## First come GREEDY_ROUNDS with a greedy tenant.
+GREEDY_ROUNDS ?= 10
 ROUNDS ?= 200
 SOAK ?= 30
 CHAOS = $(CARGO_AS_ROOT) test --locked --test it -- --nocapture chaos::every_promise
@@ -61,6 +63,8 @@ chaos: test-tools
 ifdef BROKEN
 	tests/tools/broken $(TARGET) $(CHAOS)
 else
+	$(if $(filter 0,$(GREEDY_ROUNDS)),,MOORAGE_TEST_GREEDY_ROUNDS=$(GREEDY_ROUNDS) $(if $(SEED),MOORAGE_TEST_SEED=$(SEED)) \
+		$(CARGO_AS_ROOT) test --locked --test it -- --nocapture chaos::greedy)
 	MOORAGE_TEST_ROUNDS=$(ROUNDS) MOORAGE_TEST_SOAK=$(SOAK) $(if $(SEED),MOORAGE_TEST_SEED=$(SEED)) $(CHAOS)
 endif
 

@@ -49,7 +49,7 @@ pub fn placeholders(input: &[u8]) {
         is_evaluated = true;
         Ok(Value::Null)
     };
-    if template::fill(&mut filled, &["cluster"], &mut evaluate).is_ok()
+    if template::fill(&mut filled, &["cluster"], manifest::limits::OBJECT, &mut evaluate).is_ok()
         && !is_evaluated
         && !text.contains("$${cluster")
     {

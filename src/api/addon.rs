@@ -4,7 +4,7 @@ use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{OwnerKind, Placed, RELEASE_NAME, Report, Reported, Spread, Stance, Wishes};
+use super::{Management, OwnerKind, Placed, RELEASE_NAME, Report, Reported, Spread, Stance, Wishes};
 
 /// What the tenant wants.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -95,6 +95,10 @@ pub enum Support {
 impl Reported for Addon {
     fn report(&self) -> Option<&Report> {
         self.status.as_ref().map(|status| &status.report)
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.is_deleting() || self.spec.stance.management == Management::Unmanaged
     }
 }
 

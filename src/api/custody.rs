@@ -86,7 +86,7 @@ impl Custody {
 
     pub fn is_guard(&self, key: &ObjectKey) -> bool {
         self.guard.iter().any(|object| {
-            let guard = ObjectKey::of(&object.0.clone().into());
+            let guard = ObjectKey::of(&object.parse().into());
             (guard.group_kind(), &guard.name) == (key.group_kind(), &key.name)
         })
     }

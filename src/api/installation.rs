@@ -280,4 +280,8 @@ impl Reported for Installation {
     fn report(&self) -> Option<&Report> {
         self.status.as_ref().map(|status| &status.report)
     }
+
+    fn is_leaving(&self) -> bool {
+        self.is_deleting() || !matches!(self.spec.goal, Goal::Managed | Goal::Paused)
+    }
 }

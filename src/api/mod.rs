@@ -7,9 +7,11 @@ mod check;
 mod cluster;
 mod custody;
 mod drift;
+mod free_form;
 mod installation;
 mod kinds;
 mod offering;
+mod ranges;
 mod recipe;
 mod rollout;
 mod source;
@@ -27,6 +29,7 @@ pub use check::*;
 pub use cluster::*;
 pub use custody::*;
 pub use drift::*;
+pub use free_form::*;
 pub use installation::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kinds::*;
@@ -50,6 +53,9 @@ pub const FINALIZER: &str = "moorage.dev/release";
 /// On the appliance: revision records, and the credentials of chart sources.
 pub const SYSTEM_NAMESPACE: &str = "moorage-system";
 
+/// On the Secrets of a revision record, the namespace of its Addon or Sync.
+pub const RECORD_NAMESPACE_LABEL: &str = "moorage.dev/namespace";
+
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 const RELEASE_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$";
 
@@ -69,7 +75,7 @@ macro_rules! of_each_kind {
 }
 
 pub fn definitions() -> [CustomResourceDefinition; 7] {
-    of_each_kind!(crd)
+    of_each_kind!(crd).map(ranges::stated)
 }
 
 /// Far cheaper to make than the definitions.

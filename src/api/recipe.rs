@@ -54,7 +54,7 @@ pub struct ObjectPatch {
 impl Recipe {
     /// Adds a preset's part, and settles the version.
     pub fn complete(&mut self, preset: Self, version: &str) {
-        self.facts.0.extend(preset.facts.0);
+        self.facts.edit(|facts| facts.extend(preset.facts.parse()));
         self.value_rules.extend(preset.value_rules);
         self.secret_values.extend(preset.secret_values);
         self.instructions.extend(preset.instructions);

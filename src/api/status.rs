@@ -69,6 +69,14 @@ impl Report {
     }
 }
 
+/// Never stored. Reading an object sets it, to what could not be read.
+pub const UNREADABLE_ANNOTATION: &str = "moorage.dev/unreadable";
+
+/// Why a part of the object could not be read. That part is missing or blank, so nothing may be delivered from it.
+pub fn unreadable(object: &impl kube::Resource) -> Option<&str> {
+    object.meta().annotations.as_ref()?.get(UNREADABLE_ANNOTATION).map(String::as_str)
+}
+
 /// A kind whose status has a [`Report`].
 pub trait Reported: kube::Resource {
     fn report(&self) -> Option<&Report>;
@@ -102,5 +110,10 @@ pub trait Reported: kube::Resource {
 
     fn is_deleting(&self) -> bool {
         self.meta().deletion_timestamp.is_some()
+    }
+
+    /// Whether all that is asked of Moorage is to let go.
+    fn is_leaving(&self) -> bool {
+        self.is_deleting()
     }
 }

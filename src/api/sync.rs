@@ -4,7 +4,9 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{OwnerKind, Placed, Report, Reported, Source, Span, Spread, Stance, Wishes, is_default};
+use super::{
+    Management, OwnerKind, Placed, Report, Reported, Source, Span, Spread, Stance, Wishes, is_default,
+};
 
 /// On a Sync, any change of this has its source looked at at once.
 pub const REFRESH_ANNOTATION: &str = "moorage.dev/refresh";
@@ -92,6 +94,10 @@ pub struct SyncStatus {
 impl Reported for SyncObject {
     fn report(&self) -> Option<&Report> {
         self.status.as_ref().map(|status| &status.report)
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.is_deleting() || self.spec.stance.management == Management::Unmanaged
     }
 }
 

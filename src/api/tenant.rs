@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{DNS_LABEL, Report, Reported, is_default};
+use super::{DNS_LABEL, Report, Reported, is_default, ranges::TIME_IN_ANY_YEAR};
+use crate::support::time;
 
 /// On a tenant's namespace, and on all else that is made for it, the Tenant's name.
 pub const TENANT_LABEL: &str = "moorage.dev/tenant";
@@ -122,7 +123,15 @@ pub struct Credential {
     /// Admin or Viewer.
     pub role: TenantRole,
     /// When it stops working.
+    #[serde(deserialize_with = "at_most_the_latest")]
+    #[schemars(with = "Timestamp", regex(pattern = TIME_IN_ANY_YEAR))]
     pub expires: Timestamp,
+}
+
+/// People write the end of the year 9999 for "never", which is more than a `Timestamp` holds.
+fn at_most_the_latest<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    if text.starts_with("9999-") { Ok(time::LATEST) } else { text.parse().map_err(serde::de::Error::custom) }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -177,12 +186,17 @@ impl Quota {
         self.stored_bytes() / 4
     }
 
+    /// What the daemon keeps of all that it has delivered for the tenant, compressed.
+    pub fn delivered_bytes(self) -> u64 {
+        self.stored_bytes() / 2
+    }
+
     pub fn source_bytes(self) -> u64 {
         u64::from(self.source_mib.unwrap_or(512)) << 20
     }
 
     pub fn write_bytes_per_minute(self) -> u64 {
-        u64::from(self.write_mib_per_minute.unwrap_or(16)) << 20
+        u64::from(self.write_mib_per_minute.unwrap_or(16).max(1)) << 20
     }
 }
 
@@ -200,6 +214,9 @@ pub struct TenantStatus {
     /// How many Clusters it has, besides `local`.
     #[serde(default)]
     pub clusters: usize,
+    /// How much of `quota.storedMiB` it has used, rounded up.
+    #[serde(default, rename = "storedMiB", skip_serializing_if = "Option::is_none")]
+    pub stored_mib: Option<u32>,
 }
 
 impl Reported for Tenant {

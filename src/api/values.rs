@@ -1,27 +1,12 @@
 //! Field types that several kinds share.
 
-use std::{borrow::Cow, time::Duration};
+use std::time::Duration;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 /// On a Secret that Moorage made for one value, the name of its Addon.
 pub const VALUES_OF_LABEL: &str = "moorage.dev/values-of";
-
-/// Helm values.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Values(pub Map<String, Value>);
-
-impl JsonSchema for Values {
-    fn schema_name() -> Cow<'static, str> {
-        "Values".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-    }
-}
 
 /// A length of time, such as `90s`, `10m` or `1h30m`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

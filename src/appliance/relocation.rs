@@ -36,7 +36,7 @@ impl Cargo {
         for name in api::definition_names() {
             let definition =
                 api.get(&ObjectKey::crd(name)).await?.with_context(|| format!("{name} is not defined"))?;
-            objects.extend(api.list(&defined_by(&definition), MOST_OBJECTS).await?);
+            objects.extend(api.list_whole(&defined_by(&definition), MOST_OBJECTS).await?);
             definitions.push(definition);
         }
         if let Some(leaving) = objects.iter().find(|one| one["metadata"].get("deletionTimestamp").is_some()) {
@@ -51,7 +51,8 @@ impl Cargo {
             objects.extend(api.get(key).await?.filter(is_cargo));
         }
         for kind in ["Secret", "ConfigMap"] {
-            let all = api.list(&Query::all("v1", kind).within(Some(SYSTEM_NAMESPACE)), MOST_OBJECTS).await?;
+            let all =
+                api.list_whole(&Query::all("v1", kind).within(Some(SYSTEM_NAMESPACE)), MOST_OBJECTS).await?;
             objects.extend(all.into_iter().filter(relocation::is_portable));
         }
         let mut namespaces = Vec::new();

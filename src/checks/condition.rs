@@ -16,6 +16,7 @@ use crate::{
         Fields, GroupKind,
         readiness::{self, Cause, Readiness},
     },
+    plan::decode,
     plan::secrets::Secrets,
     support::text::{one_line, one_long_line},
 };
@@ -149,6 +150,10 @@ impl Rule {
 
     fn state_of(&self, object: &Value, now: Timestamp) -> Condition {
         let (plain, generation) = (Condition::plainly(object, now), object.number("/metadata/generation"));
+        // Only its metadata is known, so the rule's expressions have nothing to go by.
+        if decode::require_readable(object).is_err() {
+            return plain;
+        }
         let is_stale = |part: &Value| {
             generation.zip(part.number("/observedGeneration")).map(|(wanted, seen)| wanted != seen)
         };

@@ -16,8 +16,12 @@ use kube::core::cel::cel::{
     common::ast::{CallExpr, EntryExpr, Expr, operators},
 };
 use serde_json::Value as Json;
+use tokio_util::sync::CancellationToken;
 
-use crate::{api::LONGEST_EXPRESSION, support::text::one_line};
+use crate::{
+    api::LONGEST_EXPRESSION,
+    support::{Cancelled, cancellation, text::one_line},
+};
 
 /// In roughly bytes copied; a turn of a loop counts as `VALUE_COST`.
 const BUDGET: usize = 32 << 20;
@@ -39,8 +43,12 @@ pub fn holds(source: &str, variables: Vec<(&str, Json)>) -> Result<bool, String>
 
 pub fn value(source: &str, variables: Vec<(&str, Json)>) -> Result<Json, String> {
     let names: Vec<_> = variables.iter().map(|(name, _)| *name).collect();
+    let cancellation = cancellation();
+    if cancellation.is_cancelled() {
+        return Err(Cancelled.to_string());
+    }
     isolated(|| {
-        to_json(&evaluate(&compile(source, &names)?, variables)?)
+        to_json(&evaluate(&compile(source, &names)?, variables, cancellation)?)
             .ok_or_else(|| "the expression must give plain data".into())
     })
 }
@@ -147,14 +155,19 @@ fn cost(value: &Value) -> usize {
         }
 }
 
-fn evaluate(tree: &IdedExpr, variables: Vec<(&str, Json)>) -> Result<Value, String> {
+fn evaluate(
+    tree: &IdedExpr,
+    variables: Vec<(&str, Json)>,
+    cancellation: CancellationToken,
+) -> Result<Value, String> {
     let (spent, began) = (Arc::new(AtomicUsize::new(0)), Instant::now());
     let meter = spent.clone();
     let mut context = Context::default();
     super::functions::add_to(&mut context);
     variables.into_iter().for_each(|(name, value)| context.add_variable_from_value(name, from_json(value)));
     context.add_function(METER, move |value: Value| {
-        let charge = if began.elapsed() > TIME_LIMIT { BUDGET } else { cost(&value) };
+        let is_over = began.elapsed() > TIME_LIMIT || cancellation.is_cancelled();
+        let charge = if is_over { BUDGET } else { cost(&value) };
         match meter.fetch_add(charge, Ordering::Relaxed) + charge {
             ..BUDGET => Ok(value),
             _ => Err(ExecutionError::NoSuchOverload),
@@ -163,9 +176,11 @@ fn evaluate(tree: &IdedExpr, variables: Vec<(&str, Json)>) -> Result<Value, Stri
 
     match context.resolve(tree) {
         // `||` and `&&` can swallow the meter's error, so the total has the last word.
-        _ if spent.load(Ordering::Relaxed) >= BUDGET => {
-            Err("the expression costs too much; narrow the resources, or nest fewer loops".into())
-        }
+        _ if spent.load(Ordering::Relaxed) >= BUDGET => Err(format!(
+            "the expression costs too much: the limit is {} MiB copied, about {} turns of a loop, or {TIME_LIMIT:?}; narrow the resources, or nest fewer loops",
+            BUDGET >> 20,
+            BUDGET / VALUE_COST
+        )),
         Ok(value) => Ok(value),
         Err(ExecutionError::UndeclaredReference(name)) => {
             Err(format!("the expression calls `{name}`, which does not exist"))

@@ -7,7 +7,7 @@ use crate::{
     api::{
         ApplicationSpec, Check, CheckEndpoint, HttpCheck, JobCheck, Objective, PrometheusCheck, Resources,
     },
-    support::blocking,
+    support::work,
 };
 
 const SUCCESS: &str = "status >= 200 && status < 300";
@@ -99,7 +99,7 @@ pub async fn validate(check: &Check) -> Result<(), String> {
         Subject::Job(_) => return Ok(()),
     };
     let names = [names, &["cluster", "rollout"]].concat();
-    blocking(move || sources.iter().try_for_each(|source| expression::validate(source, &names))).await
+    work::compute(move || sources.iter().try_for_each(|source| expression::validate(source, &names))).await
 }
 
 /// Up front, so that a slip in an `after` check does not come to light only when the members have changed.

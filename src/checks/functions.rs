@@ -9,7 +9,13 @@ use kube::core::cel::cel::{
 };
 
 use super::expression::from_json;
-use crate::{manifest::quantity, support::digest::Digest};
+use crate::{
+    manifest::{limits::VALUES, quantity},
+    support::{
+        digest::Digest,
+        extent::{NODE_COST, ParseError},
+    },
+};
 
 type Text = Arc<String>;
 
@@ -26,9 +32,7 @@ pub(super) fn add_to(context: &mut Context<'_>) {
     context.add_function("parseQuantity", parse_quantity);
     context.add_function("sum", sum);
     context.add_function("digest", |This(text): This<Text>| Arc::new(Digest::of(text.as_bytes()).short()));
-    context.add_function("split", |This(text): This<Text>, separator: Text| {
-        Arc::new(text.split(separator.as_str()).map(Value::from).collect::<Vec<_>>())
-    });
+    context.add_function("split", split);
 }
 
 /// CEL says that `1.0 == 1`, and the interpreter's operators do not: `value != 0` would hold for every measurement.
@@ -47,7 +51,16 @@ pub(super) fn equate_numbers(call: &mut CallExpr) {
 
 /// Null for what is not JSON, so that a rule can say so in its own words.
 fn parse_json(This(text): This<Text>) -> Result<Value, ExecutionError> {
-    Ok(from_json(serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()))
+    match VALUES.parse(text.trim_start_matches('\u{feff}')) {
+        Err(ParseError::Excess(_)) => Err(ExecutionError::NoSuchOverload),
+        parsed => Ok(from_json(parsed.unwrap_or_default())),
+    }
+}
+
+fn split(This(text): This<Text>, separator: Text) -> Result<Value, ExecutionError> {
+    let parts = text.split(separator.as_str());
+    VALUES.check_size(parts.clone().count() * NODE_COST).map_err(|_| ExecutionError::NoSuchOverload)?;
+    Ok(parts.map(Value::from).collect::<Vec<_>>().into())
 }
 
 fn parse_quantity(This(text): This<Text>) -> Result<f64, ExecutionError> {

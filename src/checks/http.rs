@@ -3,18 +3,26 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use url::Url;
 
 use super::{Trial, Variables, progress::Sight};
 use crate::{
     api::{CheckEndpoint, CheckResult, HttpCheck, HttpMethod},
     artifacts::{Login, probe::Probe},
-    support::chain,
+    manifest::limits::VALUES,
+    support::{
+        chain,
+        extent::{Excess, Extent, Limit},
+        work,
+    },
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 1 << 20;
+const ANSWER: Limit = Limit { what: "a check's answer", ..VALUES };
+/// Of an answer while an expression looks at it.
+const COPIES: usize = 3;
 
 /// Of a Service's, only the path and the query mean anything.
 pub(super) fn address(endpoint: &CheckEndpoint) -> Result<Url, String> {
@@ -23,6 +31,16 @@ pub(super) fn address(endpoint: &CheckEndpoint) -> Result<Url, String> {
         None => endpoint.url.clone().unwrap_or_default(),
     };
     text.parse().map_err(|error| format!("its address is not valid: {error}"))
+}
+
+/// Null for an answer that is not JSON.
+pub(super) async fn parse(body: &[u8]) -> Result<Value, Excess> {
+    // Only then is it worth measuring: the brackets in a page of text are no nesting.
+    let Ok(json) = serde_json::from_slice::<&RawValue>(body) else { return Ok(Value::Null) };
+    let extent = Extent::of_json(json.get());
+    ANSWER.check(extent)?;
+    work::reserve(COPIES * extent.parsed_size()).await;
+    Ok(serde_json::from_str(json.get()).unwrap_or_default())
 }
 
 impl Trial<'_> {
@@ -35,7 +53,7 @@ impl Trial<'_> {
     ) -> (Sight, Variables) {
         let facts = || self.facts.variables().into_iter().map(|(name, value)| (name.into(), value)).collect();
         let body = (http.method == HttpMethod::Post)
-            .then(|| Value::Object(http.body.clone().map_or_else(facts, |body| body.0)));
+            .then(|| Value::Object(http.body.clone().map_or_else(facts, |body| body.parse())));
         let mut headers: Vec<_> =
             self.facts.traceparent.iter().map(|parent| ("traceparent", parent.clone())).collect();
         headers.extend(body.as_ref().map(|_| ("idempotency-key", self.facts.key(result))));
@@ -45,11 +63,14 @@ impl Trial<'_> {
             Ok(answer) => answer,
             Err(problem) => return (Sight::Unclear(problem), Vec::new()),
         };
-        let seen = vec![
-            ("status", status.into()),
-            ("body", String::from_utf8_lossy(&body).into()),
-            ("json", serde_json::from_slice(&body).unwrap_or_default()),
-        ];
+        let json = match parse(&body).await {
+            Ok(json) => json,
+            Err(excess) => {
+                return (Sight::Unclear(format!("it answered {status}, and {excess}")), Vec::new());
+            }
+        };
+        let seen =
+            vec![("status", status.into()), ("body", String::from_utf8_lossy(&body).into()), ("json", json)];
         let sight = match self.holds(expect, &seen).await {
             Ok(true) => Sight::Holds(format!("it answered {status}")),
             Ok(false) => Sight::False(format!("it answered {status}, and `{expect}` is false")),

@@ -6,6 +6,7 @@ mod form;
 mod functions;
 mod http;
 mod job;
+pub mod placeholders;
 mod progress;
 mod prometheus;
 mod resources;
@@ -17,13 +18,14 @@ pub use progress::{FAILED, note_gap, note_restart, with_rerun};
 pub use resources::query;
 use serde_json::{Value, json};
 
-use self::{form::Subject, progress::Sight};
+use self::{form::Subject, placeholders::Filler, progress::Sight};
 pub use crate::api::Moment;
 use crate::{
     api::{Check, CheckResult, CheckState, Cluster},
     clusters::{Connection, Directory, Error, watches::Interests},
-    plan::{outcome::Outcome, secrets::Secrets, template},
-    support::{blocking, digest::Digest, time},
+    manifest::limits::VALUES,
+    plan::{outcome::Outcome, secrets::Secrets},
+    support::{digest::Digest, time, work},
 };
 
 type Variables = Vec<(&'static str, Value)>;
@@ -194,7 +196,7 @@ impl Trial<'_> {
 
     async fn holds(&self, expect: &str, seen: &Variables) -> Result<bool, String> {
         let (source, variables) = (expect.to_owned(), [seen.clone(), self.facts.variables()].concat());
-        blocking(move || expression::holds(&source, variables)).await
+        work::compute(move || expression::holds(&source, variables)).await
     }
 }
 
@@ -203,10 +205,5 @@ fn invalid(check: &Check, problem: &str) -> Outcome {
 }
 
 async fn fill(mut data: Value, variables: Variables) -> Result<Value, String> {
-    blocking(move || {
-        let roots: Vec<_> = variables.iter().map(|(name, _)| *name).collect();
-        template::fill(&mut data, &roots, &mut |source| expression::value(source, variables.clone()))
-            .map(|()| data)
-    })
-    .await
+    work::compute(move || Filler::new(variables, VALUES).fill(&mut data).map(|()| data)).await
 }

@@ -96,7 +96,7 @@ impl Trial<'_> {
         url.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
         url.query_pairs_mut().append_pair("query", query);
         let (status, body) = self.ask(&source.endpoint, url, &[], None).await?;
-        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let answer = super::http::parse(&body).await.map_err(|excess| excess.to_string())?;
         match answer.text("/status") {
             "success" => Ok(answer),
             "error" => Err(format!("Prometheus refuses the query: {}", answer.text("/error"))),

@@ -36,12 +36,15 @@ impl Trial<'_> {
             Ok(query) => query,
             Err(problem) => return Ok((Sight::Unclear(problem), Vec::new())),
         };
-        let (verdict, seen) = match self.cluster.list(&query, MOST_ITEMS).await {
+        let (verdict, seen) = match self.cluster.list_whole(&query, MOST_ITEMS).await {
             Ok(items) => {
                 let seen = vec![("items", items.into())];
                 (self.holds(expect, &seen).await, seen)
             }
-            Err(error) if matches!(error, Error::TooMany(_)) || matches!(error.code(), Some(400 | 403)) => {
+            Err(error)
+                if matches!(error, Error::TooMany(_) | Error::Unreadable(_))
+                    || matches!(error.code(), Some(400 | 403)) =>
+            {
                 (Err(chain(&error)), Vec::new())
             }
             Err(error) => return Err(error),

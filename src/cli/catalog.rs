@@ -98,11 +98,10 @@ impl Catalog {
         }
         let mut addon =
             AddonSpec { offering: offering.name_any(), preset: self.preset.clone(), ..AddonSpec::default() };
-        let own = &mut addon.wishes.values.0;
-        self.set.iter().for_each(|assignments| assignments.apply(own));
+        addon.wishes.values.edit(|own| self.set.iter().for_each(|assignments| assignments.apply(own)));
         let package =
-            resolve::resolve(&addon, &[offering], &addon.wishes.values.0.clone().into(), None)?.package;
-        let values = values::layered([&package.values.0, &addon.wishes.values.0]);
+            resolve::resolve(&addon, &[offering], &addon.wishes.values.parse().into(), None)?.package;
+        let values = values::layered([&package.values.parse(), &addon.wishes.values.parse()]);
         recipe::instructions(&package.rules.recipe, &values)
             .map_err(|problem| anyhow!("these values do not fit: {problem}"))
     }

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     api::FIELD_MANAGER,
     manifest::{Fields, ObjectKey},
+    plan::decode,
     support::digest::Digest,
 };
 
@@ -28,10 +29,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_READS: usize = 12;
 /// Then a read goes ahead anyway, so that those which hang on one kind's webhook do not cut the cluster off.
 const LONGEST_WAIT_TO_READ: Duration = Duration::from_secs(3);
-const PAGE: usize = 250;
-const WHOLE: &str = "application/json";
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str =
+pub(super) const WHOLE: &str = "application/json";
+pub(super) const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 pub const DIGEST_ANNOTATION: &str = "moorage.dev/digest";
 
@@ -108,6 +109,10 @@ impl Connection {
     }
 
     fn build(mut config: kube::Config, credentials: Credentials, host: Option<Self>) -> Result<Self, Error> {
+        // kube panics on a token that cannot go into a header.
+        if credentials.token().is_some_and(|token| !token.bytes().all(|byte| matches!(byte, b' '..=b'~'))) {
+            return Err(Error::Client("the token has a line end, or a character that is not ASCII".into()));
+        }
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let client = kube::Client::try_from(config.clone()).map_err(|error| Error::Client(error.into()))?;
         let (client_for_one_try, kinds) = Default::default();
@@ -126,8 +131,7 @@ impl Connection {
         Ok(Self { shared, guard: None })
     }
 
-    /// For watches, which have no deadline of their own.
-    pub fn client(&self) -> &kube::Client {
+    pub(super) fn client(&self) -> &kube::Client {
         &self.shared.client
     }
 
@@ -155,7 +159,7 @@ impl Connection {
     }
 
     /// For the two facts that Moorage needs and a tenant may not read: which cluster it is, and how many nodes it has.
-    fn host(&self) -> &Self {
+    pub(super) fn host(&self) -> &Self {
         self.shared.host.as_ref().unwrap_or(self)
     }
 
@@ -188,13 +192,11 @@ impl Connection {
     }
 
     pub async fn require_ready(&self) -> Result<(), Error> {
-        let mut request = http::Request::new(Vec::new());
-        *request.uri_mut() = http::Uri::from_static("/readyz");
-        let answer = tokio::time::timeout(CONNECT_TIMEOUT, self.client().request_text(request)).await;
-        answer
+        let asking = async { Request::new(Method::GET, ["readyz"]).open(self).await?.whole().await };
+        tokio::time::timeout(CONNECT_TIMEOUT, asking)
+            .await
             .map_err(|_| self.silent_for(CONNECT_TIMEOUT))?
             .map(drop)
-            .map_err(|error| Error::from_kube(error, self.server()))
     }
 
     /// The namespace that every cluster has, and keeps for life.
@@ -261,105 +263,23 @@ impl Connection {
         Ok(Request::new(method, path(&key.api_version, namespace, &[&resource.name, &key.name])))
     }
 
+    /// Fails, with its name, if it cannot be read.
     pub async fn get(&self, key: &ObjectKey) -> Result<Option<Value>, Error> {
-        if_found(async { self.about(Method::GET, key).await?.send(self).await }.await)
+        let found = self.get_as(key, WHOLE).await?;
+        found.iter().try_for_each(decode::require_readable)?;
+        Ok(found)
     }
 
     /// An object with nothing but its `metadata`.
     pub async fn get_metadata(&self, key: &ObjectKey) -> Result<Option<Value>, Error> {
-        if_found(async { self.about(Method::GET, key).await?.accept(METADATA).send(self).await }.await)
+        self.get_as(key, METADATA).await
     }
 
-    /// Fails if there are more than `most`. A kind that is not served has no objects.
-    pub async fn list(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
-        self.gather(query, WHOLE, most).await
-    }
-
-    pub async fn list_metadata(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
-        self.gather(query, METADATA_LIST, most).await
-    }
-
-    /// Like `list`, for when there may be too many to hold.
-    pub async fn scan(&self, query: &Query, mut visit: impl FnMut(Value)) -> Result<(), Error> {
-        self.each_page(query, WHOLE, |page| {
-            page.into_iter().for_each(&mut visit);
-            Ok(())
-        })
-        .await
-    }
-
-    pub async fn scan_metadata(&self, query: &Query, mut visit: impl FnMut(&Value)) -> Result<(), Error> {
-        self.each_page(query, METADATA_LIST, |page| {
-            page.iter().for_each(&mut visit);
-            Ok(())
-        })
-        .await
-    }
-
-    async fn gather(&self, query: &Query, accept: &'static str, most: usize) -> Result<Vec<Value>, Error> {
-        let mut objects = Vec::new();
-        let add = |page| {
-            objects.extend(page);
-            if objects.len() > most { Err(Error::TooMany(most)) } else { Ok(()) }
-        };
-        self.each_page(query, accept, add).await?;
-        Ok(objects)
-    }
-
-    async fn each_page(
-        &self,
-        query: &Query,
-        accept: &'static str,
-        mut take: impl FnMut(Vec<Value>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let mut next = String::new();
-        while let Some(mut page) = if_found(self.page(query, accept, PAGE, &next).await)? {
-            let mut objects =
-                page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
-            // Lists of built-in kinds, and of metadata, do not say what their items are.
-            for object in objects.iter_mut().filter_map(Value::as_object_mut) {
-                object.insert("apiVersion".into(), query.api_version.as_str().into());
-                object.insert("kind".into(), query.kind.as_str().into());
-            }
-            take(objects)?;
-            next = page.text("/metadata/continue").into();
-            if next.is_empty() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    async fn page(
-        &self,
-        query: &Query,
-        accept: &'static str,
-        size: usize,
-        next: &str,
-    ) -> Result<Value, Error> {
-        let resource = self.resource(&query.api_version, &query.kind).await?;
-        let namespace = self.scope(query, &resource);
-        Request::new(Method::GET, path(&query.api_version, namespace, &[&resource.name]))
-            .query("labelSelector", &query.labels)
-            .query("fieldSelector", &query.fields)
-            .query("limit", &size.to_string())
-            .query("continue", next)
-            .accept(accept)
-            .send(self)
-            .await
-    }
-
-    pub async fn count_nodes(&self) -> Result<i64, Error> {
-        self.host().count("v1", "Node").await
-    }
-
-    /// How many objects of a kind there are, without reading them.
-    pub async fn count(&self, api_version: &str, kind: &str) -> Result<i64, Error> {
-        let page = self.page(&Query::all(api_version, kind), METADATA_LIST, 1, "").await?;
-        Ok(page
-            .number("/metadata/remainingItemCount")
-            .unwrap_or(0)
-            .saturating_add(page.items("/items").len() as i64))
+    async fn get_as(&self, key: &ObjectKey, accept: &'static str) -> Result<Option<Value>, Error> {
+        if_found(
+            async { self.about(Method::GET, key).await?.accept(accept).object(self, decode::untyped).await }
+                .await,
+        )
     }
 
     async fn applying(&self, object: &Value, manager: &str) -> Result<Request, Error> {
@@ -395,7 +315,7 @@ impl Connection {
     /// A JSON merge patch. With a `resourceVersion` in it, it fails if the object has changed.
     pub async fn merge(&self, key: &ObjectKey, patch: &Value, manager: &str) -> Result<Value, Error> {
         let request = self.about(Method::PATCH, key).await?.content_type("application/merge-patch+json");
-        request.query("fieldManager", manager).json(patch).send(self).await
+        request.query("fieldManager", manager).json(patch).object(self, decode::untyped).await
     }
 
     /// Deletes the object if it is there and, when a UID is given, only if it is that very one.
@@ -417,9 +337,7 @@ impl Connection {
 
     async fn delete_if(&self, key: &ObjectKey, preconditions: Value) -> Result<(), Error> {
         let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
-        if_found(
-            async { self.about(Method::DELETE, key).await?.json(&options).send::<Value>(self).await }.await,
-        )
-        .map(drop)
+        if_found(async { self.about(Method::DELETE, key).await?.json(&options).text(self).await }.await)
+            .map(drop)
     }
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::FIELD_MANAGER,
-    manifest::{Fields, ObjectKey},
+    manifest::{Fields, ObjectKey, limits::VALUES},
     support::{digest::Digest, files, time},
 };
 
@@ -223,8 +223,9 @@ pub struct Lifetime {
 impl Lifetime {
     pub fn of(credentials: &Credentials) -> Option<Self> {
         let claims = credentials.user.token.as_ref()?.split('.').nth(1)?;
-        let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
-        let time = |claim| Timestamp::from_second(claims.number(claim)?).ok();
+        let claims: Value = VALUES.parse(BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
+        let time =
+            |claim| Timestamp::from_second(claims.number(claim)?.clamp(0, time::LATEST.as_second())).ok();
         Some(Self { issued: time("/iat")?, expires: time("/exp")? })
     }
 

@@ -6,8 +6,8 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use kube::{api::DynamicObject, runtime::watcher::Event};
-use serde_json::{Value, json};
+use kube::runtime::watcher::Event;
+use serde_json::Value;
 
 use super::{
     Connection, Query,
@@ -31,7 +31,7 @@ pub enum Heard {
 
 struct Feed {
     query: Query,
-    follower: Follower<DynamicObject>,
+    follower: Follower<Value>,
     was_refused: bool,
 }
 
@@ -40,7 +40,8 @@ impl Connection {
     pub fn feed(&self, query: Query) -> BoxStream<'static, Heard> {
         let cluster = self.clone();
         let open = async move {
-            let feed = Feed { follower: Follower::of(&cluster, &query).await, query, was_refused: false };
+            let feed =
+                Feed { follower: Follower::of_objects(&cluster, &query).await, query, was_refused: false };
             stream::unfold(feed, |mut feed| async move { Some((feed.next().await, feed)) })
         };
         stream::once(open).flatten().boxed()
@@ -68,11 +69,11 @@ impl Feed {
         }
     }
 
-    fn plain(&self, mut object: DynamicObject) -> Value {
-        object.metadata.managed_fields = None;
-        let mut object = json!(object);
-        // Lists of built-in kinds do not say what their items are.
-        (object["apiVersion"], object["kind"]) = (json!(self.query.api_version), json!(self.query.kind));
+    fn plain(&self, mut object: Value) -> Value {
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            metadata.remove("managedFields");
+        }
+        self.query.name_kind_of(&mut object);
         object
     }
 }

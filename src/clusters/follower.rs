@@ -1,120 +1,239 @@
 //! One watch that never gives up: it lists, follows, backs off, and lists again when it must.
+//!
+//! kube's own watcher reads answers of any size, and stops for good at an object that it cannot parse.
 
-use std::{fmt::Debug, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
-use futures::{StreamExt, stream::BoxStream};
-use kube::{
-    Api, Resource,
-    api::{ApiResource, GroupVersionKind},
-    core::DynamicResourceScope,
-    runtime::watcher::{self, Config, Event},
+use kube::{api::ObjectMeta, runtime::watcher::Event};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, warn};
+
+use super::{
+    Connection, Error, Kind, Query,
+    answer::{self, Answer},
+    connection::{METADATA, METADATA_LIST, WHOLE},
+    pages::Pages,
+    request::Request,
+    typed,
 };
-use serde::de::DeserializeOwned;
-use tokio::time::{sleep, timeout};
-use tracing::debug;
+use crate::{
+    plan::decode::{self, Unreadable},
+    support::{chain, text::one_line, time::Backoff, work},
+};
 
-use super::{Connection, Query, request::DEADLINE};
-use crate::support::{chain, text::one_line, time::Backoff};
-
-/// A watch that died in silence is noticed when this runs out.
-const WATCH_SECONDS: u32 = 50;
-const PAGE: u32 = 100;
+/// The server is asked to end a watch after this long. One that died in silence is noticed a little later.
+const WATCH_SECONDS: u64 = 50;
+const LONGEST_WATCH: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+/// A watch that ends sooner is followed by a pause, as a failure is.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+const PAGE: usize = 100;
 const RECONNECT: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(2) };
-const DISCOVERY_RETRY: Duration = Duration::from_millis(500);
+const DISCOVERY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
 
-pub struct Follower<K> {
-    api: Api<K>,
-    config: Config,
-    events: BoxStream<'static, watcher::Result<Event<K>>>,
-    is_listing: bool,
+pub struct Follower<T> {
+    cluster: Connection,
+    list: Request,
+    watch: Request,
+    decode: fn(&str) -> Result<T, Unreadable>,
+    state: State,
+    /// The resource version of the last list or event.
+    version: String,
     failures: u32,
+}
+
+enum State {
+    ToList,
+    /// With the items of the last page that have not been handed over.
+    Listing(Box<Pages>, VecDeque<Box<str>>),
+    ToWatch,
+    /// With when it began.
+    Watching(Answer, Instant),
 }
 
 /// A try that failed. The pause after it is over.
 pub struct Setback {
     pub in_a_row: u32,
-    /// The server's words, if trying again is unlikely to help.
+    /// What is wrong, if trying again is unlikely to help.
     pub refusal: Option<String>,
 }
 
-impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Follower<K> {
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    metadata: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
+}
+
+impl<K: Kind> Follower<K> {
     /// Of all objects of a kind that is known when compiling.
-    pub fn of_all(cluster: &Connection) -> Self
-    where
-        K::DynamicType: Default,
-    {
-        Self::new(Api::all(cluster.client().clone()), Config::default())
+    pub fn of_all(cluster: &Connection) -> Self {
+        let request = typed::request::<K>(http::Method::GET, None, &[]);
+        Self::new(cluster, request.clone(), request, decode::typed)
     }
+}
 
+impl Follower<ObjectMeta> {
     /// Waits for as long as the cluster does not serve the kind.
-    pub async fn of(cluster: &Connection, query: &Query) -> Self
-    where
-        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
-    {
-        let served = loop {
-            match cluster.resource(&query.api_version, &query.kind).await {
-                Ok(served) => break served,
-                Err(_) => sleep(DISCOVERY_RETRY).await,
-            }
-        };
-        let (group, version) = query.api_version.split_once('/').unwrap_or(("", &query.api_version));
-        let kind = GroupVersionKind::gvk(group, version, &query.kind);
-        let (client, kind) =
-            (cluster.client().clone(), ApiResource::from_gvk_with_plural(&kind, &served.name));
-        let api = match cluster.scope(query, &served) {
-            Some(namespace) => Api::namespaced_with(client, namespace, &kind),
-            None => Api::all_with(client, &kind),
-        };
-        Self::new(api, Config::default().labels(&query.labels).fields(&query.fields))
+    pub async fn of_metadata(cluster: &Connection, query: &Query) -> Self {
+        let list = until_served(cluster, query).await;
+        Self::new(cluster, list.clone().accept(METADATA_LIST), list.accept(METADATA), decode::metadata)
     }
+}
 
-    fn new(api: Api<K>, config: Config) -> Self {
-        let config = config.timeout(WATCH_SECONDS).page_size(PAGE);
-        let events = watcher::watcher(api.clone(), config.clone()).boxed();
-        Self { api, config, events, is_listing: false, failures: 0 }
+impl Follower<Value> {
+    /// Waits for as long as the cluster does not serve the kind.
+    pub(super) async fn of_objects(cluster: &Connection, query: &Query) -> Self {
+        let list = until_served(cluster, query).await;
+        Self::new(cluster, list.clone(), list, decode::untyped)
+    }
+}
+
+async fn until_served(cluster: &Connection, query: &Query) -> Request {
+    let mut failures = 0_u32;
+    loop {
+        if let Ok(request) = cluster.listing(query, WHOLE).await {
+            return request;
+        }
+        failures = failures.saturating_add(1);
+        sleep(DISCOVERY.after(failures)).await;
+    }
+}
+
+impl<T: Send + 'static> Follower<T> {
+    fn new(
+        cluster: &Connection,
+        list: Request,
+        watch: Request,
+        decode: fn(&str) -> Result<T, Unreadable>,
+    ) -> Self {
+        let watch = watch
+            .query("watch", "true")
+            .query("allowWatchBookmarks", "true")
+            .query("timeoutSeconds", &WATCH_SECONDS.to_string());
+        let (cluster, state) = (cluster.clone(), State::ToList);
+        Self { cluster, list, watch, decode, state, version: String::new(), failures: 0 }
     }
 
     pub(super) fn list_anew(&mut self) {
-        self.events = watcher::watcher(self.api.clone(), self.config.clone()).boxed();
+        self.state = State::ToList;
     }
 
-    pub async fn next(&mut self) -> Result<Event<K>, Setback> {
-        // kube gives a watch a deadline, but not a page of the list before it.
-        let next = match self.is_listing {
-            true => timeout(DEADLINE, self.events.next()).await.ok().flatten(),
-            false => self.events.next().await,
-        };
-        let error = match next {
-            Some(Ok(event)) => {
-                self.is_listing = matches!(event, Event::Init | Event::InitApply(_));
-                if !self.is_listing {
-                    self.failures = 0;
+    /// An event may be lost if this is dropped before it returns.
+    pub async fn next(&mut self) -> Result<Event<T>, Setback> {
+        let cluster = self.cluster.clone();
+        let error = loop {
+            let step = Box::pin(self.step());
+            match work::run(cluster.credentials().restricted_namespace(), CancellationToken::new(), step)
+                .await
+            {
+                Ok(Ok(Some(event))) => return Ok(event),
+                Ok(Ok(None)) => {}
+                Ok(Err(error)) => break error,
+                Err(abandoned) => {
+                    self.list_anew();
+                    break Error::unreachable(cluster.server(), &abandoned);
                 }
-                return Ok(event);
-            }
-            Some(Err(error)) => Some(error),
-            None => {
-                self.list_anew();
-                None
             }
         };
-        let cause = error.as_ref().map_or("its list got no answer".into(), |error| chain(error));
-        debug!(path = self.api.resource_url(), "watch failed: {cause}");
+        debug!(path = self.list.path(), "watch failed: {}", chain(&error));
+        // A watch can go on from its version after an outage, but not after the server has found fault with it.
+        let can_go_on = match (&self.state, &error) {
+            (State::ToWatch, error) => error.code() != Some(410),
+            (State::Watching(..), error) => matches!(error, Error::Unreachable { .. }),
+            _ => false,
+        };
+        self.state = if can_go_on { State::ToWatch } else { State::ToList };
         self.failures = self.failures.saturating_add(1);
         sleep(RECONNECT.after(self.failures)).await;
-        Err(Setback { in_a_row: self.failures, refusal: error.and_then(refusal) })
+        Err(Setback { in_a_row: self.failures, refusal: refusal(&error) })
+    }
+
+    async fn step(&mut self) -> Result<Option<Event<T>>, Error> {
+        match &mut self.state {
+            State::ToList => {
+                self.state =
+                    State::Listing(Pages::new(self.list.clone(), Some(PAGE)).into(), VecDeque::new());
+                Ok(Some(Event::Init))
+            }
+            State::Listing(pages, items) => {
+                if let Some(json) = items.pop_front() {
+                    return Ok(self.read(json).await.map(Event::InitApply));
+                }
+                let Some(page) = pages.next(&self.cluster).await? else {
+                    self.state = State::ToWatch;
+                    return Ok(Some(Event::InitDone));
+                };
+                (*items, self.version) = (page.items.into(), page.metadata.resource_version);
+                Ok(None)
+            }
+            State::ToWatch => {
+                let answer =
+                    self.watch.clone().query("resourceVersion", &self.version).open(&self.cluster).await?;
+                self.state = State::Watching(answer, Instant::now());
+                Ok(None)
+            }
+            State::Watching(answer, began) => {
+                let began = *began;
+                let line = timeout_at(began + LONGEST_WATCH, answer.line()).await;
+                // Events are no sign of health: a server may send some, and then fail, again and again.
+                if began.elapsed() >= SHORTEST_WATCH {
+                    self.failures = 0;
+                }
+                match line.unwrap_or(Ok(None))? {
+                    Some(line) => self.hear(line).await,
+                    None if began.elapsed() < SHORTEST_WATCH => Err(self.cluster.silent_for(SHORTEST_WATCH)),
+                    None => {
+                        self.state = State::ToWatch;
+                        Ok(None)
+                    }
+                }
+            }
+        }
+    }
+
+    async fn hear(&mut self, line: String) -> Result<Option<Event<T>>, Error> {
+        let malformed = |_| Error::malformed(self.cluster.server());
+        let Line { kind, object } = serde_json::from_str(&line).map_err(malformed)?;
+        if kind == "ERROR" {
+            return Err(answer::refusal(500, object.get()));
+        }
+        let Versioned { metadata } = serde_json::from_str(object.get()).map_err(malformed)?;
+        let event = match kind {
+            "ADDED" | "MODIFIED" => self.read(object.get().into()).await.map(Event::Apply),
+            "DELETED" => self.read(object.get().into()).await.map(Event::Delete),
+            _ => None,
+        };
+        self.version = metadata.resource_version;
+        Ok(event)
+    }
+
+    /// None for what is so far from an object that not even a part of it can be read.
+    async fn read(&mut self, json: Box<str>) -> Option<T> {
+        let read = answer::parse(json, self.decode).await;
+        read.inspect_err(|unreadable| warn!(path = self.list.path(), "{unreadable}")).ok()
     }
 }
 
 /// A kind that has gone, a version that has expired and a busy server are no refusals.
-fn refusal(error: watcher::Error) -> Option<String> {
+fn refusal(error: &Error) -> Option<String> {
     match error {
-        watcher::Error::InitialListFailed(kube::Error::Api(status))
-        | watcher::Error::WatchStartFailed(kube::Error::Api(status))
-        | watcher::Error::WatchFailed(kube::Error::Api(status))
-        | watcher::Error::WatchError(status) => {
-            (!matches!(status.code, 401 | 404 | 410 | 429)).then(|| one_line(&status.message))
-        }
+        Error::Refused { code: 401 | 404 | 410 | 429, .. } => None,
+        Error::Refused { .. } | Error::TooLarge { .. } | Error::TooMany(_) => Some(one_line(&chain(error))),
         _ => None,
     }
 }

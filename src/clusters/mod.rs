@@ -1,5 +1,6 @@
 //! Reaching clusters: credentials, connections with deadlines, enrolment and shared watches.
 
+mod answer;
 pub mod causes;
 mod connection;
 mod credentials;
@@ -10,6 +11,8 @@ pub mod enrolment;
 pub mod feed;
 mod follower;
 pub mod gate;
+mod lists;
+mod pages;
 mod raw;
 pub mod reach;
 mod relay;
@@ -22,13 +25,17 @@ mod write_guard;
 pub use connection::{Connection, DIGEST_ANNOTATION, Query};
 pub use credentials::{Credentials, Refusal};
 pub use directory::{Directory, Unusable};
+pub use discovery::Served;
 pub use follower::Follower;
 use futures::{StreamExt, TryStreamExt, stream};
 pub use relay::Relayed;
 pub use typed::Kind;
 pub use write_guard::WriteGuard;
 
-use crate::support::{chain, text::one_long_line};
+use crate::{
+    plan::decode::Unreadable,
+    support::{chain, text::one_long_line, work},
+};
 
 const PARALLEL_REQUESTS: usize = 32;
 
@@ -44,29 +51,27 @@ pub enum Error {
     UnknownKind { api_version: String, kind: String },
     #[error("there are more than {0} objects to read")]
     TooMany(usize),
+    #[error("an answer from {server} is over the limit of {} MiB", answer::LARGEST >> 20)]
+    TooLarge { server: String },
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
     #[error("cannot set up a client")]
     Client(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl Error {
-    fn from_kube(error: kube::Error, server: &str) -> Self {
-        match error {
-            kube::Error::Api(status) => Self::Refused {
-                code: status.code,
-                message: one_long_line(without_patched_object(&status.message)),
-            },
-            // Its text could quote the answer, which may be a Secret.
-            kube::Error::SerdeError(_) => Self::Unreachable {
-                server: server.into(),
-                cause: "its answer is not what Kubernetes sends".into(),
-            },
-            other => {
-                let root =
-                    std::iter::successors(Some(&other as &dyn std::error::Error), |&error| error.source())
-                        .last();
-                Self::Unreachable { server: server.into(), cause: chain(root.unwrap_or(&other)) }
-            }
-        }
+    fn refused(code: u16, message: &str) -> Self {
+        Self::Refused { code, message: one_long_line(without_patched_object(message)) }
+    }
+
+    fn unreachable(server: &str, error: &(dyn std::error::Error + 'static)) -> Self {
+        let root = std::iter::successors(Some(error), |&error| error.source()).last();
+        Self::Unreachable { server: server.into(), cause: chain(root.unwrap_or(error)) }
+    }
+
+    /// A parser's own message could quote the answer, which may be a Secret.
+    fn malformed(server: &str) -> Self {
+        Self::Unreachable { server: server.into(), cause: "its answer is not what Kubernetes sends".into() }
     }
 
     pub fn code(&self) -> Option<u16> {
@@ -95,8 +100,8 @@ pub fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 /// The results in order, with a bounded number of requests in flight.
-pub async fn in_parallel<T, E>(work: Vec<impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
-    stream::iter(work).buffered(PARALLEL_REQUESTS).try_collect().await
+pub async fn in_parallel<T, E>(requests: Vec<impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
+    stream::iter(requests).map(work::part).buffered(PARALLEL_REQUESTS).try_collect().await
 }
 
 /// The refusal of a patch quotes the whole object before it names the stray field, which would then be cut off.

@@ -10,11 +10,12 @@ use super::{Connection, Error, connection::path, request::Request};
 use crate::{
     api::CheckService,
     manifest::Fields,
-    support::{chain, text::one_long_line},
+    support::{chain, extent::Limit, text::one_long_line},
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 1 << 20;
+const STATUS: Limit = Limit { what: "a Status", parsed_size: 2 * LARGEST_ANSWER, depth: 10 };
 
 impl Connection {
     /// The status and the body. Only the path and the query of `target` count. With a body it is a POST.
@@ -59,12 +60,12 @@ impl Connection {
     async fn exchange_once(&self, request: http::Request<Vec<u8>>) -> Result<(u16, Vec<u8>), Error> {
         let answer = async {
             let response = self.client_for_one_try()?.send(request.map(Into::into)).await;
-            let (head, body) = response.map_err(|error| Error::from_kube(error, self.server()))?.into_parts();
+            let (head, body) =
+                response.map_err(|error| Error::unreachable(self.server(), &error))?.into_parts();
             let body = axum::body::to_bytes(axum::body::Body::new(body), LARGEST_ANSWER).await;
             let body = body
                 .map_err(|error| Error::Unreachable { server: self.server().into(), cause: chain(&error) })?;
-            let (code, own) =
-                (head.status.as_u16(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
+            let (code, own) = (head.status.as_u16(), STATUS.parse::<Value>(&body).unwrap_or_default());
             // The API server's own refusal is no answer from what is behind it.
             if own["kind"] == "Status" && own["status"] == "Failure" {
                 return Err(Error::Refused { code, message: one_long_line(own.text("/message")) });

@@ -4,8 +4,18 @@ use http::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Connection, Error, Kind, connection::path, request::Request};
-use crate::manifest::Fields;
+use super::{
+    Connection, Error, Kind, answer,
+    connection::path,
+    pages::{Page, Pages},
+    request::Request,
+    typed,
+};
+use crate::{
+    manifest::{Fields, limits::OBJECT},
+    plan::decode,
+    support::{extent::Extent, work},
+};
 
 /// A request about a kind's objects, or one of them, whose body is passed on unread.
 pub struct Relayed<'a> {
@@ -35,7 +45,34 @@ impl Connection {
         if let Some(body) = body {
             request = request.json(body);
         }
-        query.iter().fold(request, |request, (name, value)| request.query(name, value)).send(self).await
+        let request = query.iter().fold(request, |request, (name, value)| request.query(name, value));
+        request.object(self, decode::as_stored::<K>).await
+    }
+
+    /// One page of a list, and where the next begins. It has fewer than `most` objects if they are large.
+    pub async fn relay_list<K: Kind>(
+        &self,
+        namespace: Option<&str>,
+        labels: &str,
+        mut most: usize,
+        next: &str,
+    ) -> Result<(Vec<Value>, String), Error> {
+        let request = typed::request::<K>(Method::GET, namespace, &[]).query("labelSelector", labels);
+        loop {
+            let page = Pages::new(request.clone(), Some(most)).continuing(next).next(self).await?;
+            let Some(Page { items, metadata }) = page else { return Ok(Default::default()) };
+            let size = items.iter().map(|json| Extent::of_json(json)).sum::<Extent>().parsed_size();
+            if size > OBJECT.parsed_size && items.len() > 1 && most > 1 {
+                most = most.min(items.len()) / 2;
+                continue;
+            }
+            work::reserve(size.min(OBJECT.parsed_size)).await;
+            let mut objects = Vec::new();
+            for json in items {
+                objects.push(answer::parse(json, decode::as_stored::<K>).await?);
+            }
+            return Ok((objects, metadata.next));
+        }
     }
 
     /// The name by which the API server knows these credentials.

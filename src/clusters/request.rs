@@ -4,14 +4,20 @@ use std::time::Duration;
 
 use http::{Method, header};
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::timeout;
 use url::Url;
 
-use super::{Connection, Error};
+use super::{
+    Connection, Error,
+    answer::{self, Answer},
+};
+use crate::{manifest::limits::STORED_OBJECT, plan::decode::Unreadable, support::extent::ParseError};
 
 /// Longer than the 30 s that an admission webhook may take.
-pub(super) const DEADLINE: Duration = Duration::from_secs(40);
+const DEADLINE: Duration = Duration::from_secs(40);
 const REVIEWS: [&str; 2] = ["/apis/authentication.k8s.io/", "/apis/authorization.k8s.io/"];
 
+#[derive(Clone)]
 pub(super) struct Request {
     method: Method,
     /// Only its path and query are used. `Url` escapes whatever goes into them.
@@ -66,18 +72,57 @@ impl Request {
         self.method != Method::GET && !is_dry_run && !is_review
     }
 
-    pub async fn send<T: DeserializeOwned>(self, to: &Connection) -> Result<T, Error> {
+    pub fn path(&self) -> &str {
+        self.url.path()
+    }
+
+    pub async fn send<T: DeserializeOwned + Send + 'static>(self, to: &Connection) -> Result<T, Error> {
+        let what = format!("the answer for {}", self.path());
+        match answer::parse(self.text(to).await?, |json| STORED_OBJECT.parse(json)).await {
+            Ok(parsed) => Ok(parsed),
+            Err(ParseError::Malformed) => Err(Error::malformed(to.server())),
+            Err(excess) => Err(Unreadable { what, problem: excess.to_string() }.into()),
+        }
+    }
+
+    /// For an answer that is one object, which `decode` may be able to read in part.
+    pub async fn object<T: Send + 'static>(
+        self,
+        to: &Connection,
+        decode: fn(&str) -> Result<T, Unreadable>,
+    ) -> Result<T, Error> {
+        Ok(answer::parse(self.text(to).await?, decode).await?)
+    }
+
+    pub async fn text(self, to: &Connection) -> Result<String, Error> {
         if self.is_write() {
             to.before_write().await?;
         }
-        let _turn = if self.method == Method::GET { to.turn_to_read().await } else { None };
+        let is_read = self.method == Method::GET;
         let request = self.build()?;
         let ask = || async {
-            match tokio::time::timeout(DEADLINE, to.client().request(request.clone())).await {
-                Ok(answer) => answer.map_err(|error| Error::from_kube(error, to.server())),
-                Err(_) => Err(to.silent_for(DEADLINE)),
-            }
+            let turn = if is_read { to.turn_to_read().await } else { None };
+            let exchange = async {
+                let response = respond(request.clone(), to).await?;
+                // A large answer may have to wait for its tenant's memory, which must not hold up others' reads.
+                drop(turn);
+                Answer::of(response, to.server()).await?.whole().await
+            };
+            timeout(DEADLINE, exchange).await.map_err(|_| to.silent_for(DEADLINE))?
         };
         to.past_a_start(ask).await
     }
+
+    /// For a watch. The deadline is only for the beginning of the answer.
+    pub async fn open(self, to: &Connection) -> Result<Answer, Error> {
+        let opening = async { Answer::of(respond(self.build()?, to).await?, to.server()).await };
+        timeout(DEADLINE, opening).await.map_err(|_| to.silent_for(DEADLINE))?
+    }
+}
+
+async fn respond(
+    request: http::Request<Vec<u8>>,
+    to: &Connection,
+) -> Result<http::Response<kube::client::Body>, Error> {
+    to.client().send(request.map(Into::into)).await.map_err(|error| Error::unreachable(to.server(), &error))
 }

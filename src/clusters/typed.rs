@@ -1,16 +1,20 @@
-//! Reading and writing the kinds that have a Rust type.
+//! Reading and writing the kinds that have a Rust type. Moorage's own may come back [unreadable](api::unreadable).
 
 use std::fmt::Debug;
 
 use http::Method;
-use kube::{Resource, ResourceExt, core::ObjectList};
+use kube::{Resource, ResourceExt};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Connection, Error, connection::path, if_found, request::Request};
+use super::{Connection, Error, answer, connection::path, if_found, pages::Pages, request::Request};
 use crate::{
-    api::{FIELD_MANAGER, FINALIZER},
-    plan::edit,
+    api::{self, FIELD_MANAGER, FINALIZER},
+    plan::{
+        decode::{self, Unreadable},
+        edit,
+    },
+    support::work,
 };
 
 pub trait Kind:
@@ -23,7 +27,7 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwne
 {
 }
 
-fn request<K: Kind>(method: Method, namespace: Option<&str>, rest: &[&str]) -> Request {
+pub(super) fn request<K: Kind>(method: Method, namespace: Option<&str>, rest: &[&str]) -> Request {
     let (api_version, plural) = (K::api_version(&()), K::plural(&()));
     Request::new(method, path(&api_version, namespace, &[&[plural.as_ref()], rest].concat()))
 }
@@ -37,19 +41,25 @@ impl Connection {
         if matches!(name, "" | "." | "..") {
             return Ok(None);
         }
-        if_found(request::<K>(Method::GET, namespace, &[name]).send(self).await)
+        if_found(request::<K>(Method::GET, namespace, &[name]).object(self, decode::typed).await)
     }
 
     /// Sorted by namespace and name. A kind whose CRD is gone has no objects.
     pub async fn fetch_all<K: Kind>(&self, namespace: Option<&str>, labels: &str) -> Result<Vec<K>, Error> {
-        let listed = request::<K>(Method::GET, namespace, &[])
-            .query("labelSelector", labels)
-            .send::<ObjectList<K>>(self);
-        Ok(if_found(listed.await)?.map(|list| list.items).unwrap_or_default())
+        let request = request::<K>(Method::GET, namespace, &[]).query("labelSelector", labels);
+        let (mut pages, mut objects, mut size) = (Pages::new(request, None), Vec::new(), 0);
+        while let Some(page) = if_found(pages.next(self).await)?.flatten() {
+            size += page.items.iter().map(|json| json.len()).sum::<usize>();
+            work::reserve(size).await;
+            for json in page.items {
+                objects.push(answer::parse(json, decode::typed).await?);
+            }
+        }
+        Ok(objects)
     }
 
     pub async fn create<K: Kind>(&self, object: &K) -> Result<K, Error> {
-        writing(Method::POST, object, &[]).json(object).send(self).await
+        writing(Method::POST, object, &[]).json(object).object(self, decode::typed).await
     }
 
     /// Changes only the fields in which `after` differs from `before`, so that those that `K` does not know survive.
@@ -58,6 +68,11 @@ impl Connection {
     /// The patch is applied here, to the stored JSON, so the caller needs the right to update and no other.
     pub async fn update<K: Kind>(&self, before: &K, after: &K) -> Result<K, Error> {
         let name = before.name_any();
+        if let Some(problem) = api::unreadable(before) {
+            let problem =
+                format!("{problem}\nCorrect it with kubectl, or delete it, which uninstalls nothing.");
+            return Err(Unreadable { what: format!("{} {name}", K::kind(&())), problem }.into());
+        }
         let stored = request::<K>(Method::GET, before.meta().namespace.as_deref(), &[&name])
             .send::<Value>(self)
             .await?;
@@ -65,22 +80,22 @@ impl Connection {
         if let Some(metadata) = patched.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("resourceVersion".into(), json!(before.meta().resource_version));
         }
-        writing(Method::PUT, before, &[&name]).json(&patched).send(self).await
+        writing(Method::PUT, before, &[&name]).json(&patched).object(self, decode::typed).await
     }
 
     /// Only for objects that are wholly Moorage's own. Fails with a conflict if it has changed since it was read.
     pub async fn replace<K: Kind>(&self, object: &K) -> Result<K, Error> {
-        writing(Method::PUT, object, &[&object.name_any()]).json(object).send(self).await
+        writing(Method::PUT, object, &[&object.name_any()]).json(object).object(self, decode::typed).await
     }
 
     /// Sets the status whatever has happened to the rest meanwhile, as long as it is the same object.
     pub async fn set_status<K: Kind>(&self, object: &K, status: &impl Serialize) -> Result<K, Error> {
-        self.set_part(object, &[&object.name_any(), "status"], "/status", json!(status)).await
+        self.set_part(object, &[&object.name_any(), "status"], "/status", status).await
     }
 
     /// Likewise the spec, which its own controller's reports must not get in the way of.
     pub async fn set_spec<K: Kind>(&self, object: &K, spec: &impl Serialize) -> Result<K, Error> {
-        self.set_part(object, &[&object.name_any()], "/spec", json!(spec)).await
+        self.set_part(object, &[&object.name_any()], "/spec", spec).await
     }
 
     async fn set_part<K: Kind>(
@@ -88,25 +103,30 @@ impl Connection {
         object: &K,
         route: &[&str],
         part: &str,
-        value: Value,
+        value: &impl Serialize,
     ) -> Result<K, Error> {
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": object.meta().uid},
-            {"op": "add", "path": part, "value": value},
-        ]);
+        // Not with `json!`, which would parse all its free-form data.
+        #[derive(Serialize)]
+        struct Step<'a, T> {
+            op: &'a str,
+            path: &'a str,
+            value: T,
+        }
+        let patch = (
+            Step { op: "test", path: "/metadata/uid", value: &object.meta().uid },
+            Step { op: "add", path: part, value },
+        );
         writing(Method::PATCH, object, route)
             .content_type("application/json-patch+json")
             .json(&patch)
-            .send(self)
+            .object(self, decode::typed)
             .await
     }
 
     pub async fn remove<K: Kind>(&self, object: &K) -> Result<(), Error> {
         let request = request::<K>(Method::DELETE, object.meta().namespace.as_deref(), &[&object.name_any()]);
-        if_found(
-            request.json(&json!({"preconditions": {"uid": object.meta().uid}})).send::<Value>(self).await,
-        )
-        .map(drop)
+        if_found(request.json(&json!({"preconditions": {"uid": object.meta().uid}})).text(self).await)
+            .map(drop)
     }
 
     /// Adds our finalizer, unless it is there or it is too late for one.
@@ -130,6 +150,6 @@ impl Connection {
     async fn set_finalizers<K: Kind>(&self, object: &K, finalizers: Vec<String>) -> Result<K, Error> {
         let patch = json!({"metadata": {"resourceVersion": object.meta().resource_version, "finalizers": finalizers}});
         let request = writing(Method::PATCH, object, &[&object.name_any()]);
-        request.content_type("application/merge-patch+json").json(&patch).send(self).await
+        request.content_type("application/merge-patch+json").json(&patch).object(self, decode::typed).await
     }
 }

@@ -9,10 +9,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use kube::{
-    api::{DynamicObject, ObjectMeta, PartialObjectMeta},
-    runtime::watcher::Event,
-};
+use kube::{api::ObjectMeta, runtime::watcher::Event};
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -165,12 +162,12 @@ async fn follow<S: Clone>(cluster: Connection, query: Query, audience: Arc<Audie
     if cluster.resource(&query.api_version, &query.kind).await.is_err() {
         audience.has_begun.cancel();
     }
-    let mut follower = Follower::<PartialObjectMeta<DynamicObject>>::of(&cluster, &query).await;
+    let mut follower = Follower::of_metadata(&cluster, &query).await;
     loop {
         match follower.next().await {
             Ok(Event::Init | Event::InitApply(_)) => continue,
-            Ok(Event::Apply(object)) => notify(Some(News { object: &object.metadata, is_gone: false })),
-            Ok(Event::Delete(object)) => notify(Some(News { object: &object.metadata, is_gone: true })),
+            Ok(Event::Apply(object)) => notify(Some(News { object: &object, is_gone: false })),
+            Ok(Event::Delete(object)) => notify(Some(News { object: &object, is_gone: true })),
             // Anything may have happened before this list.
             Ok(Event::InitDone) => notify(None),
             Err(_) => {}

@@ -7,7 +7,7 @@ use kube::{
     runtime::{controller::Action, reflector::ObjectRef},
 };
 
-use super::{Context, SAFETY_NET, Watched, events::application_status_id, next_pass};
+use super::{Context, SAFETY_NET, WHILE_FAILING, Watched, events::application_status_id, next_pass};
 use crate::{
     api::{
         self, Application, ApplicationMember, ApplicationRevision, ApplicationStage, ApplicationStatus,
@@ -50,7 +50,9 @@ pub(super) async fn reconcile(
         interests: Interests::new(),
     };
     checks::note_restart(&mut pass.status.checks, context.started);
-    let outcome = pass.advance(cluster.as_deref()).await.unwrap_or_else(|error| Some(error.outcome()));
+    let advanced = pass.advance(cluster.as_deref()).await;
+    let has_failed = advanced.is_err();
+    let outcome = advanced.unwrap_or_else(|error| Some(error.outcome()));
     let (is_new, mut status) = (outcome.is_none(), pass.status);
     let outcome = outcome
         .unwrap_or_else(|| Outcome::progressing("Changed", "it has a new revision", Duration::from_mins(1)));
@@ -67,6 +69,7 @@ pub(super) async fn reconcile(
         _ if matches!(status.report.reason.as_str(), checks::FAILED | plan::MEMBER_FAILED | INVALID) => {
             SAFETY_NET
         }
+        _ if has_failed => WHILE_FAILING.since(status.report.since),
         _ => WAITING_INTERVAL,
     };
     Ok(next_pass(&status.report, interval))

@@ -1,17 +1,24 @@
 //! The problems that the controllers' caches show.
 
-use kube::ResourceExt;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
-use super::Context;
-use crate::problems::{Problem, own};
+use super::{Context, Watched};
+use crate::{
+    api::{Installation, OwnerKind, unreadable},
+    clusters::Kind,
+    problems::{Problem, own},
+};
 
 impl Context {
     /// Each is listed once, where its cause is.
     pub fn problems(&self) -> Vec<Problem> {
-        let installations = self.installations.cache.state();
+        let mut installations = self.installations.cache.state();
+        // It has its owner's spec, and so its owner's fault.
+        installations.retain(|one| unreadable(&**one).is_none() || !self.has_unreadable_owner(one));
         let tenants = self.tenants.cache.state();
         let mut problems = self.lookouts.problems(&tenants.iter().map(|tenant| tenant.name_any()).collect());
         problems.extend(tenants.iter().filter_map(|tenant| own::of_tenant(tenant)));
+        problems.extend(self.offerings.state().iter().filter_map(|offering| own::of_offering(offering)));
         let is_restricted = |namespace: &str| self.delivery.clusters.is_restricted(namespace);
         problems.extend(own::of_fleet(&self.clusters.cache.state(), &installations, is_restricted));
         problems.extend(
@@ -23,5 +30,16 @@ impl Context {
         problems
             .extend(self.applications.cache.state().iter().filter_map(|application| own::of(&**application)));
         problems
+    }
+
+    fn has_unreadable_owner(&self, installation: &Installation) -> bool {
+        fn is_unreadable<K: Kind>(owners: &Watched<K>, one: &Installation) -> bool {
+            let key = ObjectRef::new(&one.spec.owner.name).within(&one.namespace().unwrap_or_default());
+            owners.cache.get(&key).is_some_and(|owner| unreadable(&*owner).is_some())
+        }
+        match installation.spec.owner.kind {
+            OwnerKind::Addon => is_unreadable(&self.addons, installation),
+            OwnerKind::Sync => is_unreadable(&self.syncs, installation),
+        }
     }
 }

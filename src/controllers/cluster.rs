@@ -1,7 +1,7 @@
 //! Probes each cluster, keeps its credentials fresh, and lets go of it when it is removed.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -9,9 +9,8 @@ use base64::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, runtime::controller::Action};
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
-use super::{Context, next_pass, subject};
+use super::{Context, WHILE_FAILING, next_pass, subject};
 use crate::{
     api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, LOCAL, Phase, Reported},
     clusters::{
@@ -27,15 +26,19 @@ use crate::{
         outcome::Outcome,
         skew::VERSION_SKEW,
     },
-    support::{text::some_of, time},
+    support::{
+        text::some_of,
+        time::{self, Backoff},
+        turns::Turns,
+    },
 };
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
-const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const RETRY: Backoff = Backoff { longest: PROBE_INTERVAL, ..WHILE_FAILING };
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Held from the search for a duplicate until the id is stored, so that of two new names for one cluster only one gets it.
-static ENROLLING: Mutex<()> = Mutex::const_new(());
+static ENROLLING: LazyLock<Turns<Option<String>>> = LazyLock::new(|| Turns::new(1));
 
 pub(super) async fn reconcile(cluster: Cluster, context: Arc<Context>) -> Result<Action, clusters::Error> {
     let appliance = &context.delivery.appliance;
@@ -70,7 +73,7 @@ pub(super) async fn reconcile(cluster: Cluster, context: Arc<Context>) -> Result
     }
     Ok(next_pass(
         &status.report,
-        if status.report.phase() == Phase::Ready { PROBE_INTERVAL } else { RETRY_INTERVAL },
+        if status.report.phase() == Phase::Ready { PROBE_INTERVAL } else { RETRY.since(status.report.since) },
     ))
 }
 
@@ -160,7 +163,7 @@ async fn enrol(
         plan::decide(cluster, id, version, &cached.iter().map(Arc::as_ref).collect::<Vec<_>>());
     status.duplicate_of = None;
     if decision == Decision::Enrol {
-        let _alone = ENROLLING.lock().await;
+        let _alone = ENROLLING.take(cluster.namespace()).await;
         let stored: Vec<Cluster> = appliance.fetch_all(cluster.metadata.namespace.as_deref(), "").await?;
         decision = plan::decide(cluster, id, version, &stored.iter().collect::<Vec<_>>());
         if decision == Decision::Enrol {

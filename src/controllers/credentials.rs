@@ -29,6 +29,8 @@ use crate::{
 
 /// After this the records are read again, so that rotated credentials do not pile up.
 const KEPT_FOR: Duration = Duration::from_hours(1);
+/// Likewise once they take this many bytes.
+const MOST_NOTED: usize = 1 << 20;
 const RETRIES: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(10) };
 
 #[derive(Default)]
@@ -52,10 +54,11 @@ impl CredentialsCache {
 
     /// Called before the values reach the cluster, which may quote them at once.
     pub fn note(&self, namespace: &str, cluster: &str, credentials: &Secrets) {
-        self.entry(Enrolment { namespace: namespace.into(), cluster: cluster.into() })
-            .noted
-            .lock()
-            .extend(credentials);
+        let enrolment = Enrolment { namespace: namespace.into(), cluster: cluster.into() };
+        if self.entry(enrolment.clone()).noted.lock().size() > MOST_NOTED {
+            self.0.lock().remove(&enrolment);
+        }
+        self.entry(enrolment).noted.lock().extend(credentials);
     }
 }
 

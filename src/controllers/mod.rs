@@ -1,6 +1,7 @@
 //! The controllers. Each pass reads its object afresh, so a wake-up carries nothing and a restart is ordinary.
 
 mod addon;
+pub mod admission;
 mod application;
 mod board;
 mod brood;
@@ -18,6 +19,7 @@ mod owner;
 mod passes;
 mod queue;
 mod routing;
+mod running;
 mod setup;
 pub mod sightings;
 mod sync;
@@ -54,11 +56,16 @@ use crate::{
     delivery::{self, Delivery},
     journal::{Entry, Journal},
     notify::Notifier,
-    support::{chain, time},
+    support::{
+        chain,
+        time::{self, Backoff},
+    },
 };
 
 /// Watches drive everything. This only catches what they might miss.
 const SAFETY_NET: Duration = Duration::from_mins(10);
+/// For what is looked at again and again because it fails.
+const WHILE_FAILING: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_mins(1) };
 /// How long a running helm may go on when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(15);
 
@@ -66,6 +73,7 @@ const DRAIN: Duration = Duration::from_secs(15);
 pub struct Watched<K: Kind> {
     pub cache: Store<K>,
     queue: Arc<Queue<K>>,
+    running: running::Running<K>,
 }
 
 pub struct Context {
@@ -90,6 +98,7 @@ pub struct Context {
     mirrors: Watches<ObjectRef<Installation>>,
     broods: brood::Broods,
     admissions: Admissions,
+    budgets: admission::Budgets,
     secrets: SecretsCache,
     credentials: credentials::CredentialsCache,
     setbacks: Setbacks,
@@ -115,15 +124,25 @@ pub struct Poised {
 }
 
 impl Poised {
-    /// Returns once Moorage's kinds are served and every cache is full.
+    /// Returns once Moorage's kinds are served and every cache is full. Without `admission` there is no webhook.
     pub async fn new(
         delivery: Delivery,
         journal: Journal,
         notifier: Notifier,
         metrics: Arc<Metrics>,
+        admission: Option<admission::Identity>,
     ) -> Result<Self, clusters::Error> {
-        let keeper = setup::Keeper::start(&delivery).await?;
-        let (context, background) = routing::start(delivery, journal, notifier, metrics).await;
+        let webhook = match admission {
+            Some(identity) => Some(admission::Webhook::open(&delivery.appliance, identity).await?),
+            None => None,
+        };
+        let mut keeper = setup::Keeper::start(&delivery).await?;
+        let (context, mut background) = routing::start(delivery, journal, notifier, metrics).await;
+        if let Some(webhook) = webhook {
+            let configuration = webhook.configuration.clone();
+            background.push(AbortOnDropHandle::new(tokio::spawn(webhook.serve(context.clone()))));
+            keeper.register(&context.delivery.appliance, configuration).await?;
+        }
         Ok(Self { context, keeper, background })
     }
 

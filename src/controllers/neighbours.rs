@@ -16,14 +16,14 @@ use serde_json::{Value, json};
 use super::Context;
 use crate::{
     api::{
-        Addon, Cluster, Goal, Installation, InstallationSpec, LOCAL, Owner, OwnerKind, Package, Phase,
+        self, Addon, Cluster, Goal, Installation, InstallationSpec, LOCAL, Owner, OwnerKind, Package, Phase,
         Placed, Report, Reported, Source, SyncObject,
     },
     clusters::in_parallel,
     delivery::{Error, values},
     manifest::ObjectKey,
     plan::{
-        self, handover,
+        self, decode, handover,
         outcome::Outcome,
         placement::{self, Tie},
         resolve,
@@ -267,6 +267,13 @@ impl Neighbour {
         context: &Context,
         since: Instant,
     ) -> Result<Option<Installation>, Outcome> {
+        let unreadable = match &self.spec {
+            Spec::Addon(addon) => api::unreadable(&**addon),
+            Spec::Sync(sync) => api::unreadable(&**sync),
+        };
+        if let Some(problem) = unreadable {
+            return Err(decode::outcome(problem));
+        }
         let is_ready = self.report.as_ref().is_some_and(|report| report.phase() == Phase::Ready);
         let ready = self.installation.as_ref().filter(|one| is_ready && one.current_phase() == Phase::Ready);
         match &self.spec {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use kube::{ResourceExt, runtime::controller::Action};
 
-use super::{Context, SAFETY_NET, next_pass};
+use super::{Context, SAFETY_NET, WHILE_FAILING, next_pass};
 use crate::{
     api::{
         self, CLUSTER_LABEL, DeletionPolicy, FINALIZER, Installation, InstallationSpec, OfferingSpec,
@@ -14,7 +14,7 @@ use crate::{
     delivery::{self, values},
     manifest::ObjectKey,
     plan::{
-        application,
+        application, budget, decode,
         installations::{self, Seen, Step},
         outcome::Outcome,
         permissions,
@@ -45,6 +45,9 @@ pub(super) async fn place<P: Placed + Kind>(
     interval: Duration,
 ) -> Result<Placing, Error> {
     let (appliance, namespace) = (&context.delivery.appliance, owner.namespace().unwrap_or_default());
+    // One that cannot be read comes here only to let go.
+    let unread = api::unreadable(owner).map(decode::outcome);
+    let package = unread.as_ref().map_or(package, Err);
     let clusters =
         context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == owner.meta().namespace);
     let applications =
@@ -69,7 +72,7 @@ pub(super) async fn place<P: Placed + Kind>(
     let mut seen = Seen {
         clusters: clusters.iter().map(Arc::as_ref).collect(),
         installations: existing,
-        swept: may_uninstall && is_swept(appliance, &namespace).await?,
+        swept: may_uninstall && (unread.is_some() || is_swept(appliance, &namespace).await?),
         restricted: context.delivery.clusters.is_restricted(&namespace),
         offering,
         values_digest,
@@ -95,17 +98,20 @@ pub(super) async fn place<P: Placed + Kind>(
     {
         return start_again_with(appliance, owner, &revised).await;
     }
-    let (installations, refusal) = take_steps(context, &namespace, std::mem::take(&mut plan.steps)).await?;
+    let steps =
+        plan.steps.drain(..).map(|step| step.minding_what_is_unreadable(owner.wishes(), package.ok()));
+    let (installations, refusal) = take_steps(context, &namespace, steps.collect()).await?;
+    let is_refused = refusal.is_some();
     if owner.is_deleting() && installations.is_empty() && refusal.is_none() {
         return Ok(Placing::over(Action::requeue(SAFETY_NET)));
     }
-    let interval = if refusal.is_some() { interval.min(Duration::from_secs(5)) } else { interval };
     let interval = plan.look_again().map_or(interval, |due| due.min(interval));
     let (outcome, spread) = plan.sum_up(owner, setback.or(refusal), &installations);
     if outcome.phase == Phase::Ready && permissions::end_with_change(&mut revised) {
         return start_again_with(appliance, owner, &revised).await;
     }
     let report = outcome.report_for(owner, time::now());
+    let interval = if is_refused { interval.min(WHILE_FAILING.since(report.since)) } else { interval };
     context.note_rollout(owner, spread.rollout.as_ref(), &report).await;
     Ok(Placing { next: next_pass(&report, interval), status: Some((report, spread)) })
 }
@@ -161,6 +167,9 @@ async fn take_steps(
         };
         match written {
             Ok(installation) => installations.push(installation),
+            Err(Error::Refused { message, .. }) if message.contains(budget::OVER_BUDGET) => {
+                refusal = Some(budget::outcome(&format!("cannot write an Installation: {message}")));
+            }
             Err(Error::Refused { code, message }) if code != 409 => {
                 let message = format!("cannot write an Installation: {message}");
                 refusal = Some(

@@ -1,7 +1,7 @@
 //! Running one kind's passes: one at a time for each object, and many side by side.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
@@ -16,20 +16,33 @@ use kube::{
         reflector::ObjectRef,
     },
 };
+use parking_lot::Mutex;
+use serde_json::json;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{debug, warn};
 
-use super::{Context, Watched, subject};
+use super::{Context, Watched, running::Entry, subject};
 use crate::{
+    api::{self, Reported},
     clusters::{Error, Kind},
-    support::{chain, turns::Turns},
+    support::{
+        chain,
+        time::Backoff,
+        turns::Turns,
+        work::{self, Abandoned},
+    },
 };
 
 /// In one lane. Far more would only crowd the API servers until every request timed out.
 const MOST_AT_ONCE: usize = 16;
 /// A pass that takes longer is waiting for something, and makes way.
 const LONGEST_TURN: Duration = Duration::from_secs(10);
+
+/// The first conflict is ordinary: someone else has just written the object.
+const AFTER_CONFLICT: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_mins(1) };
+const AFTER_FAILURE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1) };
 
 /// A task for each kind. Dropping it ends them, and their passes.
 pub(super) struct Drivers {
@@ -45,14 +58,16 @@ impl Drivers {
     }
 
     /// `lane` says where in its namespace an object queues. Passes that mostly wait for others need not.
-    pub fn start<K: Kind, Pass: Future<Output = Result<Action, Error>> + Send + 'static>(
+    pub fn start<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'static>(
         &mut self,
         watched: fn(&Context) -> &Watched<K>,
         reconcile: fn(K, Arc<Context>) -> Pass,
         lane: fn(&K) -> Option<&str>,
     ) {
-        let controller = Controller { watched, reconcile, lane };
-        self.halts.push(self.tasks.spawn(controller.drive(self.context.clone(), self.stop.clone())));
+        let (context, stop) = (self.context.clone(), self.stop.clone());
+        let (turns, failures) = (Turns::new(MOST_AT_ONCE), Mutex::default());
+        let controller = Controller { context, stop, watched, reconcile, lane, turns, failures };
+        self.halts.push(self.tasks.spawn(Arc::new(controller).drive()));
     }
 
     /// Takes no more work, and waits for what is under way.
@@ -62,65 +77,122 @@ impl Drivers {
     }
 }
 
+/// A kind that has a controller.
+pub(super) trait Reconciled: Kind + Reported {}
+
+impl<K: Kind + Reported> Reconciled for K {}
+
 struct Controller<K: Kind, Pass> {
+    context: Arc<Context>,
+    stop: CancellationToken,
     watched: fn(&Context) -> &Watched<K>,
     reconcile: fn(K, Arc<Context>) -> Pass,
     lane: fn(&K) -> Option<&str>,
+    /// By namespace and lane.
+    turns: Turns<(String, String)>,
+    /// How many passes in a row have failed.
+    failures: Mutex<HashMap<ObjectRef<K>, u32>>,
 }
 
-impl<K: Kind, Pass: Future<Output = Result<Action, Error>> + Send + 'static> Controller<K, Pass> {
-    async fn drive(self, context: Arc<Context>, stop: CancellationToken) {
-        let (this, turns) = (Arc::new(self), Arc::new(Turns::new(MOST_AT_ONCE)));
-        let Watched { cache, queue } = (this.watched)(&context);
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Api(#[from] Error),
+    #[error(transparent)]
+    Abandoned(#[from] Abandoned),
+    #[error("its reconcile has panicked")]
+    Panic,
+}
+
+impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'static> Controller<K, Pass> {
+    async fn drive(self: Arc<Self>) {
+        let Watched { cache, queue, .. } = (self.watched)(&self.context);
         let mut just_listed: HashSet<_> = cache.state().iter().map(|object| object.uid()).collect();
-        let pass = move |cached: Arc<K>, context: Arc<Context>| {
-            let (this, turns, is_first) = (this.clone(), turns.clone(), just_listed.remove(&cached.uid()));
-            let work = async move {
-                let namespace = cached.namespace().unwrap_or_default();
-                let is_restricted = context.delivery.clusters.is_restricted(&namespace);
-                // Made only when its turn has come, since a pass is large.
-                let pass = || Box::pin(this.pass(ObjectRef::from_obj(&*cached), is_first, context));
-                match (this.lane)(&cached) {
-                    // A tenant has one lane and keeps its turns, so that its flood queues behind itself.
-                    _ if is_restricted => {
-                        let _turn = turns.take((namespace, String::new())).await;
-                        pass().await
-                    }
-                    Some(lane) => {
-                        turns.take((namespace, lane.into())).await.lapsing(LONGEST_TURN, pass()).await
-                    }
-                    None => pass().await,
-                }
-            };
+        let pass = |cached: Arc<K>, this: Arc<Self>| {
+            let is_first = just_listed.remove(&cached.uid());
             // A task of its own, so that a slow or panicking pass affects no other.
-            let task = AbortOnDropHandle::new(tokio::spawn(work));
-            Box::pin(async { task.await.unwrap_or(Ok(Action::requeue(Duration::from_mins(1)))) })
+            let task =
+                AbortOnDropHandle::new(tokio::spawn(
+                    async move { this.in_its_turn(&cached, is_first).await },
+                ));
+            Box::pin(async { task.await.unwrap_or(Err(Failure::Panic)) })
         };
-        let due = queue.clone().into_stream().take_until(stop.cancelled_owned()).map(Ok::<_, Infallible>);
-        applier(pass, retry, context.clone(), cache.clone(), due, Config::default()).count().await;
+        let retry = |object: Arc<K>, failure: &Failure, this: Arc<Self>| this.retry(&object, failure);
+        let due = queue.clone().into_stream().take_until(self.stop.clone().cancelled_owned());
+        applier(pass, retry, self.clone(), cache.clone(), due.map(Ok::<_, Infallible>), Config::default())
+            .count()
+            .await;
     }
 
-    async fn pass(&self, key: ObjectRef<K>, is_first: bool, context: Arc<Context>) -> Result<Action, Error> {
-        let began = Instant::now();
+    async fn in_its_turn(&self, cached: &K, is_first: bool) -> Result<Action, Failure> {
+        let (key, namespace) = (ObjectRef::from_obj(cached), cached.namespace().unwrap_or_default());
+        let (watched, superseded) = ((self.watched)(&self.context), self.stop.child_token());
+        let entry = watched.running.enter(cached, superseded.clone());
+        watched.cache.get(&key).iter().for_each(|latest| watched.running.note_change(latest));
+        let tenant = Some(&*namespace).filter(|name| self.context.delivery.clusters.is_restricted(name));
+        // A tenant has one lane and keeps its turns, so that its flood queues behind itself. It can still leave.
+        let lane = match tenant {
+            Some(_) => Some(if cached.is_leaving() { "leaving" } else { "" }),
+            None => (self.lane)(cached),
+        };
+        let turn = async { Some(self.turns.take((namespace.clone(), lane?.into())).await) };
+        let turn = work::run(None, superseded.clone(), work::interruptible(turn)).await?;
+        // Made only now, since a pass is large.
+        let pass = Box::pin(work::run(tenant, superseded, self.pass(&key, &entry, is_first)));
+        let action = match turn {
+            Some(turn) if tenant.is_none() => turn.lapsing(LONGEST_TURN, pass).await,
+            _turn => pass.await,
+        }??;
+        self.failures.lock().remove(&key);
+        Ok(action)
+    }
+
+    async fn pass(&self, key: &ObjectRef<K>, entry: &Entry<'_, K>, is_first: bool) -> Result<Action, Error> {
+        let (began, context) = (Instant::now(), &self.context);
         // Later, the cache may lag behind this controller's own last write.
         let object = match is_first {
-            true => (self.watched)(&context).cache.get(&key).map(Arc::unwrap_or_clone),
+            true => (self.watched)(context).cache.get(key).map(Arc::unwrap_or_clone),
             false => context.delivery.appliance.fetch(key.namespace.as_deref(), &key.name).await?,
         };
+        object.iter().for_each(|object| entry.catch_up(object));
         let result = match object {
+            Some(object) if api::unreadable(&object).is_some() && !object.is_leaving() => {
+                self.report_unreadable(&object).await
+            }
             Some(object) => (self.reconcile)(object, context.clone()).await,
             None => Ok(Action::await_change()),
         };
         context.metrics.passed(&K::kind(&()), began.elapsed(), result.is_ok());
         result
     }
-}
 
-fn retry<K: Kind>(object: Arc<K>, error: &Error, _: Arc<Context>) -> Action {
-    if error.is_conflict() || error.code() == Some(404) {
-        debug!(subject = subject(&*object), "it changed meanwhile");
-        return Action::requeue(Duration::from_millis(100));
+    /// Stores the status that reading it has made, for kubectl to show. That repairs a status which was the fault.
+    async fn report_unreadable(&self, object: &K) -> Result<Action, Error> {
+        warn!(subject = subject(object), "{}", object.latest_word().message);
+        let written = self.context.delivery.appliance.set_status(object, &json!(object)["status"]).await?;
+        Ok(if api::unreadable(&written).is_some() {
+            Action::await_change()
+        } else {
+            Action::requeue(Duration::ZERO)
+        })
     }
-    warn!(subject = subject(&*object), "{}", chain(error));
-    Action::requeue(Duration::from_secs(2))
+
+    fn retry(&self, object: &K, failure: &Failure) -> Action {
+        let backoff = match failure {
+            Failure::Abandoned(Abandoned::Superseded) => return Action::requeue(AFTER_CONFLICT.first),
+            Failure::Api(error) if matches!(error.code(), Some(404 | 409)) => AFTER_CONFLICT,
+            _ => AFTER_FAILURE,
+        };
+        let mut failures = self.failures.lock();
+        failures.retain(|key, _| (self.watched)(&self.context).cache.get(key).is_some());
+        let in_a_row = failures.entry(ObjectRef::from_obj(object)).or_default();
+        *in_a_row = in_a_row.saturating_add(1);
+        let pause = backoff.after(*in_a_row);
+        if pause < AFTER_FAILURE.first {
+            debug!(subject = subject(object), "it changed meanwhile");
+        } else {
+            warn!(subject = subject(object), "{}", chain(failure));
+        }
+        Action::requeue(pause)
+    }
 }

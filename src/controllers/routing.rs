@@ -2,10 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     Resource, ResourceExt,
-    api::{ObjectMeta, PartialObjectMeta},
+    api::ObjectMeta,
     runtime::{
         reflector::{self, ObjectRef, store::Writer},
         watcher::Event,
@@ -20,6 +19,7 @@ use super::{
     installation::Trackers,
     metrics::Metrics,
     queue::Queue,
+    running::Running,
     tenant,
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
         Addon, Application, Cluster, Installation, Offering, OwnerKind, Package, Placed, Reported,
         SyncObject, ValuesKind, Wishes,
     },
-    clusters::{Kind, watches::Watches},
+    clusters::{Follower, Kind, Query, watches::Watches},
     delivery::Delivery,
     journal::Journal,
     notify::Notifier,
@@ -40,7 +40,7 @@ const LIST_PATIENCE: Duration = Duration::from_secs(5);
 impl<K: Kind> Watched<K> {
     fn new() -> (Self, Writer<K>) {
         let (cache, writer) = reflector::store();
-        (Self { cache, queue: Queue::new() }, writer)
+        (Self { cache, queue: Queue::new(), running: Running::default() }, writer)
     }
 
     pub(super) fn wake(&self, namespace: Option<&str>, name: &str) {
@@ -64,6 +64,7 @@ impl<K: Kind> Watched<K> {
                 object.annotations().clone(),
             )
         };
+        self.running.note_change(object);
         if before.map(essence) != Some(essence(object)) {
             self.queue.add(ObjectRef::from_obj(object));
         }
@@ -114,6 +115,7 @@ pub(super) async fn start(
         polls,
         sightings,
         admissions: Default::default(),
+        budgets: Default::default(),
         secrets: Default::default(),
         credentials: Default::default(),
         broods: Default::default(),
@@ -130,8 +132,8 @@ pub(super) async fn start(
         fill(&context, tenant_writer, tenant::routes::tenant_changed),
         fill(&context, cluster_writer, cluster_changed),
         fill(&context, installation_writer, installation_changed),
-        follow_metadata::<Secret>(&context, ValuesKind::Secret, secrets_listed.clone()),
-        follow_metadata::<ConfigMap>(&context, ValuesKind::ConfigMap, maps_listed.clone()),
+        follow_metadata(&context, ValuesKind::Secret, secrets_listed.clone()),
+        follow_metadata(&context, ValuesKind::ConfigMap, maps_listed.clone()),
     ];
     let _ = tokio::join!(
         context.offerings.wait_until_ready(),
@@ -160,23 +162,26 @@ fn fill<K: Kind>(
     })))
 }
 
-fn follow_metadata<K: Kind>(
+fn follow_metadata(
     context: &Arc<Context>,
     kind: ValuesKind,
     listed: CancellationToken,
 ) -> AbortOnDropHandle<()> {
-    let (appliance, context) = (context.delivery.appliance.clone(), context.clone());
-    AbortOnDropHandle::new(tokio::spawn(cache::follow(
-        appliance,
-        move |event: Event<PartialObjectMeta<K>>| match event {
-            Event::Apply(object) | Event::Delete(object) => source_changed(&context, kind, &object.metadata),
-            Event::InitDone => {
-                wake_all(&context);
-                listed.cancel();
+    let context = context.clone();
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let mut follower =
+            Follower::of_metadata(&context.delivery.appliance, &Query::all("v1", kind.name())).await;
+        loop {
+            match follower.next().await {
+                Ok(Event::Apply(object) | Event::Delete(object)) => source_changed(&context, kind, &object),
+                Ok(Event::InitDone) => {
+                    wake_all(&context);
+                    listed.cancel();
+                }
+                Ok(Event::Init | Event::InitApply(_)) | Err(_) => {}
             }
-            Event::Init | Event::InitApply(_) => {}
-        },
-    )))
+        }
+    }))
 }
 
 fn wake_all(context: &Context) {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tracing::warn;
 
-use super::Context;
+use super::{Context, WHILE_FAILING};
 use crate::{
     api::{self, FIELD_MANAGER, LOCAL, SYSTEM_NAMESPACE},
     artifacts::bundles,
@@ -22,7 +22,7 @@ use crate::{
     },
     delivery::Delivery,
     manifest::{Fields, ObjectKey},
-    plan::catalog,
+    plan::{catalog, tenant::webhook},
     support::{chain, digest::Digest},
 };
 
@@ -48,6 +48,8 @@ async fn run(appliance: &Connection, owner_namespaces: &BTreeSet<String>) -> Res
 pub(super) struct Keeper {
     changed: Arc<Notify>,
     _watches: Watches<()>,
+    /// The configuration of the admission webhook.
+    webhook: Option<Value>,
 }
 
 impl Keeper {
@@ -62,6 +64,7 @@ impl Keeper {
             |names: Vec<String>| Only::Objects(names.into_iter().map(|name| (None, name)).collect());
         let namespaces =
             clusters.owner_namespaces().iter().cloned().chain([SYSTEM_NAMESPACE.into()]).collect();
+        let webhook = webhook::key();
         let interests = Interests::from([
             (Query::all("v1", "Namespace"), cluster_wide(namespaces)),
             (
@@ -69,19 +72,33 @@ impl Keeper {
                 cluster_wide(api::definition_names().map(Into::into).into()),
             ),
             (Query::all(API_VERSION, "Cluster").named(LOCAL), Only::Any),
+            (Query::all(&webhook.api_version, &webhook.kind).named(&webhook.name), Only::Any),
         ]);
         watches.subscribe_before_reading(&(), appliance, interests).await;
         run(appliance, clusters.owner_namespaces()).await?;
-        Ok(Self { changed, _watches: watches })
+        Ok(Self { changed, _watches: watches, webhook: None })
+    }
+
+    /// Call once the webhook answers.
+    pub async fn register(&mut self, appliance: &Connection, webhook: Value) -> Result<(), Error> {
+        appliance.ensure(self.webhook.insert(webhook).clone()).await
     }
 
     pub async fn keep(self, context: Arc<Context>) {
         let Delivery { appliance, clusters, .. } = &context.delivery;
+        let restore = async || {
+            if let Some(webhook) = &self.webhook {
+                appliance.ensure(webhook.clone()).await?;
+            }
+            run(appliance, clusters.owner_namespaces()).await
+        };
         loop {
             self.changed.notified().await;
-            while let Err(error) = run(appliance, clusters.owner_namespaces()).await {
+            let mut failures = 0_u32;
+            while let Err(error) = restore().await {
                 warn!("cannot restore Moorage's own objects: {}", chain(&error));
-                tokio::time::sleep(Duration::from_secs(2)).await;
+                failures = failures.saturating_add(1);
+                tokio::time::sleep(WHILE_FAILING.after(failures)).await;
             }
         }
     }

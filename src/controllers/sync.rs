@@ -22,7 +22,7 @@ use crate::{
     delivery::Error,
     journal::Entry,
     plan::{self, installations::is_own, outcome::Outcome},
-    support::time::Backoff,
+    support::{time::Backoff, work},
 };
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(1);
@@ -119,7 +119,11 @@ async fn poll(sync: &SyncObject, context: &Context) -> (Result<Option<String>, O
     {
         return (result, last.remaining(interval));
     }
-    update(&|poll| (poll.about, poll.began, poll.nudged) = (about.clone(), Some(Instant::now()), false));
+    // The last result goes, or a look that is abandoned would leave it standing for the new spec.
+    update(&|poll| {
+        (poll.about, poll.began, poll.nudged, poll.result) =
+            (about.clone(), Some(Instant::now()), false, None);
+    });
     let result = look(sync, context).await.map_err(|error| error.outcome());
     if let Err(failure) = &result
         && last.failures == 0
@@ -138,7 +142,7 @@ async fn look(sync: &SyncObject, context: &Context) -> Result<Option<String>, Er
     let (delivery, spec) = (&context.delivery, &sync.spec);
     let reader =
         delivery.reader(OwnerKind::Sync, &sync.namespace().unwrap_or_default(), &spec.source).await?;
-    let revision = delivery.sources.revision(&spec.source, &reader).await?;
+    let revision = work::interruptible(delivery.sources.revision(&spec.source, &reader)).await?;
     let is_known = |status: &SyncStatus| {
         revision.is_some() && status.revision == revision && sync.current_report().is_some()
     };

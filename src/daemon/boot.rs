@@ -16,8 +16,12 @@ use crate::{
     },
     artifacts::programs,
     clusters::{Connection, Credentials, if_found},
-    controllers::{Controllers, Poised},
-    engine::{Engine, EngineKind},
+    config::HostName,
+    controllers::{Controllers, Poised, admission},
+    engine::{
+        Engine, EngineKind,
+        pki::{Authority, CLUSTER_AUTHORITY, Subject},
+    },
     journal::Entry,
     plan::skew::Client,
     support::{chain, files},
@@ -128,10 +132,15 @@ pub(super) async fn poise(api: &Connection, vitals: &Vitals) -> Result<Poised> {
     let mut delivery = super::delivery(settings, identity, &keeper.get(), &vitals.contact, api.clone())?;
     let supported = programs::supported_range(Client::Helm, settings).await;
     delivery.helm = delivery.helm.on_leash(&settings.data_dir).supporting(supported);
-    if identity.engine == EngineKind::External {
+    let admission = if identity.engine == EngineKind::External {
         delivery.helm = delivery.helm.tethered();
-    }
-    Poised::new(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone())
+        None
+    } else {
+        let authority = Authority::open(settings, CLUSTER_AUTHORITY)?;
+        let issued = authority.issue("admission", Subject::Server(&[HostName::LOOPBACK]))?;
+        Some(admission::Identity { issued, authority: authority.certificate.text })
+    };
+    Poised::new(delivery, journal.clone(), vitals.notifier().clone(), vitals.metrics.clone(), admission)
         .await
         .context("cannot set up Moorage's own kinds")
 }

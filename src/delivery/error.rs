@@ -8,7 +8,10 @@ use crate::{
     artifacts::{charts, sources},
     clusters::{self, Query, Unusable},
     manifest::ObjectKey,
-    plan::{fencing::Fenced, mastery::Master, outcome::Outcome, resolve, summary, tenant},
+    plan::{
+        budget, decode::UNREADABLE, fencing::Fenced, mastery::Master, outcome::Outcome, resolve, summary,
+        tenant,
+    },
     support::{chain, files, text::some_of, time::Backoff},
 };
 
@@ -58,6 +61,8 @@ pub enum Error {
     Resolve(#[from] resolve::Error),
     #[error(transparent)]
     NotAllowed(#[from] tenant::Refusal),
+    #[error(transparent)]
+    OverBudget(#[from] budget::Refusal),
     #[error(transparent)]
     Helm(#[from] helm::Error),
     #[error(transparent)]
@@ -178,6 +183,23 @@ impl Error {
             || matches!(self, Self::Credentials(Unusable::Api(_) | Unusable::Gate(_)))
     }
 
+    /// Whether the appliance's own disk, programs or records are at fault.
+    pub fn is_the_appliances_fault(&self) -> bool {
+        matches!(
+            self,
+            Self::File(_)
+                | Self::Unreadable { .. }
+                | Self::Helm(helm::Error::File(_) | helm::Error::NotStarted(_))
+                | Self::Source(sources::Error::File(_))
+                | Self::Chart(charts::Error::File(_))
+        )
+    }
+
+    /// Whether helm has failed for a cause that is likely to pass, such as a lost connection.
+    pub fn is_helm_cut_short(&self) -> bool {
+        matches!(self, Self::Helm(error) if error.is_passing())
+    }
+
     fn is_unreachable(&self) -> bool {
         use clusters::Error::Unreachable;
         matches!(
@@ -190,7 +212,10 @@ impl Error {
     pub fn backoff(&self) -> Backoff {
         let (first, longest) = match self {
             Self::Helm(error) if !error.is_passing() => (10, 600),
-            Self::Chart(_) | Self::Source(_) | Self::Apply { is_passing: false, .. } => (2, 120),
+            Self::Chart(_)
+            | Self::Source(_)
+            | Self::OverBudget(_)
+            | Self::Apply { is_passing: false, .. } => (2, 120),
             Self::Apply { is_passing: true, .. } | Self::Lingering { .. } => (1, 4),
             Self::Waiting(_) => (1, 10),
             _ => (1, 30),
@@ -205,6 +230,10 @@ impl Error {
         match self {
             _ if self.is_unreachable() => unreachable(&message),
             Self::Credentials(Unusable::Restricted) => summary::local_is_restricted(),
+            _ if message.contains(budget::OVER_BUDGET) => budget::outcome(&message),
+            Self::Cluster(clusters::Error::Unreadable(_) | clusters::Error::TooLarge { .. }) => {
+                failed(UNREADABLE, "Correct it or delete it there. Moorage keeps trying.")
+            }
             _ if message.contains(TENANT_USER) => failed(
                 "Forbidden",
                 "On `local` a tenant has only its own rights. Leave that object out, or choose a cluster of your own.",
@@ -251,6 +280,7 @@ impl Error {
             Self::Waiting(outcome) => (**outcome).clone(),
             Self::Values(error) => error.outcome(),
             Self::Resolve(error) => error.clone().into(),
+            Self::OverBudget(_) => budget::outcome(&message),
             Self::NotAllowed(refusal) => refusal.into(),
             Self::File(_) | Self::Helm(helm::Error::File(_)) => {
                 failed(DISK_ERROR, "Check the appliance's disk. Moorage keeps trying.")
@@ -258,7 +288,7 @@ impl Error {
             Self::Helm(error) if error.is_passing() => passing("HelmRetrying"),
             Self::Helm(error) => failed("HelmFailed", error.next_step()),
             Self::Refused(refusal) => failed(refusal.reason(), &refusal.next_step()),
-            Self::Unreadable { .. } => failed("Unreadable", "Repair or remove it."),
+            Self::Unreadable { .. } => failed(UNREADABLE, "Repair or remove it."),
         }
     }
 }

@@ -171,7 +171,7 @@ async fn try_manifests(
                 .extend(sources.objects(source, None, reader).await.map_err(|error| failed(chain(&error)))?),
         }
     }
-    recipe::prepare(recipe, objects, &Variables::of_recipe(recipe, &package.values.0))
+    recipe::prepare(recipe, objects, &Variables::of_recipe(recipe, &package.values.parse()))
         .map(drop)
         .map_err(failed)
 }
@@ -193,7 +193,8 @@ async fn try_package(
         }
     })?;
     let defaults = chart.defaults().map_err(|error| Finding::Error(format!("version {version}: {error}")))?;
-    let set = values::leaves(&package.values.0).into_iter().map(|(path, _)| path);
+    let own = package.values.parse();
+    let set = values::leaves(&own).into_iter().map(|(path, _)| path);
     let paths = set.chain(spec.rules.parameters.iter().map(|parameter| ValuePath::parse(parameter)));
     let mut findings: Vec<_> = paths.filter_map(|path| unknown_path(version, &path, &defaults)).collect();
     if let Err(error) = render(package, &chart.id(), store, helm).await {
@@ -210,7 +211,7 @@ pub async fn render(
     store: &Store,
     helm: &Helm,
 ) -> Result<String, super::Error> {
-    let wanted = Wanted { chart: chart.into(), values: package.values.0.clone(), secret_paths: Vec::new() };
+    let wanted = Wanted { chart: chart.into(), values: package.values.parse(), secret_paths: Vec::new() };
     // A chart may refuse Kubernetes versions that the offering does not claim either.
     let range = package.kubernetes.as_deref().and_then(|range| versions::range(range).ok());
     let kubernetes = (20..60)

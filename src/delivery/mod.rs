@@ -160,7 +160,7 @@ impl Delivery {
             None if package.manifests.is_some() => String::new(),
             None => self.chart(package).await?.id(),
         };
-        let values = trees::layered([&values::fill(&package.values.0, cluster).await?, &own.tree]);
+        let values = trees::layered([&values::fill(package.values.parse(), cluster).await?, &own.tree]);
         recipe::require_secrecy(&package.rules.recipe, &own.tree, &own.secret_paths)?;
         recipe::require_valid(&package.rules.recipe, &values).await?;
         Ok(Wanted { chart, values, secret_paths: own.secret_paths })

@@ -8,12 +8,12 @@ use super::values::{self, Variables};
 use crate::{
     api::{OfferingSpec, Recipe, ValueRule},
     checks::expression,
-    manifest::{self, Fields, ObjectKey},
+    manifest::{self, Fields, ObjectKey, limits::VALUES},
     plan::{
         reshape,
         values::{Tree, ValuePath},
     },
-    support::{blocking, text::some_of},
+    support::{text::some_of, work},
 };
 
 pub struct Prepared {
@@ -43,11 +43,11 @@ pub async fn require_valid(recipe: &Recipe, values: &Tree) -> Result<(), values:
         return Ok(());
     }
     let (rules, variables) = (recipe.value_rules.clone(), Variables::of_recipe(recipe, values));
-    blocking(move || {
+    work::compute(move || {
         let is_broken = |rule: &&ValueRule| variables.evaluate(&rule.expect) != Ok(Value::Bool(true));
         let Some(rule) = rules.iter().find(is_broken) else { return Ok(()) };
         let mut message = Value::from(rule.message.as_str());
-        let filled = variables.into_filler()(&mut message).ok().and(message.as_str());
+        let filled = variables.into_filler(VALUES).fill(&mut message).ok().and(message.as_str());
         Err(values::Error::Rejected(filled.unwrap_or(&rule.message).into()))
     })
     .await
@@ -210,7 +210,7 @@ mod tests {
             bundles::offerings().into_iter().find(|one| one["metadata"]["name"] == "config-connector");
         let spec = serde_json::from_value::<Offering>(bundled.unwrap()).unwrap().spec;
         let package = resolve::package("c", &spec, &spec.channels["stable"], Some(preset)).unwrap();
-        (package.rules.recipe, layered([&package.values.0, &from_yaml(&format!("{{{values}}}"))]))
+        (package.rules.recipe, layered([&package.values.parse(), &from_yaml(&format!("{{{values}}}"))]))
     }
 
     #[tokio::test]

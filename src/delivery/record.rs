@@ -4,14 +4,17 @@
 use std::io::{self, Write};
 
 use base64::{Engine, prelude::*};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::{Compression, write::GzEncoder};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Delivery, Error, Release, crds, release::Listed};
 use crate::{
-    api::{CLUSTER_LABEL, FIELD_MANAGER, Goal, Installation, InstallationSpec, OwnerKind, SYSTEM_NAMESPACE},
+    api::{
+        CLUSTER_LABEL, FIELD_MANAGER, Goal, Installation, InstallationSpec, OwnerKind,
+        RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE,
+    },
     clusters::{Connection, Query},
     manifest::{Fields, ObjectKey, yaml},
     plan::{
@@ -22,10 +25,10 @@ use crate::{
     support::{
         digest::Digest,
         files::{self, Stamped},
+        gzip,
     },
 };
 
-const NAMESPACE_LABEL: &str = "moorage.dev/namespace";
 /// On the first Secret of a record, the names of the others, in order.
 const CONTINUED: &str = "moorage.dev/continued-in";
 /// A Secret holds 1 MiB.
@@ -110,9 +113,10 @@ impl Slot {
 
     fn of_owner(self, namespace: &str, kind: OwnerKind, name: &str) -> Query {
         let not = if self == Self::Latest { "!" } else { "" };
-        Query::all("v1", "Secret")
-            .within(Some(SYSTEM_NAMESPACE))
-            .labelled(format!("{NAMESPACE_LABEL}={namespace},{}={name},{not}{SLOT_LABEL}", kind.label()))
+        Query::all("v1", "Secret").within(Some(SYSTEM_NAMESPACE)).labelled(format!(
+            "{RECORD_NAMESPACE_LABEL}={namespace},{}={name},{not}{SLOT_LABEL}",
+            kind.label()
+        ))
     }
 }
 
@@ -263,7 +267,7 @@ impl Record {
     pub async fn any_of(appliance: &Connection, namespace: &str) -> Result<bool, crate::clusters::Error> {
         let (all, mut found) = (Query::all("v1", "Secret").within(Some(SYSTEM_NAMESPACE)), false);
         appliance
-            .scan_metadata(&all.labelled(format!("{NAMESPACE_LABEL}={namespace}")), |_| found = true)
+            .scan_metadata(&all.labelled(format!("{RECORD_NAMESPACE_LABEL}={namespace}")), |_| found = true)
             .await?;
         Ok(found)
     }
@@ -274,7 +278,7 @@ impl Record {
         namespace: &str,
         cluster: &str,
     ) -> Result<Vec<Value>, crate::clusters::Error> {
-        let labels = format!("{NAMESPACE_LABEL}={namespace},{CLUSTER_LABEL}={cluster}");
+        let labels = format!("{RECORD_NAMESPACE_LABEL}={namespace},{CLUSTER_LABEL}={cluster}");
         let query = Query::all("v1", "Secret").within(Some(SYSTEM_NAMESPACE)).labelled(labels);
         Self::heads(appliance, &query).await
     }
@@ -294,7 +298,7 @@ impl Record {
         {
             packed.extend(content(&appliance.get(&secret(name)).await?.unwrap_or_default()));
         }
-        let json = files::read_at_most(GzDecoder::new(packed.as_slice()), LARGEST);
+        let json = gzip::unpack(packed, LARGEST).await;
         json.and_then(|json| Self::from_json(&json))
             .map_err(|error| Error::unreadable(ObjectKey::of(head).to_string(), error))
     }
@@ -322,7 +326,7 @@ impl Record {
                 "metadata": {
                     "name": name,
                     "namespace": SYSTEM_NAMESPACE,
-                    "labels": {NAMESPACE_LABEL: self.namespace, self.spec.owner.kind.label(): self.spec.owner.name, CLUSTER_LABEL: self.spec.cluster},
+                    "labels": {RECORD_NAMESPACE_LABEL: self.namespace, self.spec.owner.kind.label(): self.spec.owner.name, CLUSTER_LABEL: self.spec.cluster},
                 },
                 "data": {"record": BASE64_STANDARD.encode(part)},
             });
@@ -342,7 +346,7 @@ impl Record {
     }
 
     pub async fn delete_all(appliance: &Connection) -> Result<(), Error> {
-        let all = Query::all("v1", "Secret").within(Some(SYSTEM_NAMESPACE)).labelled(NAMESPACE_LABEL);
+        let all = Query::all("v1", "Secret").within(Some(SYSTEM_NAMESPACE)).labelled(RECORD_NAMESPACE_LABEL);
         for found in appliance.list_metadata(&all, usize::MAX).await? {
             appliance.delete(&secret(found.text("/metadata/name")), None).await?;
         }

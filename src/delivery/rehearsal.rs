@@ -1,7 +1,5 @@
 //! A dry run of a deployment, and the verdict on what it shows.
 
-use serde_json::Value;
-
 use super::{
     Deployment, Error, Refusal,
     departure::Departure,
@@ -37,9 +35,8 @@ impl Deployment<'_> {
             }
             printed => printed?,
         };
-        let release: Value = serde_json::from_str(&printed)
-            .map_err(|_| Error::unreadable("Helm's output", "it is not JSON"))?;
-        let release = Stored(release);
+        let release = Stored::parse(printed, self.release.cluster.limit_on_objects()).await;
+        let release = release.map_err(|error| Error::unreadable("Helm's output", error))?;
         self.sort(&[&release.hooks(), release.manifest()].join("\n---\n")).await
     }
 

@@ -18,10 +18,12 @@ use crate::{
         marks::{self, Labels},
         step::{History, Revision, Status},
     },
-    support::blocking,
+    support::{blocking, work},
 };
 
 const MOST_RECORDS: usize = 10_000;
+/// About what a real chart's manifest comes to.
+const PARSED_FOR_EACH_BYTE: usize = 16;
 
 pub struct Release {
     pub cluster: Connection,
@@ -116,7 +118,8 @@ impl Release {
         let secret =
             self.cluster.get(&key).await?.ok_or_else(|| Error::unreadable(key.to_string(), "it is gone"))?;
         let version = secret.text("/metadata/resourceVersion").to_owned();
-        let stored = blocking(move || Stored::decode(secret.text("/data/release"))).await;
+        let limit = self.cluster.limit_on_objects();
+        let stored = Stored::decode(secret.text("/data/release"), limit).await;
         Ok((stored.map_err(|error| Error::unreadable(key.to_string(), error))?, version))
     }
 
@@ -197,8 +200,9 @@ impl Release {
     }
 
     pub(super) async fn list(&self, manifest: &str) -> Result<Vec<Listed>, Error> {
-        let manifest = manifest.to_owned();
-        let objects = blocking(move || manifest::objects(&manifest)).await;
+        let (manifest, limit) = (manifest.to_owned(), self.cluster.limit_on_objects());
+        work::reserve((manifest.len() * PARSED_FOR_EACH_BYTE).min(limit.parsed_size)).await;
+        let objects = blocking(move || manifest::objects_within(&manifest, limit)).await;
         let mut listed = Vec::new();
         for object in objects.map_err(|error| Error::unreadable(format!("the manifest of {self}"), error))? {
             if !object.text("/kind").is_empty() {

@@ -11,7 +11,7 @@ use crate::{
     artifacts::charts::Location,
     clusters,
     plan::rollout::labels::LabelUse,
-    support::{blocking, digest::Digest},
+    support::{digest::Digest, work},
 };
 
 /// The cluster as placeholders and overrides see it: with the labels that its wave has let through.
@@ -72,7 +72,7 @@ impl Delivery {
             }
             found
         };
-        Ok(blocking(scan).await)
+        Ok(work::compute(scan).await)
     }
 }
 

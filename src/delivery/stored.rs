@@ -3,30 +3,43 @@
 use std::io::{self, Write};
 
 use base64::prelude::*;
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
 
 use crate::{
     manifest::{self, Fields, yaml},
     plan::values::Tree,
-    support::files,
+    support::{
+        blocking,
+        extent::{Extent, Limit},
+        gzip, work,
+    },
 };
 
 pub struct Stored(pub(super) Value);
 
 impl Stored {
     /// Reads a Secret's `data.release`: JSON, mostly gzipped, in Helm's base64 and then in Kubernetes'.
-    pub(super) fn decode(data: &str) -> io::Result<Self> {
+    pub(super) async fn decode(data: &str, limit: Limit) -> io::Result<Self> {
         let bytes = BASE64_STANDARD
             .decode(data)
             .and_then(|inner| BASE64_STANDARD.decode(inner))
             .map_err(io::Error::other)?;
         let json = match bytes.as_slice() {
-            [0x1f, 0x8b, ..] => files::read_at_most(GzDecoder::new(bytes.as_slice()), yaml::MOST_BYTES)?,
+            [0x1f, 0x8b, ..] => {
+                gzip::unpack(bytes, yaml::MOST_BYTES.min(limit.parsed_size as u64 / 4)).await?
+            }
             _ => bytes,
         };
-        let payload =
-            serde_json::from_slice(&json).ok().filter(|payload: &Value| payload["info"].is_object());
+        Self::parse(String::from_utf8(json).map_err(io::Error::other)?, limit).await
+    }
+
+    pub(super) async fn parse(json: String, limit: Limit) -> io::Result<Self> {
+        let size = Extent::of_json(&json).parsed_size();
+        limit.check_size(size).map_err(io::Error::other)?;
+        work::reserve(size).await;
+        let payload = blocking(move || serde_json::from_str::<Value>(&json).ok()).await;
+        let payload = payload.filter(|payload| payload["info"].is_object());
         payload.map(Self).ok_or_else(|| io::Error::other("it is not a Helm release"))
     }
 
@@ -83,22 +96,39 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::manifest::limits::OBJECT;
 
-    #[test]
-    fn forgetting_leaves_other_documents_as_they_were() {
+    #[tokio::test]
+    async fn forgetting_leaves_other_documents_as_they_were() {
         let manifest = "---\n# Source: a\nkind: A\ntext: |\n  ---\n  x\n---\n# Source: b\nkind: B\n\
                         ---\nkind: List\nitems: [{kind: B}, {kind: C}]\n";
         let mut stored = Stored(json!({"info": {}, "manifest": manifest}));
         assert!(!stored.forget(|object| object["kind"] == "Z"));
         assert!(stored.forget(|object| object["kind"] == "B"));
-        let read_back = Stored::decode(&stored.encode().unwrap()).unwrap();
+        let read_back = Stored::decode(&stored.encode().unwrap(), OBJECT).await.unwrap();
         assert_eq!(read_back.manifest(), "---\n# Source: a\nkind: A\ntext: |\n  ---\n  x\n---\nkind: C\n");
     }
 
-    #[test]
-    fn a_payload_may_be_plain_json_but_must_be_a_release() {
+    #[tokio::test]
+    async fn a_payload_may_be_plain_json_but_must_be_a_release() {
         let encode = |json: &str| BASE64_STANDARD.encode(BASE64_STANDARD.encode(json));
-        assert!(Stored::decode(&encode(r#"{"info": {}, "apply_method": "ssa"}"#)).unwrap().is_server_side());
-        assert!(Stored::decode(&encode("[1]")).is_err());
+        let plain = encode(r#"{"info": {}, "apply_method": "ssa"}"#);
+        assert!(Stored::decode(&plain, OBJECT).await.unwrap().is_server_side());
+        assert!(Stored::decode(&encode("[1]"), OBJECT).await.is_err());
+    }
+
+    #[tokio::test]
+    async fn a_small_record_cannot_unpack_to_more_than_the_limit() {
+        let limit = Limit { parsed_size: 4 << 20, ..OBJECT };
+        for (bomb, refusal) in [
+            (json!("a".repeat(2 << 20)), "unpacked, it is over the limit of 1 MiB"),
+            (
+                json!(vec![json!({"a": 0}); 10_000]),
+                "it is over the limit of 4 MiB of parsed size for an object",
+            ),
+        ] {
+            let record = Stored(json!({"info": {}, "config": bomb})).encode().unwrap();
+            assert_eq!(Stored::decode(&record, limit).await.err().unwrap().to_string(), refusal);
+        }
     }
 }

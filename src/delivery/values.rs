@@ -1,6 +1,6 @@
 //! A tenant's own values: `valuesFrom`, then `values`, then the overrides for the cluster.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use base64::prelude::*;
 use kube::{
@@ -12,18 +12,25 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Cluster, Override, Recipe, ValuesKind, ValuesSource, Wishes},
-    checks::expression,
+    checks::{expression, placeholders::Filler},
     clusters::Connection,
-    manifest::{Fields, ObjectKey, yaml},
+    manifest::{Fields, ObjectKey, limits::VALUES, yaml},
     plan::{
+        limits,
         outcome::Outcome,
-        template,
         values::{self, OwnValues, Tree, ValuePath},
     },
-    support::{blocking, digest::Digest, suggest, text},
+    support::{
+        blocking,
+        digest::Digest,
+        extent::{Excess, Limit},
+        suggest, text, work,
+    },
 };
 
 const BATCH: usize = 500;
+/// Of the values, during a reconcile.
+const COPIES: usize = 4;
 const DEFAULT_KEY: &str = "values.yaml";
 const PATIENCE: Duration = Duration::from_mins(10);
 
@@ -39,6 +46,8 @@ pub enum Error {
     Invalid { object: String, key: String, problem: String },
     #[error("{0}")]
     Unfilled(String),
+    #[error("the values: {0}")]
+    TooLarge(#[from] Excess),
     /// By one of the offering's rules.
     #[error("{0}")]
     Rejected(String),
@@ -61,7 +70,7 @@ impl Error {
             Self::Unfilled(_) => {
                 Outcome::failed("InvalidValues", self.to_string()).then("Correct it, or label the cluster.")
             }
-            Self::Rejected(_) => Outcome::failed("InvalidValues", self.to_string())
+            Self::Rejected(_) | Self::TooLarge(_) => Outcome::failed("InvalidValues", self.to_string())
                 .then("Correct the values. Nothing was changed."),
             Self::Invalid { .. } => {
                 Outcome::failed("InvalidValues", self.to_string()).then("Correct it there.")
@@ -77,36 +86,40 @@ pub async fn gather(
     wishes: &Wishes,
     cluster: Option<&Cluster>,
 ) -> Result<OwnValues, super::Error> {
-    let mut gathered = OwnValues::default();
+    let (mut gathered, in_spec) = (OwnValues::default(), limits::extent_of_values(wishes));
+    VALUES.check(in_spec).map_err(Error::from)?;
+    // Those that are overridden count too, since the paths of secret ones are kept.
+    let mut size = in_spec.parsed_size();
+    work::reserve(COPIES * size).await;
     for source in &wishes.values_from {
         let key = ObjectKey::core(source.kind.name(), Some(namespace), &source.name);
-        let tree = match appliance
-            .get(&key)
-            .await?
-            .ok_or(Error::NoObject(key))
-            .and_then(|object| read(source, &object))
-        {
-            Err(Error::NoObject(_) | Error::NoKey { .. }) if source.optional => continue,
-            read => read?,
-        };
+        let (tree, tree_size) =
+            match read(source, appliance.get(&key).await?.ok_or(Error::NoObject(key))).await {
+                Err(Error::NoObject(_) | Error::NoKey { .. }) if source.optional => continue,
+                read => read?,
+            };
+        size += tree_size;
+        VALUES.check_size(size).map_err(Error::from)?;
+        work::reserve(COPIES * size).await;
         if source.kind == ValuesKind::Secret {
             gathered.secret_paths.extend(values::leaves(&tree).into_iter().map(|(path, _)| path));
             gathered.target_paths.extend(source.target_path.as_deref().map(ValuePath::parse));
         }
         values::merge(&mut gathered.tree, &tree);
     }
-    let mut own = wishes.values.0.clone();
+    let mut own = wishes.values.parse();
     for (index, Override { selector, values }) in wishes.overrides.iter().enumerate() {
         let selector = Selector::try_from(selector.clone())
             .map_err(|error| Error::Unfilled(format!("overrides[{index}].selector: {error}")))?;
         if cluster.is_none_or(|cluster| selector.matches(cluster.labels())) {
-            values::merge(&mut own, &values.0);
+            values::merge(&mut own, &values.parse());
         }
     }
-    match cluster {
-        Some(cluster) => values::merge(&mut gathered.tree, &fill(&own, cluster).await?),
-        None => values::merge(&mut gathered.tree, &own),
+    if let Some(cluster) = cluster {
+        own = fill(own, cluster).await?;
     }
+    values::merge(&mut gathered.tree, &own);
+    work::reserve(COPIES * limits::check_values(&gathered.tree).map_err(Error::from)?).await;
     Ok(gathered)
 }
 
@@ -143,7 +156,7 @@ impl Variables {
     }
 
     pub fn with_facts(mut self, recipe: &Recipe) -> Self {
-        self.0.extend((!recipe.facts.0.is_empty()).then(|| ("facts", json!(recipe.facts))));
+        self.0.extend((!recipe.facts.is_empty()).then(|| ("facts", json!(recipe.facts))));
         self
     }
 
@@ -170,33 +183,34 @@ impl Variables {
         }
     }
 
-    /// Evaluates each expression once, however many objects use it.
-    pub fn into_filler(self) -> impl FnMut(&mut Value) -> Result<(), String> {
-        let (roots, mut known): (Vec<_>, HashMap<String, _>) =
-            (self.0.iter().map(|(name, _)| *name).collect(), HashMap::new());
-        move |data| {
-            let mut evaluate = |source: &str| {
-                known
-                    .entry(source.into())
-                    .or_insert_with(|| expression::value(source, self.0.clone()))
-                    .clone()
-            };
-            template::fill(data, &roots, &mut evaluate)
-        }
+    /// `limit` is for each piece of data that is filled in.
+    pub fn into_filler(self, limit: Limit) -> Filler {
+        Filler::new(self.0, limit)
     }
 }
 
-pub(super) async fn fill(tree: &Tree, cluster: &Cluster) -> Result<Tree, Error> {
-    let (mut data, variables) = (Value::Object(tree.clone()), Variables::of(cluster));
+pub(super) async fn fill(tree: Tree, cluster: &Cluster) -> Result<Tree, Error> {
+    let mut data = Value::Object(tree);
     if data.to_string().contains("${cluster") {
-        data = blocking(move || variables.into_filler()(&mut data).map(|()| data))
-            .await
-            .map_err(Error::Unfilled)?;
+        let mut filler = Variables::of(cluster).into_filler(VALUES);
+        data = work::compute(move || filler.fill(&mut data).map(|()| data)).await.map_err(Error::Unfilled)?;
     }
     Ok(data.as_object_mut().map(std::mem::take).unwrap_or_default())
 }
 
-fn read(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
+/// The values in a Secret or ConfigMap, and their size.
+async fn read(source: &ValuesSource, object: Result<Value, Error>) -> Result<(Tree, usize), Error> {
+    let (source, object) = (source.clone(), object?);
+    let reading = blocking(move || {
+        let tree = values_in(&source, &object)?;
+        Ok((limits::check_values(&tree)?, tree))
+    });
+    // Aliases make large values out of little text.
+    let size_of = |read: &Result<(usize, Tree), Error>| read.as_ref().map_or(0, |(size, _)| *size);
+    work::measured(reading, size_of).await.map(|(size, tree)| (tree, size))
+}
+
+fn values_in(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
     let key = source.key.as_deref().unwrap_or(DEFAULT_KEY);
     let invalid = |problem: String| Error::Invalid {
         object: ObjectKey::of(object).to_string(),
@@ -238,7 +252,7 @@ fn read(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
 
 /// Reads a values file. As in Helm, its documents are merged in order.
 pub fn parse(text: &str) -> Result<Tree, String> {
-    let documents = yaml::documents(text).map_err(|error| error.to_string())?;
+    let documents = yaml::documents_within(text, VALUES).map_err(|error| error.to_string())?;
     let trees: Option<Vec<_>> = documents.iter().map(Value::as_object).collect();
     Ok(values::layered(trees.ok_or("values must be a map of names to values, such as `replicas: 2`")?))
 }
@@ -255,7 +269,7 @@ mod tests {
     #[test]
     fn a_target_path_takes_the_content_as_it_is() {
         let source = from_yaml("{kind: Secret, name: s, key: pw, targetPath: auth.password}");
-        let tree = read(&source, &secret("pw", b"1e3: [\r\n")).unwrap();
+        let tree = values_in(&source, &secret("pw", b"1e3: [\r\n")).unwrap();
         assert_eq!(Value::Object(tree), json!({"auth": {"password": "1e3: [\r\n"}}));
     }
 
@@ -263,7 +277,8 @@ mod tests {
     fn documents_are_merged_however_the_file_was_saved() {
         let content = "\u{feff}---\r\na: {b: 1}\r\n---\r\n---\r\na: {c: 2}\r\n";
         let tree =
-            read(&from_yaml("{kind: Secret, name: s}"), &secret("values.yaml", content.as_bytes())).unwrap();
+            values_in(&from_yaml("{kind: Secret, name: s}"), &secret("values.yaml", content.as_bytes()))
+                .unwrap();
         assert_eq!(Value::Object(tree), json!({"a": {"b": 1, "c": 2}}));
     }
 
@@ -277,9 +292,9 @@ mod tests {
             let optional = from_yaml(&format!("{{kind: Secret, name: s, optional: true{fields}}}"));
             for content in contents {
                 let object = secret("values.yaml", content.as_bytes());
-                let outcome = read(&required, &object).unwrap_err().outcome();
+                let outcome = values_in(&required, &object).unwrap_err().outcome();
                 assert_eq!(outcome.reason, "WaitingForValues", "{content:?}");
-                assert!(read(&optional, &object).is_ok(), "{content:?}");
+                assert!(values_in(&optional, &object).is_ok(), "{content:?}");
             }
         }
     }
@@ -287,10 +302,11 @@ mod tests {
     #[test]
     fn errors_suggest_a_key_and_never_quote_the_content() {
         let source = from_yaml("{kind: Secret, name: s}");
-        let error = read(&source, &secret("values.yml", b"")).unwrap_err().to_string();
+        let error = values_in(&source, &secret("values.yml", b"")).unwrap_err().to_string();
         assert_eq!(error, "Secret s has no key `values.yaml`; did you mean `values.yml`?");
         for content in ["hunter2", "a: [hunter2", "a: *hunter2"] {
-            let error = read(&source, &secret("values.yaml", content.as_bytes())).unwrap_err().to_string();
+            let error =
+                values_in(&source, &secret("values.yaml", content.as_bytes())).unwrap_err().to_string();
             assert!(!error.contains("hunter2"), "{error}");
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod fields;
 mod identity;
+pub mod limits;
 pub mod quantity;
 pub mod readiness;
 mod scalar;
@@ -11,10 +12,16 @@ pub mod yaml;
 pub use identity::{GroupKind, ObjectKey};
 use serde_json::Value;
 
+use crate::support::extent::Limit;
+
 /// The objects in a YAML stream, with lists flattened.
 pub fn objects(text: &str) -> Result<Vec<Value>, yaml::Error> {
+    objects_within(text, limits::ANY_SIZE)
+}
+
+pub fn objects_within(text: &str, limit: Limit) -> Result<Vec<Value>, yaml::Error> {
     let mut objects = Vec::new();
-    for document in yaml::documents(text)? {
+    for document in yaml::documents_within(text, limit)? {
         flatten(document, &mut objects);
     }
     Ok(objects)

@@ -7,10 +7,17 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
 
-use super::scalar;
+use super::{
+    Fields,
+    limits::{ANY_SIZE, DEEPEST, OBJECT},
+    scalar,
+};
+use crate::support::{
+    check_cancelled,
+    extent::{Extent, Limit},
+};
 
 pub const MOST_BYTES: u64 = 64 << 20;
-const MOST_DEPTH: usize = 100;
 /// What anchors and aliases may copy in one stream.
 const MOST_COPIED_BYTES: usize = 16 << 20;
 
@@ -22,14 +29,18 @@ pub struct Error {
     problem: String,
 }
 
-/// The documents of a stream, without the empty ones.
+/// The documents of a stream, without the empty ones. Together they may be as large as one object.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
-    collect(Reader::default(), text)
+    documents_within(text, OBJECT)
 }
 
-/// The same with numbers and booleans left as they were written, for a file in which `007` may be a password.
+pub fn documents_within(text: &str, limit: Limit) -> Result<Vec<Value>, Error> {
+    collect(Reader::new(limit), text)
+}
+
+/// As [`documents`], with numbers and booleans left as they were written, for a file in which `007` may be a password.
 pub fn documents_as_text(text: &str) -> Result<Vec<Value>, Error> {
-    collect(Reader { keeps_text: true, ..Reader::default() }, text)
+    collect(Reader { keeps_text: true, ..Reader::new(OBJECT) }, text)
 }
 
 fn collect(reader: Reader, text: &str) -> Result<Vec<Value>, Error> {
@@ -41,9 +52,10 @@ fn collect(reader: Reader, text: &str) -> Result<Vec<Value>, Error> {
     Ok(documents)
 }
 
-/// Hands over one document at a time. What `take` refuses is reported with the line on which it begins.
+/// Hands over one document at a time, and a `List` as many lists of one item. Each may be as large as one object.
+/// What `take` refuses is reported with the line on which its document begins.
 pub fn each_document(text: &str, take: impl FnMut(Value) -> Result<(), String>) -> Result<(), Error> {
-    read(Reader::default(), text, take)
+    read(Reader { is_streaming: true, ..Reader::new(OBJECT) }, text, take)
 }
 
 fn read(
@@ -58,11 +70,7 @@ fn read(
             first_line = span.start.line();
         }
         reader.accept(event).map_err(|problem| reader.error(span.start.line(), problem))?;
-        reader
-            .document
-            .take()
-            .map_or(Ok(()), &mut take)
-            .map_err(|problem| reader.error(first_line, problem))?;
+        reader.hand_over(&mut take).map_err(|problem| reader.error(first_line, problem))?;
     }
     Ok(())
 }
@@ -73,12 +81,14 @@ pub fn write(value: &impl Serialize) -> String {
     // JSON is YAML too, and is the way out should the writer leave some string looking like a number.
     serde_saphyr::to_string(&json)
         .ok()
-        .filter(|text| documents(text).is_ok_and(|read| read.first() == Some(&json)))
+        .filter(|text| documents_within(text, ANY_SIZE).is_ok_and(|read| read.first() == Some(&json)))
         .unwrap_or_else(|| format!("{json:#}\n"))
 }
 
-#[derive(Default)]
 struct Reader {
+    limit: Limit,
+    /// What has been built and is still in memory, here or with the caller.
+    held: Extent,
     /// One that is complete, and has not been handed over yet.
     document: Option<Value>,
     finished: usize,
@@ -87,6 +97,10 @@ struct Reader {
     anchors: HashMap<usize, Value>,
     copied: usize,
     keeps_text: bool,
+    /// Whether the caller drops each document before it gets the next.
+    is_streaming: bool,
+    /// When streaming, the document's `items` as JSON. Only its end tells whether it is a `List`.
+    items: Vec<String>,
 }
 
 enum Collection {
@@ -100,11 +114,59 @@ enum Key {
 }
 
 impl Reader {
+    fn new(limit: Limit) -> Self {
+        Self {
+            limit,
+            held: Extent::default(),
+            document: None,
+            finished: 0,
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            copied: 0,
+            keeps_text: false,
+            is_streaming: false,
+            items: Vec::new(),
+        }
+    }
+
+    fn hand_over(&mut self, take: &mut impl FnMut(Value) -> Result<(), String>) -> Result<(), String> {
+        let Some(mut document) = self.document.take() else { return Ok(()) };
+        let mut items = std::mem::take(&mut self.items);
+        if !document["items"].as_array().is_some_and(Vec::is_empty) {
+            items.clear();
+        }
+        let parse = |item: &String| serde_json::from_str::<Value>(item).unwrap_or_default();
+        if items.is_empty() {
+            take(document)?;
+        } else if document.text("/kind").ends_with("List") {
+            items
+                .iter()
+                .try_for_each(|item| take(serde_json::json!({"kind": "List", "items": [parse(item)]})))?;
+        } else {
+            self.hold(items.iter().map(|item| Extent::of_json(item)).sum())?;
+            document["items"] = items.iter().map(parse).collect();
+            take(document)?;
+        }
+        if self.is_streaming {
+            self.held = Extent::default();
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, more: Extent) -> Result<(), String> {
+        self.held = self.held + more;
+        self.limit.check_size(self.held.parsed_size()).map_err(|excess| excess.to_string())
+    }
+
     fn error(&self, line: usize, problem: String) -> Error {
         Error { document: self.finished + 1, line, problem }
     }
 
     fn accept(&mut self, event: Event<'_>) -> Result<(), String> {
+        check_cancelled().map_err(|cancelled| cancelled.to_string())?;
+        if let Event::Scalar(text, ..) = &event {
+            self.hold(Extent::of_text(text))?;
+        }
         match event {
             Event::DocumentEnd => {
                 self.finished += 1;
@@ -129,11 +191,9 @@ impl Reader {
                 _ => self.place(read_scalar(&text, style, tag.as_deref())?, anchor)?,
             },
             Event::Alias(anchor) => {
-                let value =
-                    self.anchors.get(&anchor).ok_or("this alias has no finished anchor in its document")?;
-                let value = value.clone();
-                self.charge(&value)?;
-                self.place(value, 0)?;
+                let missing = "this alias has no finished anchor in its document";
+                self.charge(Extent::of(self.anchors.get(&anchor).ok_or(missing)?))?;
+                self.place(self.anchors[&anchor].clone(), 0)?;
             }
             _ => {}
         }
@@ -141,23 +201,44 @@ impl Reader {
     }
 
     fn begin(&mut self, collection: Collection, anchor: usize) -> Result<(), String> {
+        self.hold(Extent { nodes: 1, ..Extent::default() })?;
+        if self.is_at_items(1) {
+            self.items.clear();
+        }
         self.open.push((collection, anchor));
         check_depth(self.open.len())
     }
 
-    fn charge(&mut self, copy: &Value) -> Result<(), String> {
-        let (bytes, depth) = measure(copy);
-        self.copied += bytes;
+    /// Whether this many collections are open, the outermost at its key `items`, and no alias can ask for them.
+    fn is_at_items(&self, depth: usize) -> bool {
+        self.is_streaming
+            && self.open.len() == depth
+            && self.open.iter().all(|(_, anchor)| *anchor == 0)
+            && matches!(&self.open[0].0, Collection::Mapping(_, Some(Key::Named(key))) if key == "items")
+    }
+
+    /// Call before the copy is made.
+    fn charge(&mut self, copy: Extent) -> Result<(), String> {
+        self.copied += copy.bytes + copy.nodes * size_of::<Value>();
         if self.copied > MOST_COPIED_BYTES {
             return Err(format!("aliases expand to over the limit of {} MiB", MOST_COPIED_BYTES >> 20));
         }
-        check_depth(self.open.len() + depth)
+        check_depth(self.open.len() + copy.depth)?;
+        self.hold(copy)
     }
 
     fn place(&mut self, value: Value, anchor: usize) -> Result<(), String> {
         if anchor != 0 {
-            self.charge(&value)?;
+            self.charge(Extent::of(&value))?;
             self.anchors.insert(anchor, value.clone());
+        }
+        if self.is_at_items(2) && matches!(self.open[1].0, Collection::Sequence(_)) {
+            self.held = self.held - Extent::of(&value);
+            self.items.push(value.to_string());
+            return Ok(());
+        }
+        if matches!(self.open.last(), Some((Collection::Mapping(entries, None), _)) if entries.is_empty()) {
+            self.hold(Extent { maps: 1, ..Extent::default() })?;
         }
         match self.open.last_mut() {
             None if value.is_null() => {}
@@ -174,24 +255,7 @@ impl Reader {
 }
 
 fn check_depth(depth: usize) -> Result<(), String> {
-    if depth > MOST_DEPTH { Err(format!("nesting is over the limit of {MOST_DEPTH} levels")) } else { Ok(()) }
-}
-
-/// Roughly the memory that a value takes, and its depth.
-fn measure(value: &Value) -> (usize, usize) {
-    let own = size_of::<Value>();
-    let add = |(bytes, depth): (usize, usize), (key, child): (usize, &Value)| {
-        let (child_bytes, child_depth) = measure(child);
-        (bytes + key + child_bytes, depth.max(child_depth + 1))
-    };
-    match value {
-        Value::String(text) => (own + text.len(), 0),
-        Value::Array(items) => items.iter().map(|item| (0, item)).fold((own, 1), add),
-        Value::Object(entries) => {
-            entries.iter().map(|(key, child)| (own + key.len(), child)).fold((own, 1), add)
-        }
-        _ => (own, 0),
-    }
+    if depth > DEEPEST { Err(format!("nesting is over the limit of {DEEPEST} levels")) } else { Ok(()) }
 }
 
 fn read_scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
@@ -281,6 +345,28 @@ mod tests {
         {
             assert!(documents(&text).unwrap_err().to_string().contains(expected));
         }
+    }
+
+    #[test]
+    fn nodes_are_limited_in_each_object_and_not_in_a_list_of_objects() {
+        let maps = |count| "- a: {b: {c: {d: {e: {f: {g: 0}}}}}}\n".repeat(count);
+        let count = |text: String| {
+            let mut count = 0;
+            each_document(&text, |_| Ok(count += 1)).map(|()| count).map_err(|error| error.problem)
+        };
+        let refusal = Err("it is over the limit of 32 MiB of parsed size for an object".to_owned());
+        assert_eq!(count(format!("items:\n{}kind: List", maps(8000))), Ok(8000));
+        assert_eq!(count(format!("items:\n{}kind: Other", maps(8000))), refusal);
+        assert_eq!(count(maps(8000)), refusal);
+        let two = [maps(4000), maps(4000)].join("---\n");
+        assert!(documents(&two).is_err());
+        assert_eq!(count(two), Ok(2));
+    }
+
+    #[test]
+    fn an_object_that_is_no_list_keeps_its_items() {
+        let text = "{items: [9], items: [1, &a {b: 2}, *a], kind: Basket}";
+        each_document(text, |document| Ok(assert_eq!([document], *documents(text).unwrap()))).unwrap();
     }
 
     #[test]

@@ -35,12 +35,12 @@ impl Rewindable for Addon {
         let catalog = operator.catalog().await?;
         let catalog: Vec<_> = catalog.iter().collect();
         let wishes = &self.spec.wishes;
-        let values = operator.own_values(wishes).await.unwrap_or_else(|_| wishes.values.0.clone().into());
+        let values = operator.own_values(wishes).await.unwrap_or_else(|_| wishes.values.parse().into());
         let installations = operator.installations(self).await?;
         let tracking = rollback::rewind_addon(self, good, &catalog, &values, &installations);
         // The offering may have declared a value secret since that revision had it in its spec.
         if let Ok(resolution) = operator.resolve(self, &installations).await {
-            recipe::require_secrecy(&resolution.package.rules.recipe, &self.spec.wishes.values.0, &[])
+            recipe::require_secrecy(&resolution.package.rules.recipe, &self.spec.wishes.values.parse(), &[])
                 .context("the earlier values cannot be put back in the spec")?;
         }
         Ok(tracking)

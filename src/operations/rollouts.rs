@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::{Done, Operator, Owner, PlanId, is_chosen, require_managed};
 use crate::{
     api::{Addon, CONFIRM_REMOVAL_ANNOTATION, Chore, Goal, Installation, Phase, Reported},
-    checks::{self, expression},
+    checks::{self, placeholders::Filler},
     clusters::Connection,
     config::Name,
-    manifest::ObjectKey,
-    plan::{rollout, template},
+    manifest::{ObjectKey, limits::OBJECT},
+    plan::rollout,
     support::{
         blocking, suggest,
         text::{count, some_of},
@@ -169,10 +169,8 @@ impl<'a> Step<'a> {
         let version = &installation.spec.package.version;
         let facts = json!({"version": version, "time": time::now().strftime("%Y%m%dT%H%M%SZ").to_string()});
         let mut patch = json!(chore.patch);
-        let patch = blocking(move || {
-            let mut evaluate = |source: &str| expression::value(source, vec![("action", facts.clone())]);
-            template::fill(&mut patch, &["action"], &mut evaluate).map(|()| patch)
-        });
+        let patch =
+            blocking(move || Filler::new(vec![("action", facts)], OBJECT).fill(&mut patch).map(|()| patch));
         let invalid = |problem| anyhow!("the offering's action is not valid: {problem}");
         let patch = patch.await.map_err(invalid)?;
         let query = checks::query(&chore.resources).map_err(invalid)?;

@@ -155,7 +155,7 @@ impl Scope {
         match values::gather(self.api(), &self.namespace, wishes, None).await {
             Ok(gathered) => Ok(gathered),
             // The Addon will wait for it.
-            Err(delivery::Error::Values(error)) if error.is_awaited() => Ok(wishes.values.0.clone().into()),
+            Err(delivery::Error::Values(error)) if error.is_awaited() => Ok(wishes.values.parse().into()),
             Err(error) => Err(error.into()),
         }
     }

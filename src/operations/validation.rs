@@ -11,6 +11,7 @@ use crate::{
     delivery::{self, recipe, values::Error::Rejected},
     plan::{
         installations::Seen,
+        limits,
         resolve::Resolution,
         rollout::preview::Preview,
         secrets::Secrets,
@@ -32,12 +33,16 @@ impl Validate for Addon {
         if stored.is_some_and(|stored| what_to_run(&stored.spec) == what_to_run(&self.spec)) {
             return Ok(());
         }
+        limits::check_spec(&self.spec, Some(&self.spec.wishes), None)?;
         scope.examine(self, &[]).await?.require_a_way()
     }
 }
 
 impl Validate for SyncObject {
     async fn validate(&self, scope: &Scope, stored: Option<&Self>) -> Result<()> {
+        if stored.is_none_or(|stored| stored.spec.wishes != self.spec.wishes) {
+            limits::check_spec(&self.spec, Some(&self.spec.wishes), Some(&self.spec.source))?;
+        }
         let placement = stored.map(|stored| &stored.spec.stance.clusters);
         scope.require_clusters(&self.spec.stance.clusters, placement).await
     }
@@ -130,7 +135,7 @@ impl Scope {
     ) -> Result<()> {
         let recipe = &package.rules.recipe;
         for plain in wishes.overrides.iter().map(|one| &one.values).chain([&wishes.values]) {
-            recipe::require_secrecy(recipe, &plain.0, &[])?;
+            recipe::require_secrecy(recipe, &plain.parse(), &[])?;
         }
         if !wishes.overrides.is_empty() || serde_json::to_string(&wishes.values)?.contains("${") {
             return Ok(());
@@ -150,7 +155,7 @@ impl Scope {
         // A rule's message may quote a value, and the caller need not be allowed to read Secrets.
         let mut secrets = Secrets::default();
         secrets.add_from(&own.tree, &own.secret_paths);
-        match recipe::require_valid(recipe, &values::layered([&package.values.0, &own.tree])).await {
+        match recipe::require_valid(recipe, &values::layered([&package.values.parse(), &own.tree])).await {
             Err(Rejected(message)) => Err(Rejected(secrets.mask(&message)).into()),
             verdict => Ok(verdict?),
         }

@@ -39,7 +39,7 @@ pub fn best_fit(
 ) -> Result<(Package, Tree), resolve::Error> {
     let fit = |preset: Option<&str>| {
         let package = resolve::package(name, offering, version, preset)?;
-        let own = own_values(live, &values::layered([&package.values.0, from]), defaults);
+        let own = own_values(live, &values::layered([&package.values.parse(), from]), defaults);
         Ok((package, own))
     };
     let cost = |(package, own): &(Package, Tree)| {

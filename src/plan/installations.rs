@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{
         Application, Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, OfferingSpec,
-        Package, Phase, Placed, Reported, RolloutState, Spread, Wishes,
+        Package, Phase, Placed, Reported, RolloutState, Spread, Wishes, unreadable,
     },
     support::text::some_of,
 };
@@ -53,6 +53,21 @@ pub enum Step<'a> {
     Create(InstallationSpec),
     Update(&'a Installation, InstallationSpec),
     Delete(&'a Installation),
+}
+
+impl Step<'_> {
+    /// An Installation that cannot be read lacks a part, which must not be stored as if that were meant. So it is
+    /// written only to let go, or with all that its owner wants now. That repairs it, even if the rest is unchanged.
+    pub fn minding_what_is_unreadable(self, wishes: &Wishes, package: Option<&Package>) -> Self {
+        let (stored, spec) = match self {
+            Self::Keep(stored) if unreadable(stored).is_some() => (stored, stored.spec.clone()),
+            Self::Update(stored, spec) if unreadable(stored).is_some() => (stored, spec),
+            step => return step,
+        };
+        let is_leaving = !matches!(spec.goal, Goal::Managed | Goal::Paused);
+        let is_whole = spec.wishes == *wishes && Some(&spec.package) == package;
+        if is_leaving || is_whole { Self::Update(stored, spec) } else { Self::Keep(stored) }
+    }
 }
 
 pub struct Plan<'a> {

@@ -1,7 +1,7 @@
 //! From an Addon and the catalog to one version, one preset and a level of support.
 
 use super::{
-    order,
+    decode, order,
     outcome::Outcome,
     values::{self, OwnValues, ValuePath},
     versions,
@@ -9,7 +9,7 @@ use super::{
 use crate::{
     api::{
         AddonSpec, CustomValues, Goal, Installation, Manifests, Offering, OfferingSpec, Package, Rules,
-        Support, Values,
+        Support, unreadable,
     },
     support::{suggest, text::some_of},
 };
@@ -24,6 +24,8 @@ pub enum Error {
     Denied(String),
     #[error("they depend on each other in a cycle: {}", .0.join(" -> "))]
     Cycle(Vec<String>),
+    #[error("the Offering {name} cannot be read: {problem}")]
+    Unreadable { name: String, problem: String },
 }
 
 impl From<Error> for Outcome {
@@ -34,6 +36,7 @@ impl From<Error> for Outcome {
                 ("ValuesDenied", "Remove those values, or ask the owner to make them parameters.")
             }
             Error::Cycle(_) => ("DependencyCycle", "Remove one of those entries from a dependsOn."),
+            Error::Unreadable { .. } => (decode::UNREADABLE, "Ask the appliance's owner to correct it."),
         };
         Self::failed(reason, error.to_string()).then(next_step)
     }
@@ -150,7 +153,11 @@ fn choose(
     tenant_values: &OwnValues,
     installed: Option<&Package>,
 ) -> Result<(Package, Option<String>), Error> {
-    let offering = &find(catalog, &addon.offering)?.spec;
+    let offering = find(catalog, &addon.offering)?;
+    if let Some(problem) = unreadable(offering) {
+        return Err(Error::Unreadable { name: addon.offering.clone(), problem: problem.into() });
+    }
+    let offering = &offering.spec;
     // The owner's choosing another default must not change what is running.
     let preset = addon
         .preset
@@ -220,7 +227,7 @@ pub fn package(
         no_rollback: chosen.no_rollback.clone(),
         chart: chosen.chart.clone(),
         manifests: chosen.manifests.clone().map(Manifests::offered),
-        values: Values(values::layered([&chosen.values.0, &extras.values.0])),
+        values: values::layered([&chosen.values.parse(), &extras.values.parse()]).into(),
         rules,
     })
 }
@@ -245,7 +252,7 @@ mod tests {
 
     fn run(addon: &str, offering: &Offering, installed: Option<&Package>) -> Result<Resolution, Error> {
         let addon: AddonSpec = from_yaml(&format!("{{offering: web, {addon}}}"));
-        resolve(&addon, &[offering], &addon.wishes.values.0.clone().into(), installed)
+        resolve(&addon, &[offering], &addon.wishes.values.parse().into(), installed)
     }
 
     fn installed(addon: &str) -> Package {
@@ -256,7 +263,7 @@ mod tests {
     fn defaults_are_the_stable_channel_and_the_default_preset() {
         let package = installed("");
         assert_eq!((package.version.as_str(), package.preset.as_deref()), ("1.9.0", Some("small")));
-        assert_eq!(package.values.0, from_yaml::<values::Tree>("{a: version, b: preset}"));
+        assert_eq!(package.values.parse(), from_yaml::<values::Tree>("{a: version, b: preset}"));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use base64::prelude::*;
 use serde_json::Value;
 
 use super::values::{self, Tree, ValuePath};
-use crate::support::text::one_long_line;
+use crate::support::{extent::NODE_COST, text::one_long_line};
 
 pub const MASK: &str = "***";
 /// Masking anything shorter wherever it appears would garble everything, so it is masked only standing alone.
@@ -34,6 +34,7 @@ pub fn looks_secret(path: &ValuePath, value: &Value) -> bool {
 
 /// Takes the values that look secret out of a tree, with those at places that are known to be.
 pub fn take_from(tree: &mut Tree, known: &[ValuePath]) -> Tree {
+    let known: BTreeSet<_> = known.iter().collect();
     let is_secret = |(path, value): &(ValuePath, &Value)| known.contains(path) || holds_secret(path, value);
     let paths: Vec<_> = values::leaves(tree).into_iter().filter(is_secret).map(|(path, _)| path).collect();
     let taken: Vec<_> = paths.iter().filter_map(|path| Some(path.holding(path.take(tree)?))).collect();
@@ -121,6 +122,7 @@ impl Secrets {
 
     /// Adds the values that look secret, and those at places that are known to be.
     pub fn add_from(&mut self, tree: &Tree, known: &[ValuePath]) {
+        let known: BTreeSet<_> = known.iter().collect();
         for (path, value) in values::leaves(tree) {
             if known.contains(&path) || looks_secret(&path, value) {
                 self.add(value);
@@ -141,6 +143,11 @@ impl Secrets {
         let encoded = secret["data"].as_object().into_iter().flat_map(|data| data.values());
         let decoded = encoded.filter_map(|data| BASE64_STANDARD.decode(data.as_str()?).ok());
         decoded.filter_map(|bytes| String::from_utf8(bytes).ok()).for_each(|text| self.add(&text.into()));
+    }
+
+    /// About how much memory they take.
+    pub fn size(&self) -> usize {
+        self.0.iter().map(|secret| secret.len() + NODE_COST).sum()
     }
 
     pub fn extend(&mut self, other: &Self) {

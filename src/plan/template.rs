@@ -2,15 +2,37 @@
 
 use serde_json::Value;
 
+use crate::support::extent::{Extent, Limit};
+
 /// Replaces each placeholder that starts with one of `roots`. A string that is nothing else takes the result's type.
+/// It stops as soon as the whole would be over the limit.
 pub fn fill(
+    value: &mut Value,
+    roots: &[&str],
+    limit: Limit,
+    evaluate: &mut impl FnMut(&str) -> Result<Value, String>,
+) -> Result<(), String> {
+    let check = |extent| limit.check(extent).map_err(|excess| format!("filled in, {excess}"));
+    let mut extent = Extent::of(value);
+    fill_within(value, roots, &mut |expression| {
+        let result = evaluate(expression)?;
+        extent = extent + Extent::of(&result);
+        check(extent).map(|()| result)
+    })?;
+    // Only now is it known how deep the results have come to lie.
+    check(Extent::of(value))
+}
+
+fn fill_within(
     value: &mut Value,
     roots: &[&str],
     evaluate: &mut impl FnMut(&str) -> Result<Value, String>,
 ) -> Result<(), String> {
     match value {
-        Value::Array(items) => items.iter_mut().try_for_each(|item| fill(item, roots, evaluate)),
-        Value::Object(fields) => fields.values_mut().try_for_each(|field| fill(field, roots, evaluate)),
+        Value::Array(items) => items.iter_mut().try_for_each(|item| fill_within(item, roots, evaluate)),
+        Value::Object(fields) => {
+            fields.values_mut().try_for_each(|field| fill_within(field, roots, evaluate))
+        }
         Value::String(text) if text.contains("${") => {
             fill_text(text, roots, evaluate).map(|filled| *value = filled)
         }
@@ -65,6 +87,24 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::manifest::limits::OBJECT;
+
+    #[test]
+    fn filling_stops_at_the_limit_and_not_after_it() {
+        let mut evaluations = 0;
+        let mut evaluate = |_: &str| {
+            evaluations += 1;
+            Ok("x".repeat(500_000).into())
+        };
+        let filled = fill(&mut "${values.a}".repeat(10_000).into(), &["values"], OBJECT, &mut evaluate);
+        let refusal = "${values.a}: filled in, it is over the limit of 32 MiB of parsed size for an object";
+        assert_eq!((filled.unwrap_err().as_str(), evaluations), (refusal, 67));
+
+        let nested = |leaf: Value| (0..60).fold(leaf, |inner, _| json!([inner]));
+        let filled =
+            fill(&mut nested("${values.a}".into()), &["values"], OBJECT, &mut |_| Ok(nested(0.into())));
+        assert_eq!(filled.unwrap_err(), "filled in, nesting is over the limit of 100 levels");
+    }
 
     #[test]
     fn placeholders_are_filled_into_data_and_never_read_again() {
@@ -89,7 +129,7 @@ mod tests {
         ] {
             let mut data = json!({"a": [text]});
             assert_eq!(
-                fill(&mut data, &["cluster"], &mut evaluate).map(|()| data["a"][0].take()),
+                fill(&mut data, &["cluster"], OBJECT, &mut evaluate).map(|()| data["a"][0].take()),
                 expected,
                 "{text}"
             );

@@ -1,11 +1,11 @@
 //! Layering Helm values, and naming the places in them.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde_json::{Map, Value};
 
 use super::secrets::MASK;
-use crate::support::digest::Digest;
+use crate::{manifest::limits::DEEPEST, support::digest::Digest};
 
 pub type Tree = Map<String, Value>;
 
@@ -56,7 +56,8 @@ impl ValuePath {
         while let Some(character) = characters.next() {
             match character {
                 '\\' => key.extend(characters.next()),
-                '.' => keys.push(std::mem::take(&mut key)),
+                // One key too many is enough to be refused, and a million would overflow the stack.
+                '.' if keys.len() < DEEPEST => keys.push(std::mem::take(&mut key)),
                 other => key.push(other),
             }
         }
@@ -145,8 +146,10 @@ impl From<Tree> for OwnValues {
 impl OwnValues {
     /// The places that no parameter covers, in a form that is safe to show.
     pub fn beyond(&self, parameters: &[String]) -> Vec<ValuePath> {
-        let mut shown: Vec<_> =
-            beyond(parameters, &self.tree).into_iter().map(|path| self.masked(path, parameters)).collect();
+        let mut hidden: BTreeSet<_> = self.secret_paths.iter().collect();
+        hidden.retain(|path| !self.target_paths.contains(path));
+        let safe = |path| if hidden.contains(&path) { self.masked(path, parameters) } else { path };
+        let mut shown: Vec<_> = beyond(parameters, &self.tree).into_iter().map(safe).collect();
         shown.dedup();
         shown
     }
@@ -154,9 +157,6 @@ impl OwnValues {
     /// The keys in a Secret may be secret too: YAML reads `password: {hunter2}` as a map whose key is the password. So only
     /// the first key is shown, and those that a parameter has as well.
     fn masked(&self, mut path: ValuePath, parameters: &[String]) -> ValuePath {
-        if !self.secret_paths.contains(&path) || self.target_paths.contains(&path) {
-            return path;
-        }
         let shared_with = |parameter: &String| {
             ValuePath::parse(parameter)
                 .0

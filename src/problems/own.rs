@@ -9,10 +9,13 @@ use super::{
     finding::{Finding, Severity},
 };
 use crate::{
-    api::{Cluster, Installation, Operation, Phase, Placed, Report, Reported, Tenant},
+    api::{Cluster, Installation, Offering, Operation, Phase, Placed, Report, Reported, Tenant, unreadable},
     clusters::Kind,
     engine::supervisor::{PartState, PartStatus},
-    plan::{enrolment::EXPIRING_TOKEN, installations::is_own, order, skew::VERSION_SKEW, summary::DIFFERS},
+    plan::{
+        decode, enrolment::EXPIRING_TOKEN, installations::is_own, order, outcome::Outcome,
+        skew::VERSION_SKEW, summary::DIFFERS,
+    },
     support::text::some_of,
 };
 
@@ -30,6 +33,20 @@ pub fn of_owner<P: Placed + Kind + Reported>(
 /// Whoever may see its namespace may see this.
 pub fn of_tenant(tenant: &Tenant) -> Option<Problem> {
     Some(Problem { home: Some(tenant.name_any()), ..of(tenant)? })
+}
+
+/// An Offering has no status, and is a problem only if it cannot be read.
+pub fn of_offering(offering: &Offering) -> Option<Problem> {
+    let Outcome { phase, reason, message, next_step, .. } = decode::outcome(unreadable(offering)?);
+    Some(Problem {
+        kind: "Offering".into(),
+        name: offering.name_any(),
+        phase,
+        reason,
+        message,
+        next_step,
+        ..Problem::default()
+    })
 }
 
 /// An Installation that only waits for a failed cluster or dependency is folded under that.

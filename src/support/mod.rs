@@ -5,13 +5,16 @@ pub mod convoy;
 pub mod crypto;
 pub mod digest;
 pub mod disk;
+pub mod extent;
 pub mod files;
+pub mod gzip;
 mod lines;
 pub mod process;
 pub mod suggest;
 pub mod text;
 pub mod time;
 pub mod turns;
+pub mod work;
 
 use std::error::Error;
 

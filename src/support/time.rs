@@ -15,7 +15,15 @@ impl Backoff {
     pub fn after(self, failures: u32) -> Duration {
         self.first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(self.longest)
     }
+
+    /// For a failure whose beginning is known, and whose tries are not counted. The delay is a part of its age.
+    pub fn since(self, began: Option<Timestamp>) -> Duration {
+        began.map_or(self.first, |began| (between(began, now()) / 4).clamp(self.first, self.longest))
+    }
 }
+
+/// The end of the year 9998. The schemas of Moorage's kinds allow no later time.
+pub const LATEST: Timestamp = Timestamp::constant(253_370_764_799, 0);
 
 /// The present to the second, as Kubernetes stores times.
 pub fn now() -> Timestamp {
@@ -23,7 +31,7 @@ pub fn now() -> Timestamp {
 }
 
 pub fn later(time: Timestamp, by: Duration) -> Timestamp {
-    time.checked_add(by).unwrap_or(Timestamp::MAX)
+    time.checked_add(by).map_or(LATEST, |later| later.min(LATEST))
 }
 
 /// The time from `start` to `end`, or none if `end` came first.

@@ -74,11 +74,11 @@ impl Choices {
 
     pub async fn apply(&self, session: &Session, from_files: &Tree, owner: &mut impl Owner) -> Result<()> {
         let wishes = owner.wishes_mut();
-        values::merge(&mut wishes.values.0, from_files);
+        wishes.values.edit(|own| values::merge(own, from_files));
         self.set
             .iter()
             .chain(&self.set_string)
-            .for_each(|assignments| assignments.apply(&mut wishes.values.0));
+            .for_each(|assignments| wishes.values.edit(|own| assignments.apply(own)));
         wishes.values_from.retain(|source| !self.values_from.contains(source));
         wishes.values_from.extend(self.values_from.iter().cloned());
         wishes.drift.mode = self.drift.unwrap_or(wishes.drift.mode);
@@ -123,9 +123,9 @@ impl Changes {
             // As `--secret-file` makes them.
             let sources =
                 wishes.values_from.extract_if(.., |source| source.target_path.as_ref() == Some(key)).count();
-            if ValuePath::parse(key).take(&mut wishes.values.0).is_none() && sources == 0 {
+            if wishes.values.edit(|own| ValuePath::parse(key).take(own)).is_none() && sources == 0 {
                 let set: Vec<_> =
-                    values::leaves(&wishes.values.0).iter().map(|(path, _)| path.to_string()).collect();
+                    values::leaves(&wishes.values.parse()).iter().map(|(path, _)| path.to_string()).collect();
                 bail!("it does not set `{key}`; {}", suggest::hint(key, set.iter().map(String::as_str)));
             }
         }

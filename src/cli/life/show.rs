@@ -111,7 +111,7 @@ fn summary<P: Owner>(owner: &P, own_lines: Vec<(&str, String)>) {
         ("On deletion", format!("{:?}", owner.stance().deletion_policy)),
         ("Values from", sources.join(", ")),
     ]);
-    let mut shown = wishes.values.0.clone();
+    let mut shown = wishes.values.parse();
     for (path, _) in values::leaves(&secrets::take_from(&mut shown, &[])) {
         values::merge(&mut shown, &path.holding(MASK.into()));
     }

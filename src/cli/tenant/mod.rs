@@ -183,6 +183,17 @@ async fn list(local: &Local, format: Format) -> Result<()> {
     Ok(())
 }
 
+fn budget(tenant: &Tenant) -> String {
+    let (quota, used) = (tenant.spec.quota, tenant.status.as_ref().and_then(|status| status.stored_mib));
+    format!(
+        "{}{} MiB stored, {} MiB of sources, {} MiB of writes in a minute",
+        used.map(|used| format!("{used} of ")).unwrap_or_default(),
+        quota.stored_bytes() >> 20,
+        quota.source_bytes() >> 20,
+        quota.write_bytes_per_minute() >> 20
+    )
+}
+
 fn show(tenant: &Tenant) {
     let (spec, report, quota) = (&tenant.spec, tenant.latest_word(), tenant.spec.quota);
     let limits = [
@@ -198,6 +209,7 @@ fn show(tenant: &Tenant) {
         ("Phase", format!("{}: {}", report.phase(), report.message)),
         ("Next step", output::text(report.advice())),
         ("Quota", limits.map(|(most, noun)| count(most as usize, noun)).join(", ")),
+        ("Budget", budget(tenant)),
         ("Offerings", spec.offerings.as_deref().map_or("any".into(), listed)),
         ("On local", listed(&spec.local_offerings)),
         ("Granted", spec.grants.join(", ")),

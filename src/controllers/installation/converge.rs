@@ -162,6 +162,7 @@ impl Visit<'_> {
         if let Some(wait) = self.wait_for(&turn) {
             return Ok(Some(wait));
         }
+        self.require_room(&wanted.values).await?;
         // Otherwise the failure stays in the status until something else is known.
         if matches!(turn, Turn::First) {
             self.commit_to_change().await?;

@@ -67,6 +67,11 @@ impl Visit<'_> {
         let finished = self.jobs_finished_elsewhere();
         let mut update =
             delivery.plan_update(&self.site, installation, inputs, &self.tracker, &finished).await?;
+        if let Err(refusal) = self.require_room(&inputs.wanted.values).await {
+            // The tracker has just been loaded with the very objects for which there is no room.
+            self.tracker.load("", &[], |_, _| true);
+            return Err(refusal);
+        }
         let changes_objects = update.changes_objects;
         if changes_objects {
             if let Some(wait) =

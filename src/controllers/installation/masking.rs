@@ -19,6 +19,9 @@ use crate::{
     plan::{outcome::Outcome, secrets::Secrets},
 };
 
+/// Larger ones are read each time, or many Installations could each keep the same large Secret.
+const LARGEST_CACHED: usize = 128 << 10;
+
 /// The secrets of each Installation that is not Ready. A record can be large, so it is read once and not at each reconcile.
 #[derive(Default)]
 pub(in crate::controllers) struct SecretsCache(Mutex<HashMap<ObjectRef<Installation>, Secrets>>);
@@ -49,7 +52,11 @@ impl Progress {
             None => read_secrets(&self.context.delivery.appliance, &self.installation).await?,
         };
         secrets.extend(&self.wanted_secrets);
-        cache.lock().insert(reference, secrets.clone());
+        if secrets.size() <= LARGEST_CACHED {
+            cache.lock().insert(reference, secrets.clone());
+        } else {
+            cache.lock().remove(&reference);
+        }
         secrets.extend(&self.context.credentials_on(&self.namespace, &self.installation.spec.cluster).await?);
         Ok(secrets)
     }

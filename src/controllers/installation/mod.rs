@@ -2,6 +2,7 @@
 
 mod admission;
 mod attempt;
+mod budget;
 mod compare;
 mod converge;
 mod deliver;
@@ -34,13 +35,15 @@ use self::{admission::Place, setbacks::Effort};
 use super::{Context, SAFETY_NET, Watched, events::installation_status_id, next_pass};
 use crate::{
     api::{
-        Attempt, Attempts, Cluster, Goal, Installation, InstallationStatus, OwnerKind, Phase, Placed,
+        self, Attempt, Attempts, Cluster, Goal, Installation, InstallationStatus, OwnerKind, Phase, Placed,
         Reported,
     },
     checks,
     clusters::{self, Connection, Kind, watches::Interests},
     delivery::{self, Error, Release, Site, tracker::Tracker},
-    plan::{attempt::ROLLED_BACK, installations::is_own, marks::Claim, outcome::Outcome, secrets::Secrets},
+    plan::{
+        attempt::ROLLED_BACK, decode, installations::is_own, marks::Claim, outcome::Outcome, secrets::Secrets,
+    },
     support::time,
 };
 
@@ -205,6 +208,10 @@ impl Progress {
             return Ok(
                 self.let_go("Released", "its cluster was replaced, and nothing on the new one is Moorage's")
             );
+        }
+        // Its `before` checks may be the very part that is missing.
+        if let Some(problem) = api::unreadable(cluster).filter(|_| goal == Goal::Managed) {
+            return Ok(decode::outcome(problem).then(format!("Correct the Cluster {}.", cluster.name_any())));
         }
         // The probe has found that out already, and wakes this when the cluster is back.
         if let Some(report) = cluster.current_report().filter(|report| report.reason == delivery::UNREACHABLE)

@@ -45,6 +45,7 @@ impl Visit<'_> {
         }
         if !self.tracker.is_for(&deployed.uid) {
             self.tracker.load(&deployed.uid, &self.release.packed(deployed).await?, |_, _| true);
+            self.count_delivered();
         }
         let was_upgraded = history.0.iter().any(|revision| revision.status == Status::Superseded);
         self.observe(if was_upgraded { Operation::Upgrade } else { Operation::Install }).await
@@ -76,7 +77,10 @@ impl Visit<'_> {
                 None => None,
             }
         };
-        Ok(objects.inspect(|objects| self.tracker.load(id, objects, |_, _| true)).is_some())
+        let Some(objects) = objects else { return Ok(false) };
+        self.tracker.load(id, &objects, |_, _| true);
+        self.count_delivered();
+        Ok(true)
     }
 
     pub(super) async fn observe(&mut self, operation: Operation) -> Result<Outcome, Error> {

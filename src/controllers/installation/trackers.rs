@@ -15,6 +15,7 @@ use crate::{
         watches::{Interests, News, Only},
     },
     delivery::{Site, tracker::Tracker},
+    plan::budget::Refusal,
 };
 
 #[derive(Default)]
@@ -28,11 +29,42 @@ struct Fed {
     others: HashSet<Query>,
     /// Whether a pass has come to its end with objects to watch.
     is_watched: bool,
+    /// What it counts for in its tenant's budget.
+    size: u64,
 }
 
 impl Trackers {
     pub(super) fn of(&self, installation: &ObjectRef<Installation>) -> Arc<Tracker> {
         self.0.lock().entry(installation.clone()).or_default().tracker.clone()
+    }
+
+    /// Counts the tracker's objects towards its namespace, and `besides` for the rest of the Installation's record.
+    /// Only growth is refused, so that a tenant which is over its budget can still get under it.
+    pub(super) fn charge(
+        &self,
+        installation: &ObjectRef<Installation>,
+        besides: usize,
+        budget: Option<u64>,
+    ) -> Result<(), Refusal> {
+        let size = (self.of(installation).size() + besides) as u64;
+        let mut all = self.0.lock();
+        let is_other = |other: &ObjectRef<Installation>| {
+            other.namespace == installation.namespace && other != installation
+        };
+        let total =
+            size + all.iter().filter(|(other, _)| is_other(other)).map(|(_, fed)| fed.size).sum::<u64>();
+        let fed = all.entry(installation.clone()).or_default();
+        if let Some(budget) = budget.filter(|budget| total > *budget && size > fed.size) {
+            return Err(Refusal::Delivered { budget, total });
+        }
+        fed.size = size;
+        Ok(())
+    }
+
+    /// Counts the tracker's objects, whatever the budget.
+    pub(super) fn count(&self, installation: &ObjectRef<Installation>) {
+        let size = self.of(installation).size() as u64;
+        self.0.lock().entry(installation.clone()).and_modify(|fed| fed.size = size.max(fed.size));
     }
 
     /// Adds the tracker's own interests to the others.

@@ -12,11 +12,11 @@ use k8s_openapi::{
 use kube::{ResourceExt, runtime::controller::Action};
 use serde_json::{Value, json};
 
-use super::{Context, SAFETY_NET, Watched, next_pass, setup};
+use super::{Context, SAFETY_NET, WHILE_FAILING, Watched, next_pass, setup};
 use crate::{
     api::{LOCAL, Phase, Reported, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant, TenantStatus},
     appliance::{tenancy, usage},
-    clusters::{self, Connection, Kind, Query},
+    clusters::{self, Connection, Kind, Query, Served},
     delivery::Error,
     manifest::Fields,
     plan::{
@@ -29,12 +29,16 @@ use crate::{
         },
         usage::Level,
     },
-    support::{text::count, time},
+    support::{
+        text::count,
+        time::{self, Backoff},
+    },
 };
 
 /// Apart from that of Syncs, whose release takes their manager's fields off an object.
 const MANAGER: &str = "moorage-tenants";
-const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// Not all that it may wait for is watched.
+const WHILE_WAITING: Backoff = Backoff { longest: Duration::from_secs(15), ..WHILE_FAILING };
 
 pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<Action, clusters::Error> {
     let (appliance, name) = (&context.delivery.appliance, tenant.name_any());
@@ -45,8 +49,10 @@ pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<A
         Err(Error::Cluster(error)) if error.is_conflict() => return Err(error),
         Err(error) => error.outcome(),
     };
+    let stored = if outcome.phase == Phase::Ready { Some(weigh(&tenant, &context).await?) } else { None };
     let now = time::now();
     let status = TenantStatus {
+        stored_mib: stored.map(|bytes| bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)),
         report: outcome.report_for(&tenant, now),
         addons: within(&context.addons, &name).len(),
         syncs: within(&context.syncs, &name).len(),
@@ -56,9 +62,23 @@ pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<A
         appliance.set_status(&tenant, &status).await?;
         context.note(&tenant, tenant.report(), &status.report).await;
     }
-    let interval = if status.report.phase() == Phase::Ready { SAFETY_NET } else { RETRY_INTERVAL };
+    let interval = if status.report.phase() == Phase::Ready {
+        SAFETY_NET
+    } else {
+        WHILE_WAITING.since(status.report.since)
+    };
     let expiries = roles::unexpired(&tenant, now).map(|credential| time::between(now, credential.expires));
     Ok(next_pass(&status.report, expiries.fold(interval, Duration::min)))
+}
+
+async fn weigh(tenant: &Tenant, context: &Context) -> Result<u64, clusters::Error> {
+    let built_in = objects::limits(tenant.spec.quota).into_iter().filter_map(|limit| limit.counts);
+    let mut kinds: Vec<_> =
+        built_in.chain(objects::DERIVED).map(|(version, kind)| Query::all(version, kind)).collect();
+    kinds.extend(
+        granted_kinds(tenant, context).await?.iter().map(|one| Query::all(&one.api_version, &one.kind)),
+    );
+    context.weigh(&tenant.name_any(), kinds).await
 }
 
 fn within<K: Kind>(watched: &Watched<K>, namespace: &str) -> Vec<Arc<K>> {
@@ -167,21 +187,24 @@ async fn seed_quota(appliance: &Connection, tenant: &Tenant) -> Result<(), clust
     Ok(())
 }
 
-async fn granted(tenant: &Tenant, context: &Context) -> Result<Granted, clusters::Error> {
+async fn granted_kinds(tenant: &Tenant, context: &Context) -> Result<Vec<Served>, clusters::Error> {
     let offerings =
         context.offerings.state_filter(|offering| tenant.spec.grants.contains(&offering.name_any()));
     let precious: Vec<_> = offerings.iter().flat_map(|offering| &offering.spec.rules.precious).collect();
+    let mut kinds =
+        if precious.is_empty() { Vec::new() } else { context.delivery.appliance.served().await? };
+    kinds.retain(|served| {
+        roles::can_be_granted(&served.group)
+            && precious.iter().any(|rule| rule.covers((&served.group, &served.kind), &served.categories))
+    });
+    Ok(kinds)
+}
+
+async fn granted(tenant: &Tenant, context: &Context) -> Result<Granted, clusters::Error> {
     let mut granted = Granted::new();
-    if precious.is_empty() {
-        return Ok(granted);
-    }
-    let appliance = &context.delivery.appliance;
-    for served in appliance.served().await?.into_iter().filter(|served| roles::can_be_granted(&served.group))
-    {
-        if precious.iter().any(|rule| rule.covers((&served.group, &served.kind), &served.categories)) {
-            let plural = appliance.resource(&served.api_version, &served.kind).await?.name;
-            granted.entry(served.group).or_default().push(plural);
-        }
+    for served in granted_kinds(tenant, context).await? {
+        let plural = context.delivery.appliance.resource(&served.api_version, &served.kind).await?.name;
+        granted.entry(served.group).or_default().push(plural);
     }
     granted.values_mut().for_each(|plurals| plurals.sort());
     Ok(granted)

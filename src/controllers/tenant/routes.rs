@@ -59,7 +59,10 @@ pub fn tenant_changed(context: &Context, change: Change<'_, Tenant>) {
             }
             tenant.metadata.name.clone()
         }
-        Change::Deleted(tenant) => tenant.metadata.name.clone(),
+        Change::Deleted(tenant) => {
+            context.budgets.forget(&tenant.name_any());
+            tenant.metadata.name.clone()
+        }
         Change::Unknown => return context.tenants.wake_those(|_| true),
     };
     for sync in context.syncs.cache.state_filter(|sync| sync.metadata.namespace == name) {

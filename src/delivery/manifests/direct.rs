@@ -20,7 +20,7 @@ impl Direct {
     /// Returns why it should be tried again, if it should.
     pub async fn apply(&self, objects: &[String], namespace: &str) -> Result<Option<String>, Error> {
         let Self { site, tracker } = self;
-        let rendered = render::render(&site.cluster, objects.to_vec(), namespace, None).await?;
+        let rendered = render::render(&site.cluster, objects.to_vec(), namespace).await?;
         tracker.load("", &rendered.objects, |_, _| false);
         match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &[]).await }.await {
             Ok(()) => Ok(rendered.unserved.map(|error| error.to_string())),

@@ -1,26 +1,23 @@
 //! From a source's objects to those of one cluster.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeMap, HashMap};
 
 use base64::{Engine, prelude::*};
 use serde_json::Value;
 
 use crate::{
+    api::Quota,
     artifacts::sources,
     clusters::{self, Connection},
     delivery::{Error, values::Variables},
-    manifest::{Fields, ObjectKey, yaml},
+    manifest::{Fields, ObjectKey, limits::OBJECT, yaml},
     plan::crds,
-    support::blocking,
+    support::{blocking, check_cancelled},
 };
 
 /// This annotation repeats the whole object, a Secret's data included.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MOST_OBJECTS: usize = 20_000;
-const FILL_TIMEOUT: Duration = Duration::from_mins(2);
 
 #[derive(Default)]
 pub struct Rendered {
@@ -38,19 +35,14 @@ pub struct Templates {
 }
 
 /// `objects` are taken as they are. `namespace` is for objects that need one and name none.
-pub async fn render(
-    cluster: &Connection,
-    objects: Vec<String>,
-    namespace: &str,
-    templates: Option<Templates>,
-) -> Result<Rendered, Error> {
+pub async fn render(cluster: &Connection, objects: Vec<String>, namespace: &str) -> Result<Rendered, Error> {
+    let tidied = blocking(move || tidy_all(objects, None, None)).await.map_err(sources::Error::Content)?;
+    locate(cluster, tidied, namespace).await
+}
+
+pub(super) async fn locate(cluster: &Connection, tidied: Tidied, namespace: &str) -> Result<Rendered, Error> {
     let invalid = |problem| Error::from(sources::Error::Content(problem));
-    let count = objects.len() + templates.as_ref().map_or(0, |templates| templates.objects.len());
-    if count > MOST_OBJECTS {
-        return Err(invalid(format!("it has {count} objects, and the limit is {MOST_OBJECTS}")));
-    }
-    let Tidied { objects, defined } =
-        blocking(move || tidy_all(objects, templates)).await.map_err(invalid)?;
+    let Tidied { objects, defined, .. } = tidied;
     let (mut scopes, mut unserved, mut located) = (HashMap::new(), None, BTreeMap::new());
     for (mut key, json) in objects {
         let kind = (key.api_version.clone(), key.kind.clone());
@@ -81,23 +73,36 @@ pub async fn render(
 }
 
 #[derive(Default)]
-struct Tidied {
+pub(super) struct Tidied {
+    /// Of all their text.
+    pub size: usize,
     objects: Vec<(ObjectKey, String)>,
     /// By group and kind, whether the kinds that the source's own CRDs define are namespaced.
     defined: HashMap<(String, String), bool>,
 }
 
-fn tidy_all(objects: Vec<String>, templates: Option<Templates>) -> Result<Tidied, String> {
+/// Fills in the templates. A tenant's objects are held to its `quota`.
+pub(super) fn tidy_all(
+    objects: Vec<String>,
+    templates: Option<Templates>,
+    quota: Option<Quota>,
+) -> Result<Tidied, String> {
+    let count = objects.len() + templates.as_ref().map_or(0, |templates| templates.objects.len());
+    if count > MOST_OBJECTS {
+        return Err(format!("it has {count} objects, and the limit is {MOST_OBJECTS}"));
+    }
     let (templates, variables) =
         templates.map(|Templates { objects, variables }| (objects, variables)).unzip();
     let templates = templates.into_iter().flatten().map(|json| (json, true));
-    let (mut tidied, mut filler) = (Tidied::default(), variables.map(Variables::into_filler));
-    let (began, mut size) = (Instant::now(), 0);
+    let (mut tidied, mut filler) =
+        (Tidied::default(), variables.map(|variables| variables.into_filler(OBJECT)));
     for (json, is_template) in templates.chain(objects.into_iter().map(|json| (json, false))) {
-        let mut object: Value = serde_json::from_str(&json).map_err(|_| "a kept object is damaged")?;
-        if let Some(fill) = filler.as_mut().filter(|_| is_template && json.contains("${")) {
+        check_cancelled().map_err(|cancelled| cancelled.to_string())?;
+        let mut object: Value =
+            OBJECT.parse(&json).map_err(|problem| format!("one of its objects: {problem}"))?;
+        if let Some(filler) = filler.as_mut().filter(|_| is_template && json.contains("${")) {
             let key = ObjectKey::of(&object);
-            fill(&mut object).map_err(|problem| format!("{key}: {problem}"))?;
+            filler.fill(&mut object).map_err(|problem| format!("{key}: {problem}"))?;
         }
         tidy(&mut object)?;
         let key = ObjectKey::of(&object);
@@ -109,15 +114,25 @@ fn tidy_all(objects: Vec<String>, templates: Option<Templates>) -> Result<Tidied
             );
         }
         let json = object.to_string();
-        size += json.len() as u64;
-        if size > yaml::MOST_BYTES {
-            return Err(format!("filled in, it is over the limit of {} MiB", yaml::MOST_BYTES >> 20));
-        } else if began.elapsed() > FILL_TIMEOUT {
-            return Err(format!("its placeholders took over {FILL_TIMEOUT:?} to fill in"));
-        }
+        tidied.size += json.len();
+        check_size(tidied.size, quota).map_err(|problem| format!("filled in, {problem}"))?;
         tidied.objects.push((key, json));
     }
     Ok(tidied)
+}
+
+/// Of the text of one source's objects.
+pub(super) fn check_size(size: usize, quota: Option<Quota>) -> Result<(), String> {
+    match quota.map(Quota::manifest_bytes).filter(|most| *most < yaml::MOST_BYTES) {
+        Some(most) if size as u64 > most => Err(format!(
+            "it is over the tenant's limit of {} KiB, a quarter of its quota.storedMiB",
+            most >> 10
+        )),
+        _ if size as u64 > yaml::MOST_BYTES => {
+            Err(format!("it is over the limit of {} MiB", yaml::MOST_BYTES >> 20))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Takes out what `kubectl get` leaves in. `stringData` becomes `data`, or a key that is dropped from it would stay.

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::render::{self, Rendered, Templates};
+use super::render::{self, Rendered, Templates, Tidied};
 use crate::{
     api::{Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source, Values},
     artifacts::sources::{self, Reader},
@@ -15,10 +15,13 @@ use crate::{
         rollout_inputs::as_admitted,
         values::Variables,
     },
-    manifest::{self, Fields, ObjectKey},
+    manifest::{self, Fields, ObjectKey, limits::OBJECT},
     plan::values::ValuePath,
-    support::{blocking, digest::Digest},
+    support::{blocking, digest::Digest, work},
 };
+
+/// Of a source's text, while it is recorded and applied.
+const COPIES: usize = 4;
 
 pub struct Inputs {
     /// Changes whenever the objects may have.
@@ -84,9 +87,13 @@ impl Delivery {
     ) -> Result<Vec<String>, Error> {
         let Source::Objects(objects) = source else { return Ok(Vec::new()) };
         let home = self.clusters.home(namespace).await?;
-        let mut mirrored = Vec::new();
+        let (mut mirrored, mut size, quota) = (Vec::new(), 0, self.quota(namespace).await?);
         for object in objects {
-            mirrored.push(Self::mirror(&home, namespace, object).await?);
+            let json = Self::mirror(&home, namespace, object).await?;
+            size += json.len();
+            render::check_size(size, quota).map_err(sources::Error::Content)?;
+            work::reserve(COPIES * size).await;
+            mirrored.push(json);
         }
         Ok(mirrored)
     }
@@ -153,14 +160,25 @@ impl Delivery {
     pub async fn read_source(&self, manifests: &Manifests, reader: &Reader) -> Result<Vec<String>, Error> {
         let objects = match &manifests.source {
             Source::Inline(objects) => {
-                let read = |(index, object)| {
-                    manifest::pack(json!(object))
-                        .map_err(|problem| sources::Error::Content(format!("inline[{index}]: {problem}")))
+                let objects = objects.clone();
+                work::reserve(objects.iter().map(|object| object.extent().parsed_size()).max().unwrap_or(0))
+                    .await;
+                let read = |(index, object): (usize, &Values)| {
+                    let packed = OBJECT
+                        .parse(object.json())
+                        .map_err(|excess| excess.to_string())
+                        .and_then(manifest::pack);
+                    packed.map_err(|problem| sources::Error::Content(format!("inline[{index}]: {problem}")))
                 };
-                objects.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?.concat()
+                blocking(move || objects.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>())
+                    .await?
+                    .concat()
             }
             Source::Objects(_) => Vec::new(),
-            source => self.sources.objects(source, manifests.revision.as_deref(), reader).await?,
+            source => {
+                work::interruptible(self.sources.objects(source, manifests.revision.as_deref(), reader))
+                    .await?
+            }
         };
         let is_empty =
             objects.is_empty() && !matches!(&manifests.source, Source::Objects(listed) if !listed.is_empty());
@@ -176,33 +194,46 @@ impl Delivery {
         if let Some(objects) = inputs.earlier.clone() {
             return Ok(Rendered { objects, ..Rendered::default() });
         }
-        let (spec, manifests) = (&installation.spec, &inputs.manifests);
-        let (recipe, namespace) =
-            (spec.package.rules.recipe.clone(), installation.namespace().unwrap_or_default());
-        let further = recipe.sources.iter().cloned().map(Manifests::offered);
-        let mut objects = Vec::new();
-        for manifests in [manifests.clone()].into_iter().chain(further).collect::<Vec<_>>() {
-            let reader = self.reader(spec.owner.kind, &namespace, &manifests.source).await?;
-            objects.extend(self.read_source(&manifests, &reader).await?);
-        }
-        let variables = Variables::of_recipe(&recipe, &inputs.wanted.values);
-        let Prepared { objects, mut generated, notices } =
-            blocking(move || recipe::prepare(&recipe, objects, &variables))
-                .await
-                .map_err(sources::Error::Content)?;
-        for object in guard(spec) {
-            generated.extend(
-                manifest::pack(json!(object))
-                    .map_err(|problem| sources::Error::Content(format!("guard: {problem}")))?,
-            );
-        }
-        // A mirrored object is data, whatever it holds.
-        generated.extend(inputs.mirrored.iter().cloned());
-        let templates = Templates { objects, variables: inputs.variables.clone() };
+        let size_of = |filled: &Result<(Tidied, _), Error>| {
+            filled.as_ref().map_or(0, |(tidied, _)| COPIES * tidied.size)
+        };
+        let (tidied, notices) = work::measured(self.fill(installation, inputs), size_of).await?;
         Ok(Rendered {
             notices,
-            ..render::render(cluster, generated, &spec.target_namespace, Some(templates)).await?
+            ..render::locate(cluster, tidied, &installation.spec.target_namespace).await?
         })
+    }
+
+    /// All of the rendering that needs no cluster.
+    async fn fill(
+        &self,
+        installation: &Installation,
+        inputs: &Inputs,
+    ) -> Result<(Tidied, Vec<String>), Error> {
+        let (spec, namespace) = (&installation.spec, installation.namespace().unwrap_or_default());
+        let recipe = spec.package.rules.recipe.clone();
+        let further = recipe.sources.iter().cloned().map(Manifests::offered);
+        let (mut objects, mut quota) = (Vec::new(), None);
+        for manifests in [inputs.manifests.clone()].into_iter().chain(further).collect::<Vec<_>>() {
+            let reader = self.reader(spec.owner.kind, &namespace, &manifests.source).await?;
+            objects.extend(self.read_source(&manifests, &reader).await?);
+            quota = reader.quota;
+        }
+        // A mirrored object is data, whatever it holds.
+        let (guard, mirrored) = (guard(spec).to_vec(), inputs.mirrored.clone());
+        let (for_recipe, variables) =
+            (Variables::of_recipe(&recipe, &inputs.wanted.values), inputs.variables.clone());
+        let filling = work::compute(move || {
+            let Prepared { objects, mut generated, notices } =
+                recipe::prepare(&recipe, objects, &for_recipe)?;
+            for object in guard {
+                generated
+                    .extend(manifest::pack(json!(object)).map_err(|problem| format!("guard: {problem}"))?);
+            }
+            generated.extend(mirrored);
+            Ok((render::tidy_all(generated, Some(Templates { objects, variables }), quota)?, notices))
+        });
+        Ok(filling.await.map_err(sources::Error::Content)?)
     }
 }
 

@@ -104,6 +104,7 @@ impl Tracker {
         rules: &[Ignore],
         is_taken: bool,
     ) -> Result<Option<Failure>, Error> {
+        self.reserve_for(key).await;
         let mut declared = self.declared(site, key);
         if drift::may_be_ceded(key, &declared, rules)
             && let Some(live) = site.cluster.get(key).await?

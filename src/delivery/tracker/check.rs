@@ -22,6 +22,8 @@ const MOST_REREAD: usize = 50;
 const WORTH_A_FULL_LIST: usize = 2 * MOST_REREAD;
 const MOST_AUTOSCALERS: usize = 5000;
 const VERSION: &str = "/metadata/resourceVersion";
+/// Each try counts as a round of a fight, so further ones are held back for longer.
+const AFTER_CONFLICT: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -123,6 +125,7 @@ impl Tracker {
         key: &ObjectKey,
         rules: &[Ignore],
     ) -> Result<Option<String>, clusters::Error> {
+        self.reserve_for(key).await;
         let (Some(live), mut declared) = (site.cluster.get(key).await?, self.declared(site, key)) else {
             return Ok(None);
         };
@@ -187,6 +190,7 @@ impl Tracker {
     }
 
     async fn examine(&self, site: &Site, key: &ObjectKey, policy: &DriftPolicy) -> Result<Finding, Error> {
+        self.reserve_for(key).await;
         let (live, mut declared) = (site.cluster.get(key).await?, self.declared(site, key));
         // Its manifest is for a version that is no longer served, so it can be judged but not compared or repaired.
         if live.is_none()
@@ -220,7 +224,7 @@ impl Tracker {
                         self.note(site, key, Some(&repaired), None);
                         return Ok(Finding::Repaired(drift));
                     }
-                    Err(error) if error.is_conflict() => wait = Duration::ZERO,
+                    Err(error) if error.is_conflict() => wait = AFTER_CONFLICT,
                     Err(error) => drift.refused = Some(refusal(error)?),
                 }
             }

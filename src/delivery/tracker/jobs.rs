@@ -119,7 +119,7 @@ impl Tracker {
                 State::Unready(readiness) if matches!(**readiness, Readiness::Failed(_)) => Seen::Failed,
                 State::Unready(_) => Seen::Running,
             };
-            (Job::of(key, &serde_json::from_str(&entry.declared).unwrap_or_default()), seen)
+            (Job::of(key, &entry.declared.parse()), seen)
         };
         tracked.entries.iter().filter(|(key, _)| key.is_job()).map(describe).collect()
     }

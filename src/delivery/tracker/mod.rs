@@ -1,10 +1,11 @@
 //! What one Installation has on its cluster, and what was last seen of each object.
 //!
-//! It holds each object as compact JSON, and never the live one. Watches only say which objects to look at again,
+//! It holds each object compressed, and never the live one. Watches only say which objects to look at again,
 //! so a pass costs as much as has changed.
 
 mod apply;
 mod check;
+mod declared;
 mod jobs;
 
 use std::{
@@ -13,10 +14,11 @@ use std::{
 };
 
 pub(super) use check::ceded;
+pub use declared::compressed_size;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use self::jobs::JobWatch;
+use self::{declared::Declared, jobs::JobWatch};
 use super::Site;
 use crate::{
     api::Drift,
@@ -24,7 +26,7 @@ use crate::{
     clusters::{Query, watches::News},
     manifest::{Fields, ObjectKey, readiness::Readiness},
     plan::fight::Fight,
-    support::time,
+    support::{time, work},
 };
 
 /// An API version and a kind.
@@ -32,6 +34,8 @@ type Kind = (String, String);
 
 /// From this many objects of one kind, one list is cheaper than a request for each.
 const WORTH_A_LIST: usize = 8;
+/// In bytes, besides its names and its text.
+const ENTRY_COST: usize = 512;
 
 #[derive(Default)]
 pub struct Tracker(Mutex<Tracked>);
@@ -49,7 +53,7 @@ struct Tracked {
 }
 
 struct Entry {
-    declared: Arc<str>,
+    declared: Declared,
     state: State,
     drift: Option<Box<Drift>>,
     /// The resource version that `state` is about.
@@ -97,15 +101,16 @@ impl Tracker {
         objects: &[(ObjectKey, String)],
         is_applied: impl Fn(&ObjectKey, &str) -> bool,
     ) {
+        // Before the lock is taken, which the watches of every Installation may wait for.
+        let compressed: Vec<_> = objects.iter().map(|(_, json)| Declared::of(json)).collect();
         let mut tracked = self.0.lock();
         let mut old = std::mem::take(&mut tracked.entries);
-        for (key, declared) in objects {
-            let kept = old
-                .remove(key)
-                .filter(|entry| *entry.declared == **declared && entry.state != State::Unapplied);
-            let state = if is_applied(key, declared) { State::Unknown } else { State::Unapplied };
+        for ((key, json), declared) in objects.iter().zip(compressed) {
+            let kept =
+                old.remove(key).filter(|entry| entry.declared == declared && entry.state != State::Unapplied);
+            let state = if is_applied(key, json) { State::Unknown } else { State::Unapplied };
             let fresh = || Entry {
-                declared: declared.as_str().into(),
+                declared,
                 state,
                 drift: None,
                 version: String::new(),
@@ -168,6 +173,22 @@ impl Tracker {
         is_news
     }
 
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        let size = |(key, entry): (&ObjectKey, &Entry)| {
+            let names = [&key.api_version, &key.kind, &key.name].into_iter().chain(&key.namespace);
+            entry.declared.size() + ENTRY_COST + names.map(String::len).sum::<usize>()
+        };
+        self.0.lock().entries.iter().map(size).sum()
+    }
+
+    /// Call before an object is read from the cluster or sent to it.
+    async fn reserve_for(&self, key: &ObjectKey) {
+        let size = self.0.lock().entries.get(key).map_or(0, |entry| entry.declared.parsed_size);
+        // The live object is held beside it.
+        work::reserve(2 * size).await;
+    }
+
     pub fn len(&self) -> usize {
         self.0.lock().entries.len()
     }
@@ -205,8 +226,8 @@ impl Tracker {
 
     /// The object as it is sent.
     fn declared(&self, site: &Site, key: &ObjectKey) -> Value {
-        let json = self.0.lock().entries.get(key).map(|entry| entry.declared.clone());
-        site.holder.stamp(key, json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
+        let declared = self.0.lock().entries.get(key).map(|entry| entry.declared.clone());
+        site.holder.stamp(key, declared.map(|declared| declared.parse()).unwrap_or_default())
     }
 
     fn note(&self, site: &Site, key: &ObjectKey, live: Option<&Value>, drift: Option<Drift>) {

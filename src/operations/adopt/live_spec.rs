@@ -70,15 +70,17 @@ pub(super) async fn take(
     }
     let seen = |values: &Tree| effective(&defaults, values);
     let mut secret = Tree::new();
-    if seen(&layered([&package.values.0, &from.tree, &spec.wishes.values.0])) != seen(&live.values) {
+    if seen(&layered([&package.values.parse(), &from.tree, &spec.wishes.values.parse()]))
+        != seen(&live.values)
+    {
         let records = operator.records::<Addon>(&name, &[]).await?;
         let known: Vec<_> = records.iter().flat_map(Record::secret_paths).chain(from.secret_paths).collect();
         let declared = plan::adoption::take_declared_secrets(&mut own, &offering.spec);
         secret = layered([&declared, &secrets::take_from(&mut own, &known)]);
-        spec.wishes.values = Values(own);
+        spec.wishes.values = own.into();
     }
     // A channel stays only if, with these values, it leads to what runs. Otherwise adoption would be an upgrade.
-    let values = layered([&from.tree, &secret, &spec.wishes.values.0]);
+    let values = layered([&from.tree, &secret, &spec.wishes.values.parse()]);
     let resolved = plan::resolve::resolve(
         spec,
         &catalog.iter().collect::<Vec<_>>(),
@@ -111,7 +113,7 @@ pub(super) async fn take_declared_secrets(operator: &Operator<'_>, addon: &mut A
     let Some(offering) = catalog.iter().find(|one| one.name_any() == addon.spec.offering) else {
         return Ok(Tree::new());
     };
-    Ok(plan::adoption::take_declared_secrets(&mut addon.spec.wishes.values.0, &offering.spec))
+    Ok(addon.spec.wishes.values.edit(|values| plan::adoption::take_declared_secrets(values, &offering.spec)))
 }
 
 /// The Secret for the values of an adopted release that viewers must not read.

@@ -3,6 +3,7 @@
 pub mod images;
 pub mod objects;
 pub mod roles;
+pub mod webhook;
 
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Namespace;

@@ -17,6 +17,9 @@ const MOORAGE: &str = "moorage.dev/v1alpha1";
 /// Of each kind that has no quota of its own, so that no tenant fills the datastore with it.
 const MOST_OBJECTS: u32 = 500;
 
+/// The kinds that controllers make in a tenant's namespace, and that have no quota.
+pub const DERIVED: [(&str, &str); 2] = [(MOORAGE, "Installation"), ("apps/v1", "ControllerRevision")];
+
 pub(super) fn made_for(
     tenant: &str,
     (api_version, kind, namespace): (&str, &str, Option<&str>),
@@ -122,5 +125,5 @@ fn enforced(name: &str, policy: Value) -> [Value; 2] {
 }
 
 pub fn admission_keys() -> Vec<ObjectKey> {
-    admission().iter().map(ObjectKey::of).collect()
+    admission().iter().map(ObjectKey::of).chain([super::webhook::key()]).collect()
 }

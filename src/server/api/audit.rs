@@ -12,6 +12,7 @@ use super::{call::Call, overview::latest, route::Answer};
 use crate::{
     journal::{Journal, Log},
     manifest::Fields,
+    manifest::limits::OBJECT,
     operations::Page,
     support::{files::Stamped, time},
 };
@@ -53,7 +54,8 @@ impl Deed {
         status: StatusCode,
     ) -> Self {
         let created = || {
-            serde_json::from_slice::<Value>(body)
+            OBJECT
+                .parse::<Value>(body)
                 .unwrap_or_default()
                 .text("/metadata/name")
                 .chars()

@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::{join, join_all};
 use kube::{
-    api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta},
+    api::{ApiResource, ObjectMeta},
     runtime::watcher::Event,
 };
 use serde_json::{Value, json};
@@ -70,14 +70,13 @@ impl Api {
 
     async fn follow(&self, appliance: &Connection, resource: ApiResource) {
         let all = Query::all(&resource.api_version, &resource.kind);
-        let mut follower = Follower::<PartialObjectMeta<DynamicObject>>::of(appliance, &all).await;
+        let mut follower = Follower::of_metadata(appliance, &all).await;
         let (mut known, mut has_listed) = (Known::new(), false);
         // Those that were known before the list that is being read, and have not been in it yet.
         let mut unlisted = Known::new();
         loop {
             match follower.next().await {
                 Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                    let object = object.metadata;
                     let before = known.insert(object.uid.clone(), brief(&object));
                     let before = before.or(unlisted.remove(&object.uid)).map(|before| before.generation);
                     if has_listed {
@@ -85,9 +84,8 @@ impl Api {
                     }
                 }
                 Ok(Event::Delete(object)) => {
-                    known.remove(&object.metadata.uid);
-                    self.tell(&resource.kind, &object.metadata, "object.deleted", Some("deleted".into()))
-                        .await;
+                    known.remove(&object.uid);
+                    self.tell(&resource.kind, &object, "object.deleted", Some("deleted".into())).await;
                 }
                 Ok(Event::Init) => unlisted.extend(known.drain()),
                 Ok(Event::InitDone) => {

@@ -1,6 +1,6 @@
 //! Refusals and errors, as callers get them.
 
-use std::fmt;
+use std::{fmt, io};
 
 use axum::{
     Json,
@@ -11,9 +11,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    artifacts::sources,
     clusters, delivery,
     operations::{Missing, StalePlan},
-    support::chain,
+    support::{chain, files, work::Abandoned},
 };
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +63,11 @@ impl Failure {
             .then("Try again when /readyz answers 200, or ask the daemon where it does.")
     }
 
+    pub(super) fn panicked() -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the daemon has failed at this request")
+            .then("See its log.")
+    }
+
     pub(super) fn too_many(what: &str) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, format!("there are too many {what}"))
             .then("Try again in a second.")
@@ -76,8 +82,34 @@ impl fmt::Display for Failure {
 }
 
 fn status_of(error: &clusters::Error) -> StatusCode {
-    let refusal = error.code().and_then(|code| StatusCode::from_u16(code).ok());
-    refusal.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_GATEWAY)
+    match error {
+        clusters::Error::Unreadable(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        clusters::Error::Client(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        _ => {
+            let refusal = error.code().and_then(|code| StatusCode::from_u16(code).ok());
+            refusal.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_GATEWAY)
+        }
+    }
+}
+
+/// None if it is the state of things that stands in the way, and not a fault.
+fn status_of_fault(error: &delivery::Error) -> Option<StatusCode> {
+    use delivery::Error::*;
+    match error {
+        _ if error.is_let_down_by_a_server() => Some(StatusCode::BAD_GATEWAY),
+        _ if error.is_the_appliances_fault() => Some(StatusCode::INTERNAL_SERVER_ERROR),
+        Cluster(error) => Some(status_of(error)).filter(StatusCode::is_server_error),
+        Source(sources::Error::Content(_)) => None,
+        Chart(_) | Source(_) => Some(StatusCode::BAD_GATEWAY),
+        _ if error.is_helm_cut_short() => Some(StatusCode::BAD_GATEWAY),
+        _ => None,
+    }
+}
+
+impl From<Abandoned> for Failure {
+    fn from(abandoned: Abandoned) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, abandoned.to_string()).then("Try again later.")
+    }
 }
 
 impl From<clusters::Error> for Failure {
@@ -103,8 +135,11 @@ impl From<anyhow::Error> for Failure {
             // The caller's own token was accepted a moment ago, so this is about a workload cluster's.
             (Some(error), _) if error.code() == Some(401) => StatusCode::BAD_GATEWAY,
             (Some(error), _) => status_of(error),
-            (_, Some(error)) if error.is_let_down_by_a_server() => StatusCode::BAD_GATEWAY,
+            (_, Some(error)) => status_of_fault(error).unwrap_or(StatusCode::CONFLICT),
             _ if error.is::<Missing>() => StatusCode::NOT_FOUND,
+            _ if error.chain().any(|cause| cause.is::<io::Error>() || cause.is::<files::Error>()) => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
             _ => StatusCode::CONFLICT,
         };
         let text = chain(error.as_ref());
@@ -132,19 +167,35 @@ impl IntoResponse for Failure {
 
 #[cfg(test)]
 mod tests {
+    use anyhow::anyhow;
+
     use super::*;
-    use crate::clusters::Unusable;
+    use crate::{clusters::Unusable, support::files::Doing};
 
     #[test]
-    fn a_cluster_that_is_set_up_wrongly_is_no_server_error() {
-        let no_secret = Unusable::NoSecret { name: "a".into(), key: "b".into() };
-        let silent = clusters::Error::Unreachable { server: "a".into(), cause: "b".into() };
-        for (error, expected) in [
-            (delivery::Error::from(no_secret), StatusCode::CONFLICT),
-            (delivery::Error::AnotherCluster, StatusCode::CONFLICT),
-            (delivery::Error::from(silent), StatusCode::BAD_GATEWAY),
+    fn only_the_state_of_things_is_a_conflict() {
+        let disk = || Err::<(), _>(io::Error::other("it is full")).doing("write", "a".as_ref()).unwrap_err();
+        let answered = |code| clusters::Error::Refused { code, message: String::new() };
+        let delivery = |error: delivery::Error| anyhow::Error::from(error).context("cannot do it");
+        for (error, status) in [
+            (anyhow!("it is released"), 409),
+            (delivery(delivery::Refusal::EmptySource.into()), 409),
+            (delivery(sources::Error::Content(String::new()).into()), 409),
+            (delivery(Unusable::NoSecret { name: "a".into(), key: "b".into() }.into()), 409),
+            (delivery(delivery::Error::AnotherCluster), 409),
+            (delivery(clusters::Error::Unreachable { server: "a".into(), cause: "b".into() }.into()), 502),
+            (disk().into(), 500),
+            (anyhow::Error::from(io::Error::other("it is full")).context("cannot pack the kit"), 500),
+            (delivery(disk().into()), 500),
+            (delivery(sources::Error::File(disk()).into()), 500),
+            (delivery(delivery::Error::Unreadable { what: "a record".into(), problem: String::new() }), 500),
+            (delivery(answered(500).into()), 502),
+            (delivery(sources::Error::Access(String::new()).into()), 502),
+            (answered(503).into(), 502),
+            (answered(403).into(), 403),
         ] {
-            assert_eq!(Failure::from(anyhow::Error::from(error)).status, expected);
+            let text = format!("{error:#}");
+            assert_eq!(Failure::from(error).status.as_u16(), status, "{text}");
         }
     }
 }

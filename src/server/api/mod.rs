@@ -30,8 +30,10 @@ use axum::{
 pub use call::LARGEST_PAGE;
 pub(super) use caller::bearer;
 pub use failure::Failure;
+use futures::FutureExt;
 pub use overview::Me;
 use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
 
 use self::{
     audit::Deed,
@@ -45,7 +47,7 @@ use crate::{
     controllers::Context,
     daemon::Vitals,
     notify::Announcement,
-    support::{blocking, time},
+    support::{blocking, time, work},
 };
 
 pub const ROOT: &str = "/api/v1";
@@ -131,8 +133,11 @@ async fn answer(
     let (head, body) = request.into_parts();
     let (call, turn) = admit(&api, &route, peer, parameters, &head).await?;
     let body = body::read(body).await?;
-    let work = async move || {
-        let answered = tokio::time::timeout(DEADLINE, route.answer(&call, &body)).await;
+    let respond = async move || {
+        let tenant =
+            call.namespace.as_deref().filter(|name| call.context.delivery.clusters.is_restricted(name));
+        let answering = work::run(tenant, CancellationToken::new(), route.answer(&call, &body));
+        let answered = tokio::time::timeout(DEADLINE, answering.map(|answered| answered?)).await;
         let answered = answered.unwrap_or_else(|_| {
             Err(Failure::new(
                 StatusCode::GATEWAY_TIMEOUT,
@@ -151,7 +156,7 @@ async fn answer(
     };
     // On a thread of its own, an action runs to its end even if its caller hangs up, and rendering delays no controller.
     let runtime = tokio::runtime::Handle::current();
-    Ok(blocking(move || runtime.block_on(work())).await)
+    tokio::spawn(blocking(move || runtime.block_on(respond()))).await.map_err(|_| Failure::panicked())
 }
 
 async fn admit(

@@ -106,15 +106,12 @@ pub(super) async fn write<K: Kind>(
 
 pub(super) async fn list<K: Kind>(call: &Call) -> Answer<Page<Object<K>>> {
     let options = &call.options;
-    let query = [
-        ("limit", &*options.limit().to_string()),
-        ("continue", &options.next),
-        ("labelSelector", &options.labels),
-    ];
-    let list = relay::<K>(call, Method::GET, &query, None).await?;
+    let namespace = call.namespace.as_deref();
+    let page = call.caller.api.relay_list::<K>(namespace, &options.labels, options.limit(), &options.next);
+    let (items, next) = page.await?;
     Ok(Page {
-        items: list.items("/items").iter().map(|object| shown(call, object.clone())).collect(),
-        next: Some(list.text("/metadata/continue").to_owned()).filter(|next| !next.is_empty()),
+        items: items.into_iter().map(|object| shown(call, object)).collect(),
+        next: Some(next).filter(|next| !next.is_empty()),
     })
 }
 

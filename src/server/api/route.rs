@@ -17,6 +17,10 @@ use super::{
     call::{Call, Parameter},
     caller::Right,
 };
+use crate::{
+    manifest::limits::OBJECT,
+    support::{extent::Extent, work},
+};
 
 pub(super) type Answer<T> = Result<T, Failure>;
 pub(super) type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -52,11 +56,18 @@ fn erased(
     Box::new(handler)
 }
 
+/// Of a body, while it is validated and relayed.
+const COPIES: usize = 3;
+
 /// No body is as good as an empty object.
-fn parse<B: DeserializeOwned>(body: &[u8]) -> Answer<B> {
-    let object: serde_json::Result<Map<String, Value>> =
-        serde_json::from_slice(if body.is_empty() { b"{}" } else { body });
-    object
+async fn parse<B: DeserializeOwned>(body: &[u8]) -> Answer<B> {
+    let body = if body.is_empty() { b"{}" } else { body };
+    let extent = Extent::of_json(&String::from_utf8_lossy(body));
+    OBJECT
+        .check_size(extent.parsed_size())
+        .map_err(|excess| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body: {excess}")))?;
+    work::reserve(COPIES * extent.parsed_size()).await;
+    serde_json::from_slice::<Map<String, Value>>(body)
         .and_then(|object| serde_json::from_value(object.into()))
         .map_err(|error| Failure::invalid(format!("the body is not what this route takes: {error}")))
 }
@@ -109,11 +120,13 @@ impl Route {
             rights: Vec::new(),
             takes: (TypeId::of::<B>() != TypeId::of::<Nothing>())
                 .then_some(SchemaGenerator::subschema_for::<B>),
-            needs_body: parse::<B>(b"").is_err(),
+            needs_body: serde_json::from_value::<B>(Map::new().into()).is_err(),
             gives: SchemaGenerator::subschema_for::<T>,
             media_type,
             status: StatusCode::OK,
-            handler: erased(move |call, body| Box::pin(async move { respond(call, parse(body)?).await })),
+            handler: erased(move |call, body| {
+                Box::pin(async move { respond(call, parse(body).await?).await })
+            }),
         }
     }
 

@@ -4,6 +4,7 @@ mod checker;
 mod faults;
 mod fleet;
 mod gate;
+mod greedy;
 mod member;
 mod plan;
 mod soak;

@@ -1,5 +1,6 @@
 //! Tenants: their access, their share of the appliance, and how they leave.
 
+mod limits;
 mod network;
 mod walls;
 

@@ -1,0 +1,41 @@
+//! The ranges of Rust's types, stated in the CRDs. Kubernetes does not enforce what a `format` implies.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+};
+
+macro_rules! after_the_year {
+    () => {
+        r"-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$"
+    };
+}
+
+/// A `Timestamp` ends a day before the year 9999 does.
+const TIME: &str = concat!("^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])", after_the_year!());
+pub(super) const TIME_IN_ANY_YEAR: &str = concat!("^[0-9]{4}", after_the_year!());
+
+pub(super) fn stated(mut definition: CustomResourceDefinition) -> CustomResourceDefinition {
+    let versions = definition.spec.versions.iter_mut();
+    versions.filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut()).for_each(state);
+    definition
+}
+
+fn state(schema: &mut JSONSchemaProps) {
+    let mut within = |least: f64, most: f64| {
+        schema.minimum.get_or_insert(least);
+        schema.maximum.get_or_insert(most);
+    };
+    match schema.format.as_deref() {
+        Some("int32") => within(i32::MIN.into(), i32::MAX.into()),
+        Some("uint32") => within(0.0, u32::MAX.into()),
+        Some("date-time") => drop(schema.pattern.get_or_insert(TIME.into())),
+        _ => {}
+    }
+    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(state);
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        state(items);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
+        state(values);
+    }
+}

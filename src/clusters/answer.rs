@@ -1,0 +1,103 @@
+//! Reading what an API server sends, within limits. A tenant's may send anything.
+
+use axum::body::{Body, BodyDataStream};
+use futures::StreamExt;
+use serde::Deserialize;
+
+use super::Error;
+use crate::{
+    manifest::limits::STORED_OBJECT,
+    support::{
+        blocking,
+        extent::Extent,
+        work::{self, SMALL},
+    },
+};
+
+/// Of one answer, or one event of a watch. Kubernetes stores no object over 1.5 MiB, and lists are read in pages.
+pub(super) const LARGEST: usize = 16 << 20;
+
+/// The body of an answer, as it arrives.
+pub(super) struct Answer {
+    server: String,
+    pieces: BodyDataStream,
+    received: Vec<u8>,
+    /// So much of `received` has no line end.
+    searched: usize,
+}
+
+impl Answer {
+    /// Fails with the server's own words if it has refused.
+    pub async fn of(response: http::Response<kube::client::Body>, server: &str) -> Result<Self, Error> {
+        let (code, pieces) = (response.status(), Body::new(response.into_body()).into_data_stream());
+        let answer = Self { server: server.into(), pieces, received: Vec::new(), searched: 0 };
+        if code.is_client_error() || code.is_server_error() {
+            return Err(refusal(code.as_u16(), &answer.whole().await?));
+        }
+        Ok(answer)
+    }
+
+    pub async fn whole(mut self) -> Result<String, Error> {
+        while self.receive().await? {}
+        String::from_utf8(self.received).map_err(|_| Error::malformed(&self.server))
+    }
+
+    /// None at the end, even if that comes in the middle of a line. It is cancel safe.
+    pub async fn line(&mut self) -> Result<Option<String>, Error> {
+        loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.received[self.searched..]) {
+                let rest = self.received.split_off(self.searched + end + 1);
+                self.searched = 0;
+                let line = String::from_utf8(std::mem::replace(&mut self.received, rest));
+                return line.map(Some).map_err(|_| Error::malformed(&self.server));
+            }
+            self.searched = self.received.len();
+            if !self.receive().await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Says whether there was more.
+    async fn receive(&mut self) -> Result<bool, Error> {
+        // The buffer doubles as it grows.
+        work::reserve((2 * self.received.len()).next_power_of_two()).await;
+        let Some(piece) = self.pieces.next().await else { return Ok(false) };
+        let piece = piece.map_err(|error| Error::unreachable(&self.server, &error))?;
+        if self.received.len() + piece.len() > LARGEST {
+            return Err(Error::TooLarge { server: self.server.clone() });
+        }
+        self.received.extend_from_slice(&piece);
+        Ok(true)
+    }
+}
+
+/// From a `Status`, or else from whatever a proxy has said.
+pub(super) fn refusal(code: u16, body: &str) -> Error {
+    #[derive(Deserialize)]
+    struct Status {
+        code: Option<u16>,
+        #[serde(default)]
+        message: String,
+    }
+    match serde_json::from_str::<Status>(body) {
+        Ok(status) => Error::refused(status.code.unwrap_or(code), &status.message),
+        Err(_) => Error::refused(code, body.trim()),
+    }
+}
+
+/// Parses once there is memory for it, and off the async threads if it is large.
+pub(super) async fn parse<J, T>(json: J, read: fn(&str) -> T) -> T
+where
+    J: AsRef<str> + Send + 'static,
+    T: Send + 'static,
+{
+    // No text comes to a hundred and fifty times its size, so most need not be measured twice.
+    if json.as_ref().len() * 150 <= SMALL {
+        return read(json.as_ref());
+    }
+    let size = Extent::of_json(json.as_ref()).parsed_size();
+    // What is over the limit is read only in part.
+    work::reserve(if size > STORED_OBJECT.parsed_size { 4 * json.as_ref().len() } else { size }).await;
+    if size <= SMALL { read(json.as_ref()) } else { blocking(move || read(json.as_ref())).await }
+}

@@ -1,0 +1,171 @@
+//! One question from the API server, and its answer.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+use tokio::sync::SemaphorePermit;
+
+use crate::{
+    api::{
+        self, Addon, Application, Cluster, Offering, RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE, SyncObject,
+    },
+    clusters::{Kind, Query},
+    controllers::Context,
+    manifest::limits::OBJECT,
+    plan::{
+        budget::{self, Refusal, Write, Writer},
+        decode, limits,
+    },
+    support::{blocking, extent::Extent},
+};
+
+/// Clients that are told to come back after so long do so by themselves. A longer wait is a plain refusal.
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    request: Request<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request<'a> {
+    uid: String,
+    kind: GroupVersionKind,
+    #[serde(default)]
+    namespace: String,
+    sub_resource: Option<String>,
+    #[serde(default)]
+    dry_run: bool,
+    #[serde(borrow)]
+    object: &'a RawValue,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct GroupVersionKind {
+    group: String,
+    version: String,
+    kind: String,
+}
+
+#[derive(Deserialize)]
+struct Spec<'a> {
+    #[serde(borrow)]
+    spec: &'a RawValue,
+}
+
+pub(super) struct Review {
+    uid: String,
+    /// The namespace whose budget it comes out of, if that is a tenant's.
+    payer: String,
+    kind: Query,
+    write: Write,
+    is_dry_run: bool,
+    /// Why the spec is over the limits.
+    fault: Option<String>,
+}
+
+impl Review {
+    /// A large one comes with its turn, and is read off the async threads.
+    pub async fn read(body: Bytes, writer: Writer, turn: Option<SemaphorePermit<'static>>) -> Option<Self> {
+        match turn {
+            Some(turn) => blocking(move || (Self::parse(&body, writer), drop(turn)).0).await,
+            None => Self::parse(&body, writer),
+        }
+    }
+
+    fn parse(body: &[u8], writer: Writer) -> Option<Self> {
+        let Envelope { request } = serde_json::from_slice(body).ok()?;
+        let GroupVersionKind { group, version, kind } = &request.kind;
+        let metadata = decode::metadata(request.object.get()).ok()?;
+        let weight = |object: &RawValue| budget::weight(Extent::of_json(object.get()));
+        let record_of = (metadata.labels.and_then(|mut labels| labels.remove(RECORD_NAMESPACE_LABEL)))
+            .filter(|_| request.namespace == SYSTEM_NAMESPACE);
+        let writer =
+            if request.sub_resource.is_some() || record_of.is_some() { Writer::Report } else { writer };
+        let (before, after) = (request.old_object.map(weight), weight(request.object));
+        Some(Self {
+            fault: (group == "moorage.dev" && writer != Writer::Report).then(|| request.fault()).flatten(),
+            kind: Query::all(format!("{group}/{version}").trim_start_matches('/'), kind),
+            write: Write { uid: metadata.uid.unwrap_or_default(), writer, before, after },
+            payer: record_of.unwrap_or(request.namespace),
+            is_dry_run: request.dry_run,
+            uid: request.uid,
+        })
+    }
+
+    pub async fn answer(self, context: &Context) -> Value {
+        let status = match self.fault {
+            Some(fault) => Some(json!({"code": 422, "reason": "Invalid", "message": fault})),
+            None => {
+                let verdict = context.spend(&self.payer, self.kind, self.write, self.is_dry_run).await;
+                verdict.err().map(|refusal| status_of(&refusal))
+            }
+        };
+        json!({
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "response": {"uid": self.uid, "allowed": status.is_none(), "status": status},
+        })
+    }
+}
+
+fn status_of(refusal: &Refusal) -> Value {
+    match refusal {
+        Refusal::Rate { wait, .. } if *wait <= LONGEST_RETRY => json!({
+            "code": 429,
+            "reason": "TooManyRequests",
+            "message": refusal.to_string(),
+            "details": {"retryAfterSeconds": wait.as_secs() + 1},
+        }),
+        _ => json!({"code": 403, "reason": "Forbidden", "message": refusal.to_string()}),
+    }
+}
+
+impl Request<'_> {
+    /// One that is over the limits already may be changed in any way that does not make its spec much larger, so that
+    /// it can still be released, deleted or corrected step by step.
+    fn fault(&self) -> Option<String> {
+        let fault = fault_of(&self.kind.kind, self.object.get())?;
+        let size =
+            |object: &RawValue| Some(serde_json::from_str::<Spec<'_>>(object.get()).ok()?.spec.get().len());
+        let is_no_worse = self.old_object.is_some_and(|old| {
+            size(self.object) <= size(old).map(|size| size + 64)
+                && fault_of(&self.kind.kind, old.get()).is_some()
+        });
+        (!is_no_worse).then_some(fault)
+    }
+}
+
+fn fault_of(kind: &str, json: &str) -> Option<String> {
+    match kind {
+        "Addon" => check(json, |one: Addon| limits::check_spec(&one.spec, Some(&one.spec.wishes), None)),
+        "Sync" => check(json, |SyncObject { spec, .. }| {
+            limits::check_spec(&spec, Some(&spec.wishes), Some(&spec.source))
+        }),
+        "Application" => check(json, |one: Application| limits::check_spec(&one.spec, None, None)),
+        "Cluster" => check(json, |one: Cluster| limits::check_spec(&one.spec, None, None)),
+        "Offering" => check(json, |_: Offering| Ok(())),
+        // An Installation has what its owner was admitted with.
+        _ => None,
+    }
+}
+
+fn check<K: Kind>(json: &str, judge: impl FnOnce(K) -> Result<(), limits::Refusal>) -> Option<String> {
+    // Less than can be read, since its Installations add to it.
+    let Spec { spec } = serde_json::from_str(json).ok()?;
+    if let Err(excess) = OBJECT.check_size(Extent::of_json(spec.get()).parsed_size()) {
+        return Some(format!("spec: {excess}"));
+    }
+    match decode::typed::<K>(json) {
+        Ok(object) => {
+            api::unreadable(&object).map(Into::into).or_else(|| Some(judge(object).err()?.to_string()))
+        }
+        Err(unreadable) => Some(unreadable.problem),
+    }
+}

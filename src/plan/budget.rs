@@ -1,0 +1,206 @@
+//! A tenant's budget in the datastore: how much it has stored, how fast it writes, and which writes to refuse.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use super::outcome::Outcome;
+use crate::{
+    api::Quota,
+    support::{extent::Extent, time},
+};
+
+/// Each refusal says this, which tells it from any other denial.
+pub const OVER_BUDGET: &str = "over its budget";
+/// The daemon's caches spend about this much on a node outside free-form data, however short its text.
+const NODE_WEIGHT: u64 = 32;
+/// A small write costs the datastore and the controllers about as much as one of this size.
+const LEAST_WRITE: u64 = 4 << 10;
+/// Controllers write ordinary objects for free, and may always make or add this much.
+const ORDINARY: u64 = 32 << 10;
+/// What it takes to release an add-on or to take a label off, with the entry in `managedFields`.
+const SLIGHT: u64 = 1 << 10;
+const MINUTE: Duration = Duration::from_mins(1);
+/// What controllers have written keeps the members waiting for no longer than this.
+const MOST_MINUTES_OWED: u64 = 5;
+/// A write that was admitted is in the datastore after this long, or has failed.
+const IN_FLIGHT: Duration = Duration::from_secs(3);
+
+/// What an object counts for.
+pub fn weight(extent: Extent) -> u64 {
+    (extent.bytes as u64).max(extent.nodes as u64 * NODE_WEIGHT)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writer {
+    /// A member, or Moorage delivering to `local` as the tenant.
+    Tenant,
+    /// Kubernetes, Moorage, an add-on or the owner, mostly as a result of what the tenant has written.
+    Controller,
+    /// A status or a revision record. It tells of what has happened already, so it is counted and never refused.
+    Report,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub uid: String,
+    pub writer: Writer,
+    /// The object's weight, unless it is new.
+    pub before: Option<u64>,
+    pub after: u64,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "the tenant is {OVER_BUDGET} of {} MiB in the datastore (quota.storedMiB): it has {} KiB, and this adds {} KiB. \
+         Delete what is not needed, or ask the owner for `moorage tenant update --max-stored-mib`",
+        .budget >> 20, .stored.div_ceil(1 << 10), .growth.div_ceil(1 << 10)
+    )]
+    Stored { budget: u64, stored: u64, growth: u64 },
+    #[error(
+        "the tenant is {OVER_BUDGET} of {} MiB of writes in a minute (quota.writeMiBPerMinute). \
+         Try again in {}, or ask the owner for `moorage tenant update --max-write-mib-per-minute`",
+        .budget >> 20, time::roughly(*.wait + Duration::from_secs(1))
+    )]
+    Rate { budget: u64, wait: Duration },
+    #[error(
+        "the tenant is {OVER_BUDGET} of {} KiB for all that it has delivered, compressed (half of quota.storedMiB): \
+         this would make it {} KiB. Deliver less, or ask the owner for `moorage tenant update --max-stored-mib`",
+        .budget >> 10, .total.div_ceil(1 << 10)
+    )]
+    Delivered { budget: u64, total: u64 },
+}
+
+/// For a message that has a refusal in it.
+pub fn outcome(message: &str) -> Outcome {
+    Outcome::failed("OverBudget", message).then("What runs is left as it is, and Moorage keeps trying.")
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// By UID, each object's weight, and when that was learnt.
+    objects: HashMap<String, (u64, Instant)>,
+    /// The bytes that had been written ahead of the rate at that time. A minute's worth is allowed.
+    ahead: Option<(u64, Instant)>,
+}
+
+impl Ledger {
+    pub fn stored(&self) -> u64 {
+        self.objects.values().map(|(weight, _)| weight).sum()
+    }
+
+    pub fn judge(&self, write: &Write, quota: Quota, now: Instant) -> Result<(), Refusal> {
+        let (budget, stored) = (quota.stored_bytes(), self.stored());
+        let growth = write.after.saturating_sub(write.before.unwrap_or(0));
+        let is_exempt = match write.writer {
+            Writer::Report => true,
+            Writer::Controller => growth <= ORDINARY,
+            // Leaving must work at any time. Records can take a tenant well past its budget.
+            Writer::Tenant => {
+                growth == 0 || (write.before.is_some() && growth <= SLIGHT && stored < 4 * budget)
+            }
+        };
+        if !is_exempt && stored + growth > budget {
+            return Err(Refusal::Stored { budget, stored, growth });
+        }
+        // Only what has been written already counts, so that no object is too large to ever be written.
+        let budget = quota.write_bytes_per_minute();
+        match self.ahead(budget, now).checked_sub(budget).filter(|_| write.writer == Writer::Tenant) {
+            Some(debt) => Err(Refusal::Rate { budget, wait: MINUTE.mul_f64(debt as f64 / budget as f64) }),
+            None => Ok(()),
+        }
+    }
+
+    fn ahead(&self, per_minute: u64, now: Instant) -> u64 {
+        let earned = |then| (now.duration_since(then).div_duration_f64(MINUTE) * per_minute as f64) as u64;
+        self.ahead.map_or(0, |(bytes, then)| bytes.saturating_sub(earned(then)))
+    }
+
+    /// The datastore keeps each version of an object whole until it is compacted, so a write costs the whole object.
+    pub fn book(&mut self, write: Write, quota: Quota, now: Instant) {
+        let cost = match write.writer {
+            Writer::Tenant => write.after.max(LEAST_WRITE),
+            Writer::Controller | Writer::Report => write.after.saturating_sub(ORDINARY),
+        };
+        let per_minute = quota.write_bytes_per_minute();
+        self.ahead =
+            Some(((self.ahead(per_minute, now) + cost).min(per_minute * (1 + MOST_MINUTES_OWED)), now));
+        self.objects.insert(write.uid, (write.after, now));
+    }
+
+    /// Takes in a list of all that exists, which was begun at `began`. A weight of None leaves the known one.
+    pub fn correct(&mut self, found: HashMap<String, Option<u64>>, began: Instant) {
+        self.objects.retain(|uid, (_, learnt)| found.contains_key(uid) || *learnt + IN_FLIGHT > began);
+        for (uid, weight) in found.into_iter().filter_map(|(uid, weight)| Some((uid, weight?))) {
+            let known = self.objects.entry(uid).or_insert((weight, began));
+            if known.1 + IN_FLIGHT <= began {
+                known.0 = weight;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Writer::*, *};
+
+    const MIB: u64 = 1 << 20;
+
+    fn write(uid: &str, writer: Writer, before: Option<u64>, after: u64) -> Write {
+        Write { uid: uid.into(), writer, before, after }
+    }
+
+    #[test]
+    fn a_tenant_at_its_budget_can_shrink_and_leave_but_not_grow() {
+        let (mut ledger, now) = (Ledger::default(), Instant::now());
+        ledger.correct([("all".into(), Some(64 * MIB))].into(), now);
+        for (writer, before, after, is_admitted) in [
+            (Tenant, None, 100, false),
+            (Tenant, Some(MIB), MIB + 2000, false),
+            (Tenant, Some(MIB), MIB + 300, true),
+            (Tenant, Some(MIB), 100, true),
+            (Controller, None, 5000, true),
+            (Controller, None, MIB, false),
+            (Report, None, MIB, true),
+        ] {
+            let verdict = ledger.judge(&write("a", writer, before, after), Quota::default(), now);
+            assert_eq!(verdict.is_ok(), is_admitted, "{writer:?} {before:?} {after}");
+        }
+    }
+
+    #[test]
+    fn writes_are_held_to_the_rate_and_what_they_cause_counts_too() {
+        let (mut ledger, quota, now) = (Ledger::default(), Quota::default(), Instant::now());
+        let again = |writer| write("a", writer, Some(MIB), MIB);
+        let mut admitted = 0;
+        while ledger.judge(&again(Tenant), quota, now).is_ok() {
+            ledger.book(again(Tenant), quota, now);
+            admitted += 1;
+        }
+        assert_eq!((admitted, ledger.stored()), (16, MIB));
+        assert!(ledger.judge(&again(Tenant), quota, now + Duration::from_secs(1)).is_ok());
+
+        (0..1000).for_each(|_| ledger.book(again(Report), quota, now));
+        assert!(ledger.judge(&again(Controller), quota, now).is_ok());
+        let refusal = Refusal::Rate { budget: 16 * MIB, wait: 5 * MINUTE };
+        assert_eq!(ledger.judge(&again(Tenant), quota, now), Err(refusal));
+        let raised = Quota { write_mib_per_minute: Some(100), ..quota };
+        assert!(ledger.judge(&again(Tenant), raised, now).is_ok());
+    }
+
+    #[test]
+    fn a_list_corrects_the_ledger_except_for_writes_that_it_may_have_missed() {
+        let (mut ledger, early) = (Ledger::default(), Instant::now());
+        let late = early + MINUTE;
+        for (uid, when) in
+            [("deleted", early), ("wrong", early), ("kept", early), ("new", late), ("grown", late)]
+        {
+            ledger.book(write(uid, Tenant, None, 1000), Quota::default(), when);
+        }
+        let found = [("wrong", Some(1)), ("kept", None), ("grown", Some(10)), ("unknown", Some(100))];
+        ledger.correct(found.map(|(uid, weight)| (uid.into(), weight)).into(), late);
+        assert_eq!(ledger.stored(), 3101);
+    }
+}

@@ -1,0 +1,215 @@
+//! How large some JSON is, found without parsing it, and limits on that.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// What a parsed node takes besides its text, and what a map with entries takes on top, in bytes.
+pub const NODE_COST: usize = 64;
+const MAP_COST: usize = 512;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Extent {
+    pub bytes: usize,
+    /// Every key, scalar, list and map.
+    pub nodes: usize,
+    /// Those that are not empty.
+    pub maps: usize,
+    pub depth: usize,
+}
+
+impl Extent {
+    /// It takes no memory and does not recurse, so any text is safe to measure.
+    pub fn of_json(json: &str) -> Self {
+        let mut extent = Self { bytes: json.len(), nodes: 1, ..Self::default() };
+        let (json, mut at, mut depth, mut last) = (json.as_bytes(), 0, 0_usize, b' ');
+        while let Some(&byte) = json.get(at) {
+            at += 1;
+            match byte {
+                b' ' | b'\t' | b'\n' | b'\r' => continue,
+                b'"' => at = end_of_string(json, at),
+                b',' | b':' => extent.nodes += 1,
+                b'{' | b'[' => {
+                    depth += 1;
+                    extent.depth = extent.depth.max(depth);
+                }
+                b'}' | b']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            // The first entry has no comma before it.
+            if matches!(last, b'{' | b'[') && !matches!(byte, b'}' | b']') {
+                extent.nodes += 1;
+                extent.maps += usize::from(last == b'{');
+            }
+            last = byte;
+        }
+        extent
+    }
+
+    /// Its `bytes` leave out punctuation and escapes.
+    pub fn of(value: &Value) -> Self {
+        let around = |inner: Self, maps| Self {
+            nodes: inner.nodes + 1,
+            maps: inner.maps + maps,
+            depth: inner.depth + 1,
+            ..inner
+        };
+        match value {
+            Value::Array(items) => around(items.iter().map(Self::of).sum(), 0),
+            Value::Object(fields) => around(
+                fields.iter().map(|(key, field)| Self::of_text(key) + Self::of(field)).sum(),
+                usize::from(!fields.is_empty()),
+            ),
+            Value::String(text) => Self::of_text(text),
+            _ => Self::of_text(""),
+        }
+    }
+
+    pub fn of_text(text: &str) -> Self {
+        Self { bytes: text.len(), nodes: 1, ..Self::default() }
+    }
+
+    /// About how many bytes of memory it takes once it is parsed. That can be a hundred times its text.
+    pub fn parsed_size(self) -> usize {
+        self.bytes + self.nodes * NODE_COST + self.maps * MAP_COST
+    }
+}
+
+/// The position after the quote that ends the string whose content begins at `at`.
+fn end_of_string(json: &[u8], mut at: usize) -> usize {
+    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        if json[at + found] == b'"' {
+            return at + found + 1;
+        }
+        at += found + 2;
+    }
+    json.len()
+}
+
+/// Of two values side by side.
+impl std::ops::Add for Extent {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes + other.bytes,
+            nodes: self.nodes + other.nodes,
+            maps: self.maps + other.maps,
+            depth: self.depth.max(other.depth),
+        }
+    }
+}
+
+/// Without a part that has been dropped.
+impl std::ops::Sub for Extent {
+    type Output = Self;
+
+    fn sub(self, part: Self) -> Self {
+        Self {
+            bytes: self.bytes.saturating_sub(part.bytes),
+            nodes: self.nodes.saturating_sub(part.nodes),
+            maps: self.maps.saturating_sub(part.maps),
+            depth: self.depth,
+        }
+    }
+}
+
+impl std::iter::Sum for Extent {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, one| sum + one)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit {
+    /// What it is the limit for, such as "an object".
+    pub what: &'static str,
+    pub parsed_size: usize,
+    pub depth: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Excess {
+    #[error("it is over the limit of {} MiB of parsed size for {}", .0.parsed_size >> 20, .0.what)]
+    Size(Limit),
+    #[error("nesting is over the limit of {} levels", .0.depth)]
+    Depth(Limit),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    #[error(transparent)]
+    Excess(#[from] Excess),
+    /// The parser's own message could quote the text, which may be a Secret.
+    #[error("it is not JSON of the expected form")]
+    Malformed,
+}
+
+impl Limit {
+    pub fn check(self, extent: Extent) -> Result<(), Excess> {
+        if extent.depth > self.depth {
+            return Err(Excess::Depth(self));
+        }
+        self.check_size(extent.parsed_size())
+    }
+
+    pub fn check_size(self, parsed_size: usize) -> Result<(), Excess> {
+        if parsed_size > self.parsed_size { Err(Excess::Size(self)) } else { Ok(()) }
+    }
+
+    /// Refuses what is over the limit before any memory is spent on it.
+    pub fn parse<T: DeserializeOwned>(self, json: impl AsRef<[u8]>) -> Result<T, ParseError> {
+        let json = str::from_utf8(json.as_ref()).map_err(|_| ParseError::Malformed)?;
+        self.check(Extent::of_json(json))?;
+        serde_json::from_str(json).map_err(|_| ParseError::Malformed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn any_value(random: &mut fastrand::Rng, depth: usize) -> Value {
+        let text = |random: &mut fastrand::Rng| -> String {
+            (0..random.usize(..6))
+                .filter_map(|_| random.choice("\"\\{}[],: aé\n".chars().collect::<Vec<_>>()))
+                .collect()
+        };
+        match random.usize(..if depth == 0 { 3 } else { 5 }) {
+            0 => json!(random.i32(..)),
+            1 => Value::Null,
+            2 => text(random).into(),
+            3 => (0..random.usize(..4)).map(|_| any_value(random, depth - 1)).collect(),
+            _ => (0..random.usize(..4)).map(|_| (text(random), any_value(random, depth - 1))).collect(),
+        }
+    }
+
+    #[test]
+    fn the_text_and_the_parsed_value_have_the_same_nodes_and_depth() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let value = any_value(&mut random, 5);
+            for text in [format!("{value}"), format!("{value:#}")] {
+                assert_eq!(
+                    Extent::of_json(&text),
+                    Extent { bytes: text.len(), ..Extent::of(&value) },
+                    "{text}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn what_is_over_a_limit_is_refused_by_its_name_even_if_it_never_ends() {
+        let limit = Limit { what: "a test", parsed_size: 1 << 20, depth: 3 };
+        let parse = |text: &str| limit.parse::<Value>(text).map_err(|error| error.to_string());
+        assert_eq!(parse("[[[0]]]"), Ok(json!([[[0]]])));
+        assert_eq!(parse(&"[".repeat(1_000_000)).unwrap_err(), "nesting is over the limit of 3 levels");
+        assert_eq!(
+            parse(&format!("[{}", r#"{"a":0},"#.repeat(2000))).unwrap_err(),
+            "it is over the limit of 1 MiB of parsed size for a test"
+        );
+        assert_eq!(parse("\"hunter2\\").unwrap_err(), "it is not JSON of the expected form");
+    }
+}

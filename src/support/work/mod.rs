@@ -1,0 +1,278 @@
+//! Limits on one reconcile or one request while it runs.
+//!
+//! All the work for one tenant shares an amount of memory and one processor, so that its flood queues behind itself.
+//! The limits are task-local: code that is about to parse or compute says so, and need not know for whom it runs.
+//! Outside [`run`] there are none.
+
+mod reservations;
+
+use std::{
+    pin::pin,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    select,
+    sync::{Notify, Semaphore, SetOnce},
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::reservations::{Holder, Reservations};
+use super::{blocking, lines::Lines};
+
+/// So little is never waited for.
+pub const SMALL: usize = 256 << 10;
+/// Work that is superseded still runs to its end unless it has computed or fetched for this long.
+const GRACE: Duration = Duration::from_secs(1);
+/// If no memory is given back for this long, its holder may be waiting for a lock that the waiter has.
+const LONGEST_STALL: Duration = Duration::from_secs(30);
+/// Work in [`measured`] that takes longer is waiting for a server, and makes way.
+const LONGEST_TURN: Duration = Duration::from_secs(10);
+
+static SHARES: LazyLock<Lines<String, Share>> = LazyLock::new(Lines::default);
+
+tokio::task_local! {
+    static CURRENT: Arc<Part>;
+}
+
+/// Why work was dropped at an `await`, which leaves things as a kill would.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Abandoned {
+    #[error("a newer change has superseded it")]
+    Superseded,
+    #[error("other work for this tenant holds all the memory that it may use")]
+    OutOfMemory,
+}
+
+/// What all the work for one tenant has in common.
+struct Share {
+    reservations: Mutex<Reservations>,
+    released: Notify,
+    processor: Arc<Semaphore>,
+}
+
+struct Work {
+    share: Option<Arc<Share>>,
+    superseded: CancellationToken,
+    abandoned: SetOnce<Abandoned>,
+    /// In [`interruptible`] so far.
+    spent: Mutex<Duration>,
+}
+
+/// A piece of work, or a piece of that. What it has reserved is given back when it ends.
+struct Part {
+    work: Arc<Work>,
+    holder: Holder,
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        if let Some(share) = &self.work.share {
+            share.release(|all| all.remove(&self.holder));
+        }
+    }
+}
+
+fn new_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn current() -> Option<Arc<Part>> {
+    CURRENT.try_with(Arc::clone).ok()
+}
+
+/// Runs work for a tenant or, without one, for the owner, whose memory and processors are not limited.
+pub async fn run<T>(
+    tenant: Option<&str>,
+    superseded: CancellationToken,
+    future: impl Future<Output = T>,
+) -> Result<T, Abandoned> {
+    let share = tenant.map(|tenant| SHARES.join(tenant.into(), Share::new));
+    let work = Arc::new(Work { share, superseded, abandoned: SetOnce::new(), spent: Mutex::default() });
+    let whole = Arc::new(Part { work: work.clone(), holder: vec![new_id()] });
+    select! {
+        biased;
+        done = CURRENT.scope(whole, future) => Ok(done),
+        why = work.abandoned.wait() => Err(*why),
+    }
+}
+
+/// For one of several futures that run side by side. Their reservations add up, and each ends with its future.
+pub async fn part<T>(future: impl Future<Output = T>) -> T {
+    let Some(parent) = current().filter(|parent| parent.work.share.is_some()) else { return future.await };
+    let holder = [&parent.holder[..], &[new_id()]].concat();
+    CURRENT.scope(Arc::new(Part { work: parent.work.clone(), holder }), future).await
+}
+
+/// Call before spending this much memory. It waits for room, and counts until the work or its part ends.
+pub async fn reserve(bytes: usize) {
+    if let Some(part) = current().filter(|_| bytes > SMALL) {
+        part.wait_until(|all| all.try_reserve(&part.holder, bytes)).await;
+    }
+}
+
+/// For work whose memory is known only afterwards, from `size_of`. A tenant has one such under way at a time.
+pub async fn measured<T>(future: impl Future<Output = T>, size_of: impl FnOnce(&T) -> usize) -> T {
+    let Some((part, share)) = current().and_then(|part| Some((part.clone(), part.work.share.clone()?)))
+    else {
+        return future.await;
+    };
+    interruptible(part.wait_until(|all| all.try_begin_measuring(&part.holder))).await;
+    let (mut future, mut turn) = (pin!(future), Some(Measuring(&share)));
+    let done = match timeout(LONGEST_TURN, &mut future).await {
+        Ok(done) => done,
+        Err(_) => {
+            turn.take();
+            future.await
+        }
+    };
+    if let size @ SMALL.. = size_of(&done) {
+        share.reservations.lock().raise(&part.holder, size);
+    }
+    done
+}
+
+struct Measuring<'a>(&'a Share);
+
+impl Drop for Measuring<'_> {
+    fn drop(&mut self) {
+        self.0.release(Reservations::end_measuring);
+    }
+}
+
+/// As [`blocking`], for what may take seconds, such as users' expressions. It is [`interruptible`].
+pub async fn compute<T: Send + 'static>(computation: impl FnOnce() -> T + Send + 'static) -> T {
+    let processor = current().and_then(|part| Some(part.work.share.as_ref()?.processor.clone()));
+    interruptible(async {
+        let turn = match processor {
+            Some(processor) => processor.acquire_owned().await.ok(),
+            None => None,
+        };
+        // The thread holds the turn, since it runs on for a moment after it is cancelled.
+        blocking(move || (computation(), drop(turn)).0).await
+    })
+    .await
+}
+
+/// For a slow step that changes nothing. The whole work may be abandoned in it once it is superseded.
+pub async fn interruptible<T>(future: impl Future<Output = T>) -> T {
+    let Some(part) = current() else { return future.await };
+    let (began, grace) = (Instant::now(), GRACE.saturating_sub(*part.work.spent.lock()));
+    select! {
+        biased;
+        done = future => {
+            *part.work.spent.lock() += began.elapsed();
+            done
+        }
+        _ = async { tokio::join!(sleep(grace), part.work.superseded.cancelled()) } => {
+            part.work.abandon(Abandoned::Superseded).await
+        }
+    }
+}
+
+impl Share {
+    fn new() -> Self {
+        Self { reservations: Mutex::default(), released: Notify::new(), processor: Semaphore::new(1).into() }
+    }
+
+    /// `change` says whether it has given anything back.
+    fn release(&self, change: impl FnOnce(&mut Reservations) -> bool) {
+        if change(&mut self.reservations.lock()) {
+            self.released.notify_waiters();
+        }
+    }
+}
+
+impl Work {
+    /// Never returns: [`run`] drops its caller.
+    async fn abandon<T>(&self, why: Abandoned) -> T {
+        let _ = self.abandoned.set(why);
+        std::future::pending().await
+    }
+}
+
+impl Part {
+    async fn wait_until(&self, is_granted: impl Fn(&mut Reservations) -> bool) {
+        let Some(share) = &self.work.share else { return };
+        loop {
+            let released = share.released.notified();
+            if is_granted(&mut share.reservations.lock()) {
+                return;
+            } else if timeout(LONGEST_STALL, released).await.is_err() {
+                return self.work.abandon(Abandoned::OutOfMemory).await;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures::{
+        FutureExt,
+        future::{BoxFuture, join_all},
+        poll,
+    };
+
+    use super::{reservations::CAPACITY, *};
+
+    /// Holds the memory until it is dropped, and counts itself once it has it.
+    async fn hold(bytes: usize, holders: &AtomicU64) {
+        reserve(bytes).await;
+        holders.fetch_add(1, Ordering::Relaxed);
+        pending().await
+    }
+
+    fn of<'a>(tenant: &'a str, future: impl Future<Output = ()> + Send + 'a) -> BoxFuture<'a, ()> {
+        run(Some(tenant), CancellationToken::new(), future).map(Result::unwrap).boxed()
+    }
+
+    #[tokio::test]
+    async fn large_work_queues_behind_its_own_tenant_only() {
+        let holders = AtomicU64::new(0);
+        let mut all = [("greedy", CAPACITY), ("greedy", CAPACITY), ("greedy", SMALL), ("modest", CAPACITY)]
+            .map(|(tenant, bytes)| of(tenant, hold(bytes, &holders)));
+        let mut counts = Vec::new();
+        for work in &mut all {
+            let _ = poll!(work);
+            counts.push(holders.load(Ordering::Relaxed));
+        }
+        assert_eq!(counts, [1, 1, 2, 3]);
+        let [first, mut second, ..] = all;
+        drop(first);
+        let _ = poll!(&mut second);
+        assert_eq!(holders.load(Ordering::Relaxed), 4);
+    }
+
+    #[tokio::test]
+    async fn of_the_parts_of_the_oldest_work_only_the_oldest_goes_past_the_capacity() {
+        let holders = AtomicU64::new(0);
+        let mut work = of("parts", async {
+            reserve(CAPACITY).await;
+            join_all((0..3).map(|_| part(hold(CAPACITY, &holders)))).await;
+        });
+        let _ = poll!(&mut work);
+        assert_eq!(holders.load(Ordering::Relaxed), 1);
+    }
+
+    #[tokio::test]
+    async fn superseded_work_is_abandoned_only_in_a_slow_step_that_changes_nothing() {
+        let superseded = CancellationToken::new();
+        superseded.cancel();
+        assert_eq!(run(None, superseded.clone(), interruptible(async { 7 })).await, Ok(7));
+        let endless_brief_steps = async {
+            loop {
+                interruptible(sleep(GRACE / 10)).await;
+            }
+        };
+        assert_eq!(run(None, superseded, endless_brief_steps).await, Err::<(), _>(Abandoned::Superseded));
+    }
+}
