@@ -57,7 +57,7 @@ pub struct Drift {
     pub fighting: bool,
     /// The HTTP status with which the cluster refuses the repair, as when the field cannot change back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>")]
+    #[schemars(with = "Option<i32>", range(min = 0, max = 65_535))]
     pub refused: Option<u16>,
 }
 

@@ -1866,7 +1866,13 @@ moorage tenant create:
       type: string
     --max-pods:
       type: string
+    --max-source-mib:
+      type: string
+    --max-stored-mib:
+      type: string
     --max-syncs:
+      type: string
+    --max-write-mib-per-minute:
       type: string
     --offerings:
       repeats: true
@@ -2021,7 +2027,13 @@ moorage tenant update:
       type: string
     --max-pods:
       type: string
+    --max-source-mib:
+      type: string
+    --max-stored-mib:
+      type: string
     --max-syncs:
+      type: string
+    --max-write-mib-per-minute:
       type: string
     --offerings:
       repeats: true

@@ -1053,6 +1053,8 @@ components:
       properties:
         expires:
           format: date-time
+          pattern: >-
+            ^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
           type: string
         name:
           maxLength: 63
@@ -2656,10 +2658,31 @@ components:
           type:
           - integer
           - "null"
+        sourceMiB:
+          format: uint16
+          maximum: 65535
+          minimum: 0
+          type:
+          - integer
+          - "null"
+        storedMiB:
+          format: uint16
+          maximum: 65535
+          minimum: 0
+          type:
+          - integer
+          - "null"
         syncs:
           format: uint16
           maximum: 65535
           minimum: 0
+          type:
+          - integer
+          - "null"
+        writeMiBPerMinute:
+          format: uint16
+          maximum: 65535
+          minimum: 1
           type:
           - integer
           - "null"
@@ -3282,6 +3305,12 @@ components:
           format: date-time
           type:
           - string
+          - "null"
+        storedMiB:
+          format: uint32
+          minimum: 0
+          type:
+          - integer
           - "null"
         syncs:
           default: 0

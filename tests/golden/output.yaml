@@ -804,6 +804,8 @@ $defs:
     properties:
       expires:
         format: date-time
+        pattern: >-
+          ^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
         type: string
       name:
         maxLength: 63
@@ -2630,10 +2632,31 @@ $defs:
         type:
         - integer
         - "null"
+      sourceMiB:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type:
+        - integer
+        - "null"
+      storedMiB:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type:
+        - integer
+        - "null"
       syncs:
         format: uint16
         maximum: 65535
         minimum: 0
+        type:
+        - integer
+        - "null"
+      writeMiBPerMinute:
+        format: uint16
+        maximum: 65535
+        minimum: 1
         type:
         - integer
         - "null"
@@ -2972,6 +2995,12 @@ $defs:
         format: date-time
         type:
         - string
+        - "null"
+      storedMiB:
+        format: uint32
+        minimum: 0
+        type:
+        - integer
         - "null"
       syncs:
         default: 0
