@@ -1,8 +1,11 @@
 //! Reading what an API server sends, within limits. A tenant's may send anything.
 
+use std::time::{Duration, Instant};
+
 use axum::body::{Body, BodyDataStream};
 use futures::StreamExt;
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::Error;
 use crate::{
@@ -24,13 +27,19 @@ pub(super) struct Answer {
     received: Vec<u8>,
     /// So much of `received` has no line end.
     searched: usize,
+    /// How much longer the server may take. A wait for memory is not its doing, and does not count.
+    patience: Duration,
 }
 
 impl Answer {
     /// Fails with the server's own words if it has refused.
-    pub async fn of(response: http::Response<kube::client::Body>, server: &str) -> Result<Self, Error> {
+    pub async fn of(
+        response: http::Response<kube::client::Body>,
+        server: &str,
+        patience: Duration,
+    ) -> Result<Self, Error> {
         let (code, pieces) = (response.status(), Body::new(response.into_body()).into_data_stream());
-        let answer = Self { server: server.into(), pieces, received: Vec::new(), searched: 0 };
+        let answer = Self { server: server.into(), pieces, received: Vec::new(), searched: 0, patience };
         if code.is_client_error() || code.is_server_error() {
             return Err(refusal(code.as_u16(), &answer.whole().await?));
         }
@@ -42,7 +51,7 @@ impl Answer {
         String::from_utf8(self.received).map_err(|_| Error::malformed(&self.server))
     }
 
-    /// None at the end, even if that comes in the middle of a line. It is cancel safe.
+    /// None at the end, even if that comes in the middle of a line.
     pub async fn line(&mut self) -> Result<Option<String>, Error> {
         loop {
             if let Some(end) = memchr::memchr(b'\n', &self.received[self.searched..]) {
@@ -62,7 +71,14 @@ impl Answer {
     async fn receive(&mut self) -> Result<bool, Error> {
         // The buffer doubles as it grows.
         work::reserve((2 * self.received.len()).next_power_of_two()).await;
-        let Some(piece) = self.pieces.next().await else { return Ok(false) };
+        let began = Instant::now();
+        let piece = timeout(self.patience, self.pieces.next()).await;
+        self.patience = self.patience.saturating_sub(began.elapsed());
+        let late = |_| Error::Unreachable {
+            server: self.server.clone(),
+            cause: "its answer did not end in time".into(),
+        };
+        let Some(piece) = piece.map_err(late)? else { return Ok(false) };
         let piece = piece.map_err(|error| Error::unreachable(&self.server, &error))?;
         if self.received.len() + piece.len() > LARGEST {
             return Err(Error::TooLarge { server: self.server.clone() });

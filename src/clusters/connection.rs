@@ -192,11 +192,7 @@ impl Connection {
     }
 
     pub async fn require_ready(&self) -> Result<(), Error> {
-        let asking = async { Request::new(Method::GET, ["readyz"]).open(self).await?.whole().await };
-        tokio::time::timeout(CONNECT_TIMEOUT, asking)
-            .await
-            .map_err(|_| self.silent_for(CONNECT_TIMEOUT))?
-            .map(drop)
+        Request::new(Method::GET, ["readyz"]).open(self, CONNECT_TIMEOUT, None).await?.whole().await.map(drop)
     }
 
     /// The namespace that every cluster has, and keeps for life.

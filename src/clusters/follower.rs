@@ -7,7 +7,7 @@ use std::{collections::VecDeque, time::Duration};
 use kube::{api::ObjectMeta, runtime::watcher::Event};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
@@ -31,7 +31,7 @@ const LONGEST_WATCH: Duration = Duration::from_secs(WATCH_SECONDS + 10);
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const PAGE: usize = 100;
 const RECONNECT: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(2) };
-const DISCOVERY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
+const DISCOVERY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
 
 pub struct Follower<T> {
     cluster: Connection,
@@ -182,21 +182,28 @@ impl<T: Send + 'static> Follower<T> {
                 Ok(None)
             }
             State::ToWatch => {
-                let answer =
-                    self.watch.clone().query("resourceVersion", &self.version).open(&self.cluster).await?;
+                let answer = self
+                    .watch
+                    .clone()
+                    .query("resourceVersion", &self.version)
+                    .open(&self.cluster, LONGEST_WATCH, None)
+                    .await?;
                 self.state = State::Watching(answer, Instant::now());
                 Ok(None)
             }
             State::Watching(answer, began) => {
                 let began = *began;
-                let line = timeout_at(began + LONGEST_WATCH, answer.line()).await;
+                let line = answer.line().await;
                 // Events are no sign of health: a server may send some, and then fail, again and again.
                 if began.elapsed() >= SHORTEST_WATCH {
                     self.failures = 0;
                 }
-                match line.unwrap_or(Ok(None))? {
+                match line? {
                     Some(line) => self.hear(line).await,
-                    None if began.elapsed() < SHORTEST_WATCH => Err(self.cluster.silent_for(SHORTEST_WATCH)),
+                    None if began.elapsed() < SHORTEST_WATCH => Err(Error::Unreachable {
+                        server: self.cluster.server().into(),
+                        cause: "it ended a watch at once".into(),
+                    }),
                     None => {
                         self.state = State::ToWatch;
                         Ok(None)

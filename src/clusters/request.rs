@@ -1,10 +1,10 @@
 //! One request to an API server, with a deadline.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{Method, header};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::timeout;
+use tokio::{sync::SemaphorePermit, time::timeout};
 use url::Url;
 
 use super::{
@@ -98,31 +98,26 @@ impl Request {
         if self.is_write() {
             to.before_write().await?;
         }
-        let is_read = self.method == Method::GET;
-        let request = self.build()?;
         let ask = || async {
-            let turn = if is_read { to.turn_to_read().await } else { None };
-            let exchange = async {
-                let response = respond(request.clone(), to).await?;
-                // A large answer may have to wait for its tenant's memory, which must not hold up others' reads.
-                drop(turn);
-                Answer::of(response, to.server()).await?.whole().await
-            };
-            timeout(DEADLINE, exchange).await.map_err(|_| to.silent_for(DEADLINE))?
+            // It ends with the head of the answer. A large body may wait for its tenant's memory, and others must not.
+            let turn = if self.method == Method::GET { to.turn_to_read().await } else { None };
+            self.clone().open(to, DEADLINE, turn).await?.whole().await
         };
         to.past_a_start(ask).await
     }
 
-    /// For a watch. The deadline is only for the beginning of the answer.
-    pub async fn open(self, to: &Connection) -> Result<Answer, Error> {
-        let opening = async { Answer::of(respond(self.build()?, to).await?, to.server()).await };
-        timeout(DEADLINE, opening).await.map_err(|_| to.silent_for(DEADLINE))?
+    /// `deadline` is for the whole answer.
+    pub async fn open(
+        self,
+        to: &Connection,
+        deadline: Duration,
+        turn: Option<SemaphorePermit<'_>>,
+    ) -> Result<Answer, Error> {
+        let began = Instant::now();
+        let response = timeout(deadline, to.client().send(self.build()?.map(Into::into))).await;
+        drop(turn);
+        let response = response.map_err(|_| to.silent_for(deadline))?;
+        let response = response.map_err(|error| Error::unreachable(to.server(), &error))?;
+        Answer::of(response, to.server(), deadline.saturating_sub(began.elapsed())).await
     }
-}
-
-async fn respond(
-    request: http::Request<Vec<u8>>,
-    to: &Connection,
-) -> Result<http::Response<kube::client::Body>, Error> {
-    to.client().send(request.map(Into::into)).await.map_err(|error| Error::unreachable(to.server(), &error))
 }

@@ -12,11 +12,14 @@ use futures::future::join_all;
 use kube::{api::ObjectMeta, runtime::watcher::Event};
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tracing::warn;
 
 use super::{Connection, Query, follower::Follower};
 
 /// How long a subscriber waits for a new watch. One that begins later wakes it.
 const BEGINNING: Duration = Duration::from_secs(1);
+/// Each takes a connection. Twenty clusters with thirty kinds each need 600.
+const MOST_FOR_A_TENANT: usize = 1000;
 
 /// Which of a watch's objects one subscriber cares about.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +73,10 @@ pub struct Watches<S> {
 
 struct Watch<S> {
     audience: Arc<Audience<S>>,
-    _task: AbortOnDropHandle<()>,
+    /// The restricted namespace for which it runs.
+    tenant: Option<String>,
+    /// None if its tenant has too many. Its subscribers then have only their timers.
+    task: Option<AbortOnDropHandle<()>>,
 }
 
 struct Audience<S> {
@@ -129,12 +135,27 @@ impl<S: Clone + Eq + Hash + Send + 'static> Watches<S> {
         only: Only,
     ) -> (Option<Only>, CancellationToken) {
         let mut running = self.running.lock();
-        let Watch { audience, .. } = running.entry((cluster.id(), query.clone())).or_insert_with(|| {
-            let audience =
-                Arc::new(Audience { subscribers: Mutex::default(), has_begun: Default::default() });
-            let task = follow(cluster.clone(), query.clone(), audience.clone(), self.wake.clone());
-            Watch { audience, _task: AbortOnDropHandle::new(tokio::spawn(task)) }
+        let (key, tenant) = ((cluster.id(), query.clone()), cluster.credentials().restricted_namespace());
+        let is_tenants = |watch: &&Watch<S>| watch.task.is_some() && watch.tenant.as_deref() == tenant;
+        let is_idle = running.get(&key).is_none_or(|watch| watch.task.is_none());
+        let may_start =
+            is_idle && (tenant.is_none() || running.values().filter(is_tenants).count() < MOST_FOR_A_TENANT);
+        let Watch { audience, task, .. } = running.entry(key).or_insert_with(|| {
+            let audience = Audience { subscribers: Mutex::default(), has_begun: CancellationToken::new() };
+            if !may_start {
+                warn!(
+                    tenant,
+                    kind = query.kind,
+                    "it is not watched: a tenant has at most {MOST_FOR_A_TENANT} watches"
+                );
+                audience.has_begun.cancel();
+            }
+            Watch { audience: audience.into(), tenant: tenant.map(Into::into), task: None }
         });
+        if may_start {
+            let following = follow(cluster.clone(), query.clone(), audience.clone(), self.wake.clone());
+            *task = Some(AbortOnDropHandle::new(tokio::spawn(following)));
+        }
         (audience.subscribers.lock().insert(subscriber.clone(), only), audience.has_begun.clone())
     }
 

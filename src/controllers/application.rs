@@ -69,7 +69,7 @@ pub(super) async fn reconcile(
         _ if matches!(status.report.reason.as_str(), checks::FAILED | plan::MEMBER_FAILED | INVALID) => {
             SAFETY_NET
         }
-        _ if has_failed => WHILE_FAILING.since(status.report.since),
+        phase if has_failed || phase == Phase::Failed => WHILE_FAILING.since(status.report.since),
         _ => WAITING_INTERVAL,
     };
     Ok(next_pass(&status.report, interval))

@@ -16,6 +16,7 @@ use crate::{
     plan::{
         application, budget, decode,
         installations::{self, Seen, Step},
+        limits,
         outcome::Outcome,
         permissions,
         rollout::labels::LabelUse,
@@ -155,6 +156,16 @@ async fn take_steps(
 ) -> Result<(Vec<Installation>, Option<Outcome>), Error> {
     let (appliance, mut installations, mut refusal) = (&context.delivery.appliance, Vec::new(), None);
     for step in steps {
+        if let Step::Create(spec) | Step::Update(_, spec) = &step
+            && let Err(excess) = limits::check_installation(spec)
+        {
+            let failure = Outcome::failed("TooLarge", format!("cannot write an Installation: {excess}"));
+            refusal =
+                Some(failure.then("Move the manifests to Git or a registry, or the values to valuesFrom."));
+            installations.extend(step.stored().cloned());
+            continue;
+        }
+        let stored = step.stored();
         let written = match step {
             Step::Keep(installation) if installation.is_deleting() && installation.is_finished() => continue,
             Step::Keep(installation) => Ok(installation.clone()),
@@ -169,6 +180,7 @@ async fn take_steps(
             Ok(installation) => installations.push(installation),
             Err(Error::Refused { message, .. }) if message.contains(budget::OVER_BUDGET) => {
                 refusal = Some(budget::outcome(&format!("cannot write an Installation: {message}")));
+                installations.extend(stored.cloned());
             }
             Err(Error::Refused { code, message }) if code != 409 => {
                 let message = format!("cannot write an Installation: {message}");

@@ -17,10 +17,14 @@ use crate::{
     controllers::Controllers,
     journal::Entry,
     problems::timeline::Chronicle,
-    support::{chain, files, random},
+    support::{
+        chain, files, random,
+        time::{self, Backoff},
+    },
 };
 
 const POLL: Duration = Duration::from_secs(2);
+const RETRY: Backoff = Backoff { first: POLL, longest: Duration::from_secs(15) };
 
 /// Stands by, and then leads. What it leaves in `controllers` and `term` is for an orderly shutdown.
 pub(super) async fn attend(
@@ -96,9 +100,10 @@ async fn lead(
 }
 
 async fn until_chartered(api: &Connection, vitals: &Vitals) {
+    let began = time::now();
     while let Err(error) = adopt_charter(api, &vitals.daemon).await {
         vitals.set_idle(Some(format!("standing by; {}", chain(error.as_ref()))));
-        sleep(POLL).await;
+        sleep(RETRY.since(Some(began))).await;
     }
 }
 

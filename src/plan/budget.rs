@@ -34,8 +34,9 @@ pub fn weight(extent: Extent) -> u64 {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Writer {
-    /// A member, or Moorage delivering to `local` as the tenant.
-    Tenant,
+    Member,
+    /// Moorage, delivering to `local` as the tenant. It waits for the rate before it begins a change, and not within one.
+    Delivery,
     /// Kubernetes, Moorage, an add-on or the owner, mostly as a result of what the tenant has written.
     Controller,
     /// A status or a revision record. It tells of what has happened already, so it is counted and never refused.
@@ -78,6 +79,14 @@ pub fn outcome(message: &str) -> Outcome {
     Outcome::failed("OverBudget", message).then("What runs is left as it is, and Moorage keeps trying.")
 }
 
+/// For a change that is not begun yet, since it would write records and statuses.
+pub fn waiting_for_rate(quota: Quota) -> Outcome {
+    let message =
+        format!("the tenant has used its {} MiB of writes in a minute", quota.write_bytes_per_minute() >> 20);
+    Outcome::pending("WaitingForWriteBudget", message, Duration::from_mins(30))
+        .then("It goes on by itself. The owner can raise the rate with `moorage tenant update --max-write-mib-per-minute`.")
+}
+
 #[derive(Default)]
 pub struct Ledger {
     /// By UID, each object's weight, and when that was learnt.
@@ -98,7 +107,7 @@ impl Ledger {
             Writer::Report => true,
             Writer::Controller => growth <= ORDINARY,
             // Leaving must work at any time. Records can take a tenant well past its budget.
-            Writer::Tenant => {
+            Writer::Member | Writer::Delivery => {
                 growth == 0 || (write.before.is_some() && growth <= SLIGHT && stored < 4 * budget)
             }
         };
@@ -106,11 +115,17 @@ impl Ledger {
             return Err(Refusal::Stored { budget, stored, growth });
         }
         // Only what has been written already counts, so that no object is too large to ever be written.
-        let budget = quota.write_bytes_per_minute();
-        match self.ahead(budget, now).checked_sub(budget).filter(|_| write.writer == Writer::Tenant) {
-            Some(debt) => Err(Refusal::Rate { budget, wait: MINUTE.mul_f64(debt as f64 / budget as f64) }),
+        match self.wait(quota, now).filter(|_| write.writer == Writer::Member) {
+            Some(wait) => Err(Refusal::Rate { budget: quota.write_bytes_per_minute(), wait }),
             None => Ok(()),
         }
+    }
+
+    /// How long it takes until the tenant is within its rate again, unless it is.
+    pub fn wait(&self, quota: Quota, now: Instant) -> Option<Duration> {
+        let per_minute = quota.write_bytes_per_minute();
+        let debt = self.ahead(per_minute, now).checked_sub(per_minute)?;
+        Some(MINUTE.mul_f64(debt as f64 / per_minute as f64))
     }
 
     fn ahead(&self, per_minute: u64, now: Instant) -> u64 {
@@ -121,7 +136,7 @@ impl Ledger {
     /// The datastore keeps each version of an object whole until it is compacted, so a write costs the whole object.
     pub fn book(&mut self, write: Write, quota: Quota, now: Instant) {
         let cost = match write.writer {
-            Writer::Tenant => write.after.max(LEAST_WRITE),
+            Writer::Member | Writer::Delivery => write.after.max(LEAST_WRITE),
             Writer::Controller | Writer::Report => write.after.saturating_sub(ORDINARY),
         };
         let per_minute = quota.write_bytes_per_minute();
@@ -157,10 +172,11 @@ mod tests {
         let (mut ledger, now) = (Ledger::default(), Instant::now());
         ledger.correct([("all".into(), Some(64 * MIB))].into(), now);
         for (writer, before, after, is_admitted) in [
-            (Tenant, None, 100, false),
-            (Tenant, Some(MIB), MIB + 2000, false),
-            (Tenant, Some(MIB), MIB + 300, true),
-            (Tenant, Some(MIB), 100, true),
+            (Member, None, 100, false),
+            (Member, Some(MIB), MIB + 2000, false),
+            (Member, Some(MIB), MIB + 300, true),
+            (Member, Some(MIB), 100, true),
+            (Delivery, None, 100, false),
             (Controller, None, 5000, true),
             (Controller, None, MIB, false),
             (Report, None, MIB, true),
@@ -175,19 +191,21 @@ mod tests {
         let (mut ledger, quota, now) = (Ledger::default(), Quota::default(), Instant::now());
         let again = |writer| write("a", writer, Some(MIB), MIB);
         let mut admitted = 0;
-        while ledger.judge(&again(Tenant), quota, now).is_ok() {
-            ledger.book(again(Tenant), quota, now);
+        while ledger.judge(&again(Member), quota, now).is_ok() {
+            ledger.book(again(Member), quota, now);
             admitted += 1;
         }
         assert_eq!((admitted, ledger.stored()), (16, MIB));
-        assert!(ledger.judge(&again(Tenant), quota, now + Duration::from_secs(1)).is_ok());
+        assert!(ledger.judge(&again(Member), quota, now + Duration::from_secs(1)).is_ok());
 
         (0..1000).for_each(|_| ledger.book(again(Report), quota, now));
-        assert!(ledger.judge(&again(Controller), quota, now).is_ok());
+        assert!(
+            [Controller, Delivery].iter().all(|writer| ledger.judge(&again(*writer), quota, now).is_ok())
+        );
         let refusal = Refusal::Rate { budget: 16 * MIB, wait: 5 * MINUTE };
-        assert_eq!(ledger.judge(&again(Tenant), quota, now), Err(refusal));
+        assert_eq!(ledger.judge(&again(Member), quota, now), Err(refusal));
         let raised = Quota { write_mib_per_minute: Some(100), ..quota };
-        assert!(ledger.judge(&again(Tenant), raised, now).is_ok());
+        assert!(ledger.judge(&again(Member), raised, now).is_ok());
     }
 
     #[test]
@@ -197,7 +215,7 @@ mod tests {
         for (uid, when) in
             [("deleted", early), ("wrong", early), ("kept", early), ("new", late), ("grown", late)]
         {
-            ledger.book(write(uid, Tenant, None, 1000), Quota::default(), when);
+            ledger.book(write(uid, Member, None, 1000), Quota::default(), when);
         }
         let found = [("wrong", Some(1)), ("kept", None), ("grown", Some(10)), ("unknown", Some(100))];
         ledger.correct(found.map(|(uid, weight)| (uid.into(), weight)).into(), late);

@@ -55,7 +55,15 @@ pub enum Step<'a> {
     Delete(&'a Installation),
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    /// The Installation as it is before the step.
+    pub fn stored(&self) -> Option<&'a Installation> {
+        match *self {
+            Self::Keep(stored) | Self::Update(stored, _) | Self::Delete(stored) => Some(stored),
+            Self::Create(_) => None,
+        }
+    }
+
     /// An Installation that cannot be read lacks a part, which must not be stored as if that were meant. So it is
     /// written only to let go, or with all that its owner wants now. That repairs it, even if the rest is unchanged.
     pub fn minding_what_is_unreadable(self, wishes: &Wishes, package: Option<&Package>) -> Self {

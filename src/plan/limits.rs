@@ -5,13 +5,17 @@ use serde_json::Value;
 
 use super::values::Tree;
 use crate::{
-    api::{Source, Values, Wishes},
+    api::{Goal, InstallationSpec, Source, Values, Wishes},
     manifest::limits::VALUES,
     support::extent::{Excess, Extent, NODE_COST},
 };
 
 /// In a spec, besides its values and inline objects. Lists of names are compared with each other, entry by entry.
 const MOST_NODES: usize = 20_000;
+/// Likewise. Its names come up again in statuses.
+const MOST_BYTES: usize = 256 << 10;
+/// etcd stores 1.5 MiB, and an Installation whose status does not fit beside its spec could never finish.
+const LARGEST_INSTALLATION: usize = (3 << 19) - (32 << 10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -19,6 +23,10 @@ pub enum Refusal {
     Values(#[from] Excess),
     #[error("the spec has {0} nodes besides its values and inline objects, and the limit is {MOST_NODES}")]
     Nodes(usize),
+    #[error("the spec has {} KiB besides its values and inline objects, and the limit is {} KiB", .0 >> 10, MOST_BYTES >> 10)]
+    Bytes(usize),
+    #[error("it would have {} KiB, and the limit is {} KiB", .0 >> 10, LARGEST_INSTALLATION >> 10)]
+    Installation(usize),
 }
 
 /// Besides their nodes, values cost memory for the whole path of each, and for each line, which is masked by itself.
@@ -69,10 +77,18 @@ pub fn check_spec(
     if let Some(Source::Inline(objects)) = source {
         free_form = free_form + objects.iter().map(|object| object.extent() - Extent::of_text("")).sum();
     }
-    match (Extent::of_json(&serde_json::to_string(spec).unwrap_or_default()) - free_form).nodes {
-        ..=MOST_NODES => Ok(()),
-        nodes => Err(Refusal::Nodes(nodes)),
+    match Extent::of_json(&serde_json::to_string(spec).unwrap_or_default()) - free_form {
+        Extent { nodes, .. } if nodes > MOST_NODES => Err(Refusal::Nodes(nodes)),
+        Extent { bytes, .. } if bytes > MOST_BYTES => Err(Refusal::Bytes(bytes)),
+        _ => Ok(()),
     }
+}
+
+/// One that is to let go is never refused.
+pub fn check_installation(spec: &InstallationSpec) -> Result<(), Refusal> {
+    let size = serde_json::to_vec(spec).map_or(0, |json| json.len());
+    let is_refused = size > LARGEST_INSTALLATION && spec.goal == Goal::Managed;
+    if is_refused { Err(Refusal::Installation(size)) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -109,5 +125,8 @@ mod tests {
         assert_eq!(check(json!({"source": {"inline": [{"a": many}]}, "values": {"a": many}})), Ok(()));
         let refusal = check(json!({"source": {"inline": []}, "dependsOn": many})).unwrap_err();
         assert!(refusal.ends_with("the limit is 20000"), "{refusal}");
+        let refusal =
+            check(json!({"source": {"inline": []}, "dependsOn": ["a".repeat(300_000)]})).unwrap_err();
+        assert!(refusal.ends_with("the limit is 256 KiB"), "{refusal}");
     }
 }

@@ -31,6 +31,7 @@ use crate::{
     },
     manifest::{Fields, ObjectKey},
     plan::secrets::Secrets,
+    support::time::Backoff,
     support::{blocking, chain, time},
 };
 
@@ -38,7 +39,7 @@ use crate::{
 const FEW_KINDS: usize = 32;
 /// Discovery lags behind a CRD, and CRDs come in bursts.
 const SETTLING: Duration = Duration::from_millis(500);
-const RETRY: Duration = Duration::from_secs(5);
+const RETRY: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_secs(30) };
 const SWEEP_INTERVAL: Duration = Duration::from_mins(1);
 const SWEEP_PACE: Duration = Duration::from_millis(20);
 
@@ -135,9 +136,11 @@ impl Lookout {
                 // The second look is for an API server that was slow to publish.
                 for pause in [SETTLING / 5, SETTLING] {
                     sleep(pause).await;
+                    let mut failures = 0_u32;
                     while let Err(error) = round.discover(&discovered).await {
                         debug!(server = round.cluster.server(), "cannot discover kinds: {}", chain(&error));
-                        sleep(RETRY).await;
+                        failures = failures.saturating_add(1);
+                        sleep(RETRY.after(failures)).await;
                     }
                 }
             }

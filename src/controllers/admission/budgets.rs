@@ -12,7 +12,7 @@ use serde_json::Value;
 use tracing::debug;
 
 use crate::{
-    api::{RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE},
+    api::{Quota, RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE},
     clusters::{Error, Query},
     controllers::Context,
     manifest::Fields,
@@ -51,6 +51,11 @@ struct Looks {
 impl Budgets {
     fn of(&self, tenant: &str) -> Arc<Budget> {
         self.0.lock().entry(tenant.into()).or_default().clone()
+    }
+
+    pub fn is_over_its_rate(&self, tenant: &str, quota: Quota) -> bool {
+        let budget = self.0.lock().get(tenant).cloned();
+        budget.is_some_and(|budget| budget.ledger.lock().wait(quota, Instant::now()).is_some())
     }
 
     pub fn forget(&self, tenant: &str) {

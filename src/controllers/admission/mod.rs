@@ -86,7 +86,7 @@ impl Webhook {
 
     pub async fn serve(self, context: Arc<Context>) {
         let routes = Router::new()
-            .route(TENANTS_PATH, post(|context, body| answer(context, Writer::Tenant, body)))
+            .route(TENANTS_PATH, post(|context, body| answer(context, Writer::Member, body)))
             .route(OTHERS_PATH, post(|context, body| answer(context, Writer::Controller, body)))
             .with_state(context);
         let connections = Connections(Handle::new());

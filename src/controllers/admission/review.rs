@@ -10,6 +10,7 @@ use tokio::sync::SemaphorePermit;
 use crate::{
     api::{
         self, Addon, Application, Cluster, Offering, RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE, SyncObject,
+        TENANT_USER,
     },
     clusters::{Kind, Query},
     controllers::Context,
@@ -38,12 +39,18 @@ struct Request<'a> {
     #[serde(default)]
     namespace: String,
     sub_resource: Option<String>,
+    user_info: UserInfo,
     #[serde(default)]
     dry_run: bool,
     #[serde(borrow)]
     object: &'a RawValue,
     #[serde(borrow)]
     old_object: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct UserInfo {
+    username: String,
 }
 
 #[derive(Deserialize)]
@@ -86,8 +93,11 @@ impl Review {
         let weight = |object: &RawValue| budget::weight(Extent::of_json(object.get()));
         let record_of = (metadata.labels.and_then(|mut labels| labels.remove(RECORD_NAMESPACE_LABEL)))
             .filter(|_| request.namespace == SYSTEM_NAMESPACE);
-        let writer =
-            if request.sub_resource.is_some() || record_of.is_some() { Writer::Report } else { writer };
+        let writer = match writer {
+            _ if request.sub_resource.is_some() || record_of.is_some() => Writer::Report,
+            _ if request.user_info.username.starts_with(TENANT_USER) => Writer::Delivery,
+            writer => writer,
+        };
         let (before, after) = (request.old_object.map(weight), weight(request.object));
         Some(Self {
             fault: (group == "moorage.dev" && writer != Writer::Report).then(|| request.fault()).flatten(),

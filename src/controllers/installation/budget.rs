@@ -1,4 +1,4 @@
-//! A tenant's budget for what it has delivered, which the daemon keeps in memory and in revision records.
+//! What a change costs a tenant: writes, and room for what it has delivered, in memory and in revision records.
 
 use kube::runtime::reflector::ObjectRef;
 
@@ -6,10 +6,18 @@ use super::Visit;
 use crate::{
     api::Quota,
     delivery::{Error, tracker::compressed_size},
-    plan::values::Tree,
+    plan::{budget, outcome::Outcome, values::Tree},
 };
 
 impl Visit<'_> {
+    /// Call before a change is worked out. A source can change at any rate, and each change writes a record.
+    pub(super) fn wait_for_write_budget(&self) -> Option<Outcome> {
+        let tenant = &self.progress.namespace;
+        let quota = self.context.tenants.cache.get(&ObjectRef::new(tenant))?.spec.quota;
+        let must_wait = !self.is_going_back() && self.context.budgets.is_over_its_rate(tenant, quota);
+        must_wait.then(|| budget::waiting_for_rate(quota))
+    }
+
     /// Call before a change is made, with the tracker loaded if the new objects are known. A rollback always has room.
     pub(super) async fn require_room(&self, values: &Tree) -> Result<(), Error> {
         let Some(quota) = self.context.delivery.quota(&self.progress.namespace).await? else { return Ok(()) };

@@ -152,7 +152,9 @@ impl Visit<'_> {
             return Err(Refusal::OtherDelivery.into());
         }
         delivery::require_supported(&self.release.cluster, &spec.package).await?;
-        if let Some(wait) = self.obstacle(operation).await? {
+        if let Some(wait) = self.wait_for_write_budget() {
+            return Ok(Some(wait));
+        } else if let Some(wait) = self.obstacle(operation).await? {
             return Ok(Some(wait));
         }
         let effort =

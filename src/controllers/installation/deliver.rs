@@ -16,6 +16,9 @@ use crate::{
     plan::{marks::Fingerprint, outcome::Outcome},
 };
 
+/// Each is watched with the appliance's own connection. A change to a further kind is found by the timer.
+const MOST_MIRRORED_KINDS: usize = 32;
+
 impl Visit<'_> {
     pub(super) async fn deliver(&mut self, inputs: &Inputs) -> Result<Outcome, Error> {
         if self.progress.status.revision_uid.as_ref() == Some(&inputs.id) && !self.load_tracker().await? {
@@ -40,6 +43,9 @@ impl Visit<'_> {
         let mut interests = Interests::new();
         for object in mirrored {
             let kind = Query::all(&object.api_version, &object.kind).within(Some(&self.progress.namespace));
+            if interests.len() == MOST_MIRRORED_KINDS && !interests.contains_key(&kind) {
+                continue;
+            }
             if let Only::Objects(names) =
                 interests.entry(kind).or_insert_with(|| Only::Objects(Default::default()))
             {
@@ -61,6 +67,8 @@ impl Visit<'_> {
         let turn = self.context.setbacks.turn(installation, &effort);
         if let Turn::Wait(failure) = turn {
             return Ok(Some(failure));
+        } else if let Some(wait) = self.wait_for_write_budget() {
+            return Ok(Some(wait));
         }
         self.progress.effort = Some(effort);
         delivery::require_supported(&self.site.cluster, &installation.spec.package).await?;

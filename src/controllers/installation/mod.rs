@@ -44,11 +44,12 @@ use crate::{
     plan::{
         attempt::ROLLED_BACK, decode, installations::is_own, marks::Claim, outcome::Outcome, secrets::Secrets,
     },
-    support::time,
+    support::time::{self, Backoff},
 };
 
 /// Not everything that explains a wait is watched: events are not, nor a cluster's version.
-const WAITING_INTERVAL: Duration = Duration::from_secs(5);
+/// The pause grows only once the wait has become a failure.
+const WHILE_WAITING: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_secs(30) };
 
 pub(super) async fn reconcile(
     installation: Installation,
@@ -187,7 +188,13 @@ impl Progress {
                 let due = setbacks.remaining(&self.installation);
                 (outcome, due.unwrap_or(SAFETY_NET))
             }
-            Ok(outcome) => (outcome, setbacks.remaining(&self.installation).unwrap_or(WAITING_INTERVAL)),
+            Ok(outcome) => {
+                let report = &self.status.report;
+                let failed_since = report
+                    .since
+                    .filter(|_| report.phase() == Phase::Failed && report.reason == outcome.reason);
+                (outcome, setbacks.remaining(&self.installation).unwrap_or(WHILE_WAITING.since(failed_since)))
+            }
             Err(error) => {
                 let outcome = if goal == Goal::Managed || goal == Goal::Paused {
                     error.outcome()

@@ -11,6 +11,7 @@ use k8s_openapi::{
 };
 use kube::{ResourceExt, runtime::controller::Action};
 use serde_json::{Value, json};
+use tracing::warn;
 
 use super::{Context, SAFETY_NET, WHILE_FAILING, Watched, next_pass, setup};
 use crate::{
@@ -30,6 +31,7 @@ use crate::{
         usage::Level,
     },
     support::{
+        chain,
         text::count,
         time::{self, Backoff},
     },
@@ -49,7 +51,13 @@ pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<A
         Err(Error::Cluster(error)) if error.is_conflict() => return Err(error),
         Err(error) => error.outcome(),
     };
-    let stored = if outcome.phase == Phase::Ready { Some(weigh(&tenant, &context).await?) } else { None };
+    // A granted kind whose add-on is down cannot be listed, which must not hold up a revocation.
+    let weighed = if outcome.phase == Phase::Ready { Some(weigh(&tenant, &context).await) } else { None };
+    let stored = weighed.and_then(|bytes| {
+        bytes
+            .inspect_err(|error| warn!(tenant = name, "cannot tell how much it has stored: {}", chain(error)))
+            .ok()
+    });
     let now = time::now();
     let status = TenantStatus {
         stored_mib: stored.map(|bytes| bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)),

@@ -124,7 +124,7 @@ pub async fn measured<T>(future: impl Future<Output = T>, size_of: impl FnOnce(&
     else {
         return future.await;
     };
-    interruptible(part.wait_until(|all| all.try_begin_measuring(&part.holder))).await;
+    part.wait_until(|all| all.try_begin_measuring(&part.holder)).await;
     let (mut future, mut turn) = (pin!(future), Some(Measuring(&share)));
     let done = match timeout(LONGEST_TURN, &mut future).await {
         Ok(done) => done,
@@ -205,7 +205,7 @@ impl Part {
             let released = share.released.notified();
             if is_granted(&mut share.reservations.lock()) {
                 return;
-            } else if timeout(LONGEST_STALL, released).await.is_err() {
+            } else if interruptible(timeout(LONGEST_STALL, released)).await.is_err() {
                 return self.work.abandon(Abandoned::OutOfMemory).await;
             }
         }

@@ -19,9 +19,8 @@ impl Reservations {
     pub fn try_reserve(&mut self, holder: &Holder, bytes: usize) -> bool {
         let own = self.held.iter().find(|(other, _)| other == holder).map_or(0, |(_, held)| *held);
         let is_granted = bytes <= own || self.total() - own + bytes <= CAPACITY || self.is_oldest(holder);
-        if is_granted {
-            self.raise(holder, bytes);
-        }
+        // One that must wait holds nothing yet, but grows older, so that smaller ones cannot pass it for ever.
+        self.raise(holder, if is_granted { bytes } else { 0 });
         is_granted
     }
 
@@ -40,6 +39,9 @@ impl Reservations {
     pub fn try_begin_measuring(&mut self, holder: &Holder) -> bool {
         let is_granted = !self.is_measuring && (self.total() < CAPACITY || self.is_oldest(holder));
         self.is_measuring |= is_granted;
+        if self.total() >= CAPACITY {
+            self.raise(holder, 0);
+        }
         is_granted
     }
 

@@ -88,9 +88,15 @@ fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted(
     let token = host.run(&format!("{admin} config view --raw -o jsonpath='{{.users[0].user.token}}'"));
     let api =
         "curl -sf --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/api/v1/namespaces/acme/syncs";
-    let page: Value =
-        serde_json::from_str(&host.run(&format!("{api} -H 'Authorization: Bearer {token}'"))).unwrap();
-    assert_eq!(page["items"].as_array().unwrap().len(), names.len());
+    let (mut listed, mut next) = (Vec::new(), Some(String::new()));
+    while let Some(start) = next {
+        let page = host
+            .run(&format!("{api} -G --data-urlencode continue={start} -H 'Authorization: Bearer {token}'"));
+        let page: Value = serde_json::from_str(&page).unwrap();
+        listed.extend(page["items"].as_array().unwrap().iter().map(|sync| sync["metadata"]["name"].clone()));
+        next = page["continue"].as_str().map(Into::into);
+    }
+    assert_eq!(listed, names);
     assert_says(&host.run("moorage tenant list"), &["acme", "Ready"]);
     assert_says(&host.fails("moorage sync pause huge -n acme"), &["Sync huge cannot be read", "kubectl"]);
 
@@ -178,13 +184,18 @@ fn a_tenant_is_held_to_its_budget_and_can_always_get_back_under_it() {
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "d"}, "data": {"a": "x".repeat(700_000)}});
     host.write("hoard.yaml", &object("Sync", "hoard", &format!("source: {{inline: [{map}]}}")));
     host.run(&format!("{admin} create -f hoard.yaml"));
+    host.until_sync("-n hoarder hoard", "Failed OverBudget: cannot write an Installation");
+    host.run(&format!("{admin} delete configmap c"));
     host.until_sync("-n hoarder hoard", "over the tenant's limit of 512 KiB");
-    host.run(&format!("{admin} delete sync hoard --wait && {admin} delete configmap c"));
+    host.run(&format!("{admin} delete sync hoard"));
 
     host.run("moorage tenant update hoarder --max-write-mib-per-minute 1");
     let refusal = host.fails(&format!("for name in e f; do {} || exit 1; done", storing("$name")));
     assert_says(&refusal, &["over its budget of 1 MiB of writes in a minute", "Try again in"]);
+    host.apply(&object("Sync", "later, namespace: hoarder", &inline("later")));
+    host.until_sync("-n hoarder later", "Pending WaitingForWriteBudget");
     host.run("moorage tenant update hoarder --max-write-mib-per-minute 100");
+    host.until_sync("-n hoarder later", "Ready Ready: ");
     host.run(&format!("{admin} create configmap small && kubectl delete tenant hoarder"));
 }
 

@@ -62,7 +62,8 @@ fn value(schema: &Value, random: &mut Rng, is_extreme: bool) -> String {
             }
             _ if is_extreme => {
                 let piece = random.choice(["a.", "((", "${"]).unwrap();
-                json!(piece.repeat(bound("maxLength", LARGEST) / 2)).to_string()
+                json!(piece.repeat(bound("maxLength", random.choice([250_000, LARGEST]).unwrap()) / 2))
+                    .to_string()
             }
             _ => json!("local").to_string(),
         },

@@ -24,7 +24,15 @@ const MEMORY_CAP: usize = 256 << 10;
 /// How many times its usual time the other tenant's change may take.
 const MOST_SLOWDOWN: f64 = 3.0;
 const KINDS: [&str; 4] = ["Addon", "Sync", "Application", "Cluster"];
-const CHANGES_IN_A_ROUND: usize = 10;
+
+/// How long a run is.
+struct Length {
+    rounds: u64,
+    /// Before the first round, each trick and each kind are written this many times.
+    copies: usize,
+    changes_in_a_round: usize,
+}
+
 const SAMPLING: Duration = Duration::from_millis(10);
 /// Between the greedy tenant's writes. What the API server itself spends on a flood is not Moorage's to limit.
 const PACE: Duration = Duration::from_millis(250);
@@ -164,16 +172,23 @@ fn onboard_greedy(host: &Host, seed: u64) -> Greedy {
 }
 
 /// Returns the times of the other tenant's changes.
-fn play(host: &Host, greedy: &mut Greedy, modest: &Member, rounds: u64, copies: usize) -> Vec<Duration> {
+fn play(host: &Host, greedy: &mut Greedy, modest: &Member, length: &Length) -> Vec<Duration> {
     // At the usual rate it would take some minutes to get this far.
     host.run("moorage tenant update greedy --max-write-mib-per-minute 10000");
-    for _ in 0..copies {
+    for _ in 0..length.copies {
         (0..tricks::COUNT).for_each(|number| greedy.write_trick(number));
-        (0..3 * KINDS.len()).for_each(|kind| greedy.write_extreme(kind % KINDS.len()));
+        for (kind, name) in KINDS.iter().enumerate() {
+            let admitted = |greedy: &Greedy| greedy.verdicts.get(name).map_or(0, |verdicts| verdicts[0]);
+            let (before, mut tries) = (admitted(greedy), 0..100);
+            while admitted(greedy) == before {
+                tries.next().unwrap_or_else(|| panic!("no extreme {name} is admitted"));
+                greedy.write_extreme(kind);
+            }
+        }
     }
     host.run("moorage tenant update greedy --max-write-mib-per-minute 16");
     let mut times = Vec::new();
-    for round in 1..=rounds {
+    for round in 1..=length.rounds {
         let (signal, began) = (if greedy.random.bool() { "TERM" } else { "KILL" }, Instant::now());
         host.stop(signal);
         let stopped = began.elapsed();
@@ -187,7 +202,7 @@ fn play(host: &Host, greedy: &mut Greedy, modest: &Member, rounds: u64, copies: 
                     sleep(PACE);
                 }
             });
-            time_changes(modest, CHANGES_IN_A_ROUND)
+            time_changes(modest, length.changes_in_a_round)
         });
         let [median, longest] = [50, 100].map(|percent| percentile(&mut taken, percent));
         println!(
@@ -204,6 +219,10 @@ fn a_greedy_tenant_takes_nothing_from_another() {
     let rounds = setting("GREEDY_ROUNDS");
     let seed = setting("SEED").unwrap_or_else(|| rounds.map_or(1, |_| fastrand::u64(..1_000_000)));
     println!("SEED={seed}");
+    let length = match rounds {
+        Some(rounds) => Length { rounds, copies: 5, changes_in_a_round: 20 },
+        None => Length { rounds: 1, copies: 1, changes_in_a_round: 3 },
+    };
     let host = own_appliance("greedy", FLAGS);
     host.in_network(|| {
         let (modest, mut greedy) = (Member::of_new_tenant(&host, "modest", ""), onboard_greedy(&host, seed));
@@ -213,7 +232,7 @@ fn a_greedy_tenant_takes_nothing_from_another() {
         let is_over = AtomicBool::new(false);
         let (mut times, peak) = scope(|scope| {
             let (ending, cap) = (SetOnDrop(&is_over), scope.spawn(|| cap_memory(&host, &is_over)));
-            let times = play(&host, &mut greedy, &modest, rounds.unwrap_or(1), rounds.map_or(1, |_| 5));
+            let times = play(&host, &mut greedy, &modest, &length);
             println!("{}", host.run("moorage tenant show greedy | grep Budget"));
             host.run("kubectl delete tenant greedy --wait=false");
             host.until("kubectl get tenants -o name | tr -d '\\n' | grep -x tenant.moorage.dev/modest", "");
@@ -227,7 +246,6 @@ fn a_greedy_tenant_takes_nothing_from_another() {
         println!("The other tenant's change usually takes {usual:.0?}. It took {median:.0?} in the median,");
         println!("{most:.0?} at the 90th percentile, and at most {longest:.0?}.");
         assert!(peak > 0, "the daemon's memory was never read");
-        assert!(KINDS.iter().all(|kind| greedy.verdicts[kind][0] > 0), "some kind was never admitted");
         assert!(!host.run("cat daemon.log").contains("panicked"), "the daemon has panicked");
         assert!(
             rounds.is_none() || median <= usual.mul_f64(MOST_SLOWDOWN),
