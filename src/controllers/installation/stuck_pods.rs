@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tracing::debug;
 
-use super::{Context, Visit, WAITING_INTERVAL};
+use super::{Context, Visit, WHILE_WAITING};
 use crate::{
     api::Installation,
     clusters::watches::Only,
@@ -23,7 +23,8 @@ impl Visit<'_> {
         let scope = Scope::of(&self.tracker)?;
         let replacements = replace_and_record(self.context, self.installation, &self.site, &scope).await?;
         if replacements.is_waiting {
-            let pause = if replacements.failure.is_some() { PAUSE_AFTER_REFUSAL } else { WAITING_INTERVAL };
+            let pause =
+                if replacements.failure.is_some() { PAUSE_AFTER_REFUSAL } else { WHILE_WAITING.first };
             self.progress.look_again = Some(self.progress.look_again.map_or(pause, |due| due.min(pause)));
         }
         // The tracker watches only the StatefulSets that the Installation declares.
