@@ -24,7 +24,7 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_secs(2);
-const DOWNLOAD_RETRY: Backoff = Backoff { first: TICK, longest: Duration::from_mins(1) };
+const RETRY: Backoff = Backoff { first: TICK, longest: Duration::from_mins(1) };
 
 /// The files as a start has left them.
 pub(super) struct Originals {
@@ -50,8 +50,9 @@ impl Originals {
     }
 
     async fn keep_keys(&self, vitals: &Vitals) -> Infallible {
+        let mut failures = 0u32;
         loop {
-            sleep(TICK).await;
+            sleep(RETRY.after(failures.saturating_add(1))).await;
             // An eject issues certificates of its own.
             if vitals.settings().data_dir.ejecting().exists() {
                 continue;
@@ -66,7 +67,8 @@ impl Originals {
             );
             let remedy =
                 "Do not restart the daemon, whose copy may be the last. It keeps trying to put that back.";
-            upkeep::note(vitals, "keys", result, remedy);
+            failures =
+                if upkeep::note(vitals, "keys", result, remedy) { 0 } else { failures.saturating_add(1) };
             tell(vitals, "keys", &put_back, "put back").await;
         }
     }
@@ -88,7 +90,7 @@ impl Originals {
                 if upkeep::note(vitals, "cache", provided, "Moorage keeps trying.") {
                     break;
                 }
-                sleep(DOWNLOAD_RETRY.after(failures)).await;
+                sleep(RETRY.after(failures)).await;
             }
             programs.iter_mut().for_each(|(path, original)| *original = size(path));
             tell(vitals, "cache", &spoilt, "fetched again").await;

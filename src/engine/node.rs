@@ -48,7 +48,8 @@ impl Expected {
                     self.log
                 )));
             }
-            tokio::time::sleep(POLL).await;
+            // A slow start is not hurried by asking often.
+            tokio::time::sleep((began.elapsed() / 50).max(POLL)).await;
         }
     }
 

@@ -31,6 +31,7 @@ use crate::{
 /// What has no verdict by then is taken to differ.
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(200);
+const LONGEST_POLL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Confirm {
@@ -158,6 +159,11 @@ async fn active(local: &Local) -> Result<Vec<Installation>> {
     Ok(all)
 }
 
+/// Each look lists every Installation, so a long wait looks less often.
+async fn pause_since(began: Instant) {
+    tokio::time::sleep((began.elapsed() / 10).clamp(POLL, LONGEST_POLL)).await;
+}
+
 async fn verdicts(local: &Local) -> Result<Vec<Verdict>> {
     let reason =
         |one: &Installation| one.current_report().map(|report| report.reason.clone()).unwrap_or_default();
@@ -165,7 +171,7 @@ async fn verdicts(local: &Local) -> Result<Vec<Verdict>> {
     while began.elapsed() < VERDICT_TIMEOUT
         && !all.iter().all(|one| [IN_SYNC, DIFFERS].contains(&reason(one).as_str()))
     {
-        tokio::time::sleep(POLL).await;
+        pause_since(began).await;
         all = active(local).await?;
     }
     let verdict = |one: &Installation| Verdict {
@@ -191,8 +197,9 @@ async fn pause(local: &Local, owners: &[&ObjectKey]) -> Result<()> {
     let would_act = |one: &Installation| {
         matches!(one.spec.goal, Goal::Managed | Goal::Uninstalled) && owners.contains(&&owner_of(one))
     };
+    let began = Instant::now();
     while active(local).await?.iter().any(would_act) {
-        tokio::time::sleep(POLL).await;
+        pause_since(began).await;
     }
     Ok(())
 }

@@ -89,11 +89,14 @@ fn has_room(tasks: &mut JoinSet<()>) -> bool {
 
 async fn serve_udp(socket: Arc<UdpSocket>, network: Network) {
     let (mut tasks, mut buffer) = (JoinSet::new(), vec![0; LARGEST_MESSAGE]);
+    let mut failures = 0u32;
     loop {
         let Ok((length, client)) = socket.recv_from(&mut buffer).await else {
-            sleep(RETRY.first).await;
+            failures = failures.saturating_add(1);
+            sleep(RETRY.after(failures)).await;
             continue;
         };
+        failures = 0;
         if length >= HEADER && is_pod(client, network) && has_room(&mut tasks) {
             let (socket, query) = (socket.clone(), buffer[..length].to_vec());
             tasks.spawn(async move {
@@ -129,16 +132,18 @@ async fn ask(server: IpAddr, query: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 async fn serve_tcp(listener: TcpListener, network: Network) {
-    let mut tasks = JoinSet::new();
+    let (mut tasks, mut failures) = (JoinSet::new(), 0u32);
     loop {
-        match listener.accept().await {
+        let accepted = listener.accept().await;
+        failures = if accepted.is_ok() { 0 } else { failures.saturating_add(1) };
+        match accepted {
             Ok((stream, client)) if is_pod(client, network) && has_room(&mut tasks) => {
                 tasks.spawn(async move {
                     let _ = timeout(CONNECTION_LIFETIME, join(stream, network)).await;
                 });
             }
             Ok(_) => {}
-            Err(_) => sleep(RETRY.first).await,
+            Err(_) => sleep(RETRY.after(failures)).await,
         }
     }
 }

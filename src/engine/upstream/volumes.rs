@@ -23,12 +23,13 @@ use crate::{
     support::{
         blocking, chain,
         files::{self, Doing},
+        time::Backoff,
     },
 };
 
 const PROVISIONER: &str = "moorage.dev/local-path";
 const MOST_VOLUMES: usize = 10_000;
-const RETRY: Duration = Duration::from_secs(2);
+const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 
 pub(super) fn class() -> Value {
     json!({
@@ -50,9 +51,11 @@ pub(super) async fn provide(api: &Connection, folder: &Path, node: &str) {
     watches.subscribe(&(), api, Interests::from([(claims(), Only::Any), (volumes(), Only::Any)]));
     loop {
         changed.notified().await;
+        let mut failures = 0u32;
         while let Err(error) = pass(api, folder, node).await {
             warn!("cannot provide volumes: {}", chain(&error));
-            tokio::time::sleep(RETRY).await;
+            failures = failures.saturating_add(1);
+            tokio::time::sleep(RETRY.after(failures)).await;
         }
     }
 }
