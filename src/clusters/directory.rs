@@ -1,8 +1,10 @@
 //! From a Cluster object to a connection, with the limits that its namespace is under.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -10,7 +12,7 @@ use url::Url;
 
 use super::{
     Connection, Credentials, Error, Refusal, gate,
-    reach::{OutOfBounds, Reach},
+    reach::{OutOfBounds, OwnAddresses, Reach},
 };
 use crate::api::{Cluster, Tenant};
 
@@ -35,15 +37,14 @@ pub enum Unusable {
 pub struct Directory {
     local: Connection,
     owner_namespaces: BTreeSet<String>,
-    /// The ranges of the appliance's own pods and Services.
-    internal_networks: Vec<IpNet>,
+    own_addresses: Arc<OwnAddresses>,
     /// By the Cluster's UID.
     open: Mutex<HashMap<Option<String>, Connection>>,
 }
 
 impl Directory {
-    pub fn new(local: Connection, owner_namespaces: BTreeSet<String>, internal_networks: Vec<IpNet>) -> Self {
-        Self { local, owner_namespaces, internal_networks, open: Mutex::default() }
+    pub fn new(local: Connection, owner_namespaces: BTreeSet<String>, own_addresses: OwnAddresses) -> Self {
+        Self { local, owner_namespaces, own_addresses: own_addresses.into(), open: Mutex::default() }
     }
 
     pub fn owner_namespaces(&self) -> &BTreeSet<String> {
@@ -65,7 +66,7 @@ impl Directory {
             return Ok(None);
         }
         let reach = self.tenant(namespace).await?.map(|tenant| Reach::of(&tenant.spec)).unwrap_or_default();
-        Ok(Some(reach.outside(&self.internal_networks)))
+        Ok(Some(reach.outside(&self.own_addresses)))
     }
 
     /// The Secret with the cluster's credentials, if it has one and that exists.

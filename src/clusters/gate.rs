@@ -23,13 +23,14 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, warn};
 
 use super::reach::{self, OutOfBounds, Reach};
-use crate::support::text::one_line;
+use crate::support::{text::one_line, time::Backoff};
 
 /// On an answer that is the gate's own, why the server was not asked.
 pub const REFUSAL_HEADER: &str = "moorage-gate";
 const LONGEST_HEAD: u64 = 64 << 10;
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const ACCEPT_RETRY: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(2) };
 
 /// One for each set of allowances that the owner has written.
 static GATES: LazyLock<Mutex<HashMap<Reach, Gate>>> = LazyLock::new(Mutex::default);
@@ -41,6 +42,7 @@ pub struct Error(#[from] io::Error);
 /// The URL of the proxy that keeps to `reach`.
 pub fn url(reach: &Reach) -> Result<String, Error> {
     let mut gates = GATES.lock();
+    gates.retain(|reach, _| !reach.is_obsolete());
     if let Some(gate) = gates.get(reach).filter(|gate| !gate.task.is_finished()) {
         return Ok(gate.url.clone());
     }
@@ -60,11 +62,14 @@ impl Gate {
         let (listener, keeper) = (TcpListener::from_std(listener)?, Arc::new(keeper));
         let url = format!("http://{}", listener.local_addr()?);
         let serve = async move {
+            let mut failures = 0u32;
             loop {
-                match listener.accept().await {
+                let accepted = listener.accept().await;
+                failures = if accepted.is_ok() { 0 } else { failures.saturating_add(1) };
+                match accepted {
                     Ok((client, _)) => drop(tokio::spawn(keeper.clone().relay(client))),
                     // The process may be out of files for a moment.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                    Err(_) => tokio::time::sleep(ACCEPT_RETRY.after(failures)).await,
                 }
             }
         };
@@ -92,6 +97,10 @@ impl Keeper {
         let mut client = BufReader::new(client);
         let (status, why) = match timeout(SETUP_TIMEOUT, self.set_up(&mut client)).await? {
             Ok(mut server) => return tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop),
+            Err(Stop::Forbidden(unknown @ OutOfBounds::Unknown(..))) => {
+                warn!("the gate has refused a restricted request: {unknown}");
+                ("503 Service Unavailable", one_line(&unknown.to_string()))
+            }
             Err(Stop::Forbidden(refusal)) => {
                 warn!("the gate has refused a restricted request: {refusal}");
                 ("403 Forbidden", refusal.to_string())
@@ -111,7 +120,8 @@ impl Keeper {
         let head = Head::read(client).await?;
         let (host, port) = head.destination();
         let addresses = reach::resolve(host, port).await;
-        self.reach.judge(addresses.iter().flatten().map(SocketAddr::ip))?;
+        let found: Vec<_> = addresses.iter().flatten().map(SocketAddr::ip).collect();
+        self.reach.judge(host, &found).await?;
         // Behind a proxy, the appliance may be unable to resolve anything.
         let proxy = self.proxies.intercept(&head.url).filter(|_| !reach::is_loopback(host));
         let mut server = match &proxy {

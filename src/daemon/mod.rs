@@ -28,6 +28,7 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
 };
 use tracing::{info, warn};
+use url::Url;
 pub use vitals::{Status, Vitals};
 
 use crate::{
@@ -37,7 +38,10 @@ use crate::{
         upgrade::{self, Step},
     },
     artifacts::{charts::Store, registry::config::Registries, sources::Sources},
-    clusters::{Connection, Directory},
+    clusters::{
+        Connection, Directory,
+        reach::{OwnAddresses, Pods},
+    },
     config::{self, EngineChoice, Settings},
     delivery::{Delivery, Fencing, Helm},
     engine::{EngineKind, Identity, pki::Issued, ports, supervisor},
@@ -116,7 +120,11 @@ pub fn delivery(
 ) -> Result<Delivery> {
     let has_own_node = identity.engine != EngineKind::External;
     let ranges = [identity.network.pods, identity.network.services];
-    let internal_networks = if has_own_node { ranges.map(Into::into).into() } else { Vec::new() };
+    let pods =
+        if has_own_node { Pods::Within(ranges.map(Into::into).into()) } else { Pods::Of(appliance.clone()) };
+    // It is `externalAddress`, which a command may not have been given, or the external engine's API server.
+    let server = Url::parse(&contact.server).ok().and_then(|url| url.host_str().map(String::from));
+    let names = settings.external_address.iter().map(ToString::to_string).chain(server);
     let mastery = state.mastery(identity);
     Ok(Delivery {
         fencing: Fencing::new(appliance.clone(), mastery.clone()).into(),
@@ -126,7 +134,11 @@ pub fn delivery(
         helm: Helm::new(contact.helm.clone(), settings.data_dir.scratch()),
         charts: Store::new(settings.data_dir.charts()),
         sources: Sources::new(&settings.data_dir, contact.kubectl.clone()),
-        clusters: Directory::new(appliance.clone(), contact.owner_namespaces.clone(), internal_networks),
+        clusters: Directory::new(
+            appliance.clone(),
+            contact.owner_namespaces.clone(),
+            OwnAddresses::new(names, pods),
+        ),
         arrivals: Default::default(),
         appliance,
     })

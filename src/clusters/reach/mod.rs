@@ -1,0 +1,199 @@
+//! Where a restricted namespace may point the appliance.
+
+mod appliance;
+
+use std::{
+    hash::{Hash, Hasher},
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+pub use appliance::{OwnAddresses, Pods};
+use ipnet::{IpNet, Ipv4Net};
+use url::Url;
+
+use crate::api::TenantSpec;
+
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+/// Most clouds have their metadata service here.
+pub const LINK_LOCAL: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(169, 254, 0, 0), 16);
+/// The metadata services that are not link-local: Alibaba's, Azure's host agent, and AWS's and Google's over IPv6.
+pub const METADATA: [IpAddr; 4] = [
+    IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16)),
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+    IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
+];
+
+/// Anywhere but the appliance's files and the addresses that trust it, save those that the owner has allowed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reach {
+    networks: Vec<IpNet>,
+    folders: Vec<PathBuf>,
+    appliance: Option<Appliance>,
+}
+
+/// The same for as long as its daemon's controllers run, whatever its addresses become, so that gates can be kept by it.
+#[derive(Clone, Debug)]
+struct Appliance(Weak<OwnAddresses>);
+
+impl PartialEq for Appliance {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+impl Eq for Appliance {}
+
+impl Hash for Appliance {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_ptr().hash(state);
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OutOfBounds {
+    #[error(
+        "its address leads to {0}, which only the `ownerNamespaces` and a Tenant's `allowedNetworks` may reach"
+    )]
+    Forbidden(String),
+    #[error("cannot tell whether {0} is one of the appliance's own addresses: {1}")]
+    Unknown(IpAddr, String),
+}
+
+impl Reach {
+    /// A range that cannot be read allows nothing. The Tenant's status names it.
+    pub fn of(tenant: &TenantSpec) -> Self {
+        Self {
+            networks: tenant.allowed_networks.iter().filter_map(|range| range.parse().ok()).collect(),
+            folders: tenant.allowed_folders.iter().map(Into::into).collect(),
+            appliance: None,
+        }
+    }
+
+    pub(super) fn outside(self, appliance: &Arc<OwnAddresses>) -> Self {
+        Self { appliance: Some(Appliance(Arc::downgrade(appliance))), ..self }
+    }
+
+    /// Whether it was made for controllers that have stopped since.
+    pub(super) fn is_obsolete(&self) -> bool {
+        self.appliance.as_ref().is_some_and(|appliance| appliance.0.strong_count() == 0)
+    }
+
+    /// One forbidden address spoils all that a name has.
+    pub(super) async fn judge(&self, host: &str, addresses: &[IpAddr]) -> Result<(), OutOfBounds> {
+        let own = self.appliance.as_ref().map(|appliance| appliance.0.upgrade());
+        // A proxy may resolve what the appliance cannot.
+        if addresses.is_empty() && own.iter().flatten().any(|own| own.has_name(host)) {
+            return Err(OutOfBounds::Forbidden(host.into()));
+        }
+        for address in addresses.iter().map(IpAddr::to_canonical) {
+            let is_forbidden = match &own {
+                _ if self.networks.iter().any(|range| range.contains(&address)) => Ok(false),
+                _ if is_privileged(address) => Ok(true),
+                Some(Some(own)) => own.contains(address).await,
+                Some(None) => Err("the daemon is restarting".into()),
+                None => Ok(false),
+            };
+            if is_forbidden.map_err(|cause| OutOfBounds::Unknown(address, cause))? {
+                return Err(OutOfBounds::Forbidden(address.to_string()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The addresses of a URL's host, if they are allowed. A name that does not resolve has none.
+    ///
+    /// They can change before the next lookup, so connect to one of these, or through the gate.
+    pub async fn admit(&self, url: &Url) -> Result<Vec<IpAddr>, OutOfBounds> {
+        let host = url.host_str().unwrap_or_default();
+        let found = resolve(host, 0).await.unwrap_or_default();
+        let addresses: Vec<_> = found.iter().map(SocketAddr::ip).collect();
+        self.judge(host, &addresses).await.map(|()| addresses)
+    }
+
+    pub fn allows_file(&self, url: &str) -> bool {
+        let path = url.strip_prefix("file://").filter(|path| !path.contains('%') && !path.contains(".."));
+        path.is_some_and(|path| self.folders.iter().any(|folder| Path::new(path).starts_with(folder)))
+    }
+}
+
+pub async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let lookup = tokio::net::lookup_host((host.trim_matches(['[', ']']), port));
+    Ok(tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await??.collect())
+}
+
+pub(super) fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// Addresses that answer the appliance because of where it stands: itself, and its cloud's metadata service.
+fn is_privileged(address: IpAddr) -> bool {
+    METADATA.contains(&address)
+        || match address {
+            IpAddr::V4(address) => {
+                address.is_loopback() || address.is_link_local() || address.octets()[0] == 0
+            }
+            IpAddr::V6(address) => {
+                address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified()
+            }
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    fn allows(reach: &Reach, addresses: &str) -> bool {
+        let addresses: Vec<_> = addresses.split(' ').map(|address| address.parse().unwrap()).collect();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(reach.judge("a.example", &addresses)).is_ok()
+    }
+
+    #[test]
+    fn loopback_link_local_and_metadata_are_out_of_bounds_in_every_spelling() {
+        let forbidden = "127.0.0.1 127.9.9.9 0.0.0.0 169.254.0.1 ::1 :: fe80::1 ::ffff:127.0.0.1 fd00:ec2::254 168.63.129.16";
+        for address in forbidden.split(' ') {
+            assert!(!allows(&Reach::default(), address), "{address}");
+        }
+        assert!(allows(&Reach::default(), "10.0.0.1 192.0.2.1 2001:db8::1"));
+        assert!(!allows(&Reach::default(), "192.0.2.1 127.0.0.1"));
+    }
+
+    #[test]
+    fn the_appliances_pods_and_external_address_are_out_of_bounds_unless_allowed() {
+        let pods = Pods::Within(vec!["198.51.100.0/25".parse().unwrap()]);
+        let own = Arc::new(OwnAddresses::new(["203.0.113.9".into()], pods));
+        let reach = Reach::of(&from_yaml("allowedNetworks: [198.51.100.9/32]")).outside(&own);
+        assert!(allows(&reach, "198.51.100.200 198.51.100.9 203.0.113.8"));
+        for address in ["198.51.100.8", "::ffff:198.51.100.8", "203.0.113.9"] {
+            assert!(!allows(&reach, address), "{address}");
+        }
+        drop(own);
+        assert!(reach.is_obsolete() && !allows(&reach, "198.51.100.200"));
+    }
+
+    #[tokio::test]
+    async fn the_appliances_name_is_out_of_bounds_even_if_it_does_not_resolve() {
+        let own = Arc::new(OwnAddresses::new(["moorage.example".into()], Pods::Within(Vec::new())));
+        let reach = Reach::default().outside(&own);
+        assert!(reach.judge("Moorage.Example.", &[]).await.is_err());
+        assert!(reach.judge("other.example", &[]).await.is_ok());
+    }
+
+    #[test]
+    fn the_owner_allows_just_what_is_named() {
+        let reach =
+            Reach::of(&from_yaml("{allowedNetworks: [127.0.0.2/32, all], allowedFolders: [/srv/git]}"));
+        assert!(allows(&reach, "127.0.0.2 ::ffff:127.0.0.2") && !allows(&reach, "127.0.0.1"));
+        assert!(reach.allows_file("file:///srv/git/a"));
+        for path in ["/srv/gitolite", "/srv/git/../a", "/srv/git/%2e%2e/a", "host/srv/git", "/"] {
+            assert!(!reach.allows_file(&format!("file://{path}")), "{path}");
+        }
+    }
+}
