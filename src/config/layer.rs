@@ -15,15 +15,17 @@ use url::Url;
 
 use super::{
     BackupSection, EngineChoice, EngineVersion, HostName, K3sSection, LogFormat, LogLevel, Name,
-    NotifySection, OidcSection, Period, Place, Program, TlsSection, UpgradeSection, WebAddress, k3s_keys,
+    NotifySection, OidcSection, Period, Place, Program, Size, TlsSection, UpgradeSection, WebAddress,
+    k3s_keys,
 };
 use crate::support::suggest;
 
-const KEYS: [&str; 21] = [
+const KEYS: [&str; 23] = [
     "apiPort",
     "cacheDir",
     "certificateLifetime",
     "dataDir",
+    "datastoreQuota",
     "engine",
     "engineVersion",
     "exposeNode",
@@ -36,6 +38,7 @@ const KEYS: [&str; 21] = [
     "manifestsDir",
     "mirror",
     "noNode",
+    "noPodFirewall",
     "otlpEndpoint",
     "ownerNamespaces",
     "podCidr",
@@ -63,6 +66,15 @@ pub struct Layer {
     #[arg(long, env = "MOORAGE_EXPOSE_NODE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     pub expose_node: Option<bool>,
+    /// Let tenants' pods reach the machine, the metadata service and other namespaces' pods
+    #[arg(long, env = "MOORAGE_NO_POD_FIREWALL", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_pod_firewall: Option<bool>,
+    /// The size at which the datastore is full [default: 2GiB]
+    #[arg(long, env = "MOORAGE_DATASTORE_QUOTA", value_name = "SIZE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub datastore_quota: Option<Size>,
     /// The port of the Kubernetes API [default: 6443]
     #[arg(long, env = "MOORAGE_API_PORT", value_name = "PORT")]
     pub api_port: Option<NonZeroU16>,
@@ -217,6 +229,7 @@ impl Layer {
     pub(super) fn portable(&self) -> Self {
         Self {
             no_node: self.no_node,
+            datastore_quota: self.datastore_quota,
             owner_namespaces: self.owner_namespaces.clone(),
             pod_cidr: self.pod_cidr,
             service_cidr: self.service_cidr,
@@ -243,6 +256,8 @@ impl Layer {
             kubeconfig: self.kubeconfig.or(below.kubeconfig),
             no_node: self.no_node.or(below.no_node),
             expose_node: self.expose_node.or(below.expose_node),
+            no_pod_firewall: self.no_pod_firewall.or(below.no_pod_firewall),
+            datastore_quota: self.datastore_quota.or(below.datastore_quota),
             api_port: self.api_port.or(below.api_port),
             listen: self.listen.or(below.listen),
             external_address: self.external_address.or(below.external_address),
@@ -306,6 +321,9 @@ mod tests {
             ("[[notify]]\ntopic = []", "unknown key `notify.topic`; did you mean `topics`?"),
             ("[backup]\nencrypt = false\nencryptTo = ['age1a']", "take one of them out"),
             ("apiPort = 0", "nonzero"),
+            ("datastoreQuota = '2GB'", "write it like 512MiB"),
+            ("datastoreQuota = '15MiB'", "from 16MiB to 8GiB"),
+            ("datastoreQuota = '17179869185GiB'", "from 16MiB to 8GiB"),
             ("[oidc]\nissuer = 'http://a'\nclientId = 'b'", "must be an https address"),
             ("[[notify]]\nurl = 'hooks.example.com/a'", "begins with https://"),
             ("[[notify]]\nurl = 'https://a.example'\nformat = 'teams'", "`cloudevents`"),

@@ -57,7 +57,7 @@ pub use oidc::OidcSection;
 pub use schedule::{Period, Window};
 pub use sections::{BackupSection, K3sSection, Place, TlsSection, UpgradeSection};
 use url::Url;
-pub use values::{EngineChoice, HostName, LogFormat, LogLevel, Name, Network, Program};
+pub use values::{EngineChoice, HostName, LogFormat, LogLevel, Name, Network, Program, Size};
 pub use version::EngineVersion;
 
 use crate::support::{
@@ -70,6 +70,8 @@ const SYSTEM_MANIFESTS: &str = "/etc/moorage/manifests";
 const SYSTEM_DATA_DIR: &str = "/var/lib/moorage";
 pub const STOCK_K3S_DIR: &str = "/var/lib/rancher/k3s";
 pub const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(24 * 365);
+/// etcd's own default.
+const DATASTORE_QUOTA: u64 = 2 << 30;
 const LARGEST_FILE: u64 = 1 << 20;
 const DEFAULT_PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 42, 0, 0), 16);
 const DEFAULT_SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 43, 0, 0), 16);
@@ -96,6 +98,9 @@ pub struct Settings {
     pub kubeconfig: Option<PathBuf>,
     pub no_node: bool,
     pub expose_node: bool,
+    pub no_pod_firewall: bool,
+    /// In bytes.
+    pub datastore_quota: u64,
     pub api_port: u16,
     pub listen: SocketAddr,
     pub external_address: Option<HostName>,
@@ -181,6 +186,8 @@ impl Settings {
             kubeconfig: layer.kubeconfig,
             no_node: layer.no_node.unwrap_or_default(),
             expose_node: layer.expose_node.unwrap_or_default(),
+            no_pod_firewall: layer.no_pod_firewall.unwrap_or_default(),
+            datastore_quota: layer.datastore_quota.map_or(DATASTORE_QUOTA, |size| size.0),
             api_port: layer.api_port.map_or(6443, NonZeroU16::get),
             listen: layer.listen.unwrap_or((Ipv4Addr::LOCALHOST, 8443).into()),
             external_address: layer.external_address,

@@ -183,6 +183,33 @@ impl FromStr for HostName {
 
 as_text!(HostName);
 
+/// A datastore's size in bytes, written like `512MiB` or `2GiB`. etcd advises against more than 8 GiB.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let in_unit =
+            |(unit, bytes): (&str, u64)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(bytes);
+        let bytes = [("MiB", 1 << 20), ("GiB", 1 << 30)].into_iter().find_map(in_unit);
+        bytes
+            .filter(|bytes| (16 << 20..=8 << 30).contains(bytes))
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a size from 16MiB to 8GiB; write it like 512MiB or 2GiB"))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}MiB", self.0 >> 20)
+    }
+}
+
+as_text!(Size);
+
 impl fmt::Display for HostName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

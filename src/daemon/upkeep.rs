@@ -1,4 +1,4 @@
-//! What the daemon does by the clock: renewals, backups, and following a channel.
+//! What the daemon does by the clock: renewals, backups, compaction, and following a channel.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -7,28 +7,33 @@ use jiff::Timestamp;
 use tokio::{select, time::sleep};
 use tracing::warn;
 
-use super::{Daemon, Ending, Request, Vitals};
+use super::{Daemon, Ending, Request, Vitals, datastore, pod_firewall};
 use crate::{
     appliance::{Live, backup, doctor::Finding, state::State, upgrade},
     clusters::Connection,
     config::{EngineVersion, HostName, UpgradeSection},
-    engine::{certificates, host::addresses},
+    engine::{Engine, certificates, host::addresses},
     journal::Entry,
     plan::engine::Refusal,
-    support::{chain, time},
+    support::{
+        chain,
+        time::{self, Backoff},
+    },
 };
 
 /// Times are compared at each tick, since a long sleep would not notice the clock being set.
 const TICK: Duration = Duration::from_secs(3);
 const REPORT_INTERVAL: Duration = Duration::from_mins(10);
 const CHANNEL_INTERVAL: Duration = Duration::from_mins(15);
-const BACKUP_RETRY: Duration = Duration::from_mins(15);
+const BACKUP_RETRY: Backoff = Backoff { first: Duration::from_mins(5), longest: Duration::from_hours(1) };
 const FIRST_BACKUP: Duration = Duration::from_hours(1);
 
 /// Returns when the engine must be restarted.
-pub(super) async fn run(vitals: &Vitals, api: &Connection) -> Ending {
+pub(super) async fn run(engine: &Engine, vitals: &Vitals, api: &Connection) -> Ending {
     select! {
         ending = of_machine(vitals) => ending,
+        reason = datastore::maintain(engine, vitals) => Ending::Restart(reason),
+        never = pod_firewall::report(engine, vitals) => match never {},
         never = follow_channel(vitals, api) => match never {},
         never = back_up(vitals, api) => match never {},
     }
@@ -94,6 +99,7 @@ fn is_backup_due(last: Option<Timestamp>, started: Timestamp, every: Duration, n
 async fn back_up(vitals: &Vitals, api: &Connection) -> Infallible {
     let (Daemon { settings, keeper, journal, .. }, started) = (&*vitals.daemon, time::now());
     let every = settings.backup.every.0;
+    let mut failures = 0u32;
     loop {
         sleep(TICK.min(every)).await;
         let state = keeper.get();
@@ -110,8 +116,11 @@ async fn back_up(vitals: &Vitals, api: &Connection) -> Infallible {
             journal.record(Entry::appliance("BackedUp", &backup.place)).await;
             anyhow::Ok(keeper.change(|state| state.last_backup = Some(backup))?)
         };
-        if !note(vitals, "backup", taken.await, "Check the [backup] settings. Moorage keeps trying.") {
-            sleep(BACKUP_RETRY.min(every)).await;
+        if note(vitals, "backup", taken.await, "Check the [backup] settings. Moorage keeps trying.") {
+            failures = 0;
+        } else {
+            failures = failures.saturating_add(1);
+            sleep(BACKUP_RETRY.after(failures).min(every)).await;
         }
     }
 }

@@ -24,6 +24,7 @@ use crate::{
     engine::{
         EngineKind,
         certificates::{self, Certificate},
+        datastore::{Level, Space},
         supervisor::{PartState, PartStatus, Supervisor},
     },
     journal::Journal,
@@ -44,6 +45,8 @@ pub struct Vitals {
     troubles: Mutex<BTreeMap<&'static str, Finding>>,
     /// The problems that have opened and not cleared, by id.
     pub(super) open: Mutex<Arc<BTreeMap<String, Problem>>>,
+    /// None if the datastore is not this daemon's to look after, and until the engine has started.
+    datastore_space: Mutex<Option<Space>>,
     is_node: bool,
     /// When this run of the engine began.
     pub(super) started: Timestamp,
@@ -84,6 +87,7 @@ impl Vitals {
             asker,
             troubles: Mutex::default(),
             open: Mutex::default(),
+            datastore_space: Mutex::default(),
             is_node,
             started: time::now(),
             running: Mutex::default(),
@@ -124,6 +128,15 @@ impl Vitals {
             }
             troubles.insert(check, finding);
         }
+    }
+
+    pub(super) fn set_datastore_space(&self, space: Space) {
+        *self.datastore_space.lock() = Some(space);
+    }
+
+    /// Whether live objects take so much of the datastore that the rest must be kept for the owner.
+    pub fn is_datastore_nearly_full(&self) -> bool {
+        self.datastore_space.lock().is_some_and(|space| space.level() != Level::Fine)
     }
 
     pub(super) async fn findings(&self) -> Vec<Finding> {
@@ -233,6 +246,13 @@ impl Vitals {
             "last_backup_timestamp_seconds",
             "When the last scheduled backup was taken",
             last_backup,
+        );
+        let nearly_full = Gauge::<i64>::default();
+        nearly_full.set(self.is_datastore_nearly_full().into());
+        registry.register(
+            "datastore_nearly_full",
+            "Whether live objects take three quarters of the datastore's quota",
+            nearly_full,
         );
         self.register_problems(&found, &mut registry);
         self.metrics.register(&mut registry);

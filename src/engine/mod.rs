@@ -7,23 +7,29 @@ mod identity;
 pub mod k3s;
 mod node;
 pub mod pki;
+pub mod pod_firewall;
 pub mod ports;
 pub mod supervisor;
 pub mod upstream;
 
 use std::path::{Path, PathBuf};
 
-use datastore::Datastore;
+use datastore::{Datastore, Maintenance};
 pub use identity::{EngineKind, Identity};
 use k3s::K3s;
+use pod_firewall::PodFirewall;
 use supervisor::Supervisor;
+use tokio::sync::Mutex;
 use upstream::Upstream;
 
 use crate::{
     artifacts::programs::{Order, Programs},
     clusters::{self, Connection, Credentials},
     config::{EngineVersion, Program, Settings},
-    support::files,
+    support::{
+        disk,
+        files::{self, Doing},
+    },
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +65,13 @@ pub enum Error {
         "pods reach this machine's name servers only through the daemon. Name a file with servers that they can reach in `k3s.config.resolv-conf`, and restart the daemon"
     )]
     RelayedDns,
+    #[error(
+        "cannot set up the firewall around tenants' pods, which needs iptables' physdev, conntrack and addrtype modules. \
+         To go without it, pass --no-pod-firewall"
+    )]
+    PodFirewall(#[source] Box<Self>),
+    #[error(transparent)]
+    Disk(#[from] disk::NoRoom),
     #[error("`{command}` failed: {output}")]
     Command { command: String, output: String },
 }
@@ -152,6 +165,22 @@ impl Engine {
         std::future::pending().await
     }
 
+    /// None if the datastore is someone else's to look after.
+    pub fn maintenance(&self) -> Option<&Mutex<Maintenance>> {
+        match self {
+            Self::K3s(k3s) => k3s.maintenance.as_ref(),
+            Self::Upstream(upstream) => Some(&upstream.maintenance),
+        }
+    }
+
+    /// None without a node.
+    pub fn pod_firewall(&self) -> Option<&PodFirewall> {
+        match self {
+            Self::K3s(k3s) => k3s.pod_firewall(),
+            Self::Upstream(upstream) => upstream.pod_firewall(),
+        }
+    }
+
     /// Removes what earlier releases left, after an upgrade.
     pub fn tidy(&self) -> files::Result<()> {
         match self {
@@ -176,6 +205,23 @@ impl Ground<'_> {
     pub fn datastore(&self) -> Datastore {
         let etcd = self.programs.find(Program::Etcd);
         self.identity.datastore(self.settings, etcd.unwrap_or(Path::new("etcd")).with_file_name("etcdctl"))
+    }
+}
+
+/// Drops the datastore's history, gives its room back and clears etcd's alarm. The engine is stopped, before and after.
+pub async fn compact(ground: Ground<'_>, supervisor: &Supervisor) -> Result<(), Error> {
+    match ground.datastore() {
+        Datastore::Sqlite(path) => datastore::compact_sqlite(&path).await,
+        Datastore::Etcd { folder, .. } => {
+            // etcd would make an empty one, which the next start would take for the appliance's.
+            std::fs::metadata(folder.join("member")).doing("read", &folder)?;
+            let settings = &Settings { no_node: true, ..ground.settings.clone() };
+            let upstream = Upstream::prepare(Ground { settings, ..ground }, ports::Supply::default()).await?;
+            let compacted = upstream.compact(supervisor).await;
+            supervisor.stop().await;
+            compacted
+        }
+        Datastore::External => Ok(()),
     }
 }
 

@@ -1,1 +1,101 @@
-//! A datastore that fills up.
+//! A datastore that fills up, and heals.
+
+use crate::harness::{Host, assert_says};
+
+const FLAGS: &str = "--engine upstream --no-node --datastore-quota 24MiB";
+const FULL: &str = "database space exceeded";
+const DAEMON: &str = "$(cat /var/lib/moorage/daemon.lock)";
+const ETCDCTL: &str = "$MOORAGE_CACHE_DIR/etcd-*/bin/etcdctl $(grep -o '\"--[^\"]*' /var/lib/moorage/run/contact.json | tr -d '\"')";
+
+/// Its daemon is the child of a shell. As the child of `nsenter`, it would freeze that too, and never be reaped.
+fn up(host: &Host) {
+    host.spawn("daemon", &format!("moorage up {FLAGS} || true"));
+    host.wait_until_ready();
+}
+
+fn freezable(name: &str) -> Host {
+    let host = Host::new(name);
+    up(&host);
+    host
+}
+
+/// A script that stores a megabyte, in a ConfigMap of a name that may depend on `$round`.
+fn store(name: &str) -> String {
+    format!(
+        r#"printf '{{"apiVersion": "v1", "kind": "ConfigMap", "data": {{"a": "%s%01000000d"}}, "metadata":
+             {{"name": "%s", "labels": {{"ballast": ""}}}}}}' $RANDOM$RANDOM 0 {name} |
+           kubectl apply --server-side --validate=false -f -"#
+    )
+}
+
+/// Freezes the daemon, which would otherwise get there first, and writes until etcd refuses.
+fn fill(host: &Host, name: &str) {
+    let refusal =
+        host.fails(&format!("kill -STOP {DAEMON}; for round in {{1..60}}; do {}; done", store(name)));
+    assert_says(&refusal, &[FULL]);
+    host.until(&format!("{ETCDCTL} alarm list"), "NOSPACE");
+}
+
+/// Ever more slowly, as `until` repeats things.
+fn write_until_logged(host: &Host, name: &str, words: &str) {
+    host.until(&format!("grep '{words}' daemon.log || {{ {}; false; }}", store(name)), "");
+}
+
+fn file_size(host: &Host) -> u64 {
+    host.run("stat --format %s /var/lib/moorage/engine/etcd/member/snap/db").parse().unwrap()
+}
+
+#[test]
+fn history_is_dropped_before_and_after_it_fills_etcd() {
+    let host = freezable("full-of-history");
+    let compactions = || host.run("grep -c 'compacted the datastore' daemon.log || true");
+    write_until_logged(&host, "churned", "compacted the datastore");
+    assert!(!host.run("cat /var/lib/moorage/logs/etcd.log").contains("NOSPACE"));
+
+    fill(&host, "churned");
+    host.run(&format!("kill -CONT {DAEMON}"));
+    host.until(&store("churned"), "applied");
+    assert_eq!(host.run(&format!("{ETCDCTL} alarm list")), "");
+    assert!(!host.run("cat daemon.log").contains("higher limit"));
+
+    fill(&host, "churned");
+    host.stop("KILL");
+    up(&host);
+    host.run(&store("churned"));
+
+    fill(&host, "churned");
+    host.stop("KILL");
+    assert!(file_size(&host) > 20 << 20);
+    host.run("moorage compact && ! pgrep etcd");
+    assert!(file_size(&host) < 20 << 20);
+    // A start that found history or an alarm would compact again.
+    let before = compactions();
+    up(&host);
+    host.run(&store("churned"));
+    assert_eq!(compactions(), before);
+}
+
+#[test]
+fn when_live_objects_fill_etcd_it_is_a_problem_and_they_can_be_deleted() {
+    let host = freezable("full-of-objects");
+    let metric = "curl -s --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/metrics";
+    host.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [example.com/held]}}");
+    fill(&host, "kept-$round");
+    let delete_held = "kubectl delete configmap held --wait=false &&
+        kubectl patch configmap held --type merge -p '{\"metadata\": {\"finalizers\": null}}'";
+    assert_says(&host.fails(delete_held), &[FULL]);
+
+    host.run(&format!("kill -CONT {DAEMON}"));
+    // Some of that was free pages, so there is room for a few more.
+    write_until_logged(&host, "more-$RANDOM", "higher limit");
+    host.until("cat daemon.log", "started anew with a limit");
+    let problems = host.until("moorage problems", "the datastore is full");
+    assert_says(&problems, &["Delete objects", "datastoreQuota"]);
+    assert_says(&host.run(metric), &["moorage_datastore_nearly_full 1"]);
+
+    host.run(&format!("{delete_held} && ! kubectl get configmap held && kubectl create configmap next"));
+    // etcd copies the large pages that it changes, which can take so small a quota's room until the next compaction.
+    host.until("kubectl delete configmaps -l ballast --wait=false", "");
+    host.until(metric, "moorage_datastore_nearly_full 0");
+    assert!(!host.run("moorage problems").contains("datastore"));
+}

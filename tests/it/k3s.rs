@@ -50,6 +50,29 @@ fn only_the_api_server_is_open(host: &Host) {
     host.run("kill $(cat kubelet.pid) && ip link delete to192.0.2.2");
 }
 
+/// The stand-in runs no pods, so two are connected by hand, with the results that containerd would have saved.
+fn pods_on_its_bridge_are_isolated_by_their_namespace(host: &Host) {
+    host.run("moorage tenant create guest && ip link add cni0 up type bridge && ip address add 10.42.0.1/24 dev cni0");
+    for (namespace, number) in [("guest", 2), ("kube-system", 3)] {
+        let result = serde_json::json!({
+            "cniArgs": [["K8S_POD_NAMESPACE", namespace]],
+            "result": {"interfaces": [{"name": "cni0"}, {"name": format!("veth{number}")}]},
+        });
+        host.run(&format!(
+            "ip netns add {namespace} && ip link add veth{number} up master cni0 type veth peer eth0 netns {namespace}
+             ip -n {namespace} address add 10.42.0.{number}/24 dev eth0 && ip -n {namespace} link set eth0 up
+             echo '{result}' >/var/lib/cni/results/cbr0-{number}-eth0"
+        ));
+    }
+    let call_api =
+        |namespace| format!("ip netns exec {namespace} timeout 1 bash -c ': </dev/tcp/10.42.0.1/6443'");
+    host.until(&call_api("kube-system"), "");
+    assert_eq!(host.output(&call_api("guest")).status.code(), Some(124));
+    host.run("moorage tenant update guest --allowed-networks 10.42.0.1/32");
+    host.until(&call_api("guest"), "");
+    host.run("ip netns delete guest && ip netns delete kube-system && ip link delete cni0");
+}
+
 #[test]
 fn k3s_is_fetched_and_run_and_a_new_address_or_host_name_is_survived() {
     let host = Host::with_k3s_mirror("k3s", &format!("engineVersion = '{NEW}'"));
@@ -67,6 +90,7 @@ fn k3s_is_fetched_and_run_and_a_new_address_or_host_name_is_survived() {
     assert_says(&environment, &["INVOCATION_ID", "localhost,127.0.0.1,k3s,198.51.100.1"]);
     assert!(!environment.contains("SECRET"));
     only_the_api_server_is_open(&host);
+    pods_on_its_bridge_are_isolated_by_their_namespace(&host);
     Chart::new(&host, "kept", "1.0.0").offer("");
     host.run("moorage addon install kept --wait");
     let before =
@@ -98,6 +122,7 @@ fn k3s_is_fetched_and_run_and_a_new_address_or_host_name_is_survived() {
     host.run(&format!(
         "rm {FOLDER}/stand-in-env.json && moorage reset --yes && ! pgrep 'kube|etcd' && test ! -e {FOLDER}"
     ));
+    assert!(!host.run("iptables-save && ip6tables-save").contains("MOORAGE"));
 }
 
 #[test]
@@ -222,6 +247,14 @@ fn pods_get_only_the_hosts_name_servers_and_reach_one_on_loopback_through_the_da
         assert_eq!(host.run("kubectl -n kube-system get pods -o name"), pods);
     }
 
+    // Pods on a network of the owner's own cannot be isolated, which matters once a tenant may have any.
+    host.run("moorage tenant create guest --max-pods 1 && iptables -t mangle -S MOORAGE-PODS");
+    host.stop("TERM");
+    host.run("printf '\\nk3s.config.flannel-cni-conf = \"/dev/null\"' >>/etc/moorage/config.toml");
+    start(&host, "");
+    assert_says(&host.until("moorage problems", "the pods of guest are not isolated"), &["flannel-cni-conf"]);
+    host.fails("iptables -t mangle -S MOORAGE-PODS");
+
     // With no other k3s here, a reset takes the shared paths along.
     host.stop("TERM");
     host.run("mkdir -p /run/k3s && moorage reset --yes && test ! -e /run/k3s && ! ip link show cni0");
@@ -326,6 +359,7 @@ fn an_ejected_k3s_runs_from_its_stock_places() {
     host.run(": >/etc/resolv.conf");
     assert_says(&host.run("moorage eject --yes --no-start --export handover"), &["enable --now k3s.service"]);
     assert_says(&host.fails("moorage up"), &["has been ejected"]);
+    assert!(!host.run("iptables-save && ip6tables-save").contains("MOORAGE-PODS"));
     assert_says(&host.run("cat handover/README.md"), &["k3s.service", "Addon default/kept"]);
     host.run("systemd-analyze verify /etc/systemd/system/*k3s*.{service,timer}");
 

@@ -24,7 +24,8 @@ const CLOCK_SLACK: Duration = Duration::from_mins(10);
 /// The kubelet removes images from 85%.
 const FILLING_PERCENT: u64 = 80;
 const LEAST_FREE: u64 = 512 << 20;
-const LARGE_DATASTORE: u64 = 1536 << 20;
+/// etcd grows its file in steps, ahead of what counts against its quota.
+const DATASTORE_SLACK: u64 = 64 << 20;
 const LARGE_LOG: u64 = 256 << 20;
 const MANY_REVISIONS: u64 = 100_000;
 const AUTHORITY_NOTICE: Duration = Duration::from_hours(24 * 365);
@@ -39,7 +40,8 @@ pub async fn examine(settings: &Settings, appliance: Option<(&Identity, &State)>
     let mut findings: Vec<_> = fullest.map(judge_disk).into_iter().collect();
     findings.push(judge_clock(now, appliance.and_then(|(_, state)| state.last_time)));
     if let Some((identity, state)) = appliance {
-        findings.push(judge_datastore(identity.datastore(settings, PathBuf::new()).usage().await));
+        let usage = identity.datastore(settings, PathBuf::new()).usage().await;
+        findings.push(judge_datastore(usage, settings.datastore_quota));
         findings.extend(judge_certificates(&certificates::survey(settings, identity), now));
         findings.extend(judge_address(settings.external_address.as_ref(), state, &addresses::own()));
         findings.extend(judge_state(state));
@@ -74,12 +76,13 @@ fn judge_clock(now: Timestamp, last_seen: Option<Timestamp>) -> Finding {
     }
 }
 
-fn judge_datastore(Usage { bytes, log_bytes, uncompacted }: Usage) -> Finding {
+/// A running daemon compacts before any of these is reached.
+fn judge_datastore(Usage { bytes, log_bytes, uncompacted }: Usage, quota: u64) -> Finding {
     let trouble = if log_bytes > LARGE_LOG {
         format!("its write-ahead log has grown to {}", HumanBytes(log_bytes))
     } else if uncompacted > MANY_REVISIONS {
         format!("its compaction is {uncompacted} revisions behind")
-    } else if bytes > LARGE_DATASTORE {
+    } else if bytes > quota + DATASTORE_SLACK {
         format!("it has grown to {}", HumanBytes(bytes))
     } else {
         return Finding::ok("datastore", format!("{} on this machine", HumanBytes(bytes)));
@@ -87,7 +90,7 @@ fn judge_datastore(Usage { bytes, log_bytes, uncompacted }: Usage) -> Finding {
     Finding::warning(
         "datastore",
         trouble,
-        "Stop the daemon, run `moorage compact`, and start it again. Pods keep running.",
+        "See `moorage problems` for what keeps it large. Or stop the daemon, run `moorage compact`, and start it again.",
     )
 }
 
@@ -167,9 +170,9 @@ mod tests {
         );
 
         let datastore = |(bytes, log_bytes, uncompacted)| {
-            judge_datastore(Usage { bytes, log_bytes, uncompacted }).severity
+            judge_datastore(Usage { bytes, log_bytes, uncompacted }, 2 << 30).severity
         };
-        let usages = [(1 << 20, 0, 2000), (4 << 30, 0, 0), (1 << 30, 1 << 30, 0), (0, 0, 500_000)];
+        let usages = [(2 << 30, 0, 2000), (4 << 30, 0, 0), (1 << 30, 1 << 30, 0), (0, 0, 500_000)];
         assert_eq!(usages.map(datastore), [Ok, Warning, Warning, Warning]);
 
         let leaf =

@@ -91,6 +91,9 @@ pub fn copy_programs(ground: Ground<'_>) -> files::Result<()> {
 
 /// The engine is stopped.
 pub async fn install(ground: Ground<'_>) -> Result<()> {
+    // Only the daemon opens the owner's new pods, so the firewall must go with it.
+    let settings = &Settings { no_pod_firewall: true, ..ground.settings.clone() };
+    let ground = Ground { settings, ..ground };
     let renewal = match ground.identity.engine {
         EngineKind::K3s => install_k3s(ground).await?,
         _ => install_upstream(ground).await?,
@@ -138,7 +141,7 @@ async fn install_upstream(ground: Ground<'_>) -> Result<String> {
             format!("Type=oneshot\nRemainAfterExit=yes\nExecStart={}\n", script("set-up-network", network)?);
         names.push(service_unit("network", "network-online.target", &service)?);
     }
-    for mut part in upstream.parts().into_iter().cloned() {
+    for mut part in upstream.parts() {
         // It is this very program, whose package may be removed next.
         if part.name == rewriter::NAME {
             let (own, copy) = (part.program.canonicalize()?, Path::new(PROGRAMS).join(rewriter::NAME));

@@ -18,7 +18,12 @@ use crate::{
     artifacts::programs::Scrutiny,
     cli::{consent::Consent, local::Local, output::Format},
     config::{Layer, Place, Settings},
-    engine::{self, Ground, datastore::Datastore, supervisor},
+    engine::{
+        self, Ground,
+        datastore::Datastore,
+        supervisor::{self, Supervisor},
+    },
+    journal::Journal,
     support::disk,
 };
 
@@ -171,14 +176,16 @@ pub(in crate::cli) async fn compact(settings: &Settings) -> Result<()> {
     let (_lock, version) = (home::lock(data_dir)?, State::of(data_dir)?.version);
     supervisor::stop_orphans(data_dir).await?;
     let programs = &engine::order(settings, version).provide(settings, Scrutiny::Sizes).await?;
-    let datastore = Ground { settings, identity, version, programs }.datastore();
+    let ground = Ground { settings, identity, version, programs };
+    let datastore = ground.datastore();
     if matches!(datastore, Datastore::External) {
         bail!("the datastore is external; compact it with its own tools");
     }
     let before = datastore.usage().await.bytes;
     disk::require_room("the compaction", 2 * before, &identity.engine_state(data_dir))?;
     datastore.check().await?;
-    datastore.compact().await?;
+    let supervisor = Supervisor::new(data_dir.clone(), Journal::open(&data_dir.journal())?);
+    engine::compact(ground, &supervisor).await?;
     say!(
         "Compacted the datastore from {} to {}.",
         HumanBytes(before),

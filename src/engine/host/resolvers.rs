@@ -16,7 +16,7 @@ const RESOLVED_STUBS: [Ipv4Addr; 2] = [Ipv4Addr::new(127, 0, 0, 53), Ipv4Addr::n
 /// The `resolv.conf` for the kubelet.
 #[derive(Debug, PartialEq)]
 pub struct ForPods {
-    text: String,
+    pub text: String,
     /// The host's own file, if that will do. It stays up to date, as a copy would not.
     original: Option<&'static str>,
     /// Pods can reach none of the host's servers, and ask the host itself at their gateway.

@@ -20,13 +20,16 @@ use node_record::NodeRecord;
 use rustix::fs::{Access, access};
 use serde_json::{Map, Value};
 pub(super) use teardown::undo;
+use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
 use super::{
     Error, Ground,
+    datastore::{Datastore, Maintenance},
     host::{self, busybox, resolvers::ForPods, tools},
     node::Expected,
+    pod_firewall::PodFirewall,
     ports,
     supervisor::{Part, Probe, Supervisor},
 };
@@ -55,6 +58,8 @@ pub struct K3s {
     kubeconfig: PathBuf,
     part: Part,
     node: Option<Node>,
+    /// None for a datastore of the owner's.
+    pub(super) maintenance: Option<Mutex<Maintenance>>,
 }
 
 struct Node {
@@ -66,6 +71,7 @@ struct Node {
     /// Set if pods' DNS queries go through the daemon.
     relayed: Option<Network>,
     relay: OnceLock<AbortOnDropHandle<()>>,
+    firewall: PodFirewall,
 }
 
 /// Even with no node, k3s waits for ever for a node password that it can neither read nor write.
@@ -153,21 +159,32 @@ impl K3s {
         let address = keys.get("node-ip").and_then(|address| address.as_str()?.parse::<Ipv4Addr>().ok());
         let resolv_conf =
             keys.get("resolv-conf").and_then(|path| std::fs::read_to_string(path.as_str()?).ok());
-        let node = settings.runs_node().then(|| Node {
+        let resolv_conf = resolv_conf.unwrap_or_default();
+        let firewall = match settings.runs_node() {
+            true => Some(network::pod_firewall(settings, identity.network, &keys, &resolv_conf).await?),
+            false => None,
+        };
+        let node = firewall.map(|firewall| Node {
+            firewall,
             name: identity.node_name.clone(),
             expected: Expected::new(ground, address, "k3s"),
             before: NodeRecord::of(folder),
-            now: NodeRecord {
-                address,
-                resolvers: host::resolvers::servers(&resolv_conf.unwrap_or_default()),
-            },
+            now: NodeRecord { address, resolvers: host::resolvers::servers(&resolv_conf) },
             relayed: resolvers.filter(|resolvers| resolvers.asks_gateway).map(|_| identity.network),
             relay: OnceLock::new(),
         });
-        Ok(Self { keys, proxy, folder: folder.into(), kubeconfig, part, node })
+        let maintenance = match ground.datastore() {
+            Datastore::Sqlite(path) => Some(Maintenance::of_sqlite(path, settings.datastore_quota).into()),
+            _ => None,
+        };
+        Ok(Self { keys, proxy, folder: folder.into(), kubeconfig, part, node, maintenance })
     }
 
     pub(super) async fn start_api(&self, supervisor: &Supervisor) -> Result<Credentials, Error> {
+        // k3s can start on a large file, so it gets its try whatever happens here.
+        if let Err(error) = self.shrink_datastore().await {
+            warn!("cannot compact the datastore: {}", chain(&error));
+        }
         if let Some(node) = &self.node {
             if let Some(network) = node.relayed {
                 node.relay.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(dns_relay::run(network))));
@@ -179,6 +196,17 @@ impl K3s {
             }
         }
         self.start(supervisor, self.part.clone()).await
+    }
+
+    async fn shrink_datastore(&self) -> Result<(), Error> {
+        let Some(maintenance) = &self.maintenance else { return Ok(()) };
+        let mut maintenance = maintenance.lock().await;
+        maintenance.attend().await?.iter().for_each(|reclaimed| info!("{reclaimed}"));
+        maintenance.shrink_file().await
+    }
+
+    pub(super) fn pod_firewall(&self) -> Option<&PodFirewall> {
+        self.node.as_ref().map(|node| &node.firewall)
     }
 
     async fn start(&self, supervisor: &Supervisor, part: Part) -> Result<Credentials, Error> {
@@ -203,6 +231,7 @@ impl K3s {
 
     pub(super) async fn start_rest(&self, api: &Connection) -> Result<(), Error> {
         let Some(node) = &self.node else { return Ok(()) };
+        node.firewall.start(api);
         node.expected.wait(api).await?;
         let mut reached = node.now.clone();
         if let Some(before) = node.before.as_ref().filter(|before| before.resolvers != node.now.resolvers)

@@ -1,14 +1,17 @@
-//! Closing the ports that k3s opens for the other nodes of a cluster, which an appliance does not have.
+//! Closing the ports that k3s opens for the other nodes of a cluster, which an appliance does not have, and isolating
+//! tenants' pods on its bridge.
 
-use std::path::Path;
+use std::{net::Ipv4Addr, path::Path};
 
+use serde_json::{Map, Value};
 use tracing::warn;
 
 use crate::{
     config::{Network, Settings},
     engine::{
         Error,
-        host::{isolation, tools},
+        host::{firewall, isolation, tools},
+        pod_firewall::{PodFirewall, PodNetwork},
     },
     support::chain,
 };
@@ -49,6 +52,59 @@ pub(super) async fn isolate(settings: &Settings, network: Network) -> Result<Iso
                 chain(&error)
             );
             Ok(Isolation::Loopback)
+        }
+    }
+}
+
+/// `keys` is k3s's whole configuration.
+pub(super) async fn pod_firewall(
+    settings: &Settings,
+    network: Network,
+    keys: &Map<String, Value>,
+    resolv_conf: &str,
+) -> Result<PodFirewall, Error> {
+    let obstacle = match foreign_network(keys) {
+        Some(key) => {
+            Some(format!("`k3s.config.{key}` replaces the network or the runtime that the firewall knows"))
+        }
+        None => firewall::save("iptables").await.err().map(|_| "the machine has no working iptables".into()),
+    };
+    let pods = PodNetwork { bridge: BRIDGE, network, cluster_dns: cluster_dns(keys), resolv_conf, obstacle };
+    PodFirewall::prepare(settings, pods).await
+}
+
+/// The key with which pods may not be on flannel's bridge, or not be started by k3s's own containerd.
+fn foreign_network(keys: &Map<String, Value>) -> Option<&'static str> {
+    let is_set = |key: &&str| keys.get(*key).is_some_and(|value| *value != false && *value != "");
+    let has_no_flannel = keys.get(BACKEND_KEY).is_some_and(|backend| backend == "none");
+    ["docker", "container-runtime-endpoint", "flannel-cni-conf", "rootless"]
+        .into_iter()
+        .find(is_set)
+        .or(has_no_flannel.then_some(BACKEND_KEY))
+}
+
+/// The owner may have named several, in a list or with commas.
+fn cluster_dns(keys: &Map<String, Value>) -> Vec<Ipv4Addr> {
+    let named = keys.get("cluster-dns").cloned().unwrap_or_default();
+    let named = named.as_array().cloned().unwrap_or(vec![named]);
+    let each = named.iter().filter_map(Value::as_str).flat_map(|text| text.split(','));
+    each.filter_map(|address| address.trim().parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn the_owners_keys_decide_whether_and_how_pods_are_isolated() {
+        for (keys, foreign, name_servers) in [
+            ("{cluster-dns: 10.43.0.10, flannel-backend: vxlan, docker: false}", None, 1),
+            ("{cluster-dns: ['10.43.0.10,fd00::a', 10.43.0.11], docker: true}", Some("docker"), 2),
+            ("{flannel-backend: none}", Some(BACKEND_KEY), 0),
+        ] {
+            let keys = from_yaml(keys);
+            assert_eq!((foreign_network(&keys), cluster_dns(&keys).len()), (foreign, name_servers));
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::{
     engine::{
         Error,
         host::{firewall, isolation, pods, tools},
+        pod_firewall,
     },
     support::files,
 };
@@ -30,8 +31,9 @@ pub(in crate::engine) async fn undo(data_dir: &DataDir, folder: &Path) -> Result
         .or_else(|| neighbours::installed(Some(folder), folder).filter(|_| shims.is_empty()));
     pods::kill_below(shims, Path::new(RUNTIME_SOCKET)).await?;
     pods::unmount_below(&[&folder.join("agent")])?;
-    // Unlike the other chains, this one is never another k3s's.
+    // Unlike the other chains, these are never another k3s's.
     isolation::take_down().await?;
+    pod_firewall::take_down().await?;
     if let Some(successor) = successor {
         warn!(
             "{successor}, so /run/k3s, /var/lib/kubelet, the pods' links and the firewall are left as they are"

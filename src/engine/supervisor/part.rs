@@ -25,6 +25,8 @@ pub struct Part {
     pub(super) probe: Probe,
     /// How long it gets to stop before it is killed.
     pub(super) grace: Duration,
+    /// What it logs as it exits if it was only started too early.
+    pub(super) too_early: Option<&'static str>,
 }
 
 impl Part {
@@ -36,11 +38,16 @@ impl Part {
             env: Vec::new(),
             probe,
             grace: STOP_GRACE,
+            too_early: None,
         }
     }
 
     pub fn stopping_within(self, grace: Duration) -> Self {
         Self { grace, ..self }
+    }
+
+    pub fn too_early_if_it_says(self, words: &'static str) -> Self {
+        Self { too_early: Some(words), ..self }
     }
 
     pub fn word(mut self, word: &str) -> Self {
@@ -67,6 +74,8 @@ impl Part {
 pub enum Probe {
     /// Answers 200.
     Http(reqwest::Client, String),
+    /// Answers 200 when it is sent this body.
+    Post(reqwest::Client, String, String),
     /// Accepts a connection.
     Socket(PathBuf),
     /// The API server of this kubeconfig, which the part itself writes, is ready.
@@ -87,17 +96,22 @@ impl Probe {
                         .await
                         .map_err(|error| chain(&error))
                 }
-                Self::Http(client, url) => {
-                    match client.get(url).send().await.map_err(|error| chain(&error))? {
-                        response if response.status().is_success() => Ok(()),
-                        response => Err(format!("{url} answered {}", describe(response).await)),
-                    }
+                Self::Http(client, url) => require_success(client.get(url), url).await,
+                Self::Post(client, url, body) => {
+                    require_success(client.post(url).body(body.clone()), url).await
                 }
             }
         };
         tokio::time::timeout(PROBE_TIMEOUT, attempt)
             .await
             .unwrap_or_else(|_| Err("it does not answer".into()))
+    }
+}
+
+async fn require_success(request: reqwest::RequestBuilder, url: &str) -> Result<(), String> {
+    match request.send().await.map_err(|error| chain(&error))? {
+        response if response.status().is_success() => Ok(()),
+        response => Err(format!("{url} answered {}", describe(response).await)),
     }
 }
 

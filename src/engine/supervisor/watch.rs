@@ -33,6 +33,8 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 /// Long enough for a part to ride out the restart of one that it needs.
 const UNHEALTHY_TIMEOUT: Duration = Duration::from_mins(3);
 const RESTART: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
+/// With that back-off, about two minutes.
+const EARLY_STARTS: u32 = 10;
 /// A part that lasted this long starts its back-off afresh.
 const STEADY: Duration = Duration::from_mins(1);
 
@@ -69,7 +71,15 @@ impl Watcher {
             let Some(cause) = self.run_once(&mut report_ready, &stop).await else {
                 return info!(part, "stopped");
             };
-            if let Some(report) = report_ready.take() {
+            let is_early = |words| self.log.tail(log_offset).contains(words);
+            if report_ready.is_some() && failures < EARLY_STARTS && self.part.too_early.is_some_and(is_early)
+            {
+                failures += 1;
+                match stop.run_until_cancelled(sleep(RESTART.after(failures))).await {
+                    Some(()) => continue,
+                    None => return,
+                }
+            } else if let Some(report) = report_ready.take() {
                 let error =
                     Error { part, cause, log: self.log.path.clone(), tail: self.log.tail(log_offset) };
                 return drop(report.send(Err(error)));

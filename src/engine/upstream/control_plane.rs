@@ -13,14 +13,17 @@ use crate::{
     config::{DataDir, HostName, OidcSection, Program},
     engine::{
         Error,
+        datastore::Etcd,
         pki::{self, Authority, Issued, Subject},
-        supervisor::{Part, Probe},
+        supervisor::Part,
     },
     support::{files, random},
 };
 
 pub(super) struct ControlPlane {
-    pub etcd: Part,
+    /// Without the limit on its size.
+    etcd: Part,
+    pub etcd_client: Etcd,
     pub api_server: Part,
     pub controller_manager: Part,
     /// etcdctl's flags.
@@ -49,12 +52,18 @@ impl ControlPlane {
             ("key", &datastore.client.key),
         ];
         let files = files.map(|(flag, file)| format!("--{flag}={}", file.path.display()));
+        let etcd_client = Etcd {
+            client: prober(&datastore.authority, &datastore.client)?,
+            url: format!("https://{}", datastore.address),
+            folder: etcd_dir(&workshop.settings.data_dir),
+        };
         Ok(Self {
             etcd_access: [format!("--endpoints=https://{}", datastore.address)]
                 .into_iter()
                 .chain(files)
                 .collect(),
-            etcd: etcd(workshop, &datastore)?,
+            etcd: etcd(workshop, &datastore, &etcd_client)?,
+            etcd_client,
             api_server: api_server(workshop, &datastore)?
                 .file("service-account-signing-key-file", &signing_key)
                 .file("service-account-key-file", &public_key),
@@ -62,23 +71,27 @@ impl ControlPlane {
                 .file("service-account-private-key-file", &signing_key),
         })
     }
+
+    /// It refuses writes once its file has `limit` bytes.
+    pub fn etcd(&self, limit: u64) -> Part {
+        self.etcd.clone().flag("quota-backend-bytes", limit)
+    }
 }
 
 pub fn etcd_dir(data_dir: &DataDir) -> PathBuf {
     data_dir.engine().join("etcd")
 }
 
-fn etcd(workshop: &mut Workshop<'_>, datastore: &Datastore) -> Result<Part, Error> {
-    let url = format!("https://{}", datastore.address);
+fn etcd(workshop: &mut Workshop<'_>, datastore: &Datastore, client: &Etcd) -> Result<Part, Error> {
+    let url = &client.url;
     let peer_url = format!("https://{}", workshop.reserve_port()?);
     let serving = datastore.authority.issue("etcd", Subject::Peer(&[HostName::LOOPBACK]))?;
-    let probe = Probe::Http(prober(&datastore.authority, &datastore.client)?, format!("{url}/health"));
 
-    let mut part = Part::new("etcd", workshop.programs.path(Program::Etcd), probe)
+    let mut part = Part::new("etcd", workshop.programs.path(Program::Etcd), client.probe())
         .flag("name", "moorage")
-        .file("data-dir", &etcd_dir(&workshop.settings.data_dir))
-        .flag("listen-client-urls", &url)
-        .flag("advertise-client-urls", &url)
+        .file("data-dir", &client.folder)
+        .flag("listen-client-urls", url)
+        .flag("advertise-client-urls", url)
         .flag("listen-peer-urls", &peer_url)
         .flag("initial-advertise-peer-urls", &peer_url)
         .flag("initial-cluster", format!("moorage={peer_url}"))

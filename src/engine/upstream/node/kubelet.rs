@@ -55,6 +55,8 @@ pub(super) fn kubelet(workshop: &mut Workshop<'_>, places: &Places, quirks: &Qui
 
     Ok(workshop
         .part(Program::Kubelet, format!("http://{health}/healthz"))
+        // containerd 1.6 listens before it has recovered its pods, which takes a while after a reboot.
+        .too_early_if_it_says("server is not initialized yet")
         .file("config", &workshop.write_config("kubelet.json", config)?)
         .file("kubeconfig", &kubeconfig)
         .file("root-dir", &places.state.join("kubelet"))

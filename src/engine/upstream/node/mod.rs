@@ -24,8 +24,9 @@ use crate::{
     config::{DataDir, Program},
     engine::{
         Error, Ground, Identity,
-        host::{busybox, tools},
+        host::{busybox, resolvers::ForPods, tools},
         node::Expected,
+        pod_firewall::{PodFirewall, PodNetwork},
         ports,
         supervisor::{Part, Supervisor},
     },
@@ -58,6 +59,7 @@ pub(super) struct Node {
     expected: Expected,
     volumes: PathBuf,
     pub network_script: String,
+    pub firewall: PodFirewall,
     places: Places,
     images: Vec<Bundled>,
     scheduler: Part,
@@ -83,6 +85,14 @@ impl Node {
         ledger::Ledger::record(&places).await?;
         network::set_up(identity, settings).await?;
         ports::listen("CoreDNS", (identity.network.gateway(), 53).into(), "pass --no-node")?;
+        let pod_network = PodNetwork {
+            bridge: network::BRIDGE,
+            network: identity.network,
+            cluster_dns: vec![identity.network.gateway()],
+            resolv_conf: &ForPods::of_this_host(identity.network).text,
+            obstacle: None,
+        };
+        let firewall = PodFirewall::prepare(settings, pod_network).await?;
 
         let pulling = registries::prepare(workshop)?;
         Ok(Self {
@@ -96,12 +106,14 @@ impl Node {
             expected: Expected::new(ground, None, "kubelet"),
             volumes: settings.data_dir.volumes(),
             network_script: network::script(identity, settings),
+            firewall,
             places,
             images,
         })
     }
 
     pub async fn start(&self, supervisor: &Supervisor, api: &Connection) -> Result<(), Error> {
+        self.firewall.start(api);
         supervisor.start(self.rewriter.iter().chain([&self.scheduler, &self.containerd]).cloned()).await?;
         for image in &self.images {
             image.import(&self.places).await?;

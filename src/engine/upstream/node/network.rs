@@ -15,7 +15,7 @@ use crate::{
     support::files::Doing,
 };
 
-const BRIDGE: &str = "moorage0";
+pub(super) const BRIDGE: &str = "moorage0";
 pub(super) const SYSCTLS: [&str; 2] =
     ["/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/bridge/bridge-nf-call-iptables"];
 

@@ -14,7 +14,7 @@ use crate::{
     engine::{
         Error, Identity,
         host::{firewall, isolation, pods},
-        k3s,
+        k3s, pod_firewall,
     },
     support::{
         digest::Digest,
@@ -36,8 +36,9 @@ pub async fn undo(data_dir: &DataDir, identity: &Identity) -> Result<(), Error> 
         return Ok(());
     }
     network::take_down(identity).await?;
-    // Left in place, it would cut off the pods of a k3s that uses the same addresses.
+    // Left in place, they would cut off the pods of a k3s that uses the same addresses.
     isolation::take_down().await?;
+    pod_firewall::take_down().await?;
     if let Some(successor) = k3s::running_beside(data_dir) {
         warn!("{successor}, so the firewall, the cgroups and the kernel's settings are left as they are");
         return Ok(());

@@ -1,24 +1,24 @@
 //! Where the cluster's objects are kept: taking a snapshot of it, putting one back, and looking after it.
 
+mod etcd;
+mod kine;
+mod maintenance;
+mod space;
+
 use std::{
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use rusqlite::{Connection, OpenFlags};
+pub(super) use etcd::Etcd;
+pub use maintenance::Maintenance;
 use serde::{Deserialize, Serialize};
+pub use space::{Level, Space};
 
 use super::{Error, host::tools};
-use crate::support::{
-    blocking,
-    files::{self, Doing},
-};
+use crate::support::files;
 
 const TIMEOUT: Duration = Duration::from_mins(30);
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-/// As many as kine itself keeps, for watches that are behind.
-const KEPT_REVISIONS: i64 = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,7 +61,7 @@ impl Datastore {
             }
             // A copy of the file would miss what is still in the log.
             Self::Sqlite(path) => {
-                sqlite(path, move |db| db.execute("VACUUM INTO ?1", [target]).map(drop)).await
+                kine::with(path, move |db| db.execute("VACUUM INTO ?1", [target]).map(drop)).await
             }
             Self::External => Ok(()),
         }
@@ -91,7 +91,7 @@ impl Datastore {
         if !path.exists() {
             return Ok(());
         }
-        match sqlite(path, |db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))
+        match kine::with(path, |db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))
             .await?
         {
             verdict if verdict == "ok" => Ok(()),
@@ -104,64 +104,28 @@ impl Datastore {
             Self::Etcd { folder, .. } => {
                 Usage { bytes: files::size(&folder.join("member/snap")), ..Usage::default() }
             }
-            Self::Sqlite(path) => {
-                let lag = "SELECT (SELECT MAX(id) FROM kine) - MAX(prev_revision) FROM kine WHERE name = 'compact_rev_key'";
-                let uncompacted = sqlite(path, |db| db.query_row(lag, [], |row| row.get::<_, i64>(0))).await;
-                let log_bytes = files::size(&path.with_file_name("state.db-wal"));
-                let uncompacted = uncompacted.ok().and_then(|lag| lag.try_into().ok()).unwrap_or(0);
-                Usage { bytes: files::size(path) + log_bytes, log_bytes, uncompacted }
-            }
+            Self::Sqlite(path) => kine::usage(path).await,
             Self::External => Usage::default(),
         }
     }
+}
 
-    /// Drops old revisions and gives their room back. The engine is stopped.
-    pub async fn compact(&self) -> Result<(), Error> {
-        match self {
-            Self::Etcd { folder, etcdctl, .. } => {
-                fs::metadata(folder).doing("read", folder)?;
-                run(etcdctl, &["defrag", &format!("--data-dir={}", folder.display())]).await
-            }
-            Self::Sqlite(path) => sqlite(path, compact_kine).await,
-            Self::External => Ok(()),
-        }
-    }
+/// Drops old revisions and gives their room back. k3s is stopped.
+pub(super) async fn compact_sqlite(path: &Path) -> Result<(), Error> {
+    kine::compact(path).await?;
+    kine::vacuum(path).await
 }
 
 async fn run(etcdctl: &Path, args: &[&str]) -> Result<(), Error> {
     tools::run_for(TIMEOUT, &etcdctl.to_string_lossy(), args, "").await.map(drop)
 }
 
-async fn sqlite<T: Send + 'static>(
-    path: &Path,
-    work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-) -> Result<T, Error> {
-    let path = path.to_owned();
-    blocking(move || {
-        let opened = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE);
-        opened
-            .and_then(|db| db.busy_timeout(BUSY_TIMEOUT).and_then(|()| work(&db)))
-            .map_err(|error| Error::Datastore { path, problem: error.to_string() })
-    })
-    .await
-}
-
-/// kine has a row for each change of a key. Up to the cut, only each live key's last one is needed.
-fn compact_kine(db: &Connection) -> rusqlite::Result<()> {
-    let cut = db.query_row("SELECT MAX(id) FROM kine", [], |row| row.get::<_, i64>(0))? - KEPT_REVISIONS;
-    db.execute_batch(&format!(
-        "BEGIN IMMEDIATE;
-         DELETE FROM kine WHERE id <= {cut} AND name != 'compact_rev_key'
-             AND (deleted != 0 OR id NOT IN (SELECT MAX(id) FROM kine WHERE id <= {cut} GROUP BY name));
-         UPDATE kine SET prev_revision = {cut} WHERE name = 'compact_rev_key' AND prev_revision < {cut};
-         COMMIT;
-         VACUUM;
-         PRAGMA wal_checkpoint(TRUNCATE);"
-    ))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
+    use rusqlite::Connection;
+
     use super::*;
 
     /// Every key that is live, with its value.
@@ -179,6 +143,7 @@ mod tests {
         db.execute_batch(
             "PRAGMA journal_mode = WAL;
              CREATE TABLE kine (id INTEGER PRIMARY KEY, name, deleted, prev_revision, value);
+             CREATE INDEX kine_name_id_index ON kine (name, id);
              INSERT INTO kine VALUES (1, 'compact_rev_key', 0, 0, ''); BEGIN",
         )
         .unwrap();
@@ -193,10 +158,12 @@ mod tests {
 
         let before = datastore.usage().await;
         drop(db);
-        datastore.compact().await.unwrap();
+        compact_sqlite(&path).await.unwrap();
         let after = datastore.usage().await;
         assert_eq!((before.uncompacted, after.uncompacted, live(&path)), (9000, 1000, expected));
         assert!(before.log_bytes > 0 && after.bytes < before.bytes / 2);
+        let history = "SELECT COUNT(*) - COUNT(DISTINCT name) + SUM(deleted) FROM kine WHERE id <= 8000";
+        assert_eq!(Connection::open(&path).unwrap().query_row(history, [], |row| row.get(0)), Ok(0));
 
         datastore.check().await.unwrap();
         fs::File::options().write(true).open(&path).unwrap().set_len(9000).unwrap();

@@ -1,0 +1,96 @@
+//! Runs the datastore's maintenance, and reports what it cannot mend.
+
+use std::time::Duration;
+
+use indicatif::HumanBytes;
+use tokio::time::sleep;
+
+use super::Vitals;
+use crate::{
+    appliance::doctor::Finding,
+    engine::{
+        Engine,
+        datastore::{Level, Space},
+    },
+    journal::Entry,
+    support::{chain, time::Backoff},
+};
+
+const SPACE: &str = "datastore-space";
+const MAINTENANCE: &str = "datastore-maintenance";
+/// Also the time between two looks that succeed.
+const RETRY: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(30) };
+/// Fewer failures in a row are a restart of etcd, which is reported as such.
+const FAILURES_TO_REPORT: u32 = 3;
+
+/// Returns when only a restart can make room, with the reason.
+pub(super) async fn maintain(engine: &Engine, vitals: &Vitals) -> String {
+    let Some(maintenance) = engine.maintenance() else { return std::future::pending().await };
+    let (mut maintenance, mut failures) = (maintenance.lock().await, 0u32);
+    loop {
+        let attended = maintenance.attend().await;
+        failures = if attended.is_ok() { 0 } else { failures.saturating_add(1) };
+        match attended {
+            Ok(Some(reclaimed)) => {
+                vitals.journal().record(Entry::appliance("Compacted", reclaimed.to_string())).await;
+                vitals.set_trouble(MAINTENANCE, None);
+            }
+            Err(error) if maintenance.is_retrying() || failures >= FAILURES_TO_REPORT => {
+                let remedy = "Check the disk, and the engine's logs. Moorage keeps trying.";
+                vitals.set_trouble(MAINTENANCE, Some(Finding::failure(MAINTENANCE, chain(&error), remedy)));
+            }
+            Ok(None) if !maintenance.is_retrying() => vitals.set_trouble(MAINTENANCE, None),
+            _ => {}
+        }
+        let space = maintenance.space();
+        vitals.set_datastore_space(space);
+        if space.wants_restart() {
+            return format!(
+                "objects take {} of the datastore, which needs a higher limit",
+                HumanBytes(space.live)
+            );
+        }
+        vitals.set_trouble(SPACE, judge(space));
+        sleep(RETRY.after(failures.saturating_add(1))).await;
+    }
+}
+
+fn judge(space: Space) -> Option<Finding> {
+    let message = |state| {
+        let (live, quota) = (HumanBytes(space.live), HumanBytes(space.quota));
+        format!("the datastore is {state}: its objects take {live}, and `datastoreQuota` is {quota}")
+    };
+    let remedy = "Delete objects that are not needed, or raise `datastoreQuota` and restart the daemon. \
+                  `moorage kubectl get --raw /metrics | grep apiserver_storage_objects` counts them by kind.";
+    match space.level() {
+        Level::Fine => None,
+        Level::NearlyFull => Some(Finding::warning(SPACE, message("nearly full"), remedy)),
+        Level::Full if space.is_out_of_room() => {
+            let remedy = format!("Restart the daemon, which makes room for deletes. {remedy}");
+            Some(Finding::failure(SPACE, message("full"), remedy))
+        }
+        Level::Full => Some(Finding::failure(SPACE, message("full"), remedy)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::appliance::doctor::Severity::*;
+
+    #[test]
+    fn the_next_step_is_a_restart_only_when_there_is_no_room_for_deletes() {
+        for (live, limit, expected) in [
+            (700, 1000, None),
+            (800, 1050, Some((Warning, "Delete"))),
+            (1000, 1250, Some((Failure, "Delete"))),
+            (2000, 2000, Some((Failure, "Restart"))),
+        ] {
+            let finding = judge(Space { quota: 1000, limit, live });
+            let found = finding
+                .as_ref()
+                .and_then(|one| Some((one.severity, one.remedy.as_ref()?.split(' ').next()?)));
+            assert_eq!(found, expected, "{live}");
+        }
+    }
+}

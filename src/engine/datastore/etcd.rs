@@ -1,0 +1,83 @@
+//! A running etcd's maintenance calls, through its JSON gateway. Unlike etcdctl, that starts no process for each look.
+
+use std::{path::PathBuf, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::space::Reading;
+use crate::{
+    engine::{Error, supervisor::Probe},
+    manifest::Fields,
+    support::{chain, text::one_line},
+};
+
+const QUICK: Duration = Duration::from_secs(30);
+const SLOW: Duration = Duration::from_mins(10);
+const NO_SPACE: &str = "NOSPACE";
+
+#[derive(Clone)]
+pub struct Etcd {
+    pub client: reqwest::Client,
+    pub url: String,
+    pub folder: PathBuf,
+}
+
+impl Etcd {
+    /// A read. `/health` fails while an alarm is on, which would keep etcd from starting and so from being healed.
+    pub fn probe(&self) -> Probe {
+        let key = json!({"key": "aGVhbHRo"});
+        Probe::Post(self.client.clone(), format!("{}/v3/kv/range", self.url), key.to_string())
+    }
+
+    pub(super) async fn read(&self) -> Result<Reading, Error> {
+        let status = self.call("maintenance/status", json!({}), QUICK).await?;
+        let size =
+            |pointer| status.text(pointer).parse().map_err(|_| self.error("it reports no size".into()));
+        let is_alarm = |error: &Value| error.as_str().is_some_and(|error| error.contains(NO_SPACE));
+        Ok(Reading {
+            size: size("/dbSize")?,
+            in_use: size("/dbSizeInUse")?,
+            needs_attention: status.items("/errors").iter().any(is_alarm),
+        })
+    }
+
+    /// Drops all history. The API server's watches are served from its own cache, and carry on.
+    pub(super) async fn compact(&self) -> Result<(), Error> {
+        let status = self.call("maintenance/status", json!({}), QUICK).await?;
+        let request = json!({"revision": status["header"]["revision"], "physical": true});
+        match self.call("kv/compaction", request, SLOW).await {
+            // Nothing was written since the last time.
+            Err(Error::Datastore { problem, .. }) if problem.contains("has been compacted") => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
+    /// Copies the live data to a new file. Requests wait meanwhile.
+    pub(super) async fn defragment(&self) -> Result<(), Error> {
+        self.call("maintenance/defragment", json!({}), SLOW).await.map(drop)
+    }
+
+    /// Leaves any other alarm, such as that for corruption.
+    pub async fn clear_alarm(&self) -> Result<(), Error> {
+        let listed = self.call("maintenance/alarm", json!({"action": "GET"}), QUICK).await?;
+        for alarm in listed.items("/alarms").iter().filter(|alarm| alarm["alarm"] == NO_SPACE) {
+            let request = json!({"action": "DEACTIVATE", "memberID": alarm["memberID"], "alarm": NO_SPACE});
+            self.call("maintenance/alarm", request, QUICK).await?;
+        }
+        Ok(())
+    }
+
+    async fn call(&self, route: &str, request: Value, deadline: Duration) -> Result<Value, Error> {
+        let failed = |error: reqwest::Error| self.error(chain(&error));
+        let request = self.client.post(format!("{}/v3/{route}", self.url)).json(&request).timeout(deadline);
+        let response = request.send().await.map_err(failed)?;
+        if response.status().is_success() {
+            return response.json().await.map_err(failed);
+        }
+        Err(self.error(format!("{route}: {}", one_line(&response.text().await.map_err(failed)?))))
+    }
+
+    fn error(&self, problem: String) -> Error {
+        Error::Datastore { path: self.folder.clone(), problem }
+    }
+}

@@ -1,0 +1,238 @@
+//! Keeps a datastore from filling up with history, and heals one that has.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use indicatif::HumanBytes;
+
+use super::{
+    Etcd, Level, Space, kine,
+    space::{Pauses, Reading, Step},
+};
+use crate::{
+    engine::Error,
+    support::{disk, files, time::Backoff},
+};
+
+/// After a reclaim that failed, or that left it as full as it was.
+const RECLAIM_RETRY: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_mins(10) };
+/// While it is nearly full. The longest is how late a deletion is noticed.
+const COMPACT_AGAIN: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1) };
+
+enum Store {
+    Etcd(Etcd),
+    Sqlite(PathBuf),
+}
+
+pub struct Maintenance {
+    store: Store,
+    space: Space,
+    reclaims: Repeats,
+    compactions: Repeats,
+}
+
+/// A datastore's size before and after.
+pub struct Reclaimed {
+    before: u64,
+    after: u64,
+}
+
+impl fmt::Display for Reclaimed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "compacted the datastore from {} to {}", HumanBytes(self.before), HumanBytes(self.after))
+    }
+}
+
+/// How often in a row a step has been taken without ending the need for it.
+#[derive(Default)]
+struct Repeats(Option<(u32, Instant)>);
+
+impl Repeats {
+    fn add(&mut self) {
+        self.0 = Some((self.0.map_or(1, |(count, _)| count.saturating_add(1)), Instant::now()));
+    }
+
+    fn pause(&self, backoff: Backoff) -> Duration {
+        self.0.map_or(Duration::ZERO, |(count, last)| backoff.after(count).saturating_sub(last.elapsed()))
+    }
+}
+
+impl Maintenance {
+    pub fn of_etcd(etcd: Etcd, quota: u64) -> Self {
+        Self::new(Store::Etcd(etcd), quota)
+    }
+
+    pub fn of_sqlite(path: PathBuf, quota: u64) -> Self {
+        Self::new(Store::Sqlite(path), quota)
+    }
+
+    fn new(store: Store, quota: u64) -> Self {
+        Self {
+            store,
+            space: Space::empty(quota),
+            reclaims: Repeats::default(),
+            compactions: Repeats::default(),
+        }
+    }
+
+    pub fn space(&self) -> Space {
+        self.space
+    }
+
+    /// Whether the last reclaim did not end the need for one.
+    pub fn is_retrying(&self) -> bool {
+        self.reclaims.0.is_some()
+    }
+
+    /// Takes one look, and does what is due.
+    pub async fn attend(&mut self) -> Result<Option<Reclaimed>, Error> {
+        let (reading, was_out_of_room) = (self.read().await?, self.space.is_out_of_room());
+        self.space.live = self.space.live.min(reading.in_use);
+        let is_due = self.space.next_step(reading, Pauses::default()) == Some(Step::Reclaim);
+        if !is_due || (was_out_of_room && !self.space.is_out_of_room()) {
+            self.reclaims = Repeats::default();
+        }
+        if self.space.level() == Level::Fine {
+            self.compactions = Repeats::default();
+        }
+        let pauses = Pauses {
+            compact: self.compactions.pause(COMPACT_AGAIN),
+            reclaim: self.reclaims.pause(RECLAIM_RETRY),
+        };
+        match self.space.next_step(reading, pauses) {
+            Some(Step::Reclaim) => self.reclaim().await.map(Some),
+            Some(Step::Compact) => {
+                self.compactions.add();
+                self.compact().await.map(|()| None)
+            }
+            None => Ok(None),
+        }
+    }
+
+    pub async fn reclaim(&mut self) -> Result<Reclaimed, Error> {
+        let reclaimed = self.try_reclaim().await;
+        match &reclaimed {
+            Ok((_, true)) => self.reclaims = Repeats::default(),
+            _ => self.reclaims.add(),
+        }
+        reclaimed.map(|(reclaimed, _)| reclaimed)
+    }
+
+    /// Also says whether that was enough.
+    async fn try_reclaim(&mut self) -> Result<(Reclaimed, bool), Error> {
+        let before = self.read().await?.size;
+        self.compact().await?;
+        if let Store::Etcd(etcd) = &self.store {
+            require_room(self.read().await?.in_use, &etcd.folder)?;
+            etcd.defragment().await?;
+        }
+        let after = self.read().await?.size;
+        self.space.live = after;
+        match &self.store {
+            Store::Etcd(etcd) if after < self.space.limit => etcd.clear_alarm().await?,
+            Store::Etcd(_) => {}
+            // Only the disk limits it, so it needs no restart.
+            Store::Sqlite(_) => self.space = self.space.with_room_for(after),
+        }
+        let is_enough = !self.space.is_out_of_room() && !self.read().await?.needs_attention;
+        Ok((Reclaimed { before, after }, is_enough))
+    }
+
+    /// For an etcd that has just started. Returns the limit to start it with anew, if this one leaves too little room.
+    pub async fn raise_limit(&mut self) -> Result<Option<u64>, Error> {
+        let (size, old) = (self.read().await?.size, self.space.limit);
+        self.space = self.space.with_room_for(size);
+        Ok((self.space.limit > old).then_some(self.space.limit))
+    }
+
+    /// While k3s is stopped. It leaves a file that is mostly in use as it is, since the copying delays the start.
+    pub async fn shrink_file(&self) -> Result<(), Error> {
+        let Store::Sqlite(path) = &self.store else { return Ok(()) };
+        let in_use = self.read().await?.in_use;
+        if files::size(path).saturating_sub(in_use) > (self.space.quota / 8).max(in_use / 2) {
+            // It writes the copy, and then all of that to the log.
+            require_room(2 * in_use, path)?;
+            kine::vacuum(path).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(&self) -> Result<Reading, Error> {
+        match &self.store {
+            Store::Etcd(etcd) => etcd.read().await,
+            // Before the first start, or if the owner has given k3s its embedded etcd.
+            Store::Sqlite(path) if !path.exists() => Ok(Reading::default()),
+            Store::Sqlite(path) => kine::read(path).await,
+        }
+    }
+
+    async fn compact(&self) -> Result<(), Error> {
+        match &self.store {
+            Store::Etcd(etcd) => etcd.compact().await,
+            Store::Sqlite(path) => kine::compact(path).await,
+        }
+    }
+}
+
+fn require_room(bytes: u64, place: &Path) -> Result<(), Error> {
+    Ok(disk::require_room("a copy of the datastore", bytes, place)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::Connection;
+
+    use super::*;
+
+    /// kine keeps the last thousand revisions, so each step is followed by as many small ones.
+    fn write(db: &Connection, names: impl Iterator<Item = u32>, bytes: u32, is_deletion: bool) {
+        let insert = "INSERT INTO kine VALUES (NULL, ?1, ?2, 0, zeroblob(?3))";
+        db.execute_batch("BEGIN IMMEDIATE").unwrap();
+        for row in names.map(|name| (name, is_deletion, bytes)).chain([(0, false, 1); 1000]) {
+            db.execute(insert, row).unwrap();
+        }
+        db.execute_batch("COMMIT").unwrap();
+    }
+
+    #[tokio::test]
+    async fn sqlite_is_compacted_beside_a_writer_and_shrunk_without_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.db");
+        let mut maintenance = Maintenance::of_sqlite(path.clone(), 8 << 20);
+        assert!(maintenance.attend().await.unwrap().is_none());
+        let db = Connection::open(&path).unwrap();
+        db.execute_batch(
+            "PRAGMA journal_mode = WAL;
+             CREATE TABLE kine (id INTEGER PRIMARY KEY, name, deleted, prev_revision, value);
+             CREATE INDEX kine_name_id_index ON kine (name, id);
+             INSERT INTO kine VALUES (1, 'compact_rev_key', 0, 0, '')",
+        )
+        .unwrap();
+
+        write(&db, [1; 100].into_iter(), 100_000, false);
+        let Reclaimed { before, after } = maintenance.attend().await.unwrap().unwrap();
+        assert!(before > 8 << 20 && after < 1 << 20, "{before} {after}");
+        assert_eq!(
+            (maintenance.space().level(), files::size(&path.with_file_name("state.db-wal"))),
+            (Level::Fine, 0)
+        );
+
+        write(&db, 2..100, 100_000, false);
+        maintenance.attend().await.unwrap().unwrap();
+        assert_eq!((maintenance.space().level(), maintenance.space().wants_restart()), (Level::Full, false));
+
+        write(&db, 2..100, 0, true);
+        for _ in ["compacts", "sees the result"] {
+            maintenance.attend().await.unwrap();
+        }
+        assert_eq!(maintenance.space().level(), Level::Fine);
+
+        drop(db);
+        assert!(files::size(&path) > 8 << 20);
+        maintenance.shrink_file().await.unwrap();
+        assert!(files::size(&path) < 1 << 20);
+    }
+}

@@ -1,0 +1,132 @@
+//! When a datastore needs compacting, and when it is too full for that to help.
+
+use std::time::Duration;
+
+/// One look at a datastore.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Reading {
+    /// What counts against its limit.
+    pub size: u64,
+    /// Live data and history, without the free pages.
+    pub in_use: u64,
+    /// Whatever its size: etcd's NOSPACE alarm is on, or kine's log or history has grown long.
+    pub needs_attention: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Space {
+    /// The `datastoreQuota` setting.
+    pub quota: u64,
+    /// The size at which etcd refuses writes. It is above the quota if live data left too little room below that.
+    pub limit: u64,
+    /// What remained after the last compaction, or less if less has been in use since.
+    pub live: u64,
+}
+
+/// How much of the quota live data takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Level {
+    Fine,
+    /// From three quarters.
+    NearlyFull,
+    /// From nine tenths.
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Step {
+    /// Drop the history, to learn whether objects have been deleted.
+    Compact,
+    /// Drop the history, give its pages back, and clear the alarm.
+    Reclaim,
+}
+
+/// What is left of the pauses after the last steps.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pauses {
+    pub compact: Duration,
+    pub reclaim: Duration,
+}
+
+impl Space {
+    pub fn empty(quota: u64) -> Self {
+        Self { quota, limit: quota, live: 0 }
+    }
+
+    /// Deleting needs room too: finalizers and statuses are written before an object goes.
+    pub fn with_room_for(self, size: u64) -> Self {
+        Self { limit: self.quota.max(size.saturating_add(self.quota / 4)), ..self }
+    }
+
+    pub fn level(self) -> Level {
+        match self.live {
+            live if live >= self.quota / 10 * 9 => Level::Full,
+            live if live >= self.quota / 4 * 3 => Level::NearlyFull,
+            _ => Level::Fine,
+        }
+    }
+
+    pub fn is_out_of_room(self) -> bool {
+        self.limit.saturating_sub(self.live) < self.quota / 10
+    }
+
+    /// A restart raises the limit. Past twice the quota that is left to a person, or one writer would fill the disk.
+    pub fn wants_restart(self) -> bool {
+        self.is_out_of_room() && self.limit < self.quota.saturating_mul(2)
+    }
+
+    /// Reclaiming stalls etcd while it copies the live data, so it waits until half of the room is used.
+    pub(super) fn next_step(self, reading: Reading, pauses: Pauses) -> Option<Step> {
+        let is_due = reading.needs_attention || reading.size >= self.live.midpoint(self.limit);
+        if is_due && pauses.reclaim.is_zero() {
+            Some(Step::Reclaim)
+        } else {
+            (self.level() != Level::Fine && pauses.compact.is_zero()).then_some(Step::Compact)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Level::*, Step::*, *};
+
+    #[test]
+    fn it_reclaims_when_half_of_the_room_is_used_and_compacts_while_nearly_full() {
+        let (none, pause) = (Duration::ZERO, Duration::from_secs(1));
+        for (live, size, needs_attention, (compact, reclaim), expected) in [
+            (0, 499, false, (none, none), None),
+            (0, 500, false, (none, none), Some(Reclaim)),
+            (600, 799, false, (none, none), None),
+            (600, 800, false, (none, none), Some(Reclaim)),
+            (0, 10, true, (none, none), Some(Reclaim)),
+            (0, 1000, true, (none, pause), None),
+            (800, 810, false, (none, none), Some(Compact)),
+            (800, 810, false, (pause, none), None),
+            (990, 1000, true, (none, pause), Some(Compact)),
+        ] {
+            let reading = Reading { size, in_use: size, needs_attention };
+            let step = Space { live, ..Space::empty(1000) }.next_step(reading, Pauses { compact, reclaim });
+            assert_eq!(step, expected, "{live} {size}");
+        }
+    }
+
+    #[test]
+    fn a_restart_makes_room_and_is_asked_for_only_up_to_twice_the_quota() {
+        for (live, limit, level, wants_restart, next_limit) in [
+            (749, 1000, Fine, false, 1000),
+            (750, 1000, NearlyFull, false, 1000),
+            (901, 1000, Full, true, 1151),
+            (1000, 1250, Full, false, 1250),
+            (1300, 1250, Full, true, 1550),
+            (2000, 2000, Full, false, 2250),
+        ] {
+            let space = Space { quota: 1000, limit, live };
+            let restarted = space.with_room_for(live);
+            assert_eq!(
+                (space.level(), space.wants_restart(), restarted.limit),
+                (level, wants_restart, next_limit)
+            );
+            assert!(!restarted.is_out_of_room(), "{live}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Which namespaces are isolated, and what their Tenants allow them.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::rules::Access;
+use crate::{
+    api::{ISOLATED_LABEL, TENANT_LABEL},
+    clusters::{Connection, Error, Query},
+    manifest::{Fields, ObjectKey},
+};
+
+const MOORAGE: &str = "moorage.dev/v1alpha1";
+
+pub(super) fn namespaces() -> Query {
+    Query::all("v1", "Namespace")
+}
+
+pub(super) fn tenants() -> Query {
+    Query::all(MOORAGE, "Tenant")
+}
+
+pub(super) async fn read(api: &Connection, name: &str, owners: &BTreeSet<String>) -> Result<Access, Error> {
+    if owners.contains(name)
+        || !is_isolated(api.get_metadata(&ObjectKey::core("Namespace", None, name)).await?)
+    {
+        return Ok(Access::Open);
+    }
+    // As JSON, so that a Tenant that this release cannot read holds up no other namespace.
+    let tenant = api.get(&ObjectKey::new(MOORAGE, "Tenant", None, name)).await?.unwrap_or_default();
+    let allowed = tenant.items("/spec/allowedNetworks").iter();
+    Ok(Access::Isolated(allowed.filter_map(|range| range.as_str()?.parse().ok()).collect()))
+}
+
+/// A pod that is deleted by force can outlast its namespace, whose labels are then unknown.
+fn is_isolated(namespace: Option<Value>) -> bool {
+    namespace.is_none_or(|namespace| {
+        [TENANT_LABEL, ISOLATED_LABEL]
+            .iter()
+            .any(|label| namespace["metadata"]["labels"].get(label).is_some())
+    })
+}
+
+/// The Tenants whose quota lets them run pods.
+pub(super) async fn tenants_with_pods(api: &Connection) -> Result<Vec<String>, Error> {
+    let mut names = Vec::new();
+    let note = |tenant: Value| {
+        if tenant.number("/spec/quota/pods").is_some_and(|pods| pods > 0) {
+            names.push(tenant.text("/metadata/name").into());
+        }
+    };
+    api.scan(&tenants(), note).await?;
+    Ok(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_namespace_is_isolated_by_either_label_or_by_being_gone() {
+        for (label, expected) in
+            [(Some(TENANT_LABEL), true), (Some(ISOLATED_LABEL), true), (Some("team"), false), (None, true)]
+        {
+            let namespace = label.map(|label| json!({"metadata": {"labels": {label: "a"}}}));
+            assert_eq!(is_isolated(namespace), expected, "{label:?}");
+        }
+    }
+}

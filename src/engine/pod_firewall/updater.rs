@@ -1,0 +1,161 @@
+//! Brings the rules up to date as pods, namespaces and Tenants change.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    select,
+    sync::{Notify, watch},
+    time::sleep,
+};
+use tracing::debug;
+
+use super::{
+    Setup, Trouble, access,
+    pods::{self, Changes, Pod},
+    rules::{self, Access},
+    table::Table,
+};
+use crate::{
+    clusters::{
+        self, Connection,
+        watches::{Interests, Only, Watches},
+    },
+    engine::Error,
+    support::{blocking, chain, time::Backoff},
+};
+
+/// Nothing announces that the host's firewall was flushed, or that `externalAddress` has another address.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
+/// Fewer failures in a row are a restart of the API server.
+const FAILURES_TO_REPORT: u32 = 8;
+/// A port exists a moment before its pod's result does.
+const UNKNOWN_PORT_GRACE: Duration = Duration::from_mins(1);
+
+pub(super) struct Updater {
+    setup: Setup,
+    api: Connection,
+    tables: Vec<Table>,
+    /// The pods whose namespaces have been read since they appeared. None until the first reading.
+    pods: Option<BTreeSet<Pod>>,
+    access: BTreeMap<String, Access>,
+    /// The namespaces in `access` whose entries no event has put in doubt.
+    fresh: Arc<Mutex<BTreeSet<String>>>,
+    /// With the time at which each was first seen.
+    unknown_ports: BTreeMap<String, Instant>,
+}
+
+impl Updater {
+    pub fn new(setup: Setup, api: Connection) -> Self {
+        Self {
+            setup,
+            api,
+            tables: Table::all(),
+            pods: None,
+            access: BTreeMap::new(),
+            fresh: Arc::default(),
+            unknown_ports: BTreeMap::new(),
+        }
+    }
+
+    pub async fn run(mut self, trouble: watch::Sender<Option<Trouble>>) {
+        let (woken, setup) = (Arc::new(Notify::new()), self.setup.clone());
+        let _watches = self.watch(woken.clone());
+        let external_addresses = Mutex::new(setup.node.external_addresses.clone());
+        // Apart from the rest, so that a slow name server holds up no pod.
+        let resolve = async {
+            loop {
+                sleep(CHECK_INTERVAL).await;
+                if let Some(found) = setup.resolve_external_address().await {
+                    *external_addresses.lock() = found;
+                }
+            }
+        };
+        let update = async {
+            let (mut changes, mut failures) = (Changes::default(), 0u32);
+            loop {
+                changes.reset();
+                self.setup.node.external_addresses = external_addresses.lock().clone();
+                if let Err(error) = self.update().await {
+                    debug!("the pod firewall is out of date: {}", chain(&error));
+                    failures = failures.saturating_add(1);
+                    if failures >= FAILURES_TO_REPORT {
+                        trouble.send_replace(Some(Trouble::Outdated(chain(&error))));
+                    }
+                    sleep(RETRY.after(failures)).await;
+                    continue;
+                }
+                failures = 0;
+                trouble.send_replace(self.lasting_unknown_ports());
+                select! {
+                    () = changes.next() => {}
+                    () = woken.notified() => {}
+                    () = sleep(CHECK_INTERVAL) => {}
+                }
+            }
+        };
+        let _: (Infallible, Infallible) = tokio::join!(resolve, update);
+    }
+
+    /// A Tenant has the name of its namespace.
+    fn watch(&self, woken: Arc<Notify>) -> Watches<()> {
+        let fresh = self.fresh.clone();
+        let watches = Watches::with_news(move |(), _, news| {
+            let mut fresh = fresh.lock();
+            let before = fresh.len();
+            fresh.retain(|name| news.is_some_and(|news| news.object.name.as_ref() != Some(name)));
+            if fresh.len() < before {
+                woken.notify_one();
+            }
+        });
+        let interests = [access::namespaces(), access::tenants()].map(|query| (query, Only::Any));
+        watches.subscribe(&(), &self.api, Interests::from(interests));
+        watches
+    }
+
+    /// Without the API, it still puts back the rules that it last knew.
+    async fn update(&mut self) -> Result<(), Error> {
+        let read = self.read().await;
+        if let Some(pods) = &self.pods {
+            for table in &mut self.tables {
+                table.ensure(rules::chains(table.family, &self.setup.node, pods, &self.access)).await?;
+                table.filter_bridged(self.setup.node.bridge).await?;
+            }
+        }
+        read
+    }
+
+    async fn read(&mut self) -> Result<(), Error> {
+        let bridge = self.setup.node.bridge;
+        let (pods, unknown) = blocking(move || pods::on_bridge(bridge)).await?;
+        let first_seen = |port: &String| self.unknown_ports.get(port).copied().unwrap_or_else(Instant::now);
+        self.unknown_ports = unknown.into_iter().map(|port| (port.clone(), first_seen(&port))).collect();
+
+        let in_use: BTreeSet<_> = pods.iter().map(|pod| pod.namespace.clone()).collect();
+        // Replaced before the reading, so that an event during it is not lost.
+        let fresh = std::mem::replace(&mut *self.fresh.lock(), in_use.clone());
+        // A watch can lag, so a new pod is never opened on what was read before it appeared.
+        let is_known = |pod: &Pod| self.pods.as_ref().is_some_and(|known| known.contains(pod));
+        let outdated = pods.iter().filter(|pod| !is_known(pod) || !fresh.contains(&pod.namespace));
+        let outdated: BTreeSet<_> = outdated.map(|pod| pod.namespace.clone()).collect();
+        let (api, owners) = (&self.api, &self.setup.owner_namespaces);
+        let readings: Vec<_> = outdated.iter().map(|name| access::read(api, name, owners)).collect();
+        let readings = clusters::in_parallel(readings).await.inspect_err(|_| self.fresh.lock().clear())?;
+        self.access.extend(outdated.into_iter().zip(readings));
+        self.access.retain(|name, _| in_use.contains(name));
+        self.pods = Some(pods);
+        Ok(())
+    }
+
+    fn lasting_unknown_ports(&self) -> Option<Trouble> {
+        let lasting = self.unknown_ports.iter().filter(|(_, since)| since.elapsed() > UNKNOWN_PORT_GRACE);
+        let ports: Vec<_> = lasting.map(|(port, _)| port.clone()).collect();
+        (!ports.is_empty()).then_some(Trouble::UnknownPorts(ports))
+    }
+}
