@@ -9,6 +9,8 @@ use super::{DNS_LABEL, Report, Reported, is_default};
 
 /// On a tenant's namespace, and on all else that is made for it, the Tenant's name.
 pub const TENANT_LABEL: &str = "moorage.dev/tenant";
+/// On a namespace, has the node's firewall isolate its pods. It stays when a Tenant goes, as the tenant's pods do.
+pub const ISOLATED_LABEL: &str = "moorage.dev/isolated";
 /// With a Tenant's name after it, the user as whom Moorage acts for that tenant on the appliance.
 pub const TENANT_USER: &str = "moorage:tenant:";
 
@@ -62,7 +64,7 @@ pub struct TenantSpec {
     /// Accepts that objects of granted kinds are acted on with the add-on's identity, which all tenants then share.
     #[serde(default, skip_serializing_if = "is_default")]
     pub accept_shared_identity: bool,
-    /// Loopback, link-local, pod or Service ranges that its URLs may lead to all the same, such as `127.0.0.2/32`.
+    /// Ranges of the appliance, its pods or its metadata service that its URLs and pods may reach all the same, such as `127.0.0.2/32`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 64)))]
     pub allowed_networks: Vec<String>,

@@ -75,7 +75,7 @@ pub(super) async fn run(
         let api = boot::run(engine, &vitals, trial, &mut controllers).await?;
         select! {
             ending = requests::answer(asked, &vitals, &api, &mut controllers) => Ok(ending),
-            ending = upkeep::run(&vitals, &api) => Ok(ending),
+            ending = upkeep::run(engine, &vitals, &api) => Ok(ending),
             never = manifests::keep_applied(&vitals, &api) => match never {},
             never = vitals.keep_timeline(chronicle) => match never {},
             never = paused_controllers::attend(&vitals, &api) => match never {},

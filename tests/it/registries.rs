@@ -118,7 +118,7 @@ fn a_tenant_pulls_with_its_own_credentials_and_never_with_the_owners() {
     registry.configure(&host, &mirrors(&registry), PASSWORD);
     host.up("");
     ["moved/app", "own/app"].iter().for_each(|repository| registry.push_image(repository, "1"));
-    host.run("moorage tenant create acme --max-pods 5 && moorage tenant kubeconfig acme >acme.kubeconfig");
+    host.run(&format!("moorage tenant create acme --max-pods 5 --allowed-networks {ADDRESS}/32 && moorage tenant kubeconfig acme >acme.kubeconfig"));
     let direct = format!("{}/own/app:1", registry.name);
     let sync = |namespace: &str, name: &str, image: &str, secret: &str| {
         host.apply(&format!(

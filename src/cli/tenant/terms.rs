@@ -56,7 +56,7 @@ pub(super) struct Terms {
     /// Accept that granted kinds are acted on with the add-on's cloud identity
     #[arg(long)]
     accept_shared_identity: bool,
-    /// Loopback, link-local, pod or Service ranges that its URLs may lead to
+    /// Ranges of the appliance, its pods or its metadata service that its URLs and pods may reach
     #[arg(long, value_name = "CIDR,...", value_delimiter = ',', num_args = 0..=1)]
     allowed_networks: Option<Vec<IpNet>>,
     /// Folders on the appliance whose Git repositories it may read

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::images::{self, Pulls};
 use crate::{
-    api::{Quota, TENANT_LABEL, Tenant},
+    api::{ISOLATED_LABEL, Quota, TENANT_LABEL, Tenant},
     manifest::ObjectKey,
 };
 
@@ -36,6 +36,7 @@ pub fn namespace(tenant: &Tenant, pulls: Pulls) -> Value {
     let name = tenant.name_any();
     let mut namespace = made_for(&name, ("v1", "Namespace", None), &name, json!({}));
     namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = "restricted".into();
+    namespace["metadata"]["labels"][ISOLATED_LABEL] = "true".into();
     if pulls == Pulls::AsOwner {
         images::restrict(&mut namespace, tenant);
     }
@@ -108,6 +109,13 @@ pub fn admission() -> Vec<Value> {
         }, {
             "expression": "!has(object.spec.priorityClassName) || !object.spec.priorityClassName.startsWith('system-')",
             "message": "a tenant's pod may not have a system priority",
+        }, {
+            // The kubelet would call that host from outside the pod firewall. Pod security refuses it only from 1.34.
+            "expression": "request.operation != 'CREATE' || [object.spec.?containers, object.spec.?initContainers].all(list,
+                list.orValue([]).all(c,
+                    [c.?livenessProbe, c.?readinessProbe, c.?startupProbe, c.?lifecycle.?postStart, c.?lifecycle.?preStop]
+                        .all(call, call.?httpGet.?host.orValue('') == '' && call.?tcpSocket.?host.orValue('') == '')))",
+            "message": "a tenant's probes and hooks may not name a host",
         }],
     });
     [enforced(POLICY, policy), enforced(IMAGE_POLICY, images::policy())].concat()
