@@ -4,8 +4,8 @@ use std::{
     fmt::Write,
     fs::File,
     path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
+    process::{ExitStatus, Stdio},
+    time::{Duration, Instant},
 };
 
 use tokio::{select, sync::Semaphore};
@@ -24,8 +24,9 @@ use crate::{
         values::Tree,
     },
     support::{
+        blocking, disk,
         files::{self, Doing},
-        process::{self, PROXY_VARIABLES},
+        process::{self, Group, Limits, PROXY_VARIABLES},
         text::one_line,
         time::roughly,
         turns::Turns,
@@ -42,6 +43,14 @@ const MOST_FOR_TENANTS: usize = 20;
 const RARE_COLLECTION: [(&str, &str); 2] = [("GOGC", "400"), ("GOMEMLIMIT", "256MiB")];
 /// On SIGTERM Helm records the operation as failed, which spares the next run an unlock.
 const STOP_GRACE: Duration = Duration::from_secs(5);
+/// For a restricted namespace, whose values can be templates and whose API server can answer anything. What helm prints
+/// is about what it stores for a release, and that must compress to 1 MiB.
+const TENANTS_LIMITS: Limits =
+    Limits { memory: 1 << 30, file_size: 16 << 20, processor_time: Duration::from_mins(2) };
+const TENANTS_LONGEST_ERROR: u64 = 4 << 20;
+/// Helm caches what an API server says about its kinds, in any number of files.
+const TENANTS_LARGEST_HOME: u64 = 128 << 20;
+const MEASURE_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -49,6 +58,8 @@ pub enum Error {
     Failed(String),
     #[error("helm did not finish in {}", roughly(*.0))]
     TimedOut(Duration),
+    #[error("helm needs over its limit of {0}")]
+    OverLimit(String),
     #[error("helm was interrupted")]
     Interrupted,
     #[error("helm was denied something that is allowed now, as happens while an API server starts")]
@@ -92,13 +103,15 @@ impl Error {
         match self {
             Self::Failed(message) => SIGNS.iter().any(|sign| message.contains(sign)),
             Self::Interrupted | Self::TooEarly | Self::NotStarted(_) | Self::File(_) => true,
-            Self::TimedOut(_) => false,
+            Self::TimedOut(_) | Self::OverLimit(_) => false,
         }
     }
 
     pub(super) fn next_step(&self) -> &'static str {
         let says = |signs: &[&str]| matches!(self, Self::Failed(message) if signs.iter().any(|sign| message.contains(sign)));
-        if says(&["Too long", "too large"]) {
+        if matches!(self, Self::OverLimit(_)) {
+            "Make the values smaller, and check that the cluster's API server answers as Kubernetes does."
+        } else if says(&["Too long", "too large"]) {
             "Helm's record of a release must fit in 1 MiB. Make the chart or the values smaller."
         } else if says(&[
             "pre-install",
@@ -149,6 +162,10 @@ pub(super) struct Invocation<'a> {
 impl Invocation<'_> {
     fn is_write(&self) -> bool {
         self.verb != "template" && !self.flags.iter().any(|flag| flag.starts_with("--dry-run"))
+    }
+
+    fn limits(&self) -> Option<Limits> {
+        self.cluster?.credentials().restricted_namespace().map(|_| TENANTS_LIMITS)
     }
 }
 
@@ -204,33 +221,51 @@ impl Helm {
         }
         files::create_private_dir(&self.scratch)?;
         let home = tempfile::tempdir_in(&self.scratch).doing("write in", &self.scratch)?;
-        let mut child = self.command(&invocation, home.path())?.spawn().doing("run", &self.program)?;
+        let limits = invocation.limits();
+        let began = Instant::now();
+        let status = self.run_in(home.path(), &invocation).await?;
+        let printed = read_output(home.path().join("out"), limits.map(|limits| limits.file_size)).await?;
+        if status.success() {
+            return Ok(printed);
+        }
+        drop(printed);
+        let complaint = read_output(home.path().join("err"), limits.map(|_| TENANTS_LONGEST_ERROR)).await?;
+        // Helm's own errors end with 1, and may quote a hook or a server that has run out of memory.
+        let crashed = limits.filter(|_| status.code() != Some(1));
+        if let Some(limit) = crashed.and_then(|limits| limits.exceeded(status, &complaint, began.elapsed())) {
+            return Err(Error::OverLimit(limit));
+        }
+        if status.code().is_none() {
+            return Err(Error::Interrupted);
+        }
+        // On a full disk helm fails, and cannot write why.
+        files::write(&home.path().join("room"), "?")?;
+        let secrets = invocation.chart.map(|(_, wanted)| wanted.secrets()).unwrap_or_default();
+        let cause = cause(&secrets.mask(&complaint));
+        Err(match invocation.cluster {
+            Some(cluster) if cluster.has_relented(&cause).await => Error::TooEarly,
+            _ => Error::Failed(cause),
+        })
+    }
+
+    /// Dropping the future kills helm and its post-renderer.
+    async fn run_in(&self, home: &Path, invocation: &Invocation<'_>) -> Result<ExitStatus, Error> {
+        let mut group = Group::spawn(&mut self.command(invocation, home)?).doing("run", &self.program)?;
+        let is_limited = invocation.limits().is_some();
+        if is_limited {
+            group.make_expendable();
+        }
         // The hooks before and the hooks after may each take the timeout, and the apply lies between them.
         let deadline = invocation.timeout.saturating_mul(2).saturating_add(Duration::from_mins(2));
         let exit = select! {
-            exit = child.wait() => Ok(exit),
+            exit = group.child.wait() => exit.doing("run", &self.program).map_err(Error::from),
+            error = until_too_large(home), if is_limited => Err(error),
             () = tokio::time::sleep(deadline) => Err(Error::TimedOut(deadline)),
             () = self.interrupt.cancelled() => Err(Error::Interrupted),
         };
-        process::stop(&mut child, STOP_GRACE).await;
-        let read = |name| {
-            files::read_limited(&home.path().join(name), yaml::MOST_BYTES)
-                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-        };
-        match exit?.doing("run", &self.program)? {
-            status if status.success() => Ok(read("out")?),
-            status if status.code().is_none() => Err(Error::Interrupted),
-            _ => {
-                // On a full disk helm fails, and cannot write why.
-                files::write(&home.path().join("room"), "?")?;
-                let secrets = invocation.chart.map(|(_, wanted)| wanted.secrets()).unwrap_or_default();
-                let cause = cause(&secrets.mask(&read("err")?));
-                Err(match invocation.cluster {
-                    Some(cluster) if cluster.has_relented(&cause).await => Error::TooEarly,
-                    _ => Error::Failed(cause),
-                })
-            }
-        }
+        // One that fills the disk must not go on with that.
+        group.stop(if matches!(exit, Err(Error::OverLimit(_))) { Duration::ZERO } else { STOP_GRACE }).await;
+        exit
     }
 
     /// Output goes to files, not pipes, so that a killed daemon does not kill helm part-way with it.
@@ -243,8 +278,11 @@ impl Helm {
             cluster.map(|cluster| cluster.credentials().to_kubeconfig("cluster")).unwrap_or_default(),
         )?;
         let create = |name| File::create(home.join(name)).doing("write in", home);
-        let mut command =
-            if self.is_tethered { process::tethered(&self.program) } else { process::command(&self.program) };
+        let mut command = match invocation.limits() {
+            Some(limits) => limits.command(&self.program, self.is_tethered),
+            None if self.is_tethered => process::tethered(&self.program),
+            None => process::command(&self.program),
+        };
         command
             .arg(verb)
             .args([format!("--namespace={namespace}"), format!("--timeout={}s", timeout.as_secs())])
@@ -279,6 +317,31 @@ impl Helm {
             None => (self.slots_by_server.take(cluster.map_or("", Connection::server).into()).await, None),
         };
         (own, self.slots.acquire().await)
+    }
+}
+
+/// `limit` is a tenant's. Helm may ignore a write that fails, so a file of that very size may lack its end.
+async fn read_output(path: PathBuf, limit: Option<u64>) -> Result<String, Error> {
+    let limit = limit.unwrap_or(yaml::MOST_BYTES);
+    blocking(move || {
+        if files::size(&path) >= limit {
+            return Err(Error::OverLimit(format!("{} MiB of output", limit >> 20)));
+        }
+        let text = String::from_utf8(files::read_limited(&path, limit)?);
+        Ok(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    })
+    .await
+}
+
+async fn until_too_large(home: &Path) -> Error {
+    loop {
+        tokio::time::sleep(MEASURE_EVERY).await;
+        let folder = home.to_owned();
+        match blocking(move || disk::usage(&folder)).await.doing("read", home) {
+            Ok(used) if used <= TENANTS_LARGEST_HOME => {}
+            Ok(_) => return Error::OverLimit(format!("{} MiB of files", TENANTS_LARGEST_HOME >> 20)),
+            Err(error) => return error.into(),
+        }
     }
 }
 

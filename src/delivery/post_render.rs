@@ -3,12 +3,15 @@
 //!
 //! Helm passes its manifest through a plugin, which is this program again.
 
-use std::path::Path;
+use std::{
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Error, Site, hooks, release::Listed, tracker};
+use super::{Error, Site, helm, hooks, release::Listed, tracker};
 use crate::{
     api::Ignore,
     clusters::in_parallel,
@@ -19,6 +22,8 @@ use crate::{
 
 /// Both the plugin's name and the hidden command's.
 pub const POST_RENDER: &str = "post-render";
+/// Of the live objects that are held for one upgrade, on a restricted namespace's cluster.
+const TENANTS_LIVE_BYTES: usize = 16 << 20;
 
 /// An object, or some fields of it, that Helm must not set.
 #[derive(Serialize, Deserialize)]
@@ -31,8 +36,8 @@ pub struct Ceded {
 enum Part {
     /// It is left out of the manifest.
     Whole,
-    /// They keep their live values.
-    Fields { pointers: Vec<String>, live: Value },
+    /// They keep their live values. The live object is JSON, which takes a tenth of the memory.
+    Fields { pointers: Vec<String>, live: String },
 }
 
 impl Ceded {
@@ -42,13 +47,21 @@ impl Ceded {
 }
 
 pub(super) async fn survey(site: &Site, objects: &[Listed], rules: &[Ignore]) -> Result<Vec<Ceded>, Error> {
+    let is_restricted = site.cluster.credentials().restricted_namespace().is_some();
+    let held = AtomicUsize::new(0);
     let look = async |Listed { key, object }: &Listed| {
         let Some(live) = site.cluster.get(key).await? else { return Ok(None) };
         let mut pointers = tracker::ceded(site, key, object, &live, rules).await?;
         pointers.retain(|pointer| object.pointer(pointer) != live.pointer(pointer));
-        Ok::<_, Error>(
-            (!pointers.is_empty()).then(|| Ceded { key: key.clone(), part: Part::Fields { pointers, live } }),
-        )
+        if pointers.is_empty() {
+            return Ok(None);
+        }
+        let live = live.to_string();
+        if is_restricted && held.fetch_add(live.len(), Relaxed) + live.len() > TENANTS_LIVE_BYTES {
+            let limit = format!("{} MiB of live objects whose fields others set", TENANTS_LIVE_BYTES >> 20);
+            return Err(Error::from(helm::Error::OverLimit(limit)));
+        }
+        Ok(Some(Ceded { key: key.clone(), part: Part::Fields { pointers, live } }))
     };
     let candidates = objects.iter().filter(|listed| drift::may_be_ceded(&listed.key, &listed.object, rules));
     Ok(in_parallel(candidates.map(look).collect()).await?.into_iter().flatten().collect())
@@ -82,7 +95,9 @@ pub fn rewrite(manifest: &str, ceded: &[Ceded]) -> Result<String, yaml::Error> {
             match &one.part {
                 Part::Whole if hooks::is_hook(&object) => {}
                 Part::Whole => return String::new(),
-                Part::Fields { pointers, live } => drift::defer(&mut object, live, pointers),
+                Part::Fields { pointers, live } => {
+                    drift::defer(&mut object, &serde_json::from_str(live).unwrap_or_default(), pointers)
+                }
             }
         }
         format!("---\n{}", yaml::write(&object))

@@ -1,11 +1,18 @@
 //! How full a disk is, and whether something fits on it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use indicatif::HumanBytes;
 
+use super::check_cancelled;
+
 /// Always left free, so that the datastore can go on writing.
 const RESERVE: u64 = 256 << 20;
+/// What most file systems give a folder, and round a file up to.
+pub const BLOCK: u64 = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Disk {
@@ -34,6 +41,11 @@ impl Disk {
             .filter(|disk| disk.total > 0)
     }
 
+    /// What must stay free when the disk is written to on behalf of anyone but its owner.
+    pub fn owners_reserve(self) -> u64 {
+        (self.total / 10).clamp(2 * RESERVE, 8 << 30)
+    }
+
     pub fn percent_used(self) -> u64 {
         100 - self.free * 100 / self.total
     }
@@ -46,4 +58,34 @@ pub fn require_room(what: &'static str, needed: u64, place: &Path) -> Result<(),
         }
         _ => Ok(()),
     }
+}
+
+/// An empty file counts as one block, so that a limit on bytes also limits the number of files.
+pub fn in_blocks(length: u64) -> u64 {
+    length.div_ceil(BLOCK).max(1).saturating_mul(BLOCK)
+}
+
+/// What a folder and all below it take, by [`in_blocks`]. Links are not followed, and files may come and go meanwhile.
+pub fn usage(folder: &Path) -> io::Result<u64> {
+    fn unless_gone<T>(found: io::Result<T>) -> io::Result<Option<T>> {
+        match found {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+    let mut total = 0u64;
+    let mut pending = vec![folder.to_owned()];
+    while let Some(folder) = pending.pop() {
+        let Some(entries) = unless_gone(fs::read_dir(folder))? else { continue };
+        total = total.saturating_add(BLOCK);
+        for entry in entries {
+            check_cancelled().map_err(io::Error::other)?;
+            match unless_gone(entry.and_then(|entry| Ok((entry.metadata()?, entry))))? {
+                Some((found, entry)) if found.is_dir() => pending.push(entry.path()),
+                Some((found, _)) => total = total.saturating_add(in_blocks(found.len())),
+                None => {}
+            }
+        }
+    }
+    Ok(total)
 }

@@ -113,7 +113,12 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     if found.is_dir() {
         DirBuilder::new().recursive(true).mode(found.mode()).create(to).doing("create", to)?;
         for entry in list(from)? {
-            copy(&entry, &to.join(entry.file_name().unwrap_or_default()))?;
+            match copy(&entry, &to.join(entry.file_name().unwrap_or_default())) {
+                // The folder may be in use, as that of the charts is during a backup.
+                Err(error)
+                    if error.kind() == io::ErrorKind::NotFound && entry.symlink_metadata().is_err() => {}
+                copied => copied?,
+            }
         }
         return sync(to);
     }

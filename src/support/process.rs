@@ -4,6 +4,8 @@
 //! when its standard input is that file. There is no PID file to go stale, and no instant between starting a
 //! child and recording it.
 
+mod group;
+
 use std::{
     fs::{self, File},
     io,
@@ -12,6 +14,7 @@ use std::{
     time::Duration,
 };
 
+pub use group::{Group, Limits};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     fd::OwnedFd,
