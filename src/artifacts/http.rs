@@ -9,7 +9,10 @@ use url::Url;
 use super::{Login, registry::config::Tls, tls};
 use crate::{
     clusters::gate,
-    support::{text::redacted, time},
+    support::{
+        text::redacted,
+        time::{self, Backoff},
+    },
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -18,6 +21,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// Together they leave time for the request within a poll's deadline. A longer wait is left to the caller's back-off.
 const MOST_WAITS: u32 = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// For a server that says to come back at once.
+const LEAST_WAIT: Backoff = Backoff { first: Duration::from_millis(250), longest: LONGEST_WAIT };
 const USER_AGENT: &str = concat!("moorage/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Debug, thiserror::Error)]
@@ -87,11 +92,11 @@ pub(super) async fn send_once(request: RequestBuilder, url: &Url) -> Result<Resp
 
 /// The same, but a busy server that says when to come back is asked again.
 pub(super) async fn send(request: RequestBuilder, url: &Url) -> Result<Response, Error> {
-    for _ in 0..MOST_WAITS {
+    for refusals in 1..=MOST_WAITS {
         let Some(copy) = request.try_clone() else { break };
         let response = send_once(copy, url).await?;
         match retry_after(&response).filter(|wait| *wait <= LONGEST_WAIT) {
-            Some(wait) => tokio::time::sleep(wait).await,
+            Some(wait) => tokio::time::sleep(wait.max(LEAST_WAIT.after(refusals))).await,
             None => return Ok(response),
         }
     }
@@ -148,13 +153,18 @@ pub(super) async fn redirection(url: &Url) -> Result<String, Error> {
     target.map(Into::into).ok_or_else(|| Error::Refused { url: redacted(url), status: response.status() })
 }
 
-/// The password goes only to the origin of `trusted`, wherever an index may point.
-pub(super) async fn get(url: &Url, trusted: &Url, limit: u64, login: &Login) -> Result<Vec<u8>, Error> {
+/// A successful answer whose body is still to be read. The password goes only to the origin of `trusted`, wherever an
+/// index may point.
+pub(super) async fn open(url: &Url, trusted: &Url, login: &Login) -> Result<Response, Error> {
     let mut request = client(login)?.get(url.clone());
     if url.origin() == trusted.origin()
         && let Some((user, password)) = login.for_url(url)
     {
         request = request.basic_auth(user, Some(password));
     }
-    body(succeed(request, url).await?, url, limit).await
+    succeed(request, url).await
+}
+
+pub(super) async fn get(url: &Url, trusted: &Url, limit: u64, login: &Login) -> Result<Vec<u8>, Error> {
+    body(open(url, trusted, login).await?, url, limit).await
 }

@@ -10,6 +10,7 @@ pub mod offline;
 pub mod probe;
 pub mod programs;
 pub mod registry;
+pub mod retention;
 pub mod sources;
 mod tls;
 

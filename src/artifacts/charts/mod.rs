@@ -1,4 +1,4 @@
-//! Charts: getting them from wherever they are, and keeping each one that was ever installed.
+//! Charts: getting them from wherever they are, and keeping each one while anything needs it.
 
 mod chart;
 mod folder;
@@ -15,9 +15,10 @@ use std::{
 pub use chart::Chart;
 use url::Url;
 
-use super::{Login, bundles, http, offline, registry};
+use super::{Login, bundles, http, offline, registry, retention};
 use crate::{
     api::{ChartSource, Package},
+    plan::collection::{Item, Needs, Scope, Stored},
     support::{
         blocking,
         convoy::Convoy,
@@ -28,6 +29,7 @@ use crate::{
 };
 
 const LARGEST_ARCHIVE: u64 = 20 << 20;
+const POINTERS: &str = "sources";
 const FETCH_TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -108,20 +110,49 @@ impl Store {
 
     /// The file that holds the id of the chart last read from this source.
     fn pointer(&self, package: &Package) -> PathBuf {
-        let ChartSource { url, name, version, digest, .. } = package.chart.clone().unwrap_or_default();
-        let source = serde_json::json!([url, name, version.as_ref().unwrap_or(&package.version), digest]);
-        self.folder.join("sources").join(Digest::of(source.to_string()).short())
+        self.folder.join(POINTERS).join(pointer_name(package))
+    }
+
+    /// The archives and pointers, for collection.
+    pub fn list(&self) -> files::Result<Vec<Stored>> {
+        let digest = |name: &str| retention::is_digest(name).then(|| name.to_owned());
+        let archive = |name: &str| digest(name.strip_suffix(".tgz")?).map(Item::Chart);
+        let pointer = |name: &str| digest(name).map(Item::ChartPointer);
+        let mut stored = retention::list(&self.folder, &Scope::Charts, archive)?;
+        stored.extend(retention::list(&self.folder.join(POINTERS), &Scope::Charts, pointer)?);
+        Ok(stored)
+    }
+
+    /// Adds the chart that each needed pointer names.
+    pub fn follow_pointers(&self, needs: &mut Needs) {
+        let mut charts = Vec::new();
+        for item in needs.items.keys() {
+            let Item::ChartPointer(name) = item else { continue };
+            match files::if_present(files::read_text(&self.folder.join(POINTERS).join(name))) {
+                Ok(None) => {}
+                Ok(Some(id)) if retention::is_digest(&id) => charts.push((Item::Chart(id), Scope::Charts)),
+                // It is written anew when its chart is next read.
+                _ => drop(needs.unknown.insert(Scope::Charts)),
+            }
+        }
+        needs.items.extend(charts);
+    }
+
+    fn read_pointer(&self, package: &Package) -> Option<String> {
+        let pointer = self.pointer(package);
+        retention::mark_used(&pointer);
+        files::read_text(&pointer).ok()
     }
 
     /// The id of a chart that was downloaded before, without opening it.
     pub fn known_id(&self, package: &Package) -> Option<String> {
         Location::of(package).ok().filter(Location::is_remote)?;
-        files::read_text(&self.pointer(package)).ok().filter(|id| self.archive(id).exists())
+        self.read_pointer(package).filter(|id| retention::mark_used(&self.archive(id)))
     }
 
     /// The chart as it was last read from this source, if its copy is intact.
     pub async fn kept(&self, package: &Package) -> Option<Chart> {
-        self.by_id(files::read_text(&self.pointer(package)).ok()?).await
+        self.by_id(self.read_pointer(package)?).await
     }
 
     fn read_kept(&self, package: &Package) -> Option<Vec<u8>> {
@@ -130,6 +161,7 @@ impl Store {
 
     pub async fn by_id(&self, id: String) -> Option<Chart> {
         let path = self.archive(&id);
+        retention::mark_used(&path);
         blocking(move || Chart::unpack(&std::fs::read(path).ok()?).ok().filter(|chart| chart.id() == id))
             .await
     }
@@ -160,6 +192,7 @@ impl Store {
             let chart = Chart::unpack(&archive).map_err(Error::Malformed)?;
             let id = chart.id();
             for (path, content) in [(store.archive(&id), archive), (pointer, id.into_bytes())] {
+                retention::mark_used(&path);
                 if std::fs::read(&path).ok().as_ref() != Some(&content) {
                     files::write_durably(&path, content)?;
                 }
@@ -168,6 +201,13 @@ impl Store {
         })
         .await
     }
+}
+
+/// Stands for the address and version of a package's chart.
+pub fn pointer_name(package: &Package) -> String {
+    let ChartSource { url, name, version, digest, .. } = package.chart.clone().unwrap_or_default();
+    let source = serde_json::json!([url, name, version.as_ref().unwrap_or(&package.version), digest]);
+    Digest::of(source.to_string()).short()
 }
 
 async fn fetch(location: Location, source: &ChartSource, login: &Login) -> Result<Vec<u8>, Error> {

@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 use base64::prelude::*;
 use regex::Regex;
 use reqwest::header::{HeaderMap, HeaderValue, WWW_AUTHENTICATE};
-use serde_json::Value;
+use serde::Deserialize;
 use url::Url;
 
 use super::config::Credentials;
-use crate::{artifacts::http, manifest::Fields};
+use crate::artifacts::http;
 
-const LARGEST_GRANT: u64 = 1 << 20;
+/// A token goes into a header, and no server takes one this long.
+const LARGEST_GRANT: u64 = 128 << 10;
 
 /// A scheme, or a parameter with its quoted or bare value.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
@@ -24,6 +25,12 @@ pub(super) enum Error {
     Service(#[from] http::Error),
     #[error("its token service gave no usable token")]
     Malformed,
+}
+
+#[derive(Default, Deserialize)]
+struct Grant {
+    token: Option<String>,
+    access_token: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -94,10 +101,9 @@ impl Challenge {
             }
         };
         let grant = http::body(http::succeed(request, &realm).await?, &realm, LARGEST_GRANT).await?;
-        let grant: Value = serde_json::from_slice(&grant).unwrap_or_default();
-        let token =
-            [grant.text("/token"), grant.text("/access_token")].into_iter().find(|one| !one.is_empty());
-        token.and_then(|token| authorization("Bearer", token)).map(Some).ok_or(Error::Malformed)
+        let grant: Grant = serde_json::from_slice(&grant).unwrap_or_default();
+        let token = [grant.token, grant.access_token].into_iter().flatten().find(|one| !one.is_empty());
+        token.and_then(|token| authorization("Bearer", &token)).map(Some).ok_or(Error::Malformed)
     }
 }
 

@@ -31,6 +31,8 @@ use crate::support::{chain, digest::Digest, text::one_line};
 
 /// What the distribution specification expects every client to take.
 const LARGEST_MANIFEST: u64 = 4 << 20;
+/// Parsing one can take thirty times its size. This still has room for over a thousand layers.
+const LARGEST_MANIFEST_OF_TENANT: u64 = 512 << 10;
 const MANIFEST_TYPES: [&str; 4] = [
     OCI_IMAGE_INDEX_MEDIA_TYPE,
     IMAGE_MANIFEST_LIST_MEDIA_TYPE,
@@ -51,6 +53,7 @@ pub(super) struct Artifact {
     endpoints: Vec<Endpoint>,
     /// The one that answered last, which is asked first for the next part.
     preferred: AtomicUsize,
+    largest_manifest: u64,
 }
 
 /// What an artifact's name leads to. Of an index, that is the entry for this machine.
@@ -68,7 +71,9 @@ impl Artifact {
         let failed = |cause| Error { name: name.into(), cause };
         let reference: Reference = name.parse().map_err(|error| failed(chain(&error)))?;
         let endpoints = Endpoint::all(&reference, plain_http, login).map_err(failed)?;
-        Ok(Self { name: name.into(), reference, endpoints, preferred: AtomicUsize::new(0) })
+        let largest_manifest =
+            if login.reach.is_some() { LARGEST_MANIFEST_OF_TENANT } else { LARGEST_MANIFEST };
+        Ok(Self { name: name.into(), reference, endpoints, preferred: AtomicUsize::new(0), largest_manifest })
     }
 
     /// At this digest, if one is given, whatever its name says.
@@ -120,7 +125,8 @@ impl Artifact {
         let (response, url) = self.get(&format!("manifests/{name}"), &MANIFEST_TYPES.join(", ")).await?;
         let stated = response.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
         let digest = digest.or(stated.filter(|stated| !stated.is_empty()).map(Into::into));
-        let raw = http::body(response, &url, LARGEST_MANIFEST).await.map_err(|error| self.failure(error))?;
+        let raw =
+            http::body(response, &url, self.largest_manifest).await.map_err(|error| self.failure(error))?;
 
         let digest = digest.unwrap_or_else(|| Digest::of(&raw).to_string());
         let mut hasher = self.hasher_for(&digest)?;

@@ -1,35 +1,49 @@
 //! Git repositories, through the host's git. Over HTTP a poll needs no child process.
 
+mod references;
+
 use std::path::Path;
 
 use base64::prelude::*;
-use tokio::process::Command;
 use url::Url;
 
+use self::references::References;
+#[cfg(any(test, fuzzing))]
+pub use self::references::advertisement;
 use super::{
-    Error, Reader,
+    Error, Fetch, Reader,
     links::{Links, Target},
     run,
+    workspace::Workspace,
 };
 use crate::{
     api::{GitSource, Source},
     artifacts::http,
     support::{
-        files,
-        process::{self, PROXY_VARIABLES},
-        suggest,
+        disk,
+        files::{self, Doing},
+        process::{self, Limits, PROXY_VARIABLES},
     },
 };
 
 const LARGEST_LISTING: u64 = 32 << 20;
+/// For each of git's processes, when they work for a restricted namespace.
+const MOST_MEMORY: u64 = 512 << 20;
+/// These keep git well below that, and end a transfer that stands still.
+const FRUGAL: [(&str, &str); 6] = [
+    ("pack.threads", "1"),
+    ("core.deltaBaseCacheLimit", "32m"),
+    ("core.bigFileThreshold", "32m"),
+    // What is fetched stays one file, whose size the kernel limits.
+    ("fetch.unpackLimit", "1"),
+    ("http.lowSpeedLimit", "1"),
+    ("http.lowSpeedTime", "30"),
+];
 /// The modes that Git's index gives them.
 const LINK: &str = "120000";
 const SUBMODULE: &str = "160000";
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 const LONGEST_TARGET: u64 = 4096;
-
-/// A reference's full name, and its commit.
-type Advertised<'a> = (&'a str, &'a str);
 
 fn is_commit(text: &str) -> bool {
     text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -45,121 +59,152 @@ pub(super) async fn revision(source: &GitSource, reader: &Reader, scratch: &Path
     if is_commit(wanted) {
         return Ok(wanted.to_lowercase());
     }
+    let mut references = References::looking_for(wanted);
     if is_http(&source.url) {
         let address = format!("{}/info/refs?service=git-upload-pack", source.url.trim_end_matches('/'));
         let url =
             Url::parse(&address).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
-        let listing = http::get(&url, &url, LARGEST_LISTING, &reader.login).await?;
-        return resolve(
-            wanted,
-            &advertisement(&listing)
-                .ok_or(Error::Access(format!("{} is not a Git repository", source.url)))?,
-        );
+        let response = http::open(&url, &url, &reader.login).await?;
+        let received =
+            http::receive(response, &url, LARGEST_LISTING, |piece| references.add_packets(piece)).await;
+        return match received {
+            Ok(()) if references.is_whole() => references.resolve(),
+            Ok(()) | Err(http::Error::Store { .. }) => {
+                Err(Error::Access(format!("{} is not a Git repository", source.url)))
+            }
+            Err(error) => Err(error.into()),
+        };
     }
-    let home = run::workspace(scratch)?;
-    let listing = run(git(source, reader, home.path()).await?.args(["ls-remote", "--", &source.url])).await?;
-    resolve(
-        wanted,
-        &listing
-            .lines()
-            .filter_map(|line| line.split_once('\t'))
-            .map(|(commit, name)| (name, commit))
-            .collect::<Vec<_>>(),
-    )
-}
-
-/// Reads the list of references that Git's smart HTTP protocol begins with.
-pub fn advertisement(mut listing: &[u8]) -> Option<Vec<Advertised<'_>>> {
-    let mut references = Vec::new();
-    while !listing.is_empty() {
-        let length = usize::from_str_radix(str::from_utf8(listing.get(..4)?).ok()?, 16).ok()?.max(4);
-        let (packet, rest) = listing.split_at_checked(length)?;
-        let line = str::from_utf8(&packet[4..]).unwrap_or_default().split(['\0', '\n']).next()?;
-        references.extend(
-            line.split_once(' ').filter(|(commit, _)| is_commit(commit)).map(|(commit, name)| (name, commit)),
-        );
-        listing = rest;
-    }
-    Some(references)
-}
-
-fn resolve(wanted: &str, references: &[Advertised<'_>]) -> Result<String, Error> {
-    // `^{}` marks the commit behind an annotated tag.
-    let names = [
-        format!("refs/heads/{wanted}"),
-        format!("refs/tags/{wanted}^{{}}"),
-        format!("refs/tags/{wanted}"),
-        format!("{wanted}^{{}}"),
-        wanted.into(),
-    ];
-    let found = names
-        .iter()
-        .find_map(|wanted| references.iter().find(|(name, commit)| name == wanted && is_commit(commit)));
-    found.map(|(_, commit)| commit.to_string()).ok_or_else(|| {
-        let short = references
-            .iter()
-            .filter_map(|(name, _)| name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/tags/")));
-        Error::Access(format!(
-            "it has no branch or tag `{wanted}`; {}",
-            suggest::hint(wanted, short.filter(|name| !name.ends_with('}')))
-        ))
-    })
+    let home = Workspace::new(scratch, None)?;
+    let mut listed = 0;
+    let note = |line: &str| {
+        listed += line.len() as u64 + 1;
+        if listed > LARGEST_LISTING {
+            let limit = LARGEST_LISTING >> 20;
+            return Err(Error::Access(format!("its list of references is over the limit of {limit} MiB")));
+        }
+        if let Some((commit, name)) = line.split_once('\t') {
+            references.add(name, commit);
+        }
+        Ok(())
+    };
+    let mut child = git(source, reader, home.path()).await?;
+    child.command.args(["ls-remote", "--", &source.url]);
+    child.each_record(b'\n', note).await.map_err(blame_git)?;
+    references.resolve()
 }
 
 /// Returns the links, submodules and LFS pointers. A link is checked out as a plain file that holds its target.
-pub(super) async fn check_out(
-    source: &GitSource,
-    commit: Option<&str>,
-    reader: &Reader,
-    home: &Path,
-    root: &Path,
-) -> Result<Links, Error> {
-    let commit = match commit.filter(|commit| is_commit(commit)) {
+pub(super) async fn check_out(source: &GitSource, fetch: &Fetch<'_>) -> Result<Links, Error> {
+    let workspace = &fetch.workspace;
+    let commit = match fetch.revision.filter(|commit| is_commit(commit)) {
         Some(commit) => commit.to_owned(),
-        None => revision(source, reader, home).await?,
+        None => revision(source, fetch.reader, workspace.path()).await?,
     };
-    for step in [
-        &["init", "--quiet"][..],
-        &["fetch", "--quiet", "--depth=1", "--", &source.url, &commit],
-        &["checkout", "--quiet", "FETCH_HEAD"],
-    ] {
-        run(git(source, reader, home).await?.current_dir(root).args(step)).await?;
-    }
-    let index =
-        run(git(source, reader, home).await?.current_dir(root).args(["ls-files", "--stage", "-z"])).await?;
-    let mut links = Links::default();
-    for (stage, path) in index.split('\0').filter_map(|entry| entry.split_once('\t')) {
-        if stage.starts_with(SUBMODULE) {
-            links.insert(Path::new(path), Target::Submodule);
-        } else if stage.starts_with(LINK) {
-            let target = files::read_limited(&root.join(path), LONGEST_TARGET)?;
-            links.insert(Path::new(path), Target::Path(String::from_utf8_lossy(&target).as_ref().into()));
-        }
-    }
-    let tracked = ["ls-files", "-z", "--", ":(attr:filter=lfs)"];
-    for path in
-        run(git(source, reader, home).await?.current_dir(root).args(tracked)).await?.split_terminator('\0')
-    {
-        if files::read_limited(&root.join(path), LONGEST_TARGET)
-            .is_ok_and(|file| file.starts_with(LFS_POINTER))
-        {
-            links.insert(Path::new(path), Target::Lfs);
-        }
-    }
-    Ok(links)
+    let repository = Repository { source, fetch };
+    repository.run(&["init", "--quiet", "--template="]).await?;
+    workspace
+        .watch(0, repository.run(&["fetch", "--quiet", "--depth=1", "--", &source.url, &commit]))
+        .await?;
+    fetch
+        .process(async {
+            // A small pack can hold any number of large files, so they are counted before any is written.
+            let size = if workspace.budget().is_some() { repository.size_of_files().await? } else { 0 };
+            // Attributes such as `eol` can still make them larger.
+            workspace.watch(size, repository.run(&["checkout", "--quiet", "FETCH_HEAD"])).await?;
+            repository.links().await
+        })
+        .await
 }
 
-async fn run(command: &mut Command) -> Result<String, Error> {
-    run::output(command).await.map_err(|complaint| Error::Access(format!("git: {complaint}")))
+/// The one in a fetch's workspace.
+struct Repository<'a> {
+    source: &'a GitSource,
+    fetch: &'a Fetch<'a>,
+}
+
+impl Repository<'_> {
+    async fn run(&self, arguments: &[&str]) -> Result<(), Error> {
+        self.each_record(arguments, |_| Ok(())).await
+    }
+
+    async fn each_record(
+        &self,
+        arguments: &[&str],
+        take: impl FnMut(&str) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let workspace = &self.fetch.workspace;
+        let mut child = git(self.source, self.fetch.reader, workspace.path()).await?;
+        child.command.current_dir(workspace.root()).args(arguments);
+        child.each_record(b'\0', take).await.map_err(blame_git)
+    }
+
+    /// What the commit that was fetched will take on the disk.
+    async fn size_of_files(&self) -> Result<u64, Error> {
+        let mut total = 0u64;
+        let add = |entry: &str| {
+            let Some((details, path)) = entry.split_once('\t') else { return Ok(()) };
+            self.fetch.workspace.count_name(Path::new(path)).doing("write", Path::new(path))?;
+            // A folder has `-` for its size.
+            let size = details.rsplit(' ').next().and_then(|size| size.parse().ok()).unwrap_or(0);
+            total = total.saturating_add(disk::in_blocks(size));
+            Ok(())
+        };
+        self.each_record(&["ls-tree", "-r", "-t", "--long", "-z", "FETCH_HEAD"], add).await?;
+        Ok(total)
+    }
+
+    async fn links(&self) -> Result<Links, Error> {
+        let workspace = &self.fetch.workspace;
+        let root = workspace.root();
+        let mut links = Links::default();
+        let note_link = |entry: &str| {
+            let Some((stage, path)) = entry.split_once('\t') else { return Ok(()) };
+            if stage.starts_with(SUBMODULE) {
+                links.insert(Path::new(path), Target::Submodule);
+            } else if stage.starts_with(LINK) {
+                let target = files::read_limited(&root.join(path), LONGEST_TARGET)?;
+                let target = String::from_utf8_lossy(&target);
+                workspace.count_link(Path::new(&*target)).doing("read", Path::new(path))?;
+                links.insert(Path::new(path), Target::Path(target.as_ref().into()));
+            }
+            Ok(())
+        };
+        self.each_record(&["ls-files", "--stage", "-z"], note_link).await?;
+        let note_pointer = |path: &str| {
+            if files::read_limited(&root.join(path), LONGEST_TARGET)
+                .is_ok_and(|file| file.starts_with(LFS_POINTER))
+            {
+                links.insert(Path::new(path), Target::Lfs);
+            }
+            Ok(())
+        };
+        self.each_record(&["ls-files", "-z", "--", ":(attr:filter=lfs)"], note_pointer).await?;
+        Ok(links)
+    }
+}
+
+fn blame_git(failure: run::Failure) -> Error {
+    failure.explain(|complaint| Error::Access(format!("git: {complaint}")))
 }
 
 /// With none of the host's configuration or keys. Credentials go by file and environment, never as arguments.
-async fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command, Error> {
+async fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<run::Child, Error> {
     let keep = |name: &str, content: &[u8]| {
         files::write(&home.join(name), content).map(|()| home.join(name).display().to_string())
     };
     // Links become plain files, so that none leads to the appliance's own.
     let mut settings = vec![("core.symlinks".to_owned(), "false".to_owned())];
+    // Maintenance would go on in the background, outside the process group.
+    settings.push(("maintenance.auto".into(), "false".into()));
+    let limits = reader.quota.map(|quota| Limits {
+        memory: MOST_MEMORY,
+        file_size: quota.source_bytes(),
+        processor_time: run::MOST_PROCESSOR_TIME,
+    });
+    if limits.is_some() {
+        settings.extend(FRUGAL.map(|(key, value)| (key.into(), value.into())));
+    }
     let gate = reader.login.gate().map_err(http::Error::from)?;
     if let Some(gate) = &gate {
         settings.push(("http.proxy".into(), gate.clone()));
@@ -169,7 +214,8 @@ async fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command
         let header = format!("Authorization: Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
         settings.push((format!("http.{}.extraHeader", source.url), header));
     }
-    let mut command = process::command(Path::new("git"));
+    let mut child = run::Child::new("git", Path::new("git"), limits);
+    let command = &mut child.command;
     if let Some(authority) = &reader.login.authority {
         command.env("GIT_SSL_CAINFO", keep("ca.crt", authority)?);
     }
@@ -205,7 +251,7 @@ async fn git(source: &GitSource, reader: &Reader, home: &Path) -> Result<Command
     for (index, (key, value)) in settings.into_iter().enumerate() {
         command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
     }
-    Ok(command)
+    Ok(child)
 }
 
 /// The host of an SSH address, as `known_hosts` lists it. It is safe to quote for a shell.
@@ -232,23 +278,5 @@ mod tests {
     fn a_host_is_named_as_in_known_hosts() {
         let named = ["git@Example.com:a/b", "ssh://git@example.com:2222/a", "ssh://git@a'b/c"].map(known_as);
         assert_eq!(named, [Some("example.com".into()), Some("[example.com]:2222".into()), None]);
-    }
-
-    #[test]
-    fn a_reference_resolves_to_its_commit() {
-        let [a, b, c] = ["a", "b", "c"].map(|digit| digit.repeat(40));
-        let lines = [
-            "# service=git-upload-pack\n".into(),
-            format!("{a} HEAD\0caps x\n"),
-            format!("{a} refs/heads/main\n"),
-            format!("{b} refs/tags/v1\n"),
-            format!("{c} refs/tags/v1^{{}}\n"),
-        ];
-        let listing: String = lines.iter().map(|line| format!("{:04x}{line}0000", line.len() + 4)).collect();
-        let references = advertisement(listing.as_bytes()).unwrap();
-        let resolved = ["HEAD", "main", "v1", "refs/tags/v1", "mian"]
-            .map(|name| resolve(name, &references).unwrap_or_else(|error| error.to_string()));
-        assert_eq!(resolved, [&a, &a, &c, &c, "it has no branch or tag `mian`; did you mean `main`?"]);
-        assert_eq!(advertisement(b"<html>"), None);
     }
 }

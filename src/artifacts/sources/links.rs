@@ -5,17 +5,26 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
-    fs,
+    fs, io,
     path::{Component, Path, PathBuf},
+    rc::Rc,
 };
 
-use super::tree;
-use crate::support::files::{self, Doing};
+use super::{
+    tree,
+    workspace::{MOST_DEPTH, Workspace},
+};
+use crate::support::{
+    check_cancelled, disk,
+    files::{self, Doing},
+};
 
 /// As on Linux.
 const MOST_HOPS: usize = 40;
 /// Links to folders of links can multiply a small source beyond any bound.
 const MOST_ENTRIES: usize = 100_000;
+/// Their paths are all in memory at once.
+const MOST_PATH_BYTES: usize = 16 << 20;
 
 /// By their paths from the source's root.
 #[derive(Default)]
@@ -42,7 +51,7 @@ pub(super) enum Fault {
     Submodule,
     #[error("is kept in Git LFS, which is not fetched")]
     Lfs,
-    #[error("is a link that takes the source over {MOST_ENTRIES} files")]
+    #[error("is a link that takes the source over {MOST_ENTRIES} files, {} MiB of paths or {MOST_DEPTH} levels", MOST_PATH_BYTES >> 20)]
     TooMany,
 }
 
@@ -56,6 +65,23 @@ enum Entry {
     Broken(Fault),
 }
 
+/// What links may still add to a source.
+struct Budget {
+    entries: usize,
+    path_bytes: usize,
+}
+
+impl Budget {
+    /// Returns whether there was room for one more entry with these paths.
+    fn take<'a>(&mut self, paths: impl IntoIterator<Item = &'a PathBuf>) -> bool {
+        let bytes: usize = paths.into_iter().map(|path| path.as_os_str().len()).sum();
+        let fits = self.entries > 0 && bytes <= self.path_bytes;
+        self.entries = self.entries.saturating_sub(1);
+        self.path_bytes = self.path_bytes.saturating_sub(bytes);
+        fits
+    }
+}
+
 impl Links {
     pub fn insert(&mut self, link: &Path, target: Target) {
         self.0.insert(plain(link), target);
@@ -65,15 +91,16 @@ impl Links {
         self.0.extend(other.0);
     }
 
-    /// Puts what each link leads to in its place below `root`, and returns those that cannot be followed. Nothing is
+    /// Puts what each link leads to in its place in the workspace, and returns those that cannot be followed. Nothing is
     /// left in their place. The links below `wanted` go first, so that no others use up the limit.
-    pub fn follow(&self, root: &Path, wanted: &Path) -> files::Result<Vec<(PathBuf, Fault)>> {
+    pub fn follow(&self, workspace: &Workspace, wanted: &Path) -> files::Result<Vec<(PathBuf, Fault)>> {
+        let root = &workspace.root();
         let wanted = plain(wanted);
         let mut links: Vec<_> = self.0.keys().collect();
         links.sort_by_key(|link| !link.starts_with(&wanted) && !wanted.starts_with(link));
         // All is planned before anything is written, so that only the source's own files are ever looked at.
         let mut entries = Vec::new();
-        let mut budget = MOST_ENTRIES;
+        let mut budget = Budget { entries: MOST_ENTRIES, path_bytes: MOST_PATH_BYTES };
         for link in links {
             match self.plan(root, link, &mut budget)? {
                 Some(planned) => entries.extend(planned),
@@ -83,7 +110,8 @@ impl Links {
         let mut broken = Vec::new();
         for (inside, entry) in entries {
             let path = root.join(&inside);
-            files::create_private_dir(files::folder_of(&path))?;
+            workspace.grow(disk::BLOCK).doing("write", &path)?;
+            workspace.create_dir(files::folder_of(&path))?;
             files::remove(&path)?;
             match entry {
                 Entry::Folder => files::create_private_dir(&path)?,
@@ -102,15 +130,19 @@ impl Links {
         &self,
         root: &Path,
         link: &Path,
-        budget: &mut usize,
+        budget: &mut Budget,
     ) -> files::Result<Option<Vec<(PathBuf, Entry)>>> {
         let mut entries = Vec::new();
         // Each place, with the path that it stands for and the real folders that were entered on the way to it.
-        let mut pending = vec![(link.to_owned(), link.to_owned(), Vec::new())];
-        while let Some((place, path, mut entered)) = pending.pop() {
-            let Some(left) = budget.checked_sub(1) else { return Ok(None) };
-            *budget = left;
-            let entry = match self.resolve(&path) {
+        let mut pending = vec![(link.to_owned(), link.to_owned(), Rc::new(Vec::new()))];
+        while let Some((place, path, entered)) = pending.pop() {
+            check_cancelled().map_err(io::Error::other).doing("read", link)?;
+            let resolved = self.resolve(&path);
+            if !budget.take([&place].into_iter().chain(&resolved)) || place.components().count() > MOST_DEPTH
+            {
+                return Ok(None);
+            }
+            let entry = match resolved {
                 Err(fault) => Entry::Broken(fault),
                 Ok(real) if root.join(&real).is_file() => Entry::File(real),
                 Ok(real) if !root.join(&real).is_dir() => Entry::Broken(Fault::Dangling),
@@ -118,10 +150,18 @@ impl Links {
                 Ok(real) if entered.contains(&real) => Entry::Broken(Fault::Loop),
                 Ok(real) if self.is_kustomization(root, &real) => Entry::Kustomization(real),
                 Ok(real) => {
-                    entered.push(real.clone());
-                    for name in self.names_in(root, &real)? {
-                        pending.push((place.join(&name), real.join(&name), entered.clone()));
+                    let entered = Rc::new([entered.as_slice(), std::slice::from_ref(&real)].concat());
+                    let names = self.names_in(root, &real)?;
+                    // They are counted when their turn comes, but take the memory now.
+                    let waiting =
+                        (pending.len() + names.len()) * (place.as_os_str().len() + real.as_os_str().len());
+                    if waiting > MOST_PATH_BYTES {
+                        budget.path_bytes = 0;
+                        return Ok(None);
                     }
+                    pending.extend(
+                        names.iter().map(|name| (place.join(name), real.join(name), entered.clone())),
+                    );
                     Entry::Folder
                 }
             };
@@ -184,24 +224,24 @@ fn plain(path: &Path) -> PathBuf {
 mod tests {
     use super::*;
 
-    fn follow(links: &[(&str, &str)]) -> (tempfile::TempDir, Vec<(PathBuf, Fault)>) {
-        let root = tempfile::tempdir().unwrap();
+    fn follow(links: &[(&str, &str)]) -> (Workspace, Vec<(PathBuf, Fault)>) {
+        let workspace = Workspace::new(&std::env::temp_dir(), None).unwrap();
         for file in ["common/app.conf", "common/deep/more.conf", "overlay/kustomization.yaml", "prod/own"] {
-            files::create_private_dir(root.path().join(file).parent().unwrap()).unwrap();
-            fs::write(root.path().join(file), file).unwrap();
+            files::create_private_dir(workspace.root().join(file).parent().unwrap()).unwrap();
+            fs::write(workspace.root().join(file), file).unwrap();
         }
         let mut all = Links::default();
         all.insert(Path::new("vendor"), Target::Submodule);
         for (link, target) in links {
             all.insert(Path::new(link), Target::Path(target.into()));
         }
-        let broken = all.follow(root.path(), Path::new("prod")).unwrap();
-        (root, broken)
+        let broken = all.follow(&workspace, Path::new("prod")).unwrap();
+        (workspace, broken)
     }
 
     #[test]
     fn a_link_that_stays_in_the_source_is_followed() {
-        let (root, _) = follow(&[
+        let (workspace, _) = follow(&[
             ("./prod/file", "../common/app.conf"),
             ("prod/folder", "../common"),
             ("prod/chain", "folder/deep/../app.conf"),
@@ -214,9 +254,12 @@ mod tests {
             ("prod/folder/deep/more.conf", "common/deep/more.conf"),
             ("prod/folder/inner", "common/deep/more.conf"),
         ] {
-            assert_eq!(fs::read_to_string(root.path().join(path)).unwrap(), content, "{path}");
+            assert_eq!(fs::read_to_string(workspace.root().join(path)).unwrap(), content, "{path}");
         }
-        assert_eq!(fs::read_link(root.path().join("new/built")).unwrap(), root.path().join("overlay"));
+        assert_eq!(
+            fs::read_link(workspace.root().join("new/built")).unwrap(),
+            workspace.root().join("overlay")
+        );
     }
 
     #[test]
@@ -233,9 +276,9 @@ mod tests {
             (&[("prod/a", ".")], "prod/a", Fault::Loop),
             (&[("prod/a", "../common"), ("common/b", "../prod")], "prod/a/b/a", Fault::Loop),
         ] {
-            let (root, broken) = follow(links);
+            let (workspace, broken) = follow(links);
             assert!(broken.contains(&(place.into(), fault)), "{links:?}: {broken:?}");
-            assert!(root.path().join(place).symlink_metadata().is_err(), "{links:?}");
+            assert!(workspace.root().join(place).symlink_metadata().is_err(), "{links:?}");
         }
     }
 }

@@ -1,42 +1,57 @@
 //! Plain manifests from Git, registries and URLs. Each revision is read once, and kept.
 
+mod budget;
+mod download;
 pub mod git;
 mod image;
+mod limit;
 mod links;
+mod queues;
 mod run;
+mod snapshots;
+#[cfg(test)]
+mod tests;
 pub mod tree;
+mod workspace;
 
 use std::{
     net::IpAddr,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc, oneshot};
 use url::Url;
 
-use self::links::{Fault, Links, Target};
+use self::{
+    budget::{Budgets, Charge},
+    links::{Fault, Links},
+    queues::Queues,
+    snapshots::Loaded,
+    workspace::Workspace,
+};
+pub use self::{
+    limit::Limit,
+    snapshots::{Key, Snapshots},
+};
 use super::{
-    Login,
-    archive::{self, Unpacked},
-    http,
+    Login, archive, http,
     registry::{self, Artifact},
 };
 use crate::{
-    api::{HttpSource, OciSource, Source},
+    api::{Quota, Source},
     config::DataDir,
     manifest::yaml,
-    support::{
-        blocking,
-        digest::Digest,
-        files::{self, Doing, Stamped},
-        turns::Turns,
-    },
+    support::{blocking, files, turns::Turns},
 };
 
-const KEPT_REVISIONS: usize = 4;
 const POLL_TIMEOUT: Duration = Duration::from_secs(30);
 const FETCH_TIMEOUT: Duration = Duration::from_mins(5);
+/// How long a fetch waits for its namespace's unneeded snapshots to be deleted.
+const COLLECTION_TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_SHORTAGES: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -46,6 +61,8 @@ pub enum Error {
     Http(#[from] http::Error),
     #[error(transparent)]
     Registry(#[from] registry::Error),
+    #[error(transparent)]
+    Limit(#[from] Limit),
     /// About getting at the source.
     #[error("{0}")]
     Access(String),
@@ -61,30 +78,81 @@ pub struct Reader {
     pub namespace: String,
     pub login: Login,
     /// None for the owner.
-    pub quota: Option<crate::api::Quota>,
+    pub quota: Option<Quota>,
 }
 
 impl Reader {
     fn is_restricted(&self) -> bool {
         self.login.reach.is_some()
     }
+
+    /// What the manifests of one source may come to.
+    fn manifest_limit(&self) -> ManifestLimit {
+        let tenants =
+            self.quota.map(|quota| quota.manifest_bytes()).filter(|bytes| *bytes < yaml::MOST_BYTES);
+        match tenants {
+            Some(bytes) => ManifestLimit { bytes, namespace: Some(self.namespace.clone()) },
+            None => ManifestLimit::GENERAL,
+        }
+    }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Snapshot {
-    objects: Vec<String>,
+#[derive(Clone)]
+struct ManifestLimit {
+    bytes: u64,
+    /// The one whose quota sets it, if that is lower than the limit for everyone.
+    namespace: Option<String>,
 }
 
-impl Stamped for Snapshot {
-    const FORMAT: u32 = 1;
+impl ManifestLimit {
+    const GENERAL: Self = Self { bytes: yaml::MOST_BYTES, namespace: None };
+
+    fn exceeded(&self) -> Error {
+        match self.namespace.clone() {
+            Some(namespace) => Limit::Manifests { namespace, limit: self.bytes }.into(),
+            None => Error::Content(format!("the manifests are over the limit of {} MiB", self.bytes >> 20)),
+        }
+    }
+}
+
+/// A namespace has no room for a fetch. That is tried once more when this is dropped, if snapshots have gone by then.
+pub struct Shortage {
+    pub namespace: String,
+    answered: oneshot::Sender<()>,
+}
+
+impl Shortage {
+    pub fn is_awaited(&self) -> bool {
+        !self.answered.is_closed()
+    }
 }
 
 pub struct Sources {
-    folder: PathBuf,
+    snapshots: Snapshots,
     scratch: PathBuf,
     kubectl: PathBuf,
     /// So that many clusters cause one fetch.
-    fetching: Turns<PathBuf>,
+    fetching: Turns<Key>,
+    queues: Queues,
+    budgets: Arc<Budgets>,
+    /// To whoever knows which snapshots are needed. Nothing here deletes one.
+    shortages: Mutex<Option<mpsc::Sender<Shortage>>>,
+    stored: Notify,
+}
+
+/// One revision on its way into a workspace.
+struct Fetch<'a> {
+    revision: Option<&'a str>,
+    reader: &'a Reader,
+    workspace: Workspace,
+    queues: &'a Queues,
+}
+
+impl Fetch<'_> {
+    /// For a step that needs no server, and much of the memory or the processor.
+    async fn process<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.queues.process(self.reader, work).await
+    }
 }
 
 impl Sources {
@@ -93,7 +161,33 @@ impl Sources {
     }
 
     pub fn within(folder: PathBuf, scratch: PathBuf, kubectl: PathBuf) -> Self {
-        Self { folder, scratch, kubectl, fetching: Turns::new(1) }
+        let snapshots = Snapshots { folder };
+        Self {
+            budgets: Budgets::new(snapshots.clone(), scratch.clone()),
+            snapshots,
+            scratch,
+            kubectl,
+            fetching: Turns::new(1),
+            queues: Queues::new(),
+            shortages: Mutex::default(),
+            stored: Notify::new(),
+        }
+    }
+
+    pub fn snapshots(&self) -> &Snapshots {
+        &self.snapshots
+    }
+
+    /// Those from now on. Only the last caller gets them.
+    pub fn shortages(&self) -> mpsc::Receiver<Shortage> {
+        let (sender, receiver) = mpsc::channel(MOST_SHORTAGES);
+        *self.shortages.lock() = Some(sender);
+        receiver
+    }
+
+    /// Returns once a snapshot has been stored since it last returned.
+    pub async fn stored(&self) {
+        self.stored.notified().await;
     }
 
     /// The commit or digest that a source stands at, if it is of a kind that moves.
@@ -107,7 +201,11 @@ impl Sources {
                 _ => None,
             })
         };
-        within(POLL_TIMEOUT, ask).await
+        match source {
+            // No server is asked, so these need not wait behind those that hang.
+            Source::Http(_) | Source::Objects(_) | Source::Inline(_) => ask.await,
+            _ => self.queues.polls.run(source, reader, POLL_TIMEOUT, ask).await,
+        }
     }
 
     /// The objects, as compact JSON. Without a revision, those that the source had when it was first read.
@@ -117,59 +215,109 @@ impl Sources {
         revision: Option<&str>,
         reader: &Reader,
     ) -> Result<Vec<String>, Error> {
-        let folder =
-            self.folder.join(Digest::of(serde_json::json!([reader.namespace, source]).to_string()).short());
-        // A build of a commit that is stored without the prefix may have a link's text in place of its target.
-        let prefix = if matches!(source, Source::Git(_)) { "linked-" } else { "" };
-        let path = folder.join(format!("{prefix}{}", Digest::of(revision.unwrap_or_default()).short()));
-        let _turn = self.fetching.take(path.clone()).await;
-        let kept = path.clone();
-        if let Ok(Some(snapshot)) = blocking(move || Snapshot::load(&kept)).await {
-            return Ok(snapshot.objects);
+        let key = Key::of(&reader.namespace, source, revision).ok_or_else(not_fetched)?;
+        let _turn = self.fetching.take(key.clone()).await;
+        if let Some(objects) = self.load(&key, reader).await? {
+            return Ok(objects);
         }
-        let snapshot =
-            Snapshot { objects: within(FETCH_TIMEOUT, self.fetch(source, revision, reader)).await? };
+        let fetch = || {
+            let work = Box::pin(self.fetch(&key, source, revision, reader));
+            self.queues.fetches.run(source, reader, FETCH_TIMEOUT, work)
+        };
+        match fetch().await {
+            Err(Error::Limit(limit)) if limit.is_about_room() && self.make_room(&reader.namespace).await => {
+                fetch().await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn load(&self, key: &Key, reader: &Reader) -> Result<Option<Vec<String>>, Error> {
+        let (snapshots, key, limit) = (self.snapshots.clone(), key.clone(), reader.manifest_limit());
+        let turn = self.queues.turn_to_load(reader).await;
         blocking(move || {
-            let mut older = files::list(&folder)?;
-            older.sort_by_key(|file| {
-                std::cmp::Reverse(file.metadata().and_then(|found| found.modified()).ok())
-            });
-            older.iter().skip(KEPT_REVISIONS - 1).try_for_each(|file| files::remove(file))?;
-            snapshot.save(&path)?;
-            Ok(snapshot.objects)
+            let _turn = turn;
+            match snapshots.load(&key, limit.bytes) {
+                Loaded::Objects(objects) => Ok(Some(objects)),
+                Loaded::TooLarge => Err(limit.exceeded()),
+                Loaded::Missing => Ok(None),
+            }
         })
         .await
     }
 
+    /// Has the namespace's unneeded snapshots deleted, and returns whether there were any.
+    async fn make_room(&self, namespace: &str) -> bool {
+        let usage = async || {
+            let (snapshots, namespace) = (self.snapshots.clone(), namespace.to_owned());
+            blocking(move || snapshots.usage(&namespace).unwrap_or_default()).await
+        };
+        let before = usage().await;
+        let Some(collector) = self.shortages.lock().clone().filter(|_| before > 0) else { return false };
+        let (answered, answer) = oneshot::channel();
+        let ask = async {
+            // If nobody receives it, it is dropped here, which answers it too.
+            drop(collector.send(Shortage { namespace: namespace.into(), answered }).await);
+            answer.await
+        };
+        let _ = tokio::time::timeout(COLLECTION_TIMEOUT, ask).await;
+        usage().await < before
+    }
+
+    async fn charge(&self, reader: &Reader) -> Result<Option<Charge>, Error> {
+        let Some(quota) = reader.quota else { return Ok(None) };
+        let (budgets, namespace) = (self.budgets.clone(), reader.namespace.clone());
+        blocking(move || budgets.open(&namespace, quota.source_bytes()).map(Some)).await
+    }
+
     async fn fetch(
         &self,
+        key: &Key,
         source: &Source,
         revision: Option<&str>,
         reader: &Reader,
     ) -> Result<Vec<String>, Error> {
         admit(source, reader).await?;
-        let workspace = run::workspace(&self.scratch)?;
-        let root = workspace.path().join("source");
-        files::create_private_dir(&root)?;
+        let workspace = Workspace::new(&self.scratch, self.charge(reader).await?)?;
+        let fetch = Fetch { revision, reader, workspace, queues: &self.queues };
+        let read = self.read(source, &fetch).await;
+        let read = read.map_err(|error| fetch.workspace.exceeded().map_or(error, Error::Limit));
+        // First, so that the source's files and its snapshot need not both fit.
+        fetch.workspace.close().await;
+        self.save(key, read?, reader).await
+    }
+
+    async fn save(&self, key: &Key, objects: Vec<String>, reader: &Reader) -> Result<Vec<String>, Error> {
+        let (snapshots, key, mut charge) = (self.snapshots.clone(), key.clone(), self.charge(reader).await?);
+        let saved = blocking(move || {
+            if let Some(charge) = &mut charge {
+                charge.set(Snapshots::size_of(&objects))?;
+            }
+            snapshots.save(&key, &objects)?;
+            charge.as_ref().map_or(Ok(()), Charge::measure_snapshots).map(|()| objects)
+        });
+        saved.await.inspect(|_| self.stored.notify_one())
+    }
+
+    async fn read(&self, source: &Source, fetch: &Fetch<'_>) -> Result<Vec<String>, Error> {
+        fetch.workspace.create_dir(&fetch.workspace.root())?;
         let (path, links) = match source {
-            Source::Git(git) => {
-                (&git.path, git::check_out(git, revision, reader, workspace.path(), &root).await?)
-            }
-            Source::Oci(oci) => (&oci.path, pull(oci, revision, reader, &root).await?),
-            Source::Image(image) => {
-                image::extract(image, revision, reader, workspace.path(), &root).await?;
-                (&String::new(), Links::default())
-            }
-            Source::Http(http) => (&http.path, download(http, reader, &root).await?),
-            Source::Objects(_) | Source::Inline(_) => {
-                return Err(Error::Access("it is not a source that is fetched".into()));
-            }
+            Source::Git(git) => (git.path.as_str(), git::check_out(git, fetch).await?),
+            Source::Oci(oci) => (oci.path.as_str(), download::pull(oci, fetch).await?),
+            Source::Http(http) => (http.path.as_str(), download::get(http, fetch).await?),
+            Source::Image(image) => ("", image::extract(image, fetch).await.map(|()| Links::default())?),
+            Source::Objects(_) | Source::Inline(_) => return Err(not_fetched()),
         };
+        fetch.process(self.read_path(path, links, fetch)).await
+    }
+
+    async fn read_path(&self, path: &str, links: Links, fetch: &Fetch<'_>) -> Result<Vec<String>, Error> {
+        let root = fetch.workspace.root();
         let inside = Path::new(path.trim_start_matches('/'));
         let broken = {
-            let root = root.clone();
+            let workspace = fetch.workspace.clone();
             let inside = inside.to_owned();
-            blocking(move || links.follow(&root, &inside)).await?
+            blocking(move || links.follow(&workspace, &inside)).await?
         };
         let matters = |(link, fault): &&(PathBuf, Fault)| {
             may_hide_manifests(link, inside) && (*fault != Fault::Lfs || tree::is_manifest(link))
@@ -183,10 +331,15 @@ impl Sources {
         let tree = tree::Tree {
             root: root.clone(),
             kubectl: self.kubectl.clone(),
-            is_restricted: reader.is_restricted(),
+            is_restricted: fetch.reader.is_restricted(),
         };
-        tree.read(&root.join(inside)).await.map_err(|error| blame_link(error, &broken))
+        let objects = tree.read_within(&root.join(inside), fetch.reader.manifest_limit()).await;
+        objects.map_err(|error| blame_link(error, &broken))
     }
+}
+
+fn not_fetched() -> Error {
+    Error::Access("it is not a source that is fetched".into())
 }
 
 fn cannot_follow((link, fault): &(PathBuf, Fault)) -> String {
@@ -212,12 +365,6 @@ fn may_hide_manifests(link: &Path, folder: &Path) -> bool {
         || steps(link).strip_prefix(steps(folder).as_slice()).is_some_and(|below| {
             !below.iter().any(|step| step.starts_with('.')) && !below.last().is_some_and(is_prose)
         })
-}
-
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::time::timeout(limit, work)
-        .await
-        .unwrap_or_else(|_| Err(Error::Access(format!("it took over {limit:?}"))))
 }
 
 /// A restricted namespace reaches neither the appliance's files nor the addresses that trust it. Returns the addresses
@@ -247,118 +394,4 @@ async fn admit(source: &Source, reader: &Reader) -> Result<Vec<IpAddr>, Error> {
 
 async fn digest_at(url: &str, plain_http: bool, reader: &Reader) -> Result<String, Error> {
     Ok(Artifact::at(url, plain_http, &reader.login)?.resolve().await?.digest)
-}
-
-/// Takes archives, as `flux push artifact` makes them, and single files, as `oras push` does.
-async fn pull(
-    source: &OciSource,
-    revision: Option<&str>,
-    reader: &Reader,
-    root: &Path,
-) -> Result<Links, Error> {
-    let artifact = Artifact::at(&source.url, source.plain_http, &reader.login)?.pinned(revision);
-    let (mut budget, mut links) = (yaml::MOST_BYTES, Links::default());
-    for (index, layer) in artifact.resolve().await?.manifest.layers.iter().enumerate() {
-        let title =
-            layer.annotations.as_ref().and_then(|all| all.get("org.opencontainers.image.title")).cloned();
-        let content = artifact.layer(layer, budget).await?;
-        links.extend(
-            place(content, title.unwrap_or(format!("layer-{index}.yaml")).into(), root, &mut budget).await?,
-        );
-    }
-    Ok(links)
-}
-
-async fn download(source: &HttpSource, reader: &Reader, root: &Path) -> Result<Links, Error> {
-    let url =
-        Url::parse(&source.url).map_err(|error| Error::Access(format!("its url is not valid: {error}")))?;
-    let content = http::get(&url, &url, yaml::MOST_BYTES, &reader.login).await?;
-    match Digest::of(&content) {
-        found if source.digest.parse().ok() == Some(found) => {
-            place(content, "manifest.yaml".into(), root, &mut { yaml::MOST_BYTES }).await
-        }
-        _ if reader.is_restricted() => {
-            Err(Error::Content(format!("it does not have the digest {}", source.digest)))
-        }
-        found => Err(Error::Content(format!("its digest is {found}, not {}", source.digest))),
-    }
-}
-
-/// Writes an archive's files, or else the one file, below `root`.
-async fn place(content: Vec<u8>, name: PathBuf, root: &Path, budget: &mut u64) -> Result<Links, Error> {
-    let (root, mut left) = (root.to_owned(), *budget);
-    let links;
-    (links, *budget) = blocking(move || {
-        let Unpacked { files, links } = if archive::is_gzip(&content) {
-            archive::unpack(&content, &mut left)
-                .map_err(|error| Error::Content(format!("its archive is refused: {error}")))?
-        } else if archive::stays_inside(&name) {
-            left = left.saturating_sub(content.len() as u64);
-            Unpacked { files: vec![(name, content)], links: Vec::new() }
-        } else {
-            return Err(Error::Content(format!("{} leads out of the artifact", name.display())));
-        };
-        for (path, content) in files.into_iter().map(|(path, content)| (root.join(path), content)) {
-            path.parent().map_or(Ok(()), files::create_private_dir)?;
-            std::fs::write(&path, content).doing("write", &path)?;
-        }
-        let mut found = Links::default();
-        for (link, target) in links {
-            // The folder may hold nothing else, and be the target of another link.
-            files::create_private_dir(files::folder_of(&root.join(&link)))?;
-            found.insert(&link, Target::Path(target));
-        }
-        Ok((found, left))
-    })
-    .await?;
-    Ok(links)
-}
-
-#[cfg(test)]
-mod tests {
-    use flate2::{Compression, write::GzEncoder};
-    use tar::EntryType;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn an_archives_links_are_followed_unless_they_lead_out_of_it() {
-        let mut packed = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        archive::add_file(&mut packed, "./base/a.yaml", b"kind: A").unwrap();
-        for (kind, link, target) in [
-            (EntryType::Symlink, "./prod/soft.yaml", "../base/a.yaml"),
-            (EntryType::Link, "./prod/hard.yaml", "./base/a.yaml"),
-            (EntryType::Symlink, "./prod/outside.yaml", "../../a.yaml"),
-        ] {
-            packed.append_link(&mut archive::header(kind, 0o777, 0), link, target).unwrap();
-        }
-        let content = packed.into_inner().unwrap().finish().unwrap();
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("a.yaml"), "kind: Outside").unwrap();
-        let root = folder.path().join("source");
-
-        let links = place(content, PathBuf::new(), &root, &mut { yaml::MOST_BYTES }).await.unwrap();
-        let broken = links.follow(&root, Path::new("prod")).unwrap();
-
-        for followed in ["prod/soft.yaml", "prod/hard.yaml"] {
-            assert_eq!(std::fs::read_to_string(root.join(followed)).unwrap(), "kind: A");
-        }
-        assert_eq!(broken.iter().map(|(link, _)| link).collect::<Vec<_>>(), [Path::new("prod/outside.yaml")]);
-        assert!(!root.join("prod/outside.yaml").exists());
-    }
-
-    #[test]
-    fn only_a_link_that_could_lead_to_wanted_manifests_counts() {
-        for (link, folder, expected) in [
-            ("./apps/shared", "apps/", true),
-            ("apps/v1.2", "", true),
-            ("apps/a.yaml", ".", true),
-            ("apps", "apps/prod", true),
-            ("themes/x", "apps", false),
-            (".github/x", "", false),
-            ("apps/LICENSE", "apps", false),
-        ] {
-            assert_eq!(may_hide_manifests(Path::new(link), Path::new(folder)), expected, "{link}");
-        }
-    }
 }

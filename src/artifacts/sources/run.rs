@@ -1,64 +1,134 @@
-//! Running git and Kustomize.
+//! Running git and Kustomize. Dropping a future here ends the child and its helpers, so the caller sets the deadline.
 
-use std::{path::Path, process::Stdio};
-
-use rustix::process::{Pid, Signal, kill_process_group};
-use tempfile::TempDir;
-use tokio::{
-    io::{AsyncRead, AsyncReadExt},
-    process::Command,
+use std::{
+    path::Path,
+    process::Stdio,
+    time::{Duration, Instant},
 };
 
-use crate::{
-    manifest::yaml,
-    support::{
-        files::{self, Doing},
-        text::one_line,
-    },
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    process::{ChildStdout, Command},
+};
+
+use super::{Error, Limit};
+use crate::support::{
+    process::{self, Group, Limits},
+    text::one_line,
 };
 
 const LONGEST_ERROR: u64 = 64 << 10;
+/// Twice the longest path that Linux takes.
+const LONGEST_RECORD: u64 = 8 << 10;
+/// The daemon's own deadlines come first. This ends a child that has outlived the daemon.
+pub(super) const MOST_PROCESSOR_TIME: Duration = Duration::from_mins(5);
 
-pub(super) fn workspace(scratch: &Path) -> files::Result<TempDir> {
-    files::create_private_dir(scratch)?;
-    tempfile::tempdir_in(scratch).doing("write in", scratch)
+pub(super) struct Child {
+    name: &'static str,
+    /// None for the owner.
+    limits: Option<Limits>,
+    pub command: Command,
 }
 
-/// Ends a child's whole process group, since git hands its work to ssh or a helper of its own.
-struct Group(Option<Pid>);
+pub(super) enum Failure {
+    /// The program's own words.
+    Complaint(String),
+    Other(Error),
+}
 
-impl Drop for Group {
-    fn drop(&mut self) {
-        if let Some(group) = self.0 {
-            let _ = kill_process_group(group, Signal::KILL);
+impl Failure {
+    pub fn explain(self, complaint_as_error: impl FnOnce(String) -> Error) -> Error {
+        match self {
+            Self::Complaint(complaint) => complaint_as_error(complaint),
+            Self::Other(error) => error,
         }
     }
 }
 
-/// What the command printed, or its complaint. Dropping the future ends it, so the caller sets the deadline.
-pub(super) async fn output(command: &mut Command) -> Result<String, String> {
-    let program = command.as_std().get_program().to_string_lossy().into_owned();
-    let spawned = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child =
-        spawned.map_err(|error| format!("cannot run {program}, which must be installed: {error}"))?;
-    // Until the child is waited for, its group's id cannot be given to another.
-    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-    let (out, err) = tokio::join!(
-        read(child.stdout.take(), yaml::MOST_BYTES + 1),
-        read(child.stderr.take(), LONGEST_ERROR)
-    );
-    if out.len() as u64 > yaml::MOST_BYTES {
-        return Err(format!("its output is over the limit of {} MiB", yaml::MOST_BYTES >> 20));
+impl Child {
+    pub fn new(name: &'static str, program: &Path, limits: Option<Limits>) -> Self {
+        let command =
+            limits.map_or_else(|| process::command(program), |limits| limits.command(program, false));
+        Self { name, limits, command }
     }
-    let status = child.wait().await;
-    group.0 = None;
-    if status.is_ok_and(|status| status.success()) { Ok(out) } else { Err(one_line(&err)) }
+
+    /// What it printed. It is ended, with the error `too_much`, once that is more than `limit` bytes.
+    pub async fn output(self, limit: u64, too_much: Error) -> Result<Vec<u8>, Failure> {
+        self.run(|stdout| async move {
+            let mut bytes = Vec::new();
+            stdout.take(limit + 1).read_to_end(&mut bytes).await.map_err(unreadable)?;
+            if bytes.len() as u64 > limit { Err(Failure::Other(too_much)) } else { Ok(bytes) }
+        })
+        .await
+    }
+
+    /// Hands over what it prints one record at a time, each without the byte that ends it.
+    pub async fn each_record(
+        self,
+        end: u8,
+        mut take: impl FnMut(&str) -> Result<(), Error>,
+    ) -> Result<(), Failure> {
+        self.run(|stdout| async move {
+            let mut stdout = BufReader::new(stdout);
+            let mut record = Vec::new();
+            loop {
+                record.clear();
+                match (&mut stdout)
+                    .take(LONGEST_RECORD)
+                    .read_until(end, &mut record)
+                    .await
+                    .map_err(unreadable)?
+                {
+                    0 => return Ok(()),
+                    length if length as u64 == LONGEST_RECORD => {
+                        return Err(Failure::Complaint(format!(
+                            "a name is over the limit of {LONGEST_RECORD} bytes"
+                        )));
+                    }
+                    _ => take(&String::from_utf8_lossy(record.strip_suffix(&[end]).unwrap_or(&record)))
+                        .map_err(Failure::Other)?,
+                }
+            }
+        })
+        .await
+    }
+
+    async fn run<T, F: Future<Output = Result<T, Failure>>>(
+        mut self,
+        read: impl FnOnce(ChildStdout) -> F,
+    ) -> Result<T, Failure> {
+        let began = Instant::now();
+        let name = self.name;
+        let mut group =
+            Group::spawn(self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))
+                .map_err(|error| {
+                    Failure::Complaint(format!("cannot run {name}, which must be installed: {error}"))
+                })?;
+        if self.limits.is_some() {
+            group.make_expendable();
+        }
+        let (Some(stdout), Some(stderr)) = (group.child.stdout.take(), group.child.stderr.take()) else {
+            return Err(Failure::Complaint("its output cannot be read".into()));
+        };
+        // The pipe is closed at the limit, which ends a child that goes on complaining.
+        let complain = async move {
+            let mut bytes = Vec::new();
+            stderr.take(LONGEST_ERROR).read_to_end(&mut bytes).await.map_err(unreadable)?;
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        let (output, complaint) = tokio::try_join!(read(stdout), complain)?;
+        let status = group.child.wait().await.map_err(unreadable)?;
+        if status.success() {
+            return Ok(output);
+        }
+        Err(match self.limits.and_then(|limits| limits.exceeded(status, &complaint, began.elapsed())) {
+            Some(limit) => Failure::Other(Limit::Work { work: name, limit }.into()),
+            None if complaint.trim().is_empty() => Failure::Complaint(format!("it ended with {status}")),
+            None => Failure::Complaint(one_line(&complaint)),
+        })
+    }
 }
 
-async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> String {
-    let mut bytes = Vec::new();
-    if let Some(pipe) = pipe {
-        let _ = pipe.take(limit).read_to_end(&mut bytes).await;
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+fn unreadable(error: std::io::Error) -> Failure {
+    Failure::Complaint(format!("its output cannot be read: {error}"))
 }

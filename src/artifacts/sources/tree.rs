@@ -1,18 +1,31 @@
 //! The manifests in a file or folder. A folder with a kustomization is built by the Kustomize in kubectl.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
-use super::{Error, run};
+use super::{Error, ManifestLimit, run};
 use crate::{
     manifest::{self, yaml},
-    support::{blocking, files, process, text},
+    support::{
+        blocking, check_cancelled,
+        files::{self, Doing},
+        process::{self, Limits},
+        text,
+    },
 };
 
 pub(super) const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// Also ends a loop of symbolic links.
 const MOST_ENTRIES: usize = 100_000;
+/// For a restricted namespace, whose kustomizations the daemon reads itself first.
+const LARGEST_KUSTOMIZATION: u64 = 1 << 20;
+/// For a restricted namespace. It writes no files, since it may fetch nothing.
+const KUSTOMIZE: Limits = Limits { memory: 1 << 30, file_size: 0, processor_time: run::MOST_PROCESSOR_TIME };
 
 #[derive(Clone)]
 pub struct Tree {
@@ -22,32 +35,56 @@ pub struct Tree {
     pub is_restricted: bool,
 }
 
+/// The objects so far, and how many more bytes there may be.
+struct Found {
+    objects: Vec<String>,
+    left: u64,
+    limit: ManifestLimit,
+}
+
 impl Tree {
     /// The objects, as compact JSON.
     pub async fn read(&self, path: &Path) -> Result<Vec<String>, Error> {
+        self.read_within(path, ManifestLimit::GENERAL).await
+    }
+
+    pub(super) async fn read_within(&self, path: &Path, limit: ManifestLimit) -> Result<Vec<String>, Error> {
         let (tree, path) = (self.clone(), path.to_owned());
-        let (mut objects, kustomizations) = blocking(move || tree.read_plain(path)).await?;
+        let mut found = Found { objects: Vec::new(), left: limit.bytes, limit };
+        let kustomizations;
+        (kustomizations, found) =
+            blocking(move || tree.read_plain(path, &mut found).map(|folders| (folders, found))).await?;
         for folder in kustomizations {
-            let mut command = process::command(&self.kubectl);
-            let built = run::output(
-                command
-                    .arg("kustomize")
-                    .arg("--")
-                    .arg(&folder)
-                    .envs(process::inherited(&process::PROXY_VARIABLES)),
-            )
-            .await;
-            let built = built.map_err(|complaint| self.complaint(&folder, without_values(&complaint)))?;
-            objects.extend(
-                blocking(move || manifest::packed(&built))
-                    .await
-                    .map_err(|error| self.complaint(&folder, error))?,
-            );
-            if size(&objects) > yaml::MOST_BYTES {
-                return Err(self.too_large(&folder));
-            }
+            let built = self.kustomize(&folder, &found).await?;
+            let tree = self.clone();
+            found = blocking(move || tree.add(&folder, built, &mut found).map(|()| found)).await?;
         }
-        Ok(objects)
+        Ok(found.objects)
+    }
+
+    async fn kustomize(&self, folder: &Path, found: &Found) -> Result<Vec<u8>, Error> {
+        let mut child =
+            run::Child::new("kubectl kustomize", &self.kubectl, self.is_restricted.then_some(KUSTOMIZE));
+        child
+            .command
+            .args(["kustomize", "--"])
+            .arg(folder)
+            .envs(process::inherited(&process::PROXY_VARIABLES));
+        let built = child.output(found.left, self.too_large(folder, found)).await;
+        built.map_err(|failure| {
+            failure.explain(|complaint| self.complaint(folder, without_values(&complaint)))
+        })
+    }
+
+    /// Adds the objects of one file or build.
+    fn add(&self, origin: &Path, bytes: Vec<u8>, found: &mut Found) -> Result<(), Error> {
+        let text = decode(bytes).map_err(|error| self.complaint(origin, error))?;
+        let packed = manifest::packed(&text).map_err(|error| self.complaint(origin, error))?;
+        // Aliases can make a file's objects far larger than its text.
+        let cost = size(&packed).max(text.len() as u64);
+        found.left = found.left.checked_sub(cost).ok_or_else(|| self.too_large(origin, found))?;
+        found.objects.extend(packed);
+        Ok(())
     }
 
     fn complaint(&self, path: &Path, problem: impl ToString) -> Error {
@@ -63,40 +100,44 @@ impl Tree {
         Error::Content(format!("{}: {problem}", name.display()))
     }
 
-    fn too_large(&self, path: &Path) -> Error {
-        self.complaint(path, format!("the manifests are over the limit of {} MiB", yaml::MOST_BYTES >> 20))
+    fn too_large(&self, path: &Path, found: &Found) -> Error {
+        match found.limit.exceeded() {
+            Error::Content(problem) => self.complaint(path, problem),
+            over_quota => over_quota,
+        }
     }
 
-    /// Also returns the folders that are Kustomize's to read.
-    fn read_plain(&self, path: PathBuf) -> Result<(Vec<String>, Vec<PathBuf>), Error> {
+    /// Returns the folders that are Kustomize's to read.
+    fn read_plain(&self, path: PathBuf, found: &mut Found) -> Result<Vec<PathBuf>, Error> {
         let is_kustomization = |folder: &Path| KUSTOMIZATIONS.iter().any(|name| folder.join(name).is_file());
-        let (mut objects, mut kustomizations, mut budget) = (Vec::new(), Vec::new(), yaml::MOST_BYTES);
+        let mut kustomizations = Vec::new();
         let is_wanted =
             |entry: &Path| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        for found in self.walk(&path, is_wanted, |folder| !is_kustomization(folder))? {
-            if found.is_dir() {
-                kustomizations.push(found);
-            } else if found == path || is_manifest(&found) {
-                let text = self.text(&found, budget)?;
-                let packed = manifest::packed(&text).map_err(|error| self.complaint(&found, error))?;
-                // Aliases can make a file's objects far larger than its text.
-                let cost = size(&packed).max(text.len() as u64);
-                budget = budget.checked_sub(cost).ok_or_else(|| self.too_large(&found))?;
-                objects.extend(packed);
+        for entry in self.walk(&path, is_wanted, |folder| !is_kustomization(folder))? {
+            if entry.is_dir() {
+                kustomizations.push(entry);
+            } else if entry == path || is_manifest(&entry) {
+                let bytes = self.bytes(&entry, found.left)?.ok_or_else(|| self.too_large(&entry, found))?;
+                self.add(&entry, bytes, found)?;
             }
         }
         if self.is_restricted && !kustomizations.is_empty() {
             self.refuse_remote_references()?;
         }
-        Ok((objects, kustomizations))
+        Ok(kustomizations)
     }
 
-    fn text(&self, file: &Path, budget: u64) -> Result<String, Error> {
-        let bytes = std::fs::File::open(file).and_then(|file| files::read_at_most(file, budget));
-        bytes.and_then(|bytes| text::decode(&bytes)).map_err(|error| match error.kind() {
-            std::io::ErrorKind::FileTooLarge => self.too_large(file),
-            _ => self.complaint(file, error),
-        })
+    /// None if there are more than `limit`.
+    fn bytes(&self, file: &Path, limit: u64) -> Result<Option<Vec<u8>>, Error> {
+        check_cancelled().map_err(io::Error::other).doing("read", file)?;
+        // A pipe has no length, so the read is bounded as well.
+        if file.metadata().is_ok_and(|found| found.len() > limit) {
+            return Ok(None);
+        }
+        match File::open(file).and_then(|file| files::read_at_most(file, limit)) {
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Ok(None),
+            read => read.map(Some).map_err(|error| self.complaint(file, error)),
+        }
     }
 
     /// The files, and the folders that are not entered, in order.
@@ -108,6 +149,7 @@ impl Tree {
     ) -> Result<Vec<PathBuf>, Error> {
         let (mut found, mut pending) = (Vec::new(), vec![start.to_owned()]);
         for _ in 0..MOST_ENTRIES {
+            check_cancelled().map_err(io::Error::other).doing("read", start)?;
             match pending.pop() {
                 Some(folder) if folder.is_dir() && enters(&folder) => {
                     pending.extend(files::list(&folder)?.into_iter().rev().filter(|entry| is_wanted(entry)))
@@ -125,8 +167,15 @@ impl Tree {
         let files = self.walk(&self.root, |entry| !entry.is_symlink(), |_| true)?;
         for file in files.iter().filter(|file| KUSTOMIZATIONS.iter().any(|name| file.ends_with(name))) {
             let depth = file.strip_prefix(&self.root).map_or(0, |inside| inside.components().count() - 1);
-            let documents = yaml::documents(&self.text(file, yaml::MOST_BYTES)?)
-                .map_err(|error| self.complaint(file, error))?;
+            let bytes = self.bytes(file, LARGEST_KUSTOMIZATION)?.ok_or_else(|| {
+                let limit = LARGEST_KUSTOMIZATION >> 20;
+                self.complaint(
+                    file,
+                    format!("it is over a tenant's limit of {limit} MiB; put its patches in files"),
+                )
+            })?;
+            let text = decode(bytes).map_err(|error| self.complaint(file, error))?;
+            let documents = yaml::documents(&text).map_err(|error| self.complaint(file, error))?;
             if let Some(field) = documents.iter().find_map(|document| reaches_out(document, "", depth)) {
                 return Err(self.complaint(
                     file,
@@ -144,6 +193,15 @@ pub(super) fn is_manifest(file: &Path) -> bool {
     file.extension().is_some_and(|extension| {
         ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
     })
+}
+
+/// As [`text::decode`], but without its copies for the usual file, which needs nothing changed.
+fn decode(bytes: Vec<u8>) -> io::Result<String> {
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.starts_with('\u{feff}') && !text.contains(['\0', '\r']) => Ok(text),
+        Ok(text) => text::decode(text.as_bytes()),
+        Err(error) => text::decode(error.as_bytes()),
+    }
 }
 
 fn size(objects: &[String]) -> u64 {

@@ -1,0 +1,218 @@
+//! Which of the charts and sources in the data directory may be deleted.
+
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+/// How long a file outlasts its last use and the last need for it. That covers a run of helm whose record is not
+/// written yet, and a backup that has taken its snapshot of the datastore and not yet copied the charts.
+pub const GRACE: Duration = Duration::from_hours(1);
+/// Of the revisions of one source that nothing needs, only so many get the grace period.
+const SPARE_REVISIONS: usize = 4;
+
+/// What a file holds. Each name is a digest.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Item {
+    /// An archive, by the chart's id.
+    Chart(String),
+    /// The id of the chart that was last read from some address.
+    ChartPointer(String),
+    /// A source's manifests at one revision.
+    Snapshot { source: String, revision: String },
+    /// It is being written, or a kill has left it.
+    Staged,
+}
+
+/// Who may need a file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    /// Addons and the catalog.
+    Charts,
+    /// The Syncs of one namespace.
+    Namespace(String),
+    /// Anyone: an offering's source, or a Sync's in a folder that is not named after its namespace yet.
+    Unnamed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub path: PathBuf,
+    pub item: Item,
+    pub scope: Scope,
+    pub last_used: SystemTime,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// Each with the scope that it belongs in.
+    pub items: HashMap<Item, Scope>,
+    /// Where something could not be read, and so may need anything.
+    pub unknown: HashSet<Scope>,
+}
+
+impl Needs {
+    pub fn extend(&mut self, other: &Self) {
+        self.items.extend(other.items.clone());
+        self.unknown.extend(other.unknown.iter().cloned());
+    }
+
+    pub fn may_include(&self, file: &Stored) -> bool {
+        self.items.contains_key(&file.item)
+            || self.unknown.contains(&file.scope)
+            || (file.scope == Scope::Unnamed && !self.unknown.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Keep,
+    /// Keep it, in the folder of this namespace, whose budget it then counts against.
+    MoveTo(String),
+    /// It was needed until now.
+    StartGrace,
+    /// The rest of its grace period.
+    Wait(Duration),
+    Remove,
+}
+
+pub struct Situation<'a> {
+    pub needs: &'a Needs,
+    /// The files that the last collection kept. None at the first, when any may have been needed a moment ago.
+    pub kept_before: Option<&'a HashSet<PathBuf>>,
+    /// The namespaces that have run out of room.
+    pub short_of_room: &'a HashSet<String>,
+    pub now: SystemTime,
+}
+
+/// One verdict for each file, in order.
+pub fn decide(stored: &[Stored], situation: &Situation<'_>) -> Vec<Verdict> {
+    let Situation { needs, kept_before, short_of_room, now } = situation;
+    let surplus = surplus_revisions(stored, needs);
+    let judge = |file: &Stored| {
+        if let (Scope::Unnamed, Some(Scope::Namespace(namespace))) =
+            (&file.scope, needs.items.get(&file.item))
+        {
+            return Verdict::MoveTo(namespace.clone());
+        }
+        if needs.may_include(file) {
+            return Verdict::Keep;
+        }
+        // Whoever reads a snapshot holds it in memory, and backups leave it out, so it can do without the grace period.
+        let is_in_the_way = file.item != Item::Staged
+            && matches!(&file.scope, Scope::Namespace(namespace) if short_of_room.contains(namespace));
+        if is_in_the_way || surplus.contains(&file.path) {
+            return Verdict::Remove;
+        }
+        match now.duration_since(file.last_used) {
+            _ if kept_before.is_none_or(|kept| kept.contains(&file.path)) => Verdict::StartGrace,
+            Ok(unused) if unused >= GRACE => Verdict::Remove,
+            Ok(unused) => Verdict::Wait(GRACE - unused),
+            // The clock has been set back.
+            Err(_) => Verdict::StartGrace,
+        }
+    };
+    stored.iter().map(judge).collect()
+}
+
+fn surplus_revisions<'a>(stored: &'a [Stored], needs: &Needs) -> HashSet<&'a PathBuf> {
+    let mut by_source = HashMap::<&str, Vec<&Stored>>::new();
+    for file in stored.iter().filter(|file| !needs.may_include(file)) {
+        if let Item::Snapshot { source, .. } = &file.item {
+            by_source.entry(source).or_default().push(file);
+        }
+    }
+    let oldest = |mut revisions: Vec<&'a Stored>| {
+        revisions.sort_by_key(|file| Reverse(file.last_used));
+        revisions.into_iter().skip(SPARE_REVISIONS).map(|file| &file.path)
+    };
+    by_source.into_values().flat_map(oldest).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Verdict::*, *};
+
+    fn now() -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_hours(1000)
+    }
+
+    fn acme() -> Scope {
+        Scope::Namespace("acme".into())
+    }
+
+    fn snapshot(revision: &str) -> Item {
+        Item::Snapshot { source: "s".into(), revision: revision.into() }
+    }
+
+    fn file(item: Item, scope: Scope, unused_minutes: u64) -> Stored {
+        let last_used = now() - Duration::from_mins(unused_minutes);
+        Stored { path: format!("{item:?}").into(), item, scope, last_used }
+    }
+
+    fn verdicts(stored: &[Stored], needs: &Needs, short_of_room: &[&str]) -> Vec<Verdict> {
+        let short_of_room = &short_of_room.iter().map(ToString::to_string).collect();
+        decide(stored, &Situation { needs, kept_before: Some(&HashSet::new()), short_of_room, now: now() })
+    }
+
+    #[test]
+    fn only_what_is_known_to_be_unneeded_goes() {
+        let chart = || Item::Chart("c".into());
+        let stored = [
+            file(chart(), Scope::Charts, 600),
+            file(snapshot("named"), acme(), 600),
+            file(snapshot("unnamed"), Scope::Unnamed, 600),
+        ];
+        for (items, unknown, expected) in [
+            (vec![], vec![], [Remove, Remove, Remove]),
+            (vec![(chart(), Scope::Charts)], vec![], [Keep, Remove, Remove]),
+            (vec![(snapshot("named"), acme())], vec![], [Remove, Keep, Remove]),
+            (vec![(snapshot("unnamed"), Scope::Unnamed)], vec![], [Remove, Remove, Keep]),
+            (vec![(snapshot("unnamed"), acme())], vec![], [Remove, Remove, MoveTo("acme".into())]),
+            (vec![], vec![Scope::Charts], [Keep, Remove, Keep]),
+            (vec![], vec![acme()], [Remove, Keep, Keep]),
+            (vec![], vec![Scope::Namespace("other".into())], [Remove, Remove, Keep]),
+        ] {
+            let needs = Needs { items: items.into_iter().collect(), unknown: unknown.into_iter().collect() };
+            assert_eq!(verdicts(&stored, &needs, &[]), expected, "{needs:?}");
+            assert_eq!(verdicts(&stored, &needs, &["acme"]), expected, "short of room, {needs:?}");
+        }
+    }
+
+    #[test]
+    fn the_grace_period_runs_from_the_last_use_or_the_last_need() {
+        let chart = |minutes| file(Item::Chart("c".into()), Scope::Charts, minutes);
+        let (none, this) = (HashSet::new(), HashSet::from([chart(0).path]));
+        for (file, kept_before, expected) in [
+            (chart(60), Some(&none), Remove),
+            (chart(45), Some(&none), Wait(Duration::from_mins(15))),
+            (chart(600), Some(&this), StartGrace),
+            (chart(600), None, StartGrace),
+            (Stored { last_used: now() + GRACE, ..chart(0) }, Some(&none), StartGrace),
+        ] {
+            let (needs, short_of_room) = (&Needs::default(), &HashSet::new());
+            let situation = Situation { needs, kept_before, short_of_room, now: now() };
+            assert_eq!(decide(std::slice::from_ref(&file), &situation), [expected], "{file:?}");
+        }
+    }
+
+    #[test]
+    fn a_namespace_that_is_short_of_room_loses_its_own_unneeded_revisions_at_once() {
+        let stored = [
+            file(snapshot("own"), acme(), 0),
+            file(Item::Staged, acme(), 0),
+            file(snapshot("another's"), Scope::Namespace("other".into()), 0),
+        ];
+        assert_eq!(verdicts(&stored, &Needs::default(), &["acme"]), [Remove, Wait(GRACE), Wait(GRACE)]);
+    }
+
+    #[test]
+    fn a_busy_source_keeps_its_needed_revisions_and_a_few_more() {
+        let stored: Vec<_> = (0..7).map(|age| file(snapshot(&age.to_string()), acme(), age)).collect();
+        let needs = Needs { items: [(snapshot("6"), acme())].into(), ..Needs::default() };
+        let removed: Vec<_> = verdicts(&stored, &needs, &[]).iter().map(|one| *one == Remove).collect();
+        assert_eq!(removed, [false, false, false, false, true, true, false]);
+    }
+}
