@@ -1,1 +1,156 @@
-//! What sources and charts take on the disk, and when it is given back.
+//! What sources and charts take on the disk and in child processes, and when it is given back.
+
+use crate::harness::{Chart, Host, Repository, appliance, assert_says, own_appliance};
+
+const DATA: &str = "/var/lib/moorage";
+
+/// A ConfigMap of about this many KiB.
+fn padded(name: &str, colour: &str, kib: usize) -> String {
+    let padding = "x".repeat(kib << 10);
+    format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{colour: {colour}, padding: '{padding}'}}}}"
+    )
+}
+
+/// A tenant that may read the repository, with a Sync of its own name that follows it.
+fn tenant_with_sync(host: &Host, name: &str, repository: &Repository, spec: &str) {
+    host.apply(&format!(
+        "{{apiVersion: moorage.dev/v1alpha1, kind: Tenant, metadata: {{name: {name}}},
+          spec: {{allowedFolders: [{}], {spec}}}}}",
+        repository.path
+    ));
+    host.until(&format!("kubectl -n {name} get clusters.moorage.dev local"), "Ready");
+    host.run(&format!("moorage -n {name} sync create {name} --git {} --wait", repository.url()));
+}
+
+/// Lets the grace period of every file run out, and wakes the collector, until the condition holds.
+fn age_until(host: &Host, condition: &str) {
+    host.until(
+        &format!(
+            "cd {DATA}; find charts sources -type f -exec touch -c -d '2 hours ago' {{}} +
+             kubectl annotate --overwrite offering hello example.com/changed=$RANDOM; {condition}"
+        ),
+        "",
+    );
+}
+
+fn stored_charts(host: &Host) -> String {
+    host.run(&format!(
+        "for archive in {DATA}/charts/*.tgz; do tar -xOf $archive chart/edition; echo; done | sort | xargs"
+    ))
+}
+
+#[test]
+fn what_nothing_needs_is_deleted_and_what_a_rollback_or_a_kit_needs_stays() {
+    let host = &own_appliance("collection", "--no-node");
+    let edition = |name, edition: &str| Chart::new(host, name, "1.0.0").with("edition", edition);
+    for name in ["edited", "freed", "removed", "offered"] {
+        edition(name, &format!("{name}-1")).offer("");
+        host.run(&format!("moorage addon install {name} --wait"));
+    }
+    for next in [2, 3] {
+        edition("edited", &format!("edited-{next}"));
+        host.run(&format!("moorage addon upgrade edited --set settings.colour=shade-{next} --wait"));
+    }
+    host.run("moorage addon release freed && kubectl delete addon freed");
+    host.run("moorage addon uninstall removed --wait && moorage addon uninstall offered --wait");
+    host.run("kubectl delete offering freed removed && rm -r charts/freed-1.0.0");
+
+    let repository = Repository::new(host, "moving");
+    repository.commit(&[("a.yaml", &padded("moving", "first", 0))]);
+    host.run(&format!(
+        "moorage sync create moving --git {} --target-namespace moving --wait",
+        repository.url()
+    ));
+    for colour in ["second", "third"] {
+        repository.commit(&[("a.yaml", &padded("moving", colour, 0))]);
+        host.run("moorage sync refresh moving --wait");
+        host.until_setting("moving", "colour", colour);
+        host.until_sync("moving", "Ready Ready");
+    }
+
+    // A record that cannot be read may need any chart, though none of a Sync's sources.
+    host.apply(
+        "{apiVersion: v1, kind: Secret, stringData: {record: damaged}, metadata: {name: record.default.addon.lost.local,
+          namespace: moorage-system, annotations: {moorage.dev/continued-in: ''},
+          labels: {moorage.dev/namespace: default, moorage.dev/addon: lost}}}",
+    );
+    age_until(host, "! grep -rq first sources");
+    assert_eq!(host.run(&format!("grep -rohE 'second|third' {DATA}/sources | sort | xargs")), "second third");
+    assert_eq!(stored_charts(host), "edited-1 edited-2 edited-3 freed-1 offered-1 removed-1");
+
+    host.run("kubectl -n moorage-system delete secret record.default.addon.lost.local");
+    age_until(host, "[ $(ls charts/*.tgz | wc -l) -le 4 ]");
+    assert_eq!(stored_charts(host), "edited-2 edited-3 freed-1 offered-1");
+    host.run("moorage addon export freed kit && test -s kit/freed-1.0.0.tgz");
+}
+
+#[test]
+fn a_tenant_at_its_budget_loses_its_unneeded_revisions_and_is_then_told_the_limit() {
+    let host = appliance();
+    let repository = Repository::new(host, "thrifty");
+    let commit = |colour: &str| {
+        repository.commit(&[("a.yaml", &padded("thrifty", colour, 580))]);
+    };
+    commit("shade-0");
+    tenant_with_sync(host, "thrifty", &repository, "quota: {sourceMiB: 2}");
+    // Three revisions fit: the one that runs, the last good one, and the next.
+    for colour in ["shade-1", "shade-2", "shade-3"] {
+        commit(colour);
+        host.run("moorage -n thrifty sync refresh thrifty --wait");
+        host.until_setting("thrifty", "colour", colour);
+        host.until_sync("thrifty -n thrifty", "Ready Ready");
+    }
+    let kept = format!("grep -roh 'shade-.' {DATA}/sources/thrifty.* | sort | xargs");
+    assert_eq!(host.run(&kept), "shade-1 shade-2 shade-3");
+
+    host.run(&format!("head -c 3000000 /dev/urandom >{}/noise", repository.path));
+    commit("shade-4");
+    host.fails("moorage -n thrifty sync refresh thrifty --wait");
+    let status = host.until_sync("thrifty -n thrifty", "Failed SourceOverLimit");
+    assert_says(&status, &["limit of 2 MiB", "`moorage tenant update thrifty --max-source-mib`"]);
+    assert_eq!(host.setting("thrifty", "colour"), "shade-3");
+    assert_eq!(host.run(&kept), "shade-2 shade-3");
+
+    host.run("kubectl patch tenant thrifty --type merge -p 'spec: {quota: {sourceMiB: 16}}'");
+    host.until_setting("thrifty", "colour", "shade-4");
+}
+
+#[test]
+fn kustomize_and_helm_are_held_to_a_tenants_limits() {
+    let host = appliance();
+    let repository = Repository::new(host, "lavish");
+    repository
+        .commit(&[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", &padded("built", "red", 0))]);
+    Chart::new(host, "lavish", "1.0.0")
+        .with("templates/memory.yaml", r#"# {{ repeat (int .Values.memory) "x" | len }}"#)
+        .with("templates/NOTES.txt", r#"{{ repeat (int .Values.output) "x" }}"#)
+        .offer("parameters: [memory, output]");
+    tenant_with_sync(host, "lavish", &repository, "localOfferings: [lavish], quota: {storedMiB: 16}");
+
+    // Each overlay builds the same file once more.
+    host.run(&format!(
+        "cd {}; for n in $(seq 9); do mkdir $n; echo \"{{resources: [../base], nameSuffix: '-$n'}}\" >$n/kustomization.yaml; done",
+        repository.path
+    ));
+    repository.commit(&[
+        ("kustomization.yaml", "resources: ['1', '2', '3', '4', '5', '6', '7', '8', '9']"),
+        ("base/kustomization.yaml", "resources: [a.yaml]"),
+        ("base/a.yaml", &padded("built", "blue", 500)),
+    ]);
+    let refusal = host.fails("moorage -n lavish sync refresh lavish --wait");
+    assert_says(&refusal, &["over the limit of 4 MiB", "--max-stored-mib"]);
+    host.run("moorage -n lavish sync pause lavish");
+
+    for (values, expected) in [
+        ("memory: 2000000000", "helm needs over its limit of 1024 MiB of memory"),
+        ("output: 20000000", "helm needs over its limit of 16 MiB of output"),
+        ("output: 1", "Ready Ready"),
+    ] {
+        host.apply(&format!(
+            "{{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {{name: chart, namespace: lavish}},
+              spec: {{offering: lavish, values: {{{values}}}}}}}"
+        ));
+        host.until_addon("chart -n lavish", expected);
+    }
+}
