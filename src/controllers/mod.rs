@@ -97,6 +97,8 @@ pub struct Context {
     polls: Polls,
     neighbours: neighbours::Neighbours,
     label_uses: label_uses::LabelUses,
+    /// Notified when a chart or a source may have stopped being needed.
+    collection: tokio::sync::Notify,
     pub sightings: Sightings,
     pub lookouts: Lookouts,
 }

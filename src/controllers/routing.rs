@@ -119,6 +119,7 @@ pub(super) async fn start(
         broods: Default::default(),
         neighbours: Default::default(),
         label_uses: Default::default(),
+        collection: Default::default(),
         lookouts: Default::default(),
     });
     let (secrets_listed, maps_listed) = <(CancellationToken, CancellationToken)>::default();
@@ -189,6 +190,7 @@ fn wake_all(context: &Context) {
 
 /// Any Addon may be concerned, through a cycle of dependencies.
 fn offering_changed(context: &Context, _: Change<'_, Offering>) {
+    context.collection.notify_one();
     context.lookouts.stir();
     context.tenants.wake_those(|_| true);
     context.addons.wake_those(|_| true);
@@ -241,6 +243,7 @@ fn addon_changed(context: &Context, change: Change<'_, Addon>) {
 
 /// Its siblings may be concerned, through a cycle of dependencies.
 fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
+    context.collection.notify_one();
     wake_applications_of(context, &change);
     tenant::routes::count(context, &change);
     let sync = match change {
@@ -293,6 +296,7 @@ fn wake_installations_on(context: &Context, cluster: &Cluster) {
 }
 
 fn installation_changed(context: &Context, change: Change<'_, Installation>) {
+    context.collection.notify_one();
     tenant::routes::meter(context, &change);
     let installation = match change {
         Change::Applied(installation, before) => {

@@ -234,6 +234,9 @@ impl Error {
             Self::Source(sources::Error::Content(_)) => {
                 failed("InvalidSource", "Correct the source. Nothing was changed or pruned.")
             }
+            Self::Source(sources::Error::Limit(_)) => {
+                failed("SourceOverLimit", "Nothing was changed or pruned. Moorage keeps trying.")
+            }
             Self::Source(_) => {
                 failed("SourceUnavailable", "Check the address and its credentials. Moorage keeps trying.")
             }

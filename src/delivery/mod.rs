@@ -16,6 +16,7 @@ pub mod kit;
 pub mod lint;
 pub mod manifests;
 pub mod masking;
+pub mod needs;
 pub mod post_render;
 mod preparation;
 mod pulls;

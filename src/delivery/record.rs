@@ -25,9 +25,9 @@ use crate::{
     },
 };
 
-const NAMESPACE_LABEL: &str = "moorage.dev/namespace";
+pub(super) const NAMESPACE_LABEL: &str = "moorage.dev/namespace";
 /// On the first Secret of a record, the names of the others, in order.
-const CONTINUED: &str = "moorage.dev/continued-in";
+pub(super) const CONTINUED: &str = "moorage.dev/continued-in";
 /// A Secret holds 1 MiB.
 const PART_BYTES: usize = 900 << 10;
 /// The objects are escaped in it, and the inventory and values come on top.

@@ -6,6 +6,7 @@ pub mod assignments;
 pub mod attempt;
 pub mod catalog;
 pub mod channel;
+pub mod collection;
 pub mod crds;
 pub mod drift;
 pub mod edit;
