@@ -34,9 +34,10 @@ use crate::{
 
 /// Changes wake it. This only catches what they might miss, such as a record that is deleted by hand.
 const SAFETY_NET: Duration = Duration::from_hours(6);
-/// The least time between two collections, so that a burst of changes causes few.
+/// The time between two collections while things change, so that a burst of changes causes few.
 const LEAST_PAUSE: Duration = Duration::from_secs(2);
-/// Pauses are also so many times as long as the last collection, which bounds its share of the processor.
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// Within those bounds a pause is so many times as long as the last collection, to keep its share of the processor small.
 const PAUSE_FACTOR: u32 = 100;
 /// The same while a fetch waits for room.
 const URGENT_PAUSE_FACTOR: u32 = 4;
@@ -97,7 +98,7 @@ impl Schedule {
     }
 
     fn next(&self, is_urgent: bool) -> Instant {
-        let least = |factor| self.took.saturating_mul(factor).clamp(LEAST_PAUSE, RETRY.longest);
+        let least = |factor| self.took.saturating_mul(factor).clamp(LEAST_PAUSE, LONGEST_PAUSE);
         let pause = match self.failures {
             0 if is_urgent => least(URGENT_PAUSE_FACTOR),
             0 if self.has_changes => least(PAUSE_FACTOR),
@@ -252,7 +253,7 @@ mod tests {
             (quick, &[Some(GRACE)], false, false, 3600),
             (quick, &[Some(Duration::ZERO)], false, false, 2),
             (quick, &[Some(GRACE)], true, false, 2),
-            (slow, &[Some(GRACE)], true, false, 100),
+            (slow, &[Some(GRACE)], true, false, 60),
             (slow, &[Some(GRACE)], true, true, 4),
             (quick, &[None], true, true, 5),
             (quick, &[None, None, None], true, true, 20),
