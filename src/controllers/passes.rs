@@ -65,8 +65,8 @@ impl Drivers {
         lane: fn(&K) -> Option<&str>,
     ) {
         let (context, stop) = (self.context.clone(), self.stop.clone());
-        let (turns, failures) = (Turns::new(MOST_AT_ONCE), Mutex::default());
-        let controller = Controller { context, stop, watched, reconcile, lane, turns, failures };
+        let (turns, (failures, reported)) = (Turns::new(MOST_AT_ONCE), Default::default());
+        let controller = Controller { context, stop, watched, reconcile, lane, turns, failures, reported };
         self.halts.push(self.tasks.spawn(Arc::new(controller).drive()));
     }
 
@@ -92,6 +92,8 @@ struct Controller<K: Kind, Pass> {
     turns: Turns<(String, String)>,
     /// How many passes in a row have failed.
     failures: Mutex<HashMap<ObjectRef<K>, u32>>,
+    /// The resource version at which each unreadable object has the status that says so.
+    reported: Mutex<HashMap<ObjectRef<K>, Option<String>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -168,13 +170,24 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
 
     /// Stores the status that reading it has made, for kubectl to show. That repairs a status which was the fault.
     async fn report_unreadable(&self, object: &K) -> Result<Action, Error> {
+        let key = ObjectRef::from_obj(object);
+        // Such an object may be large, and even a write that changes nothing is dear.
+        if self.reported.lock().get(&key) == Some(&object.resource_version()) {
+            return Ok(Action::await_change());
+        }
         warn!(subject = subject(object), "{}", object.latest_word().message);
         let written = self.context.delivery.appliance.set_status(object, &json!(object)["status"]).await?;
-        Ok(if api::unreadable(&written).is_some() {
-            Action::await_change()
-        } else {
-            Action::requeue(Duration::ZERO)
-        })
+        if api::unreadable(&written).is_none() {
+            return Ok(Action::requeue(Duration::ZERO));
+        }
+        let mut reported = self.reported.lock();
+        reported.retain(|key, _| self.exists(key));
+        reported.insert(key, written.resource_version());
+        Ok(Action::await_change())
+    }
+
+    fn exists(&self, key: &ObjectRef<K>) -> bool {
+        (self.watched)(&self.context).cache.get(key).is_some()
     }
 
     fn retry(&self, object: &K, failure: &Failure) -> Action {
@@ -184,7 +197,7 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
             _ => AFTER_FAILURE,
         };
         let mut failures = self.failures.lock();
-        failures.retain(|key, _| (self.watched)(&self.context).cache.get(key).is_some());
+        failures.retain(|key, _| self.exists(key));
         let in_a_row = failures.entry(ObjectRef::from_obj(object)).or_default();
         *in_a_row = in_a_row.saturating_add(1);
         let pause = backoff.after(*in_a_row);

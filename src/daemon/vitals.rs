@@ -132,10 +132,13 @@ impl Vitals {
 
     pub(super) fn set_datastore_space(&self, space: Space) {
         *self.datastore_space.lock() = Some(space);
+        if let Some(context) = self.controllers() {
+            context.set_datastore_nearly_full(self.is_datastore_nearly_full());
+        }
     }
 
     /// Whether live objects take so much of the datastore that the rest must be kept for the owner.
-    pub fn is_datastore_nearly_full(&self) -> bool {
+    fn is_datastore_nearly_full(&self) -> bool {
         self.datastore_space.lock().is_some_and(|space| space.level() != Level::Fine)
     }
 

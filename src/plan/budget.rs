@@ -43,6 +43,14 @@ pub enum Writer {
     Report,
 }
 
+/// In the datastore as a whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Room {
+    #[default]
+    Enough,
+    OnlyForTheOwner,
+}
+
 #[derive(Clone, Debug)]
 pub struct Write {
     pub uid: String,
@@ -72,6 +80,11 @@ pub enum Refusal {
         .budget >> 10, .total.div_ceil(1 << 10)
     )]
     Delivered { budget: u64, total: u64 },
+    #[error(
+        "the appliance's datastore is nearly full and the rest is kept for its owner, so a tenant that adds to it is \
+         {OVER_BUDGET}. Delete what is not needed, or ask the owner to see `moorage problems`"
+    )]
+    Full,
 }
 
 /// For a message that has a refusal in it.
@@ -89,18 +102,25 @@ pub fn waiting_for_rate(quota: Quota) -> Outcome {
 
 #[derive(Default)]
 pub struct Ledger {
-    /// By UID, each object's weight, and when that was learnt.
-    objects: HashMap<String, (u64, Instant)>,
+    /// By UID.
+    objects: HashMap<String, Entry>,
     /// The bytes that had been written ahead of the rate at that time. A minute's worth is allowed.
     ahead: Option<(u64, Instant)>,
 }
 
+struct Entry {
+    weight: u64,
+    /// When the object, and when its weight, became known.
+    known: Instant,
+    weighed: Instant,
+}
+
 impl Ledger {
     pub fn stored(&self) -> u64 {
-        self.objects.values().map(|(weight, _)| weight).sum()
+        self.objects.values().map(|entry| entry.weight).sum()
     }
 
-    pub fn judge(&self, write: &Write, quota: Quota, now: Instant) -> Result<(), Refusal> {
+    pub fn judge(&self, write: &Write, quota: Quota, room: Room, now: Instant) -> Result<(), Refusal> {
         let (budget, stored) = (quota.stored_bytes(), self.stored());
         let growth = write.after.saturating_sub(write.before.unwrap_or(0));
         let is_exempt = match write.writer {
@@ -113,6 +133,8 @@ impl Ledger {
         };
         if !is_exempt && stored + growth > budget {
             return Err(Refusal::Stored { budget, stored, growth });
+        } else if !is_exempt && room == Room::OnlyForTheOwner {
+            return Err(Refusal::Full);
         }
         // Only what has been written already counts, so that no object is too large to ever be written.
         match self.wait(quota, now).filter(|_| write.writer == Writer::Member) {
@@ -142,16 +164,17 @@ impl Ledger {
         let per_minute = quota.write_bytes_per_minute();
         self.ahead =
             Some(((self.ahead(per_minute, now) + cost).min(per_minute * (1 + MOST_MINUTES_OWED)), now));
-        self.objects.insert(write.uid, (write.after, now));
+        let known = self.objects.get(&write.uid).map_or(now, |entry| entry.known);
+        self.objects.insert(write.uid, Entry { weight: write.after, known, weighed: now });
     }
 
     /// Takes in a list of all that exists, which was begun at `began`. A weight of None leaves the known one.
     pub fn correct(&mut self, found: HashMap<String, Option<u64>>, began: Instant) {
-        self.objects.retain(|uid, (_, learnt)| found.contains_key(uid) || *learnt + IN_FLIGHT > began);
+        self.objects.retain(|uid, entry| found.contains_key(uid) || entry.known + IN_FLIGHT > began);
         for (uid, weight) in found.into_iter().filter_map(|(uid, weight)| Some((uid, weight?))) {
-            let known = self.objects.entry(uid).or_insert((weight, began));
-            if known.1 + IN_FLIGHT <= began {
-                known.0 = weight;
+            let entry = self.objects.entry(uid).or_insert(Entry { weight, known: began, weighed: began });
+            if entry.weighed + IN_FLIGHT <= began {
+                entry.weight = weight;
             }
         }
     }
@@ -181,8 +204,20 @@ mod tests {
             (Controller, None, MIB, false),
             (Report, None, MIB, true),
         ] {
-            let verdict = ledger.judge(&write("a", writer, before, after), Quota::default(), now);
+            let verdict =
+                ledger.judge(&write("a", writer, before, after), Quota::default(), Room::Enough, now);
             assert_eq!(verdict.is_ok(), is_admitted, "{writer:?} {before:?} {after}");
+            let verdict = Ledger::default().judge(
+                &write("a", writer, before, after),
+                Quota::default(),
+                Room::OnlyForTheOwner,
+                now,
+            );
+            assert_eq!(
+                verdict.err(),
+                (!is_admitted).then_some(Refusal::Full),
+                "{writer:?} {before:?} {after}"
+            );
         }
     }
 
@@ -191,21 +226,23 @@ mod tests {
         let (mut ledger, quota, now) = (Ledger::default(), Quota::default(), Instant::now());
         let again = |writer| write("a", writer, Some(MIB), MIB);
         let mut admitted = 0;
-        while ledger.judge(&again(Member), quota, now).is_ok() {
+        while ledger.judge(&again(Member), quota, Room::Enough, now).is_ok() {
             ledger.book(again(Member), quota, now);
             admitted += 1;
         }
         assert_eq!((admitted, ledger.stored()), (16, MIB));
-        assert!(ledger.judge(&again(Member), quota, now + Duration::from_secs(1)).is_ok());
+        assert!(ledger.judge(&again(Member), quota, Room::Enough, now + Duration::from_secs(1)).is_ok());
 
         (0..1000).for_each(|_| ledger.book(again(Report), quota, now));
         assert!(
-            [Controller, Delivery].iter().all(|writer| ledger.judge(&again(*writer), quota, now).is_ok())
+            [Controller, Delivery]
+                .iter()
+                .all(|writer| ledger.judge(&again(*writer), quota, Room::Enough, now).is_ok())
         );
         let refusal = Refusal::Rate { budget: 16 * MIB, wait: 5 * MINUTE };
-        assert_eq!(ledger.judge(&again(Member), quota, now), Err(refusal));
+        assert_eq!(ledger.judge(&again(Member), quota, Room::Enough, now), Err(refusal));
         let raised = Quota { write_mib_per_minute: Some(100), ..quota };
-        assert!(ledger.judge(&again(Member), raised, now).is_ok());
+        assert!(ledger.judge(&again(Member), raised, Room::Enough, now).is_ok());
     }
 
     #[test]

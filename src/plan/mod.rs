@@ -7,6 +7,7 @@ pub mod attempt;
 pub mod budget;
 pub mod catalog;
 pub mod channel;
+pub mod collection;
 pub mod crds;
 pub mod decode;
 pub mod drift;

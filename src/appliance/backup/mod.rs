@@ -153,7 +153,7 @@ pub async fn take(
     let gathered = tempfile::tempdir_in(&scratch)?;
     let folder = gathered.path().to_owned();
 
-    // The snapshot comes first: the charts that it names are only ever added to.
+    // The snapshot comes first: a chart that it names stays for an hour after the last need for it.
     let taken = time::now();
     datastore.snapshot(&folder.join(SNAPSHOT)).await?;
     let mut wanted = plain_files(&settings.data_dir, identity);

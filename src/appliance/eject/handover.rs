@@ -41,6 +41,8 @@ systemctl status {unit}
 - **Certificates** last a year. `{timer}` renews them in time, which restarts the control plane but no pod. A copy of
   the kubeconfig's certificate expires all the same. The authorities last ten years from the first start.
 {upkeep}
+- **Former tenants' pods** are no longer isolated, and can reach this machine, its metadata service and each other. Delete
+  any that you do not trust that far. Their namespaces have the label `moorage.dev/isolated`.
 - **The way back** is the backup from just before the eject, {backup}. `moorage restore` takes it on another machine.{key}
 
 ## What was released

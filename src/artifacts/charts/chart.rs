@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::{
     artifacts::archive,
+    manifest::limits::ANY_SIZE,
     manifest::{self, Fields, yaml},
     plan::{
         values::{self, Tree, ValuePath},
@@ -132,8 +133,9 @@ impl Chart {
                 outline.subcharts.push((key, dependency.clone(), inner.clone()));
             }
         }
-        for document in
-            read_yaml(&self.files, "values.yaml", yaml::documents)?.iter().filter_map(Value::as_object)
+        for document in read_yaml(&self.files, "values.yaml", |text| yaml::documents_within(text, ANY_SIZE))?
+            .iter()
+            .filter_map(Value::as_object)
         {
             values::merge(&mut outline.defaults, document);
         }

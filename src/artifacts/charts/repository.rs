@@ -6,6 +6,7 @@ use url::Url;
 use super::{Error, LARGEST_ARCHIVE, Login, check_digest, oci};
 use crate::{
     artifacts::http,
+    manifest::limits::ANY_SIZE,
     manifest::{Fields, yaml},
     support::{
         blocking, suggest,
@@ -52,7 +53,8 @@ fn resolve(index: &Url, address: &str) -> Option<Url> {
 
 fn find(index: &[u8], name: &str, version: &str) -> Result<Value, String> {
     let text = text::decode(index).map_err(|error| error.to_string())?;
-    let index = yaml::documents(&text).map_err(|error| error.to_string())?.pop().unwrap_or_default();
+    let index =
+        yaml::documents_within(&text, ANY_SIZE).map_err(|error| error.to_string())?.pop().unwrap_or_default();
     let charts = index["entries"].as_object().ok_or("it is not a repository's index")?;
     let entries = charts
         .get(name)

@@ -17,7 +17,7 @@ use crate::{
     controllers::Context,
     manifest::Fields,
     plan::{
-        budget::{self, Ledger, Refusal, Write},
+        budget::{self, Ledger, Refusal, Room, Write},
         decode,
     },
     support::{chain, extent::Extent},
@@ -28,9 +28,12 @@ const LEAST_PAUSE: Duration = Duration::from_secs(1);
 /// Weighing reads all that the tenant has stored.
 const WEIGHING_INTERVAL: Duration = Duration::from_mins(9);
 
-/// By tenant. They are kept in memory only, and a start weighs everything anew.
+/// They are kept in memory only, and a start weighs everything anew.
 #[derive(Default)]
-pub(in crate::controllers) struct Budgets(Mutex<HashMap<String, Arc<Budget>>>);
+pub(in crate::controllers) struct Budgets {
+    by_tenant: Mutex<HashMap<String, Arc<Budget>>>,
+    room: Mutex<Room>,
+}
 
 #[derive(Default)]
 struct Budget {
@@ -50,20 +53,28 @@ struct Looks {
 
 impl Budgets {
     fn of(&self, tenant: &str) -> Arc<Budget> {
-        self.0.lock().entry(tenant.into()).or_default().clone()
+        self.by_tenant.lock().entry(tenant.into()).or_default().clone()
     }
 
     pub fn is_over_its_rate(&self, tenant: &str, quota: Quota) -> bool {
-        let budget = self.0.lock().get(tenant).cloned();
+        let budget = self.by_tenant.lock().get(tenant).cloned();
         budget.is_some_and(|budget| budget.ledger.lock().wait(quota, Instant::now()).is_some())
     }
 
+    pub fn room(&self) -> Room {
+        *self.room.lock()
+    }
+
     pub fn forget(&self, tenant: &str) {
-        self.0.lock().remove(tenant);
+        self.by_tenant.lock().remove(tenant);
     }
 }
 
 impl Context {
+    pub fn set_datastore_nearly_full(&self, is_nearly_full: bool) {
+        *self.budgets.room.lock() = if is_nearly_full { Room::OnlyForTheOwner } else { Room::Enough };
+    }
+
     /// Books the write unless it is refused. A namespace that has no Tenant has no budget.
     pub(super) async fn spend(
         &self,
@@ -80,7 +91,7 @@ impl Context {
         budget.kinds.lock().insert(kind);
         let attempt = || {
             let (mut ledger, now) = (budget.ledger.lock(), Instant::now());
-            ledger.judge(&write, quota, now)?;
+            ledger.judge(&write, quota, self.budgets.room(), now)?;
             let mebibytes = |ledger: &Ledger| ledger.stored().div_ceil(1 << 20);
             let before = mebibytes(&ledger);
             if !is_dry_run {

@@ -4,9 +4,12 @@ use kube::runtime::reflector::ObjectRef;
 
 use super::Visit;
 use crate::{
-    api::Quota,
     delivery::{Error, tracker::compressed_size},
-    plan::{budget, outcome::Outcome, values::Tree},
+    plan::{
+        budget::{self, Refusal, Room},
+        outcome::Outcome,
+        values::Tree,
+    },
 };
 
 impl Visit<'_> {
@@ -23,8 +26,12 @@ impl Visit<'_> {
         let Some(quota) = self.context.delivery.quota(&self.progress.namespace).await? else { return Ok(()) };
         let besides =
             compressed_size(&serde_json::to_string(&(values, &self.installation.spec)).unwrap_or_default());
-        let budget = Some(quota).filter(|_| !self.is_going_back()).map(Quota::delivered_bytes);
-        Ok(self.context.trackers.charge(&ObjectRef::from_obj(self.installation), besides, budget)?)
+        let (reference, trackers) = (ObjectRef::from_obj(self.installation), &self.context.trackers);
+        Ok(match self.context.budgets.room() {
+            _ if self.is_going_back() => trackers.charge(&reference, besides, None),
+            Room::Enough => trackers.charge(&reference, besides, Some(quota.delivered_bytes())),
+            Room::OnlyForTheOwner => trackers.charge(&reference, besides, Some(0)).map_err(|_| Refusal::Full),
+        }?)
     }
 
     /// Call once the tracker has been loaded with what is on the cluster already.

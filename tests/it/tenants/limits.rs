@@ -33,7 +33,7 @@ fn problems_in(host: &Host, namespace: &str) -> Vec<String> {
 #[test]
 fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted() {
     let host = own_appliance("unreadable", "--no-node");
-    let admin = onboard(&host, "acme", "");
+    let admin = onboard(&host, "acme", "--max-write-mib-per-minute 1000");
     let names = ["deep", "fine", "huge", "mended", "wide"];
     let syncs =
         names.map(|name| object("Sync", name, &format!("deletionPolicy: Uninstall, {}", inline(name))));
@@ -189,8 +189,8 @@ fn a_tenant_is_held_to_its_budget_and_can_always_get_back_under_it() {
     host.until_sync("-n hoarder hoard", "over the tenant's limit of 512 KiB");
     host.run(&format!("{admin} delete sync hoard"));
 
-    host.run("moorage tenant update hoarder --max-write-mib-per-minute 1");
-    let refusal = host.fails(&format!("for name in e f; do {} || exit 1; done", storing("$name")));
+    host.run("moorage tenant update hoarder --max-stored-mib 10 --max-write-mib-per-minute 1");
+    let refusal = host.fails(&format!("for name in e f g h; do {} || exit 1; done", storing("$name")));
     assert_says(&refusal, &["over its budget of 1 MiB of writes in a minute", "Try again in"]);
     host.apply(&object("Sync", "later, namespace: hoarder", &inline("later")));
     host.until_sync("-n hoarder later", "Pending WaitingForWriteBudget");
