@@ -8,8 +8,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clusters::Kind;
 
-/// For each object, the generation that is being reconciled, and what signals that it is superseded.
-pub(super) struct Running<K: Kind>(Mutex<HashMap<ObjectRef<K>, (Option<i64>, CancellationToken)>>);
+pub(super) struct Running<K: Kind>(Mutex<HashMap<ObjectRef<K>, Reconcile>>);
+
+struct Reconcile {
+    generation: Option<i64>,
+    superseded: CancellationToken,
+}
 
 /// Ends when it is dropped.
 pub(super) struct Entry<'a, K: Kind> {
@@ -26,13 +30,13 @@ impl<K: Kind> Default for Running<K> {
 impl<K: Kind> Running<K> {
     pub fn enter(&self, object: &K, superseded: CancellationToken) -> Entry<'_, K> {
         let key = ObjectRef::from_obj(object);
-        self.0.lock().insert(key.clone(), (object.meta().generation, superseded));
+        self.0.lock().insert(key.clone(), Reconcile { generation: object.meta().generation, superseded });
         Entry { running: self, key }
     }
 
     /// A deletion raises the generation too.
     pub fn note_change(&self, object: &K) {
-        if let Some((generation, superseded)) = self.0.lock().get(&ObjectRef::from_obj(object))
+        if let Some(Reconcile { generation, superseded }) = self.0.lock().get(&ObjectRef::from_obj(object))
             && *generation < object.meta().generation
         {
             superseded.cancel();
@@ -43,7 +47,11 @@ impl<K: Kind> Running<K> {
 impl<K: Kind> Entry<'_, K> {
     /// Call with the object as it has been read afresh, which may be ahead of the cache.
     pub fn catch_up(&self, object: &K) {
-        self.running.0.lock().entry(self.key.clone()).and_modify(|entry| entry.0 = object.meta().generation);
+        self.running
+            .0
+            .lock()
+            .entry(self.key.clone())
+            .and_modify(|entry| entry.generation = object.meta().generation);
     }
 }
 

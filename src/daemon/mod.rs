@@ -1,6 +1,5 @@
 //! Start-up, wiring and shutdown.
 
-mod admission;
 pub mod allocator;
 mod board;
 mod boot;

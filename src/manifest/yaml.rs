@@ -347,13 +347,20 @@ mod tests {
         }
     }
 
+    fn streamed(text: &str) -> Result<Vec<Value>, Error> {
+        let mut documents = Vec::new();
+        let take = |document| {
+            documents.push(document);
+            Ok(())
+        };
+        each_document(text, take).map(|()| documents)
+    }
+
     #[test]
     fn nodes_are_limited_in_each_object_and_not_in_a_list_of_objects() {
         let maps = |count| "- a: {b: {c: {d: {e: {f: {g: 0}}}}}}\n".repeat(count);
-        let count = |text: String| {
-            let mut count = 0;
-            each_document(&text, |_| Ok(count += 1)).map(|()| count).map_err(|error| error.problem)
-        };
+        let count =
+            |text: String| streamed(&text).map(|documents| documents.len()).map_err(|error| error.problem);
         let refusal = Err("it is over the limit of 32 MiB of parsed size for an object".to_owned());
         assert_eq!(count(format!("items:\n{}kind: List", maps(8000))), Ok(8000));
         assert_eq!(count(format!("items:\n{}kind: Other", maps(8000))), refusal);
@@ -366,7 +373,7 @@ mod tests {
     #[test]
     fn an_object_that_is_no_list_keeps_its_items() {
         let text = "{items: [9], items: [1, &a {b: 2}, *a], kind: Basket}";
-        each_document(text, |document| Ok(assert_eq!([document], *documents(text).unwrap()))).unwrap();
+        assert_eq!(streamed(text).unwrap(), documents(text).unwrap());
     }
 
     #[test]

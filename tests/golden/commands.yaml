@@ -655,6 +655,9 @@ moorage bundle:
     --certificate-lifetime:
       type: string
       variable: MOORAGE_CERTIFICATE_LIFETIME
+    --datastore-quota:
+      type: string
+      variable: MOORAGE_DATASTORE_QUOTA
     --engine:
       enum:
       - auto
@@ -733,6 +736,22 @@ moorage bundle:
       - "0"
       type: string
       variable: MOORAGE_NO_NODE
+    --no-pod-firewall:
+      enum:
+      - "y"
+      - "yes"
+      - t
+      - "true"
+      - "on"
+      - "1"
+      - "n"
+      - "no"
+      - f
+      - "false"
+      - "off"
+      - "0"
+      type: string
+      variable: MOORAGE_NO_POD_FIREWALL
     --offering:
       repeats: true
       type: string
@@ -908,6 +927,9 @@ moorage doctor:
     --certificate-lifetime:
       type: string
       variable: MOORAGE_CERTIFICATE_LIFETIME
+    --datastore-quota:
+      type: string
+      variable: MOORAGE_DATASTORE_QUOTA
     --engine:
       enum:
       - auto
@@ -983,6 +1005,22 @@ moorage doctor:
       - "0"
       type: string
       variable: MOORAGE_NO_NODE
+    --no-pod-firewall:
+      enum:
+      - "y"
+      - "yes"
+      - t
+      - "true"
+      - "on"
+      - "1"
+      - "n"
+      - "no"
+      - f
+      - "false"
+      - "off"
+      - "0"
+      type: string
+      variable: MOORAGE_NO_POD_FIREWALL
     --otlp-endpoint:
       type: string
       variable: MOORAGE_OTLP_ENDPOINT
@@ -1041,6 +1079,9 @@ moorage fetch:
     --certificate-lifetime:
       type: string
       variable: MOORAGE_CERTIFICATE_LIFETIME
+    --datastore-quota:
+      type: string
+      variable: MOORAGE_DATASTORE_QUOTA
     --engine:
       enum:
       - auto
@@ -1116,6 +1157,22 @@ moorage fetch:
       - "0"
       type: string
       variable: MOORAGE_NO_NODE
+    --no-pod-firewall:
+      enum:
+      - "y"
+      - "yes"
+      - t
+      - "true"
+      - "on"
+      - "1"
+      - "n"
+      - "no"
+      - f
+      - "false"
+      - "off"
+      - "0"
+      type: string
+      variable: MOORAGE_NO_POD_FIREWALL
     --otlp-endpoint:
       type: string
       variable: MOORAGE_OTLP_ENDPOINT
@@ -1220,6 +1277,9 @@ moorage restore:
     --certificate-lifetime:
       type: string
       variable: MOORAGE_CERTIFICATE_LIFETIME
+    --datastore-quota:
+      type: string
+      variable: MOORAGE_DATASTORE_QUOTA
     --dry-run:
       default: "false"
       type: boolean
@@ -1300,6 +1360,22 @@ moorage restore:
       - "0"
       type: string
       variable: MOORAGE_NO_NODE
+    --no-pod-firewall:
+      enum:
+      - "y"
+      - "yes"
+      - t
+      - "true"
+      - "on"
+      - "1"
+      - "n"
+      - "no"
+      - f
+      - "false"
+      - "off"
+      - "0"
+      type: string
+      variable: MOORAGE_NO_POD_FIREWALL
     --otlp-endpoint:
       type: string
       variable: MOORAGE_OTLP_ENDPOINT
@@ -2083,6 +2159,9 @@ moorage up:
     --certificate-lifetime:
       type: string
       variable: MOORAGE_CERTIFICATE_LIFETIME
+    --datastore-quota:
+      type: string
+      variable: MOORAGE_DATASTORE_QUOTA
     --engine:
       enum:
       - auto
@@ -2158,6 +2237,22 @@ moorage up:
       - "0"
       type: string
       variable: MOORAGE_NO_NODE
+    --no-pod-firewall:
+      enum:
+      - "y"
+      - "yes"
+      - t
+      - "true"
+      - "on"
+      - "1"
+      - "n"
+      - "no"
+      - f
+      - "false"
+      - "off"
+      - "0"
+      type: string
+      variable: MOORAGE_NO_POD_FIREWALL
     --otlp-endpoint:
       type: string
       variable: MOORAGE_OTLP_ENDPOINT

@@ -1168,6 +1168,8 @@ components:
           $ref: "#/components/schemas/ObjectKey"
         refused:
           format: int32
+          maximum: 65535
+          minimum: 0
           type:
           - integer
           - "null"

@@ -1113,6 +1113,8 @@ $defs:
         $ref: "#/$defs/ObjectKey"
       refused:
         format: int32
+        maximum: 65535
+        minimum: 0
         type:
         - integer
         - "null"

@@ -124,6 +124,8 @@ $defs:
     type: string
   Place:
     type: string
+  Size:
+    type: string
   TlsSection:
     additionalProperties: false
     properties:
@@ -185,6 +187,10 @@ properties:
     type:
     - string
     - "null"
+  datastoreQuota:
+    anyOf:
+    - $ref: "#/$defs/Size"
+    - type: "null"
   engine:
     anyOf:
     - $ref: "#/$defs/EngineChoice"
@@ -234,6 +240,10 @@ properties:
     - string
     - "null"
   noNode:
+    type:
+    - boolean
+    - "null"
+  noPodFirewall:
     type:
     - boolean
     - "null"

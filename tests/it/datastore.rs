@@ -80,6 +80,8 @@ fn when_live_objects_fill_etcd_it_is_a_problem_and_they_can_be_deleted() {
     let host = freezable("full-of-objects");
     let metric = "curl -s --cacert /var/lib/moorage/pki/ca.crt https://127.0.0.1:8443/metrics";
     host.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [example.com/held]}}");
+    host.run("moorage tenant create acme && moorage tenant kubeconfig acme >acme.kubeconfig");
+    let tenant_adds = "kubectl --kubeconfig acme.kubeconfig create configmap small-$RANDOM 2>&1 || true";
     fill(&host, "kept-$round");
     let delete_held = "kubectl delete configmap held --wait=false &&
         kubectl patch configmap held --type merge -p '{\"metadata\": {\"finalizers\": null}}'";
@@ -92,10 +94,13 @@ fn when_live_objects_fill_etcd_it_is_a_problem_and_they_can_be_deleted() {
     let problems = host.until("moorage problems", "the datastore is full");
     assert_says(&problems, &["Delete objects", "datastoreQuota"]);
     assert_says(&host.run(metric), &["moorage_datastore_nearly_full 1"]);
+    host.until(tenant_adds, "nearly full and the rest is kept for its owner");
 
-    host.run(&format!("{delete_held} && ! kubectl get configmap held && kubectl create configmap next"));
     // etcd copies the large pages that it changes, which can take so small a quota's room until the next compaction.
+    host.until(&format!("{delete_held}; kubectl get configmap held 2>&1 || true"), "not found");
+    host.until("kubectl create configmap next", "created");
     host.until("kubectl delete configmaps -l ballast --wait=false", "");
     host.until(metric, "moorage_datastore_nearly_full 0");
     assert!(!host.run("moorage problems").contains("datastore"));
+    host.until(tenant_adds, "created");
 }

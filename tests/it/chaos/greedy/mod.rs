@@ -93,6 +93,8 @@ impl Greedy {
 fn time_changes(modest: &Member, count: usize) -> Vec<Duration> {
     static NUMBER: AtomicUsize = AtomicUsize::new(0);
     let change = |_| {
+        // The connection may be from before a restart.
+        let _ = modest.get("Sync", "a");
         let (text, began) = (format!("change-{}.", NUMBER.fetch_add(1, Relaxed)), Instant::now());
         let map =
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a": text}});

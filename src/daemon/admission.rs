@@ -1,1 +1,0 @@
-//! The admission webhook that holds tenants to their limits.
