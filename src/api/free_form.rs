@@ -22,7 +22,7 @@ pub struct Values {
 impl Values {
     /// Check its [`Self::extent`] first, unless it is the owner's.
     pub fn parse(&self) -> Map<String, Value> {
-        serde_json::from_str(self.json.get()).expect("it is a map, and its depth was checked")
+        serde_json::from_str(self.json.get()).expect("it is a map, and its depth and keys were checked")
     }
 
     pub fn json(&self) -> &str {
@@ -179,7 +179,9 @@ mod tests {
     fn only_a_map_within_the_limit_of_depth_is_read() {
         let nested = |depth| format!("{}0{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
         assert!(serde_json::from_str::<Values>(&nested(100)).is_ok());
-        for text in [nested(101), "[]".into(), "0".into()] {
+        for text in
+            [nested(101), "[]".into(), "0".into(), r#"{"a": {"$serde_json::private::RawValue": "x"}}"#.into()]
+        {
             assert!(serde_json::from_str::<Values>(&text).is_err(), "{text}");
         }
     }

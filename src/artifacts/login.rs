@@ -11,6 +11,7 @@ use super::registry::config::{Access, Registries};
 use crate::{
     clusters::{gate, reach::Reach},
     manifest::Fields,
+    manifest::limits::VALUES,
 };
 
 #[derive(Default)]
@@ -37,7 +38,7 @@ impl Login {
         let login = Self {
             basic: take("username").map(text).zip(take("password").map(text)),
             docker_config: take(".dockerconfigjson")
-                .and_then(|json| serde_json::from_slice(&json).ok())
+                .and_then(|json| VALUES.parse(&json).ok())
                 .unwrap_or_default(),
             authority: take("ca.crt"),
             ssh: take("identity").map(text).zip(take("known_hosts").map(text)),

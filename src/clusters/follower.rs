@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     plan::decode::{self, Unreadable},
-    support::{chain, text::one_line, time::Backoff, work},
+    support::{chain, text::one_line, time::Backoff, work::Scope},
 };
 
 /// The server is asked to end a watch after this long. One that died in silence is noticed a little later.
@@ -42,6 +42,8 @@ pub struct Follower<T> {
     /// The resource version of the last list or event.
     version: String,
     failures: u32,
+    /// It has the reservation for a page until the last item of that has been handed over.
+    page_scope: Option<Scope>,
 }
 
 enum State {
@@ -126,21 +128,26 @@ impl<T: Send + 'static> Follower<T> {
             .query("allowWatchBookmarks", "true")
             .query("timeoutSeconds", &WATCH_SECONDS.to_string());
         let (cluster, state) = (cluster.clone(), State::ToList);
-        Self { cluster, list, watch, decode, state, version: String::new(), failures: 0 }
+        Self { cluster, list, watch, decode, state, version: String::new(), failures: 0, page_scope: None }
     }
 
     pub(super) fn list_anew(&mut self) {
-        self.state = State::ToList;
+        (self.state, self.page_scope) = (State::ToList, None);
     }
 
     /// An event may be lost if this is dropped before it returns.
     pub async fn next(&mut self) -> Result<Event<T>, Setback> {
         let cluster = self.cluster.clone();
         let error = loop {
-            let step = Box::pin(self.step());
-            match work::run(cluster.credentials().restricted_namespace(), CancellationToken::new(), step)
-                .await
-            {
+            // A page of small objects is read without waiting for anything.
+            tokio::task::consume_budget().await;
+            let tenant = cluster.credentials().restricted_namespace();
+            let scope =
+                self.page_scope.take().unwrap_or_else(|| Scope::new(tenant, CancellationToken::new()));
+            let stepped = scope.run(Box::pin(self.step())).await;
+            let has_items = matches!(&self.state, State::Listing(_, items) if !items.is_empty());
+            self.page_scope = Some(scope).filter(|_| has_items && matches!(stepped, Ok(Ok(_))));
+            match stepped {
                 Ok(Ok(Some(event))) => return Ok(event),
                 Ok(Ok(None)) => {}
                 Ok(Err(error)) => break error,
@@ -172,7 +179,7 @@ impl<T: Send + 'static> Follower<T> {
             }
             State::Listing(pages, items) => {
                 if let Some(json) = items.pop_front() {
-                    return Ok(self.read(json).await.map(Event::InitApply));
+                    return Ok(self.read(json).await?.map(Event::InitApply));
                 }
                 let Some(page) = pages.next(&self.cluster).await? else {
                     self.state = State::ToWatch;
@@ -221,18 +228,24 @@ impl<T: Send + 'static> Follower<T> {
         }
         let Versioned { metadata } = serde_json::from_str(object.get()).map_err(malformed)?;
         let event = match kind {
-            "ADDED" | "MODIFIED" => self.read(object.get().into()).await.map(Event::Apply),
-            "DELETED" => self.read(object.get().into()).await.map(Event::Delete),
+            "ADDED" | "MODIFIED" => self.read(object.get().into()).await?.map(Event::Apply),
+            "DELETED" => self.read(object.get().into()).await?.map(Event::Delete),
             _ => None,
         };
         self.version = metadata.resource_version;
         Ok(event)
     }
 
-    /// None for what is so far from an object that not even a part of it can be read.
-    async fn read(&mut self, json: Box<str>) -> Option<T> {
-        let read = answer::parse(json, self.decode).await;
-        read.inspect_err(|unreadable| warn!(path = self.list.path(), "{unreadable}")).ok()
+    /// None for an object of which not even a part can be read. What has no name is no object, but a server's fault.
+    async fn read(&mut self, json: Box<str>) -> Result<Option<T>, Error> {
+        match answer::parse(json, self.decode).await {
+            Ok(object) => Ok(Some(object)),
+            Err(unreadable) if unreadable.is_nameless() => Err(Error::malformed(self.cluster.server())),
+            Err(unreadable) => {
+                warn!(path = self.list.path(), "{unreadable}");
+                Ok(None)
+            }
+        }
     }
 }
 

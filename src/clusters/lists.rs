@@ -11,7 +11,10 @@ use super::{
     request::Request,
 };
 use crate::{
-    manifest::limits::{ANY_SIZE, TENANTS_OBJECTS},
+    manifest::{
+        Fields,
+        limits::{ANY_SIZE, TENANTS_OBJECTS},
+    },
     plan::decode::{self, Unreadable},
     support::{
         extent::{Extent, Limit},
@@ -20,11 +23,18 @@ use crate::{
 };
 
 const PAGE: usize = 250;
+/// In one list on a tenant's cluster. Whoever scans it may keep a little of each.
+const MOST_FOR_A_TENANT: usize = 100_000;
+const LONGEST_NAME: usize = 1 << 10;
 
 impl Connection {
-    /// For all that is held of this cluster's objects at once.
+    /// For all that is held of this cluster's objects at once. The owner's commands may hold a tenant's whole estate.
     pub fn limit_on_objects(&self) -> Limit {
-        if self.credentials().restricted_namespace().is_some() { TENANTS_OBJECTS } else { ANY_SIZE }
+        if self.is_limited() { TENANTS_OBJECTS } else { ANY_SIZE }
+    }
+
+    fn is_limited(&self) -> bool {
+        self.credentials().restricted_namespace().is_some() && work::is_limited()
     }
 
     /// Fails if there are more than `most`. A kind that is not served has no objects.
@@ -84,19 +94,43 @@ impl Connection {
         Ok(page.map_or(0, |page| page.metadata.remaining_item_count.saturating_add(page.items.len() as i64)))
     }
 
+    /// As [`Self::list_whole`] for several kinds, without `managedFields`, and within one limit for all of them.
+    pub async fn list_for_export(&self, queries: &[Query], most: usize) -> Result<Vec<Value>, Error> {
+        let (mut objects, mut size) = (Vec::new(), 0);
+        for query in queries {
+            let before = objects.len();
+            let add = |mut object: Value| {
+                decode::require_readable(&object)?;
+                if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+                    metadata.remove("managedFields");
+                }
+                size = self.grown(size, &object, query)?;
+                objects.push(object);
+                if objects.len() - before > most { Err(Error::TooMany(most)) } else { Ok(size) }
+            };
+            self.each(query, WHOLE, add).await?;
+        }
+        Ok(objects)
+    }
+
     async fn gather(&self, query: &Query, accept: &'static str, most: usize) -> Result<Vec<Value>, Error> {
-        let (mut objects, mut size, limit) = (Vec::new(), 0, self.limit_on_objects());
+        let (mut objects, mut size) = (Vec::new(), 0);
         let add = |object| {
-            size += Extent::of(&object).parsed_size();
-            let what = || format!("the list of each {}", query.kind);
-            limit
-                .check_size(size)
-                .map_err(|excess| Unreadable { what: what(), problem: excess.to_string() })?;
+            size = self.grown(size, &object, query)?;
             objects.push(object);
             if objects.len() > most { Err(Error::TooMany(most)) } else { Ok(size) }
         };
         self.each(query, accept, add).await?;
         Ok(objects)
+    }
+
+    /// The parsed size of what is held, with one more object.
+    fn grown(&self, size: usize, object: &Value, query: &Query) -> Result<usize, Unreadable> {
+        let size = size + Extent::of(object).parsed_size();
+        self.limit_on_objects().check_size(size).map(|()| size).map_err(|excess| Unreadable {
+            what: format!("the list of each {}", query.kind),
+            problem: excess.to_string(),
+        })
     }
 
     /// `take` returns how much memory it holds by then.
@@ -107,10 +141,20 @@ impl Connection {
         mut take: impl FnMut(Value) -> Result<usize, Error>,
     ) -> Result<(), Error> {
         let Some(request) = if_found(self.listing(query, accept).await)? else { return Ok(()) };
-        let mut pages = Pages::new(request, Some(PAGE));
+        let (mut pages, mut count) = (Pages::new(request, Some(PAGE)), 0);
         while let Some(page) = if_found(pages.next(self).await)?.flatten() {
+            count += page.items.len();
+            if count > MOST_FOR_A_TENANT && self.is_limited() {
+                return Err(Error::TooMany(MOST_FOR_A_TENANT));
+            }
             for json in page.items {
+                tokio::task::consume_budget().await;
                 let mut object = answer::parse(json, decode::untyped).await?;
+                if object.text("/metadata/name").len() + object.text("/metadata/namespace").len()
+                    > LONGEST_NAME
+                {
+                    return Err(Error::malformed(self.server()));
+                }
                 query.name_kind_of(&mut object);
                 work::reserve(take(object)?).await;
             }

@@ -32,7 +32,7 @@ impl Context {
         problems
     }
 
-    fn has_unreadable_owner(&self, installation: &Installation) -> bool {
+    pub(super) fn has_unreadable_owner(&self, installation: &Installation) -> bool {
         fn is_unreadable<K: Kind>(owners: &Watched<K>, one: &Installation) -> bool {
             let key = ObjectRef::new(&one.spec.owner.name).within(&one.namespace().unwrap_or_default());
             owners.cache.get(&key).is_some_and(|owner| unreadable(&*owner).is_some())

@@ -264,6 +264,10 @@ async fn remove(
         return Ok(Some(wait.then("Run `moorage confirm`.")));
     }
     let left: Vec<Installation> = appliance.fetch_all(namespace, &format!("{CLUSTER_LABEL}={name}")).await?;
+    // Their owners delete them, unless those cannot be read.
+    for finished in left.iter().filter(|one| one.is_finished() && context.has_unreadable_owner(one)) {
+        appliance.remove(finished).await?;
+    }
     if let Some(stuck) = left.iter().find(|one| {
         one.spec.goal == Goal::Released && one.current_phase() == Phase::Failed && !cluster.spec.abandon
     }) {

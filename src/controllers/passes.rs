@@ -24,7 +24,7 @@ use tracing::{debug, warn};
 
 use super::{Context, Watched, running::Entry, subject};
 use crate::{
-    api::{self, Reported},
+    api::{self, Addon, Application, Cluster, Installation, Reported, SyncObject, Tenant},
     clusters::{Error, Kind},
     support::{
         chain,
@@ -78,9 +78,25 @@ impl Drivers {
 }
 
 /// A kind that has a controller.
-pub(super) trait Reconciled: Kind + Reported {}
+pub(super) trait Reconciled: Kind + Reported {
+    /// Whether all that its pass will do is to let go.
+    fn is_to_let_go(&self, _: &Context) -> bool {
+        self.is_leaving()
+    }
+}
 
-impl<K: Kind + Reported> Reconciled for K {}
+impl Reconciled for Addon {}
+impl Reconciled for SyncObject {}
+impl Reconciled for Application {}
+impl Reconciled for Cluster {}
+impl Reconciled for Tenant {}
+
+impl Reconciled for Installation {
+    fn is_to_let_go(&self, context: &Context) -> bool {
+        let cluster = ObjectRef::new(&self.spec.cluster).within(&self.namespace().unwrap_or_default());
+        self.is_leaving() || context.clusters.cache.get(&cluster).is_none_or(|cluster| cluster.is_deleting())
+    }
+}
 
 struct Controller<K: Kind, Pass> {
     context: Arc<Context>,
@@ -134,7 +150,7 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
         let tenant = Some(&*namespace).filter(|name| self.context.delivery.clusters.is_restricted(name));
         // A tenant has one lane and keeps its turns, so that its flood queues behind itself. It can still leave.
         let lane = match tenant {
-            Some(_) => Some(if cached.is_leaving() { "leaving" } else { "" }),
+            Some(_) => Some(if cached.is_to_let_go(&self.context) { "leaving" } else { "" }),
             None => (self.lane)(cached),
         };
         let turn = async { Some(self.turns.take((namespace.clone(), lane?.into())).await) };
@@ -158,7 +174,7 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
         };
         object.iter().for_each(|object| entry.catch_up(object));
         let result = match object {
-            Some(object) if api::unreadable(&object).is_some() && !object.is_leaving() => {
+            Some(object) if api::unreadable(&object).is_some() && !object.is_to_let_go(context) => {
                 self.report_unreadable(&object).await
             }
             Some(object) => (self.reconcile)(object, context.clone()).await,

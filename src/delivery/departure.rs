@@ -289,10 +289,11 @@ pub(super) async fn definitions_among(
 ) -> Result<Vec<Definition>, Error> {
     let mut found = Vec::new();
     if !kinds.is_empty() && !cluster.is_confined() {
-        let visit = |crd| found.push(Definition::of(&crd));
+        let is_among =
+            |crd: &Definition| kinds.iter().any(|rule| rule.covers(crd.group_kind(), &crd.categories));
+        let visit = |crd| found.extend(Some(Definition::of(&crd)).filter(is_among));
         cluster.scan(&Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1), visit).await?;
     }
-    found.retain(|crd| kinds.iter().any(|rule| rule.covers(crd.group_kind(), &crd.categories)));
     Ok(found)
 }
 

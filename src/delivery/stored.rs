@@ -7,7 +7,7 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
 
 use crate::{
-    manifest::{self, Fields, yaml},
+    manifest::{self, Fields, limits::STORED_OBJECT, yaml},
     plan::values::Tree,
     support::{
         blocking,
@@ -35,9 +35,10 @@ impl Stored {
     }
 
     pub(super) async fn parse(json: String, limit: Limit) -> io::Result<Self> {
-        let size = Extent::of_json(&json).parsed_size();
-        limit.check_size(size).map_err(io::Error::other)?;
-        work::reserve(size).await;
+        let extent = Extent::of_json(&json);
+        // Its values lie a few levels down.
+        Limit { depth: STORED_OBJECT.depth, ..limit }.check(extent).map_err(io::Error::other)?;
+        work::reserve(extent.parsed_size()).await;
         let payload = blocking(move || serde_json::from_str::<Value>(&json).ok()).await;
         let payload = payload.filter(|payload| payload["info"].is_object());
         payload.map(Self).ok_or_else(|| io::Error::other("it is not a Helm release"))

@@ -12,6 +12,7 @@ use crate::{
     clusters::{Error, Query, causes::pods_of},
     manifest::{Fields, ObjectKey},
     plan::stuck_pods::{self, Decision},
+    support::extent::Extent,
     support::time,
 };
 
@@ -59,10 +60,20 @@ pub struct Replacements {
     pub failure: Option<String>,
 }
 
+/// The parsed size of the StatefulSets that are looked into at once, which comes to hundreds. The rest come next time.
+const MOST_HELD: usize = 16 << 20;
+
 /// Deletes at most one pod of each StatefulSet, with the rights of the site's connection.
 pub async fn replace(site: &Site, scope: &Scope) -> Result<Replacements, Error> {
     let (mut sets, mut replacements) = (Vec::new(), Replacements::default());
-    site.cluster.scan(&scope.query, |set| sets.extend(Some(set).filter(stuck_pods::may_be_stuck))).await?;
+    let mut size = 0;
+    let keep = |set: Value| {
+        if size < MOST_HELD && stuck_pods::may_be_stuck(&set) {
+            size += Extent::of(&set).parsed_size();
+            sets.push(set);
+        }
+    };
+    site.cluster.scan(&scope.query, keep).await?;
     for set in &sets {
         // One that cannot be read must not hold up the others.
         if let Err(error) = replace_in(site, set, &mut replacements).await {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::support::{
     check_cancelled,
-    extent::{Extent, Limit},
+    extent::{Excess, Extent, Limit, RESERVED_KEY},
 };
 
 pub const MOST_BYTES: u64 = 64 << 20;
@@ -233,7 +233,8 @@ impl Reader {
             self.anchors.insert(anchor, value.clone());
         }
         if self.is_at_items(2) && matches!(self.open[1].0, Collection::Sequence(_)) {
-            self.held = self.held - Extent::of(&value);
+            // Its text stays, which costs about as much as one node besides.
+            self.held = self.held - Extent::of(&value) + Extent::of_text("");
             self.items.push(value.to_string());
             return Ok(());
         }
@@ -274,6 +275,7 @@ fn read_scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Valu
 
 fn read_key(value: Value) -> Result<String, String> {
     match value {
+        Value::String(name) if name == RESERVED_KEY => Err(Excess::ReservedKey.to_string()),
         Value::String(name) => Ok(name),
         Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
         _ => Err("a key must be text, a number or a boolean; quote it".into()),
@@ -326,6 +328,7 @@ mod tests {
             ("a: &x 1\n---\nb: *x\n", "document 2, line 3"),
             ("a: 1\nb: .inf\n", "document 1, line 2: this number is not finite"),
             ("token: \"hunter2\nb: [", "document 1"),
+            ("$serde_json::private::RawValue: hunter2", "no key may be"),
             ("? [hunter2]\n: 1", "a key must be"),
         ] {
             let error = documents(text).unwrap_err().to_string();
@@ -365,6 +368,7 @@ mod tests {
         assert_eq!(count(format!("items:\n{}kind: List", maps(8000))), Ok(8000));
         assert_eq!(count(format!("items:\n{}kind: Other", maps(8000))), refusal);
         assert_eq!(count(maps(8000)), refusal);
+        assert_eq!(count(format!("items:\n{}kind: List", "- 0\n".repeat(600_000))), refusal);
         let two = [maps(4000), maps(4000)].join("---\n");
         assert!(documents(&two).is_err());
         assert_eq!(count(two), Ok(2));

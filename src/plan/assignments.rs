@@ -5,6 +5,7 @@ use std::{iter::Peekable, str::Chars};
 use serde_json::Value;
 
 use super::values::Tree;
+use crate::support::extent::{Excess, RESERVED_KEY};
 
 const DEEPEST: usize = 30;
 const LONGEST_LIST: usize = 1000;
@@ -38,6 +39,9 @@ impl Assignments {
         let (mut input, mut assignments) = (text.chars().peekable(), Vec::new());
         while input.peek().is_some() {
             assignments.push((path(&mut input)?, value(&mut input, scalar)?));
+        }
+        if assignments.iter().any(|(path, _)| path.contains(&Step::Key(RESERVED_KEY.into()))) {
+            return Err(Excess::ReservedKey.to_string());
         }
         Ok(Self(assignments))
     }

@@ -17,7 +17,7 @@ pub const OVER_BUDGET: &str = "over its budget";
 const NODE_WEIGHT: u64 = 32;
 /// A small write costs the datastore and the controllers about as much as one of this size.
 const LEAST_WRITE: u64 = 4 << 10;
-/// Controllers write ordinary objects for free, and may always make or add this much.
+/// Controllers write ordinary objects for free, and may make or add this much some way past the budget.
 const ORDINARY: u64 = 32 << 10;
 /// What it takes to release an add-on or to take a label off, with the entry in `managedFields`.
 const SLIGHT: u64 = 1 << 10;
@@ -54,6 +54,8 @@ pub enum Room {
 #[derive(Clone, Debug)]
 pub struct Write {
     pub uid: String,
+    /// Names the list that would show the object.
+    pub list: String,
     pub writer: Writer,
     /// The object's weight, unless it is new.
     pub before: Option<u64>,
@@ -80,6 +82,12 @@ pub enum Refusal {
         .budget >> 10, .total.div_ceil(1 << 10)
     )]
     Delivered { budget: u64, total: u64 },
+    #[error(
+        "the tenant is far {OVER_BUDGET} of {} MiB in the datastore (quota.storedMiB): with its revision records it has {} MiB. \
+         Ask the owner to delete the records of what is gone, or for `moorage tenant update --max-stored-mib`",
+        .budget >> 20, .stored >> 20
+    )]
+    Records { budget: u64, stored: u64 },
     #[error(
         "the appliance's datastore is nearly full and the rest is kept for its owner, so a tenant that adds to it is \
          {OVER_BUDGET}. Delete what is not needed, or ask the owner to see `moorage problems`"
@@ -109,6 +117,7 @@ pub struct Ledger {
 }
 
 struct Entry {
+    list: String,
     weight: u64,
     /// When the object, and when its weight, became known.
     known: Instant,
@@ -120,26 +129,40 @@ impl Ledger {
         self.objects.values().map(|entry| entry.weight).sum()
     }
 
-    pub fn judge(&self, write: &Write, quota: Quota, room: Room, now: Instant) -> Result<(), Refusal> {
-        let (budget, stored) = (quota.stored_bytes(), self.stored());
-        let growth = write.after.saturating_sub(write.before.unwrap_or(0));
-        let is_exempt = match write.writer {
-            Writer::Report => true,
-            Writer::Controller => growth <= ORDINARY,
-            // Leaving must work at any time. Records can take a tenant well past its budget.
-            Writer::Member | Writer::Delivery => {
-                growth == 0 || (write.before.is_some() && growth <= SLIGHT && stored < 4 * budget)
-            }
-        };
-        if !is_exempt && stored + growth > budget {
-            return Err(Refusal::Stored { budget, stored, growth });
-        } else if !is_exempt && room == Room::OnlyForTheOwner {
-            return Err(Refusal::Full);
+    /// The first step for any write. A member's counts towards the rate whatever becomes of it, since a dry run or a
+    /// refusal costs the API server and the daemon nearly as much.
+    pub fn attempt(&mut self, write: &Write, quota: Quota, now: Instant) -> Result<(), Refusal> {
+        if write.writer != Writer::Member {
+            return Ok(());
         }
         // Only what has been written already counts, so that no object is too large to ever be written.
-        match self.wait(quota, now).filter(|_| write.writer == Writer::Member) {
-            Some(wait) => Err(Refusal::Rate { budget: quota.write_bytes_per_minute(), wait }),
-            None => Ok(()),
+        if let Some(wait) = self.wait(quota, now) {
+            return Err(Refusal::Rate { budget: quota.write_bytes_per_minute(), wait });
+        }
+        self.charge(write.after.max(LEAST_WRITE), quota, now);
+        Ok(())
+    }
+
+    /// Whether there is room for it.
+    pub fn judge(&self, write: &Write, quota: Quota, room: Room) -> Result<(), Refusal> {
+        let (budget, stored) = (quota.stored_bytes(), self.stored());
+        let growth = write.after.saturating_sub(write.before.unwrap_or(0));
+        let is_slight = write.before.is_some() && growth <= SLIGHT;
+        let is_exempt = match write.writer {
+            Writer::Report => true,
+            // A pod is still replaced when records have taken its tenant past the budget.
+            Writer::Controller => {
+                is_slight
+                    || (growth <= ORDINARY && stored < if room == Room::Enough { 2 * budget } else { budget })
+            }
+            // It can still leave, then too.
+            Writer::Member | Writer::Delivery => growth == 0 || (is_slight && stored < 4 * budget),
+        };
+        match room {
+            _ if is_exempt => Ok(()),
+            _ if stored + growth > budget => Err(Refusal::Stored { budget, stored, growth }),
+            Room::OnlyForTheOwner => Err(Refusal::Full),
+            Room::Enough => Ok(()),
         }
     }
 
@@ -157,22 +180,31 @@ impl Ledger {
 
     /// The datastore keeps each version of an object whole until it is compacted, so a write costs the whole object.
     pub fn book(&mut self, write: Write, quota: Quota, now: Instant) {
-        let cost = match write.writer {
-            Writer::Member | Writer::Delivery => write.after.max(LEAST_WRITE),
-            Writer::Controller | Writer::Report => write.after.saturating_sub(ORDINARY),
-        };
+        match write.writer {
+            Writer::Member => {}
+            Writer::Delivery => self.charge(write.after.max(LEAST_WRITE), quota, now),
+            Writer::Controller | Writer::Report => {
+                self.charge(write.after.saturating_sub(ORDINARY), quota, now)
+            }
+        }
+        let known = self.objects.get(&write.uid).map_or(now, |entry| entry.known);
+        self.objects.insert(write.uid, Entry { list: write.list, weight: write.after, known, weighed: now });
+    }
+
+    fn charge(&mut self, cost: u64, quota: Quota, now: Instant) {
         let per_minute = quota.write_bytes_per_minute();
         self.ahead =
             Some(((self.ahead(per_minute, now) + cost).min(per_minute * (1 + MOST_MINUTES_OWED)), now));
-        let known = self.objects.get(&write.uid).map_or(now, |entry| entry.known);
-        self.objects.insert(write.uid, Entry { weight: write.after, known, weighed: now });
     }
 
-    /// Takes in a list of all that exists, which was begun at `began`. A weight of None leaves the known one.
-    pub fn correct(&mut self, found: HashMap<String, Option<u64>>, began: Instant) {
-        self.objects.retain(|uid, entry| found.contains_key(uid) || entry.known + IN_FLIGHT > began);
+    /// Takes in all that one list has shown, which was begun at `began`. A weight of None leaves the known one.
+    pub fn correct(&mut self, list: &str, found: HashMap<String, Option<u64>>, began: Instant) {
+        self.objects.retain(|uid, entry| {
+            entry.list != list || found.contains_key(uid) || entry.known + IN_FLIGHT > began
+        });
         for (uid, weight) in found.into_iter().filter_map(|(uid, weight)| Some((uid, weight?))) {
-            let entry = self.objects.entry(uid).or_insert(Entry { weight, known: began, weighed: began });
+            let new = || Entry { list: list.into(), weight, known: began, weighed: began };
+            let entry = self.objects.entry(uid).or_insert_with(new);
             if entry.weighed + IN_FLIGHT <= began {
                 entry.weight = weight;
             }
@@ -182,42 +214,37 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
-    use super::{Writer::*, *};
+    use super::{Room::*, Writer::*, *};
 
     const MIB: u64 = 1 << 20;
 
     fn write(uid: &str, writer: Writer, before: Option<u64>, after: u64) -> Write {
-        Write { uid: uid.into(), writer, before, after }
+        Write { uid: uid.into(), list: "Secret".into(), writer, before, after }
     }
 
     #[test]
-    fn a_tenant_at_its_budget_can_shrink_and_leave_but_not_grow() {
-        let (mut ledger, now) = (Ledger::default(), Instant::now());
-        ledger.correct([("all".into(), Some(64 * MIB))].into(), now);
-        for (writer, before, after, is_admitted) in [
-            (Member, None, 100, false),
-            (Member, Some(MIB), MIB + 2000, false),
-            (Member, Some(MIB), MIB + 300, true),
-            (Member, Some(MIB), 100, true),
-            (Delivery, None, 100, false),
-            (Controller, None, 5000, true),
-            (Controller, None, MIB, false),
-            (Report, None, MIB, true),
+    fn a_tenant_without_room_can_shrink_and_leave_but_not_grow() {
+        for (stored, room, writer, before, after, is_admitted) in [
+            (63, Enough, Member, None, MIB, true),
+            (64, Enough, Member, None, 100, false),
+            (64, Enough, Member, Some(MIB), MIB + 2000, false),
+            (200, Enough, Member, Some(MIB), MIB + 300, true),
+            (300, Enough, Member, Some(MIB), MIB + 300, false),
+            (300, OnlyForTheOwner, Member, Some(MIB), 100, true),
+            (1, OnlyForTheOwner, Member, None, 100, false),
+            (64, Enough, Delivery, None, 100, false),
+            (64, Enough, Controller, None, MIB, false),
+            (127, Enough, Controller, None, 5000, true),
+            (128, Enough, Controller, None, 5000, false),
+            (63, OnlyForTheOwner, Controller, None, 5000, true),
+            (64, OnlyForTheOwner, Controller, None, 5000, false),
+            (300, OnlyForTheOwner, Controller, Some(MIB), MIB + 300, true),
+            (300, OnlyForTheOwner, Report, None, MIB, true),
         ] {
-            let verdict =
-                ledger.judge(&write("a", writer, before, after), Quota::default(), Room::Enough, now);
-            assert_eq!(verdict.is_ok(), is_admitted, "{writer:?} {before:?} {after}");
-            let verdict = Ledger::default().judge(
-                &write("a", writer, before, after),
-                Quota::default(),
-                Room::OnlyForTheOwner,
-                now,
-            );
-            assert_eq!(
-                verdict.err(),
-                (!is_admitted).then_some(Refusal::Full),
-                "{writer:?} {before:?} {after}"
-            );
+            let mut ledger = Ledger::default();
+            ledger.correct("Secret", [("all".into(), Some(stored * MIB))].into(), Instant::now());
+            let verdict = ledger.judge(&write("a", writer, before, after), Quota::default(), room);
+            assert_eq!(verdict.is_ok(), is_admitted, "{stored} {room:?} {writer:?} {before:?} {after}");
         }
     }
 
@@ -225,24 +252,20 @@ mod tests {
     fn writes_are_held_to_the_rate_and_what_they_cause_counts_too() {
         let (mut ledger, quota, now) = (Ledger::default(), Quota::default(), Instant::now());
         let again = |writer| write("a", writer, Some(MIB), MIB);
-        let mut admitted = 0;
-        while ledger.judge(&again(Member), quota, Room::Enough, now).is_ok() {
-            ledger.book(again(Member), quota, now);
-            admitted += 1;
-        }
-        assert_eq!((admitted, ledger.stored()), (16, MIB));
-        assert!(ledger.judge(&again(Member), quota, Room::Enough, now + Duration::from_secs(1)).is_ok());
+        let admitted = (0..100).filter(|_| ledger.attempt(&again(Member), quota, now).is_ok()).count();
+        assert_eq!(admitted, 16);
+        let now = now + Duration::from_secs(1);
+        assert!(ledger.attempt(&again(Member), quota, now).is_ok());
 
         (0..1000).for_each(|_| ledger.book(again(Report), quota, now));
+        assert_eq!(ledger.stored(), MIB);
         assert!(
-            [Controller, Delivery]
-                .iter()
-                .all(|writer| ledger.judge(&again(*writer), quota, Room::Enough, now).is_ok())
+            [Controller, Delivery].iter().all(|writer| ledger.attempt(&again(*writer), quota, now).is_ok())
         );
         let refusal = Refusal::Rate { budget: 16 * MIB, wait: 5 * MINUTE };
-        assert_eq!(ledger.judge(&again(Member), quota, Room::Enough, now), Err(refusal));
+        assert_eq!(ledger.attempt(&again(Member), quota, now), Err(refusal));
         let raised = Quota { write_mib_per_minute: Some(100), ..quota };
-        assert!(ledger.judge(&again(Member), raised, Room::Enough, now).is_ok());
+        assert!(ledger.attempt(&again(Member), raised, now).is_ok());
     }
 
     #[test]
@@ -255,7 +278,8 @@ mod tests {
             ledger.book(write(uid, Member, None, 1000), Quota::default(), when);
         }
         let found = [("wrong", Some(1)), ("kept", None), ("grown", Some(10)), ("unknown", Some(100))];
-        ledger.correct(found.map(|(uid, weight)| (uid.into(), weight)).into(), late);
+        ledger.correct("Secret", found.map(|(uid, weight)| (uid.into(), weight)).into(), late);
+        ledger.correct("ConfigMap", HashMap::new(), late);
         assert_eq!(ledger.stored(), 3101);
     }
 }

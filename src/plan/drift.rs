@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Drift, Ignore},
+    manifest::limits::VALUES,
     manifest::{
         Fields, ObjectKey,
         fields::{self, FieldSet},
@@ -45,7 +46,7 @@ fn has_all(declared: &Value, live: &Value, owned: &Value) -> bool {
 /// What is owned of one item of a list that has keys.
 pub fn owned_item<'a>(owned: &'a Value, item: &Value) -> &'a Value {
     let names_it = |step: &str| {
-        let key = step.strip_prefix("k:").and_then(|key| serde_json::from_str::<Value>(key).ok());
+        let key = step.strip_prefix("k:").and_then(|key| VALUES.parse::<Value>(key).ok());
         key.is_some_and(|key| has_all(&key, item, &Value::Null))
     };
     let mut steps = owned.as_object().into_iter().flatten();

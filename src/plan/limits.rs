@@ -34,7 +34,7 @@ pub enum Refusal {
 pub fn check_values(tree: &Tree) -> Result<usize, Excess> {
     let (mut extent, mut besides) = (Extent::default(), 0);
     for (key, value) in tree {
-        extent = extent + Extent::of_text(key) + Extent::of(value);
+        extent = extent + Extent::of_key(key) + Extent::of(value);
         besides += paths_and_lines(value, key.len());
     }
     extent.depth += 1;

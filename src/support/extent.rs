@@ -6,6 +6,8 @@ use serde_json::Value;
 /// What a parsed node takes besides its text, and what a map with entries takes on top, in bytes.
 pub const NODE_COST: usize = 64;
 const MAP_COST: usize = 512;
+/// serde_json parses the text under this key as further JSON, which no limit would have seen.
+pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Extent {
@@ -15,6 +17,7 @@ pub struct Extent {
     /// Those that are not empty.
     pub maps: usize,
     pub depth: usize,
+    pub has_reserved_key: bool,
 }
 
 impl Extent {
@@ -22,12 +25,20 @@ impl Extent {
     pub fn of_json(json: &str) -> Self {
         let mut extent = Self { bytes: json.len(), nodes: 1, ..Self::default() };
         let (json, mut at, mut depth, mut last) = (json.as_bytes(), 0, 0_usize, b' ');
+        let mut last_string = &json[..0];
         while let Some(&byte) = json.get(at) {
             at += 1;
             match byte {
                 b' ' | b'\t' | b'\n' | b'\r' => continue,
-                b'"' => at = end_of_string(json, at),
-                b',' | b':' => extent.nodes += 1,
+                b'"' => {
+                    let end = end_of_string(json, at);
+                    (last_string, at) = (&json[at - 1..end], end);
+                }
+                b',' => extent.nodes += 1,
+                b':' => {
+                    extent.nodes += 1;
+                    extent.has_reserved_key |= is_reserved(std::mem::take(&mut last_string));
+                }
                 b'{' | b'[' => {
                     depth += 1;
                     extent.depth = extent.depth.max(depth);
@@ -56,12 +67,16 @@ impl Extent {
         match value {
             Value::Array(items) => around(items.iter().map(Self::of).sum(), 0),
             Value::Object(fields) => around(
-                fields.iter().map(|(key, field)| Self::of_text(key) + Self::of(field)).sum(),
+                fields.iter().map(|(key, field)| Self::of_key(key) + Self::of(field)).sum(),
                 usize::from(!fields.is_empty()),
             ),
             Value::String(text) => Self::of_text(text),
             _ => Self::of_text(""),
         }
+    }
+
+    pub fn of_key(key: &str) -> Self {
+        Self { has_reserved_key: key == RESERVED_KEY, ..Self::of_text(key) }
     }
 
     pub fn of_text(text: &str) -> Self {
@@ -72,6 +87,13 @@ impl Extent {
     pub fn parsed_size(self) -> usize {
         self.bytes + self.nodes * NODE_COST + self.maps * MAP_COST
     }
+}
+
+/// Any of its characters may be written as an escape of six.
+fn is_reserved(quoted: &[u8]) -> bool {
+    (RESERVED_KEY.len() + 2..=RESERVED_KEY.len() * 6 + 2).contains(&quoted.len())
+        && matches!(quoted[1], b'$' | b'\\')
+        && serde_json::from_slice::<String>(quoted).is_ok_and(|key| key == RESERVED_KEY)
 }
 
 /// The position after the quote that ends the string whose content begins at `at`.
@@ -95,6 +117,7 @@ impl std::ops::Add for Extent {
             nodes: self.nodes + other.nodes,
             maps: self.maps + other.maps,
             depth: self.depth.max(other.depth),
+            has_reserved_key: self.has_reserved_key || other.has_reserved_key,
         }
     }
 }
@@ -108,7 +131,7 @@ impl std::ops::Sub for Extent {
             bytes: self.bytes.saturating_sub(part.bytes),
             nodes: self.nodes.saturating_sub(part.nodes),
             maps: self.maps.saturating_sub(part.maps),
-            depth: self.depth,
+            ..self
         }
     }
 }
@@ -133,6 +156,8 @@ pub enum Excess {
     Size(Limit),
     #[error("nesting is over the limit of {} levels", .0.depth)]
     Depth(Limit),
+    #[error("no key may be `{RESERVED_KEY}`")]
+    ReservedKey,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -148,6 +173,8 @@ impl Limit {
     pub fn check(self, extent: Extent) -> Result<(), Excess> {
         if extent.depth > self.depth {
             return Err(Excess::Depth(self));
+        } else if extent.has_reserved_key {
+            return Err(Excess::ReservedKey);
         }
         self.check_size(extent.parsed_size())
     }
@@ -210,6 +237,16 @@ mod tests {
             parse(&format!("[{}", r#"{"a":0},"#.repeat(2000))).unwrap_err(),
             "it is over the limit of 1 MiB of parsed size for a test"
         );
+        for key in [
+            RESERVED_KEY.to_owned(),
+            RESERVED_KEY.replace('$', "\\u0024"),
+            RESERVED_KEY.replace('e', "\\u0065"),
+        ] {
+            assert!(
+                parse(&format!(r#"{{"{key}" : "[[[[0]]]]"}}"#)).unwrap_err().starts_with("no key may be")
+            );
+            assert_eq!(parse(&format!(r#"{{"a": "{key}"}}"#)), Ok(json!({"a": RESERVED_KEY})));
+        }
         assert_eq!(parse("\"hunter2\\").unwrap_err(), "it is not JSON of the expected form");
     }
 }

@@ -2822,8 +2822,8 @@
                         },
                         "refused": {
                           "format": "int32",
-                          "maximum": 2147483647.0,
-                          "minimum": -2147483648.0,
+                          "maximum": 65535.0,
+                          "minimum": 0.0,
                           "nullable": true,
                           "type": "integer"
                         }

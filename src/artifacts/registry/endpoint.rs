@@ -16,6 +16,7 @@ use super::{
 use crate::{
     artifacts::{Login, http},
     manifest::Fields,
+    manifest::limits::VALUES,
     support::{chain, text::redacted},
 };
 
@@ -95,7 +96,7 @@ impl Endpoint {
             return Ok((response, url));
         }
         let complaint = http::body(response, &url, LARGEST_COMPLAINT).await.unwrap_or_default();
-        let complaint: Value = serde_json::from_slice(&complaint).unwrap_or_default();
+        let complaint: Value = VALUES.parse(&complaint).unwrap_or_default();
         let reasons = complaint.items("/errors").iter().map(|error| format!(": {}", error.text("/message")));
         Err(format!("{} answered {status}{}", redacted(&url), reasons.collect::<String>()))
     }

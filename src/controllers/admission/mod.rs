@@ -36,7 +36,6 @@ use crate::{
         budget::Writer,
         tenant::webhook::{self, OTHERS_PATH, TENANTS_PATH},
     },
-    support::work::SMALL,
 };
 
 /// A review has the object twice, and an API server takes 3 MiB, to which `managedFields` and escapes are added.
@@ -44,8 +43,11 @@ const LARGEST_REVIEW: usize = 16 << 20;
 /// The API server waits no longer.
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// Small reviews do not queue behind large ones.
-static LARGE_REVIEWS: Semaphore = Semaphore::const_new(2);
+/// Up to this size a review does not queue.
+const SMALL: u64 = 64 << 10;
+
+static LARGE_FROM_TENANTS: Semaphore = Semaphore::const_new(1);
+static LARGE_FROM_OTHERS: Semaphore = Semaphore::const_new(2);
 
 /// A certificate for 127.0.0.1, and the authority that signed it.
 pub struct Identity {
@@ -115,10 +117,12 @@ async fn answer(
     body: Body,
 ) -> Result<Json<Value>, StatusCode> {
     let answering = async {
-        let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL as u64);
-        let turn = if is_small { None } else { LARGE_REVIEWS.acquire().await.ok() };
+        let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL);
+        let turns = if writer == Writer::Member { &LARGE_FROM_TENANTS } else { &LARGE_FROM_OTHERS };
+        let turn = if is_small { None } else { turns.acquire().await.ok() };
         let body = to_bytes(body, LARGEST_REVIEW).await.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
-        let review = review::Review::read(body, writer, turn).await.ok_or(StatusCode::BAD_REQUEST)?;
+        let review =
+            review::Review::read(body, writer, context.clone(), turn).await.ok_or(StatusCode::BAD_REQUEST)?;
         Ok(Json(review.answer(&context).await))
     };
     timeout(DEADLINE, answering).await.unwrap_or(Err(StatusCode::SERVICE_UNAVAILABLE))

@@ -1,12 +1,13 @@
 //! One question from the API server, and its answer.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::body::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::sync::SemaphorePermit;
 
+use super::budgets;
 use crate::{
     api::{
         self, Addon, Application, Cluster, Offering, RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE, SyncObject,
@@ -66,31 +67,36 @@ struct Spec<'a> {
     spec: &'a RawValue,
 }
 
+/// What has been made of a request before anything remote is asked.
 pub(super) struct Review {
     uid: String,
     /// The namespace whose budget it comes out of, if that is a tenant's.
     payer: String,
-    kind: Query,
+    list: Query,
     write: Write,
     is_dry_run: bool,
-    /// Why the spec is over the limits.
-    fault: Option<String>,
+    /// The `Status` with which it is refused already.
+    refusal: Option<Value>,
 }
 
 impl Review {
     /// A large one comes with its turn, and is read off the async threads.
-    pub async fn read(body: Bytes, writer: Writer, turn: Option<SemaphorePermit<'static>>) -> Option<Self> {
+    pub async fn read(
+        body: Bytes,
+        writer: Writer,
+        context: Arc<Context>,
+        turn: Option<SemaphorePermit<'static>>,
+    ) -> Option<Self> {
         match turn {
-            Some(turn) => blocking(move || (Self::parse(&body, writer), drop(turn)).0).await,
-            None => Self::parse(&body, writer),
+            Some(turn) => blocking(move || (Self::parse(&body, writer, &context), drop(turn)).0).await,
+            None => Self::parse(&body, writer, &context),
         }
     }
 
-    fn parse(body: &[u8], writer: Writer) -> Option<Self> {
+    fn parse(body: &[u8], writer: Writer, context: &Context) -> Option<Self> {
         let Envelope { request } = serde_json::from_slice(body).ok()?;
         let GroupVersionKind { group, version, kind } = &request.kind;
         let metadata = decode::metadata(request.object.get()).ok()?;
-        let weight = |object: &RawValue| budget::weight(Extent::of_json(object.get()));
         let record_of = (metadata.labels.and_then(|mut labels| labels.remove(RECORD_NAMESPACE_LABEL)))
             .filter(|_| request.namespace == SYSTEM_NAMESPACE);
         let writer = match writer {
@@ -98,22 +104,35 @@ impl Review {
             _ if request.user_info.username.starts_with(TENANT_USER) => Writer::Delivery,
             writer => writer,
         };
-        let (before, after) = (request.old_object.map(weight), weight(request.object));
-        Some(Self {
-            fault: (group == "moorage.dev" && writer != Writer::Report).then(|| request.fault()).flatten(),
-            kind: Query::all(format!("{group}/{version}").trim_start_matches('/'), kind),
-            write: Write { uid: metadata.uid.unwrap_or_default(), writer, before, after },
-            payer: record_of.unwrap_or(request.namespace),
-            is_dry_run: request.dry_run,
-            uid: request.uid,
-        })
+        let list = record_of.as_deref().map(budgets::records_of).unwrap_or_else(|| {
+            Query::all(format!("{group}/{version}").trim_start_matches('/'), kind)
+                .within(Some(&request.namespace))
+        });
+        let weight = |object: &RawValue| budget::weight(Extent::of_json(object.get()));
+        let write = Write {
+            uid: metadata.uid.unwrap_or_default(),
+            list: budgets::name_of(&list),
+            writer,
+            before: request.old_object.map(weight),
+            after: weight(request.object),
+        };
+        let payer = record_of.unwrap_or_else(|| request.namespace.clone());
+        // The rate comes first, so that a flood is not worth reading.
+        let refusal = match context.attempt(&payer, &write) {
+            Err(refusal) => Some(status_of(&refusal)),
+            Ok(()) if group != "moorage.dev" || writer == Writer::Report => None,
+            Ok(()) => {
+                request.fault().map(|fault| json!({"code": 422, "reason": "Invalid", "message": fault}))
+            }
+        };
+        Some(Self { uid: request.uid, payer, list, write, is_dry_run: request.dry_run, refusal })
     }
 
     pub async fn answer(self, context: &Context) -> Value {
-        let status = match self.fault {
-            Some(fault) => Some(json!({"code": 422, "reason": "Invalid", "message": fault})),
+        let status = match self.refusal {
+            Some(status) => Some(status),
             None => {
-                let verdict = context.spend(&self.payer, self.kind, self.write, self.is_dry_run).await;
+                let verdict = context.spend(&self.payer, self.list, self.write, self.is_dry_run).await;
                 verdict.err().map(|refusal| status_of(&refusal))
             }
         };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kube::ResourceExt;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Visit,
@@ -21,7 +22,7 @@ use crate::{
         outcome::Outcome,
         step::{self, Change, History, Revision, State},
     },
-    support::time,
+    support::{time, work},
 };
 
 /// A person's uninstall that is still running looks the same as one that was killed, until this has passed.
@@ -175,20 +176,24 @@ impl Visit<'_> {
         let release = &Release::of(self.site.cluster.clone(), spec);
         let deployment = Deployment { delivery, release, spec, history, wanted, change, known_crds };
         let (prepared, departure) = Box::pin(self.prepare(&deployment)).await?;
+        work::relax();
+        let tenant = self.site.cluster.credentials().restricted_namespace();
         let commentary = async {
             loop {
                 tokio::time::sleep(HOOK_POLL).await;
-                if let Ok(Some(hook)) = health::unfinished_hook(&self.release).await {
+                let comment = async {
+                    let hook = health::unfinished_hook(&self.release).await.ok()??;
                     let hook = delivery.with_mirrors_answer(self.installation, hook).await;
-                    // Helm is not interrupted for the sake of a status.
                     let _ = self
                         .progress
                         .announce(reason, &format!("{doing}; waiting for the hook {hook}"))
                         .await;
                     // The hook may be waiting for the very pod that is stuck.
                     let scope = Scope::within(Some(&self.release.namespace));
-                    replace_and_record(self.context, self.installation, &self.site, &scope).await;
-                }
+                    Some(replace_and_record(self.context, self.installation, &self.site, &scope).await)
+                };
+                // Helm is not interrupted for the sake of a status, so this may fail or be abandoned by itself.
+                let _ = work::run(tenant, CancellationToken::new(), Box::pin(comment)).await;
             }
         };
         let deployed = tokio::select! {

@@ -77,7 +77,7 @@ impl Visit<'_> {
             delivery.plan_update(&self.site, installation, inputs, &self.tracker, &finished).await?;
         if let Err(refusal) = self.require_room(&inputs.wanted.values).await {
             // The tracker has just been loaded with the very objects for which there is no room.
-            self.tracker.load("", &[], |_, _| true);
+            self.tracker.unload();
             return Err(refusal);
         }
         let changes_objects = update.changes_objects;

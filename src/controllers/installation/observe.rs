@@ -36,6 +36,7 @@ impl Visit<'_> {
         };
         self.progress.status.touched = true;
         if self.progress.status.revision_uid.as_ref() != Some(&deployed.uid) {
+            self.require_room_for_record().await?;
             let delivery = &self.context.delivery;
             let record =
                 Record::capture(delivery, &self.release, deployed, self.installation, &wanted.secret_paths)
@@ -44,8 +45,7 @@ impl Visit<'_> {
             self.note_revision(record, deployed.uid.clone());
         }
         if !self.tracker.is_for(&deployed.uid) {
-            self.tracker.load(&deployed.uid, &self.release.packed(deployed).await?, |_, _| true);
-            self.count_delivered();
+            self.load_delivered(&deployed.uid, &self.release.packed(deployed).await?).await?;
         }
         let was_upgraded = history.0.iter().any(|revision| revision.status == Status::Superseded);
         self.observe(if was_upgraded { Operation::Upgrade } else { Operation::Install }).await
@@ -78,9 +78,7 @@ impl Visit<'_> {
             }
         };
         let Some(objects) = objects else { return Ok(false) };
-        self.tracker.load(id, &objects, |_, _| true);
-        self.count_delivered();
-        Ok(true)
+        self.load_delivered(id, &objects).await.map(|()| true)
     }
 
     pub(super) async fn observe(&mut self, operation: Operation) -> Result<Outcome, Error> {

@@ -29,8 +29,9 @@ struct Fed {
     others: HashSet<Query>,
     /// Whether a pass has come to its end with objects to watch.
     is_watched: bool,
-    /// What it counts for in its tenant's budget.
-    size: u64,
+    /// What it counts for in its tenant's budget: its objects, and the rest of its record once that is known.
+    objects: u64,
+    besides: Option<u64>,
 }
 
 impl Trackers {
@@ -43,28 +44,23 @@ impl Trackers {
     pub(super) fn charge(
         &self,
         installation: &ObjectRef<Installation>,
-        besides: usize,
-        budget: Option<u64>,
+        besides: Option<u64>,
+        budget: u64,
     ) -> Result<(), Refusal> {
-        let size = (self.of(installation).size() + besides) as u64;
+        let objects = self.of(installation).size() as u64;
         let mut all = self.0.lock();
-        let is_other = |other: &ObjectRef<Installation>| {
-            other.namespace == installation.namespace && other != installation
-        };
-        let total =
-            size + all.iter().filter(|(other, _)| is_other(other)).map(|(_, fed)| fed.size).sum::<u64>();
+        let neighbours = all
+            .iter()
+            .filter(|(other, _)| other.namespace == installation.namespace && *other != installation);
+        let others: u64 = neighbours.map(|(_, fed)| fed.objects + fed.besides.unwrap_or(0)).sum();
         let fed = all.entry(installation.clone()).or_default();
-        if let Some(budget) = budget.filter(|budget| total > *budget && size > fed.size) {
-            return Err(Refusal::Delivered { budget, total });
+        let (before, besides) = (fed.objects + fed.besides.or(besides).unwrap_or(0), besides.or(fed.besides));
+        let size = objects + besides.unwrap_or(0);
+        if size > before && others + size > budget {
+            return Err(Refusal::Delivered { budget, total: others + size });
         }
-        fed.size = size;
+        (fed.objects, fed.besides) = (objects, besides);
         Ok(())
-    }
-
-    /// Counts the tracker's objects, whatever the budget.
-    pub(super) fn count(&self, installation: &ObjectRef<Installation>) {
-        let size = self.of(installation).size() as u64;
-        self.0.lock().entry(installation.clone()).and_modify(|fed| fed.size = size.max(fed.size));
     }
 
     /// Adds the tracker's own interests to the others.

@@ -11,7 +11,6 @@ use k8s_openapi::{
 };
 use kube::{ResourceExt, runtime::controller::Action};
 use serde_json::{Value, json};
-use tracing::warn;
 
 use super::{Context, SAFETY_NET, WHILE_FAILING, Watched, next_pass, setup};
 use crate::{
@@ -31,7 +30,6 @@ use crate::{
         usage::Level,
     },
     support::{
-        chain,
         text::count,
         time::{self, Backoff},
     },
@@ -51,13 +49,7 @@ pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<A
         Err(Error::Cluster(error)) if error.is_conflict() => return Err(error),
         Err(error) => error.outcome(),
     };
-    // A granted kind whose add-on is down cannot be listed, which must not hold up a revocation.
-    let weighed = if outcome.phase == Phase::Ready { Some(weigh(&tenant, &context).await) } else { None };
-    let stored = weighed.and_then(|bytes| {
-        bytes
-            .inspect_err(|error| warn!(tenant = name, "cannot tell how much it has stored: {}", chain(error)))
-            .ok()
-    });
+    let stored = if outcome.phase == Phase::Ready { Some(weigh(&tenant, &context).await?) } else { None };
     let now = time::now();
     let status = TenantStatus {
         stored_mib: stored.map(|bytes| bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)),
@@ -86,7 +78,7 @@ async fn weigh(tenant: &Tenant, context: &Context) -> Result<u64, clusters::Erro
     kinds.extend(
         granted_kinds(tenant, context).await?.iter().map(|one| Query::all(&one.api_version, &one.kind)),
     );
-    context.weigh(&tenant.name_any(), kinds).await
+    Ok(context.weigh(&tenant.name_any(), kinds).await)
 }
 
 fn within<K: Kind>(watched: &Watched<K>, namespace: &str) -> Vec<Arc<K>> {

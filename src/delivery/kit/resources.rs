@@ -32,9 +32,7 @@ pub(super) async fn write(delivery: &Delivery, record: &Record, folder: &Path) -
     };
     let cluster = delivery.connect(&enrolled).await?;
     let queries = External::on(&cluster, &external).await?.queries();
-    let live = in_parallel(queries.iter().map(|query| cluster.list_whole(query, MOST_OBJECTS)).collect())
-        .await?
-        .concat();
+    let live = cluster.list_for_export(&queries, MOST_OBJECTS).await?;
 
     let mut namespaces: BTreeSet<String> = external::namespaces(&live).into_iter().map(Into::into).collect();
     let (made, recipe) = (external::made_secrets(&cluster, &live).await?, rules.recipe.clone());

@@ -1,7 +1,7 @@
 //! Looking again at what may have changed, and repairing drift.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -39,16 +39,24 @@ enum Finding {
     Later(Duration),
 }
 
+/// Puts the kinds back unless they have been compared, whether the pass fails or is abandoned.
+struct Unsure<'a> {
+    tracker: &'a Tracker,
+    kinds: BTreeSet<Kind>,
+}
+
+impl Drop for Unsure<'_> {
+    fn drop(&mut self) {
+        self.tracker.0.lock().unsure.append(&mut self.kinds);
+    }
+}
+
 impl Tracker {
     /// Writes to the cluster only if the policy is to repair.
     pub async fn check(&self, site: &Site, policy: &DriftPolicy) -> Result<Checked, Error> {
-        let unsure = std::mem::take(&mut self.0.lock().unsure);
-        if let Err(error) =
-            in_parallel(unsure.iter().map(|kind| self.compare_versions(site, kind)).collect()).await
-        {
-            self.0.lock().unsure.extend(unsure);
-            return Err(error.into());
-        }
+        let mut unsure = Unsure { kinds: std::mem::take(&mut self.0.lock().unsure), tracker: self };
+        in_parallel(unsure.kinds.iter().map(|kind| self.compare_versions(site, kind)).collect()).await?;
+        unsure.kinds.clear();
         let (due, mut checked) =
             (self.settle_in_bulk(site, self.take_due(policy.mode)).await?, Checked::default());
         for stage in Stage::ALL {

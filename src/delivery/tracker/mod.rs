@@ -124,6 +124,10 @@ impl Tracker {
         tracked.id = id.into();
     }
 
+    pub fn unload(&self) {
+        self.load("", &[], |_, _| true);
+    }
+
     /// Sets the rules by which objects of the add-ons' own kinds are healthy.
     pub fn judge_by(&self, site: &Site, rules: Rulebook) {
         let Tracked { entries, rules: held, .. } = &mut *self.0.lock();

@@ -31,6 +31,7 @@ use crate::{
 };
 
 pub const UNREADABLE: &str = "Unreadable";
+const NAMELESS: &str = "an object";
 
 /// By kind. Only an object that cannot be read needs them.
 static SCHEMAS: LazyLock<HashMap<String, Value>> = LazyLock::new(|| {
@@ -53,9 +54,17 @@ pub struct Unreadable {
 }
 
 impl Unreadable {
+    pub fn is_nameless(&self) -> bool {
+        self.what == NAMELESS
+    }
+
     fn new(metadata: &Value, problem: impl ToString) -> Self {
         let name = [metadata.text("/namespace"), metadata.text("/name")].join("/");
-        let what = if name == "/" { "an object".into() } else { one_line(name.trim_start_matches('/')) };
+        let what = if metadata.text("/name").is_empty() {
+            NAMELESS.into()
+        } else {
+            one_line(name.trim_start_matches('/'))
+        };
         Self { what, problem: problem.to_string() }
     }
 }
@@ -138,7 +147,7 @@ pub fn metadata(json: &str) -> Result<ObjectMeta, Unreadable> {
 /// What is said about one of Moorage's own objects that is unreadable.
 pub fn outcome(problem: &str) -> Outcome {
     Outcome::failed(UNREADABLE, format!("it cannot be read: {problem}"))
-        .then("Correct it with kubectl, or delete it. Nothing is changed meanwhile, and a deletion uninstalls nothing.")
+        .then("Correct it with kubectl, or delete it. No change to it is delivered meanwhile, and a deletion uninstalls nothing.")
 }
 
 /// The fields of `metadata` that can be read, but for `managedFields`, which nest as deep as the object does.

@@ -19,7 +19,10 @@ use super::{
 };
 use crate::{
     manifest::limits::OBJECT,
-    support::{extent::Extent, work},
+    support::{
+        extent::{Excess, Extent},
+        work,
+    },
 };
 
 pub(super) type Answer<T> = Result<T, Failure>;
@@ -66,6 +69,9 @@ async fn parse<B: DeserializeOwned>(body: &[u8]) -> Answer<B> {
     OBJECT
         .check_size(extent.parsed_size())
         .map_err(|excess| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body: {excess}")))?;
+    if extent.has_reserved_key {
+        return Err(Failure::invalid(format!("the body: {}", Excess::ReservedKey)));
+    }
     work::reserve(COPIES * extent.parsed_size()).await;
     serde_json::from_slice::<Map<String, Value>>(body)
         .and_then(|object| serde_json::from_value(object.into()))

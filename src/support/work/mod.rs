@@ -2,7 +2,7 @@
 //!
 //! All the work for one tenant shares an amount of memory and one processor, so that its flood queues behind itself.
 //! The limits are task-local: code that is about to parse or compute says so, and need not know for whom it runs.
-//! Outside [`run`] there are none.
+//! Outside a [`Scope`] there are none.
 
 mod reservations;
 
@@ -88,19 +88,46 @@ fn current() -> Option<Arc<Part>> {
     CURRENT.try_with(Arc::clone).ok()
 }
 
-/// Runs work for a tenant or, without one, for the owner, whose memory and processors are not limited.
+/// Work for a tenant or, without one, for the owner, whose memory and processors are not limited.
+pub struct Scope(Arc<Part>);
+
+impl Scope {
+    pub fn new(tenant: Option<&str>, superseded: CancellationToken) -> Self {
+        let share = tenant.map(|tenant| SHARES.join(tenant.into(), Share::new));
+        let work = Arc::new(Work { share, superseded, abandoned: SetOnce::new(), spent: Mutex::default() });
+        Self(Arc::new(Part { work, holder: vec![new_id()] }))
+    }
+
+    /// What the future reserves stays reserved until the scope is dropped.
+    pub async fn run<T>(&self, future: impl Future<Output = T>) -> Result<T, Abandoned> {
+        select! {
+            biased;
+            done = CURRENT.scope(self.0.clone(), future) => Ok(done),
+            why = self.0.work.abandoned.wait() => Err(*why),
+        }
+    }
+}
+
+/// Runs the future in a [`Scope`] of its own.
 pub async fn run<T>(
     tenant: Option<&str>,
     superseded: CancellationToken,
     future: impl Future<Output = T>,
 ) -> Result<T, Abandoned> {
-    let share = tenant.map(|tenant| SHARES.join(tenant.into(), Share::new));
-    let work = Arc::new(Work { share, superseded, abandoned: SetOnce::new(), spent: Mutex::default() });
-    let whole = Arc::new(Part { work: work.clone(), holder: vec![new_id()] });
-    select! {
-        biased;
-        done = CURRENT.scope(whole, future) => Ok(done),
-        why = work.abandoned.wait() => Err(*why),
+    Scope::new(tenant, superseded).run(future).await
+}
+
+/// Whether this is a tenant's work in the daemon.
+pub fn is_limited() -> bool {
+    current().is_some_and(|part| part.work.share.is_some())
+}
+
+/// Call before a long wait during which little is parsed. The reservation was for the peak, so a quarter of it stays.
+pub fn relax() {
+    if let Some(part) = current()
+        && let Some(share) = &part.work.share
+    {
+        share.release(|all| all.reduce(&part.holder, 4));
     }
 }
 
@@ -118,7 +145,8 @@ pub async fn reserve(bytes: usize) {
     }
 }
 
-/// For work whose memory is known only afterwards, from `size_of`. A tenant has one such under way at a time.
+/// For work whose memory is known only afterwards, from `size_of`. A tenant has one such under way at a time,
+/// besides that of its oldest holder.
 pub async fn measured<T>(future: impl Future<Output = T>, size_of: impl FnOnce(&T) -> usize) -> T {
     let Some((part, share)) = current().and_then(|part| Some((part.clone(), part.work.share.clone()?)))
     else {

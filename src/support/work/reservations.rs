@@ -12,7 +12,7 @@ pub(super) type Holder = Vec<u64>;
 pub(super) struct Reservations {
     /// Oldest first.
     held: Vec<(Holder, usize)>,
-    is_measuring: bool,
+    measuring: usize,
 }
 
 impl Reservations {
@@ -36,9 +36,15 @@ impl Reservations {
         self.held.extract_if(.., |(other, _)| other == holder).count() > 0
     }
 
+    /// Says whether it held any.
+    pub fn reduce(&mut self, holder: &Holder, by: usize) -> bool {
+        self.held.iter_mut().find(|(other, _)| other == holder).map(|(_, held)| *held /= by).is_some()
+    }
+
     pub fn try_begin_measuring(&mut self, holder: &Holder) -> bool {
-        let is_granted = !self.is_measuring && (self.total() < CAPACITY || self.is_oldest(holder));
-        self.is_measuring |= is_granted;
+        let is_oldest_holder = !self.held.is_empty() && self.is_oldest(holder);
+        let is_granted = is_oldest_holder || (self.measuring == 0 && self.total() < CAPACITY);
+        self.measuring += usize::from(is_granted);
         if self.total() >= CAPACITY {
             self.raise(holder, 0);
         }
@@ -46,7 +52,8 @@ impl Reservations {
     }
 
     pub fn end_measuring(&mut self) -> bool {
-        std::mem::take(&mut self.is_measuring)
+        self.measuring -= 1;
+        true
     }
 
     fn total(&self) -> usize {

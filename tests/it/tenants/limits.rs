@@ -104,7 +104,10 @@ fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted(
     host.until(&format!("{admin} get configmap fine -o jsonpath={{.data.colour}}"), "blue");
     host.run(&patching(&host, &admin, "mended", r#""values":null"#));
     host.until_sync("-n acme mended", "Ready Ready: ");
-    host.run(&format!("{admin} delete sync deep huge wide"));
+    host.run(&format!("{admin} delete sync wide"));
+    // Those that are left do not stand in the way of their cluster's removal.
+    host.run(&format!("{admin} delete clusters.moorage.dev local"));
+    host.run(&format!("{admin} delete sync deep huge fine mended"));
     assert_eq!(host.identities("acme", "configmaps"), objects);
     assert!(!host.run(&format!("{admin} get configmap deep huge wide -o yaml")).contains("moorage.dev"));
     host.until_true("no problem", || problems_in(&host, "acme").is_empty());
@@ -123,6 +126,7 @@ fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_o
     for (fields, refusal) in [
         (format!(r#""values":{}"#, nested(130)), "spec.values: nesting is over the limit of 100 levels"),
         (format!(r#""values":{}"#, many_maps(30_000)), "limit of 16 MiB of parsed size for values"),
+        (r#""values":{"a":{"$serde_json::private::RawValue":"["}}"#.into(), "spec.values: no key may be"),
         (format!(r#""dependsOn":{}"#, json!(vec![""; 30_000])), "the limit is 20000"),
         (r#""adopt":[{"cluster":"local","revision":2147483648}]"#.into(), "spec.adopt[0].revision"),
     ] {

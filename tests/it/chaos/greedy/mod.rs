@@ -249,9 +249,6 @@ fn a_greedy_tenant_takes_nothing_from_another() {
         println!("{most:.0?} at the 90th percentile, and at most {longest:.0?}.");
         assert!(peak > 0, "the daemon's memory was never read");
         assert!(!host.run("cat daemon.log").contains("panicked"), "the daemon has panicked");
-        assert!(
-            rounds.is_none() || median <= usual.mul_f64(MOST_SLOWDOWN),
-            "the other tenant was slowed down"
-        );
+        assert!(rounds.is_none() || most <= usual.mul_f64(MOST_SLOWDOWN), "the other tenant was slowed down");
     });
 }
