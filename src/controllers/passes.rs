@@ -143,7 +143,9 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
     }
 
     async fn in_its_turn(&self, cached: &K, is_first: bool) -> Result<Action, Failure> {
-        let (key, namespace) = (ObjectRef::from_obj(cached), cached.namespace().unwrap_or_default());
+        // A Tenant's own passes count as work for its namespace.
+        let (key, namespace) =
+            (ObjectRef::from_obj(cached), cached.namespace().unwrap_or_else(|| cached.name_any()));
         let (watched, superseded) = ((self.watched)(&self.context), self.stop.child_token());
         let entry = watched.running.enter(cached, superseded.clone());
         watched.cache.get(&key).iter().for_each(|latest| watched.running.note_change(latest));

@@ -12,8 +12,8 @@ use serde_json::json;
 
 use crate::{
     api::{
-        self, Addon, Application, Cluster, FIELD_MANAGER, Installation, LOCAL, Phase, Placed, Reported,
-        SYSTEM_NAMESPACE, SyncObject, Tenant,
+        self, Addon, Application, Cluster, DeletionPolicy, FIELD_MANAGER, Installation, LOCAL, Management,
+        Phase, Placed, Reported, SYSTEM_NAMESPACE, Stance, SyncObject, Tenant,
     },
     clusters::{Connection, Kind, Query, if_found},
     delivery::{Delivery, kit, record::Record},
@@ -69,7 +69,11 @@ pub async fn unmanage<P: Placed + Kind>(
         api.fetch_all::<P>(home, "").await?,
         json!({"management": "Unmanaged", "deletionPolicy": "Release"}),
     );
-    for owner in &owners {
+    let is_done = |stance: &Stance| {
+        (stance.management, stance.deletion_policy) == (Management::Unmanaged, DeletionPolicy::Release)
+    };
+    // What was read of an unreadable one may not be what is stored.
+    for owner in owners.iter().filter(|owner| !is_done(owner.stance()) || api::unreadable(*owner).is_some()) {
         if_found(api.merge(&key(owner), &json!({"spec": wish}), FIELD_MANAGER).await)?;
     }
     Ok(owners)

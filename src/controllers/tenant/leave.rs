@@ -1,13 +1,16 @@
 //! A Tenant's deletion: all is released, and the namespace stays with whatever else is in it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{MANAGER, drop_accounts};
+use super::{MANAGER, drop_accounts, within};
 use crate::{
-    api::{Addon, Application, Cluster, Installation, Phase, Reported, SyncObject, TENANT_LABEL, Tenant},
+    api::{
+        Addon, Application, Cluster, Installation, Management, Phase, Placed, Reported, SyncObject,
+        TENANT_LABEL, Tenant,
+    },
     appliance::{eject::release::unmanage, usage},
     clusters::{self, Connection, Kind, if_found},
     controllers::Context,
@@ -24,6 +27,10 @@ use crate::{
 /// Returns what it waits for, if anything.
 pub(super) async fn dissolve(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>, Error> {
     let (appliance, name) = (&context.delivery.appliance, tenant.name_any());
+    // Each deletion wakes this, and the lists below read all that the tenant has.
+    if let Some(wait) = waiting_for_releases(context, &name) {
+        return Ok(Some(wait));
+    }
     let home = Some(name.as_str());
     let (addons, syncs) =
         (unmanage::<Addon>(appliance, home).await?, unmanage::<SyncObject>(appliance, home).await?);
@@ -42,6 +49,22 @@ pub(super) async fn dissolve(tenant: &Tenant, context: &Context) -> Result<Optio
     let unmarked = json!({"metadata": {"labels": {TENANT_LABEL: null}, "annotations": {clusters::DIGEST_ANNOTATION: null}}});
     if_found(appliance.merge(&ObjectKey::core("Namespace", None, &name), &unmarked, MANAGER).await)?;
     Ok(None)
+}
+
+/// By the caches, and only once every Addon and Sync there has been told to let go and to go.
+fn waiting_for_releases(context: &Context, tenant: &str) -> Option<Outcome> {
+    fn is_told(owner: &Arc<impl Placed>) -> bool {
+        owner.is_deleting() && owner.stance().management == Management::Unmanaged
+    }
+    fn plain<K: Kind>(objects: Vec<Arc<K>>) -> Vec<K> {
+        objects.into_iter().map(Arc::unwrap_or_clone).collect()
+    }
+    let (addons, syncs) = (within(&context.addons, tenant), within(&context.syncs, tenant));
+    if !(addons.iter().all(is_told) && syncs.iter().all(is_told)) {
+        return None;
+    }
+    let owner = waiting_for(&plain(addons)).or(waiting_for(&plain(syncs)))?;
+    waiting_for(&plain(within(&context.installations, tenant))).or(Some(owner))
 }
 
 /// Takes away every right, and closes the ledger.
