@@ -104,10 +104,10 @@ fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted(
     host.until(&format!("{admin} get configmap fine -o jsonpath={{.data.colour}}"), "blue");
     host.run(&patching(&host, &admin, "mended", r#""values":null"#));
     host.until_sync("-n acme mended", "Ready Ready: ");
-    host.run(&format!("{admin} delete sync wide"));
-    // Those that are left do not stand in the way of their cluster's removal.
+    host.run(&format!("{admin} delete sync huge wide"));
+    // Nor does one stand in the way of its cluster's removal.
     host.run(&format!("{admin} delete clusters.moorage.dev local"));
-    host.run(&format!("{admin} delete sync deep huge fine mended"));
+    host.run(&format!("{admin} delete sync deep"));
     assert_eq!(host.identities("acme", "configmaps"), objects);
     assert!(!host.run(&format!("{admin} get configmap deep huge wide -o yaml")).contains("moorage.dev"));
     host.until_true("no problem", || problems_in(&host, "acme").is_empty());
@@ -116,13 +116,13 @@ fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted(
 #[test]
 fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_on() {
     let host = appliance();
-    let admin = onboard(host, "lavish", "");
+    let admin = onboard(host, "profuse", "");
     let with_text = |text: &str| {
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "text"}, "data": {"a": text}});
         format!(r#""source":{{"inline":[{map}]}}"#)
     };
-    let patch = |fields: &str| patching(host, &admin, "lavish", fields);
-    host.run(&applying(&admin, &object("Sync", "lavish", &inline("text"))));
+    let patch = |fields: &str| patching(host, &admin, "profuse", fields);
+    host.run(&applying(&admin, &object("Sync", "profuse", &inline("text"))));
     for (fields, refusal) in [
         (format!(r#""values":{}"#, nested(130)), "spec.values: nesting is over the limit of 100 levels"),
         (format!(r#""values":{}"#, many_maps(30_000)), "limit of 16 MiB of parsed size for values"),
@@ -136,7 +136,7 @@ fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_o
     let values = json!({"a": "x".repeat(500_000)});
     host.run(&patch(&format!(r#""values":{values},{}"#, with_text(&"${values.a}".repeat(10_000)))));
     host.until_sync(
-        "-n lavish lavish",
+        "-n profuse profuse",
         "filled in, it is over the limit of 32 MiB of parsed size for an object",
     );
 
@@ -145,7 +145,7 @@ fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_o
     host.run(&format!("{admin} create configmap text --from-literal colour=red --dry-run=client -o yaml | {admin} apply -f -"));
     host.run(&patch(&format!(r#""values":null,"valuesFrom":{from}"#)));
     host.until_sync(
-        "-n lavish lavish",
+        "-n profuse profuse",
         "InvalidValues: local: the values: nesting is over the limit of 100 levels",
     );
 
@@ -156,16 +156,16 @@ fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_o
         r#""valuesFrom":null,"values":{values},{}"#,
         with_text(&(0..600).map(costly).collect::<String>())
     )));
-    host.until(&format!("{admin} get installation sync.lavish.local -o jsonpath={{.spec.values.l}}"), "0");
+    host.until(&format!("{admin} get installation sync.profuse.local -o jsonpath={{.spec.values.l}}"), "0");
     let began = Instant::now();
-    host.run(&format!("{admin} delete sync lavish"));
+    host.run(&format!("{admin} delete sync profuse"));
     println!("the deletion took {:.1?}", began.elapsed());
     let history = host.run("moorage problems --timeline; cat daemon.log");
     assert!(
         !history.contains("the placeholders are over the limit"),
         "the deletion waited for the placeholders"
     );
-    host.run("kubectl delete tenant lavish");
+    host.run("kubectl delete tenant profuse");
 }
 
 #[test]
