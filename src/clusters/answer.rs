@@ -12,7 +12,7 @@ use crate::{
     manifest::limits::STORED_OBJECT,
     support::{
         blocking,
-        extent::Extent,
+        extent::{Extent, rename_reserved_keys},
         work::{self, SMALL},
     },
 };
@@ -48,7 +48,7 @@ impl Answer {
 
     pub async fn whole(mut self) -> Result<String, Error> {
         while self.receive().await? {}
-        String::from_utf8(self.received).map_err(|_| Error::malformed(&self.server))
+        String::from_utf8(self.received).map(rename_reserved_keys).map_err(|_| Error::malformed(&self.server))
     }
 
     /// None at the end, even if that comes in the middle of a line.
@@ -58,7 +58,7 @@ impl Answer {
                 let rest = self.received.split_off(self.searched + end + 1);
                 self.searched = 0;
                 let line = String::from_utf8(std::mem::replace(&mut self.received, rest));
-                return line.map(Some).map_err(|_| Error::malformed(&self.server));
+                return line.map(rename_reserved_keys).map(Some).map_err(|_| Error::malformed(&self.server));
             }
             self.searched = self.received.len();
             if !self.receive().await? {

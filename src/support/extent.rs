@@ -8,6 +8,8 @@ pub const NODE_COST: usize = 64;
 const MAP_COST: usize = 512;
 /// serde_json parses the text under this key as further JSON, which no limit would have seen.
 pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+/// What [`rename_reserved_keys`] makes of it.
+const RENAMED_KEY: &str = "~serde_json::private::RawValue";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Extent {
@@ -89,11 +91,22 @@ impl Extent {
     }
 }
 
+/// serde_json will not even skip over a map that begins with the reserved key, so one such object would hide all
+/// others in its list. Renamed, it can be skipped, and every [`Limit`] still refuses it.
+pub fn rename_reserved_keys(json: String) -> String {
+    let [reserved, renamed] = [RESERVED_KEY, RENAMED_KEY].map(|key| format!("{{\"{key}"));
+    let is_there = memchr::memmem::find(json.as_bytes(), reserved.as_bytes()).is_some();
+    if is_there { json.replace(&reserved, &renamed) } else { json }
+}
+
 /// Any of its characters may be written as an escape of six.
 fn is_reserved(quoted: &[u8]) -> bool {
-    (RESERVED_KEY.len() + 2..=RESERVED_KEY.len() * 6 + 2).contains(&quoted.len())
-        && matches!(quoted[1], b'$' | b'\\')
-        && serde_json::from_slice::<String>(quoted).is_ok_and(|key| key == RESERVED_KEY)
+    if quoted.len() < RESERVED_KEY.len() + 2 || !matches!(quoted[1], b'$' | b'~' | b'\\') {
+        return false;
+    }
+    quoted[1..].starts_with(RENAMED_KEY.as_bytes())
+        || (quoted.len() <= RESERVED_KEY.len() * 6 + 2
+            && serde_json::from_slice::<String>(quoted).is_ok_and(|key| key == RESERVED_KEY))
 }
 
 /// The position after the quote that ends the string whose content begins at `at`.

@@ -20,7 +20,10 @@ use crate::{
         budget::{self, Refusal, Write, Writer},
         decode, limits,
     },
-    support::{blocking, extent::Extent},
+    support::{
+        blocking,
+        extent::{Extent, rename_reserved_keys},
+    },
 };
 
 /// Clients that are told to come back after so long do so by themselves. A longer wait is a plain refusal.
@@ -88,13 +91,14 @@ impl Review {
         turn: Option<SemaphorePermit<'static>>,
     ) -> Option<Self> {
         match turn {
-            Some(turn) => blocking(move || (Self::parse(&body, writer, &context), drop(turn)).0).await,
-            None => Self::parse(&body, writer, &context),
+            Some(turn) => blocking(move || (Self::parse(body, writer, &context), drop(turn)).0).await,
+            None => Self::parse(body, writer, &context),
         }
     }
 
-    fn parse(body: &[u8], writer: Writer, context: &Context) -> Option<Self> {
-        let Envelope { request } = serde_json::from_slice(body).ok()?;
+    fn parse(body: Bytes, writer: Writer, context: &Context) -> Option<Self> {
+        let body = rename_reserved_keys(String::from_utf8(body.into()).ok()?);
+        let Envelope { request } = serde_json::from_str(&body).ok()?;
         let GroupVersionKind { group, version, kind } = &request.kind;
         let metadata = decode::metadata(request.object.get()).ok()?;
         let record_of = (metadata.labels.and_then(|mut labels| labels.remove(RECORD_NAMESPACE_LABEL)))

@@ -34,7 +34,7 @@ fn problems_in(host: &Host, namespace: &str) -> Vec<String> {
 fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted() {
     let host = own_appliance("unreadable", "--no-node");
     let admin = onboard(&host, "acme", "--max-write-mib-per-minute 1000");
-    let names = ["deep", "fine", "huge", "mended", "wide"];
+    let names = ["deep", "fine", "huge", "keyed", "mended", "wide"];
     let syncs =
         names.map(|name| object("Sync", name, &format!("deletionPolicy: Uninstall, {}", inline(name))));
     host.run(&applying(&admin, &syncs.join("\n---\n")));
@@ -61,6 +61,7 @@ fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted(
         "patched",
     );
     host.run(&patching(&host, owner, "wide", &format!(r#""values":{}"#, many_maps(150_000))));
+    host.run(&patching(&host, owner, "keyed", r#""values":{"a":{"$serde_json::private::RawValue":"["}}"#));
     for name in ["deep", "mended"] {
         host.run(&patching(&host, owner, name, &format!(r#""values":{}"#, nested(130))));
         host.run(&format!(
@@ -78,7 +79,8 @@ fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted(
     );
     host.until_sync("-n acme huge", "spec.adopt[0].revision: it must be a whole number from");
     host.until_sync("-n acme wide", "spec.values: it is over the limit of 48 MiB");
-    let expected = ["deep", "huge", "mended", "wide"].map(|name| format!("Sync {name} Unreadable"));
+    host.until_sync("-n acme keyed", "spec.values: no key may be");
+    let expected = ["deep", "huge", "keyed", "mended", "wide"].map(|name| format!("Sync {name} Unreadable"));
     host.until_true("one problem for each", || problems_in(&host, "acme") == expected);
     assert_says(&host.run("cat daemon.log"), &["sync/acme/deep", "spec.values: nesting"]);
     let moorage = sign_in(&host, "acme");
@@ -104,12 +106,14 @@ fn an_object_that_cannot_be_read_is_one_problem_and_can_be_corrected_or_deleted(
     host.until(&format!("{admin} get configmap fine -o jsonpath={{.data.colour}}"), "blue");
     host.run(&patching(&host, &admin, "mended", r#""values":null"#));
     host.until_sync("-n acme mended", "Ready Ready: ");
-    host.run(&format!("{admin} delete sync huge wide"));
+    host.run(&format!("{admin} delete sync huge keyed wide"));
     // Nor does one stand in the way of its cluster's removal.
     host.run(&format!("{admin} delete clusters.moorage.dev local"));
     host.run(&format!("{admin} delete sync deep"));
     assert_eq!(host.identities("acme", "configmaps"), objects);
-    assert!(!host.run(&format!("{admin} get configmap deep huge wide -o yaml")).contains("moorage.dev"));
+    assert!(
+        !host.run(&format!("{admin} get configmap deep huge keyed wide -o yaml")).contains("moorage.dev")
+    );
     host.until_true("no problem", || problems_in(&host, "acme").is_empty());
 }
 
