@@ -11,7 +11,6 @@ use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{
     Credentials, Error, WriteGuard, credentials::Restriction, denial::Disappointment, if_found,
@@ -21,7 +20,11 @@ use crate::{
     api::FIELD_MANAGER,
     manifest::{Fields, ObjectKey},
     plan::decode,
-    support::digest::Digest,
+    support::{
+        digest::Digest,
+        turns::{Turn, Turns},
+        work,
+    },
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,7 +51,8 @@ struct Shared {
     config: kube::Config,
     /// Made when it is first needed.
     client_for_one_try: OnceLock<kube::Client>,
-    reads: Semaphore,
+    /// By tenant, since all of them read through the appliance's own connection.
+    reads: Turns<Option<String>>,
     disappointment: Disappointment,
     credentials: Credentials,
     /// For a tenant on the appliance: the appliance's own connection.
@@ -116,7 +120,7 @@ impl Connection {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let client = kube::Client::try_from(config.clone()).map_err(|error| Error::Client(error.into()))?;
         let (client_for_one_try, kinds) = Default::default();
-        let reads = Semaphore::new(MOST_READS);
+        let reads = Turns::new(MOST_READS);
         let disappointment = Disappointment::default();
         let shared = Arc::new(Shared {
             client,
@@ -146,8 +150,8 @@ impl Connection {
         Ok(self.shared.client_for_one_try.get_or_init(|| client))
     }
 
-    pub(super) async fn turn_to_read(&self) -> Option<SemaphorePermit<'_>> {
-        tokio::time::timeout(LONGEST_WAIT_TO_READ, self.shared.reads.acquire()).await.ok()?.ok()
+    pub(super) async fn turn_to_read(&self) -> Option<Turn> {
+        tokio::time::timeout(LONGEST_WAIT_TO_READ, self.shared.reads.take(work::tenant())).await.ok()
     }
 
     pub fn credentials(&self) -> &Credentials {

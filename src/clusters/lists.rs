@@ -34,7 +34,7 @@ impl Connection {
     }
 
     fn is_limited(&self) -> bool {
-        self.credentials().restricted_namespace().is_some() && work::is_limited()
+        self.credentials().restricted_namespace().is_some() && work::tenant().is_some()
     }
 
     /// Fails if there are more than `most`. A kind that is not served has no objects.

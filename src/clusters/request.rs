@@ -4,14 +4,18 @@ use std::time::{Duration, Instant};
 
 use http::{Method, header};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::{sync::SemaphorePermit, time::timeout};
+use tokio::time::timeout;
 use url::Url;
 
 use super::{
     Connection, Error,
     answer::{self, Answer},
 };
-use crate::{manifest::limits::STORED_OBJECT, plan::decode::Unreadable, support::extent::ParseError};
+use crate::{
+    manifest::limits::STORED_OBJECT,
+    plan::decode::Unreadable,
+    support::{extent::ParseError, turns::Turn},
+};
 
 /// Longer than the 30 s that an admission webhook may take.
 const DEADLINE: Duration = Duration::from_secs(40);
@@ -111,7 +115,7 @@ impl Request {
         self,
         to: &Connection,
         deadline: Duration,
-        turn: Option<SemaphorePermit<'_>>,
+        turn: Option<Turn>,
     ) -> Result<Answer, Error> {
         let began = Instant::now();
         let response = timeout(deadline, to.client().send(self.build()?.map(Into::into))).await;

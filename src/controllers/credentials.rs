@@ -24,7 +24,7 @@ use crate::{
         shared_credentials::{Enrolment, Enrolments},
     },
     problems::lookout::SecretSource,
-    support::{chain, time::Backoff},
+    support::{chain, time::Backoff, work},
 };
 
 /// After this the records are read again, so that rotated credentials do not pile up.
@@ -84,7 +84,12 @@ impl Context {
         let mut credentials = Secrets::default();
         for enrolment in enrolments {
             let cached = self.credentials.entry(enrolment.clone());
-            let read = || read_credentials(&self.delivery.appliance, slice::from_ref(&enrolment));
+            let read = || {
+                work::under_lock(Box::pin(read_credentials(
+                    &self.delivery.appliance,
+                    slice::from_ref(&enrolment),
+                )))
+            };
             credentials.extend(cached.stored.get_or_try_init(read).await?);
             credentials.extend(&cached.noted.lock());
         }

@@ -20,7 +20,7 @@ use crate::{
         budget::{self, Ledger, Refusal, Room, Write},
         decode,
     },
-    support::{chain, extent::Extent},
+    support::{chain, extent::Extent, work},
 };
 
 /// A tenant that keeps being refused has its deletions looked for no more often.
@@ -140,7 +140,7 @@ impl Context {
         let budget = self.budgets.of(tenant);
         let mut looks = budget.looks.lock().await;
         if looks.for_deletions.is_none_or(|last| last.elapsed() >= LEAST_PAUSE) {
-            budget.correct(&self.delivery.appliance, Look::ForDeletions).await;
+            work::under_lock(Box::pin(budget.correct(&self.delivery.appliance, Look::ForDeletions))).await;
             looks.for_deletions = Some(Instant::now());
             self.tenants.queue.add(ObjectRef::new(tenant));
         }

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use tokio::{
     select,
     sync::{Notify, Semaphore, SetOnce},
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -30,7 +30,7 @@ use super::{blocking, lines::Lines};
 pub const SMALL: usize = 256 << 10;
 /// Work that is superseded still runs to its end unless it has computed or fetched for this long.
 const GRACE: Duration = Duration::from_secs(1);
-/// If no memory is given back for this long, its holder may be waiting for a lock that the waiter has.
+/// If one piece of work is the oldest holder for this long, it may be waiting for a lock that the waiter has.
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 /// Work in [`measured`] that takes longer is waiting for a server, and makes way.
 const LONGEST_TURN: Duration = Duration::from_secs(10);
@@ -52,6 +52,7 @@ pub enum Abandoned {
 
 /// What all the work for one tenant has in common.
 struct Share {
+    tenant: String,
     reservations: Mutex<Reservations>,
     released: Notify,
     processor: Arc<Semaphore>,
@@ -93,7 +94,7 @@ pub struct Scope(Arc<Part>);
 
 impl Scope {
     pub fn new(tenant: Option<&str>, superseded: CancellationToken) -> Self {
-        let share = tenant.map(|tenant| SHARES.join(tenant.into(), Share::new));
+        let share = tenant.map(|tenant| SHARES.join(tenant.into(), || Share::new(tenant)));
         let work = Arc::new(Work { share, superseded, abandoned: SetOnce::new(), spent: Mutex::default() });
         Self(Arc::new(Part { work, holder: vec![new_id()] }))
     }
@@ -117,9 +118,19 @@ pub async fn run<T>(
     Scope::new(tenant, superseded).run(future).await
 }
 
-/// Whether this is a tenant's work in the daemon.
-pub fn is_limited() -> bool {
-    current().is_some_and(|part| part.work.share.is_some())
+/// Whose work this is, if it is a tenant's in the daemon.
+pub fn tenant() -> Option<String> {
+    Some(current()?.work.share.as_ref()?.tenant.clone())
+}
+
+/// For what is done under a lock that the tenant's other work waits for. It has memory of its own, since the oldest
+/// holder of the rest may be among those who wait.
+pub async fn under_lock<T>(future: impl Future<Output = T>) -> T {
+    let (Some(part), Some(tenant)) = (current(), tenant()) else { return future.await };
+    match run(Some(&format!("{tenant}/locked")), CancellationToken::new(), future).await {
+        Ok(done) => done,
+        Err(why) => part.work.abandon(why).await,
+    }
 }
 
 /// Call before a long wait during which little is parsed. The reservation was for the peak, so a quarter of it stays.
@@ -206,8 +217,13 @@ pub async fn interruptible<T>(future: impl Future<Output = T>) -> T {
 }
 
 impl Share {
-    fn new() -> Self {
-        Self { reservations: Mutex::default(), released: Notify::new(), processor: Semaphore::new(1).into() }
+    fn new(tenant: &str) -> Self {
+        Self {
+            tenant: tenant.into(),
+            reservations: Mutex::default(),
+            released: Notify::new(),
+            processor: Semaphore::new(1).into(),
+        }
     }
 
     /// `change` says whether it has given anything back.
@@ -229,11 +245,20 @@ impl Work {
 impl Part {
     async fn wait_until(&self, is_granted: impl Fn(&mut Reservations) -> bool) {
         let Some(share) = &self.work.share else { return };
+        let (mut oldest, mut deadline) = (None, Instant::now() + LONGEST_STALL);
         loop {
             let released = share.released.notified();
-            if is_granted(&mut share.reservations.lock()) {
-                return;
-            } else if interruptible(timeout(LONGEST_STALL, released)).await.is_err() {
+            let oldest_now = {
+                let mut all = share.reservations.lock();
+                if is_granted(&mut all) {
+                    return;
+                }
+                all.oldest_work()
+            };
+            if std::mem::replace(&mut oldest, oldest_now) != oldest_now {
+                deadline = Instant::now() + LONGEST_STALL;
+            }
+            if interruptible(timeout_at(deadline, released)).await.is_err() {
                 return self.work.abandon(Abandoned::OutOfMemory).await;
             }
         }
@@ -289,6 +314,15 @@ mod tests {
         });
         let _ = poll!(&mut work);
         assert_eq!(holders.load(Ordering::Relaxed), 1);
+    }
+
+    #[tokio::test]
+    async fn work_under_a_lock_does_not_wait_for_the_memory_of_those_who_wait_for_the_lock() {
+        let holders = AtomicU64::new(0);
+        let mut oldest = of("locking", hold(CAPACITY, &holders));
+        let mut locking = of("locking", under_lock(hold(CAPACITY, &holders)));
+        let _ = (poll!(&mut oldest), poll!(&mut locking));
+        assert_eq!(holders.load(Ordering::Relaxed), 2);
     }
 
     #[tokio::test]

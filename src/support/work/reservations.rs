@@ -56,6 +56,10 @@ impl Reservations {
         true
     }
 
+    pub fn oldest_work(&self) -> Option<u64> {
+        self.held.first()?.0.first().copied()
+    }
+
     fn total(&self) -> usize {
         self.held.iter().map(|(_, bytes)| bytes).sum()
     }
