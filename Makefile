@@ -53,7 +53,7 @@ test: test-tools
 		$(if $(MOORAGE_TEST_DATA),--include-ignored) $(ONLY)
 
 ## ROUNDS of faults from SEED, and then SOAK minutes of those that spare the daemon. BROKEN=1 checks the checker.
-## First come GREEDY_ROUNDS with a greedy tenant, against an optimised build since they are timed.
+## Last come GREEDY_ROUNDS with a greedy tenant, against an optimised build since they are timed.
 GREEDY_ROUNDS ?= 10
 ROUNDS ?= 200
 SOAK ?= 30
@@ -63,12 +63,12 @@ chaos: test-tools
 ifdef BROKEN
 	tests/tools/broken $(TARGET) $(CHAOS)
 else
+	MOORAGE_TEST_ROUNDS=$(ROUNDS) MOORAGE_TEST_SOAK=$(SOAK) $(if $(SEED),MOORAGE_TEST_SEED=$(SEED)) $(CHAOS)
 ifneq ($(GREEDY_ROUNDS),0)
 	cargo build --locked --release
 	GOGC=100 MOORAGE_TEST_BINARY=$(TARGET)/release/moorage MOORAGE_TEST_GREEDY_ROUNDS=$(GREEDY_ROUNDS) \
 		$(if $(SEED),MOORAGE_TEST_SEED=$(SEED)) $(CARGO_AS_ROOT) test --locked --test it -- --nocapture chaos::greedy
 endif
-	MOORAGE_TEST_ROUNDS=$(ROUNDS) MOORAGE_TEST_SOAK=$(SOAK) $(if $(SEED),MOORAGE_TEST_SEED=$(SEED)) $(CHAOS)
 endif
 
 bench: test-tools

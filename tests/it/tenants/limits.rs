@@ -191,7 +191,7 @@ fn a_tenant_is_held_to_its_budget_and_can_always_get_back_under_it() {
     // Its Installation has a copy of an inline source, which counts too.
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "d"}, "data": {"a": "x".repeat(700_000)}});
     host.write("hoard.yaml", &object("Sync", "hoard", &format!("source: {{inline: [{map}]}}")));
-    host.run(&format!("{admin} create -f hoard.yaml"));
+    host.until(&format!("{admin} create -f hoard.yaml"), "created");
     host.until_sync("-n hoarder hoard", "Failed OverBudget: cannot write an Installation");
     host.run(&format!("{admin} delete configmap c"));
     host.until_sync("-n hoarder hoard", "over the tenant's limit of 512 KiB");
@@ -200,6 +200,8 @@ fn a_tenant_is_held_to_its_budget_and_can_always_get_back_under_it() {
     host.run("moorage tenant update hoarder --max-stored-mib 10 --max-write-mib-per-minute 1");
     let refusal = host.fails(&format!("for name in e f g h; do {} || exit 1; done", storing("$name")));
     assert_says(&refusal, &["over its budget of 1 MiB of writes in a minute", "Try again in"]);
+    // What others write in its namespace is never refused for the rate, and makes the wait minutes long.
+    host.run("for name in i j k; do kubectl -n hoarder create configmap $name --from-file hoard.txt; done");
     host.apply(&object("Sync", "later, namespace: hoarder", &inline("later")));
     host.until_sync("-n hoarder later", "Pending WaitingForWriteBudget");
     host.run("moorage tenant update hoarder --max-write-mib-per-minute 100");
