@@ -48,17 +48,17 @@ impl Answer {
 
     pub async fn whole(mut self) -> Result<String, Error> {
         while self.receive().await? {}
-        String::from_utf8(self.received).map(rename_reserved_keys).map_err(|_| Error::malformed(&self.server))
+        text(self.received, &self.server)
     }
 
-    /// None at the end, even if that comes in the middle of a line.
-    pub async fn line(&mut self) -> Result<Option<String>, Error> {
+    /// None at the end, even if that comes in the middle of a line. It fails only if the connection does, or the
+    /// line is too long.
+    pub async fn line(&mut self) -> Result<Option<Vec<u8>>, Error> {
         loop {
             if let Some(end) = memchr::memchr(b'\n', &self.received[self.searched..]) {
                 let rest = self.received.split_off(self.searched + end + 1);
                 self.searched = 0;
-                let line = String::from_utf8(std::mem::replace(&mut self.received, rest));
-                return line.map(rename_reserved_keys).map(Some).map_err(|_| Error::malformed(&self.server));
+                return Ok(Some(std::mem::replace(&mut self.received, rest)));
             }
             self.searched = self.received.len();
             if !self.receive().await? {
@@ -86,6 +86,10 @@ impl Answer {
         self.received.extend_from_slice(&piece);
         Ok(true)
     }
+}
+
+pub(super) fn text(received: Vec<u8>, server: &str) -> Result<String, Error> {
+    String::from_utf8(received).map(rename_reserved_keys).map_err(|_| Error::malformed(server))
 }
 
 /// From a `Status`, or else from whatever a proxy has said.

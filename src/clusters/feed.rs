@@ -13,6 +13,7 @@ use super::{
     Connection, Query,
     follower::{Follower, Setback},
 };
+use crate::manifest::fields::remove_managed_fields;
 
 /// An API server that is starting refuses for a moment.
 const REFUSALS: u32 = 6;
@@ -70,9 +71,7 @@ impl Feed {
     }
 
     fn plain(&self, mut object: Value) -> Value {
-        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-            metadata.remove("managedFields");
-        }
+        remove_managed_fields(&mut object);
         self.query.name_kind_of(&mut object);
         object
     }

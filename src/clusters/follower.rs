@@ -206,7 +206,8 @@ impl<T: Send + 'static> Follower<T> {
                     self.failures = 0;
                 }
                 match line? {
-                    Some(line) => self.hear(line).await,
+                    // Going on from the same version would only bring the same line again.
+                    Some(line) => self.hear(line).await.inspect_err(|_| self.list_anew()),
                     None if began.elapsed() < SHORTEST_WATCH => Err(Error::Unreachable {
                         server: self.cluster.server().into(),
                         cause: "it ended a watch at once".into(),
@@ -220,7 +221,8 @@ impl<T: Send + 'static> Follower<T> {
         }
     }
 
-    async fn hear(&mut self, line: String) -> Result<Option<Event<T>>, Error> {
+    async fn hear(&mut self, line: Vec<u8>) -> Result<Option<Event<T>>, Error> {
+        let line = answer::text(line, self.cluster.server())?;
         let malformed = |_| Error::malformed(self.cluster.server());
         let Line { kind, object } = serde_json::from_str(&line).map_err(malformed)?;
         if kind == "ERROR" {
@@ -255,5 +257,36 @@ fn refusal(error: &Error) -> Option<String> {
         Error::Refused { code: 401 | 404 | 410 | 429, .. } => None,
         Error::Refused { .. } | Error::TooLarge { .. } | Error::TooMany(_) => Some(one_line(&chain(error))),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::{Router, extract::RawQuery, routing::get};
+    use tokio::net::TcpListener;
+    use tokio_util::task::AbortOnDropHandle;
+
+    use super::*;
+    use crate::{api::Addon, clusters::Credentials, support::crypto};
+
+    #[tokio::test]
+    async fn a_line_that_is_no_event_leads_to_a_new_list() {
+        crypto::install();
+        for line in [&b"<html>\n"[..], b"\xff\n", b"{\"type\": \"ADDED\", \"object\": {}}\n"] {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let server = format!("http://{}", listener.local_addr().unwrap());
+            let answer = move |RawQuery(query): RawQuery| async move {
+                if query.is_some_and(|query| query.contains("watch")) { line } else { b"{}" }
+            };
+            let serving = axum::serve(listener, Router::new().fallback(get(answer))).into_future();
+            let _server = AbortOnDropHandle::new(tokio::spawn(serving));
+
+            let cluster = Connection::open(&Credentials::anonymous(server, None)).unwrap();
+            let mut follower = Follower::<Addon>::of_all(&cluster);
+            assert!(matches!(follower.next().await, Ok(Event::Init)));
+            assert!(matches!(follower.next().await, Ok(Event::InitDone)));
+            assert!(follower.next().await.is_err());
+            assert!(matches!(follower.next().await, Ok(Event::Init)));
+        }
     }
 }

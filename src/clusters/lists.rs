@@ -1,5 +1,8 @@
 //! Listing objects of any kind. One that cannot be read is there [by its metadata](decode::untyped).
 
+use std::{pin::pin, slice};
+
+use futures::{Stream, TryStreamExt, stream};
 use http::Method;
 use serde_json::Value;
 
@@ -7,12 +10,13 @@ use super::{
     Connection, Error, Query, answer,
     connection::{METADATA_LIST, WHOLE, path},
     if_found,
-    pages::Pages,
+    pages::{Pages, USUAL_SIZE},
     request::Request,
 };
 use crate::{
     manifest::{
         Fields,
+        fields::remove_managed_fields,
         limits::{ANY_SIZE, TENANTS_OBJECTS},
     },
     plan::decode::{self, Unreadable},
@@ -22,7 +26,6 @@ use crate::{
     },
 };
 
-const PAGE: usize = 250;
 /// In one list on a tenant's cluster. Whoever scans it may keep a little of each.
 const MOST_FOR_A_TENANT: usize = 100_000;
 const LONGEST_NAME: usize = 1 << 10;
@@ -39,18 +42,16 @@ impl Connection {
 
     /// Fails if there are more than `most`. A kind that is not served has no objects.
     pub async fn list(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
-        self.gather(query, WHOLE, most).await
+        self.gather(slice::from_ref(query), WHOLE, most, |_| Ok(())).await
     }
 
     /// Fails too, with its name, if one cannot be read. For when a part of an object is worse than no answer.
     pub async fn list_whole(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
-        let objects = self.list(query, most).await?;
-        objects.iter().try_for_each(decode::require_readable)?;
-        Ok(objects)
+        self.gather(slice::from_ref(query), WHOLE, most, |object| decode::require_readable(object)).await
     }
 
     pub async fn list_metadata(&self, query: &Query, most: usize) -> Result<Vec<Value>, Error> {
-        self.gather(query, METADATA_LIST, most).await
+        self.gather(slice::from_ref(query), METADATA_LIST, most, |_| Ok(())).await
     }
 
     /// Like `list`, for when there may be too many to hold.
@@ -72,13 +73,10 @@ impl Connection {
 
     /// Like `scan`, with each object as the server has sent it.
     pub async fn scan_json(&self, query: &Query, mut visit: impl FnMut(&str)) -> Result<(), Error> {
-        let Some(request) = if_found(self.listing(query, WHOLE).await)? else { return Ok(()) };
-        let mut pages = Pages::new(request, Some(PAGE));
-        while let Some(page) = if_found(pages.next(self).await)?.flatten() {
-            for json in page.items {
-                visit(&json);
-                tokio::task::yield_now().await;
-            }
+        let mut items = pin!(self.items(query, WHOLE).await?);
+        while let Some(json) = items.try_next().await? {
+            visit(&json);
+            tokio::task::yield_now().await;
         }
         Ok(())
     }
@@ -96,31 +94,33 @@ impl Connection {
 
     /// As [`Self::list_whole`] for several kinds, without `managedFields`, and within one limit for all of them.
     pub async fn list_for_export(&self, queries: &[Query], most: usize) -> Result<Vec<Value>, Error> {
-        let (mut objects, mut size) = (Vec::new(), 0);
+        let prepare = |object: &mut Value| {
+            remove_managed_fields(object);
+            decode::require_readable(object)
+        };
+        self.gather(queries, WHOLE, most, prepare).await
+    }
+
+    /// `most` is for each query. `prepare` sees each object before it counts towards the limit on their size.
+    async fn gather(
+        &self,
+        queries: &[Query],
+        accept: &'static str,
+        most: usize,
+        prepare: fn(&mut Value) -> Result<(), Unreadable>,
+    ) -> Result<Vec<Value>, Error> {
+        let mut objects = Vec::new();
+        let mut size = 0;
         for query in queries {
             let before = objects.len();
-            let add = |mut object: Value| {
-                decode::require_readable(&object)?;
-                if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-                    metadata.remove("managedFields");
-                }
+            let add = |mut object| {
+                prepare(&mut object)?;
                 size = self.grown(size, &object, query)?;
                 objects.push(object);
                 if objects.len() - before > most { Err(Error::TooMany(most)) } else { Ok(size) }
             };
-            self.each(query, WHOLE, add).await?;
+            self.each(query, accept, add).await?;
         }
-        Ok(objects)
-    }
-
-    async fn gather(&self, query: &Query, accept: &'static str, most: usize) -> Result<Vec<Value>, Error> {
-        let (mut objects, mut size) = (Vec::new(), 0);
-        let add = |object| {
-            size = self.grown(size, &object, query)?;
-            objects.push(object);
-            if objects.len() > most { Err(Error::TooMany(most)) } else { Ok(size) }
-        };
-        self.each(query, accept, add).await?;
         Ok(objects)
     }
 
@@ -140,26 +140,38 @@ impl Connection {
         accept: &'static str,
         mut take: impl FnMut(Value) -> Result<usize, Error>,
     ) -> Result<(), Error> {
-        let Some(request) = if_found(self.listing(query, accept).await)? else { return Ok(()) };
-        let (mut pages, mut count) = (Pages::new(request, Some(PAGE)), 0);
-        while let Some(page) = if_found(pages.next(self).await)?.flatten() {
-            count += page.items.len();
+        let mut items = pin!(self.items(query, accept).await?);
+        let mut count = 0;
+        while let Some(json) = items.try_next().await? {
+            count += 1;
             if count > MOST_FOR_A_TENANT && self.is_limited() {
                 return Err(Error::TooMany(MOST_FOR_A_TENANT));
             }
-            for json in page.items {
-                tokio::task::consume_budget().await;
-                let mut object = answer::parse(json, decode::untyped).await?;
-                if object.text("/metadata/name").len() + object.text("/metadata/namespace").len()
-                    > LONGEST_NAME
-                {
-                    return Err(Error::malformed(self.server()));
-                }
-                query.name_kind_of(&mut object);
-                work::reserve(take(object)?).await;
+            tokio::task::consume_budget().await;
+            let mut object = answer::parse(json, decode::untyped).await?;
+            if object.text("/metadata/name").len() + object.text("/metadata/namespace").len() > LONGEST_NAME {
+                return Err(Error::malformed(self.server()));
             }
+            query.name_kind_of(&mut object);
+            work::reserve(take(object)?).await;
         }
         Ok(())
+    }
+
+    /// The JSON of each object, read a page at a time. A kind that is not served has none.
+    async fn items(
+        &self,
+        query: &Query,
+        accept: &'static str,
+    ) -> Result<impl Stream<Item = Result<Box<str>, Error>>, Error> {
+        let request = if_found(self.listing(query, accept).await)?;
+        let pages = request.map(|request| Pages::new(request, Some(USUAL_SIZE)));
+        let pages = stream::try_unfold(pages, move |pages| async move {
+            let Some(mut pages) = pages else { return Ok::<_, Error>(None) };
+            let page = if_found(pages.next(self).await)?.flatten();
+            Ok(page.map(|page| (stream::iter(page.items.into_iter().map(Ok)), Some(pages))))
+        });
+        Ok(pages.try_flatten())
     }
 
     pub(super) async fn listing(&self, query: &Query, accept: &'static str) -> Result<Request, Error> {

@@ -14,8 +14,8 @@ use crate::support::{blocking, work::SMALL};
 /// A server need not keep to the size that is asked for, nor ever come to an end.
 const MOST_ON_A_PAGE: usize = 200_000;
 const MOST_PAGES: usize = 20_000;
-/// The first size to try after the whole list was too large.
-const USUAL_SIZE: usize = 250;
+/// It is also the first size to try after the whole list was too large.
+pub(super) const USUAL_SIZE: usize = 250;
 
 #[derive(Deserialize)]
 pub(super) struct Page {

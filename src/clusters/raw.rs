@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
+use axum::body::Bytes;
 use http::{HeaderValue, Method};
 use serde_json::Value;
 use url::Url;
 
 use super::{Connection, Error, connection::path, request::Request};
-use crate::{
-    api::CheckService,
-    manifest::Fields,
-    support::{chain, extent::Limit, text::one_long_line},
-};
+use crate::{api::CheckService, manifest::Fields, support::extent::Limit};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -53,22 +50,21 @@ impl Connection {
         Ok(String::from_utf8_lossy(&log).into())
     }
 
-    async fn exchange(&self, request: http::Request<Vec<u8>>) -> Result<(u16, Vec<u8>), Error> {
+    async fn exchange(&self, request: http::Request<Bytes>) -> Result<(u16, Vec<u8>), Error> {
         self.past_a_start(|| self.exchange_once(request.clone())).await
     }
 
-    async fn exchange_once(&self, request: http::Request<Vec<u8>>) -> Result<(u16, Vec<u8>), Error> {
+    async fn exchange_once(&self, request: http::Request<Bytes>) -> Result<(u16, Vec<u8>), Error> {
         let answer = async {
             let response = self.client_for_one_try()?.send(request.map(Into::into)).await;
             let (head, body) =
                 response.map_err(|error| Error::unreachable(self.server(), &error))?.into_parts();
             let body = axum::body::to_bytes(axum::body::Body::new(body), LARGEST_ANSWER).await;
-            let body = body
-                .map_err(|error| Error::Unreachable { server: self.server().into(), cause: chain(&error) })?;
+            let body = body.map_err(|error| Error::unreachable(self.server(), &error))?;
             let (code, own) = (head.status.as_u16(), STATUS.parse::<Value>(&body).unwrap_or_default());
             // The API server's own refusal is no answer from what is behind it.
             if own["kind"] == "Status" && own["status"] == "Failure" {
-                return Err(Error::Refused { code, message: one_long_line(own.text("/message")) });
+                return Err(Error::refused(code, own.text("/message")));
             }
             Ok((code, body.into()))
         };

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use axum::body::Bytes;
 use http::{Method, header};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
@@ -28,7 +29,8 @@ pub(super) struct Request {
     url: Url,
     accept: &'static str,
     content_type: &'static str,
-    body: Vec<u8>,
+    /// Each try shares it.
+    body: Bytes,
 }
 
 impl Request {
@@ -37,7 +39,7 @@ impl Request {
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(segments);
         }
-        Self { method, url, accept: "application/json", content_type: "application/json", body: Vec::new() }
+        Self { method, url, accept: "application/json", content_type: "application/json", body: Bytes::new() }
     }
 
     pub fn query(mut self, name: &str, value: &str) -> Self {
@@ -52,14 +54,14 @@ impl Request {
     }
 
     pub fn json(self, body: &impl Serialize) -> Self {
-        Self { body: serde_json::to_vec(body).unwrap_or_default(), ..self }
+        Self { body: serde_json::to_vec(body).unwrap_or_default().into(), ..self }
     }
 
     pub fn content_type(self, content_type: &'static str) -> Self {
         Self { content_type, ..self }
     }
 
-    pub fn build(self) -> Result<http::Request<Vec<u8>>, Error> {
+    pub fn build(self) -> Result<http::Request<Bytes>, Error> {
         http::Request::builder()
             .method(self.method)
             .uri(&self.url[url::Position::BeforePath..])

@@ -156,16 +156,16 @@ async fn take_steps(
 ) -> Result<(Vec<Installation>, Option<Outcome>), Error> {
     let (appliance, mut installations, mut refusal) = (&context.delivery.appliance, Vec::new(), None);
     for step in steps {
+        let stored = step.stored();
         if let Step::Create(spec) | Step::Update(_, spec) = &step
             && let Err(excess) = limits::check_installation(spec)
         {
             let failure = Outcome::failed("TooLarge", format!("cannot write an Installation: {excess}"));
             refusal =
                 Some(failure.then("Move the manifests to Git or a registry, or the values to valuesFrom."));
-            installations.extend(step.stored().cloned());
+            installations.extend(stored.cloned());
             continue;
         }
-        let stored = step.stored();
         let written = match step {
             Step::Keep(installation) if installation.is_deleting() && installation.is_finished() => continue,
             Step::Keep(installation) => Ok(installation.clone()),

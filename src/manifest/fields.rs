@@ -9,6 +9,13 @@ pub type FieldPath = Vec<String>;
 
 pub type FieldSet = BTreeSet<FieldPath>;
 
+/// Takes `managedFields` off an object that is shown or kept, where they are of no use and often most of its size.
+pub fn remove_managed_fields(object: &mut Value) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("managedFields");
+    }
+}
+
 /// The fields in one entry of `managedFields`.
 pub fn owned_by(entry: &Value) -> FieldSet {
     fn walk(node: &Value, path: &mut FieldPath, set: &mut FieldSet) {

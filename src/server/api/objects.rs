@@ -18,6 +18,7 @@ use crate::{
     api::{Addon, Application, Cluster, FIELD_MANAGER, SyncObject},
     clusters::{Kind, Relayed},
     manifest::Fields,
+    manifest::fields::remove_managed_fields,
     operations::{Done, EDIT_ATTEMPTS, Operator, Page, PlanId, Validate},
 };
 
@@ -66,9 +67,7 @@ impl JsonSchema for Patch {
 
 /// Without the API server's bookkeeping, and with what the daemon has seen of a cluster since it last wrote.
 fn shown<K>(call: &Call, mut object: Value) -> Object<K> {
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove("managedFields");
-    }
+    remove_managed_fields(&mut object);
     if let Some(sighting) = call.context.sightings.of(object.text("/metadata/uid"))
         && let Some(status) = object.get_mut("status").and_then(Value::as_object_mut)
     {
