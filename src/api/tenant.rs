@@ -160,6 +160,10 @@ pub struct Quota {
     #[serde(default, rename = "writeMiBPerMinute", skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub write_mib_per_minute: Option<u16>,
+    /// The share of one processor, in percent, that work on its large objects, sources and expressions may take over time. 20 if omitted.
+    #[serde(default, rename = "processorPercent", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub processor_percent: Option<u16>,
 }
 
 impl Quota {
@@ -199,6 +203,10 @@ impl Quota {
 
     pub fn write_bytes_per_minute(self) -> u64 {
         u64::from(self.write_mib_per_minute.unwrap_or(16).max(1)) << 20
+    }
+
+    pub fn processor_percent(self) -> u16 {
+        self.processor_percent.unwrap_or(20)
     }
 }
 

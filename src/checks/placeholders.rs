@@ -10,7 +10,10 @@ use serde_json::Value;
 use super::expression;
 use crate::{
     plan::template,
-    support::extent::{Extent, Limit},
+    support::{
+        extent::{Extent, Limit},
+        work,
+    },
 };
 
 /// For all the expressions of one source, one set of values or one check.
@@ -47,6 +50,7 @@ impl Filler {
                 "the placeholders are over the limit of {TIME_LIMIT:?} in all; use fewer or simpler ones"
             ));
         }
+        work::keep_pace();
         let began = Instant::now();
         let result = expression::value(source, self.variables.clone())?;
         self.spent += began.elapsed();

@@ -119,5 +119,9 @@ where
     let size = Extent::of_json(json.as_ref()).parsed_size();
     // What is over the limit is read only in part.
     work::reserve(if size > STORED_OBJECT.parsed_size { 4 * json.as_ref().len() } else { size }).await;
-    if size <= SMALL { read(json.as_ref()) } else { blocking(move || read(json.as_ref())).await }
+    if size <= SMALL {
+        return read(json.as_ref());
+    }
+    let step = work::begin_step().await;
+    blocking(move || (read(json.as_ref()), drop(step)).0).await
 }

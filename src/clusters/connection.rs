@@ -172,6 +172,11 @@ impl Connection {
         self.shared.host.is_some()
     }
 
+    /// During a tenant's work, whether it leads to the API server that all tenants share.
+    pub(super) fn is_of_the_appliance(&self) -> bool {
+        !matches!(self.shared.credentials.restriction, Some(Restriction::Gated { .. }))
+    }
+
     /// The namespace that a query comes to. For a tenant on the appliance, "everywhere" is its own.
     pub(super) fn scope<'a>(&'a self, query: &'a Query, resource: &APIResource) -> Option<&'a str> {
         let home = self.shared.host.as_ref().and(self.shared.credentials.restricted_namespace());

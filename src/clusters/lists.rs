@@ -73,7 +73,7 @@ impl Connection {
 
     /// Like `scan`, with each object as the server has sent it.
     pub async fn scan_json(&self, query: &Query, mut visit: impl FnMut(&str)) -> Result<(), Error> {
-        let mut items = pin!(self.items(query, WHOLE).await?);
+        let mut items = pin!(self.items(query, WHOLE, Pages::small_at_first).await?);
         while let Some(json) = items.try_next().await? {
             visit(&json);
             tokio::task::yield_now().await;
@@ -140,7 +140,8 @@ impl Connection {
         accept: &'static str,
         mut take: impl FnMut(Value) -> Result<usize, Error>,
     ) -> Result<(), Error> {
-        let mut items = pin!(self.items(query, accept).await?);
+        let mut items =
+            pin!(self.items(query, accept, |request| Pages::new(request, Some(USUAL_SIZE))).await?);
         let mut count = 0;
         while let Some(json) = items.try_next().await? {
             count += 1;
@@ -163,9 +164,9 @@ impl Connection {
         &self,
         query: &Query,
         accept: &'static str,
+        paging: fn(Request) -> Pages,
     ) -> Result<impl Stream<Item = Result<Box<str>, Error>>, Error> {
-        let request = if_found(self.listing(query, accept).await)?;
-        let pages = request.map(|request| Pages::new(request, Some(USUAL_SIZE)));
+        let pages = if_found(self.listing(query, accept).await)?.map(paging);
         let pages = stream::try_unfold(pages, move |pages| async move {
             let Some(mut pages) = pages else { return Ok::<_, Error>(None) };
             let page = if_found(pages.next(self).await)?.flatten();

@@ -50,6 +50,11 @@ impl Pages {
         Self { request, wanted: size, size, next: Some(String::new()), read: 0 }
     }
 
+    /// For objects that may all be large. The pages grow to the usual size if they are not.
+    pub fn small_at_first(request: Request) -> Self {
+        Self { size: Some(4), ..Self::new(request, Some(USUAL_SIZE)) }
+    }
+
     pub fn continuing(self, next: &str) -> Self {
         Self { next: Some(next.into()), ..self }
     }

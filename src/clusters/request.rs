@@ -15,11 +15,18 @@ use super::{
 use crate::{
     manifest::limits::STORED_OBJECT,
     plan::decode::Unreadable,
-    support::{extent::ParseError, turns::Turn},
+    support::{
+        extent::ParseError,
+        turns::Turn,
+        work::{self, Step},
+    },
 };
 
 /// Longer than the 30 s that an admission webhook may take.
 const DEADLINE: Duration = Duration::from_secs(40);
+/// The time of a larger request or answer counts towards a tenant's share of the processor. That of a smaller one is
+/// mostly spent waiting.
+const ORDINARY: usize = 32 << 10;
 const REVIEWS: [&str; 2] = ["/apis/authentication.k8s.io/", "/apis/authorization.k8s.io/"];
 
 #[derive(Clone)]
@@ -105,9 +112,22 @@ impl Request {
             to.before_write().await?;
         }
         let ask = || async {
-            // It ends with the head of the answer. A large body may wait for its tenant's memory, and others must not.
+            let step = if to.is_of_the_appliance() { work::begin_step_if_large().await } else { None };
+            // Both end with the head of the answer. A large body may wait for its tenant's memory, and others must not.
             let turn = if self.method == Method::GET { to.turn_to_read().await } else { None };
-            self.clone().open(to, DEADLINE, turn).await?.whole().await
+            let began = Instant::now();
+            let answer = self.clone().open(to, DEADLINE, turn).await;
+            let took = began.elapsed();
+            step.into_iter().for_each(Step::end_uncharged);
+            let text = async { answer?.whole().await }.await;
+            let is_large = match &text {
+                Err(Error::TooLarge { .. }) => true,
+                text => self.body.len() + text.as_ref().map_or(0, String::len) > ORDINARY,
+            };
+            if is_large && to.is_of_the_appliance() {
+                work::charge(took);
+            }
+            text
         };
         to.past_a_start(ask).await
     }

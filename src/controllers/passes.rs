@@ -28,9 +28,10 @@ use crate::{
     clusters::{Error, Kind},
     support::{
         chain,
+        extent::Extent,
         time::Backoff,
         turns::Turns,
-        work::{self, Abandoned},
+        work::{self, Abandoned, Scope},
     },
 };
 
@@ -157,8 +158,17 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
         };
         let turn = async { Some(self.turns.take((namespace.clone(), lane?.into())).await) };
         let turn = work::run(None, superseded.clone(), work::interruptible(turn)).await?;
+        // A Tenant's own reconcile never waits for its flood, since it is what shuts the tenant out.
+        let pace = tenant.map(|name| self.context.pace_of(name)).filter(|_| cached.namespace().is_some());
+        let scope = Scope::paced(tenant, pace, superseded);
         // Made only now, since a pass is large.
-        let pass = Box::pin(work::run(tenant, superseded, self.pass(&key, &entry, is_first)));
+        let pass = Box::pin(scope.run(async {
+            if tenant.is_some() {
+                // Every request about a large object is dear for the API server, so it is paced from the first.
+                work::reserve(parsed_size(cached)).await;
+            }
+            self.pass(&key, &entry, is_first).await
+        }));
         let action = match turn {
             Some(turn) if tenant.is_none() => turn.lapsing(LONGEST_TURN, pass).await,
             _turn => pass.await,
@@ -226,4 +236,8 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
         }
         Action::requeue(pause)
     }
+}
+
+fn parsed_size(object: &impl Kind) -> usize {
+    Extent::of_json(&serde_json::to_string(object).unwrap_or_default()).parsed_size()
 }

@@ -21,7 +21,6 @@ use crate::{
         values::{self, OwnValues, Tree, ValuePath},
     },
     support::{
-        blocking,
         digest::Digest,
         extent::{Excess, Limit},
         suggest, text, work,
@@ -201,7 +200,7 @@ pub(super) async fn fill(tree: Tree, cluster: &Cluster) -> Result<Tree, Error> {
 /// The values in a Secret or ConfigMap, and their size.
 async fn read(source: &ValuesSource, object: Result<Value, Error>) -> Result<(Tree, usize), Error> {
     let (source, object) = (source.clone(), object?);
-    let reading = blocking(move || {
+    let reading = work::compute(move || {
         let tree = values_in(&source, &object)?;
         Ok((limits::check_values(&tree)?, tree))
     });

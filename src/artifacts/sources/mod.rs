@@ -44,6 +44,7 @@ use crate::{
     api::{Quota, Source},
     config::DataDir,
     manifest::yaml,
+    support::work,
     support::{blocking, files, turns::Turns},
 };
 
@@ -220,6 +221,8 @@ impl Sources {
         if let Some(objects) = self.load(&key, reader).await? {
             return Ok(objects);
         }
+        // Before the fetch's deadline begins. git's own time is charged afterwards, since most of a fetch is waiting.
+        drop(work::begin_step().await);
         let fetch = || {
             let work = Box::pin(self.fetch(&key, source, revision, reader));
             self.queues.fetches.run(source, reader, FETCH_TIMEOUT, work)

@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::{Error, Limit, Reader};
 use crate::{
     api::Source,
-    support::turns::{Turn, Turns},
+    support::{
+        turns::{Turn, Turns},
+        work,
+    },
 };
 
 /// So a dead repository takes one of a namespace's turns, and a dead host half of them, however many Syncs name it.
@@ -56,6 +59,7 @@ impl Queues {
             return work.await;
         }
         let _turn = self.processing.take(reader.namespace.clone()).await;
+        let _step = work::begin_step().await;
         let limit = format!("{} s", LONGEST_PROCESSING.as_secs());
         let too_long = Limit::Work { work: "unpacking and building it", limit };
         tokio::time::timeout(LONGEST_PROCESSING, work).await.map_err(|_| too_long)?

@@ -15,6 +15,7 @@ use super::{Error, Limit};
 use crate::support::{
     process::{self, Group, Limits},
     text::one_line,
+    work,
 };
 
 const LONGEST_ERROR: u64 = 64 << 10;
@@ -117,6 +118,7 @@ impl Child {
             Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
         let (output, complaint) = tokio::try_join!(read(stdout), complain)?;
+        work::charge(group.processor_time());
         let status = group.child.wait().await.map_err(unreadable)?;
         if status.success() {
             return Ok(output);

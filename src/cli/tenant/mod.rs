@@ -186,11 +186,12 @@ async fn list(local: &Local, format: Format) -> Result<()> {
 fn budget(tenant: &Tenant) -> String {
     let (quota, used) = (tenant.spec.quota, tenant.status.as_ref().and_then(|status| status.stored_mib));
     format!(
-        "{}{} MiB stored, {} MiB of sources, {} MiB of writes in a minute",
+        "{}{} MiB stored, {} MiB of sources, {} MiB of writes in a minute, {}% of a processor",
         used.map(|used| format!("{used} of ")).unwrap_or_default(),
         quota.stored_bytes() >> 20,
         quota.source_bytes() >> 20,
-        quota.write_bytes_per_minute() >> 20
+        quota.write_bytes_per_minute() >> 20,
+        quota.processor_percent()
     )
 }
 

@@ -41,6 +41,9 @@ pub(super) struct Terms {
     /// How much it may write to the datastore in a minute [default: 16]
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u16).range(1..))]
     max_write_mib_per_minute: Option<u16>,
+    /// How much of one processor its large objects, sources and expressions may take over time [default: 20]
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u16).range(1..))]
+    max_processor_percent: Option<u16>,
     /// All that it may install on its own clusters [default: any]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', num_args = 0..=1)]
     offerings: Option<Vec<String>>,
@@ -104,16 +107,16 @@ impl Terms {
                 spec.members.push(Member { kind, name: name.into(), role });
             }
         }
-        let Quota { addons, syncs, clusters, pods, stored_mib, source_mib, write_mib_per_minute } =
-            spec.quota;
+        let quota = spec.quota;
         spec.quota = Quota {
-            addons: self.max_addons.or(addons),
-            syncs: self.max_syncs.or(syncs),
-            clusters: self.max_clusters.or(clusters),
-            pods: self.max_pods.or(pods),
-            stored_mib: self.max_stored_mib.or(stored_mib),
-            source_mib: self.max_source_mib.or(source_mib),
-            write_mib_per_minute: self.max_write_mib_per_minute.or(write_mib_per_minute),
+            addons: self.max_addons.or(quota.addons),
+            syncs: self.max_syncs.or(quota.syncs),
+            clusters: self.max_clusters.or(quota.clusters),
+            pods: self.max_pods.or(quota.pods),
+            stored_mib: self.max_stored_mib.or(quota.stored_mib),
+            source_mib: self.max_source_mib.or(quota.source_mib),
+            write_mib_per_minute: self.max_write_mib_per_minute.or(quota.write_mib_per_minute),
+            processor_percent: self.max_processor_percent.or(quota.processor_percent),
         };
         let networks =
             self.allowed_networks.as_ref().map(|ranges| ranges.iter().map(IpNet::to_string).collect());

@@ -2,17 +2,21 @@
 
 use std::{
     collections::HashMap,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
-use kube::runtime::reflector::ObjectRef;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::warn;
 
 use crate::{
-    api::{Quota, RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE},
+    api::{Quota, RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE, Tenant},
     clusters::{Connection, Query},
     controllers::Context,
     manifest::Fields,
@@ -20,7 +24,11 @@ use crate::{
         budget::{self, Ledger, Refusal, Room, Write},
         decode,
     },
-    support::{chain, extent::Extent, work},
+    support::{
+        chain,
+        extent::Extent,
+        work::{self, Pace, Scope},
+    },
 };
 
 /// A tenant that keeps being refused has its deletions looked for no more often.
@@ -38,17 +46,19 @@ pub(in crate::controllers) struct Budgets {
 #[derive(Default)]
 struct Budget {
     ledger: Mutex<Ledger>,
+    pace: Arc<Pace>,
     /// Of its records, and of every kind that it can write or that has been written in its namespace.
     lists: Mutex<HashMap<String, Query>>,
-    /// Held while its objects are listed.
-    looks: tokio::sync::Mutex<Looks>,
+    /// When that last ended. It is held while deletions are looked for.
+    looked_for_deletions: tokio::sync::Mutex<Option<Instant>>,
+    weighing: Mutex<Option<Weighing>>,
+    /// Until then the ledger has only what was written since the start.
+    was_weighed: AtomicBool,
 }
 
-/// When each last ended.
-#[derive(Default)]
-struct Looks {
-    for_deletions: Option<Instant>,
-    for_weights: Option<Instant>,
+struct Weighing {
+    began: Instant,
+    task: AbortOnDropHandle<()>,
 }
 
 impl Budgets {
@@ -71,7 +81,10 @@ impl Budgets {
     }
 
     pub fn forget(&self, tenant: &str) {
-        self.by_tenant.lock().remove(tenant);
+        if let Some(budget) = self.by_tenant.lock().remove(tenant) {
+            // The task holds the budget, and so would outlive it.
+            budget.weighing.lock().take();
+        }
     }
 }
 
@@ -84,6 +97,14 @@ impl Context {
     fn budget_of(&self, payer: &str) -> Option<(Arc<Budget>, Quota)> {
         let tenant = self.tenants.cache.get(&ObjectRef::new(payer))?;
         self.delivery.clusters.is_restricted(payer).then(|| (self.budgets.of(payer), tenant.spec.quota))
+    }
+
+    /// That of a restricted namespace's reconciles. One that has no Tenant gets the default share.
+    pub(in crate::controllers) fn pace_of(&self, namespace: &str) -> Arc<Pace> {
+        let quota = self.tenants.cache.get(&ObjectRef::new(namespace)).map(|tenant| tenant.spec.quota);
+        let pace = self.budgets.of(namespace).pace.clone();
+        pace.set_share(quota.unwrap_or_default().processor_percent());
+        pace
     }
 
     /// Call first, since it costs nothing.
@@ -124,24 +145,43 @@ impl Context {
         }
     }
 
-    /// How much the tenant has stored. `kinds` are those that it can write.
-    pub(in crate::controllers) async fn weigh(&self, tenant: &str, kinds: Vec<Query>) -> u64 {
-        let budget = self.budgets.of(tenant);
-        let lists = kinds.into_iter().map(|kind| kind.within(Some(tenant))).chain([records_of(tenant)]);
+    /// How much the tenant has stored, once that is known. `kinds` are those that it can write.
+    ///
+    /// If a weighing is due it is begun in the background, and wakes the Tenant when it ends. It has a pace of its own,
+    /// so that a flood of other work cannot keep the ledger from being filled.
+    pub(in crate::controllers) fn weigh(&self, tenant: &Tenant, kinds: Vec<Query>) -> Option<u64> {
+        let name = tenant.name_any();
+        let budget = self.budgets.of(&name);
+        let lists = kinds.into_iter().map(|kind| kind.within(Some(&name))).chain([records_of(&name)]);
         budget.lists.lock().extend(lists.map(|list| (name_of(&list), list)));
-        if budget.looks.lock().await.for_weights.is_none_or(|last| last.elapsed() >= WEIGHING_INTERVAL) {
-            budget.correct(&self.delivery.appliance, Look::ForWeights).await;
-            budget.looks.lock().await.for_weights = Some(Instant::now());
+        let mut weighing = budget.weighing.lock();
+        if weighing
+            .as_ref()
+            .is_none_or(|last| last.task.is_finished() && last.began.elapsed() >= WEIGHING_INTERVAL)
+        {
+            let pace = Arc::new(Pace::default());
+            pace.set_share(tenant.spec.quota.processor_percent());
+            let scope = Scope::paced(Some(&format!("{name}/weighing")), Some(pace), CancellationToken::new());
+            let budget = budget.clone();
+            let appliance = self.delivery.appliance.clone();
+            let due = self.tenants.queue.clone();
+            let task = tokio::spawn(async move {
+                // It is alone in its share of memory and is never superseded, so it cannot be abandoned.
+                let _ = scope.run(budget.correct(&appliance, Look::ForWeights)).await;
+                budget.was_weighed.store(true, Ordering::Release);
+                due.add(ObjectRef::new(&name));
+            });
+            *weighing = Some(Weighing { began: Instant::now(), task: AbortOnDropHandle::new(task) });
         }
-        budget.ledger.lock().stored()
+        budget.was_weighed.load(Ordering::Acquire).then(|| budget.ledger.lock().stored())
     }
 
     pub(in crate::controllers) async fn look_for_deletions(&self, tenant: &str) {
         let budget = self.budgets.of(tenant);
-        let mut looks = budget.looks.lock().await;
-        if looks.for_deletions.is_none_or(|last| last.elapsed() >= LEAST_PAUSE) {
+        let mut looked = budget.looked_for_deletions.lock().await;
+        if looked.is_none_or(|last| last.elapsed() >= LEAST_PAUSE) {
             work::under_lock(Box::pin(budget.correct(&self.delivery.appliance, Look::ForDeletions))).await;
-            looks.for_deletions = Some(Instant::now());
+            *looked = Some(Instant::now());
             self.tenants.queue.add(ObjectRef::new(tenant));
         }
     }

@@ -49,10 +49,10 @@ pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<A
         Err(Error::Cluster(error)) if error.is_conflict() => return Err(error),
         Err(error) => error.outcome(),
     };
-    let stored = if outcome.phase == Phase::Ready { Some(weigh(&tenant, &context).await?) } else { None };
+    let stored_mib = if outcome.phase == Phase::Ready { stored_mib(&tenant, &context).await? } else { None };
     let now = time::now();
     let status = TenantStatus {
-        stored_mib: stored.map(|bytes| bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX)),
+        stored_mib,
         report: outcome.report_for(&tenant, now),
         addons: within(&context.addons, &name).len(),
         syncs: within(&context.syncs, &name).len(),
@@ -71,14 +71,17 @@ pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<A
     Ok(next_pass(&status.report, expiries.fold(interval, Duration::min)))
 }
 
-async fn weigh(tenant: &Tenant, context: &Context) -> Result<u64, clusters::Error> {
+/// After a start, the figure in its status stands until it has been weighed again.
+async fn stored_mib(tenant: &Tenant, context: &Context) -> Result<Option<u32>, clusters::Error> {
     let built_in = objects::limits(tenant.spec.quota).into_iter().filter_map(|limit| limit.counts);
     let mut kinds: Vec<_> =
         built_in.chain(objects::DERIVED).map(|(version, kind)| Query::all(version, kind)).collect();
     kinds.extend(
         granted_kinds(tenant, context).await?.iter().map(|one| Query::all(&one.api_version, &one.kind)),
     );
-    Ok(context.weigh(&tenant.name_any(), kinds).await)
+    let weighed =
+        context.weigh(tenant, kinds).map(|bytes| bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX));
+    Ok(weighed.or_else(|| tenant.status.as_ref()?.stored_mib))
 }
 
 fn within<K: Kind>(watched: &Watched<K>, namespace: &str) -> Vec<Arc<K>> {

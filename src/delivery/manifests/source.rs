@@ -17,7 +17,7 @@ use crate::{
     },
     manifest::{self, Fields, ObjectKey, limits::OBJECT},
     plan::values::ValuePath,
-    support::{blocking, digest::Digest, work},
+    support::{digest::Digest, work},
 };
 
 /// Of a source's text, while it is recorded and applied.
@@ -170,7 +170,7 @@ impl Delivery {
                         .and_then(manifest::pack);
                     packed.map_err(|problem| sources::Error::Content(format!("inline[{index}]: {problem}")))
                 };
-                blocking(move || objects.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>())
+                work::compute(move || objects.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>())
                     .await?
                     .concat()
             }

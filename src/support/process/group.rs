@@ -86,6 +86,16 @@ impl Group {
         }
     }
 
+    /// That of the child so far, and of the children that it has waited for. It is zero once it has been waited for itself.
+    pub fn processor_time(&self) -> Duration {
+        /// What Linux shows to programs, on every architecture.
+        const TICK: Duration = Duration::from_millis(10);
+        let stat = self.child.id().and_then(|id| std::fs::read_to_string(format!("/proc/{id}/stat")).ok());
+        // The program's name, in brackets, may have spaces. utime, stime, cutime and cstime are the 12th to 15th after it.
+        let fields = stat.as_deref().and_then(|stat| stat.rsplit_once(") ")).map_or("", |(_, fields)| fields);
+        TICK * fields.split(' ').skip(11).take(4).filter_map(|ticks| ticks.parse::<u32>().ok()).sum::<u32>()
+    }
+
     /// Asks the child to stop, and kills the whole group if it has not after `grace`.
     pub async fn stop(&mut self, grace: Duration) {
         if let Some(leader) = self.leader() {

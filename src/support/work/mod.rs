@@ -1,16 +1,19 @@
 //! Limits on one reconcile or one request while it runs.
 //!
 //! All the work for one tenant shares an amount of memory and one processor, so that its flood queues behind itself.
+//! Its reconciles also keep to a [`Pace`].
 //! The limits are task-local: code that is about to parse or compute says so, and need not know for whom it runs.
 //! Outside a [`Scope`] there are none.
 
+mod pace;
 mod reservations;
 
 use std::{
+    cell::RefCell,
     pin::pin,
     sync::{
         Arc, LazyLock,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -23,8 +26,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+pub use self::pace::{Pace, Step};
 use self::reservations::{Holder, Reservations};
-use super::{blocking, lines::Lines};
+use super::{blocking, check_cancelled, lines::Lines};
 
 /// So little is never waited for.
 pub const SMALL: usize = 256 << 10;
@@ -39,6 +43,11 @@ static SHARES: LazyLock<Lines<String, Share>> = LazyLock::new(Lines::default);
 
 tokio::task_local! {
     static CURRENT: Arc<Part>;
+}
+
+thread_local! {
+    /// That of the [`compute`] call for which this thread works.
+    static STEP: RefCell<Option<Step>> = const { RefCell::new(None) };
 }
 
 /// Why work was dropped at an `await`, which leaves things as a kill would.
@@ -60,6 +69,9 @@ struct Share {
 
 struct Work {
     share: Option<Arc<Share>>,
+    pace: Option<Arc<Pace>>,
+    /// Whether it has asked for memory.
+    is_large: AtomicBool,
     superseded: CancellationToken,
     abandoned: SetOnce<Abandoned>,
     /// In [`interruptible`] so far.
@@ -94,8 +106,19 @@ pub struct Scope(Arc<Part>);
 
 impl Scope {
     pub fn new(tenant: Option<&str>, superseded: CancellationToken) -> Self {
-        let share = tenant.map(|tenant| SHARES.join(tenant.into(), || Share::new(tenant)));
-        let work = Arc::new(Work { share, superseded, abandoned: SetOnce::new(), spent: Mutex::default() });
+        Self::paced(tenant, None, superseded)
+    }
+
+    /// For work in the background, whose large steps can wait for the tenant's share of the processor.
+    pub fn paced(tenant: Option<&str>, pace: Option<Arc<Pace>>, superseded: CancellationToken) -> Self {
+        let work = Arc::new(Work {
+            share: tenant.map(|tenant| SHARES.join(tenant.into(), || Share::new(tenant))),
+            pace,
+            is_large: AtomicBool::new(false),
+            superseded,
+            abandoned: SetOnce::new(),
+            spent: Mutex::default(),
+        });
         Self(Arc::new(Part { work, holder: vec![new_id()] }))
     }
 
@@ -152,6 +175,7 @@ pub async fn part<T>(future: impl Future<Output = T>) -> T {
 /// Call before spending this much memory. It waits for room, and counts until the work or its part ends.
 pub async fn reserve(bytes: usize) {
     if let Some(part) = current().filter(|_| bytes > SMALL) {
+        part.work.is_large.store(true, Ordering::Relaxed);
         part.wait_until(|all| all.try_reserve(&part.holder, bytes)).await;
     }
 }
@@ -165,14 +189,15 @@ pub async fn measured<T>(future: impl Future<Output = T>, size_of: impl FnOnce(&
     };
     part.wait_until(|all| all.try_begin_measuring(&part.holder)).await;
     let (mut future, mut turn) = (pin!(future), Some(Measuring(&share)));
-    let done = match timeout(LONGEST_TURN, &mut future).await {
-        Ok(done) => done,
-        Err(_) => {
-            turn.take();
-            future.await
+    let done = loop {
+        match timeout(LONGEST_TURN, &mut future).await {
+            Ok(done) => break done,
+            Err(_) if part.work.may_be_waiting_for_its_pace() => {}
+            Err(_) => drop(turn.take()),
         }
     };
     if let size @ SMALL.. = size_of(&done) {
+        part.work.is_large.store(true, Ordering::Relaxed);
         share.reservations.lock().raise(&part.holder, size);
     }
     done
@@ -186,18 +211,62 @@ impl Drop for Measuring<'_> {
     }
 }
 
-/// As [`blocking`], for what may take seconds, such as users' expressions. It is [`interruptible`].
+/// Call before a step that takes much of the processor, and drop the result after it. Work without a pace gets None.
+pub async fn begin_step() -> Option<Step> {
+    let pace = current()?.work.pace.clone()?;
+    Some(interruptible(pace.begin_step()).await)
+}
+
+/// Likewise for a step whose cost is not known beforehand. Only work that has been large so far waits.
+pub async fn begin_step_if_large() -> Option<Step> {
+    if current()?.work.is_large.load(Ordering::Relaxed) { begin_step().await } else { None }
+}
+
+/// Counts processor time that was spent outside a [`Step`].
+pub fn charge(spent: Duration) {
+    if let Some(pace) = current().and_then(|part| part.work.pace.clone()) {
+        pace.charge(spent);
+    }
+}
+
+/// As [`blocking`], for large data and for users' expressions, which may take seconds. It is [`interruptible`].
 pub async fn compute<T: Send + 'static>(computation: impl FnOnce() -> T + Send + 'static) -> T {
     let processor = current().and_then(|part| Some(part.work.share.as_ref()?.processor.clone()));
+    let step = begin_step().await;
     interruptible(async {
         let turn = match processor {
             Some(processor) => processor.acquire_owned().await.ok(),
             None => None,
         };
         // The thread holds the turn, since it runs on for a moment after it is cancelled.
-        blocking(move || (computation(), drop(turn)).0).await
+        blocking(move || {
+            let _held = (turn, ThreadsStep::set(step));
+            computation()
+        })
+        .await
     })
     .await
+}
+
+/// Call between the pieces of a long computation in [`compute`]. It blocks while the tenant is over its share.
+pub fn keep_pace() {
+    STEP.with_borrow_mut(|step| step.iter_mut().for_each(|step| step.pause(|| check_cancelled().is_ok())));
+}
+
+/// Ends the thread's step when it is dropped, since the thread does other work afterwards, even after a panic.
+struct ThreadsStep;
+
+impl ThreadsStep {
+    fn set(step: Option<Step>) -> Self {
+        STEP.set(step);
+        Self
+    }
+}
+
+impl Drop for ThreadsStep {
+    fn drop(&mut self) {
+        STEP.take();
+    }
 }
 
 /// For a slow step that changes nothing. The whole work may be abandoned in it once it is superseded.
@@ -235,6 +304,11 @@ impl Share {
 }
 
 impl Work {
+    /// Then a long wait is no sign that anything is stuck.
+    fn may_be_waiting_for_its_pace(&self) -> bool {
+        self.pace.as_ref().is_some_and(|pace| pace.is_busy())
+    }
+
     /// Never returns: [`run`] drops its caller.
     async fn abandon<T>(&self, why: Abandoned) -> T {
         let _ = self.abandoned.set(why);
@@ -258,8 +332,10 @@ impl Part {
             if std::mem::replace(&mut oldest, oldest_now) != oldest_now {
                 deadline = Instant::now() + LONGEST_STALL;
             }
-            if interruptible(timeout_at(deadline, released)).await.is_err() {
-                return self.work.abandon(Abandoned::OutOfMemory).await;
+            match interruptible(timeout_at(deadline, released)).await {
+                Ok(()) => {}
+                Err(_) if self.work.may_be_waiting_for_its_pace() => deadline += LONGEST_STALL,
+                Err(_) => return self.work.abandon(Abandoned::OutOfMemory).await,
             }
         }
     }
