@@ -33,7 +33,7 @@ pub use free_form::*;
 pub use installation::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kinds::*;
-use kube::{CustomResourceExt, api::ApiResource};
+use kube::CustomResourceExt;
 pub use offering::*;
 pub use recipe::*;
 pub use rollout::*;
@@ -76,11 +76,6 @@ macro_rules! of_each_kind {
 
 pub fn definitions() -> [CustomResourceDefinition; 7] {
     of_each_kind!(crd).map(ranges::stated)
-}
-
-/// Far cheaper to make than the definitions.
-pub fn resources() -> [ApiResource; 7] {
-    of_each_kind!(api_resource)
 }
 
 pub fn definition_names() -> [&'static str; 7] {

@@ -3,7 +3,8 @@
 use std::{
     collections::HashMap,
     hash::Hash,
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
+    thread::available_parallelism,
     time::Duration,
 };
 
@@ -30,6 +31,9 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Each request in flight takes a TLS connection, and a start has every Installation reading at once.
 const MOST_READS: usize = 12;
+/// For one tenant, on the API server that all share. More would only crowd the others out of its processors.
+static TENANTS_READS: LazyLock<Turns<String>> =
+    LazyLock::new(|| Turns::new(available_parallelism().map_or(1, usize::from).min(MOST_READS)));
 /// Then a read goes ahead anyway, so that those which hang on one kind's webhook do not cut the cluster off.
 const LONGEST_WAIT_TO_READ: Duration = Duration::from_secs(3);
 pub(super) const WHOLE: &str = "application/json";
@@ -51,8 +55,7 @@ struct Shared {
     config: kube::Config,
     /// Made when it is first needed.
     client_for_one_try: OnceLock<kube::Client>,
-    /// By tenant, since all of them read through the appliance's own connection.
-    reads: Turns<Option<String>>,
+    reads: Turns<()>,
     disappointment: Disappointment,
     credentials: Credentials,
     /// For a tenant on the appliance: the appliance's own connection.
@@ -151,7 +154,13 @@ impl Connection {
     }
 
     pub(super) async fn turn_to_read(&self) -> Option<Turn> {
-        tokio::time::timeout(LONGEST_WAIT_TO_READ, self.shared.reads.take(work::tenant())).await.ok()
+        let turn = async {
+            match work::tenant().filter(|_| self.is_of_the_appliance()) {
+                Some(tenant) => TENANTS_READS.take(tenant).await,
+                None => self.shared.reads.take(()).await,
+            }
+        };
+        tokio::time::timeout(LONGEST_WAIT_TO_READ, turn).await.ok()
     }
 
     pub fn credentials(&self) -> &Credentials {

@@ -4,9 +4,10 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{Context, Watched};
 use crate::{
-    api::{Installation, OwnerKind, unreadable},
+    api::{Installation, OwnerKind, Tenant, unreadable},
     clusters::Kind,
     problems::{Problem, own},
+    support::time,
 };
 
 impl Context {
@@ -17,7 +18,11 @@ impl Context {
         installations.retain(|one| unreadable(&**one).is_none() || !self.has_unreadable_owner(one));
         let tenants = self.tenants.cache.state();
         let mut problems = self.lookouts.problems(&tenants.iter().map(|tenant| tenant.name_any()).collect());
-        problems.extend(tenants.iter().filter_map(|tenant| own::of_tenant(tenant)));
+        let throttled = |tenant: &Tenant| {
+            own::of_throttled(tenant, self.budgets.throttled_since(&tenant.name_any())?, time::now())
+        };
+        problems
+            .extend(tenants.iter().filter_map(|tenant| own::of_tenant(tenant).or_else(|| throttled(tenant))));
         problems.extend(self.offerings.state().iter().filter_map(|offering| own::of_offering(offering)));
         let is_restricted = |namespace: &str| self.delivery.clusters.is_restricted(namespace);
         problems.extend(own::of_fleet(&self.clusters.cache.state(), &installations, is_restricted));

@@ -10,6 +10,7 @@ use kube::{
     },
 };
 
+use super::changes::{Changes, What};
 use crate::clusters::{Connection, Follower, Kind};
 
 pub enum Change<'a, K> {
@@ -24,28 +25,42 @@ pub enum Change<'a, K> {
 pub(super) async fn fill<K: Kind>(
     appliance: Connection,
     mut writer: Writer<K>,
+    changes: &Changes,
     on_change: impl Fn(Change<'_, K>),
 ) {
     let cache = writer.as_reader();
     let mut follower = Follower::<K>::of_all(&appliance);
+    // What is in the first list has not changed.
+    let mut has_listed = false;
     loop {
         let Ok(mut event) = follower.next().await else { continue };
         let mut before = None;
         if let Event::Apply(object) | Event::InitApply(object) = &mut event {
-            object.meta_mut().managed_fields = None;
             before = cache.get(&ObjectRef::from_obj(object));
-            // During a list the old objects are held too, and a clone shares their free-form data.
-            if let Some(same) =
-                before.as_deref().filter(|old| old.resource_version() == object.resource_version())
-            {
-                object.clone_from(same);
+            match before.as_deref() {
+                // During a list the old objects are held too, and a clone shares their free-form data.
+                Some(same) if same.resource_version() == object.resource_version() => object.clone_from(same),
+                old if has_listed => changes.add(object, What::between(old.map(K::meta), object.meta())),
+                _ => {}
             }
+            object.meta_mut().managed_fields = None;
         }
+        let outgoing = if matches!(event, Event::InitDone) { cache.state() } else { Vec::new() };
         writer.apply_watcher_event(&event);
         match &event {
             Event::Apply(object) => on_change(Change::Applied(object, before)),
-            Event::Delete(object) => on_change(Change::Deleted(object)),
-            Event::InitDone => on_change(Change::Unknown),
+            Event::Delete(object) => {
+                changes.add(object, What::Deleted);
+                on_change(Change::Deleted(object));
+            }
+            Event::InitDone => {
+                let is_gone = |old: &&Arc<K>| {
+                    cache.get(&ObjectRef::from_obj(old)).is_none_or(|new| new.uid() != old.uid())
+                };
+                outgoing.iter().filter(is_gone).for_each(|old| changes.add(&**old, What::Deleted));
+                has_listed = true;
+                on_change(Change::Unknown);
+            }
             Event::Init | Event::InitApply(_) => {}
         }
     }

@@ -6,6 +6,7 @@ mod application;
 mod board;
 mod brood;
 mod cache;
+pub mod changes;
 mod cluster;
 mod collection;
 mod credentials;
@@ -108,6 +109,7 @@ pub struct Context {
     label_uses: label_uses::LabelUses,
     /// Notified when a chart or a source may have stopped being needed.
     collection: tokio::sync::Notify,
+    pub changes: changes::Changes,
     pub sightings: Sightings,
     pub lookouts: Lookouts,
 }

@@ -40,6 +40,9 @@ const MOST_AT_ONCE: usize = 16;
 /// A pass that takes longer is waiting for something, and makes way.
 const LONGEST_TURN: Duration = Duration::from_secs(10);
 
+/// About what a reconcile that finds nothing to do takes of the daemon and the API server.
+const USUAL_COST: Duration = Duration::from_millis(15);
+
 /// The first conflict is ordinary: someone else has just written the object.
 const AFTER_CONFLICT: Backoff =
     Backoff { first: Duration::from_millis(100), longest: Duration::from_mins(1) };
@@ -151,6 +154,12 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
         let entry = watched.running.enter(cached, superseded.clone());
         watched.cache.get(&key).iter().for_each(|latest| watched.running.note_change(latest));
         let tenant = Some(&*namespace).filter(|name| self.context.delivery.clusters.is_restricted(name));
+        // A Tenant's own reconcile has no pace. It must not queue behind the flood, since it is what shuts the tenant out.
+        let pace = tenant.map(|name| self.context.pace_of(name)).filter(|_| cached.namespace().is_some());
+        if let Some(pace) = pace.as_ref().filter(|_| is_first && !cached.is_deleting()) {
+            // A start makes all objects due at once. One that is changed meanwhile goes ahead.
+            superseded.run_until_cancelled(pace.stagger(USUAL_COST)).await.ok_or(Abandoned::Superseded)?;
+        }
         // A tenant has one lane and keeps its turns, so that its flood queues behind itself. It can still leave.
         let lane = match tenant {
             Some(_) => Some(if cached.is_to_let_go(&self.context) { "leaving" } else { "" }),
@@ -158,9 +167,9 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
         };
         let turn = async { Some(self.turns.take((namespace.clone(), lane?.into())).await) };
         let turn = work::run(None, superseded.clone(), work::interruptible(turn)).await?;
-        // A Tenant's own reconcile never waits for its flood, since it is what shuts the tenant out.
-        let pace = tenant.map(|name| self.context.pace_of(name)).filter(|_| cached.namespace().is_some());
-        let scope = Scope::paced(tenant, pace, superseded);
+        // For the same reason, a Tenant's own reconcile has memory of its own.
+        let share = tenant.map(|name| if pace.is_some() { name.to_owned() } else { format!("{name}/own") });
+        let scope = Scope::paced(share.as_deref(), pace, superseded);
         // Made only now, since a pass is large.
         let pass = Box::pin(scope.run(async {
             if tenant.is_some() {

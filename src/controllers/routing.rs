@@ -115,6 +115,7 @@ pub(super) async fn start(
         polls,
         sightings,
         admissions: Default::default(),
+        changes: Default::default(),
         budgets: Default::default(),
         secrets: Default::default(),
         credentials: Default::default(),
@@ -158,9 +159,9 @@ fn fill<K: Kind>(
     route: fn(&Context, Change<'_, K>),
 ) -> AbortOnDropHandle<()> {
     let (appliance, context) = (context.delivery.appliance.clone(), context.clone());
-    AbortOnDropHandle::new(tokio::spawn(cache::fill(appliance, writer, move |change| {
-        route(&context, change)
-    })))
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        cache::fill(appliance, writer, &context.changes, |change| route(&context, change)).await
+    }))
 }
 
 fn follow_metadata(

@@ -7,7 +7,7 @@ use std::{
 
 use super::outcome::Outcome;
 use crate::{
-    api::Quota,
+    api::{Phase, Quota},
     support::{extent::Extent, time},
 };
 
@@ -106,6 +106,16 @@ pub fn waiting_for_rate(quota: Quota) -> Outcome {
         format!("the tenant has used its {} MiB of writes in a minute", quota.write_bytes_per_minute() >> 20);
     Outcome::pending("WaitingForWriteBudget", message, Duration::from_mins(30))
         .then("It goes on by itself. The owner can raise the rate with `moorage tenant update --max-write-mib-per-minute`.")
+}
+
+/// For a tenant whose large work has been waiting for its share of the processor.
+pub fn throttled(quota: Quota) -> Outcome {
+    let message = format!(
+        "its large objects, sources and expressions take all of its {}% of a processor, so work on them is slow",
+        quota.processor_percent()
+    );
+    Outcome::new(Phase::Pending, "Throttled", message)
+        .then("It goes on by itself. The owner can raise the share with `moorage tenant update --max-processor-percent`.")
 }
 
 #[derive(Default)]

@@ -1,7 +1,8 @@
 //! The problems of the appliance, and of Moorage's own kinds.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::{
@@ -13,15 +14,16 @@ use crate::{
     clusters::Kind,
     engine::supervisor::{PartState, PartStatus},
     plan::{
-        decode, enrolment::EXPIRING_TOKEN, installations::is_own, order, outcome::Outcome,
+        budget, decode, enrolment::EXPIRING_TOKEN, installations::is_own, order, outcome::Outcome,
         skew::VERSION_SKEW, summary::DIFFERS,
     },
-    support::text::some_of,
+    support::{text::some_of, time},
 };
 
 pub const APPLIANCE: &str = "Appliance";
 /// The longest chain of dependencies that is followed to its cause.
 const DEEPEST: usize = 16;
+const BRIEF_THROTTLING: Duration = Duration::from_secs(3);
 
 pub fn of_owner<P: Placed + Kind + Reported>(
     owner: &P,
@@ -33,6 +35,22 @@ pub fn of_owner<P: Placed + Kind + Reported>(
 /// Whoever may see its namespace may see this.
 pub fn of_tenant(tenant: &Tenant) -> Option<Problem> {
     Some(Problem { home: Some(tenant.name_any()), ..of(tenant)? })
+}
+
+/// It is in no status, since it would be written again and again. `since` is when its work began to wait.
+pub fn of_throttled(tenant: &Tenant, since: Timestamp, now: Timestamp) -> Option<Problem> {
+    let Outcome { phase, reason, message, next_step, .. } = budget::throttled(tenant.spec.quota);
+    (time::between(since, now) >= BRIEF_THROTTLING).then(|| Problem {
+        kind: "Tenant".into(),
+        name: tenant.name_any(),
+        home: Some(tenant.name_any()),
+        phase,
+        reason,
+        message,
+        next_step,
+        since: Some(since),
+        ..Problem::default()
+    })
 }
 
 /// An Offering has no status, and is a problem only if it cannot be read.

@@ -61,22 +61,28 @@ pub async fn abandon_unreachable(api: &Connection, home: Option<&str>) -> Result
     Ok(())
 }
 
-pub async fn unmanage<P: Placed + Kind>(
+async fn unmanage<P: Placed + Kind>(
     api: &Connection,
     home: Option<&str>,
 ) -> Result<Vec<P>, crate::clusters::Error> {
-    let (owners, wish) = (
-        api.fetch_all::<P>(home, "").await?,
-        json!({"management": "Unmanaged", "deletionPolicy": "Release"}),
-    );
+    let owners = api.fetch_all::<P>(home, "").await?;
     let is_done = |stance: &Stance| {
         (stance.management, stance.deletion_policy) == (Management::Unmanaged, DeletionPolicy::Release)
     };
     // What was read of an unreadable one may not be what is stored.
     for owner in owners.iter().filter(|owner| !is_done(owner.stance()) || api::unreadable(*owner).is_some()) {
-        if_found(api.merge(&key(owner), &json!({"spec": wish}), FIELD_MANAGER).await)?;
+        unmanage_one(api, owner).await?;
     }
     Ok(owners)
+}
+
+/// Afterwards its deletion uninstalls nothing.
+pub async fn unmanage_one(
+    api: &Connection,
+    owner: &(impl Placed + Kind),
+) -> Result<(), crate::clusters::Error> {
+    let patch = json!({"spec": {"management": "Unmanaged", "deletionPolicy": "Release"}});
+    if_found(api.merge(&key(owner), &patch, FIELD_MANAGER).await).map(drop)
 }
 
 /// Until `left` finds nothing.

@@ -9,9 +9,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::time::sleep;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::warn;
 
@@ -27,6 +29,7 @@ use crate::{
     support::{
         chain,
         extent::Extent,
+        time,
         work::{self, Pace, Scope},
     },
 };
@@ -35,6 +38,9 @@ use crate::{
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 /// Weighing reads all that the tenant has stored.
 const WEIGHING_INTERVAL: Duration = Duration::from_mins(9);
+
+/// Kubernetes' own controllers read everything in their first seconds, which is enough for the API server.
+const AFTER_A_START: Duration = Duration::from_secs(5);
 
 /// They are kept in memory only, and a start weighs everything anew.
 #[derive(Default)]
@@ -74,6 +80,10 @@ impl Budgets {
     pub fn stored(&self, tenant: &str) -> u64 {
         let budget = self.by_tenant.lock().get(tenant).cloned();
         budget.map_or(0, |budget| budget.ledger.lock().stored())
+    }
+
+    pub fn throttled_since(&self, tenant: &str) -> Option<Timestamp> {
+        self.by_tenant.lock().get(tenant)?.pace.throttled_since()
     }
 
     pub fn room(&self) -> Room {
@@ -165,7 +175,9 @@ impl Context {
             let budget = budget.clone();
             let appliance = self.delivery.appliance.clone();
             let due = self.tenants.queue.clone();
+            let delay = AFTER_A_START.saturating_sub(time::between(self.started, time::now()));
             let task = tokio::spawn(async move {
+                sleep(delay).await;
                 // It is alone in its share of memory and is never superseded, so it cannot be abandoned.
                 let _ = scope.run(budget.correct(&appliance, Look::ForWeights)).await;
                 budget.was_weighed.store(true, Ordering::Release);

@@ -7,13 +7,10 @@ use serde_json::json;
 
 use super::{MANAGER, drop_accounts, within};
 use crate::{
-    api::{
-        Addon, Application, Cluster, Installation, Management, Phase, Placed, Reported, SyncObject,
-        TENANT_LABEL, Tenant,
-    },
-    appliance::{eject::release::unmanage, usage},
+    api::{Management, Phase, Placed, Reported, TENANT_LABEL, Tenant},
+    appliance::{eject::release::unmanage_one, usage},
     clusters::{self, Connection, Kind, if_found},
-    controllers::Context,
+    controllers::{Context, Watched},
     delivery::Error,
     manifest::ObjectKey,
     plan::{
@@ -27,20 +24,19 @@ use crate::{
 /// Returns what it waits for, if anything.
 pub(super) async fn dissolve(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>, Error> {
     let (appliance, name) = (&context.delivery.appliance, tenant.name_any());
-    // Each deletion wakes this, and the lists below read all that the tenant has.
-    if let Some(wait) = waiting_for_releases(context, &name) {
-        return Ok(Some(wait));
-    }
-    let home = Some(name.as_str());
-    let (addons, syncs) =
-        (unmanage::<Addon>(appliance, home).await?, unmanage::<SyncObject>(appliance, home).await?);
-    let (addon, sync) = (remove_all(appliance, &addons).await?, remove_all(appliance, &syncs).await?);
-    let application = remove_all(appliance, &appliance.fetch_all::<Application>(home, "").await?).await?;
-    let installations: Vec<Installation> = appliance.fetch_all(home, "").await?;
+    let addons = remaining(&context.addons, appliance, &name).await?;
+    let syncs = remaining(&context.syncs, appliance, &name).await?;
+    unmanage_all(appliance, &addons).await?;
+    unmanage_all(appliance, &syncs).await?;
+    let addon = remove_all(appliance, &addons).await?;
+    let sync = remove_all(appliance, &syncs).await?;
+    let application =
+        remove_all(appliance, &remaining(&context.applications, appliance, &name).await?).await?;
+    let installations = remaining(&context.installations, appliance, &name).await?;
     if let Some(wait) = waiting_for(&installations).or(addon).or(sync).or(application) {
         return Ok(Some(wait));
     }
-    if let Some(wait) = remove_all(appliance, &appliance.fetch_all::<Cluster>(home, "").await?).await? {
+    if let Some(wait) = remove_all(appliance, &remaining(&context.clusters, appliance, &name).await?).await? {
         return Ok(Some(wait));
     }
     revoke(appliance, tenant).await?;
@@ -51,20 +47,28 @@ pub(super) async fn dissolve(tenant: &Tenant, context: &Context) -> Result<Optio
     Ok(None)
 }
 
-/// By the caches, and only once every Addon and Sync there has been told to let go and to go.
-fn waiting_for_releases(context: &Context, tenant: &str) -> Option<Outcome> {
-    fn is_told(owner: &Arc<impl Placed>) -> bool {
-        owner.is_deleting() && owner.stance().management == Management::Unmanaged
+/// From the cache, since a list would read all that the tenant has, at each deletion. Only the API server can say
+/// that none is left.
+async fn remaining<K: Kind>(
+    watched: &Watched<K>,
+    appliance: &Connection,
+    tenant: &str,
+) -> Result<Vec<Arc<K>>, Error> {
+    let cached = within(watched, tenant);
+    if !cached.is_empty() {
+        return Ok(cached);
     }
-    fn plain<K: Kind>(objects: Vec<Arc<K>>) -> Vec<K> {
-        objects.into_iter().map(Arc::unwrap_or_clone).collect()
+    Ok(appliance.fetch_all(Some(tenant), "").await?.into_iter().map(Arc::new).collect())
+}
+
+/// One that is not being deleted yet is written whatever the cache says, since an uninstall hangs on it.
+async fn unmanage_all<P: Placed + Kind>(appliance: &Connection, owners: &[Arc<P>]) -> Result<(), Error> {
+    for owner in owners {
+        if !owner.is_deleting() || owner.stance().management != Management::Unmanaged {
+            unmanage_one(appliance, &**owner).await?;
+        }
     }
-    let (addons, syncs) = (within(&context.addons, tenant), within(&context.syncs, tenant));
-    if !(addons.iter().all(is_told) && syncs.iter().all(is_told)) {
-        return None;
-    }
-    let owner = waiting_for(&plain(addons)).or(waiting_for(&plain(syncs)))?;
-    waiting_for(&plain(within(&context.installations, tenant))).or(Some(owner))
+    Ok(())
 }
 
 /// Takes away every right, and closes the ledger.
@@ -80,15 +84,15 @@ pub(super) async fn revoke(appliance: &Connection, tenant: &Tenant) -> Result<()
 
 async fn remove_all<K: Kind + Reported>(
     appliance: &Connection,
-    objects: &[K],
+    objects: &[Arc<K>],
 ) -> Result<Option<Outcome>, Error> {
     for object in objects.iter().filter(|object| !object.is_deleting()) {
-        appliance.remove(object).await?;
+        appliance.remove(&**object).await?;
     }
     Ok(waiting_for(objects))
 }
 
-fn waiting_for<K: Kind + Reported>(objects: &[K]) -> Option<Outcome> {
+fn waiting_for<K: Kind + Reported>(objects: &[Arc<K>]) -> Option<Outcome> {
     let object = objects.iter().max_by_key(|object| object.current_phase() == Phase::Failed)?;
     let mut message = format!("letting go of {} {}", K::kind(&()), object.name_any());
     // That it is healthy explains no wait.

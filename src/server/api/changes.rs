@@ -1,50 +1,37 @@
 //! What has changed, for the event streams and the audit trail: Moorage's objects, and the list of problems.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     convert::Infallible,
     time::Duration,
 };
 
-use futures::future::{join, join_all};
-use kube::{
-    api::{ApiResource, ObjectMeta},
-    runtime::watcher::Event,
-};
+use futures::future::join;
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
 use super::{Api, audit::Deed};
 use crate::{
-    api::resources,
-    clusters::{Connection, Follower, Query},
+    controllers::changes::{ObjectChange, What},
     notify::Announcement,
     problems::Problem,
-    support::{text::one_line, time},
+    support::time,
 };
 
-const POLL: Duration = Duration::from_millis(100);
+/// The controllers, and their caches, are new after each election.
+const POLL: Duration = Duration::from_millis(500);
 const PROBLEMS_TICK: Duration = Duration::from_millis(500);
-
-/// By UID.
-type Known = HashMap<Option<String>, ObjectMeta>;
 
 impl Api {
     pub(in crate::server) async fn follow_changes(&self) -> Infallible {
-        let appliance = loop {
-            match self.vitals.controllers() {
-                Some(context) => break context.delivery.appliance.clone(),
-                None => tokio::time::sleep(POLL).await,
-            }
-        };
-        let kinds = join_all(resources().map(|resource| self.follow(&appliance, resource)));
-        join(kinds, self.follow_problems()).await.1
+        join(self.follow_objects(), self.follow_problems()).await.1
     }
 
     /// Only standing problems are announced, and once. A console also shows waits, and each new message.
     async fn follow_problems(&self) -> Infallible {
         let mut before = BTreeMap::<Option<String>, BTreeMap<String, Problem>>::new();
         loop {
-            tokio::time::sleep(PROBLEMS_TICK).await;
+            sleep(PROBLEMS_TICK).await;
             let Some(context) = self.vitals.controllers().filter(|_| self.changes.receiver_count() > 0)
             else {
                 continue;
@@ -68,42 +55,24 @@ impl Api {
         let _ = self.changes.send(Announcement { kind, namespace, subject, text: String::new(), data });
     }
 
-    async fn follow(&self, appliance: &Connection, resource: ApiResource) {
-        let all = Query::all(&resource.api_version, &resource.kind);
-        let mut follower = Follower::of_metadata(appliance, &all).await;
-        let (mut known, mut has_listed) = (Known::new(), false);
-        // Those that were known before the list that is being read, and have not been in it yet.
-        let mut unlisted = Known::new();
+    async fn follow_objects(&self) -> Infallible {
         loop {
-            match follower.next().await {
-                Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                    let before = known.insert(object.uid.clone(), brief(&object));
-                    let before = before.or(unlisted.remove(&object.uid)).map(|before| before.generation);
-                    if has_listed {
-                        self.tell(&resource.kind, &object, "object.changed", deed(before, &object)).await;
+            match self.vitals.controllers() {
+                Some(context) => {
+                    if let Ok(Some(change)) = timeout(POLL, context.changes.next()).await {
+                        self.tell(change).await;
                     }
                 }
-                Ok(Event::Delete(object)) => {
-                    known.remove(&object.uid);
-                    self.tell(&resource.kind, &object, "object.deleted", Some("deleted".into())).await;
-                }
-                Ok(Event::Init) => unlisted.extend(known.drain()),
-                Ok(Event::InitDone) => {
-                    for object in std::mem::take(&mut unlisted).into_values() {
-                        self.tell(&resource.kind, &object, "object.deleted", Some("deleted".into())).await;
-                    }
-                    has_listed = true;
-                }
-                Err(_) => {}
+                None => sleep(POLL).await,
             }
         }
     }
 
-    async fn tell(&self, kind: &str, object: &ObjectMeta, event: &'static str, deed: Option<String>) {
-        let (namespace, name) = (object.namespace.clone(), object.name.clone().unwrap_or_default());
+    async fn tell(&self, ObjectChange { kind, namespace, name, what }: ObjectChange) {
+        let event = if what == What::Deleted { "object.deleted" } else { "object.changed" };
         self.send(event, namespace.clone(), format!("{kind} {name}"), json!({"kind": kind, "name": name}));
         // Installations are Moorage's own doing.
-        if let Some(deed) = deed.filter(|_| kind != "Installation") {
+        if let Some(deed) = deed(what).filter(|_| kind != "Installation") {
             let action = format!("{kind} {deed}");
             Deed { time: time::now(), user: None, address: None, namespace, action, name, status: None }
                 .record(self.vitals.journal())
@@ -112,20 +81,15 @@ impl Api {
     }
 }
 
-fn brief(object: &ObjectMeta) -> ObjectMeta {
-    let (name, namespace) = (object.name.clone(), object.namespace.clone());
-    ObjectMeta { name, namespace, generation: object.generation, ..ObjectMeta::default() }
-}
-
-/// What was done to an object that was last seen at this generation, if anything was.
-fn deed(before: Option<Option<i64>>, object: &ObjectMeta) -> Option<String> {
-    let writes = object.managed_fields.iter().flatten().filter(|entry| entry.subresource.is_none());
-    let manager = writes.max_by_key(|entry| entry.time.clone()).and_then(|entry| entry.manager.as_deref());
-    let with = manager.map(|manager| format!(" with {}", one_line(manager))).unwrap_or_default();
-    match before {
-        None => Some(format!("created{with}")),
-        Some(generation) if generation == object.generation => None,
-        Some(_) if object.deletion_timestamp.is_some() => Some("marked for deletion".into()),
-        Some(_) => Some(format!("changed{with}")),
+/// In the audit trail's words, if it belongs there.
+fn deed(what: What) -> Option<String> {
+    let with =
+        |manager: Option<String>| manager.map(|manager| format!(" with {manager}")).unwrap_or_default();
+    match what {
+        What::Created { manager } => Some(format!("created{}", with(manager))),
+        What::SpecChanged { manager } => Some(format!("changed{}", with(manager))),
+        What::OtherChanged => None,
+        What::MarkedForDeletion => Some("marked for deletion".into()),
+        What::Deleted => Some("deleted".into()),
     }
 }

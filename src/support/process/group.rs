@@ -146,6 +146,15 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn the_processor_time_of_a_childs_children_counts() {
+        let mut shell = super::super::command(Path::new("sh"));
+        let script = "(ulimit -t 1; while :; do :; done) 2>/dev/null; echo; sleep 600";
+        let mut group = Group::spawn(shell.args(["-c", script]).stdout(Stdio::piped())).unwrap();
+        group.child.stdout.take().unwrap().read_u8().await.unwrap();
+        assert!((900..1500).contains(&group.processor_time().as_millis()), "{:?}", group.processor_time());
+    }
+
+    #[tokio::test]
     async fn a_child_that_spins_is_ended_and_the_limit_is_named() {
         let limits = Limits { memory: 64 << 20, file_size: 0, processor_time: Duration::from_secs(1) };
         let began = Instant::now();

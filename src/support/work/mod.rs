@@ -146,11 +146,21 @@ pub fn tenant() -> Option<String> {
     Some(current()?.work.share.as_ref()?.tenant.clone())
 }
 
-/// For what is done under a lock that the tenant's other work waits for. It has memory of its own, since the oldest
-/// holder of the rest may be among those who wait.
+/// For what is done under a lock that other work waits for. It has memory of its own, since the oldest holder of the
+/// rest may be among those who wait. It does not keep to the tenant's pace, since other tenants may be among them too.
 pub async fn under_lock<T>(future: impl Future<Output = T>) -> T {
+    with_own_memory(None, future).await
+}
+
+/// Likewise for a lock that only the same tenant's reconciles wait for. It keeps to their pace.
+pub async fn under_tenants_lock<T>(future: impl Future<Output = T>) -> T {
+    with_own_memory(current().and_then(|part| part.work.pace.clone()), future).await
+}
+
+async fn with_own_memory<T>(pace: Option<Arc<Pace>>, future: impl Future<Output = T>) -> T {
     let (Some(part), Some(tenant)) = (current(), tenant()) else { return future.await };
-    match run(Some(&format!("{tenant}/locked")), CancellationToken::new(), future).await {
+    let name = format!("{tenant}/{}", if pace.is_some() { "paced" } else { "locked" });
+    match Scope::paced(Some(&name), pace, CancellationToken::new()).run(future).await {
         Ok(done) => done,
         Err(why) => part.work.abandon(why).await,
     }
@@ -399,6 +409,23 @@ mod tests {
         let mut locking = of("locking", under_lock(hold(CAPACITY, &holders)));
         let _ = (poll!(&mut oldest), poll!(&mut locking));
         assert_eq!(holders.load(Ordering::Relaxed), 2);
+    }
+
+    #[tokio::test]
+    async fn a_tenant_in_debt_waits_with_its_large_work_only_and_can_be_superseded() {
+        let pace = Arc::new(Pace::default());
+        pace.set_share(1);
+        pace.charge(Duration::from_secs(10));
+        let superseded = CancellationToken::new();
+        superseded.cancel();
+        for (bytes, outcome) in [(SMALL, Ok(())), (SMALL + 1, Err(Abandoned::Superseded))] {
+            let scope = Scope::paced(Some("indebted"), Some(pace.clone()), superseded.clone());
+            let request = async {
+                reserve(bytes).await;
+                drop(begin_step_if_large().await);
+            };
+            assert_eq!(scope.run(request).await, outcome);
+        }
     }
 
     #[tokio::test]

@@ -5,16 +5,22 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{Instant, sleep, timeout},
 };
 
+use crate::support::time;
+
 /// The credit of a tenant that has done nothing large for a while.
 const MOST_CREDIT: Duration = Duration::from_secs(10);
 /// With less, steps take turns. Each is charged only when it ends, so many at once would overdraw it by far.
 const AMPLE_CREDIT: Duration = Duration::from_secs(5);
+const FIRST_CREDIT: Duration = Duration::from_millis(100);
+/// Work that uses all of the share never lets the credit get back to this.
+const RECOVERED: Duration = Duration::from_millis(500);
 /// So much of each step is free, and ordinary work therefore never waits.
 const FREE: Duration = Duration::from_millis(5);
 /// A step that takes longer is probably waiting for a server. The next begins beside it, and it is charged no more.
@@ -27,6 +33,8 @@ pub struct Pace {
     /// Held by the step that is next.
     queue: tokio::sync::Mutex<()>,
     running: Arc<Semaphore>,
+    /// Apart from `queue`, so that a change does not wait behind all that is only checked.
+    routine: tokio::sync::Mutex<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,20 +44,43 @@ struct Account {
     /// In seconds, at the time `at`. A debt is negative.
     credit: f64,
     at: Instant,
+    /// When it went into debt, unless it has recovered since.
+    overdrawn: Option<Timestamp>,
 }
 
 impl Account {
     fn as_of(self, now: Instant) -> Self {
         let earned = now.duration_since(self.at).as_secs_f64() * self.share;
-        Self { credit: (self.credit + earned).min(MOST_CREDIT.as_secs_f64()), at: now, ..self }
+        let credit = (self.credit + earned).min(MOST_CREDIT.as_secs_f64());
+        Self {
+            credit,
+            at: now,
+            overdrawn: self.overdrawn.filter(|_| credit < RECOVERED.as_secs_f64()),
+            ..self
+        }
+    }
+
+    fn charged(self, spent: Duration) -> Self {
+        let credit = self.credit - spent.min(LONGEST_STEP).saturating_sub(FREE).as_secs_f64();
+        Self { credit, overdrawn: self.overdrawn.or((credit < 0.0).then(time::now)), ..self }
+    }
+
+    fn rest(self) -> Option<Duration> {
+        (self.credit < 0.0).then(|| Duration::from_secs_f64(-self.credit / self.share))
     }
 }
 
 impl Default for Pace {
-    /// It has no credit at first, since a start is when all tenants' objects are due at once.
+    /// It has next to no credit at first, since a start is when all tenants' objects are due at once.
     fn default() -> Self {
-        let account = Account { share: 1.0, credit: 0.0, at: Instant::now() };
-        Self { account: account.into(), queue: Default::default(), running: Semaphore::new(1).into() }
+        let account =
+            Account { share: 1.0, credit: FIRST_CREDIT.as_secs_f64(), at: Instant::now(), overdrawn: None };
+        Self {
+            account: account.into(),
+            queue: Default::default(),
+            running: Semaphore::new(1).into(),
+            routine: Default::default(),
+        }
     }
 }
 
@@ -59,10 +90,20 @@ impl Pace {
         *account = Account { share: f64::from(percent.max(1)) / 100.0, ..account.as_of(Instant::now()) };
     }
 
-    /// How long it takes until the tenant is out of debt, unless it is.
-    pub fn rest(&self) -> Option<Duration> {
-        let Account { share, credit, .. } = self.account.lock().as_of(Instant::now());
-        (credit < 0.0).then(|| Duration::from_secs_f64(-credit / share))
+    /// Since when the tenant has been using all of its share, if it has work under way.
+    pub fn throttled_since(&self) -> Option<Timestamp> {
+        self.account().overdrawn.filter(|_| self.is_busy())
+    }
+
+    fn account(&self) -> Account {
+        self.account.lock().as_of(Instant::now())
+    }
+
+    /// Spreads out small pieces of routine work that are due at once, so that they keep to the share as well.
+    /// `cost` is about what each takes.
+    pub async fn stagger(&self, cost: Duration) {
+        let _next = self.routine.lock().await;
+        sleep(cost.div_f64(self.account().share)).await;
     }
 
     /// Whether a step is under way or waiting.
@@ -72,18 +113,17 @@ impl Pace {
 
     pub(super) fn charge(&self, spent: Duration) {
         let mut account = self.account.lock();
-        *account = account.as_of(Instant::now());
-        account.credit -= spent.min(LONGEST_STEP).saturating_sub(FREE).as_secs_f64();
+        *account = account.as_of(Instant::now()).charged(spent);
     }
 
     /// First come, first served.
     pub(super) async fn begin_step(self: Arc<Self>) -> Step {
         let mut turn = None;
-        if self.account.lock().as_of(Instant::now()).credit < AMPLE_CREDIT.as_secs_f64() {
+        if self.account().credit < AMPLE_CREDIT.as_secs_f64() {
             let _next = self.queue.lock().await;
             turn =
                 timeout(LONGEST_STEP, self.running.clone().acquire_owned()).await.ok().and_then(Result::ok);
-            while let Some(rest) = self.rest() {
+            while let Some(rest) = self.account().rest() {
                 sleep(rest.clamp(FREE, LONGEST_SLEEP)).await;
             }
         }
@@ -110,7 +150,7 @@ impl Step {
             return;
         }
         self.pace.charge(self.began.elapsed());
-        while let Some(rest) = self.pace.rest().filter(|_| is_wanted()) {
+        while let Some(rest) = self.pace.account().rest().filter(|_| is_wanted()) {
             std::thread::sleep(rest.min(SLICE));
         }
         self.began = Instant::now();
@@ -120,5 +160,74 @@ impl Step {
 impl Drop for Step {
     fn drop(&mut self) {
         self.pace.charge(self.began.elapsed());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures::{FutureExt, poll};
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn pace(percent: u16, credit: Duration) -> Arc<Pace> {
+        let pace = Pace::default();
+        pace.set_share(percent);
+        pace.account.lock().credit = credit.as_secs_f64();
+        pace.into()
+    }
+
+    #[test]
+    fn steps_of_any_length_come_to_the_share_after_a_burst() {
+        for (percent, step) in [(20, SECOND / 2), (20, SECOND * 8), (1, SECOND), (50, SECOND / 4)] {
+            let mut account = pace(percent, MOST_CREDIT).account();
+            let (began, mut spent) = (account.at, Duration::ZERO);
+            while account.at < began + Duration::from_hours(10) {
+                account = account.as_of(account.at + account.rest().unwrap_or_default() + step).charged(step);
+                spent += step;
+            }
+            let used = 100.0 * (spent - MOST_CREDIT).div_duration_f64(account.at - began);
+            assert!(
+                (used / f64::from(percent) - 1.0).abs() < 0.03,
+                "{used}% of {percent}%, in steps of {step:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn brief_steps_are_free_and_credit_does_not_pile_up() {
+        let account = pace(20, Duration::ZERO).account();
+        assert_eq!((0..1000).fold(account, |account, _| account.charged(FREE)).rest(), None);
+        let rested = account.as_of(account.at + Duration::from_hours(1));
+        assert_eq!(rested.charged(MOST_CREDIT).rest(), None);
+        let overdrawn = rested.charged(MOST_CREDIT).charged(SECOND);
+        assert_eq!(overdrawn.rest().map(|rest| rest.as_secs_f64().round()), Some(5.0));
+        let is_overdrawn_after = |pause| overdrawn.as_of(overdrawn.at + pause).overdrawn.is_some();
+        assert_eq!([SECOND * 6, SECOND * 8].map(is_overdrawn_after), [true, false]);
+    }
+
+    #[tokio::test]
+    async fn steps_take_turns_only_once_the_credit_is_low() {
+        for (credit, is_side_by_side) in [(MOST_CREDIT, true), (SECOND, false)] {
+            let pace = pace(1, credit);
+            let first = pace.clone().begin_step().await;
+            assert_eq!(pace.clone().begin_step().now_or_never().is_some(), is_side_by_side);
+            first.end_uncharged();
+            assert!(pace.begin_step().now_or_never().is_some());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_step_waits_for_the_debt_and_goes_on_when_the_share_is_raised() {
+        let pace = pace(1, Duration::ZERO);
+        pace.charge(LONGEST_STEP);
+        assert_eq!(pace.throttled_since(), None, "nothing waits");
+        let mut step = pin!(pace.clone().begin_step());
+        assert!(poll!(&mut step).is_pending() && pace.throttled_since().is_some());
+        pace.set_share(u16::MAX);
+        timeout(Duration::from_mins(1), step).await.unwrap();
     }
 }

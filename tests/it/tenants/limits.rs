@@ -161,6 +161,8 @@ fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_o
         with_text(&(0..600).map(costly).collect::<String>())
     )));
     host.until(&format!("{admin} get installation sync.profuse.local -o jsonpath={{.spec.values.l}}"), "0");
+    let is_throttled = || problems_in(host, "profuse").contains(&"Tenant profuse Throttled".into());
+    host.until_true("the tenant is said to be throttled", is_throttled);
     let began = Instant::now();
     host.run(&format!("{admin} delete sync profuse"));
     println!("the deletion took {:.1?}", began.elapsed());
@@ -169,6 +171,7 @@ fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_o
         !history.contains("the placeholders are over the limit"),
         "the deletion waited for the placeholders"
     );
+    host.until_true("it is throttled no more", || !is_throttled());
     host.run("kubectl delete tenant profuse");
 }
 

@@ -15,6 +15,7 @@ use std::{
 use fastrand::Rng;
 use member::Member;
 use serde_json::{Value, json};
+use tricks::Draft;
 
 use super::{PATIENCE, fleet::FLAGS, setting};
 use crate::harness::{Host, Repository, http, own_appliance};
@@ -31,6 +32,8 @@ struct Length {
     /// Before the first round, each trick and each kind are written this many times.
     copies: usize,
     changes_in_a_round: usize,
+    /// It is longer, to show what it is like well after a start.
+    changes_in_the_last_round: usize,
 }
 
 const SAMPLING: Duration = Duration::from_millis(10);
@@ -48,40 +51,56 @@ struct Greedy {
     verdicts: BTreeMap<&'static str, [usize; 2]>,
 }
 
+enum Act {
+    /// Objects that get one name.
+    Create(String, Vec<Draft>),
+    /// Each of these has a number that picks one of the objects that were made.
+    Annotate(usize),
+    Delete(usize),
+}
+
 impl Greedy {
-    fn write(&mut self, drafts: impl FnOnce(&mut Self, &str) -> Vec<tricks::Draft>) {
-        let name = format!("x{}", self.random.u32(..));
-        for (kind, fields) in drafts(self, &name) {
-            let is_admitted = self.member.create(kind, &name, &fields).is_ok();
-            self.verdicts.entry(kind).or_default()[usize::from(!is_admitted)] += 1;
-            self.made.extend(is_admitted.then(|| (kind, name.clone())));
+    fn trick(&mut self, number: usize) -> Act {
+        let name = self.new_name();
+        let drafts = tricks::trick(number, &name, &self.repository, &mut self.random);
+        Act::Create(name, drafts)
+    }
+
+    fn extreme(&mut self, kind: usize) -> Act {
+        let spec = extremes::spec(&self.schemas[kind], &mut self.random);
+        Act::Create(self.new_name(), vec![(KINDS[kind], format!(r#""spec":{spec}"#))])
+    }
+
+    fn new_name(&mut self) -> String {
+        format!("x{}", self.random.u32(..))
+    }
+
+    fn any_act(&mut self) -> Act {
+        let index = self.random.usize(..);
+        match self.random.usize(..6) {
+            0 | 1 => self.extreme(index % KINDS.len()),
+            2 | 3 => self.trick(index % tricks::COUNT),
+            4 => Act::Annotate(index),
+            _ => Act::Delete(index),
         }
     }
 
-    fn write_trick(&mut self, number: usize) {
-        self.write(|greedy, name| tricks::trick(number, name, &greedy.repository, &mut greedy.random));
-    }
-
-    fn write_extreme(&mut self, kind: usize) {
-        let spec = extremes::spec(&self.schemas[kind], &mut self.random);
-        self.write(|_, _| vec![(KINDS[kind], format!(r#""spec":{spec}"#))]);
-    }
-
-    fn act(&mut self) {
-        let (choice, index) = (self.random.usize(..6), self.random.usize(..));
-        match choice {
-            0 | 1 => self.write_extreme(index % KINDS.len()),
-            2 | 3 => self.write_trick(index % tricks::COUNT),
-            _ if self.made.is_empty() => {}
-            4 => {
-                let (kind, name) = &self.made[index % self.made.len()];
-                let _ = self.member.merge(
-                    kind,
-                    name,
-                    &json!({"metadata": {"annotations": {"a": index.to_string()}}}),
-                );
+    fn carry_out(&mut self, act: &Act) {
+        match act {
+            Act::Create(name, drafts) => {
+                for (kind, fields) in drafts {
+                    let is_admitted = self.member.create(kind, name, fields).is_ok();
+                    self.verdicts.entry(kind).or_default()[usize::from(!is_admitted)] += 1;
+                    self.made.extend(is_admitted.then(|| (*kind, name.clone())));
+                }
             }
-            _ => {
+            _ if self.made.is_empty() => {}
+            Act::Annotate(index) => {
+                let (kind, name) = &self.made[index % self.made.len()];
+                let patch = json!({"metadata": {"annotations": {"a": index.to_string()}}});
+                let _ = self.member.merge(kind, name, &patch);
+            }
+            Act::Delete(index) => {
                 let (kind, name) = self.made.swap_remove(index % self.made.len());
                 self.member.delete(kind, &name);
             }
@@ -173,24 +192,32 @@ fn onboard_greedy(host: &Host, seed: u64) -> Greedy {
     }
 }
 
-/// Returns the times of the other tenant's changes.
-fn play(host: &Host, greedy: &mut Greedy, modest: &Member, length: &Length) -> Vec<Duration> {
-    // At the usual rate it would take some minutes to get this far.
-    host.run("moorage tenant update greedy --max-write-mib-per-minute 10000");
+/// Returns the times of the other tenant's changes in each round.
+fn play(host: &Host, greedy: &mut Greedy, modest: &Member, length: &Length) -> Vec<Vec<Duration>> {
+    // With the usual budget it would take some minutes to get this far.
+    host.run("moorage tenant update greedy --max-write-mib-per-minute 10000 --max-processor-percent 200");
     for _ in 0..length.copies {
-        (0..tricks::COUNT).for_each(|number| greedy.write_trick(number));
+        for number in 0..tricks::COUNT {
+            let act = greedy.trick(number);
+            greedy.carry_out(&act);
+        }
         for (kind, name) in KINDS.iter().enumerate() {
             let admitted = |greedy: &Greedy| greedy.verdicts.get(name).map_or(0, |verdicts| verdicts[0]);
             let (before, mut tries) = (admitted(greedy), 0..100);
             while admitted(greedy) == before {
                 tries.next().unwrap_or_else(|| panic!("no extreme {name} is admitted"));
-                greedy.write_extreme(kind);
+                let act = greedy.extreme(kind);
+                greedy.carry_out(&act);
             }
         }
     }
-    host.run("moorage tenant update greedy --max-write-mib-per-minute 16");
+    host.run("moorage tenant update greedy --max-write-mib-per-minute 16 --max-processor-percent 20");
     let mut times = Vec::new();
     for round in 1..=length.rounds {
+        let changes =
+            if round < length.rounds { length.changes_in_a_round } else { length.changes_in_the_last_round };
+        // Beforehand, since making them up would take the processor that is being measured.
+        let acts: Vec<_> = (0..changes).map(|_| greedy.any_act()).collect();
         let (signal, began) = (if greedy.random.bool() { "TERM" } else { "KILL" }, Instant::now());
         host.stop(signal);
         let stopped = began.elapsed();
@@ -199,18 +226,18 @@ fn play(host: &Host, greedy: &mut Greedy, modest: &Member, length: &Length) -> V
         let mut taken = scope(|scope| {
             let _ending = SetOnDrop(&is_over);
             scope.spawn(|| {
-                while !is_over.load(Relaxed) {
-                    greedy.act();
+                for act in acts.iter().cycle().take_while(|_| !is_over.load(Relaxed)) {
+                    greedy.carry_out(act);
                     sleep(PACE);
                 }
             });
-            time_changes(modest, length.changes_in_a_round)
+            time_changes(modest, changes)
         });
         let [median, longest] = [50, 100].map(|percent| percentile(&mut taken, percent));
         println!(
             "round {round}: SIG{signal} took {stopped:.1?}; changes took {median:.0?}, and at most {longest:.0?}"
         );
-        times.extend(taken);
+        times.push(taken);
     }
     times
 }
@@ -222,33 +249,44 @@ fn a_greedy_tenant_takes_nothing_from_another() {
     let seed = setting("SEED").unwrap_or_else(|| rounds.map_or(1, |_| fastrand::u64(..1_000_000)));
     println!("SEED={seed}");
     let length = match rounds {
-        Some(rounds) => Length { rounds, copies: 5, changes_in_a_round: 20 },
-        None => Length { rounds: 1, copies: 1, changes_in_a_round: 3 },
+        Some(rounds) => Length { rounds, copies: 5, changes_in_a_round: 20, changes_in_the_last_round: 200 },
+        None => Length { rounds: 1, copies: 1, changes_in_a_round: 3, changes_in_the_last_round: 3 },
     };
     let host = own_appliance("greedy", FLAGS);
     host.in_network(|| {
         let (modest, mut greedy) = (Member::of_new_tenant(&host, "modest", ""), onboard_greedy(&host, seed));
         modest.create("Sync", "a", r#""spec":{"source":{"inline":[]},"allowEmpty":true}"#).unwrap();
-        let usual = percentile(&mut time_changes(&modest, rounds.map_or(1, |_| 30)), 50);
+        let usual = percentile(&mut time_changes(&modest, rounds.map_or(1, |_| 60)), 50);
 
         let is_over = AtomicBool::new(false);
         let (mut times, peak) = scope(|scope| {
             let (ending, cap) = (SetOnDrop(&is_over), scope.spawn(|| cap_memory(&host, &is_over)));
             let times = play(&host, &mut greedy, &modest, &length);
             println!("{}", host.run("moorage tenant show greedy | grep Budget"));
+            host.run("moorage tenant update greedy --max-processor-percent 200");
             host.run("kubectl delete tenant greedy --wait=false");
             host.until("kubectl get tenants -o name | tr -d '\\n' | grep -x tenant.moorage.dev/modest", "");
             drop(ending);
             (times, cap.join().unwrap())
         });
 
-        let [median, most, longest] = [50, 90, 100].map(|percent| percentile(&mut times, percent));
         println!("By kind, the writes that were admitted and refused: {:?}", greedy.verdicts);
         println!("The daemon had at most {} MiB.", peak >> 10);
-        println!("The other tenant's change usually takes {usual:.0?}. It took {median:.0?} in the median,");
-        println!("{most:.0?} at the 90th percentile, and at most {longest:.0?}.");
+        println!("The other tenant's change usually takes {usual:.0?}.");
+        let last = times.pop().unwrap();
+        let mut slowest = Duration::ZERO;
+        for (when, mut times) in [("Just after a start", times.concat()), ("In the long round", last)] {
+            if !times.is_empty() {
+                let [median, most, longest] = [50, 90, 100].map(|percent| percentile(&mut times, percent));
+                println!("{when}: median {median:.0?}, 90th percentile {most:.0?}, longest {longest:.0?}.");
+                slowest = slowest.max(most);
+            }
+        }
         assert!(peak > 0, "the daemon's memory was never read");
         assert!(!host.run("cat daemon.log").contains("panicked"), "the daemon has panicked");
-        assert!(rounds.is_none() || most <= usual.mul_f64(MOST_SLOWDOWN), "the other tenant was slowed down");
+        assert!(
+            rounds.is_none() || slowest <= usual.mul_f64(MOST_SLOWDOWN),
+            "the other tenant was slowed down"
+        );
     });
 }
