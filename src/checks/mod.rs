@@ -11,6 +11,8 @@ mod progress;
 mod prometheus;
 mod resources;
 
+use std::time::Duration;
+
 pub use form::{validate, validate_application};
 pub use job::clear_jobs;
 use kube::ResourceExt;
@@ -104,6 +106,10 @@ impl Trial<'_> {
                     Ok(filled) => self.look(&filled, &mut result, secrets).await?,
                     Err(problem) => return Ok(Some(invalid(check, &problem))),
                 };
+                // A wait for the tenant's share of the processor does not count against the check's timeout.
+                let waited = Duration::from_secs(work::waited_for_pace().as_secs());
+                result.began =
+                    result.began.map(|began| began.checked_add(waited).unwrap_or(began).min(time::now()));
                 progress::note(check, &mut result, sight.masked(secrets), time::now());
             }
             waits.extend(progress::obstacle(check, &result));

@@ -122,6 +122,6 @@ where
     if size <= SMALL {
         return read(json.as_ref());
     }
-    let step = work::begin_step().await;
-    blocking(move || (read(json.as_ref()), drop(step)).0).await
+    let _step = work::begin_step().await;
+    blocking(move || read(json.as_ref())).await
 }

@@ -113,7 +113,7 @@ impl Request {
         }
         let ask = || async {
             let step = if to.is_of_the_appliance() { work::begin_step_if_large().await } else { None };
-            // Both end with the head of the answer. A large body may wait for its tenant's memory, and others must not.
+            // The step and the turn end with the head of the answer, since a large body may wait for its tenant's memory.
             let turn = if self.method == Method::GET { to.turn_to_read().await } else { None };
             let began = Instant::now();
             let answer = self.clone().open(to, DEADLINE, turn).await;

@@ -10,7 +10,7 @@ use kube::{
     },
 };
 
-use super::changes::{Changes, What};
+use super::changes::{Changes, ObjectChange, What};
 use crate::clusters::{Connection, Follower, Kind};
 
 pub enum Change<'a, K> {
@@ -32,15 +32,20 @@ pub(super) async fn fill<K: Kind>(
     let mut follower = Follower::<K>::of_all(&appliance);
     // What is in the first list has not changed.
     let mut has_listed = false;
+    // They count only once their list is whole, since one that fails is read again.
+    let mut listed_changes = Vec::new();
     loop {
         let Ok(mut event) = follower.next().await else { continue };
         let mut before = None;
+        let mut change = None;
         if let Event::Apply(object) | Event::InitApply(object) = &mut event {
             before = cache.get(&ObjectRef::from_obj(object));
             match before.as_deref() {
                 // During a list the old objects are held too, and a clone shares their free-form data.
                 Some(same) if same.resource_version() == object.resource_version() => object.clone_from(same),
-                old if has_listed => changes.add(object, What::between(old.map(K::meta), object.meta())),
+                old if has_listed => {
+                    change = Some(ObjectChange::of(object, What::between(old.map(K::meta), object.meta())))
+                }
                 _ => {}
             }
             object.meta_mut().managed_fields = None;
@@ -48,20 +53,26 @@ pub(super) async fn fill<K: Kind>(
         let outgoing = if matches!(event, Event::InitDone) { cache.state() } else { Vec::new() };
         writer.apply_watcher_event(&event);
         match &event {
-            Event::Apply(object) => on_change(Change::Applied(object, before)),
+            Event::Apply(object) => {
+                changes.add(change);
+                on_change(Change::Applied(object, before));
+            }
             Event::Delete(object) => {
-                changes.add(object, What::Deleted);
+                changes.add([ObjectChange::of(object, What::Deleted)]);
                 on_change(Change::Deleted(object));
             }
             Event::InitDone => {
                 let is_gone = |old: &&Arc<K>| {
                     cache.get(&ObjectRef::from_obj(old)).is_none_or(|new| new.uid() != old.uid())
                 };
-                outgoing.iter().filter(is_gone).for_each(|old| changes.add(&**old, What::Deleted));
+                changes
+                    .add(outgoing.iter().filter(is_gone).map(|old| ObjectChange::of(&**old, What::Deleted)));
+                changes.add(std::mem::take(&mut listed_changes));
                 has_listed = true;
                 on_change(Change::Unknown);
             }
-            Event::Init | Event::InitApply(_) => {}
+            Event::Init => listed_changes.clear(),
+            Event::InitApply(_) => listed_changes.extend(change),
         }
     }
 }

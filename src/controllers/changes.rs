@@ -16,6 +16,17 @@ pub struct ObjectChange {
     pub what: What,
 }
 
+impl ObjectChange {
+    pub(super) fn of<K: Kind>(object: &K, what: What) -> Self {
+        Self { kind: K::kind(&()).into(), namespace: object.namespace(), name: object.name_any(), what }
+    }
+
+    /// Statuses and Installations are Moorage's own doing.
+    pub fn is_audited(&self) -> bool {
+        self.what != What::OtherChanged && self.kind != "Installation"
+    }
+}
+
 /// `manager` is the field manager that last wrote to the object, other than to its status.
 #[derive(Debug, PartialEq)]
 pub enum What {
@@ -60,15 +71,16 @@ impl Default for Changes {
 }
 
 impl Changes {
-    pub(super) fn add<K: Kind>(&self, object: &K, what: What) {
-        let change = ObjectChange {
-            kind: K::kind(&()).into(),
-            namespace: object.namespace(),
-            name: object.name_any(),
-            what,
-        };
-        if self.sender.try_send(change).is_err() {
-            warn!(subject = super::subject(object), "the audit trail has fallen behind, and misses a change");
+    pub(super) fn add(&self, changes: impl IntoIterator<Item = ObjectChange>) {
+        for change in changes {
+            // Half of the backlog is kept for those that the audit trail needs.
+            if !change.is_audited() && self.sender.capacity() < BACKLOG / 2 {
+                continue;
+            }
+            if let Err(error) = self.sender.try_send(change) {
+                let ObjectChange { kind, namespace, name, .. } = error.into_inner();
+                warn!(kind, namespace, name, "the audit trail has fallen behind, and misses a change");
+            }
         }
     }
 

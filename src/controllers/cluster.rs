@@ -26,6 +26,7 @@ use crate::{
         outcome::Outcome,
         skew::VERSION_SKEW,
     },
+    support::work,
     support::{
         text::some_of,
         time::{self, Backoff},
@@ -100,9 +101,10 @@ async fn probe(
         let (began, version) = (Instant::now(), connection.version().await?);
         Ok::<_, clusters::Error>((kube_system, version, began.elapsed(), connection.count_nodes().await))
     };
-    let (kube_system, version, latency, nodes) = tokio::time::timeout(PROBE_TIMEOUT, facts)
-        .await
-        .map_err(|_| connection.silent_for(PROBE_TIMEOUT))??;
+    let (kube_system, version, latency, nodes) =
+        tokio::time::timeout(PROBE_TIMEOUT, work::without_waiting(facts))
+            .await
+            .map_err(|_| connection.silent_for(PROBE_TIMEOUT))??;
     let delivery = &context.delivery;
     let id = kube_system.text("/metadata/uid");
     let is_new = cluster.id() != Some(id);

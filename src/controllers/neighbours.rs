@@ -107,7 +107,7 @@ impl<T: Clone> Answers<T> {
             return answer.clone();
         }
         let asked = Instant::now();
-        let answer = work::under_tenants_lock(Box::pin(ask)).await.map_err(|error| error.outcome());
+        let answer = work::under_lock(Box::pin(ask)).await.map_err(|error| error.outcome());
         let mut known = self.known.lock();
         known.retain(|_, (asked, _)| asked.elapsed() < KEPT_FOR);
         known.insert(question, (asked, answer.clone()));

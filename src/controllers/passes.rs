@@ -160,7 +160,7 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
             // A start makes all objects due at once. One that is changed meanwhile goes ahead.
             superseded.run_until_cancelled(pace.stagger(USUAL_COST)).await.ok_or(Abandoned::Superseded)?;
         }
-        // A tenant has one lane and keeps its turns, so that its flood queues behind itself. It can still leave.
+        // A tenant has one lane and keeps its turns, so that its flood queues behind itself. What leaves has a second.
         let lane = match tenant {
             Some(_) => Some(if cached.is_to_let_go(&self.context) { "leaving" } else { "" }),
             None => (self.lane)(cached),

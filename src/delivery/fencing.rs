@@ -21,6 +21,7 @@ use crate::{
         fencing::{self, Issued, Serial},
         mastery::{self, Master, Mastery},
     },
+    support::work,
     support::{
         chain,
         convoy::Convoy,
@@ -128,8 +129,9 @@ impl Fencing {
         let advance = async {
             self.replace_serial(cluster, connection, Purpose::Write).await.map_err(|error| chain(&error))
         };
+        // Its caller may hold one of the slots for helm, which all tenants share.
         let key = [cluster.uid(), cluster.id().map(Into::into)];
-        let outcome = self.advances.one_at_a_time(key, advance).await;
+        let outcome = self.advances.one_at_a_time(key, work::without_waiting(advance)).await;
         outcome.map_err(|cause| clusters::Error::NotWritten { server: connection.server().into(), cause })
     }
 

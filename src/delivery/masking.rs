@@ -71,11 +71,11 @@ pub async fn read_credentials(
         let on_cluster = format!("{CLUSTER_LABEL}={cluster}");
         for installation in appliance.fetch_all::<Installation>(Some(namespace), &on_cluster).await? {
             let own = read_wanted(appliance, &installation).await?;
-            found.extend(&credentials(&own.tree, &own.secret_paths, &installation.spec));
+            found.extend_within_limit(&credentials(&own.tree, &own.secret_paths, &installation.spec));
         }
         for head in Record::heads_on_cluster(appliance, namespace, cluster).await? {
             if let Some(record) = if_readable(Record::assemble(appliance, &head).await)? {
-                found.extend(&credentials(&record.values, &record.secret_paths(), &record.spec));
+                found.extend_within_limit(&credentials(&record.values, &record.secret_paths(), &record.spec));
             }
         }
     }

@@ -61,7 +61,7 @@ pub fn is_related(
 /// Another owner on the cluster, whose objects cannot be told.
 pub struct Unreadable {
     pub is_related: bool,
-    /// Its spec is new, and its source has not answered yet.
+    /// Its source has not answered yet, because its spec is new or its tenant is throttled.
     pub is_being_fetched: bool,
     /// How long its own status has reported the same failure.
     pub failing_for: Duration,

@@ -1,6 +1,6 @@
 //! Keeping secret values out of messages and diffs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use base64::prelude::*;
 use serde_json::Value;
@@ -11,6 +11,12 @@ use crate::support::{extent::NODE_COST, text::one_long_line};
 pub const MASK: &str = "***";
 /// Masking anything shorter wherever it appears would garble everything, so it is masked only standing alone.
 const SHORTEST_INSIDE_TEXT: usize = 4;
+/// Of the credentials that one namespace has delivered to one cluster, in all their forms. They stay in memory.
+const MOST_CREDENTIALS: usize = 4 << 20;
+/// The length of a text times the number of secrets that it may hold. Each takes a pass over the text.
+const MOST_SEARCHED: usize = 256 << 20;
+const OVERFLOWED: &str = "(not shown, since the credentials to mask in it are over the limit of 4 MiB)";
+const UNSEARCHED: &str = "(not shown, since it is too long to be searched for so many secret values)";
 
 /// Whether a value is a secret by its name alone, as `password` is and `secretName` is not.
 pub fn looks_secret(path: &ValuePath, value: &Value) -> bool {
@@ -72,7 +78,11 @@ fn looks_random(text: &str) -> bool {
 
 /// Texts that must not be shown.
 #[derive(Clone, Default)]
-pub struct Secrets(BTreeSet<String>);
+pub struct Secrets {
+    texts: BTreeSet<String>,
+    /// Then there were too many to keep, and no text is shown.
+    has_overflowed: bool,
+}
 
 impl Secrets {
     /// The secrets that are masked in everyone's messages, and not only in those of their own add-on.
@@ -84,7 +94,22 @@ impl Secrets {
         let known: Vec<_> = from_secrets.iter().filter(is_random).chain(declared).cloned().collect();
         let mut credentials = Self::default();
         credentials.add_from(tree, &known);
+        credentials.limit();
         credentials
+    }
+
+    /// As [`Self::extend`], for credentials that are gathered from many add-ons.
+    pub fn extend_within_limit(&mut self, other: &Self) {
+        if !other.texts.is_empty() || other.has_overflowed {
+            self.extend(other);
+            self.limit();
+        }
+    }
+
+    fn limit(&mut self) {
+        if self.has_overflowed || self.size() > MOST_CREDENTIALS {
+            *self = Self { has_overflowed: true, ..Self::default() };
+        }
     }
 
     /// Adds everything in a value, in the forms that templates commonly give it.
@@ -96,7 +121,7 @@ impl Secrets {
                 self.add(&number.to_string().into());
                 // As Go prints a large number, without the exponent.
                 let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
-                self.0.extend(
+                self.texts.extend(
                     scientific
                         .split('e')
                         .next()
@@ -106,15 +131,16 @@ impl Secrets {
             }
             Value::String(text) if !text.trim().is_empty() => {
                 let quoted = value.to_string();
-                self.0.extend([
+                self.texts.extend([
                     text.clone(),
                     BASE64_STANDARD.encode(text),
                     quoted[1..quoted.len() - 1].into(),
                 ]);
-                self.0.insert(url::form_urlencoded::byte_serialize(text.as_bytes()).collect());
-                self.0.extend(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Into::into));
+                self.texts.insert(url::form_urlencoded::byte_serialize(text.as_bytes()).collect());
+                self.texts
+                    .extend(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Into::into));
                 // A message has its line ends and runs of spaces replaced.
-                self.0.extend(text.lines().map(one_long_line).filter(|line| !line.is_empty()));
+                self.texts.extend(text.lines().map(one_long_line).filter(|line| !line.is_empty()));
             }
             _ => {}
         }
@@ -147,33 +173,62 @@ impl Secrets {
 
     /// About how much memory they take.
     pub fn size(&self) -> usize {
-        self.0.iter().map(|secret| secret.len() + NODE_COST).sum()
+        self.texts.iter().map(|secret| secret.len() + NODE_COST).sum()
     }
 
     pub fn extend(&mut self, other: &Self) {
-        self.0.extend(other.0.iter().cloned());
+        self.texts.extend(other.texts.iter().cloned());
+        self.has_overflowed |= other.has_overflowed;
     }
 
     pub fn mask(&self, text: &str) -> String {
-        if self.0.contains(text) {
+        if self.has_overflowed {
+            return OVERFLOWED.into();
+        } else if self.texts.contains(text) {
             return MASK.into();
+        } else if self.texts.is_empty() {
+            return text.into();
         }
-        let mut secrets: Vec<_> =
-            self.0.iter().filter(|secret| secret.len() >= SHORTEST_INSIDE_TEXT).collect();
+        let encoded = base64_words(text);
+        let texts = [text].into_iter().chain(encoded.iter().map(|(_, decoded)| decoded.as_str()));
+        let mut secrets = self.candidates_in(texts);
+        if secrets.len().saturating_mul(text.len()) > MOST_SEARCHED {
+            return UNSEARCHED.into();
+        }
         // Longest first, or a secret that holds another would show its remainder.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        let encodes_one = |word: &&str| {
-            let decoded = BASE64_STANDARD.decode(word).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-            decoded.is_some_and(|decoded| secrets.iter().any(|secret| decoded.contains(*secret)))
-        };
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
-        let encoded = words
-            .flat_map(|word| [word, word.split_once('=').map_or("", |(_, value)| value)])
-            .filter(encodes_one);
-        encoded
-            .chain(secrets.iter().map(|secret| secret.as_str()))
-            .fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+        let encodes_one =
+            |(_, decoded): &&(&str, String)| secrets.iter().any(|secret| decoded.contains(secret));
+        let words: Vec<_> = encoded.iter().filter(encodes_one).map(|(word, _)| *word).collect();
+        if words.len().saturating_mul(text.len()) > MOST_SEARCHED {
+            return UNSEARCHED.into();
+        }
+        words.into_iter().chain(secrets).fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }
+
+    /// Those that are long enough to be masked inside a text, and whose first and last bytes occur in these.
+    fn candidates_in<'a>(&self, texts: impl Iterator<Item = &'a str>) -> Vec<&str> {
+        let pieces: HashSet<&[u8; SHORTEST_INSIDE_TEXT]> = texts
+            .flat_map(|text| text.as_bytes().windows(SHORTEST_INSIDE_TEXT))
+            .filter_map(<[u8]>::first_chunk)
+            .collect();
+        let may_occur = |secret: &&str| {
+            let ends = [secret.as_bytes().first_chunk(), secret.as_bytes().last_chunk()];
+            ends.iter().all(|end| end.is_some_and(|end| pieces.contains(end)))
+        };
+        self.texts.iter().map(String::as_str).filter(may_occur).collect()
+    }
+}
+
+/// The words that are text in base64, each with that text.
+fn base64_words(text: &str) -> Vec<(&str, String)> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
+    let decode = |word| Some((word, String::from_utf8(BASE64_STANDARD.decode(word).ok()?).ok()?));
+    words
+        .flat_map(|word| [word, word.split_once('=').map_or("", |(_, value)| value)])
+        .filter_map(decode)
+        .filter(|(_, decoded)| decoded.len() >= SHORTEST_INSIDE_TEXT)
+        .collect()
 }
 
 #[cfg(test)]
@@ -226,6 +281,31 @@ mod tests {
             credentials.mask("x7Kq92Lm postgres://me:open@db/orders letmein alice"),
             "*** *** *** ***"
         );
+    }
+
+    #[test]
+    fn a_long_text_is_searched_only_for_what_it_may_hold_and_is_otherwise_not_shown() {
+        let lines: String = (0..100_000).map(|line| format!("{line:05x}\n")).collect();
+        let mut secrets = Secrets::default();
+        secrets.add(&lines.as_str().into());
+        let long = "z.".repeat(125_000);
+        assert_eq!(secrets.mask(&format!("{long} 00abc")), format!("{long} ***"));
+        assert_eq!(secrets.mask(&lines.replace('\n', " ")), UNSEARCHED);
+    }
+
+    #[test]
+    fn credentials_past_the_limit_take_no_memory_and_let_nothing_through() {
+        let of = |number: usize| {
+            let password = format!("{number}{}", "x".repeat(MOST_CREDENTIALS / 5));
+            Secrets::credentials(&Tree::from_iter([("password".into(), password.into())]), &[], &[])
+        };
+        let mut gathered = Secrets::default();
+        (0..3).for_each(|_| gathered.extend_within_limit(&of(0)));
+        assert_eq!(gathered.mask("fine"), "fine");
+        (1..4).for_each(|number| gathered.extend_within_limit(&of(number)));
+        let mut with_others = Secrets::default();
+        with_others.extend(&gathered);
+        assert_eq!((with_others.size(), with_others.mask("fine")), (0, OVERFLOWED.into()));
     }
 
     #[test]

@@ -221,8 +221,8 @@ impl Sources {
         if let Some(objects) = self.load(&key, reader).await? {
             return Ok(objects);
         }
-        // Before the fetch's deadline begins. git's own time is charged afterwards, since most of a fetch is waiting.
-        drop(work::begin_step().await);
+        // Before the fetch's deadline begins.
+        work::wait_for_pace().await;
         let fetch = || {
             let work = Box::pin(self.fetch(&key, source, revision, reader));
             self.queues.fetches.run(source, reader, FETCH_TIMEOUT, work)

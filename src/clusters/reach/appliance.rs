@@ -15,6 +15,7 @@ use crate::{
     clusters::{Connection, Error, Query},
     manifest::Fields,
     support::chain,
+    support::work,
 };
 
 /// For how long an answer of DNS or of an external cluster is used.
@@ -65,7 +66,9 @@ impl OwnAddresses {
         }
         match &self.pods {
             Pods::Within(ranges) => Ok(ranges.iter().any(|range| range.contains(&address))),
-            Pods::Of(cluster) => self.is_in(cluster, address).await.map_err(|error| chain(&error)),
+            Pods::Of(cluster) => {
+                work::under_lock(Box::pin(self.is_in(cluster, address))).await.map_err(|error| chain(&error))
+            }
         }
     }
 

@@ -26,6 +26,7 @@ use crate::{
         holder,
         outcome::Outcome,
     },
+    support::work,
     support::{text::some_of, time},
 };
 
@@ -135,9 +136,11 @@ impl Visit<'_> {
                 || (failure.reason == UNANSWERED && report.phase() == Phase::Failed)
         };
         let reported = neighbour.report.as_ref().filter(is_the_same_failure);
+        // Then it may only have been waiting behind the tenant's other work.
+        let is_throttled = self.context.budgets.throttled_since(&self.progress.namespace).is_some();
         let other = Unreadable {
             is_related: self.is_related(neighbour, leaving),
-            is_being_fetched: failure.reason == UNANSWERED && neighbour.report.is_none(),
+            is_being_fetched: failure.reason == UNANSWERED && (neighbour.report.is_none() || is_throttled),
             failing_for: reported
                 .and_then(|report| report.since)
                 .map(age)
@@ -269,7 +272,11 @@ fn answered<T>(
     question: impl Future<Output = Result<T, Outcome>>,
 ) -> impl Future<Output = Result<T, Outcome>> {
     let unanswered = |_| Err(Outcome::failed(UNANSWERED, "its source has not answered yet"));
-    timeout(ANSWER_TIMEOUT, Box::pin(question)).map(move |answer| answer.unwrap_or_else(unanswered))
+    let question = Box::pin(work::without_waiting(question));
+    // Before the deadline begins, since a neighbour that does not answer may be taken to want nothing.
+    work::wait_for_pace()
+        .then(move |()| timeout(ANSWER_TIMEOUT, question))
+        .map(move |answer| answer.unwrap_or_else(unanswered))
 }
 
 fn show(neighbour: &Neighbour) -> String {

@@ -68,12 +68,13 @@ impl Api {
         }
     }
 
-    async fn tell(&self, ObjectChange { kind, namespace, name, what }: ObjectChange) {
+    async fn tell(&self, change: ObjectChange) {
+        let is_audited = change.is_audited();
+        let ObjectChange { kind, namespace, name, what } = change;
         let event = if what == What::Deleted { "object.deleted" } else { "object.changed" };
         self.send(event, namespace.clone(), format!("{kind} {name}"), json!({"kind": kind, "name": name}));
-        // Installations are Moorage's own doing.
-        if let Some(deed) = deed(what).filter(|_| kind != "Installation") {
-            let action = format!("{kind} {deed}");
+        if is_audited {
+            let action = format!("{kind} {}", describe(what));
             Deed { time: time::now(), user: None, address: None, namespace, action, name, status: None }
                 .record(self.vitals.journal())
                 .await;
@@ -81,15 +82,14 @@ impl Api {
     }
 }
 
-/// In the audit trail's words, if it belongs there.
-fn deed(what: What) -> Option<String> {
+fn describe(what: What) -> String {
     let with =
         |manager: Option<String>| manager.map(|manager| format!(" with {manager}")).unwrap_or_default();
     match what {
-        What::Created { manager } => Some(format!("created{}", with(manager))),
-        What::SpecChanged { manager } => Some(format!("changed{}", with(manager))),
-        What::OtherChanged => None,
-        What::MarkedForDeletion => Some("marked for deletion".into()),
-        What::Deleted => Some("deleted".into()),
+        What::Created { manager } => format!("created{}", with(manager)),
+        What::SpecChanged { manager } => format!("changed{}", with(manager)),
+        What::OtherChanged => "changed".into(),
+        What::MarkedForDeletion => "marked for deletion".into(),
+        What::Deleted => "deleted".into(),
     }
 }

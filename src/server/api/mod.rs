@@ -136,7 +136,9 @@ async fn answer(
     let respond = async move || {
         let tenant =
             call.namespace.as_deref().filter(|name| call.context.delivery.clusters.is_restricted(name));
-        let answering = work::run(tenant, CancellationToken::new(), route.answer(&call, &body));
+        // Apart from the tenant's reconciles, which keep their memory while they wait for its share of the processor.
+        let share = tenant.map(|name| format!("{name}/requests"));
+        let answering = work::run(share.as_deref(), CancellationToken::new(), route.answer(&call, &body));
         let answered = tokio::time::timeout(DEADLINE, answering.map(|answered| answered?)).await;
         let answered = answered.unwrap_or_else(|_| {
             Err(Failure::new(

@@ -43,6 +43,8 @@ static SHARES: LazyLock<Lines<String, Share>> = LazyLock::new(Lines::default);
 
 tokio::task_local! {
     static CURRENT: Arc<Part>;
+    /// Set within [`without_waiting`].
+    static IS_URGENT: ();
 }
 
 thread_local! {
@@ -65,6 +67,7 @@ struct Share {
     reservations: Mutex<Reservations>,
     released: Notify,
     processor: Arc<Semaphore>,
+    paced_processor: Arc<Semaphore>,
 }
 
 struct Work {
@@ -76,6 +79,8 @@ struct Work {
     abandoned: SetOnce<Abandoned>,
     /// In [`interruptible`] so far.
     spent: Mutex<Duration>,
+    /// In [`begin_step`] so far.
+    waited: Mutex<Duration>,
 }
 
 /// A piece of work, or a piece of that. What it has reserved is given back when it ends.
@@ -118,6 +123,7 @@ impl Scope {
             superseded,
             abandoned: SetOnce::new(),
             spent: Mutex::default(),
+            waited: Mutex::default(),
         });
         Self(Arc::new(Part { work, holder: vec![new_id()] }))
     }
@@ -147,23 +153,35 @@ pub fn tenant() -> Option<String> {
 }
 
 /// For what is done under a lock that other work waits for. It has memory of its own, since the oldest holder of the
-/// rest may be among those who wait. It does not keep to the tenant's pace, since other tenants may be among them too.
+/// rest may be among those who wait. Like [`without_waiting`], it only pays for its steps.
 pub async fn under_lock<T>(future: impl Future<Output = T>) -> T {
-    with_own_memory(None, future).await
-}
-
-/// Likewise for a lock that only the same tenant's reconciles wait for. It keeps to their pace.
-pub async fn under_tenants_lock<T>(future: impl Future<Output = T>) -> T {
-    with_own_memory(current().and_then(|part| part.work.pace.clone()), future).await
-}
-
-async fn with_own_memory<T>(pace: Option<Arc<Pace>>, future: impl Future<Output = T>) -> T {
     let (Some(part), Some(tenant)) = (current(), tenant()) else { return future.await };
-    let name = format!("{tenant}/{}", if pace.is_some() { "paced" } else { "locked" });
-    match Scope::paced(Some(&name), pace, CancellationToken::new()).run(future).await {
+    let scope =
+        Scope::paced(Some(&format!("{tenant}/locked")), part.work.pace.clone(), CancellationToken::new());
+    match scope.run(without_waiting(future)).await {
         Ok(done) => done,
         Err(why) => part.work.abandon(why).await,
     }
+}
+
+/// For work that has a deadline, or that has begun what must not be left half done. Its steps are charged, and begin
+/// at once. Wait with [`wait_for_pace`] beforehand, or the tenant's debt would have no bound.
+pub async fn without_waiting<T>(future: impl Future<Output = T>) -> T {
+    IS_URGENT.scope((), future).await
+}
+
+fn is_urgent() -> bool {
+    IS_URGENT.try_with(|()| ()).is_ok()
+}
+
+/// How long this work has waited for its pace so far.
+pub fn waited_for_pace() -> Duration {
+    current().map_or(Duration::ZERO, |part| *part.work.waited.lock())
+}
+
+/// Returns once the tenant is out of debt.
+pub async fn wait_for_pace() {
+    drop(begin_step().await);
 }
 
 /// Call before a long wait during which little is parsed. The reservation was for the peak, so a quarter of it stays.
@@ -223,8 +241,15 @@ impl Drop for Measuring<'_> {
 
 /// Call before a step that takes much of the processor, and drop the result after it. Work without a pace gets None.
 pub async fn begin_step() -> Option<Step> {
-    let pace = current()?.work.pace.clone()?;
-    Some(interruptible(pace.begin_step()).await)
+    let work = current()?.work.clone();
+    let pace = work.pace.clone()?;
+    if is_urgent() {
+        return Some(pace.begin_urgent_step());
+    }
+    let began = Instant::now();
+    let step = interruptible(pace.begin_step()).await;
+    *work.waited.lock() += began.elapsed();
+    Some(step)
 }
 
 /// Likewise for a step whose cost is not known beforehand. Only work that has been large so far waits.
@@ -241,13 +266,19 @@ pub fn charge(spent: Duration) {
 
 /// As [`blocking`], for large data and for users' expressions, which may take seconds. It is [`interruptible`].
 pub async fn compute<T: Send + 'static>(computation: impl FnOnce() -> T + Send + 'static) -> T {
-    let processor = current().and_then(|part| Some(part.work.share.as_ref()?.processor.clone()));
-    let step = begin_step().await;
+    // Whoever has the processor may be resting in `keep_pace`, so what must not wait has a processor of its own.
+    let processor = current().and_then(|part| {
+        let share = part.work.share.as_ref()?;
+        let is_paced = part.work.pace.is_some() && !is_urgent();
+        Some(if is_paced { &share.paced_processor } else { &share.processor }.clone())
+    });
+    let mut step = begin_step().await;
     interruptible(async {
         let turn = match processor {
             Some(processor) => processor.acquire_owned().await.ok(),
             None => None,
         };
+        step.iter_mut().for_each(Step::restart);
         // The thread holds the turn, since it runs on for a moment after it is cancelled.
         blocking(move || {
             let _held = (turn, ThreadsStep::set(step));
@@ -302,6 +333,7 @@ impl Share {
             reservations: Mutex::default(),
             released: Notify::new(),
             processor: Semaphore::new(1).into(),
+            paced_processor: Semaphore::new(1).into(),
         }
     }
 
@@ -426,6 +458,9 @@ mod tests {
             };
             assert_eq!(scope.run(request).await, outcome);
         }
+        let scope = Scope::paced(Some("indebted"), Some(pace), CancellationToken::new());
+        assert_eq!(scope.run(without_waiting(compute(|| 7))).await, Ok(7));
+        assert_eq!(scope.run(under_lock(compute(|| 7))).await, Ok(7));
     }
 
     #[tokio::test]

@@ -33,7 +33,7 @@ pub struct Pace {
     /// Held by the step that is next.
     queue: tokio::sync::Mutex<()>,
     running: Arc<Semaphore>,
-    /// Apart from `queue`, so that a change does not wait behind all that is only checked.
+    /// The queue of [`Self::stagger`]. It is apart from the other, so that a change does not wait behind routine work.
     routine: tokio::sync::Mutex<()>,
 }
 
@@ -127,7 +127,11 @@ impl Pace {
                 sleep(rest.clamp(FREE, LONGEST_SLEEP)).await;
             }
         }
-        Step { pace: self, began: Instant::now(), _turn: turn }
+        Step { pace: self, began: Instant::now(), may_pause: true, _turn: turn }
+    }
+
+    pub(super) fn begin_urgent_step(self: Arc<Self>) -> Step {
+        Step { pace: self, began: Instant::now(), may_pause: false, _turn: None }
     }
 }
 
@@ -135,25 +139,31 @@ impl Pace {
 pub struct Step {
     pace: Arc<Pace>,
     began: Instant,
+    may_pause: bool,
     _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Step {
     pub fn end_uncharged(mut self) {
+        self.restart();
+    }
+
+    /// The time so far is not charged.
+    pub(super) fn restart(&mut self) {
         self.began = Instant::now();
     }
 
     /// Charges the time so far, and blocks the thread while the tenant is in debt and `is_wanted` holds.
     pub(super) fn pause(&mut self, is_wanted: impl Fn() -> bool) {
         const SLICE: Duration = Duration::from_millis(50);
-        if self.began.elapsed() < SLICE {
+        if !self.may_pause || self.began.elapsed() < SLICE {
             return;
         }
         self.pace.charge(self.began.elapsed());
         while let Some(rest) = self.pace.account().rest().filter(|_| is_wanted()) {
             std::thread::sleep(rest.min(SLICE));
         }
-        self.began = Instant::now();
+        self.restart();
     }
 }
 

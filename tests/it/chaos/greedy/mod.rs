@@ -24,6 +24,8 @@ use crate::harness::{Host, Repository, http, own_appliance};
 const MEMORY_CAP: usize = 256 << 10;
 /// How many times its usual time the other tenant's change may take.
 const MOST_SLOWDOWN: f64 = 3.0;
+/// No single change may take longer. It would mean that the daemon had stalled.
+const LONGEST_CHANGE: Duration = Duration::from_secs(3);
 const KINDS: [&str; 4] = ["Addon", "Sync", "Application", "Cluster"];
 
 /// How long a run is.
@@ -273,6 +275,7 @@ fn a_greedy_tenant_takes_nothing_from_another() {
         println!("By kind, the writes that were admitted and refused: {:?}", greedy.verdicts);
         println!("The daemon had at most {} MiB.", peak >> 10);
         println!("The other tenant's change usually takes {usual:.0?}.");
+        let has_stalled = times.iter().flatten().any(|took| *took > LONGEST_CHANGE);
         let last = times.pop().unwrap();
         let mut slowest = Duration::ZERO;
         for (when, mut times) in [("Just after a start", times.concat()), ("In the long round", last)] {
@@ -285,7 +288,7 @@ fn a_greedy_tenant_takes_nothing_from_another() {
         assert!(peak > 0, "the daemon's memory was never read");
         assert!(!host.run("cat daemon.log").contains("panicked"), "the daemon has panicked");
         assert!(
-            rounds.is_none() || slowest <= usual.mul_f64(MOST_SLOWDOWN),
+            rounds.is_none() || (slowest <= usual.mul_f64(MOST_SLOWDOWN) && !has_stalled),
             "the other tenant was slowed down"
         );
     });

@@ -70,7 +70,8 @@ pub fn trick(number: usize, name: &str, repository: &str, random: &mut Rng) -> V
             ]
         }
         5 => {
-            let lines: String = (0..100_000).map(|line| format!(" {line:x}\n")).collect();
+            let first = random.u32(..0xe0_0000);
+            let lines: String = (first..first + 100_000).map(|line| format!(" {line:x}\n")).collect();
             vec![secret("values.yaml", &format!("password: |\n{lines}")), from_secret]
         }
         6 => {
