@@ -32,6 +32,12 @@ pub fn weight(extent: Extent) -> u64 {
     (extent.bytes as u64).max(extent.nodes as u64 * NODE_WEIGHT)
 }
 
+/// About how long the API server, its watchers and the daemon take over a write of this weight.
+pub fn processor_time(weight: u64) -> Duration {
+    const FOR_A_MEBIBYTE: Duration = Duration::from_millis(100);
+    FOR_A_MEBIBYTE.mul_f64(weight as f64 / f64::from(1 << 20))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Writer {
     Member,

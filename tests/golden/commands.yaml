@@ -1942,6 +1942,8 @@ moorage tenant create:
       type: string
     --max-pods:
       type: string
+    --max-processor-percent:
+      type: string
     --max-source-mib:
       type: string
     --max-stored-mib:
@@ -2102,6 +2104,8 @@ moorage tenant update:
     --max-clusters:
       type: string
     --max-pods:
+      type: string
+    --max-processor-percent:
       type: string
     --max-source-mib:
       type: string

@@ -3949,6 +3949,13 @@
                         "nullable": true,
                         "type": "integer"
                       },
+                      "processorPercent": {
+                        "format": "uint16",
+                        "maximum": 65535.0,
+                        "minimum": 1.0,
+                        "nullable": true,
+                        "type": "integer"
+                      },
                       "sourceMiB": {
                         "format": "uint16",
                         "maximum": 65535.0,

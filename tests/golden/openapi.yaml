@@ -2660,6 +2660,13 @@ components:
           type:
           - integer
           - "null"
+        processorPercent:
+          format: uint16
+          maximum: 65535
+          minimum: 1
+          type:
+          - integer
+          - "null"
         sourceMiB:
           format: uint16
           maximum: 65535

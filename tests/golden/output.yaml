@@ -2634,6 +2634,13 @@ $defs:
         type:
         - integer
         - "null"
+      processorPercent:
+        format: uint16
+        maximum: 65535
+        minimum: 1
+        type:
+        - integer
+        - "null"
       sourceMiB:
         format: uint16
         maximum: 65535

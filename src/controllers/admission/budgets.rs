@@ -23,7 +23,7 @@ use crate::{
     controllers::Context,
     manifest::Fields,
     plan::{
-        budget::{self, Ledger, Refusal, Room, Write},
+        budget::{self, Ledger, Refusal, Room, Write, Writer},
         decode,
     },
     support::{
@@ -120,7 +120,12 @@ impl Context {
     /// Call first, since it costs nothing.
     pub(super) fn attempt(&self, payer: &str, write: &Write) -> Result<(), Refusal> {
         let Some((budget, quota)) = self.budget_of(payer) else { return Ok(()) };
-        budget.ledger.lock().attempt(write, quota, Instant::now())
+        let verdict = budget.ledger.lock().attempt(write, quota, Instant::now());
+        // Moorage's own writes are charged as they are made. Refusals are free, so that the debt has a bound.
+        if write.writer == Writer::Member && verdict.is_ok() {
+            budget.pace.charge(budget::processor_time(write.after));
+        }
+        verdict
     }
 
     /// Books the write unless it is refused. `list` is the one that the write names.

@@ -99,19 +99,28 @@ impl Pace {
         self.account.lock().as_of(Instant::now())
     }
 
-    /// Spreads out small pieces of routine work that are due at once, so that they keep to the share as well.
-    /// `cost` is about what each takes.
+    /// Holds small pieces of routine work that are due at once to the share as well. `cost` is about what each takes.
     pub async fn stagger(&self, cost: Duration) {
         let _next = self.routine.lock().await;
-        sleep(cost.div_f64(self.account().share)).await;
+        self.rest().await;
+        self.charge(cost + FREE);
+    }
+
+    /// Returns once the tenant is out of debt.
+    async fn rest(&self) {
+        while let Some(rest) = self.account().rest() {
+            sleep(rest.clamp(FREE, LONGEST_SLEEP)).await;
+        }
     }
 
     /// Whether a step is under way or waiting.
     pub(super) fn is_busy(&self) -> bool {
-        self.running.available_permits() == 0 || self.queue.try_lock().is_err()
+        self.running.available_permits() == 0
+            || self.queue.try_lock().is_err()
+            || self.routine.try_lock().is_err()
     }
 
-    pub(super) fn charge(&self, spent: Duration) {
+    pub fn charge(&self, spent: Duration) {
         let mut account = self.account.lock();
         *account = account.as_of(Instant::now()).charged(spent);
     }
@@ -123,9 +132,7 @@ impl Pace {
             let _next = self.queue.lock().await;
             turn =
                 timeout(LONGEST_STEP, self.running.clone().acquire_owned()).await.ok().and_then(Result::ok);
-            while let Some(rest) = self.account().rest() {
-                sleep(rest.clamp(FREE, LONGEST_SLEEP)).await;
-            }
+            self.rest().await;
         }
         Step { pace: self, began: Instant::now(), may_pause: true, _turn: turn }
     }
@@ -228,6 +235,14 @@ mod tests {
             first.end_uncharged();
             assert!(pace.begin_step().now_or_never().is_some());
         }
+    }
+
+    #[tokio::test]
+    async fn routine_work_uses_up_the_same_credit() {
+        let pace = pace(1, SECOND * 5 / 2);
+        let admitted = (0..10).filter_map(|_| pace.stagger(SECOND).now_or_never()).count();
+        assert_eq!(admitted, 3);
+        assert!(pace.begin_step().now_or_never().is_none());
     }
 
     #[tokio::test]
