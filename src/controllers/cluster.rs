@@ -26,11 +26,11 @@ use crate::{
         outcome::Outcome,
         skew::VERSION_SKEW,
     },
-    support::work,
     support::{
         text::some_of,
         time::{self, Backoff},
         turns::Turns,
+        work,
     },
 };
 

@@ -28,8 +28,7 @@ use crate::{
         placement::{self, Tie},
         resolve,
     },
-    support::turns::Turns,
-    support::work,
+    support::{turns::Turns, work},
 };
 
 /// How long the objects of a chart with the same values count as known.

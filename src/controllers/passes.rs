@@ -167,7 +167,7 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
         };
         let turn = async { Some(self.turns.take((namespace.clone(), lane?.into())).await) };
         let turn = work::run(None, superseded.clone(), work::interruptible(turn)).await?;
-        // For the same reason, a Tenant's own reconcile has memory of its own.
+        // A Tenant's own reconcile does not wait for the flood's memory either.
         let share = tenant.map(|name| if pace.is_some() { name.to_owned() } else { format!("{name}/own") });
         let scope = Scope::paced(share.as_deref(), pace, superseded);
         // Made only now, since a pass is large.

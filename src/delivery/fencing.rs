@@ -21,7 +21,6 @@ use crate::{
         fencing::{self, Issued, Serial},
         mastery::{self, Master, Mastery},
     },
-    support::work,
     support::{
         chain,
         convoy::Convoy,
@@ -29,6 +28,7 @@ use crate::{
         files::Stamped,
         random,
         time::{self, Backoff},
+        work,
     },
 };
 

@@ -44,8 +44,7 @@ use crate::{
     api::{Quota, Source},
     config::DataDir,
     manifest::yaml,
-    support::work,
-    support::{blocking, files, turns::Turns},
+    support::{blocking, files, turns::Turns, work},
 };
 
 const POLL_TIMEOUT: Duration = Duration::from_secs(30);

@@ -14,8 +14,7 @@ use super::resolve;
 use crate::{
     clusters::{Connection, Error, Query},
     manifest::Fields,
-    support::chain,
-    support::work,
+    support::{chain, work},
 };
 
 /// For how long an answer of DNS or of an external cluster is used.

@@ -55,7 +55,7 @@ struct Budget {
     pace: Arc<Pace>,
     /// Of its records, and of every kind that it can write or that has been written in its namespace.
     lists: Mutex<HashMap<String, Query>>,
-    /// When that last ended. It is held while deletions are looked for.
+    /// When the last look for deletions ended. It is held during a look.
     looked_for_deletions: tokio::sync::Mutex<Option<Instant>>,
     weighing: Mutex<Option<Weighing>>,
     /// Until then the ledger has only what was written since the start.

@@ -26,8 +26,7 @@ use crate::{
         holder,
         outcome::Outcome,
     },
-    support::work,
-    support::{text::some_of, time},
+    support::{text::some_of, time, work},
 };
 
 /// How long one reconcile waits for its neighbours' sources.

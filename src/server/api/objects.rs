@@ -17,8 +17,7 @@ use super::{
 use crate::{
     api::{Addon, Application, Cluster, FIELD_MANAGER, SyncObject},
     clusters::{Kind, Relayed},
-    manifest::Fields,
-    manifest::fields::remove_managed_fields,
+    manifest::{Fields, fields::remove_managed_fields},
     operations::{Done, EDIT_ATTEMPTS, Operator, Page, PlanId, Validate},
 };
 

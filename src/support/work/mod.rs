@@ -147,7 +147,7 @@ pub async fn run<T>(
     Scope::new(tenant, superseded).run(future).await
 }
 
-/// Whose work this is, if it is a tenant's in the daemon.
+/// The name of this work's share, such as `acme` or `acme/locked`, if it is a tenant's work in the daemon.
 pub fn tenant() -> Option<String> {
     Some(current()?.work.share.as_ref()?.tenant.clone())
 }
@@ -164,7 +164,7 @@ pub async fn under_lock<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
-/// For work that has a deadline, or that has begun what must not be left half done. Its steps are charged, and begin
+/// For work that has a deadline, or that holds something which other tenants wait for. Its steps are charged, and begin
 /// at once. Wait with [`wait_for_pace`] beforehand, or the tenant's debt would have no bound.
 pub async fn without_waiting<T>(future: impl Future<Output = T>) -> T {
     IS_URGENT.scope((), future).await
