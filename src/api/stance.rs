@@ -117,12 +117,19 @@ pub struct Wishes {
     /// PersistentVolumeClaim.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_deleting: Vec<String>,
+    /// Kinds, such as Job, whose objects may be deleted and made again when a change touches a field that cannot be
+    /// changed. Protected objects never are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_replacing: Vec<String>,
     /// Keep or Remove the offering's guard against deletions. A release hands over a guard that is kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guard: Guard,
     /// Lets an uninstall remove users' objects that stand for cloud resources and the like. The resources stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub abandon_resources: bool,
+    /// Lets an uninstall go on without the chart's delete hooks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_hooks: bool,
     /// Go straight to this version, even if that is a downgrade, off the upgrade path, or outside its Kubernetes range.
     /// It is removed once another version is wanted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
