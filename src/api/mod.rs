@@ -12,6 +12,7 @@ mod installation;
 mod kinds;
 mod offering;
 mod ranges;
+mod reason;
 mod recipe;
 mod rollout;
 mod source;
@@ -35,6 +36,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 pub use kinds::*;
 use kube::CustomResourceExt;
 pub use offering::*;
+pub use reason::*;
 pub use recipe::*;
 pub use rollout::*;
 pub use source::*;

@@ -7,6 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Reason;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     #[default]
@@ -63,6 +65,11 @@ impl Report {
         self.phase.unwrap_or_default()
     }
 
+    /// The stored text stays as it is, even if it is read here as [`Reason::Unrecognised`].
+    pub fn reason(&self) -> Reason {
+        Reason::parse(&self.reason).unwrap_or(Reason::Unrecognised)
+    }
+
     /// The next step, unless the message has said it already.
     pub fn advice(&self) -> Option<&str> {
         self.next_step.as_deref().filter(|step| !self.message.contains(step))
@@ -91,15 +98,17 @@ pub trait Reported: kube::Resource {
         let (reason, message, next_step) = match (self.current_report(), self.report()) {
             (Some(current), _) => return current.clone(),
             (None, Some(earlier))
-                if matches!(earlier.reason.as_str(), "Installing" | "Upgrading" | "Applying") =>
+                if matches!(earlier.reason(), Reason::Installing | Reason::Upgrading | Reason::Applying) =>
             {
                 (
-                    "Queued",
+                    Reason::Queued,
                     format!("the latest change waits its turn: Moorage is still {}", earlier.message),
                     earlier.next_step.clone(),
                 )
             }
-            (None, _) => ("Starting", "starting".into(), Some("If this lasts, see `moorage status`.".into())),
+            (None, _) => {
+                (Reason::Starting, "starting".into(), Some("If this lasts, see `moorage status`.".into()))
+            }
         };
         Report { reason: reason.into(), message, next_step, ..Report::default() }
     }

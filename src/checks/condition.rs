@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::expression;
 use crate::{
-    api::{KindRule, Rules, Span},
+    api::{KindRule, Reason, Rules, Span},
     manifest::{
         Fields, GroupKind,
         readiness::{self, Cause, Readiness},
@@ -56,8 +56,8 @@ impl Condition {
         }
     }
 
-    pub fn failure(reason: &str, message: &str) -> Self {
-        Self::new(State::Failed, reason, message)
+    pub fn failure(reason: Reason, message: &str) -> Self {
+        Self::new(State::Failed, reason.as_str(), message)
     }
 
     /// As it may be shown. It is shortened only now, since a secret that has been cut cannot be recognised.
@@ -72,7 +72,7 @@ impl Condition {
     /// As kstatus has it, for a kind with no rule.
     pub fn plainly(object: &Value, now: Timestamp) -> Self {
         match readiness::of(object, now) {
-            Readiness::Current => Self::new(State::Healthy, "Ready", "it is up to date"),
+            Readiness::Current => Self::new(State::Healthy, Reason::Ready.as_str(), "it is up to date"),
             Readiness::InProgress(cause) => Self::new(State::Working, &cause.reason, &cause.message),
             Readiness::Failed(cause) => Self::new(State::Failed, &cause.reason, &cause.message),
             Readiness::Terminating => {
@@ -82,7 +82,7 @@ impl Condition {
                     "" => "it is being deleted".into(),
                     names => format!("it is being deleted, and is held by {names}"),
                 };
-                Self::new(State::Deleting, "Deleting", &message)
+                Self::new(State::Deleting, Reason::Deleting.as_str(), &message)
                     .since(object.text("/metadata/deletionTimestamp"))
             }
         }
@@ -167,8 +167,12 @@ impl Rule {
             .map(|ready| self.read(ready, self.written.working.is_some()));
 
         if !is_unseen && holds(self.written.failed.as_deref(), object) {
-            let mut failure =
-                self.fault(State::Failed, "Failed", object, "its offering's rule says that it has failed");
+            let mut failure = self.fault(
+                State::Failed,
+                Reason::Failed.as_str(),
+                object,
+                "its offering's rule says that it has failed",
+            );
             failure.state = self.sort(&failure).unwrap_or(State::Failed);
             return failure;
         }
@@ -179,23 +183,27 @@ impl Rule {
             }
             (State::Deleting, None) => plain,
             _ if self.written.reports && !has_spoken(object, self.written.healthy.is_some()) => {
-                Condition::new(State::Unreported, "NoStatus", "its controller has given it no status")
-                    .since(object.text("/metadata/creationTimestamp"))
+                Condition::new(
+                    State::Unreported,
+                    Reason::NoStatus.as_str(),
+                    "its controller has given it no status",
+                )
+                .since(object.text("/metadata/creationTimestamp"))
             }
             _ if is_unseen || is_ready_stale => Condition::new(
                 State::Working,
-                "LatestGenerationNotObserved",
+                Reason::LatestGenerationNotObserved.as_str(),
                 "its controller has not seen the latest change",
             ),
             _ if holds(self.written.healthy.as_deref(), object) => {
-                Condition::new(State::Healthy, "Ready", "it is up to date")
+                Condition::new(State::Healthy, Reason::Ready.as_str(), "it is up to date")
             }
             (State::Failed, _) => plain,
             (_, Some(complaint)) if self.written.healthy.is_none() => complaint,
             _ if self.written.healthy.is_some() => {
                 let mut unhealthy = self.fault(
                     State::Working,
-                    "NotHealthy",
+                    Reason::NotHealthy.as_str(),
                     object,
                     "its offering's rule does not find it healthy",
                 );

@@ -62,7 +62,7 @@ impl Trial<'_> {
                 return Ok(Sight::Broken(format!("{key} was deleted before it was seen to end")));
             }
             None => match self.start(&key, &manifest(&key, check, job, &self.facts, result)).await {
-                Err(Error::Refused { code: 400 | 403 | 422, message }) => {
+                Err(Error::Refused { code: 400 | 403 | 422, message, .. }) => {
                     return Ok(Sight::Broken(format!("{key} is refused: {message}")));
                 }
                 started => started?,

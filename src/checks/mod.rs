@@ -16,14 +16,14 @@ use std::time::Duration;
 pub use form::{validate, validate_application};
 pub use job::clear_jobs;
 use kube::ResourceExt;
-pub use progress::{FAILED, note_gap, note_restart, with_rerun};
+pub use progress::{note_gap, note_restart, with_rerun};
 pub use resources::query;
 use serde_json::{Value, json};
 
 use self::{form::Subject, placeholders::Filler, progress::Sight};
 pub use crate::api::Moment;
 use crate::{
-    api::{Check, CheckResult, CheckState, Cluster},
+    api::{Check, CheckResult, CheckState, Cluster, Reason},
     clusters::{Connection, Directory, Error, watches::Interests},
     manifest::limits::VALUES,
     plan::{outcome::Outcome, secrets::Secrets},
@@ -147,7 +147,7 @@ impl Trial<'_> {
                     Err(_) if check.warn => self.results.push(result),
                     Err(problem) => {
                         let message = format!("waiting for the baseline of check {}: {problem}", check.name);
-                        let waiting = Outcome::pending("WaitingForBaseline", message, check.patience());
+                        let waiting = Outcome::pending(Reason::WaitingForBaseline, message, check.patience());
                         wait = wait.or(Some(waiting.then("Look at that Prometheus, or correct the check.")));
                     }
                 }
@@ -207,7 +207,8 @@ impl Trial<'_> {
 }
 
 fn invalid(check: &Check, problem: &str) -> Outcome {
-    Outcome::failed("InvalidCheck", format!("check {}: {problem}", check.name)).then("Correct the check.")
+    Outcome::failed(Reason::InvalidCheck, format!("check {}: {problem}", check.name))
+        .then("Correct the check.")
 }
 
 async fn fill(mut data: Value, variables: Variables) -> Result<Value, String> {

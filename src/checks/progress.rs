@@ -6,14 +6,10 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
-    api::{Check, CheckResult, CheckState, Moment, Phase, Span},
+    api::{Check, CheckResult, CheckState, Moment, Phase, Reason, Span},
     plan::{outcome::Outcome, secrets::Secrets},
     support::{digest::Digest, text::one_line, time},
 };
-
-pub const FAILED: &str = "CheckFailed";
-const WAITING_BEFORE: &str = "WaitingForCheck";
-const WAITING_AFTER: &str = "WaitingForAfterCheck";
 
 /// What one look showed, with the details.
 #[derive(Debug, PartialEq)]
@@ -105,7 +101,7 @@ pub(super) fn note(check: &Check, result: &mut CheckResult, sight: Sight, now: T
 
 /// After a pass. One that did not get to the checks, as while something is unhealthy, starts their periods again.
 pub fn note_gap(results: &mut [CheckResult], outcome: &Outcome) {
-    if ![WAITING_BEFORE, WAITING_AFTER].contains(&outcome.reason.as_str()) {
+    if ![Reason::WaitingForCheck, Reason::WaitingForAfterCheck].contains(&outcome.reason) {
         results
             .iter_mut()
             .filter(|result| !result.lets_pass())
@@ -127,7 +123,7 @@ pub fn note_restart(results: &mut [CheckResult], started: Timestamp) {
 
 /// A job or a POST that has failed is not repeated unless someone gives this command.
 pub fn with_rerun(wait: Outcome, command: &str) -> Outcome {
-    match wait.next_step.clone().filter(|_| wait.reason == FAILED) {
+    match wait.next_step.clone().filter(|_| wait.reason == Reason::CheckFailed) {
         Some(step) => wait.then(format!("{step} To run it again, use `{command}`.")),
         None => wait,
     }
@@ -145,12 +141,14 @@ pub(super) fn obstacle(check: &Check, result: &CheckResult) -> Option<Outcome> {
     if result.lets_pass() {
         return None;
     } else if is_settled(check, result) {
-        return Some(Outcome::failed(FAILED, format!("check {name} failed: {detail}")).then(next_step));
+        return Some(
+            Outcome::failed(Reason::CheckFailed, format!("check {name} failed: {detail}")).then(next_step),
+        );
     }
     let (phase, reason) = match result.moment {
-        Moment::Before => (Phase::Pending, WAITING_BEFORE),
-        Moment::After => (Phase::Progressing, WAITING_AFTER),
-        Moment::Promotion => (Phase::Progressing, "Promoting"),
+        Moment::Before => (Phase::Pending, Reason::WaitingForCheck),
+        Moment::After => (Phase::Progressing, Reason::WaitingForAfterCheck),
+        Moment::Promotion => (Phase::Progressing, Reason::Promoting),
     };
     let waiting = Outcome::pending(reason, format!("waiting for check {name}: {detail}"), check.patience());
     // The end of a warning's patience is no failure, so its deadline leaves time for the pass that notes it.
@@ -204,7 +202,7 @@ mod tests {
         let own_wait = obstacle(&check, &results[0]).unwrap();
         note_gap(&mut results, &own_wait);
         assert!(results[0].holding_since.is_some());
-        note_gap(&mut results, &Outcome::progressing("WaitingForHealth", "", Duration::ZERO));
+        note_gap(&mut results, &Outcome::progressing(Reason::WaitingForHealth, "", Duration::ZERO));
         assert_eq!(results[0].holding_since, None);
     }
 

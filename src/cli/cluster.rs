@@ -15,13 +15,12 @@ use super::{
     wait::{Verdict, Wait},
 };
 use crate::{
-    api::{Cluster, ClusterSpec, FIELD_MANAGER, KubeconfigRef, LOCAL, Phase, Reported},
+    api::{Cluster, ClusterSpec, FIELD_MANAGER, KubeconfigRef, LOCAL, Phase, Reason, Reported},
     clusters::{
         Connection,
         enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION, EXPIRING_ANNOTATION, Lifetime},
     },
     config::Name,
-    delivery::ANOTHER_MASTER,
     operations::clusters::{Address, Admitted},
     plan::enrolment::{OLDEST_WORKLOAD_CLUSTER, require_version},
 };
@@ -102,7 +101,7 @@ async fn claim(session: &Session, name: &str, request: serde_json::Value, wait: 
 
 async fn claim_all(session: &Session, wait: Wait) -> Result<()> {
     let mut clusters = session.all::<Cluster>().await?;
-    clusters.retain(|cluster| cluster.report().is_some_and(|report| report.reason == ANOTHER_MASTER));
+    clusters.retain(|cluster| cluster.report().is_some_and(|report| report.reason == Reason::AnotherMaster));
     if clusters.is_empty() {
         say!("No cluster in the namespace {} has another master.", session.namespace);
     }

@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 
 use axum::body::{Body, BodyDataStream};
 use futures::StreamExt;
-use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::Error;
+use super::{Error, refusal};
 use crate::{
     manifest::limits::STORED_OBJECT,
     support::{
@@ -41,7 +40,7 @@ impl Answer {
         let (code, pieces) = (response.status(), Body::new(response.into_body()).into_data_stream());
         let answer = Self { server: server.into(), pieces, received: Vec::new(), searched: 0, patience };
         if code.is_client_error() || code.is_server_error() {
-            return Err(refusal(code.as_u16(), &answer.whole().await?));
+            return Err(refusal::read(code.as_u16(), &answer.whole().await?));
         }
         Ok(answer)
     }
@@ -90,20 +89,6 @@ impl Answer {
 
 pub(super) fn text(received: Vec<u8>, server: &str) -> Result<String, Error> {
     String::from_utf8(received).map(rename_reserved_keys).map_err(|_| Error::malformed(server))
-}
-
-/// From a `Status`, or else from whatever a proxy has said.
-pub(super) fn refusal(code: u16, body: &str) -> Error {
-    #[derive(Deserialize)]
-    struct Status {
-        code: Option<u16>,
-        #[serde(default)]
-        message: String,
-    }
-    match serde_json::from_str::<Status>(body) {
-        Ok(status) => Error::refused(status.code.unwrap_or(code), &status.message),
-        Err(_) => Error::refused(code, body.trim()),
-    }
 }
 
 /// Parses once there is memory for it, and off the async threads if it is large.

@@ -270,7 +270,7 @@ impl Connection {
     async fn about(&self, method: Method, key: &ObjectKey) -> Result<Request, Error> {
         // Such a name would address the whole collection.
         if matches!(key.name.as_str(), "" | "." | "..") {
-            return Err(Error::Refused { code: 404, message: format!("a {} has no name", key.kind) });
+            return Err(Error::refused(404, format!("a {} has no name", key.kind)));
         }
         let resource = self.resource(&key.api_version, &key.kind).await?;
         let namespace = key.namespace.as_deref().filter(|_| resource.namespaced);

@@ -170,7 +170,7 @@ pub async fn renew(cluster: &Connection, account: &str) -> Result<Credentials, E
 /// The account does not list it under `secrets`, so the cleaner of unused legacy tokens leaves it alone.
 async fn token_secret(cluster: &Connection, account: &str) -> Result<Value, Error> {
     let key = ObjectKey::core("ServiceAccount", Some(NAMESPACE), account);
-    let missing = || Error::Refused { code: 404, message: format!("{key} does not exist") };
+    let missing = || Error::refused(404, format!("{key} does not exist"));
     let live = cluster.get_metadata(&key).await?.ok_or_else(missing)?;
     let uid = live.text("/metadata/uid");
     Ok(json!({

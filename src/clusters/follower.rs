@@ -226,7 +226,7 @@ impl<T: Send + 'static> Follower<T> {
         let malformed = |_| Error::malformed(self.cluster.server());
         let Line { kind, object } = serde_json::from_str(&line).map_err(malformed)?;
         if kind == "ERROR" {
-            return Err(answer::refusal(500, object.get()));
+            return Err(super::refusal::read(500, object.get()));
         }
         let Versioned { metadata } = serde_json::from_str(object.get()).map_err(malformed)?;
         let event = match kind {

@@ -15,6 +15,7 @@ mod lists;
 mod pages;
 mod raw;
 pub mod reach;
+mod refusal;
 mod relay;
 mod request;
 mod transplant;
@@ -28,13 +29,14 @@ pub use directory::{Directory, Unusable};
 pub use discovery::Served;
 pub use follower::Follower;
 use futures::{StreamExt, TryStreamExt, stream};
+pub use refusal::RefusalKind;
 pub use relay::Relayed;
 pub use typed::Kind;
 pub use write_guard::WriteGuard;
 
 use crate::{
     plan::decode::Unreadable,
-    support::{chain, text::one_long_line, work},
+    support::{chain, work},
 };
 
 const PARALLEL_REQUESTS: usize = 32;
@@ -42,7 +44,7 @@ const PARALLEL_REQUESTS: usize = 32;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{message}")]
-    Refused { code: u16, message: String },
+    Refused { code: u16, message: String, kind: RefusalKind },
     #[error("cannot reach {server}: {cause}")]
     Unreachable { server: String, cause: String },
     #[error("nothing was written to {server}: {cause}")]
@@ -60,8 +62,9 @@ pub enum Error {
 }
 
 impl Error {
-    fn refused(code: u16, message: &str) -> Self {
-        Self::Refused { code, message: one_long_line(without_patched_object(message)) }
+    /// A refusal that Moorage words itself, in the place of an API server.
+    pub fn refused(code: u16, message: String) -> Self {
+        Self::Refused { code, message, kind: RefusalKind::Other }
     }
 
     fn unreachable(server: &str, error: &(dyn std::error::Error + 'static)) -> Self {
@@ -81,9 +84,25 @@ impl Error {
         }
     }
 
+    /// Why the API server has refused, if it has.
+    pub fn kind(&self) -> Option<&RefusalKind> {
+        match self {
+            Self::Refused { kind, .. } => Some(kind),
+            _ => None,
+        }
+    }
+
     /// Whether the cluster's roles, policies or webhooks stand in the way of a write.
     pub fn is_denial(&self) -> bool {
-        matches!(self, Self::Refused { code, message } if matches!(code, 400 | 403 | 422) || message.contains("webhook"))
+        matches!(self.code(), Some(400 | 403 | 422))
+            || matches!(
+                self.kind(),
+                Some(
+                    RefusalKind::DeniedByAdmission
+                        | RefusalKind::WebhookUnavailable
+                        | RefusalKind::OverBudget
+                )
+            )
     }
 
     pub fn is_conflict(&self) -> bool {
@@ -102,11 +121,4 @@ pub fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 /// The results in order, with a bounded number of requests in flight.
 pub async fn in_parallel<T, E>(requests: Vec<impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
     stream::iter(requests).map(work::part).buffered(PARALLEL_REQUESTS).try_collect().await
-}
-
-/// The refusal of a patch quotes the whole object before it names the stray field, which would then be cut off.
-fn without_patched_object(message: &str) -> &str {
-    let cause =
-        message.rfind("strict decoding error: ").filter(|_| message.contains("patch: Invalid value: "));
-    &message[cause.unwrap_or(0)..]
 }

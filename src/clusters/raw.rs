@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Connection, Error, connection::path, request::Request};
-use crate::{api::CheckService, manifest::Fields, support::extent::Limit};
+use crate::{api::CheckService, support::extent::Limit};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -64,7 +64,7 @@ impl Connection {
             let (code, own) = (head.status.as_u16(), STATUS.parse::<Value>(&body).unwrap_or_default());
             // The API server's own refusal is no answer from what is behind it.
             if own["kind"] == "Status" && own["status"] == "Failure" {
-                return Err(Error::refused(code, own.text("/message")));
+                return Err(super::refusal::read(code, &String::from_utf8_lossy(&body)));
             }
             Ok((code, body.into()))
         };

@@ -11,7 +11,7 @@ use super::{Context, SAFETY_NET, WHILE_FAILING, Watched, events::application_sta
 use crate::{
     api::{
         self, Application, ApplicationMember, ApplicationRevision, ApplicationStage, ApplicationStatus,
-        Check, Cluster, Moment, Operation, Phase, Placed, Reported, Resources,
+        Check, Cluster, Moment, Operation, Phase, Placed, Reason, Reported, Resources,
     },
     checks::{self, Facts, Trial},
     clusters::{
@@ -26,7 +26,6 @@ use crate::{
 /// Requests, queries and periods are not watched.
 const WAITING_INTERVAL: Duration = Duration::from_secs(3);
 const MOST_PER_ENTRY: usize = 50;
-const INVALID: &str = "InvalidApplication";
 
 pub(super) async fn reconcile(
     application: Application,
@@ -54,8 +53,9 @@ pub(super) async fn reconcile(
     let has_failed = advanced.is_err();
     let outcome = advanced.unwrap_or_else(|error| Some(error.outcome()));
     let (is_new, mut status) = (outcome.is_none(), pass.status);
-    let outcome = outcome
-        .unwrap_or_else(|| Outcome::progressing("Changed", "it has a new revision", Duration::from_mins(1)));
+    let outcome = outcome.unwrap_or_else(|| {
+        Outcome::progressing(Reason::Changed, "it has a new revision", Duration::from_mins(1))
+    });
     checks::note_gap(&mut status.checks, &outcome);
     status.report = outcome.report_for(&application, time::now());
     status.revision.iter_mut().for_each(|revision| plan::conclude(revision, &status.report, time::now()));
@@ -66,7 +66,11 @@ pub(super) async fn reconcile(
         _ if is_new => Duration::ZERO,
         Phase::Ready | Phase::Paused => SAFETY_NET,
         // Only a change can mend these, and changes are watched.
-        _ if matches!(status.report.reason.as_str(), checks::FAILED | plan::MEMBER_FAILED | INVALID) => {
+        _ if matches!(
+            status.report.reason(),
+            Reason::CheckFailed | Reason::MemberFailed | Reason::InvalidApplication
+        ) =>
+        {
             SAFETY_NET
         }
         phase if has_failed || phase == Phase::Failed => WHILE_FAILING.since(status.report.since),
@@ -96,13 +100,16 @@ impl Pass<'_> {
     async fn advance(&mut self, cluster: Option<&Cluster>) -> Result<Option<Outcome>, Error> {
         let (application, context) = (self.application, self.context);
         if let Err(problem) = checks::validate_application(&application.spec).await {
-            return Ok(Some(Outcome::failed(INVALID, problem).then("Correct the Application.")));
+            return Ok(Some(
+                Outcome::failed(Reason::InvalidApplication, problem).then("Correct the Application."),
+            ));
         } else if context.delivery.mastery.is_held {
-            let held = Outcome::new(Phase::Paused, "Restored", "the restore is not confirmed");
+            let held = Outcome::new(Phase::Paused, Reason::Restored, "the restore is not confirmed");
             return Ok(Some(held.then("Run `moorage confirm`.")));
         }
         let Some(cluster) = cluster else { return Ok(Some(self.missing_cluster())) };
-        if let Some(report) = cluster.current_report().filter(|report| report.reason == delivery::UNREACHABLE)
+        if let Some(report) =
+            cluster.current_report().filter(|report| report.reason == Reason::ClusterUnreachable)
         {
             return Ok(Some(delivery::unreachable(&report.message)));
         } else if !cluster.is_identified() {

@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 
 use super::{Context, WHILE_FAILING, next_pass, subject};
 use crate::{
-    api::{CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, LOCAL, Phase, Reported},
+    api::{
+        CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, LOCAL, Phase, Reason,
+        Reported,
+    },
     clusters::{
         self, Connection,
         enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION, EXPIRING_ANNOTATION, Lifetime},
@@ -24,7 +27,6 @@ use crate::{
         enrolment::{self as plan, Decision},
         mastery::Standing,
         outcome::Outcome,
-        skew::VERSION_SKEW,
     },
     support::{
         text::some_of,
@@ -134,7 +136,7 @@ async fn probe(
     // Its provider may upgrade a cluster at any time, and its add-ons must not be stranded by that.
     Ok(match skew {
         Some(skew) => {
-            Outcome::new(Phase::Ready, VERSION_SKEW, format!("it answers and is managed, but {skew}"))
+            Outcome::new(Phase::Ready, Reason::VersionSkew, format!("it answers and is managed, but {skew}"))
                 .then(skew.remedy())
         }
         None if is_expiring && may_write => plan::expiring_token(&cluster.name_any()),
@@ -262,7 +264,7 @@ async fn remove(
         "Make it reachable, renew its credentials with `moorage cluster add`, or give it up with `moorage cluster remove {name} --abandon`."
     );
     if context.delivery.mastery.is_held && !cluster.spec.abandon {
-        let wait = Outcome::failed("Restored", "it is to be removed, but the restore is not confirmed");
+        let wait = Outcome::failed(Reason::Restored, "it is to be removed, but the restore is not confirmed");
         return Ok(Some(wait.then("Run `moorage confirm`.")));
     }
     let left: Vec<Installation> = appliance.fetch_all(namespace, &format!("{CLUSTER_LABEL}={name}")).await?;
@@ -275,11 +277,11 @@ async fn remove(
     }) {
         let message =
             format!("{}: {}", stuck.spec.owner.name, stuck.report().map_or("", |report| &report.message));
-        return Ok(Some(Outcome::failed("CannotRelease", message).then(or_abandon)));
+        return Ok(Some(Outcome::failed(Reason::CannotRelease, message).then(or_abandon)));
     } else if !left.is_empty() {
         let names: Vec<_> = left.iter().map(|one| &one.spec.owner.name).collect();
         let outcome = Outcome::progressing(
-            "Releasing",
+            Reason::Releasing,
             format!("releasing {}", some_of(&names, 5)),
             Duration::from_mins(10),
         );

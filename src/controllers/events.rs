@@ -9,19 +9,16 @@ use kube::{Resource, ResourceExt, api::ObjectMeta, runtime::reflector::ObjectRef
 use serde_json::{Value, json};
 use tracing::debug;
 
-use super::{Context, installation::WAITING_FOR_TURN, subject};
+use super::{Context, subject};
 use crate::{
     api::{
         Application, ApplicationStatus, Attempt, FIELD_MANAGER, Installation, InstallationStatus, OwnerKind,
-        Phase, Placed, Report, Reported, RevisionResult, Rollout, RolloutState,
+        Phase, Placed, Reason, Report, Reported, RevisionResult, Rollout, RolloutState,
     },
     clusters,
     journal::Entry,
     notify::{Announcement, StatusId},
-    plan::{
-        attempt::ROLLING_BACK,
-        trace::{self, Span},
-    },
+    plan::trace::{self, Span},
     support::time,
 };
 
@@ -131,11 +128,17 @@ impl Context {
     }
 
     /// Notes what happened on an Installation's cluster in the journal, and as an event of the Addon or Sync.
-    pub(super) async fn record(&self, installation: &Installation, mood: Mood, reason: &str, detail: String) {
-        let entry = Entry::new(subject(installation), reason, detail);
+    pub(super) async fn record(
+        &self,
+        installation: &Installation,
+        mood: Mood,
+        reason: Reason,
+        detail: String,
+    ) {
+        let entry = Entry::new(subject(installation), reason.as_str(), detail);
         let message = format!("{}: {}", installation.spec.cluster, entry.detail);
         tokio::join!(
-            self.event(self.owner_of(installation), mood, reason, message),
+            self.event(self.owner_of(installation), mood, reason.as_str(), message),
             self.journal.record(entry)
         );
     }
@@ -177,17 +180,17 @@ impl Context {
         let after = &status.report;
         // Every large rollout queues, and no one needs to be told.
         let is_queueing =
-            |report: &Report| report.reason == WAITING_FOR_TURN && report.phase() == Phase::Pending;
+            |report: &Report| report.reason == Reason::WaitingForTurn && report.phase() == Phase::Pending;
         let is_news = |before: &Report| {
             before.phase != after.phase
                 || is_queueing(before)
-                || (after.reason == ROLLING_BACK && before.reason != ROLLING_BACK)
+                || (after.reason == Reason::RollingBack && before.reason != Reason::RollingBack)
         };
         if !installation.report().is_none_or(is_news) || is_queueing(after) {
             return None;
         }
         let spec = &installation.spec;
-        let is_bad = after.phase() == Phase::Failed || after.reason == ROLLING_BACK;
+        let is_bad = after.phase() == Phase::Failed || after.reason == Reason::RollingBack;
         Some(News {
             about: self.owner_of(installation),
             mood: if is_bad { Mood::Warning } else { Mood::Normal },

@@ -154,7 +154,7 @@ impl Context {
         while !owners.iter().zip(&applied).all(is_cached) {
             if began.elapsed() > CACHE_TIMEOUT {
                 let message = "Moorage has not yet seen the Syncs and Addons that it has just applied".into();
-                return Err(Error::Apply { message, is_passing: true });
+                return Err(Error::Apply { message, is_passing: true, kind: None });
             }
             tokio::time::sleep(CACHE_POLL).await;
         }

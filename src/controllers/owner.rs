@@ -8,9 +8,9 @@ use super::{Context, SAFETY_NET, WHILE_FAILING, next_pass};
 use crate::{
     api::{
         self, CLUSTER_LABEL, DeletionPolicy, FINALIZER, Installation, InstallationSpec, OfferingSpec,
-        Package, Phase, Placed, Report, Reported, RolloutPolicy, Spread,
+        Package, Phase, Placed, Reason, Report, Reported, RolloutPolicy, Spread,
     },
-    clusters::{Connection, Error, Kind},
+    clusters::{Connection, Error, Kind, RefusalKind},
     delivery::{self, values},
     manifest::ObjectKey,
     plan::{
@@ -160,7 +160,8 @@ async fn take_steps(
         if let Step::Create(spec) | Step::Update(_, spec) = &step
             && let Err(excess) = limits::check_installation(spec)
         {
-            let failure = Outcome::failed("TooLarge", format!("cannot write an Installation: {excess}"));
+            let failure =
+                Outcome::failed(Reason::TooLarge, format!("cannot write an Installation: {excess}"));
             refusal =
                 Some(failure.then("Move the manifests to Git or a registry, or the values to valuesFrom."));
             installations.extend(stored.cloned());
@@ -178,14 +179,14 @@ async fn take_steps(
         };
         match written {
             Ok(installation) => installations.push(installation),
-            Err(Error::Refused { message, .. }) if message.contains(budget::OVER_BUDGET) => {
+            Err(Error::Refused { message, kind: RefusalKind::OverBudget, .. }) => {
                 refusal = Some(budget::outcome(&format!("cannot write an Installation: {message}")));
                 installations.extend(stored.cloned());
             }
-            Err(Error::Refused { code, message }) if code != 409 => {
+            Err(Error::Refused { code, message, .. }) if code != 409 => {
                 let message = format!("cannot write an Installation: {message}");
                 refusal = Some(
-                    Outcome::progressing("ApiError", message, Duration::from_mins(1))
+                    Outcome::progressing(Reason::ApiError, message, Duration::from_mins(1))
                         .then("Moorage keeps trying."),
                 );
             }

@@ -128,7 +128,7 @@ async fn poll(sync: &SyncObject, context: &Context) -> (Result<Option<String>, O
     if let Err(failure) = &result
         && last.failures == 0
     {
-        context.journal.record(Entry::new(subject(sync), &failure.reason, &failure.message)).await;
+        context.journal.record(Entry::new(subject(sync), failure.reason.as_str(), &failure.message)).await;
     }
     let now = update(&|poll| {
         (poll.failures, poll.result) =

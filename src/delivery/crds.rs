@@ -125,10 +125,18 @@ pub(super) async fn established(cluster: &Connection, mut live: Value) -> Result
         match readiness::of(&live, time::now()) {
             Readiness::Current if is_discoverable(cluster, &live).await? => return Ok(live),
             Readiness::Failed(cause) => {
-                return Err(Error::Apply { message: format!("{key}: {}", cause.message), is_passing: false });
+                return Err(Error::Apply {
+                    message: format!("{key}: {}", cause.message),
+                    is_passing: false,
+                    kind: None,
+                });
             }
             _ if began.elapsed() > ESTABLISH_TIMEOUT => {
-                return Err(Error::Apply { message: format!("{key} is not established"), is_passing: true });
+                return Err(Error::Apply {
+                    message: format!("{key} is not established"),
+                    is_passing: true,
+                    kind: None,
+                });
             }
             // A definition can be large, and a server that is slow has no time to send it again and again.
             _ => tokio::time::sleep(ESTABLISH_POLL + began.elapsed() / 8).await,

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Delivery, Error, Refusal, Release, Site, release::Listed};
 use crate::{
     api::{InstallationSpec, Offering, Precious},
-    clusters::{self, Connection, Query, in_parallel},
+    clusters::{self, Connection, Query, RefusalKind, in_parallel},
     manifest::{Fields, ObjectKey},
     plan::{
         protection::{self, Allowed},
@@ -253,10 +253,8 @@ impl Departure {
 async fn delete_all(cluster: &Connection, doomed: &[&(ObjectKey, String)]) -> Result<(), Error> {
     let delete = async |key: &ObjectKey, uid: &str| match cluster.delete(key, Some(uid)).await {
         Err(error) if error.is_conflict() => Ok(()),
-        // As policies and webhooks word it. The code is that of revoked credentials.
-        Err(clusters::Error::Refused { message, .. })
-            if message.contains("denied request") || message.contains("denied the request") =>
-        {
+        // Its code alone would pass for that of revoked credentials.
+        Err(clusters::Error::Refused { message, kind: RefusalKind::DeniedByAdmission, .. }) => {
             Err(Error::from(Refusal::DeletionDenied { object: key.to_string(), message }))
         }
         deleted => deleted.map_err(Error::from),

@@ -4,26 +4,19 @@ use std::time::Duration;
 
 use super::{helm, values};
 use crate::{
-    api::{Phase, SecretRef, TENANT_USER},
+    api::{Phase, Reason, SecretRef},
     artifacts::{charts, sources},
-    clusters::{self, Query, Unusable},
+    clusters::{self, Query, RefusalKind, Unusable},
     manifest::ObjectKey,
-    plan::{
-        budget, decode::UNREADABLE, fencing::Fenced, mastery::Master, outcome::Outcome, resolve, summary,
-        tenant,
-    },
+    plan::{budget, fencing::Fenced, mastery::Master, outcome::Outcome, resolve, summary, tenant},
     support::{chain, files, text::some_of, time::Backoff},
 };
 
 /// How long trouble that usually passes may last before it counts as a failure.
 const PASSING: Duration = Duration::from_mins(2);
 
-pub const DISK_ERROR: &str = "DiskError";
-pub const ANOTHER_MASTER: &str = "AnotherMaster";
-pub const UNREACHABLE: &str = "ClusterUnreachable";
-
 pub fn unreachable(message: &str) -> Outcome {
-    Outcome::pending(UNREACHABLE, message, PASSING)
+    Outcome::pending(Reason::ClusterUnreachable, message, PASSING)
         .then("Check the cluster and the network. Moorage keeps trying.")
 }
 
@@ -48,8 +41,9 @@ pub enum Error {
     Source(#[from] sources::Error),
     #[error("{0} does not exist on the appliance")]
     NotMirrored(ObjectKey),
+    /// `kind` is set if the API server has refused the object.
     #[error("{message}")]
-    Apply { message: String, is_passing: bool },
+    Apply { message: String, is_passing: bool, kind: Option<RefusalKind> },
     #[error("{object} is being deleted, and is held by {}", some_of(.finalizers, 4))]
     Lingering { object: String, finalizers: Vec<String> },
     /// For another Sync or Addon. It is an error so that the change is tried again with back-off.
@@ -113,18 +107,18 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    fn reason(&self) -> &'static str {
+    fn reason(&self) -> Reason {
         match self {
-            Self::EmptyRender | Self::EmptySource => "EmptyRender",
-            Self::Unadopted { .. } | Self::OtherDelivery => "Conflict",
-            Self::Foreign { .. } | Self::OtherChart { .. } => "Conflict",
+            Self::EmptyRender | Self::EmptySource => Reason::EmptyRender,
+            Self::Unadopted { .. } | Self::OtherDelivery => Reason::Conflict,
+            Self::Foreign { .. } | Self::OtherChart { .. } => Reason::Conflict,
             Self::InUse { .. } | Self::HookReplaces { .. } | Self::StillHeld { .. } | Self::MarkLost(_) => {
-                "InUse"
+                Reason::InUse
             }
-            Self::DeletionDenied { .. } => "DeletionDenied",
-            Self::Kubernetes { .. } => "UnsupportedKubernetes",
-            Self::DropsStored { .. } => "DropsStoredVersion",
-            Self::UnknownFields { .. } => "UnknownField",
+            Self::DeletionDenied { .. } => Reason::DeletionDenied,
+            Self::Kubernetes { .. } => Reason::UnsupportedKubernetes,
+            Self::DropsStored { .. } => Reason::DropsStoredVersion,
+            Self::UnknownFields { .. } => Reason::UnknownField,
         }
     }
 
@@ -165,6 +159,18 @@ impl Refusal {
 impl Error {
     pub(super) fn unreadable(what: impl Into<String>, problem: impl ToString) -> Self {
         Self::Unreadable { what: what.into(), problem: problem.to_string() }
+    }
+
+    /// Why an API server has refused, if that is what went wrong.
+    pub fn kind(&self) -> Option<RefusalKind> {
+        match self {
+            Self::Cluster(error)
+            | Self::Credentials(Unusable::Api(error))
+            | Self::Helm(helm::Error::NotStarted(error)) => error.kind().cloned(),
+            Self::Apply { kind, .. } => kind.clone(),
+            Self::Helm(helm::Error::Failed(output)) => RefusalKind::quoted_in(output),
+            _ => None,
+        }
     }
 
     /// Whether nothing can be done on the cluster, for lack of a route or of credentials.
@@ -225,60 +231,61 @@ impl Error {
 
     pub fn outcome(&self) -> Outcome {
         let message = chain(self);
+        let kind = self.kind();
         let failed = |reason, next_step: &str| Outcome::failed(reason, &message).then(next_step);
         let passing = |reason| Outcome::progressing(reason, &message, PASSING).then("Moorage keeps trying.");
         match self {
             _ if self.is_unreachable() => unreachable(&message),
             Self::Credentials(Unusable::Restricted) => summary::local_is_restricted(),
-            _ if message.contains(budget::OVER_BUDGET) => budget::outcome(&message),
+            _ if kind == Some(RefusalKind::OverBudget) => budget::outcome(&message),
             Self::Cluster(clusters::Error::Unreadable(_) | clusters::Error::TooLarge { .. }) => {
-                failed(UNREADABLE, "Correct it or delete it there. Moorage keeps trying.")
+                failed(Reason::Unreadable, "Correct it or delete it there. Moorage keeps trying.")
             }
-            _ if message.contains(TENANT_USER) => failed(
-                "Forbidden",
+            _ if kind == Some(RefusalKind::TenantForbidden) => failed(
+                Reason::Forbidden,
                 "On `local` a tenant has only its own rights. Leave that object out, or choose a cluster of your own.",
             ),
             Self::Cluster(error) if matches!(error.code(), Some(401 | 403)) => {
-                failed("Forbidden", "If the credentials were revoked, renew them with `moorage cluster add`.")
+                failed(Reason::Forbidden, "If the credentials were revoked, renew them with `moorage cluster add`.")
             }
             Self::Cluster(_) | Self::Credentials(Unusable::Api(clusters::Error::Refused { .. })) => {
-                passing("ApiError")
+                passing(Reason::ApiError)
             }
             Self::Credentials(_) => {
-                failed("BadCredentials", "Enrol the cluster again with `moorage cluster add`.")
+                failed(Reason::BadCredentials, "Enrol the cluster again with `moorage cluster add`.")
             }
             Self::AnotherCluster => failed(
-                "AnotherCluster",
+                Reason::AnotherCluster,
                 "Put the old credentials back or, if the cluster was rebuilt, run `moorage cluster add NAME --kubeconfig FILE --replace`.",
             ),
-            Self::AnotherMaster { claim, .. } => Outcome::new(Phase::Paused, ANOTHER_MASTER, &message).then(
+            Self::AnotherMaster { claim, .. } => Outcome::new(Phase::Paused, Reason::AnotherMaster, &message).then(
                 format!("Nothing is changed there. To manage it from this appliance instead, run `{claim}`."),
             ),
-            Self::AnotherCopy { claim, .. } => Outcome::new(Phase::Paused, ANOTHER_MASTER, &message).then(format!(
+            Self::AnotherCopy { claim, .. } => Outcome::new(Phase::Paused, Reason::AnotherMaster, &message).then(format!(
                 "Nothing is changed there. To manage it from here, stop any other copy and run `{claim}`, which first pauses whatever differs."
             )),
             Self::Chart(_) | Self::NoLogin(_) => {
-                failed("ChartUnavailable", "Check the address and its credentials. Moorage keeps trying.")
+                failed(Reason::ChartUnavailable, "Check the address and its credentials. Moorage keeps trying.")
             }
             Self::Source(sources::Error::Content(_)) => {
-                failed("InvalidSource", "Correct the source. Nothing was changed or pruned.")
+                failed(Reason::InvalidSource, "Correct the source. Nothing was changed or pruned.")
             }
             Self::Source(sources::Error::Limit(_)) => {
-                failed("SourceOverLimit", "Nothing was changed or pruned. Moorage keeps trying.")
+                failed(Reason::SourceOverLimit, "Nothing was changed or pruned. Moorage keeps trying.")
             }
             Self::Source(_) => {
-                failed("SourceUnavailable", "Check the address and its credentials. Moorage keeps trying.")
+                failed(Reason::SourceUnavailable, "Check the address and its credentials. Moorage keeps trying.")
             }
-            Self::NotMirrored(_) => Outcome::pending("WaitingForObject", &message, Duration::from_mins(10))
+            Self::NotMirrored(_) => Outcome::pending(Reason::WaitingForObject, &message, Duration::from_mins(10))
                 .then("Create it, or take it out of source.objects."),
-            Self::Apply { is_passing: true, .. } => passing("ApplyRetrying"),
+            Self::Apply { is_passing: true, .. } => passing(Reason::ApplyRetrying),
             // An operator may have hundreds of CRDs to delete first.
             Self::Lingering { .. } => {
-                Outcome::progressing("WaitingForDeletion", &message, Duration::from_mins(10))
+                Outcome::progressing(Reason::WaitingForDeletion, &message, Duration::from_mins(10))
                     .then("If this lasts, see the log of the controller that the finalizer names.")
             }
             Self::Apply { .. } => {
-                failed("ApplyFailed", "Correct that object. Nothing is pruned until everything applies.")
+                failed(Reason::ApplyFailed, "Correct that object. Nothing is pruned until everything applies.")
             }
             Self::Waiting(outcome) => (**outcome).clone(),
             Self::Values(error) => error.outcome(),
@@ -286,12 +293,12 @@ impl Error {
             Self::OverBudget(_) => budget::outcome(&message),
             Self::NotAllowed(refusal) => refusal.into(),
             Self::File(_) | Self::Helm(helm::Error::File(_)) => {
-                failed(DISK_ERROR, "Check the appliance's disk. Moorage keeps trying.")
+                failed(Reason::DiskError, "Check the appliance's disk. Moorage keeps trying.")
             }
-            Self::Helm(error) if error.is_passing() => passing("HelmRetrying"),
-            Self::Helm(error) => failed("HelmFailed", error.next_step()),
+            Self::Helm(error) if error.is_passing() => passing(Reason::HelmRetrying),
+            Self::Helm(error) => failed(Reason::HelmFailed, error.next_step()),
             Self::Refused(refusal) => failed(refusal.reason(), &refusal.next_step()),
-            Self::Unreadable { .. } => failed(UNREADABLE, "Repair or remove it."),
+            Self::Unreadable { .. } => failed(Reason::Unreadable, "Repair or remove it."),
         }
     }
 }

@@ -82,6 +82,7 @@ impl<'a> External<'a> {
                     ObjectKey::of(live)
                 ),
                 is_passing: true,
+                kind: None,
             }),
             None => Ok(()),
         }

@@ -90,11 +90,9 @@ impl Delivery {
         release.unmark(&history).await?;
         match release.history().await?.claim() {
             // A person's helm made a revision meanwhile, and copied the marks to it.
-            Some(_) => Err(clusters::Error::Refused {
-                code: 409,
-                message: format!("{release} changed while it was released"),
+            Some(_) => {
+                Err(clusters::Error::refused(409, format!("{release} changed while it was released")).into())
             }
-            .into()),
             None => Ok(released.findings),
         }
     }

@@ -40,7 +40,7 @@ use std::sync::Arc;
 
 pub use departure::Departure;
 pub use deploy::{Deployment, require_supported};
-pub use error::{ANOTHER_MASTER, DISK_ERROR, Error, Refusal, UNREACHABLE, unreachable};
+pub use error::{Error, Refusal, unreachable};
 pub use fencing::Fencing;
 pub use helm::Helm;
 use k8s_openapi::api::core::v1::Secret;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Error, Refusal, Site, release::Listed};
 use crate::{
-    clusters::{self, in_parallel},
+    clusters::{self, RefusalKind, in_parallel},
     manifest::ObjectKey,
     plan::{crds, unknown_fields},
 };
@@ -38,10 +38,11 @@ async fn ask_the_cluster(site: &Site, key: &ObjectKey, mut object: Value) -> Res
         crds::drop_patch_hints(&mut object);
     }
     match site.cluster.preview(&site.holder.stamp(key, object), site.holder.manager()).await {
-        // Any other objection may be gone once the hooks and the other objects are there, and is Helm's to report.
-        Err(clusters::Error::Refused { code, message }) if !matches!(code, 401 | 429) => {
-            Ok(unknown_fields::named_in(&message))
+        Err(clusters::Error::Refused { kind: RefusalKind::SchemaViolation { unknown_fields }, .. }) => {
+            Ok(unknown_fields)
         }
+        // Any other objection may be gone once the hooks and the other objects are there, and is Helm's to report.
+        Err(clusters::Error::Refused { code, .. }) if !matches!(code, 401 | 429) => Ok(Vec::new()),
         Ok(_) | Err(clusters::Error::UnknownKind { .. }) => Ok(Vec::new()),
         Err(error) => Err(error.into()),
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Cluster, Override, Recipe, ValuesKind, ValuesSource, Wishes},
+    api::{Cluster, Override, Reason, Recipe, ValuesKind, ValuesSource, Wishes},
     checks::{expression, placeholders::Filler},
     clusters::Connection,
     manifest::{Fields, ObjectKey, limits::VALUES, yaml},
@@ -61,18 +61,17 @@ impl Error {
     pub(super) fn outcome(&self) -> Outcome {
         match self {
             Self::NoObject(_) | Self::NoKey { .. } => {
-                Outcome::pending("WaitingForValues", self.to_string(), PATIENCE)
+                Outcome::pending(Reason::WaitingForValues, self.to_string(), PATIENCE)
                     .then("Create it, or mark that entry of valuesFrom as optional.")
             }
-            Self::Empty { .. } => Outcome::pending("WaitingForValues", self.to_string(), PATIENCE)
+            Self::Empty { .. } => Outcome::pending(Reason::WaitingForValues, self.to_string(), PATIENCE)
                 .then("Fill it in. If it is meant to be empty, mark that entry of valuesFrom as optional."),
-            Self::Unfilled(_) => {
-                Outcome::failed("InvalidValues", self.to_string()).then("Correct it, or label the cluster.")
-            }
-            Self::Rejected(_) | Self::TooLarge(_) => Outcome::failed("InvalidValues", self.to_string())
+            Self::Unfilled(_) => Outcome::failed(Reason::InvalidValues, self.to_string())
+                .then("Correct it, or label the cluster."),
+            Self::Rejected(_) | Self::TooLarge(_) => Outcome::failed(Reason::InvalidValues, self.to_string())
                 .then("Correct the values. Nothing was changed."),
             Self::Invalid { .. } => {
-                Outcome::failed("InvalidValues", self.to_string()).then("Correct it there.")
+                Outcome::failed(Reason::InvalidValues, self.to_string()).then("Correct it there.")
             }
         }
     }
@@ -292,7 +291,7 @@ mod tests {
             for content in contents {
                 let object = secret("values.yaml", content.as_bytes());
                 let outcome = values_in(&required, &object).unwrap_err().outcome();
-                assert_eq!(outcome.reason, "WaitingForValues", "{content:?}");
+                assert_eq!(outcome.reason, Reason::WaitingForValues, "{content:?}");
                 assert!(values_in(&optional, &object).is_ok(), "{content:?}");
             }
         }

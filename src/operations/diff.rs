@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Operator, Owner};
 use crate::{
-    api::{Addon, Cluster, Goal, Installation, Management, OwnerKind, Package, Reported, SyncObject},
-    delivery::{UNREACHABLE, diff},
+    api::{Addon, Cluster, Goal, Installation, Management, OwnerKind, Package, Reason, Reported, SyncObject},
+    delivery::diff,
     plan::{
         self,
         installations::{self, Plan, Seen, Step},
@@ -146,7 +146,9 @@ async fn compare(operator: &Operator<'_>, installation: &Installation) -> Result
     };
     if spec.goal == Goal::Managed {
         let cluster = operator.cluster(&spec.cluster).await?;
-        if let Some(report) = cluster.current_report().filter(|report| report.reason == UNREACHABLE) {
+        if let Some(report) =
+            cluster.current_report().filter(|report| report.reason == Reason::ClusterUnreachable)
+        {
             return Ok(OnCluster { error: Some(report.message.clone()), ..result });
         }
         match diff::of(operator.delivery, installation, &cluster).await {

@@ -10,7 +10,7 @@ use super::{outcome::Outcome, secrets::Secrets};
 use crate::{
     api::{
         Application, ApplicationMember, ApplicationRevision, ApplicationStage, ApplicationStatus,
-        CheckResult, Moment, Phase, Placed, RERUN_ANNOTATION, Report, Reported, RevisionResult, Span,
+        CheckResult, Moment, Phase, Placed, RERUN_ANNOTATION, Reason, Report, Reported, RevisionResult, Span,
         lineage,
     },
     manifest::{
@@ -23,7 +23,6 @@ use crate::{
     },
 };
 
-pub const MEMBER_FAILED: &str = "MemberFailed";
 const MOST_REVISIONS: usize = 10;
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 const VERSION_LABEL: &str = "app.kubernetes.io/version";
@@ -62,7 +61,7 @@ pub fn gate<'a>(
         application.current_report().filter(|_| is_before).map(|report| format!(": {}", report.message));
     let message =
         format!("waiting for the `before` checks of Application {name}{}", cause.unwrap_or_default());
-    Some(Outcome::pending("WaitingForApplication", message, patience).then(next_step))
+    Some(Outcome::pending(Reason::WaitingForApplication, message, patience).then(next_step))
 }
 
 pub fn missing(kind: &str, name: &str) -> ApplicationMember {
@@ -143,11 +142,11 @@ pub fn trouble(application: &Application, members: &[ApplicationMember]) -> Opti
         _ => format!("Look at it on the cluster {}.", application.spec.cluster()),
     };
     Some(match worst.phase {
-        Phase::Failed => Outcome::failed(MEMBER_FAILED, message).then(look),
-        Phase::Paused | Phase::Unmanaged => Outcome::new(Phase::Paused, "MemberPaused", message),
-        _ if worst.change.is_none() => Outcome::pending("WaitingForMembers", message, patience)
+        Phase::Failed => Outcome::failed(Reason::MemberFailed, message).then(look),
+        Phase::Paused | Phase::Unmanaged => Outcome::new(Phase::Paused, Reason::MemberPaused, message),
+        _ if worst.change.is_none() => Outcome::pending(Reason::WaitingForMembers, message, patience)
             .then("Create that member, or take it out of the Application."),
-        _ => Outcome::progressing("WaitingForMembers", message, patience).then(look),
+        _ => Outcome::progressing(Reason::WaitingForMembers, message, patience).then(look),
     })
 }
 

@@ -9,7 +9,7 @@ use super::outcome::Outcome;
 use crate::{
     api::{
         Attempt, AttemptStage, AttemptState, Attempts, CheckResult, Gist, Goal, Installation,
-        InstallationSpec, InstallationStatus, OnFailure, Operation, Phase, Rollout, RolloutState,
+        InstallationSpec, InstallationStatus, OnFailure, Operation, Phase, Reason, Rollout, RolloutState,
     },
     support::digest::Digest,
 };
@@ -17,8 +17,6 @@ use crate::{
 const KEPT: usize = 10;
 /// A short `spec.timeout` is meant for the change, and must not hurry the way back.
 const LEAST_TO_GO_BACK: Duration = Duration::from_mins(5);
-pub const ROLLING_BACK: &str = "RollingBack";
-pub const ROLLED_BACK: &str = "RolledBack";
 
 /// What is open to an attempt that has failed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -169,20 +167,21 @@ pub fn going_back(spec: &InstallationSpec, gist: &Gist, inner: Outcome) -> Outco
     );
     match (gist.state, inner.phase) {
         (_, Phase::Ready) => {
-            Outcome::failed(ROLLED_BACK, format!("rolled back to {to}, since {failure}")).then(next_step)
+            Outcome::failed(Reason::RolledBack, format!("rolled back to {to}, since {failure}"))
+                .then(next_step)
         }
         (AttemptState::RolledBack, _) => {
             let message = format!("rolled back to {to}, since {failure}; and now {}", inner.message);
-            Outcome::failed(ROLLED_BACK, message).then(next_step)
+            Outcome::failed(Reason::RolledBack, message).then(next_step)
         }
         (_, Phase::Failed) => {
             let message = format!("cannot roll back to {to}: {}; before that, {failure}", inner.message);
-            Outcome::failed("RollbackFailed", message).then(inner.next_step.unwrap_or(next_step))
+            Outcome::failed(Reason::RollbackFailed, message).then(inner.next_step.unwrap_or(next_step))
         }
         _ => {
             let message = format!("rolling back to {to} ({}), since {failure}", inner.message);
             let patience = spec.timeout().max(LEAST_TO_GO_BACK).saturating_mul(2);
-            Outcome::progressing(ROLLING_BACK, message, patience)
+            Outcome::progressing(Reason::RollingBack, message, patience)
                 .then(inner.next_step.as_deref().unwrap_or("Let it finish."))
         }
     }
@@ -192,7 +191,7 @@ pub fn stopped(spec: &InstallationSpec, attempts: &Attempts, gist: &Gist) -> Out
     let why =
         objection(spec, attempts).map_or("the record of the last good revision is lost", String::as_str);
     let message = format!("stopped, and not rolled back ({}); {}", why.trim_end_matches('.'), failure(gist));
-    Outcome::failed("RollbackUnsafe", message).then(format!(
+    Outcome::failed(Reason::RollbackUnsafe, message).then(format!(
         "Go forward: correct the spec, or remove the cause and run `{}`.",
         spec.owner.command("retry")
     ))

@@ -7,7 +7,7 @@ use std::{
 
 use super::outcome::Outcome;
 use crate::{
-    api::{Phase, Quota},
+    api::{Phase, Quota, Reason},
     support::{extent::Extent, time},
 };
 
@@ -103,14 +103,14 @@ pub enum Refusal {
 
 /// For a message that has a refusal in it.
 pub fn outcome(message: &str) -> Outcome {
-    Outcome::failed("OverBudget", message).then("What runs is left as it is, and Moorage keeps trying.")
+    Outcome::failed(Reason::OverBudget, message).then("What runs is left as it is, and Moorage keeps trying.")
 }
 
 /// For a change that is not begun yet, since it would write records and statuses.
 pub fn waiting_for_rate(quota: Quota) -> Outcome {
     let message =
         format!("the tenant has used its {} MiB of writes in a minute", quota.write_bytes_per_minute() >> 20);
-    Outcome::pending("WaitingForWriteBudget", message, Duration::from_mins(30))
+    Outcome::pending(Reason::WaitingForWriteBudget, message, Duration::from_mins(30))
         .then("It goes on by itself. The owner can raise the rate with `moorage tenant update --max-write-mib-per-minute`.")
 }
 
@@ -120,7 +120,7 @@ pub fn throttled(quota: Quota) -> Outcome {
         "its large objects, sources and expressions take all of its {}% of a processor, so work on them is slow",
         quota.processor_percent()
     );
-    Outcome::new(Phase::Pending, "Throttled", message)
+    Outcome::new(Phase::Pending, Reason::Throttled, message)
         .then("It goes on by itself. The owner can raise the share with `moorage tenant update --max-processor-percent`.")
 }
 

@@ -5,14 +5,12 @@ use std::time::Duration;
 use kube::ResourceExt;
 
 use super::{outcome::Outcome, skew};
-use crate::api::{Cluster, LOCAL, Phase, Reported};
+use crate::api::{Cluster, LOCAL, Phase, Reason, Reported};
 
 /// The oldest minor version of Kubernetes that a workload cluster may run.
 pub const OLDEST_WORKLOAD_CLUSTER: u32 = 27;
 /// The oldest that may hold Moorage's own objects, with the external engine.
 pub const OLDEST_CONTROL_PLANE: u32 = 30;
-/// The reason of a Cluster that is Ready, and whose token would not outlast a long outage.
-pub const EXPIRING_TOKEN: &str = "ExpiringToken";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("the cluster runs Kubernetes {version}, and Moorage needs 1.{oldest} or later")]
@@ -69,31 +67,32 @@ pub fn not_enrolled(cluster: &Cluster) -> Outcome {
     match cluster.current_report().filter(|report| report.phase() == Phase::Failed) {
         Some(report) => Outcome {
             next_step: report.next_step.clone(),
-            ..Outcome::failed(&report.reason, &report.message)
+            ..Outcome::failed(report.reason(), &report.message)
         },
         None => waiting("its cluster is being enrolled"),
     }
 }
 
 pub fn waiting(message: &str) -> Outcome {
-    Outcome::pending("WaitingForCluster", message, Duration::from_mins(2)).then("See `moorage cluster list`.")
+    Outcome::pending(Reason::WaitingForCluster, message, Duration::from_mins(2))
+        .then("See `moorage cluster list`.")
 }
 
 pub fn duplicate(name: &str, original: &str) -> Outcome {
-    Outcome::failed("Duplicate", format!("that cluster is already enrolled here, as {original}")).then(format!(
+    Outcome::failed(Reason::Duplicate, format!("that cluster is already enrolled here, as {original}")).then(format!(
         "Use {original} in its place, and run `moorage cluster remove {name}`. That deletes nothing on the cluster."
     ))
 }
 
 pub fn too_old(refusal: &TooOld) -> Outcome {
-    Outcome::failed("UnsupportedKubernetes", refusal.to_string())
+    Outcome::failed(Reason::UnsupportedKubernetes, refusal.to_string())
         .then("Upgrade the cluster. Nothing was written to it.")
 }
 
 pub fn expiring_token(name: &str) -> Outcome {
     let message =
         "it answers, but gives only short-lived tokens, so an outage or a backup that is older loses access";
-    Outcome::new(Phase::Ready, EXPIRING_TOKEN, message).then(format!(
+    Outcome::new(Phase::Ready, Reason::ExpiringToken, message).then(format!(
         "Allow Secrets of the type kubernetes.io/service-account-token in its kube-system, and run `moorage cluster add {name}` again."
     ))
 }

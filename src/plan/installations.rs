@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{
         Application, Cluster, DeletionPolicy, Goal, Installation, InstallationSpec, Management, OfferingSpec,
-        Package, Phase, Placed, Reported, RolloutState, Spread, Wishes, unreadable,
+        Package, Phase, Placed, Reason, Reported, RolloutState, Spread, Wishes, unreadable,
     },
     support::text::some_of,
 };
@@ -108,11 +108,11 @@ impl Plan<'_> {
         );
         // No other trouble may hide this question from `moorage problems`.
         if let Some(wait) =
-            self.removal.wait.clone().filter(|wait| wait.reason == removal::WAITING_FOR_CONFIRMATION)
+            self.removal.wait.clone().filter(|wait| wait.reason == Reason::WaitingForConfirmation)
         {
             outcome = match outcome.phase {
                 Phase::Failed => {
-                    Outcome::failed(&wait.reason, format!("{}; also, {}", wait.message, outcome.message))
+                    Outcome::failed(wait.reason, format!("{}; also, {}", wait.message, outcome.message))
                         .then(wait.next_step.unwrap_or_default())
                 }
                 _ => wait,
@@ -295,7 +295,7 @@ fn with_content_kept(
 fn predecessor(installation: &Installation) -> Outcome {
     let InstallationSpec { owner, cluster, .. } = &installation.spec;
     let message = format!("an earlier {} of this name is still letting go of {cluster}", owner.kind);
-    Outcome::pending("WaitingForPredecessor", message, Duration::from_mins(10))
+    Outcome::pending(Reason::WaitingForPredecessor, message, Duration::from_mins(10))
         .then("See `moorage problems`.")
 }
 

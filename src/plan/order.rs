@@ -5,9 +5,8 @@ use std::{collections::HashSet, time::Duration};
 use kube::ResourceExt;
 
 use super::outcome::Outcome;
-use crate::api::{Goal, Installation, LOCAL, Offering, Operation, Phase, Reported};
+use crate::api::{Goal, Installation, LOCAL, Offering, Operation, Phase, Reason, Reported};
 
-pub const WAITING_FOR_DEPENDENCY: &str = "WaitingForDependency";
 const PATIENCE: Duration = Duration::from_mins(15);
 
 /// What each offering depends on.
@@ -79,7 +78,8 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
         };
         let dependent = neighbours.iter().find(needs_it).filter(|_| providers(offering).is_empty())?;
         let name = &dependent.spec.owner.name;
-        let outcome = Outcome::pending("WaitingForDependent", format!("{name} depends on it"), PATIENCE);
+        let outcome =
+            Outcome::pending(Reason::WaitingForDependent, format!("{name} depends on it"), PATIENCE);
         return Some(outcome.then(match dependent.spec.goal {
             Goal::Released | Goal::Abandoned => format!(
                 "It is released. If it no longer needs this, run `{} --forget`.",
@@ -99,7 +99,7 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
                 None => format!("moorage addon install {need} --cluster {cluster} -n {namespace}"),
             };
             let outcome = Outcome::pending(
-                "MissingDependency",
+                Reason::MissingDependency,
                 format!("it needs {need}, which is not on this cluster"),
                 PATIENCE,
             );
@@ -108,7 +108,7 @@ pub fn obstacle(this: &Installation, operation: Operation, neighbours: &[&Instal
         ref found if found.iter().any(|provider| is_serving(provider)) => None,
         [provider, ..] => {
             let outcome = Outcome::pending(
-                WAITING_FOR_DEPENDENCY,
+                Reason::WaitingForDependency,
                 format!("it needs {need}, which is not Ready"),
                 PATIENCE,
             );
@@ -170,8 +170,8 @@ mod tests {
         Installation { status: Some(status), ..Installation::new(offering, spec) }
     }
 
-    fn reason(this: &Installation, operation: Operation, others: &[Installation]) -> Option<String> {
-        obstacle(this, operation, &others.iter().collect::<Vec<_>>()).map(|outcome| outcome.reason)
+    fn reason(this: &Installation, operation: Operation, others: &[Installation]) -> Option<&'static str> {
+        obstacle(this, operation, &others.iter().collect::<Vec<_>>()).map(|outcome| outcome.reason.as_str())
     }
 
     #[test]
@@ -196,7 +196,7 @@ mod tests {
             (Some((Goal::Released, Phase::Unmanaged)), None),
         ] {
             let others = Vec::from_iter(database.map(|(goal, phase)| installation("db", &[], goal, phase)));
-            assert_eq!(reason(&app, Operation::Install, &others).as_deref(), expected, "{database:?}");
+            assert_eq!(reason(&app, Operation::Install, &others), expected, "{database:?}");
         }
         assert_eq!(reason(&app, Operation::Upgrade, &[]), None);
     }

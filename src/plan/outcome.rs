@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::{
-    api::{Phase, Report, Reported},
+    api::{Phase, Reason, Report, Reported},
     support::{
         text::{one_line, one_long_line},
         time,
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     pub phase: Phase,
-    pub reason: String,
+    pub reason: Reason,
     /// It is shortened only in the report, so that secrets can be masked in the whole of it.
     pub message: String,
     pub next_step: Option<String>,
@@ -27,10 +27,10 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn new(phase: Phase, reason: &str, message: impl AsRef<str>) -> Self {
+    pub fn new(phase: Phase, reason: Reason, message: impl AsRef<str>) -> Self {
         Self {
             phase,
-            reason: reason.into(),
+            reason,
             message: one_long_line(message.as_ref()),
             next_step: None,
             patience: None,
@@ -39,19 +39,19 @@ impl Outcome {
     }
 
     pub fn ready(message: impl AsRef<str>) -> Self {
-        Self::new(Phase::Ready, "Ready", message)
+        Self::new(Phase::Ready, Reason::Ready, message)
     }
 
     /// Waiting for something else, with nothing changed yet.
-    pub fn pending(reason: &str, message: impl AsRef<str>, patience: Duration) -> Self {
+    pub fn pending(reason: Reason, message: impl AsRef<str>, patience: Duration) -> Self {
         Self { patience: Some(patience), ..Self::new(Phase::Pending, reason, message) }
     }
 
-    pub fn progressing(reason: &str, message: impl AsRef<str>, patience: Duration) -> Self {
+    pub fn progressing(reason: Reason, message: impl AsRef<str>, patience: Duration) -> Self {
         Self { patience: Some(patience), ..Self::new(Phase::Progressing, reason, message) }
     }
 
-    pub fn failed(reason: &str, message: impl AsRef<str>) -> Self {
+    pub fn failed(reason: Reason, message: impl AsRef<str>) -> Self {
         Self::new(Phase::Failed, reason, message)
     }
 
@@ -91,7 +91,7 @@ impl Outcome {
             Condition {
                 type_: kind.into(),
                 status: status.into(),
-                reason: self.reason.clone(),
+                reason: self.reason.into(),
                 message: if holds || kind == "Ready" { message.clone() } else { String::new() },
                 observed_generation: generation,
                 last_transition_time: unchanged
@@ -107,7 +107,7 @@ impl Outcome {
         Report {
             phase: Some(phase),
             observed_generation: generation,
-            reason: self.reason,
+            reason: self.reason.into(),
             message,
             next_step: self.next_step,
             since: Some(since),
@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_wait_is_steady_then_fails_at_its_deadline_and_a_new_spec_starts_it_again() {
-        let waiting = || Outcome::pending("Waiting", "no class", Duration::from_secs(60));
+        let waiting = || Outcome::pending(Reason::WaitingForHealth, "no class", Duration::from_secs(60));
         let first = waiting().into_report(None, Some(1), at(0));
         assert_eq!(waiting().into_report(Some(&first), Some(1), at(59)), first);
 
@@ -162,7 +162,7 @@ mod tests {
     #[test]
     fn kstatus_reads_each_phase_as_meant() {
         let read = Phase::ALL.map(|phase| {
-            let status = Outcome::new(phase, "Why", "because").into_report(None, Some(1), at(0));
+            let status = Outcome::new(phase, Reason::Ready, "because").into_report(None, Some(1), at(0));
             match readiness::of(&json!({"metadata": {"generation": 1}, "status": status}), at(0)) {
                 Readiness::Current => "current",
                 Readiness::Failed(_) => "failed",

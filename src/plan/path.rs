@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use semver::Version as Number;
 
 use super::{outcome::Outcome, versions};
-use crate::api::{Cluster, Goal, Installation, OfferingSpec, Package, Stride, Version};
+use crate::api::{Cluster, Goal, Installation, OfferingSpec, Package, Reason, Stride, Version};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -23,10 +23,10 @@ impl Refusal {
     /// `command` is the one that asks for the version.
     pub fn outcome(&self, cluster: &str, command: &str) -> Outcome {
         let (reason, remedy) = match self {
-            Self::Downgrade { .. } => ("DowngradeRefused", "Choose a later version"),
-            Self::NoPath { .. } => ("NoUpgradePath", "Ask the owner to offer the versions in between"),
+            Self::Downgrade { .. } => (Reason::DowngradeRefused, "Choose a later version"),
+            Self::NoPath { .. } => (Reason::NoUpgradePath, "Ask the owner to offer the versions in between"),
             Self::Kubernetes { .. } => {
-                ("UnsupportedKubernetes", "Choose a version that suits the cluster, or upgrade that")
+                (Reason::UnsupportedKubernetes, "Choose a version that suits the cluster, or upgrade that")
             }
         };
         Outcome::failed(reason, format!("refused on {cluster}: {self}"))

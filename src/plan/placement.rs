@@ -10,7 +10,7 @@ use kube::{
 use super::outcome::Outcome;
 use crate::api::{
     Cluster, DeletionPolicy, Goal, InstallationSpec, LOCAL, Management, Owner, Package, Placed, Placement,
-    Reported, Stance,
+    Reason, Reported, Stance,
 };
 
 #[derive(Debug, Default, PartialEq)]
@@ -23,7 +23,7 @@ pub struct Targets {
 /// A broken selector is an error, never an empty choice.
 pub fn targets(placement: &Placement, enrolled: &[&Cluster]) -> Result<Targets, Outcome> {
     let selector = placement.selector.clone().map(Selector::try_from).transpose().map_err(|error| {
-        Outcome::failed("InvalidSelector", format!("clusters.selector is not valid: {error}"))
+        Outcome::failed(Reason::InvalidSelector, format!("clusters.selector is not valid: {error}"))
             .then("Correct the selector.")
     })?;
     let names = if *placement == Placement::default() { &[LOCAL.to_owned()][..] } else { &placement.names };

@@ -1,15 +1,15 @@
 //! From an Addon and the catalog to one version, one preset and a level of support.
 
 use super::{
-    decode, order,
+    order,
     outcome::Outcome,
     values::{self, OwnValues, ValuePath},
     versions,
 };
 use crate::{
     api::{
-        AddonSpec, CustomValues, Goal, Installation, Manifests, Offering, OfferingSpec, Package, Rules,
-        Support, unreadable,
+        AddonSpec, CustomValues, Goal, Installation, Manifests, Offering, OfferingSpec, Package, Reason,
+        Rules, Support, unreadable,
     },
     support::{suggest, text::some_of},
 };
@@ -31,12 +31,12 @@ pub enum Error {
 impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
         let (reason, next_step) = match error {
-            Error::Unknown { .. } => ("NotInCatalog", "See what is on offer with `moorage catalog`."),
+            Error::Unknown { .. } => (Reason::NotInCatalog, "See what is on offer with `moorage catalog`."),
             Error::Denied(_) => {
-                ("ValuesDenied", "Remove those values, or ask the owner to make them parameters.")
+                (Reason::ValuesDenied, "Remove those values, or ask the owner to make them parameters.")
             }
-            Error::Cycle(_) => ("DependencyCycle", "Remove one of those entries from a dependsOn."),
-            Error::Unreadable { .. } => (decode::UNREADABLE, "Ask the appliance's owner to correct it."),
+            Error::Cycle(_) => (Reason::DependencyCycle, "Remove one of those entries from a dependsOn."),
+            Error::Unreadable { .. } => (Reason::Unreadable, "Ask the appliance's owner to correct it."),
         };
         Self::failed(reason, error.to_string()).then(next_step)
     }

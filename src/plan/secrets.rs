@@ -259,7 +259,7 @@ mod tests {
         secrets.add_from(&from_yaml(r#"{token: "correct  horse\tbattery", password: {hunter2}}"#), &[]);
         for padding in 1470..1500 {
             let said = format!("{} correct  horse\tbattery map[hunter2:<nil>]", "x".repeat(padding));
-            let outcome = Outcome::failed("Refused", said);
+            let outcome = Outcome::failed(crate::api::Reason::Refused, said);
             let masked = Outcome { message: secrets.mask(&outcome.message), ..outcome };
             let message = masked.into_report(None, None, jiff::Timestamp::UNIX_EPOCH).message;
             assert!(!message.contains("co") && !message.contains("hu"), "{message}");

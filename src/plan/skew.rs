@@ -5,9 +5,6 @@ use std::fmt;
 use super::versions;
 use crate::config::Program;
 
-/// The reason of a Cluster that is Ready, and whose version is outside helm's range.
-pub const VERSION_SKEW: &str = "VersionSkew";
-
 /// A program that talks to API servers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {

@@ -7,14 +7,10 @@ use std::{
 
 use super::outcome::Outcome;
 use crate::{
-    api::{ClusterPhase, Installation, LOCAL, Management, Phase, Report, Reported, Spread},
+    api::{ClusterPhase, Installation, LOCAL, Management, Phase, Reason, Report, Reported, Spread},
     support::{suggest, text::count},
 };
 
-pub const NO_CLUSTER: &str = "NoSuchCluster";
-/// The two verdicts on an Installation of an appliance that is restored and not confirmed.
-pub const IN_SYNC: &str = "InSync";
-pub const DIFFERS: &str = "Differs";
 const CLUSTER_PATIENCE: Duration = Duration::from_mins(10);
 
 /// The wait for a cluster that is named but not there.
@@ -23,15 +19,14 @@ pub fn missing_cluster(name: &str, enrolled: &[String], restricted: bool) -> Out
         return local_is_restricted();
     }
     let hint = suggest::hint(name, enrolled.iter().map(String::as_str));
-    Outcome::pending(NO_CLUSTER, format!("there is no cluster `{name}`; {hint}"), CLUSTER_PATIENCE).then(
-        format!(
+    Outcome::pending(Reason::NoSuchCluster, format!("there is no cluster `{name}`; {hint}"), CLUSTER_PATIENCE)
+        .then(format!(
             "Enrol it with `moorage cluster add {name} --kubeconfig FILE`, or take it out of spec.clusters."
-        ),
-    )
+        ))
 }
 
 pub fn local_is_restricted() -> Outcome {
-    Outcome::failed("Restricted", "only a Tenant and the `ownerNamespaces` may use the cluster `local`")
+    Outcome::failed(Reason::Restricted, "only a Tenant and the `ownerNamespaces` may use the cluster `local`")
         .then("Choose a cluster that is enrolled in this namespace, or ask the owner for a Tenant.")
 }
 
@@ -44,10 +39,12 @@ pub fn summarise(management: Management, own: Option<Outcome>, installations: &[
             0 => String::new(),
             more => format!(" (and {more} more)"),
         };
-        let Report { reason, message, next_step, .. } = first.latest_word();
+        let report = first.latest_word();
+        let reason = report.reason();
+        let Report { message, next_step, .. } = report;
         Some(Outcome {
             next_step,
-            ..Outcome::new(phase, &reason, format!("{}: {message}{others}", first.spec.cluster))
+            ..Outcome::new(phase, reason, format!("{}: {message}{others}", first.spec.cluster))
         })
     };
     let (own_failure, own_wait) = match own {
@@ -65,13 +62,15 @@ pub fn summarise(management: Management, own: Option<Outcome>, installations: &[
 
     match (management, in_phase(Phase::Ready).count(), in_phase(Phase::Unmanaged).count()) {
         (Management::Paused, ..) => {
-            Outcome::new(Phase::Paused, "Paused", "paused: nothing is changed on any cluster")
+            Outcome::new(Phase::Paused, Reason::Paused, "paused: nothing is changed on any cluster")
         }
         (Management::Unmanaged, ..) | (_, 0, 1..) => {
-            Outcome::new(Phase::Unmanaged, "Released", "released: it runs on, unmanaged")
+            Outcome::new(Phase::Unmanaged, Reason::Released, "released: it runs on, unmanaged")
         }
-        (_, 0, 0) => Outcome::pending(NO_CLUSTER, "no cluster matches its selector", CLUSTER_PATIENCE)
-            .then("Label a cluster, or change the selector; `moorage cluster list` shows the labels."),
+        (_, 0, 0) => {
+            Outcome::pending(Reason::NoSuchCluster, "no cluster matches its selector", CLUSTER_PATIENCE)
+                .then("Label a cluster, or change the selector; `moorage cluster list` shows the labels.")
+        }
         (_, ready, 0) => Outcome::ready(format!("ready on {}", count(ready, "cluster"))),
         (_, ready, released) => {
             Outcome::ready(format!("ready on {}, released from {released}", count(ready, "cluster")))

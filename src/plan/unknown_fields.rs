@@ -4,14 +4,6 @@ use serde_json::Value;
 
 use crate::manifest::{Fields, ObjectKey};
 
-/// The fields that the API server's refusal of a server-side apply calls unknown. The rest of it may quote values.
-pub fn named_in(refusal: &str) -> Vec<String> {
-    let mut parts: Vec<_> = refusal.split(": field not declared in schema").collect();
-    parts.pop();
-    let path = |part: &str| Some(part[part.rfind(" .")? + 2..].to_owned());
-    parts.into_iter().filter_map(path).collect()
-}
-
 /// By a definition that the cluster does not have yet. None if it is not the definition of the object's kind.
 pub fn by_definition(object: &Value, crd: &Value) -> Option<Vec<String>> {
     let key = ObjectKey::of(object);
@@ -50,15 +42,6 @@ fn walk(value: &Value, schema: &Value, path: &str, found: &mut Vec<String>) {
 mod tests {
     use super::*;
     use crate::plan::fixtures::from_yaml;
-
-    #[test]
-    fn only_the_names_are_taken_from_a_refusal() {
-        let refusal = "failed to create typed patch object (a/b; apps/v1, Kind=Deployment): errors: \
-                       .data.pin: expected string, got 1234 .spec.replica: field not declared in schema \
-                       .spec.containers[name=\"a\"].imag: field not declared in schema";
-        assert_eq!(named_in(refusal), ["spec.replica", "spec.containers[name=\"a\"].imag"]);
-        assert!(named_in("namespaces \"a\" not found").is_empty());
-    }
 
     #[test]
     fn a_definition_tells_which_fields_are_unknown() {

@@ -22,7 +22,7 @@ use super::{
     troubles::{Troubles, Unmasked},
 };
 use crate::{
-    api::Phase,
+    api::{Phase, Reason},
     checks::condition::{Rule, Rulebook},
     clusters::{
         self, Connection, Query,
@@ -76,7 +76,7 @@ impl Lookout {
     /// With no cluster or home. Those of a `private` namespace are kept apart from all others.
     pub fn problems(&self, now: Timestamp, private: &HashSet<String>) -> Vec<Problem> {
         let known = self.0.lock();
-        let gap = |name: &str, reason: &str, message: String, next_step: &str| Problem {
+        let gap = |name: &str, reason: Reason, message: String, next_step: &str| Problem {
             kind: "Watch".into(),
             name: name.into(),
             phase: Phase::Failed,
@@ -94,12 +94,12 @@ impl Lookout {
                 "Check the rights of the cluster's credentials, and the kind's conversion webhook.";
             Some(Problem {
                 api_version: Some(post.api_version.clone()),
-                ..gap(kind, "Refused", message, next_step)
+                ..gap(kind, Reason::Refused, message, next_step)
             })
         });
         let overflow = known.troubles.has_overflowed.then(|| {
             let message = "more objects are unhealthy than are kept track of".into();
-            gap("objects", "TooMany", message, "Put right those that show, and the rest will follow.")
+            gap("objects", Reason::TooMany, message, "Put right those that show, and the rest will follow.")
         });
         known.troubles.problems(now, private).into_iter().chain(refused).chain(overflow).collect()
     }

@@ -10,13 +10,13 @@ use super::{
     finding::{Finding, Severity},
 };
 use crate::{
-    api::{Cluster, Installation, Offering, Operation, Phase, Placed, Report, Reported, Tenant, unreadable},
+    api::{
+        Cluster, Installation, Offering, Operation, Phase, Placed, Reason, Report, Reported, Tenant,
+        unreadable,
+    },
     clusters::Kind,
     engine::supervisor::{PartState, PartStatus},
-    plan::{
-        budget, decode, enrolment::EXPIRING_TOKEN, installations::is_own, order, outcome::Outcome,
-        skew::VERSION_SKEW, summary::DIFFERS,
-    },
+    plan::{budget, decode, installations::is_own, order, outcome::Outcome},
     support::{text::some_of, time},
 };
 
@@ -45,7 +45,7 @@ pub fn of_throttled(tenant: &Tenant, since: Timestamp, now: Timestamp) -> Option
         name: tenant.name_any(),
         home: Some(tenant.name_any()),
         phase,
-        reason,
+        reason: reason.into(),
         message,
         next_step,
         since: Some(since),
@@ -60,7 +60,7 @@ pub fn of_offering(offering: &Offering) -> Option<Problem> {
         kind: "Offering".into(),
         name: offering.name_any(),
         phase,
-        reason,
+        reason: reason.into(),
         message,
         next_step,
         ..Problem::default()
@@ -86,7 +86,7 @@ pub fn of_fleet(
     }
     let awaited = |at: &usize| {
         let (this, problem) = troubled.get(*at)?;
-        if problem.reason != order::WAITING_FOR_DEPENDENCY {
+        if problem.reason != Reason::WaitingForDependency {
             return outages.get(&symptom(problem)).copied();
         }
         let bears = |other: &Installation| order::bears_on(this, Operation::Install, other, &is_restricted);
@@ -133,9 +133,9 @@ fn only_repeats(owner: &impl Placed, installations: &[Arc<Installation>]) -> boo
 fn of_drift(installation: &Installation) -> Option<Problem> {
     let drift = installation.status.as_ref().map(|status| &status.drift).filter(|drift| !drift.is_empty())?;
     let (reason, next_step) = match drift.iter().any(|one| one.fighting) {
-        true => ("Fighting", "Stop the other writer, or leave the field to it with spec.drift.ignore."),
+        true => (Reason::Fighting, "Stop the other writer, or leave the field to it with spec.drift.ignore."),
         false => (
-            "Drifted",
+            Reason::Drifted,
             "Put it back, change the source or the values, or leave the field with spec.drift.ignore.",
         ),
     };
@@ -153,9 +153,10 @@ fn of_drift(installation: &Installation) -> Option<Problem> {
 pub fn of<K: Kind + Reported>(object: &K) -> Option<Problem> {
     let report = object.latest_word();
     let phase = report.phase();
+    let needs_a_look =
+        matches!(report.reason(), Reason::Differs | Reason::VersionSkew | Reason::ExpiringToken);
     let Report { reason, message, next_step, since, deadline, .. } = report;
     let (kind, namespace, name) = (K::kind(&()).into(), object.namespace(), object.name_any());
-    let needs_a_look = [DIFFERS, VERSION_SKEW, EXPIRING_TOKEN].contains(&reason.as_str());
     (matches!(phase, Phase::Pending | Phase::Progressing | Phase::Failed) || needs_a_look).then_some(
         Problem {
             kind,
@@ -174,16 +175,17 @@ pub fn of<K: Kind + Reported>(object: &K) -> Option<Problem> {
 }
 
 pub fn of_part(part: &PartStatus) -> Option<Problem> {
-    let phase = match part.state {
+    let (phase, reason) = match part.state {
         PartState::Running => return None,
-        PartState::Starting => Phase::Progressing,
-        PartState::Unhealthy | PartState::Restarting => Phase::Failed,
+        PartState::Starting => (Phase::Progressing, Reason::Starting),
+        PartState::Unhealthy => (Phase::Failed, Reason::Unhealthy),
+        PartState::Restarting => (Phase::Failed, Reason::Restarting),
     };
     Some(Problem {
         kind: "Part".into(),
         name: part.name.clone(),
         phase,
-        reason: format!("{:?}", part.state),
+        reason: reason.into(),
         message: part.last_failure.clone().unwrap_or_else(|| "it is starting".into()),
         next_step: Some(format!("See logs/{}.log in the data directory.", part.name)),
         ..Problem::default()
@@ -191,11 +193,15 @@ pub fn of_part(part: &PartStatus) -> Option<Problem> {
 }
 
 pub fn of_finding(finding: &Finding) -> Problem {
+    let (phase, reason) = match finding.severity {
+        Severity::Failure => (Phase::Failed, Reason::Failure),
+        Severity::Warning | Severity::Ok => (Phase::Pending, Reason::Warning),
+    };
     Problem {
         kind: APPLIANCE.into(),
         name: finding.check.clone(),
-        phase: if finding.severity == Severity::Failure { Phase::Failed } else { Phase::Pending },
-        reason: format!("{:?}", finding.severity),
+        phase,
+        reason: reason.into(),
         message: finding.message.clone(),
         next_step: finding.remedy.clone(),
         ..Problem::default()
@@ -227,7 +233,7 @@ mod tests {
             .iter()
             .map(|&(namespace, phase)| local(namespace, "db", report(phase, "Any")))
             .collect();
-        installations.push(local(home, "app", report(Phase::Pending, order::WAITING_FOR_DEPENDENCY)));
+        installations.push(local(home, "app", report(Phase::Pending, Reason::WaitingForDependency.as_str())));
         let problems = of_fleet(&[], &installations, |namespace| matches!(namespace, "red" | "blue"));
         problems.into_iter().find(|one| !one.waiting.is_empty())?.home
     }
@@ -253,7 +259,7 @@ mod tests {
 
     #[test]
     fn installations_are_folded_under_a_failed_cluster_or_dependency() {
-        let (waits, away) = (order::WAITING_FOR_DEPENDENCY, "ClusterUnreachable");
+        let (waits, away) = ("WaitingForDependency", "ClusterUnreachable");
         let installations = [
             ("top", "up", "middle", Phase::Pending, waits),
             ("middle", "up", "base", Phase::Failed, waits),

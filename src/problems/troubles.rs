@@ -13,7 +13,7 @@ use super::{
     references::{self, Reference},
 };
 use crate::{
-    api::Phase,
+    api::{Phase, Reason},
     checks::condition::{Condition, Rule, State},
     manifest::{Fields, ObjectKey},
     plan::secrets::Secrets,
@@ -198,7 +198,7 @@ impl Troubles {
         let next_step = match (self.missing_kind(trouble), state) {
             (Some(kind), _) => {
                 (reason, message) = (
-                    "KindNotInstalled",
+                    Reason::KindNotInstalled.as_str(),
                     format!("it refers to a {kind}, a kind that is not installed: {message}"),
                 );
                 format!("Add the service or the add-on that brings {kind}, or change the reference.")
@@ -206,12 +206,15 @@ impl Troubles {
             (_, State::Failed) => (trouble.rule.written.next_step.clone())
                 .unwrap_or_else(|| format!("Put right what the message names. {look} has its events.")),
             (_, State::Deleting) => {
-                reason = "StuckDeleting";
+                reason = Reason::StuckDeleting.as_str();
                 "See that its controller runs and is not paused. Removing a finalizer by hand skips its clean-up.".into()
             }
             _ if *is_paused => {
-                (phase, reason, message) =
-                    (Phase::Paused, "Paused", "it is paused, so changes are not acted on".into());
+                (phase, reason, message) = (
+                    Phase::Paused,
+                    Reason::Paused.as_str(),
+                    "it is paused, so changes are not acted on".into(),
+                );
                 format!("Resume it when the pause has served its purpose. {look} shows the setting.")
             }
             (_, State::Waiting) => {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    api::{Cluster, FIELD_MANAGER, Goal, Installation, LOCAL, Reported},
+    api::{Cluster, FIELD_MANAGER, Goal, Installation, LOCAL, Reason, Reported},
     appliance::paused_controllers::{self, Needed},
     cli::{
         life::review::Review,
@@ -21,10 +21,7 @@ use crate::{
     daemon::Request,
     manifest::ObjectKey,
     operations::PlanId,
-    plan::{
-        mastery::{Master, Standing},
-        summary::{DIFFERS, IN_SYNC},
-    },
+    plan::mastery::{Master, Standing},
     support::{chain, time},
 };
 
@@ -165,11 +162,10 @@ async fn pause_since(began: Instant) {
 }
 
 async fn verdicts(local: &Local) -> Result<Vec<Verdict>> {
-    let reason =
-        |one: &Installation| one.current_report().map(|report| report.reason.clone()).unwrap_or_default();
+    let reason = |one: &Installation| one.current_report().map(|report| report.reason());
     let (began, mut all) = (Instant::now(), active(local).await?);
     while began.elapsed() < VERDICT_TIMEOUT
-        && !all.iter().all(|one| [IN_SYNC, DIFFERS].contains(&reason(one).as_str()))
+        && !all.iter().all(|one| matches!(reason(one), Some(Reason::InSync | Reason::Differs)))
     {
         pause_since(began).await;
         all = active(local).await?;
@@ -177,7 +173,7 @@ async fn verdicts(local: &Local) -> Result<Vec<Verdict>> {
     let verdict = |one: &Installation| Verdict {
         owner: owner_of(one),
         cluster: one.spec.cluster.clone(),
-        in_sync: reason(one) == IN_SYNC,
+        in_sync: reason(one) == Some(Reason::InSync),
         message: one.latest_word().message,
         acts_on: Vec::new(),
     };

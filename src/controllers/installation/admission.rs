@@ -7,14 +7,13 @@ use parking_lot::Mutex;
 
 use super::{Context, Visit, setbacks::Turn};
 use crate::{
-    api::Installation,
+    api::{Installation, Reason},
     plan::{line::Line, outcome::Outcome},
 };
 
 /// A few more than helm has slots for, so that the next is prepared when one is free.
 const MOST_CHANGES: usize = 8;
 const PATIENCE: Duration = Duration::from_hours(24);
-pub const WAITING_FOR_TURN: &str = "WaitingForTurn";
 
 /// A Cluster's namespace and name.
 type Destination = (Option<String>, String);
@@ -82,7 +81,7 @@ impl Visit<'_> {
             Turn::Again(failure) => Some(failure.clone()),
             Turn::First => {
                 let cause = format!("{MOST_CHANGES} other changes to this cluster are under way");
-                Some(Outcome::pending(WAITING_FOR_TURN, cause, PATIENCE).then("Let them finish."))
+                Some(Outcome::pending(Reason::WaitingForTurn, cause, PATIENCE).then("Let them finish."))
             }
         }
     }

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::Visit;
 use crate::{
-    api::{Attempt, AttemptStage, AttemptState, Phase},
+    api::{Attempt, AttemptStage, AttemptState, Phase, Reason},
     delivery::{
-        DISK_ERROR, Error, Refusal, Wanted,
+        Error, Refusal, Wanted,
         manifests::Inputs,
         record::{Record, Slot},
     },
@@ -171,7 +171,7 @@ impl Visit<'_> {
             Err(error) => error.outcome(),
         };
         // The appliance's own trouble says nothing about the change.
-        if outcome.reason == DISK_ERROR {
+        if outcome.reason == Reason::DiskError {
             return;
         }
         // Its message may become the attempt's cause. If it cannot be masked now, a later pass decides.
@@ -229,8 +229,11 @@ impl Visit<'_> {
         let outcome = match gist.state {
             AttemptState::Stopped => attempt::stopped(spec, &self.progress.status.attempts, gist),
             AttemptState::RollingBack => {
-                let outcome =
-                    attempt::going_back(spec, gist, Outcome::new(Phase::Progressing, "", "starting"));
+                let outcome = attempt::going_back(
+                    spec,
+                    gist,
+                    Outcome::new(Phase::Progressing, Reason::Starting, "starting"),
+                );
                 // In a pass of its own, so that the decision is stored before it is acted on.
                 self.progress.look_again = Some(Duration::ZERO);
                 outcome

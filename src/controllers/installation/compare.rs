@@ -2,12 +2,11 @@
 
 use super::Visit;
 use crate::{
-    api::{Goal, Phase},
+    api::{Goal, Phase, Reason},
     delivery::Error,
     plan::{
         outcome::Outcome,
         step::{self, State},
-        summary::{DIFFERS, IN_SYNC},
     },
 };
 
@@ -22,9 +21,9 @@ impl Visit<'_> {
         };
         let outcome = match difference {
             Some(difference) => {
-                Outcome::new(Phase::Paused, DIFFERS, format!("differs from the backup: {difference}"))
+                Outcome::new(Phase::Paused, Reason::Differs, format!("differs from the backup: {difference}"))
             }
-            None => Outcome::new(Phase::Paused, IN_SYNC, "restored, and in sync"),
+            None => Outcome::new(Phase::Paused, Reason::InSync, "restored, and in sync"),
         };
         Ok(outcome.then("Review it with `moorage confirm --dry-run`."))
     }

@@ -11,7 +11,7 @@ use super::{
     stuck_pods::replace_and_record,
 };
 use crate::{
-    api::Operation,
+    api::{Operation, Reason},
     delivery::{
         self, Departure, Deployment, Error, Prepared, Refusal, Release, Wanted, health, record::Record,
         stuck_pods::Scope, takeover,
@@ -28,7 +28,6 @@ use crate::{
 /// A person's uninstall that is still running looks the same as one that was killed, until this has passed.
 const UNINSTALL_GRACE: Duration = Duration::from_mins(1);
 const HOOK_POLL: Duration = Duration::from_secs(3);
-const HALF_UNINSTALLED: &str = "HalfUninstalled";
 
 impl Visit<'_> {
     pub(super) async fn converge(&mut self, wanted: &Wanted) -> Result<Outcome, Error> {
@@ -63,10 +62,10 @@ impl Visit<'_> {
             State::Interrupted(revision) => self.release.settle(revision).await?,
             State::HalfUninstalled(latest) => {
                 let report = &self.progress.status.report;
-                let since = report.since.filter(|_| report.reason == HALF_UNINSTALLED);
+                let since = report.since.filter(|_| report.reason == Reason::HalfUninstalled);
                 if since.is_none_or(|since| time::between(since, time::now()) < UNINSTALL_GRACE) {
                     let wait = Outcome::pending(
-                        HALF_UNINSTALLED,
+                        Reason::HalfUninstalled,
                         "an uninstall has begun, and may still be running",
                         UNINSTALL_GRACE * 2,
                     );
@@ -83,7 +82,7 @@ impl Visit<'_> {
 
     pub(super) fn busy(&self) -> Outcome {
         Outcome::pending(
-            "HelmBusy",
+            Reason::HelmBusy,
             "someone else's helm is changing the release",
             self.installation.spec.timeout() * 2,
         )
@@ -118,7 +117,8 @@ impl Visit<'_> {
                 spec.owner.name,
                 self.installation.namespace().unwrap_or_default()
             );
-            let conflict = Outcome::failed("Conflict", format!("the Helm release {} {owner}", self.release));
+            let conflict =
+                Outcome::failed(Reason::Conflict, format!("the Helm release {} {owner}", self.release));
             return Ok(Some(conflict.then(if rival_is_here {
                 "Release it from that Addon first, or choose another name or namespace.".into()
             } else {
@@ -126,7 +126,7 @@ impl Visit<'_> {
             })));
         }
         self.progress.status.notices.clear();
-        self.progress.announce("Adopting", &format!("adopting revision {}", latest.number)).await?;
+        self.progress.announce(Reason::Adopting, &format!("adopting revision {}", latest.number)).await?;
         delivery.take_over(&self.release, latest, spec, wanted, &self.claim).await?;
         Ok(None)
     }
@@ -140,8 +140,8 @@ impl Visit<'_> {
     ) -> Result<Option<Outcome>, Error> {
         let spec = &self.installation.spec;
         let (operation, reason, doing) = match change {
-            Change::Install => (Operation::Install, "Installing", "installing"),
-            Change::Upgrade => (Operation::Upgrade, "Upgrading", "deploying"),
+            Change::Install => (Operation::Install, Reason::Installing, "installing"),
+            Change::Upgrade => (Operation::Upgrade, Reason::Upgrading, "deploying"),
         };
         if self
             .context

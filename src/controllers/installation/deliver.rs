@@ -7,7 +7,7 @@ use super::{
     setbacks::{Effort, Turn},
 };
 use crate::{
-    api::{LOCAL, Operation, Source},
+    api::{LOCAL, Operation, Reason, Source},
     clusters::{
         Query,
         watches::{Interests, Only},
@@ -100,7 +100,7 @@ impl Visit<'_> {
             // Until it is through, what is on the cluster is no revision at all.
             let was_whole = self.progress.status.revision_uid.take().is_some();
             if matches!(turn, Turn::First) || was_whole || !self.progress.status.touched {
-                self.progress.announce("Applying", &update.describe()).await?;
+                self.progress.announce(Reason::Applying, &update.describe()).await?;
             }
             self.await_jobs(update.starting_jobs()).await?;
             self.progress.status.notices = approved.departure.notices();

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use super::{Progress, Visit};
 use crate::{
-    api::{Attempts, Cluster, Installation, InstallationStatus, Phase, Reported},
+    api::{Attempts, Cluster, Installation, InstallationStatus, Phase, Reason, Reported},
     delivery::{Error, record::Record},
     plan::{
         enrolment::{not_enrolled, waiting},
         outcome::Outcome,
-        summary::IN_SYNC,
     },
 };
 
@@ -67,7 +66,7 @@ impl Visit<'_> {
         Ok(match self.difference().await? {
             Some(_) => outcome,
             None => {
-                Outcome { reason: IN_SYNC.into(), message: format!("it is in sync, but {fenced}"), ..outcome }
+                Outcome { reason: Reason::InSync, message: format!("it is in sync, but {fenced}"), ..outcome }
             }
         })
     }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::Visit;
 use crate::{
-    api::{Goal, Installation, Phase, Report, Reported},
+    api::{Goal, Installation, Phase, Reason, Report, Reported},
     controllers::neighbours::Neighbour,
     delivery::{
         Error, Refusal,
@@ -33,8 +33,6 @@ use crate::{
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// The holder may be waiting for a wave, a window or an approval.
 const HOLDER_PATIENCE: Duration = Duration::from_hours(24);
-const WAITING_FOR_HANDOVER: &str = "WaitingForHandover";
-const UNANSWERED: &str = "Unanswered";
 
 impl Visit<'_> {
     /// Call before the objects leave. It hands over those that a neighbour wants, which are then no longer ours to
@@ -101,7 +99,7 @@ impl Visit<'_> {
             .installation
             .as_ref()
             .and_then(|one| one.report())
-            .is_some_and(|report| report.reason == WAITING_FOR_HANDOVER);
+            .is_some_and(|report| report.reason == Reason::WaitingForHandover);
         if next.spec.package.chart.is_some()
             && !is_asking
             && !leaving.iter().any(may_be_the_charts)
@@ -132,14 +130,15 @@ impl Visit<'_> {
         // A source that hangs is given up on here before its own poll says why.
         let is_the_same_failure = |report: &&Report| {
             report.reason == failure.reason
-                || (failure.reason == UNANSWERED && report.phase() == Phase::Failed)
+                || (failure.reason == Reason::Unanswered && report.phase() == Phase::Failed)
         };
         let reported = neighbour.report.as_ref().filter(is_the_same_failure);
         // Then it may only have been waiting behind the tenant's other work.
         let is_throttled = self.context.budgets.throttled_since(&self.progress.namespace).is_some();
         let other = Unreadable {
             is_related: self.is_related(neighbour, leaving),
-            is_being_fetched: failure.reason == UNANSWERED && (neighbour.report.is_none() || is_throttled),
+            is_being_fetched: failure.reason == Reason::Unanswered
+                && (neighbour.report.is_none() || is_throttled),
             failing_for: reported
                 .and_then(|report| report.since)
                 .map(age)
@@ -270,7 +269,7 @@ fn among(keys: &[ObjectKey], others: &[ObjectKey]) -> Vec<ObjectKey> {
 fn answered<T>(
     question: impl Future<Output = Result<T, Outcome>>,
 ) -> impl Future<Output = Result<T, Outcome>> {
-    let unanswered = |_| Err(Outcome::failed(UNANSWERED, "its source has not answered yet"));
+    let unanswered = |_| Err(Outcome::failed(Reason::Unanswered, "its source has not answered yet"));
     let question = Box::pin(work::without_waiting(question));
     // Before the deadline begins, since a neighbour that does not answer may be taken to want nothing.
     work::wait_for_pace()
@@ -292,7 +291,7 @@ fn waiting_to_know(neighbour: &Neighbour, failure: &Outcome, at_stake: &[ObjectK
         failure.reason,
         some_of(at_stake, 3)
     );
-    Outcome::pending("WaitingForNeighbour", message, handover::PATIENCE * 2).then(format!(
+    Outcome::pending(Reason::WaitingForNeighbour, message, handover::PATIENCE * 2).then(format!(
         "Correct or delete it; see `{}`. After {}, Moorage goes on and leaves those objects on the cluster.",
         show(neighbour),
         time::roughly(handover::PATIENCE)
@@ -302,6 +301,6 @@ fn waiting_to_know(neighbour: &Neighbour, failure: &Outcome, at_stake: &[ObjectK
 fn waiting_for_holder(holder: &Neighbour, held: &[ObjectKey]) -> Outcome {
     let message =
         format!("{} {} is yet to hand over {}", holder.owner.kind, holder.owner.name, some_of(held, 3));
-    Outcome::pending(WAITING_FOR_HANDOVER, message, HOLDER_PATIENCE)
+    Outcome::pending(Reason::WaitingForHandover, message, HOLDER_PATIENCE)
         .then(format!("Let its change reach this cluster; see `{}`.", show(holder)))
 }

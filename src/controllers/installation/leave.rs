@@ -5,7 +5,7 @@ use super::{
     setbacks::{Effort, Turn},
 };
 use crate::{
-    api::{Attempt, Installation, InstallationStatus, Operation, Phase},
+    api::{Attempt, Installation, InstallationStatus, Operation, Phase, Reason},
     clusters::watches::Only,
     delivery::{Error, Refusal, record::Record},
     plan::{outcome::Outcome, step::State},
@@ -43,7 +43,7 @@ impl Visit<'_> {
                 self.progress.status.notices = delivery.release_chart(&self.release, installation).await?;
             }
         }
-        Ok(self.progress.let_go("Released", "released: it runs on, unmanaged"))
+        Ok(self.progress.let_go(Reason::Released, "released: it runs on, unmanaged"))
     }
 
     pub(super) async fn uninstall(&mut self) -> Result<Outcome, Error> {
@@ -53,7 +53,7 @@ impl Visit<'_> {
                 State::Foreign(..) => {
                     return Ok(self
                         .progress
-                        .let_go("Released", "the release is someone else's, so it stays"));
+                        .let_go(Reason::Released, "the release is someone else's, so it stays"));
                 }
                 State::Absent => false,
                 State::Interrupted(_) | State::HalfUninstalled(_) | State::Settled(_) => true,
@@ -67,7 +67,7 @@ impl Visit<'_> {
         let status = &mut self.progress.status;
         let (notices, crds_from) = (std::mem::take(&mut status.notices), status.crds_from.take());
         *status = InstallationStatus { notices, crds_from, ..InstallationStatus::default() };
-        Ok(self.progress.let_go("Uninstalled", "uninstalled"))
+        Ok(self.progress.let_go(Reason::Uninstalled, "uninstalled"))
     }
 
     /// Returns the wait that keeps it from being tried, if there is one.
@@ -93,7 +93,7 @@ impl Visit<'_> {
             // Should it be wanted again half-way, nothing of it can be taken for granted.
             (self.progress.status.notices, self.progress.status.revision_uid) = (departure.notices(), None);
             self.tracker.load("", &[], |_, _| false);
-            self.progress.announce("Uninstalling", "uninstalling").await?;
+            self.progress.announce(Reason::Uninstalling, "uninstalling").await?;
         }
         self.progress.effort = Some(effort);
         delivery.uninstall(&self.site.cluster, installation, &departure).await?;

@@ -21,7 +21,7 @@ mod trackers;
 
 use std::{sync::Arc, time::Duration};
 
-pub(super) use admission::{Admissions, WAITING_FOR_TURN};
+pub(super) use admission::Admissions;
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -36,14 +36,12 @@ use super::{Context, SAFETY_NET, Watched, events::installation_status_id, next_p
 use crate::{
     api::{
         self, Attempt, Attempts, Cluster, Goal, Installation, InstallationStatus, OwnerKind, Phase, Placed,
-        Reported,
+        Reason, Reported,
     },
     checks,
     clusters::{self, Connection, Kind, watches::Interests},
     delivery::{self, Error, Release, Site, tracker::Tracker},
-    plan::{
-        attempt::ROLLED_BACK, decode, installations::is_own, marks::Claim, outcome::Outcome, secrets::Secrets,
-    },
+    plan::{decode, installations::is_own, marks::Claim, outcome::Outcome, secrets::Secrets},
     support::time::{self, Backoff},
 };
 
@@ -172,10 +170,10 @@ impl Progress {
                 {
                     self.context.clear_jobs(cluster.as_deref(), std::slice::from_ref(&spec.owner.uid)).await;
                 }
-                Ok(self.let_go("Released", "nothing here is Moorage's"))
+                Ok(self.let_go(Reason::Released, "nothing here is Moorage's"))
             }
             Some(cluster) if goal != Goal::Abandoned => self.visit(&cluster, goal).await,
-            _ => Ok(self.let_go("Abandoned", "abandoned: Moorage's labels stay there")),
+            _ => Ok(self.let_go(Reason::Abandoned, "abandoned: Moorage's labels stay there")),
         };
         let setbacks = &self.context.setbacks;
         match result {
@@ -184,7 +182,7 @@ impl Progress {
                 (outcome, SAFETY_NET)
             }
             Ok(outcome) if self.place.is_waiting => (outcome, SAFETY_NET),
-            Ok(outcome) if outcome.reason == ROLLED_BACK => {
+            Ok(outcome) if outcome.reason == Reason::RolledBack => {
                 let due = setbacks.remaining(&self.installation);
                 (outcome, due.unwrap_or(SAFETY_NET))
             }
@@ -212,16 +210,18 @@ impl Progress {
         let delivery = &context.delivery;
         self.follow_replacement(cluster).await?;
         if !self.status.touched && matches!(goal, Goal::Released | Goal::Uninstalled) {
-            return Ok(
-                self.let_go("Released", "its cluster was replaced, and nothing on the new one is Moorage's")
-            );
+            return Ok(self.let_go(
+                Reason::Released,
+                "its cluster was replaced, and nothing on the new one is Moorage's",
+            ));
         }
         // Its `before` checks may be the very part that is missing.
         if let Some(problem) = api::unreadable(cluster).filter(|_| goal == Goal::Managed) {
             return Ok(decode::outcome(problem).then(format!("Correct the Cluster {}.", cluster.name_any())));
         }
         // The probe has found that out already, and wakes this when the cluster is back.
-        if let Some(report) = cluster.current_report().filter(|report| report.reason == delivery::UNREACHABLE)
+        if let Some(report) =
+            cluster.current_report().filter(|report| report.reason == Reason::ClusterUnreachable)
             && matches!(goal, Goal::Managed | Goal::Paused)
         {
             return Ok(delivery::unreachable(&report.message));
@@ -267,7 +267,7 @@ impl Progress {
         result
     }
 
-    fn let_go(&mut self, reason: &str, message: &str) -> Outcome {
+    fn let_go(&mut self, reason: Reason, message: &str) -> Outcome {
         (self.status.touched, self.status.revision_uid, self.status.drift) = (false, None, Vec::new());
         // Whoever carries on may change anything, so nothing known of it holds for an adoption.
         let history = self.status.attempts.gists().cloned().collect();
@@ -276,7 +276,7 @@ impl Progress {
     }
 
     /// Says what is about to be done. It is stored first, so that a kill cannot hide that the cluster was touched.
-    async fn announce(&mut self, reason: &str, message: &str) -> Result<(), clusters::Error> {
+    async fn announce(&mut self, reason: Reason, message: &str) -> Result<(), clusters::Error> {
         self.status.touched = true;
         if self.status.attempts.attempt.as_ref().is_some_and(Attempt::is_going_back) {
             return self.save().await;

@@ -4,7 +4,7 @@ use kube::runtime::reflector::ObjectRef;
 
 use super::Visit;
 use crate::{
-    api::{AttemptStage, CheckResult, Drift, DriftMode, DriftPolicy, Operation, Phase},
+    api::{AttemptStage, CheckResult, Drift, DriftMode, DriftPolicy, Operation, Phase, Reason},
     controllers::events::Mood,
     delivery::{
         Error, Wanted,
@@ -99,7 +99,7 @@ impl Visit<'_> {
             Health::Healthy => {}
             Health::Progressing(cause) => {
                 return Ok(
-                    Outcome::progressing("WaitingForHealth", cause + &stuck, spec.timeout()).then(look)
+                    Outcome::progressing(Reason::WaitingForHealth, cause + &stuck, spec.timeout()).then(look)
                 );
             }
             Health::Failed(cause) if cause.starts_with("Job ") => {
@@ -107,9 +107,9 @@ impl Visit<'_> {
                     "Remove the cause, and run the Job again with `{}`.",
                     spec.owner.command("retry")
                 );
-                return Ok(Outcome::failed("Unhealthy", cause + &stuck).then(retry));
+                return Ok(Outcome::failed(Reason::Unhealthy, cause + &stuck).then(retry));
             }
-            Health::Failed(cause) => return Ok(Outcome::failed("Unhealthy", cause + &stuck).then(look)),
+            Health::Failed(cause) => return Ok(Outcome::failed(Reason::Unhealthy, cause + &stuck).then(look)),
         }
         if !self.progress.status.checked {
             if let Some(wait) = self.doubt(operation).await? {
@@ -142,7 +142,7 @@ impl Visit<'_> {
                 Health::Progressing(cause) | Health::Failed(cause) => format!("not healthy: {cause}"),
             },
         };
-        Ok(Outcome::new(Phase::Paused, "Paused", format!("paused, and {state}")))
+        Ok(Outcome::new(Phase::Paused, Reason::Paused, format!("paused, and {state}")))
     }
 
     fn drift_remark(&self) -> String {
@@ -161,8 +161,8 @@ impl Visit<'_> {
         drift.truncate(MOST_DRIFTS);
         let new: Vec<_> =
             drift.iter().filter(|one| !self.progress.status.drift.contains(one)).cloned().collect();
-        self.tell("DriftRepaired", &checked.repaired).await;
-        self.tell("Drifted", &new).await;
+        self.tell(Reason::DriftRepaired, &checked.repaired).await;
+        self.tell(Reason::Drifted, &new).await;
         self.progress.status.drift = drift;
         self.note_jobs().await;
         let health = health::of(
@@ -189,7 +189,7 @@ impl Visit<'_> {
             && manifests::make_namespace(&self.site, &spec.target_namespace, &homeless).await?)
     }
 
-    async fn tell(&self, reason: &str, drift: &[Drift]) {
+    async fn tell(&self, reason: Reason, drift: &[Drift]) {
         if !drift.is_empty() {
             self.context.record(self.installation, Mood::Warning, reason, some_of(drift, 5)).await;
         }

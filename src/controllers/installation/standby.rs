@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Visit;
 use crate::{
-    api::{AttemptState, Operation, OwnerKind},
+    api::{AttemptState, Operation, OwnerKind, Reason},
     delivery::{Error, Wanted, values::digest_of_sources},
     plan::outcome::Outcome,
 };
@@ -48,7 +48,7 @@ impl Visit<'_> {
             return self.observe(Operation::Upgrade).await;
         }
         let wait = Outcome::pending(
-            "WaitingForWave",
+            Reason::WaitingForWave,
             "its values or its source have changed, and it waits for its wave",
             Duration::from_hours(24),
         );

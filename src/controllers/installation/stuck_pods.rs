@@ -6,7 +6,7 @@ use tracing::debug;
 
 use super::{Context, Visit, WHILE_WAITING};
 use crate::{
-    api::Installation,
+    api::{Installation, Reason},
     clusters::watches::Only,
     controllers::events::Mood,
     delivery::{
@@ -45,7 +45,7 @@ pub(super) async fn replace_and_record(
     let replaced = stuck_pods::replace(site, scope).await;
     let replacements = replaced.inspect_err(|error| debug!(%error, "cannot list StatefulSets")).ok()?;
     for detail in &replacements.done {
-        context.record(installation, Mood::Normal, "PodReplaced", detail.clone()).await;
+        context.record(installation, Mood::Normal, Reason::PodReplaced, detail.clone()).await;
     }
     Some(replacements)
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{MANAGER, drop_accounts, within};
 use crate::{
-    api::{Management, Phase, Placed, Reported, TENANT_LABEL, Tenant},
+    api::{Management, Phase, Placed, Reason, Reported, TENANT_LABEL, Tenant},
     appliance::{eject::release::unmanage_one, usage},
     clusters::{self, Connection, Kind, if_found},
     controllers::{Context, Watched},
@@ -99,7 +99,7 @@ fn waiting_for<K: Kind + Reported>(objects: &[Arc<K>]) -> Option<Outcome> {
     if object.current_phase() == Phase::Failed {
         message = format!("{message}: {}", object.latest_word().message);
     }
-    Some(Outcome::progressing("Releasing", message, Duration::from_mins(10)).then(format!(
+    Some(Outcome::progressing(Reason::Releasing, message, Duration::from_mins(10)).then(format!(
         "To give up on a cluster, run `moorage cluster remove NAME --abandon -n {}`.",
         object.namespace().unwrap_or_default()
     )))

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{Context, SAFETY_NET, WHILE_FAILING, Watched, next_pass, setup};
 use crate::{
-    api::{LOCAL, Phase, Reported, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant, TenantStatus},
+    api::{LOCAL, Phase, Reason, Reported, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant, TenantStatus},
     appliance::{tenancy, usage},
     clusters::{self, Connection, Kind, Query, Served},
     delivery::Error,
@@ -113,8 +113,11 @@ async fn settle(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>, E
     if tenant.is_deleting() {
         return leave::dissolve(tenant, context).await;
     } else if is_closing {
-        let wait =
-            Outcome::pending("NamespaceClosing", "its namespace is being deleted", Duration::from_mins(10));
+        let wait = Outcome::pending(
+            Reason::NamespaceClosing,
+            "its namespace is being deleted",
+            Duration::from_mins(10),
+        );
         return Ok(Some(wait.then("It is made anew afterwards. To be rid of it, delete the Tenant too.")));
     }
     setup::add_local(appliance, &name).await?;
@@ -124,7 +127,7 @@ async fn settle(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>, E
 
 fn describe(tenant: &Tenant) -> Outcome {
     if tenant.spec.suspended {
-        return Outcome::new(Phase::Ready, "Suspended", "suspended: its members are shut out");
+        return Outcome::new(Phase::Ready, Reason::Suspended, "suspended: its members are shut out");
     }
     let credentials = roles::unexpired(tenant, time::now()).count();
     Outcome::ready(format!(

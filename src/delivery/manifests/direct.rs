@@ -24,7 +24,7 @@ impl Direct {
         tracker.load("", &rendered.objects, |_, _| false);
         match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &[]).await }.await {
             Ok(()) => Ok(rendered.unserved.map(|error| error.to_string())),
-            Err(Error::Apply { message, is_passing: true }) => Ok(Some(message)),
+            Err(Error::Apply { message, is_passing: true, .. }) => Ok(Some(message)),
             Err(error) => Err(error),
         }
     }

@@ -234,7 +234,7 @@ impl Update {
         }
         applied?;
         if let Some(unserved) = self.unserved.take() {
-            return Err(Error::Apply { message: unserved.to_string(), is_passing: true });
+            return Err(Error::Apply { message: unserved.to_string(), is_passing: true, kind: None });
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use futures::{
 };
 
 use crate::{
+    api::Reason,
     checks::condition::{Condition, Rulebook, State},
     clusters::{Connection, Query, feed::Heard},
     manifest::{Fields, ObjectKey},
@@ -87,18 +88,19 @@ impl Awaited {
                 if has_succeeded {
                     Vec::new()
                 } else {
-                    vec![(key, Condition::failure("Deleted", "it was deleted"))]
+                    vec![(key, Condition::failure(Reason::Deleted, "it was deleted"))]
                 }
             }
             Heard::Listed => {
-                let gone = |key: &ObjectKey| (key.clone(), Condition::failure("Deleted", "it was deleted"));
+                let gone =
+                    |key: &ObjectKey| (key.clone(), Condition::failure(Reason::Deleted, "it was deleted"));
                 self.unlisted.iter().filter(covers).filter(|key| !self.has_finished(key)).map(gone).collect()
             }
             Heard::Refused(message) => self
                 .objects
                 .keys()
                 .filter(covers)
-                .map(|key| (key.clone(), Condition::failure("Refused", &message)))
+                .map(|key| (key.clone(), Condition::failure(Reason::Refused, &message)))
                 .collect(),
         };
         news.retain(|(key, now)| {

@@ -48,8 +48,8 @@ impl Inputs {
     /// Takes the secret values out of a failure's message.
     pub fn mask(&self, error: Error) -> Error {
         match error {
-            Error::Apply { message, is_passing } => {
-                Error::Apply { message: self.wanted.secrets().mask(&message), is_passing }
+            Error::Apply { message, is_passing, kind } => {
+                Error::Apply { message: self.wanted.secrets().mask(&message), is_passing, kind }
             }
             other => other,
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Tracker, WORTH_A_LIST, check::defer_to_others};
 use crate::{
     api::Ignore,
-    clusters::{self, Query, in_parallel},
+    clusters::{self, Query, RefusalKind, in_parallel},
     delivery::{Error, Refusal, Site, crds, strategy, takeover},
     manifest::{Fields, ObjectKey},
     plan::{
@@ -89,10 +89,10 @@ impl Tracker {
         }
         let count = failures.len();
         match failures.into_iter().min_by_key(|failure| failure.is_passing) {
-            Some(Failure { message, is_passing }) if count > 1 => {
-                Err(Error::Apply { message: format!("{message} (and {} more)", count - 1), is_passing })
+            Some(Failure { message, is_passing, kind }) if count > 1 => {
+                Err(Error::Apply { message: format!("{message} (and {} more)", count - 1), is_passing, kind })
             }
-            Some(Failure { message, is_passing }) => Err(Error::Apply { message, is_passing }),
+            Some(Failure { message, is_passing, kind }) => Err(Error::Apply { message, is_passing, kind }),
             None => Ok(()),
         }
     }
@@ -140,6 +140,7 @@ struct Failure {
     message: String,
     /// As when a webhook is not up yet, or a kind has not arrived.
     is_passing: bool,
+    kind: Option<RefusalKind>,
 }
 
 impl Failure {
@@ -149,13 +150,13 @@ impl Failure {
             secrets.add(&json!([declared["data"], declared["stringData"]]));
         }
         let message = secrets.mask(&chain(error));
-        // A schema violation in an apply is reported as a server error too.
-        let is_passing = !message.contains("typed patch object")
-            && error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..));
-        Self {
-            is_passing: is_passing || message.contains("being terminated"),
-            message: format!("{key}: {message}"),
-        }
+        let is_passing = match error.kind() {
+            // It has the code of a server error.
+            Some(RefusalKind::SchemaViolation { .. }) => false,
+            Some(RefusalKind::NamespaceTerminating) => true,
+            _ => error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..)),
+        };
+        Self { is_passing, kind: error.kind().cloned(), message: format!("{key}: {message}") }
     }
 }
 

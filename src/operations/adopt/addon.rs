@@ -10,7 +10,7 @@ use super::{
     objects::{adopt_objects, revive},
 };
 use crate::{
-    api::{Addon, AddonSpec, Adoption, DriftMode, LOCAL, Management, Placed, Placement, Reported},
+    api::{Addon, AddonSpec, Adoption, DriftMode, LOCAL, Management, Placed, Placement, Reason, Reported},
     config::Name,
     delivery::adoption::{self, Live},
     operations::{Operator, PlanId, announcement, diff::DiffedPlan, scope::require_unchanged},
@@ -153,7 +153,7 @@ impl AdoptAddon {
                 if one
                     .status
                     .as_ref()
-                    .is_some_and(|status| status.touched && status.report.reason != "Conflict")
+                    .is_some_and(|status| status.touched && status.report.reason != Reason::Conflict)
                 {
                     managed.push(one.spec.cluster);
                 } else {

@@ -10,12 +10,11 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    api::{CLUSTER_LABEL, Cluster, FIELD_MANAGER, Goal, Installation, LOCAL, Reported},
+    api::{CLUSTER_LABEL, Cluster, FIELD_MANAGER, Goal, Installation, LOCAL, Reason, Reported},
     clusters::if_found,
-    delivery::{ANOTHER_MASTER, Error},
+    delivery::Error,
     manifest::ObjectKey,
     operations::{Done, Operator},
-    plan::summary::IN_SYNC,
 };
 
 /// A little longer than it takes the next probe to find the other master.
@@ -67,13 +66,14 @@ pub async fn claim(operator: &Operator<'_>, name: &str, request: Claim) -> Resul
 /// The cluster may hold newer state than this appliance does, which only a person may decide to overwrite.
 /// Returns a sentence for each Addon or Sync that it held back.
 async fn pause_what_differs(operator: &Operator<'_>, cluster: &str) -> Result<Vec<String>> {
-    let is_compared = |one: &Installation| has_reason(one, IN_SYNC) || has_reason(one, ANOTHER_MASTER);
+    let is_compared =
+        |one: &Installation| has_reason(one, Reason::InSync) || has_reason(one, Reason::AnotherMaster);
     let active = active_once(operator, cluster, is_compared).await?;
     let mut notes = Vec::new();
-    for installation in active.iter().filter(|one| !has_reason(one, IN_SYNC)) {
+    for installation in active.iter().filter(|one| !has_reason(one, Reason::InSync)) {
         notes.extend(pause_owner(operator, installation).await?);
     }
-    let is_in_sync = |one: &Installation| has_reason(one, IN_SYNC);
+    let is_in_sync = |one: &Installation| has_reason(one, Reason::InSync);
     if let Some(late) = active_once(operator, cluster, is_in_sync).await?.iter().find(|one| !is_in_sync(one))
     {
         let owner = &late.spec.owner;
@@ -86,7 +86,7 @@ async fn pause_what_differs(operator: &Operator<'_>, cluster: &str) -> Result<Ve
     Ok(notes)
 }
 
-fn has_reason(installation: &Installation, reason: &str) -> bool {
+fn has_reason(installation: &Installation, reason: Reason) -> bool {
     installation.current_report().is_some_and(|report| report.reason == reason)
 }
 

@@ -19,7 +19,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::outcome::Outcome;
 use crate::{
-    api::{self, UNREADABLE_ANNOTATION},
+    api::{self, Reason, UNREADABLE_ANNOTATION},
     manifest::{
         Fields,
         limits::{STORED_OBJECT, VALUES},
@@ -30,7 +30,6 @@ use crate::{
     },
 };
 
-pub const UNREADABLE: &str = "Unreadable";
 const NAMELESS: &str = "an object";
 
 /// By kind. Only an object that cannot be read needs them.
@@ -146,7 +145,7 @@ pub fn metadata(json: &str) -> Result<ObjectMeta, Unreadable> {
 
 /// What is said about one of Moorage's own objects that is unreadable.
 pub fn outcome(problem: &str) -> Outcome {
-    Outcome::failed(UNREADABLE, format!("it cannot be read: {problem}"))
+    Outcome::failed(Reason::Unreadable, format!("it cannot be read: {problem}"))
         .then("Correct it with kubectl, or delete it. No change to it is delivered meanwhile, and a deletion uninstalls nothing.")
 }
 

@@ -4,7 +4,7 @@ use serde_json::Map;
 
 use super::*;
 use crate::api::{
-    Addon, Application, Cluster, Installation, Offering, Phase, Reported, Source, SyncObject, Tenant,
+    Addon, Application, Cluster, Installation, Offering, Phase, Reason, Reported, Source, SyncObject, Tenant,
 };
 
 const TIMES: [&str; 9] = [
@@ -140,7 +140,7 @@ fn an_unreadable_object_names_its_fault_and_keeps_all_the_rest() {
     ] {
         let sync: SyncObject = typed(&sync_with(&field)).unwrap();
         assert_eq!(api::unreadable(&sync), Some(fault));
-        assert_eq!((sync.current_phase(), sync.latest_word().reason.as_str()), (Phase::Failed, UNREADABLE));
+        assert_eq!((sync.current_phase(), sync.latest_word().reason()), (Phase::Failed, Reason::Unreadable));
         assert!(sync.spec.prune && matches!(sync.spec.source, Source::Git(_)));
         assert_eq!(sync.status.unwrap().revision.as_deref(), Some("abc"));
     }
@@ -162,7 +162,7 @@ fn neither_deep_managed_fields_nor_a_copied_annotation_make_an_object_unreadable
 #[test]
 fn an_object_of_any_kind_that_is_over_the_limits_is_still_there_by_name() {
     let object = untyped(&sync_with(&format!(r#""values":{}"#, nested(130)))).unwrap();
-    assert_eq!(object.condition_with("Stalled", "True").unwrap()["reason"], UNREADABLE);
+    assert_eq!(object.condition_with("Stalled", "True").unwrap()["reason"], "Unreadable");
     assert_eq!(
         require_readable(&object).unwrap_err().to_string(),
         "acme/odd cannot be read: nesting is over the limit of 120 levels"

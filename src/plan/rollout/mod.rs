@@ -30,7 +30,7 @@ use super::{
 use crate::{
     api::{
         APPROVE_ANNOTATION, AttemptState, Cluster, Goal, HURRY_ANNOTATION, Installation, InstallationSpec,
-        LOCAL, Package, Phase, Placed, Reported, Rollout, RolloutState, WaveState, Wishes,
+        LOCAL, Package, Phase, Placed, Reason, Reported, Rollout, RolloutState, WaveState, Wishes,
     },
     support::digest::Digest,
 };
@@ -305,7 +305,7 @@ pub enum NotApprovable {
 
 /// Whether the status still speaks of a wait that an approval has ended. An approval does not raise the generation.
 pub fn has_unseen_approval(owner: &impl Placed) -> bool {
-    let says_so = owner.current_report().is_some_and(|report| report.reason == waves::WAITING_FOR_APPROVAL);
+    let says_so = owner.current_report().is_some_and(|report| report.reason == Reason::WaitingForApproval);
     let is_approved = |rollout: &Rollout| {
         let approved = waves::last_wave_in(APPROVE_ANNOTATION, owner, rollout);
         rollout.waves.iter().any(|wave| wave.state == WaveState::AwaitingApproval && wave.number <= approved)

@@ -9,8 +9,8 @@ use kube::ResourceExt;
 use super::waves::{self, Member, Standing};
 use crate::{
     api::{
-        CONFIRM_REMOVAL_ANNOTATION, ClusterRemoval, Goal, Installation, Phase, Placed, Reported, Rollout,
-        RolloutState,
+        CONFIRM_REMOVAL_ANNOTATION, ClusterRemoval, Goal, Installation, Phase, Placed, Reason, Reported,
+        Rollout, RolloutState,
     },
     plan::{installations::Seen, outcome::Outcome},
     support::{
@@ -20,7 +20,6 @@ use crate::{
     },
 };
 
-pub const WAITING_FOR_CONFIRMATION: &str = "WaitingForConfirmation";
 /// Clusters are relabelled one by one, so a small removal waits this long to see whether more will follow.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
 /// Clusters that are deselected within this time of the last removal count as part of it.
@@ -72,7 +71,7 @@ pub fn advance(owner: &impl Placed, fleet: &Fleet<'_>, seen: &Seen<'_>) -> Progr
         Progress { wait: Some(confirmation(owner, &removal, &waiting)), held: waiting, ..Progress::default() }
     } else if is_held && seen.now < settled {
         let message = format!("it is about to be uninstalled from {}", some_of(&waiting, 5));
-        let wait = Outcome::progressing("RemovalPending", message, CONFIRMATION_PATIENCE);
+        let wait = Outcome::progressing(Reason::RemovalPending, message, CONFIRMATION_PATIENCE);
         Progress {
             wait: Some(wait.then("To keep it there, select the cluster again.")),
             look_again: Some(time::between(seen.now, settled)),
@@ -176,7 +175,7 @@ fn confirmation<P: Placed>(owner: &P, removal: &ClusterRemoval, waiting: &[Strin
         count(removal.clusters.len().max(removal.out_of as usize), "cluster"),
         some_of(waiting, 20)
     );
-    Outcome::pending(WAITING_FOR_CONFIRMATION, message, CONFIRMATION_PATIENCE).then(format!(
+    Outcome::pending(Reason::WaitingForConfirmation, message, CONFIRMATION_PATIENCE).then(format!(
         "If that is a mistake, correct spec.clusters or the labels. Otherwise run `moorage {} confirm-removal {} {}`.",
         P::KIND.noun(),
         owner.name_any(),

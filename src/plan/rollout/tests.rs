@@ -101,8 +101,11 @@ impl Fleet {
     fn report(&mut self, clusters: &str, phase: Phase) -> String {
         for one in self.installations.iter_mut().filter(|one| clusters.contains(&one.spec.cluster)) {
             let status: &mut InstallationStatus = one.status.get_or_insert_default();
-            status.report =
-                Outcome::new(phase, "Said", "").into_report(None, one.metadata.generation, self.now);
+            status.report = Outcome::new(phase, crate::api::Reason::Ready, "").into_report(
+                None,
+                one.metadata.generation,
+                self.now,
+            );
             if phase == Phase::Ready {
                 status.version = Some(one.spec.package.version.clone());
                 status.last_good = status.version.clone();

@@ -10,15 +10,14 @@ use kube::{
 
 use crate::{
     api::{
-        APPROVE_ANNOTATION, Cluster, HURRY_ANNOTATION, Placed, Rollout, RolloutPolicy, RolloutState, Span,
-        Wave, WaveState, WaveStatus,
+        APPROVE_ANNOTATION, Cluster, HURRY_ANNOTATION, Placed, Reason, Rollout, RolloutPolicy, RolloutState,
+        Span, Wave, WaveState, WaveStatus,
     },
     config::Window,
     plan::outcome::Outcome,
     support::{text::some_of, time},
 };
 
-pub const WAITING_FOR_APPROVAL: &str = "WaitingForApproval";
 const APPROVAL_PATIENCE: Duration = Duration::from_hours(72);
 /// How long after its time a soak or the wait for a window counts as stuck.
 const MARGIN: Duration = Duration::from_mins(10);
@@ -83,7 +82,7 @@ impl Schedule {
             })
         };
         read().map_err(|problem: String| {
-            Outcome::failed("InvalidRollout", format!("spec.rollout: {problem}"))
+            Outcome::failed(Reason::InvalidRollout, format!("spec.rollout: {problem}"))
                 .then("Correct it. Until then no cluster is changed.")
         })
     }
@@ -296,13 +295,14 @@ impl Pace<'_> {
             .filter(|_| may_wait && self.hurried < group.number);
         let (state, wait) = if may_wait && group.wave.approval && self.approved < group.number {
             let patience = self.policy.approval_timeout.as_ref().map_or(APPROVAL_PATIENCE, Span::duration);
-            let wait = Outcome::pending(WAITING_FOR_APPROVAL, format!("{wave} waits for approval"), patience);
+            let wait =
+                Outcome::pending(Reason::WaitingForApproval, format!("{wave} waits for approval"), patience);
             (WaveState::AwaitingApproval, wait.then(format!("Run `{command}`.")))
         } else if let Some(opening) = opening {
             self.turn.look_again = Some(time::between(self.now, opening));
             let time = opening.to_zoned(group.zone.clone()).strftime("%a %F %R %Z");
             let wait = Outcome::pending(
-                "WaitingForWindow",
+                Reason::WaitingForWindow,
                 format!("{wave} waits for the window at {time}"),
                 MARGIN,
             );
@@ -328,8 +328,11 @@ impl Pace<'_> {
             return WaveState::Passed;
         }
         self.turn.look_again = Some(time::between(self.now, until));
-        let wait =
-            Outcome::progressing("Soaking", format!("{} soaks until {until}", group.describe()), MARGIN);
+        let wait = Outcome::progressing(
+            Reason::Soaking,
+            format!("{} soaks until {until}", group.describe()),
+            MARGIN,
+        );
         let wait = Outcome { due: Some(time::later(until, MARGIN)), ..wait };
         self.turn.wait = Some(wait.then(format!("Let it soak, or run `{} --now`.", self.approve_command)));
         WaveState::Soaking

@@ -11,13 +11,9 @@ use kube::ResourceExt;
 
 use super::{outcome::Outcome, values::OwnValues};
 use crate::{
-    api::{InstallationSpec, LOCAL, OwnerKind, Report, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant},
+    api::{InstallationSpec, LOCAL, OwnerKind, Reason, Report, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant},
     support::{suggest, text::some_of},
 };
-
-const RESERVED: &str = "ReservedName";
-const TAKEN: &str = "NamespaceExists";
-const SLIP: &str = "InvalidEntry";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -33,7 +29,7 @@ pub enum Refusal {
 
 impl From<&Refusal> for Outcome {
     fn from(refusal: &Refusal) -> Self {
-        Self::failed("NotAllowed", refusal.to_string()).then(match refusal {
+        Self::failed(Reason::NotAllowed, refusal.to_string()).then(match refusal {
             Refusal::Offering(_) => "Ask the owner to add it to the Tenant's `offerings`.",
             Refusal::LocalOffering(_) => {
                 "Choose a cluster of your own, or ask the owner to add it to the Tenant's `localOfferings`."
@@ -94,21 +90,23 @@ impl Home {
 }
 
 pub fn is_obstacle(report: &Report) -> bool {
-    [RESERVED, TAKEN].contains(&report.reason.as_str())
+    [Reason::ReservedName, Reason::NamespaceExists].contains(&report.reason())
 }
 
 pub fn is_slip(report: &Report) -> bool {
-    report.reason == SLIP
+    report.reason == Reason::InvalidEntry
 }
 
 /// Why the tenant cannot have the namespace. Its admins would get whatever rights the accounts in it have.
 pub fn obstacle(tenant: &Tenant, home: Home) -> Option<Outcome> {
     let name = tenant.name_any();
     if home == Home::Owners || name == SYSTEM_NAMESPACE || name.starts_with("kube-") {
-        let refusal = Outcome::failed(RESERVED, format!("the namespace {name} is the appliance's own"));
+        let refusal =
+            Outcome::failed(Reason::ReservedName, format!("the namespace {name} is the appliance's own"));
         Some(refusal.then("Choose another name for the Tenant."))
     } else if home == Home::Foreign && !tenant.spec.adopt_namespace {
-        let refusal = Outcome::failed(TAKEN, format!("the namespace {name} exists already"));
+        let refusal =
+            Outcome::failed(Reason::NamespaceExists, format!("the namespace {name} exists already"));
         Some(
             refusal.then(
                 "To hand all that is in it to the tenant, pass --adopt-namespace (spec.adoptNamespace).",
@@ -117,7 +115,7 @@ pub fn obstacle(tenant: &Tenant, home: Home) -> Option<Outcome> {
     } else if home == Home::Remembered && !tenant.spec.adopt_namespace {
         let message =
             format!("an earlier namespace {name} has left revision records, with its secret values");
-        Some(Outcome::failed(TAKEN, message).then(format!(
+        Some(Outcome::failed(Reason::NamespaceExists, message).then(format!(
             "To hand them to the tenant, pass --adopt-namespace (spec.adoptNamespace). To be rid of them, run \
              `moorage kubectl -n {SYSTEM_NAMESPACE} delete secrets -l moorage.dev/namespace={name}`."
         )))
@@ -130,13 +128,14 @@ pub fn obstacle(tenant: &Tenant, home: Home) -> Option<Outcome> {
 pub fn slip(tenant: &Tenant, catalog: &[String]) -> Option<Outcome> {
     let spec = &tenant.spec;
     if let Some(range) = spec.allowed_networks.iter().find(|range| range.parse::<IpNet>().is_err()) {
-        let slip = Outcome::failed(SLIP, format!("`{range}` in allowedNetworks is not a range"));
+        let slip =
+            Outcome::failed(Reason::InvalidEntry, format!("`{range}` in allowedNetworks is not a range"));
         return Some(slip.then("Write it like 127.0.0.2/32."));
     }
     let mut named = spec.offerings.iter().flatten().chain(&spec.local_offerings).chain(&spec.grants);
     let unknown = named.find(|name| !catalog.contains(name))?;
     let hint = suggest::hint(unknown, catalog.iter().map(String::as_str));
-    let slip = Outcome::failed(SLIP, format!("there is no offering `{unknown}`; {hint}"));
+    let slip = Outcome::failed(Reason::InvalidEntry, format!("there is no offering `{unknown}`; {hint}"));
     Some(slip.then("Correct the Tenant. The rest of it is in force."))
 }
 
@@ -189,7 +188,7 @@ mod tests {
             (SYSTEM_NAMESPACE, true, Home::Foreign, Some("ReservedName")),
         ] {
             let tenant = Tenant::new(name, from_yaml(&format!("adoptNamespace: {adopts}")));
-            assert_eq!(obstacle(&tenant, home).map(|refusal| refusal.reason).as_deref(), expected, "{name}");
+            assert_eq!(obstacle(&tenant, home).map(|refusal| refusal.reason.as_str()), expected, "{name}");
         }
     }
 }

@@ -175,7 +175,7 @@ mod tests {
     #[test]
     fn only_the_state_of_things_is_a_conflict() {
         let disk = || Err::<(), _>(io::Error::other("it is full")).doing("write", "a".as_ref()).unwrap_err();
-        let answered = |code| clusters::Error::Refused { code, message: String::new() };
+        let answered = |code| clusters::Error::refused(code, String::new());
         let delivery = |error: delivery::Error| anyhow::Error::from(error).context("cannot do it");
         for (error, status) in [
             (anyhow!("it is released"), 409),

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{call::Call, route::Answer};
 use crate::{
-    api::{Cluster, LOCAL, Offering},
+    api::{Cluster, LOCAL, Offering, Reason},
     checks::condition::{Condition, Rulebook},
     clusters::{Connection, Query},
     delivery::{
@@ -69,7 +69,7 @@ pub(super) async fn list(call: &Call) -> Answer<Page<Resource>> {
         let name = cluster.name_any();
         let unreadable = |cause: &str| {
             let key = ObjectKey::new("moorage.dev/v1alpha1", "Cluster", Some(namespace), &name);
-            vec![Resource::new(&name, key, Condition::failure("Unreadable", cause))]
+            vec![Resource::new(&name, key, Condition::failure(Reason::Unreadable, cause))]
         };
         // Whose credentials its objects may quote is not known yet.
         if !cluster.is_identified() {
