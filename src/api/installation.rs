@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Adoption, Attempts, ChartSource, Check, Drift, DriftPolicy, Operation, Phase, Report, Reported, Rules,
-    Source, Span, Values, Wishes, is_default,
+    Source, Span, UnfinishedChange, Values, Wishes, is_default,
 };
 use crate::manifest::ObjectKey;
 
@@ -227,7 +227,10 @@ pub struct InstallationStatus {
     /// The UID of that revision's record or, for manifests, a digest of all that they were made from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision_uid: Option<String>,
-    /// Whether that revision has passed its `after` checks.
+    /// The change that has begun and is not finished, with the hooks that it has run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<UnfinishedChange>,
+    /// Whether the deployed revision has passed its `after` checks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checked: bool,
     #[serde(flatten)]

@@ -3,6 +3,7 @@
 mod addon;
 mod application;
 mod attempt;
+mod change;
 mod check;
 mod cluster;
 mod custody;
@@ -26,6 +27,7 @@ mod values;
 pub use addon::*;
 pub use application::*;
 pub use attempt::*;
+pub use change::*;
 pub use check::*;
 pub use cluster::*;
 pub use custody::*;

@@ -269,8 +269,6 @@ reasons! {
     WaitingForObject,
     /// An earlier Addon or Sync of the same name is still letting go of the cluster.
     WaitingForPredecessor,
-    /// The change waits because too many others are under way on the same cluster.
-    WaitingForTurn,
     /// A Secret or a ConfigMap that the values come from is missing or empty.
     WaitingForValues,
     /// Its values or its source have changed, and the rollout has not reached its wave yet.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Facts, Trial, progress::Sight};
 use crate::{
     api::{Check, CheckResult, FIELD_MANAGER, JobCheck},
-    clusters::{Connection, Error, Query, causes::cause_below, watches::Only},
+    clusters::{Connection, Error, Query, causes::{cause_below, log_tail}, watches::Only},
     manifest::{Fields, ObjectKey, readiness},
     plan::{holder::KUBECTL, secrets::Secrets},
     support::{digest::Digest, time},
@@ -17,8 +17,6 @@ use crate::{
 const OWNER_LABEL: &str = "moorage.dev/checks-of";
 const ATTEMPT_LABEL: &str = "moorage.dev/attempt";
 const MOST_OBJECTS: usize = 500;
-const LOG_LINES: usize = 10;
-const LOG_CHARACTERS: usize = 1000;
 const NOBODY: u32 = 65534;
 /// Kubernetes deletes the pod at the Job's deadline, so that comes after the check's, at which the log is read.
 const LOG_GRACE: Duration = Duration::from_secs(15);
@@ -116,11 +114,7 @@ impl Trial<'_> {
         // A log that cannot be masked is not shown.
         let Ok(mut known) = self.secrets_in_environment(job, namespace).await else { return String::new() };
         known.extend(secrets);
-        let log = self.cluster.last_log_lines(namespace, pod.text("/metadata/name"), LOG_LINES).await;
-        // It is masked before it is cut, since half a secret would not be recognised.
-        let log = known.mask(&log.unwrap_or_default()).lines().collect::<Vec<_>>().join(" | ");
-        let tail: String = log.chars().skip(log.chars().count().saturating_sub(LOG_CHARACTERS)).collect();
-        if tail.is_empty() { tail } else { format!("; its log ends: {tail}") }
+        log_tail(self.cluster, pod, &known).await
     }
 
     async fn secrets_in_environment(&self, job: &JobCheck, namespace: &str) -> Result<Secrets, Error> {

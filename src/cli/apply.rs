@@ -11,7 +11,7 @@ use crate::{
     artifacts::sources::tree::Tree,
     checks::condition::{Rulebook, State},
     clusters::causes::cause_below,
-    delivery::manifests::{direct::Direct, outcome::Awaited},
+    delivery::{awaited::Awaited, direct::Direct},
     manifest::ObjectKey,
     problems::Problem,
     support::text::{count, some_of},

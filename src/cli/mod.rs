@@ -26,8 +26,6 @@ mod wait;
 
 use std::{
     ffi::OsString,
-    io::{self, Write},
-    path::PathBuf,
     process::ExitCode,
 };
 
@@ -39,7 +37,6 @@ use crate::{
     appliance::{backup::restore, home},
     config::{self, Layer, Locations, Name, Program, Settings},
     daemon,
-    delivery::post_render::{self, POST_RENDER},
     engine::upstream::rewriter,
     server,
     support::{chain, crypto},
@@ -129,8 +126,6 @@ enum Command {
     Helm(Passed),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-    #[command(name = POST_RENDER, hide = true)]
-    PostRender { ceded: PathBuf },
     #[command(name = rewriter::NAME, hide = true)]
     ImageRewriter(rewriter::Rewriter),
 }
@@ -224,11 +219,6 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         }
         Command::Helm(passed) => {
             appliance::pass_to(Program::Helm, &local()?, namespace.as_deref(), &passed.arguments)
-        }
-        Command::PostRender { ceded } => {
-            let ceded: Vec<_> = serde_json::from_slice(&std::fs::read(ceded)?)?;
-            Ok(io::stdout()
-                .write_all(post_render::rewrite(&io::read_to_string(io::stdin())?, &ceded)?.as_bytes())?)
         }
         Command::ImageRewriter(options) => rewriter::serve(options).await,
         Command::Completions { shell } => {

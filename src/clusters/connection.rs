@@ -306,6 +306,21 @@ impl Connection {
         self.applying(object, manager).await?.query("force", "true").send(self).await
     }
 
+    /// Fails with a conflict if the object exists.
+    pub async fn create_as(&self, object: &Value, manager: &str) -> Result<Value, Error> {
+        let key = ObjectKey::of(object);
+        let resource = self.resource(&key.api_version, &key.kind).await?;
+        let namespace = key.namespace.as_deref().filter(|_| resource.namespaced);
+        let request = Request::new(Method::POST, path(&key.api_version, namespace, &[&resource.name]));
+        request.query("fieldManager", manager).json(object).send(self).await
+    }
+
+    /// Fails with a conflict if the object has changed since it had the resource version that it names.
+    pub async fn replace_as(&self, object: &Value, manager: &str) -> Result<Value, Error> {
+        let request = self.about(Method::PUT, &ObjectKey::of(object)).await?;
+        request.query("fieldManager", manager).json(object).send(self).await
+    }
+
     /// What `apply` would leave. Nothing is stored.
     pub async fn preview(&self, object: &Value, manager: &str) -> Result<Value, Error> {
         self.applying(object, manager).await?.query("force", "true").query("dryRun", "All").send(self).await

@@ -1,13 +1,13 @@
 //! All the kinds that a cluster serves, in two requests however many there are.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use http::Method;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Connection, Error, if_found, request::Request};
-use crate::manifest::{Fields, ObjectKey};
+use crate::{manifest::{Fields, ObjectKey}, support::digest::Digest};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
@@ -73,11 +73,30 @@ impl Connection {
         Ok(None)
     }
 
-    pub async fn served(&self) -> Result<Vec<Served>, Error> {
+    async fn groups(&self) -> Result<Vec<Group>, Error> {
         let ask = |root| Request::new(Method::GET, [root]).accept(AGGREGATED).send::<Groups>(self);
         let (core, others) = tokio::try_join!(ask("api"), ask("apis"))?;
+        Ok(core.items.into_iter().chain(others.items).collect())
+    }
+
+    /// A digest of what a chart sees as `.Capabilities`: the version, and every kind in every API version.
+    pub async fn capabilities(&self) -> Result<String, Error> {
+        let (version, groups) = tokio::try_join!(self.version(), self.groups())?;
+        let mut all = BTreeSet::from([version]);
+        for Group { metadata, versions } in groups {
+            let group = metadata.name.unwrap_or_default();
+            for Version { version, resources } in versions {
+                let kinds = resources.into_iter().filter_map(|resource| resource.response_kind);
+                all.extend(kinds.map(|ResponseKind { kind }| format!("{group}/{version}/{kind}")));
+                all.insert(format!("{group}/{version}"));
+            }
+        }
+        Ok(Digest::of(Vec::from_iter(all).join(" ")).short())
+    }
+
+    pub async fn served(&self) -> Result<Vec<Served>, Error> {
         let mut served = Vec::new();
-        for Group { metadata, versions } in core.items.into_iter().chain(others.items) {
+        for Group { metadata, versions } in self.groups().await? {
             let (group, mut seen) = (metadata.name.unwrap_or_default(), HashSet::new());
             for Version { version, resources } in versions {
                 let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };

@@ -51,8 +51,8 @@ pub enum RefusalKind {
 }
 
 impl RefusalKind {
-    /// The kinds for which a `Status` has nothing but its message. It also serves for what helm prints of one.
-    pub fn quoted_in(text: &str) -> Option<Self> {
+    /// The kinds for which a `Status` has nothing but its message.
+    fn quoted_in(text: &str) -> Option<Self> {
         let says = |phrase| text.contains(phrase);
         if says("denied the request") || says("denied request") || says("violates PodSecurity") {
             Some(if says(OVER_BUDGET) { Self::OverBudget } else { Self::DeniedByAdmission })

@@ -25,8 +25,7 @@ impl Connection {
         connection
     }
 
-    /// Call before another program writes with these credentials. The connection's own requests call it themselves.
-    pub async fn before_write(&self) -> Result<(), Error> {
+    pub(super) async fn before_write(&self) -> Result<(), Error> {
         match &self.guard {
             Some(guard) => guard.before_write(&self.unguarded()).await,
             None => Ok(()),

@@ -178,15 +178,11 @@ impl Context {
 
     fn news_of_progress(&self, installation: &Installation, status: &InstallationStatus) -> Option<News> {
         let after = &status.report;
-        // Every large rollout queues, and no one needs to be told.
-        let is_queueing =
-            |report: &Report| report.reason == Reason::WaitingForTurn && report.phase() == Phase::Pending;
         let is_news = |before: &Report| {
             before.phase != after.phase
-                || is_queueing(before)
                 || (after.reason == Reason::RollingBack && before.reason != Reason::RollingBack)
         };
-        if !installation.report().is_none_or(is_news) || is_queueing(after) {
+        if !installation.report().is_none_or(is_news) {
             return None;
         }
         let spec = &installation.spec;

@@ -42,7 +42,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::debug;
 
 use self::{
-    installation::{Admissions, SecretsCache, Setbacks, Trackers},
+    installation::{SecretsCache, Setbacks, Trackers},
     lookouts::Lookouts,
     metrics::Metrics,
     passes::Drivers,
@@ -67,7 +67,7 @@ use crate::{
 const SAFETY_NET: Duration = Duration::from_mins(10);
 /// For what is looked at again and again because it fails.
 const WHILE_FAILING: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_mins(1) };
-/// How long a running helm may go on when the daemon stops.
+/// How long a reconcile may go on when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(15);
 
 /// One kind's cache, and the objects of it that are due for a pass.
@@ -98,7 +98,6 @@ pub struct Context {
     /// On the appliance, for the objects that Installations mirror.
     mirrors: Watches<ObjectRef<Installation>>,
     broods: brood::Broods,
-    admissions: Admissions,
     budgets: admission::Budgets,
     secrets: SecretsCache,
     credentials: credentials::CredentialsCache,
@@ -180,10 +179,7 @@ impl Controllers {
 
     /// Lets passes finish for a while. What is cut short, the next start takes up.
     pub async fn stop(mut self) {
-        for _ in 0..2 {
-            let _ = tokio::time::timeout(DRAIN, self.drivers.drain()).await;
-            self.context.delivery.helm.interrupt();
-        }
+        let _ = tokio::time::timeout(DRAIN, self.drivers.drain()).await;
     }
 }
 
@@ -211,7 +207,6 @@ impl Context {
         self.trackers.remove(&reference);
         self.secrets.forget(installation);
         self.setbacks.clear(installation);
-        self.leave_the_line(installation);
     }
 
     /// Deletes the Jobs of checks whose owner is leaving, if that holds no one up. Otherwise they expire.

@@ -211,13 +211,13 @@ impl Context {
     ) -> Result<Vec<ObjectKey>, Outcome> {
         let delivery = &self.delivery;
         let spec = &installation.spec;
-        if let Some(manifests) = &spec.package.manifests {
-            let objects = delivery.objects_of_manifests(installation, manifests, cluster).await;
-            return objects.map_err(|error| error.outcome());
-        }
         let wanted = delivery.wanted(installation, cluster).await.map_err(|error| error.outcome())?;
-        let question = json!([spec.owner.uid, spec.cluster, wanted.chart, wanted.fingerprint().values]);
-        let render = delivery.objects_of_chart(installation, &wanted, cluster);
+        let render = delivery.objects_of(installation, &wanted, cluster);
+        // The sources of manifests have a cache of their own.
+        if spec.package.manifests.is_some() {
+            return render.await.map_err(|error| error.outcome());
+        }
+        let question = json!([spec.owner.uid, spec.cluster, wanted.id()]);
         self.neighbours.charts.get(question.to_string(), |asked| asked.elapsed() < KEPT_FOR, render).await
     }
 }

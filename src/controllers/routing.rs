@@ -114,7 +114,6 @@ pub(super) async fn start(
         setbacks,
         polls,
         sightings,
-        admissions: Default::default(),
         changes: Default::default(),
         budgets: Default::default(),
         secrets: Default::default(),

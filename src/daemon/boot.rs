@@ -133,7 +133,6 @@ pub(super) async fn poise(api: &Connection, vitals: &Vitals) -> Result<Poised> {
     let supported = programs::supported_range(Client::Helm, settings).await;
     delivery.helm = delivery.helm.on_leash(&settings.data_dir).supporting(supported);
     let admission = if identity.engine == EngineKind::External {
-        delivery.helm = delivery.helm.tethered();
         None
     } else {
         let authority = Authority::open(settings, CLUSTER_AUTHORITY)?;

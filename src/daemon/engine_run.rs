@@ -26,7 +26,6 @@ use crate::{
     support::{
         chain,
         files::{self, Stamped},
-        process::TETHER,
     },
 };
 
@@ -134,8 +133,6 @@ async fn prepare(daemon: &Daemon, trial: Option<&Upgrade>) -> Result<Prepared> {
 /// After the first time it needs no API server, so that a daemon which is cut off still answers for itself.
 async fn prepare_external(Daemon { settings, keeper, listener, .. }: &Daemon) -> Result<Prepared> {
     let credentials = appliance::external::credentials(settings)?;
-    tools::find(TETHER)
-        .with_context(|| format!("the external engine needs `{TETHER}`; install util-linux"))?;
     let order = engine::order_clients();
     let programs = &order.provide(settings, Scrutiny::Sizes).await?;
     if !keeper.get().has_served {

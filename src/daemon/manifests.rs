@@ -9,7 +9,7 @@ use crate::{
     appliance::external::Charter,
     artifacts::sources::tree::Tree,
     clusters::Connection,
-    delivery::manifests::direct::Direct,
+    delivery::direct::Direct,
     engine::EngineKind,
     journal::Entry,
     support::{digest::Digest, text::count, time::Backoff},

@@ -132,6 +132,7 @@ pub fn delivery(
         mastery,
         registries: Registries::in_use(&settings.data_dir)?.into(),
         has_own_node,
+        renders: Default::default(),
         helm: Helm::new(contact.helm.clone(), settings.data_dir.scratch()),
         charts: Store::new(settings.data_dir.charts()),
         sources: Sources::new(&settings.data_dir, contact.kubectl.clone()),

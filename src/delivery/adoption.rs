@@ -1,14 +1,14 @@
 //! Taking over a release that is already there.
 
-use super::{Delivery, Error, Refusal, Release, Wanted, tracker::Tracker};
+use super::{Delivery, Error, Refusal, Target, Wanted, record::Release, tracker::Tracker};
 use crate::{
-    api::{Drift, DriftMode, DriftPolicy, InstallationSpec, Offering, Package},
+    api::{Drift, DriftMode, DriftPolicy, Offering},
     artifacts::charts::{self, Chart, Location},
     clusters::Connection,
     plan::{
         marks::Claim,
         resolve,
-        step::{History, Revision, Status},
+        step::{Revision, Status},
         values::{self, Tree},
     },
 };
@@ -98,42 +98,14 @@ impl Delivery {
         }
         first_failure.or(stranger.filter(|_| !knows_chart)).map_or(Ok(None), Err)
     }
+}
 
-    /// Marks a release of ours as what is wanted, if its templates would see the very values that they saw. Says whether.
-    ///
-    /// An upgrade is never harmless: many charts make new certificates at each, and so restart their pods.
-    pub async fn excuse_upgrade(
-        &self,
-        release: &Release,
-        history: &History,
-        package: &Package,
-        wanted: &Wanted,
-        claim: &Claim,
-    ) -> Result<bool, Error> {
-        let has_the_chart = |latest: &&Revision| {
-            latest.status == Status::Deployed
-                && latest.fingerprint().is_some_and(|made| made.chart == wanted.chart)
-        };
-        let Some(latest) = history.latest().filter(has_the_chart) else { return Ok(false) };
-        let defaults = self.chart(package).await?.defaults().map_err(charts::Error::Malformed)?;
-        let is_same = values::effective(&defaults, &release.read(latest).await?.values())
-            == values::effective(&defaults, &wanted.values);
-        if is_same {
-            release.mark(latest, claim.labels(latest.number, Some(&wanted.fingerprint()))).await?;
-        }
-        Ok(is_same)
-    }
-
-    /// Puts our marks on a release. If it is what is wanted already, no upgrade follows.
-    pub async fn take_over(
-        &self,
-        release: &Release,
-        latest: &Revision,
-        spec: &InstallationSpec,
-        wanted: &Wanted,
-        claim: &Claim,
-    ) -> Result<(), Error> {
-        let (stored, chart) = (release.read(latest).await?, self.chart(&spec.package).await?);
+impl Target<'_> {
+    /// Puts our marks on the release. If it is what is wanted already, no upgrade follows.
+    pub async fn adopt(&self, wanted: &Wanted) -> Result<(), Error> {
+        let Some((release, latest)) = self.release.as_ref().zip(self.history.latest()) else { return Ok(()) };
+        let stored = release.read(latest).await?;
+        let chart = self.delivery.chart(&self.installation.spec.package).await?;
         if stored.chart_name() != chart.name {
             return Err(other_chart(stored.chart_name(), &chart));
         }
@@ -142,7 +114,7 @@ impl Delivery {
             && is_same_version(stored.chart_version(), &chart.version)
             && values::effective(&defaults, &stored.values()) == values::effective(&defaults, &wanted.values);
         release
-            .mark(latest, claim.labels(latest.number, is_wanted.then(|| wanted.fingerprint()).as_ref()))
+            .mark(latest, self.claim().labels(latest.number, is_wanted.then(|| wanted.fingerprint()).as_ref()))
             .await
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Deployment, Error, Refusal, Release};
+use super::{Error, Refusal, Target, Wanted, record::Release};
 use crate::{
     artifacts::charts::{self, Chart},
     clusters::{Connection, if_found, in_parallel},
@@ -27,28 +27,41 @@ const ESTABLISH_POLL: Duration = Duration::from_millis(25);
 
 /// What bringing a cluster's definitions up to a chart's would do.
 #[derive(Default)]
-pub(super) struct Plan {
+pub struct Plan {
     /// Each with whether the cluster has it already.
-    pub changes: Vec<(Value, bool)>,
-    pub notices: Vec<String>,
+    pub(super) changes: Vec<(Value, bool)>,
+    pub(super) notices: Vec<String>,
     /// All of the chart's, changed or not.
-    pub names: Vec<String>,
+    pub(super) names: Vec<String>,
+    /// What else the chart has in `crds/`.
+    pub(super) companions: Vec<Value>,
+    /// The chart's version, if any definition changes.
+    pub changed_to: Option<String>,
 }
 
-pub(super) fn of(chart: &Chart, values: &Tree) -> Result<Vec<Value>, Error> {
-    let mut objects = chart.crds(values).map_err(charts::Error::Malformed)?;
-    objects.retain(|object| ObjectKey::of(object).group_kind() == ObjectKey::CRD);
-    objects.iter_mut().for_each(crds::drop_patch_hints);
-    Ok(objects)
+impl Plan {
+    /// The definitions to be written, of those that the cluster has or of those that it lacks.
+    pub(super) fn changed(&self, exist: bool) -> Vec<&Value> {
+        self.changes.iter().filter(|(_, exists)| *exists == exist).map(|(crd, _)| crd).collect()
+    }
+
+    pub fn has_missing(&self) -> bool {
+        !self.changed(false).is_empty()
+    }
+
+    /// Call before the render, since templates may ask whether the cluster has these kinds. Helm does the same.
+    pub async fn create_missing(&self, cluster: &Connection) -> Result<(), Error> {
+        apply(cluster, self.changed(false)).await
+    }
 }
 
-/// What else the chart has in `crds/`.
-pub(super) fn companions(chart: &Chart, values: &Tree) -> Result<Vec<Value>, Error> {
+/// The definitions in the chart's `crds/` folders, and whatever else is there.
+pub(super) fn of(chart: &Chart, values: &Tree) -> Result<(Vec<Value>, Vec<Value>), Error> {
     let mut objects = chart.crds(values).map_err(charts::Error::Malformed)?;
-    objects.retain(|object| {
-        !object.text("/kind").is_empty() && ObjectKey::of(object).group_kind() != ObjectKey::CRD
-    });
-    Ok(objects)
+    objects.retain(|object| !object.text("/kind").is_empty());
+    let mut definitions: Vec<_> = objects.extract_if(.., |object| ObjectKey::of(object).group_kind() == ObjectKey::CRD).collect();
+    definitions.iter_mut().for_each(crds::drop_patch_hints);
+    Ok((definitions, objects))
 }
 
 /// As Helm does, it makes those that are missing, and never changes or deletes one.
@@ -62,28 +75,37 @@ pub(super) async fn create_companions(release: &Release, objects: &[Value]) -> R
     Ok(())
 }
 
+impl Target<'_> {
+/// A plan that names the chart's definitions, and changes none.
+pub(super) async fn definitions_of(&self, chart: &str, values: &Tree) -> Result<Plan, Error> {
+    let Some(chart) = self.delivery.charts.by_id(chart.into()).await else { return Ok(Plan::default()) };
+    let names = of(&chart, values)?.0.iter().map(|crd| crd.text("/metadata/name").into()).collect();
+    Ok(Plan { names, ..Plan::default() })
+}
+
 /// `known_from` is the highest version of the chart that this cluster's definitions are known to come from.
-pub(super) async fn plan(
-    deployment: &Deployment<'_>,
-    chart: &Chart,
-    known_from: Option<&str>,
-) -> Result<Plan, Error> {
-    let (cluster, values) = (&deployment.release.cluster, &deployment.wanted.values);
+pub async fn plan_definitions(&self, wanted: &Wanted, known_from: Option<&str>) -> Result<Plan, Error> {
+    if self.release.is_none() {
+        return Ok(Plan::default());
+    }
+    let cluster = &self.site.cluster;
+    let values = &wanted.values;
+    let chart = &self.delivery.chart_by_id(&wanted.chart, &self.installation.spec.package).await?;
     let direction = versions::parse(&chart.version)
         .zip(known_from.and_then(versions::parse))
         .map(|(new, old)| new.cmp(&old));
-    let wanted = of(chart, values)?;
+    let (wanted, companions) = of(chart, values)?;
     let keys: Vec<_> = wanted.iter().map(ObjectKey::of).collect();
     let live = in_parallel(keys.iter().map(|key| cluster.get(key)).collect()).await?;
     let deployed =
-        deployment.history.deployed().and_then(Revision::fingerprint).filter(|_| !wanted.is_empty());
+        self.history.deployed().and_then(Revision::fingerprint).filter(|_| !wanted.is_empty());
     let previous = match deployed {
         Some(deployed) => {
-            deployment.delivery.charts.by_id(deployed.chart).await.and_then(|chart| of(&chart, values).ok())
+            self.delivery.charts.by_id(deployed.chart).await.and_then(|chart| Some(of(&chart, values).ok()?.0))
         }
         None => None,
     };
-    let mut plan = Plan { names: keys.iter().map(|key| key.name.clone()).collect(), ..Plan::default() };
+    let mut plan = Plan { names: keys.iter().map(|key| key.name.clone()).collect(), companions, ..Plan::default() };
     for ((crd, key), live) in wanted.into_iter().zip(keys).zip(live) {
         // Another release may have moved a definition on, so ours counts as newer only than what we put there.
         let is_as_we_left_it = |old: &Value| {
@@ -91,7 +113,7 @@ pub(super) async fn plan(
         };
         let direction =
             direction.filter(|order| order.is_lt() || previous.iter().flatten().any(is_as_we_left_it));
-        let rival = live.as_ref().filter(|live| deployment.release.site().holder.has_rival_for(live));
+        let rival = live.as_ref().filter(|live| self.site.holder.has_rival_for(live));
         let verdict = match (crds::judge(&crd, live.as_ref(), direction), rival) {
             (Verdict::Apply | Verdict::DropsStored(_), Some(live)) => {
                 Verdict::Keep(format!("it belongs to {}", holder::owner(live)))
@@ -109,7 +131,9 @@ pub(super) async fn plan(
             }
         }
     }
+    plan.changed_to = (!plan.changes.is_empty()).then(|| chart.version.clone());
     Ok(plan)
+}
 }
 
 /// Applied under Helm's name, so that a later `helm install` meets no conflict.

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::{helm, values};
+use super::{render::helm, values};
 use crate::{
     api::{Phase, Reason, SecretRef},
     artifacts::{charts, sources},
     clusters::{self, Query, RefusalKind, Unusable},
     manifest::ObjectKey,
-    plan::{budget, fencing::Fenced, mastery::Master, outcome::Outcome, resolve, summary, tenant},
+    plan::{budget, fencing::Fenced, installation::Ending, mastery::Master, outcome::Outcome, resolve, summary, tenant},
     support::{chain, files, text::some_of, time::Backoff},
 };
 
@@ -44,6 +44,12 @@ pub enum Error {
     /// `kind` is set if the API server has refused the object.
     #[error("{message}")]
     Apply { message: String, is_passing: bool, kind: Option<RefusalKind> },
+    /// The object has a field that cannot be changed, and may not be replaced.
+    #[error("{message}")]
+    Immutable { message: String, kind: String, is_protected: bool },
+    /// `skip` is the command that goes on without it, for the hook of an uninstall.
+    #[error("the {event} hook {problem}")]
+    Hook { event: String, problem: String, skip: Option<String> },
     #[error("{object} is being deleted, and is held by {}", some_of(.finalizers, 4))]
     Lingering { object: String, finalizers: Vec<String> },
     /// For another Sync or Addon. It is an error so that the change is tried again with back-off.
@@ -100,7 +106,11 @@ pub enum Refusal {
     DeletionDenied { object: String, message: String },
     #[error("{package} needs Kubernetes {range}, and the cluster runs {found}")]
     Kubernetes { package: String, range: String, found: String },
-    #[error("the chart's CRD {crd} lacks the version {version}, in which objects are stored")]
+    #[error("{0}")]
+    UnservedKind(String),
+    #[error("Helm's record of the release would take {} KiB", .size >> 10)]
+    ReleaseTooLarge { size: usize },
+    #[error("the new CRD {crd} lacks the version {version}, in which objects are stored")]
     DropsStored { crd: String, version: String },
     #[error("{object} has fields that its kind does not: {}", some_of(.fields, 5))]
     UnknownFields { object: String, fields: Vec<String> },
@@ -115,6 +125,7 @@ impl Refusal {
             Self::InUse { .. } | Self::HookReplaces { .. } | Self::StillHeld { .. } | Self::MarkLost(_) => {
                 Reason::InUse
             }
+            Self::UnservedKind(_) | Self::ReleaseTooLarge { .. } => Reason::HelmFailed,
             Self::DeletionDenied { .. } => Reason::DeletionDenied,
             Self::Kubernetes { .. } => Reason::UnsupportedKubernetes,
             Self::DropsStored { .. } => Reason::DropsStoredVersion,
@@ -132,6 +143,8 @@ impl Refusal {
             }
             Self::Foreign { .. } => "Take it away from its owner first, or choose another name or namespace. In place of an uninstall, you can release the add-on.".into(),
             Self::HookReplaces { kind, .. } => format!("To let it, pass `--allow-deleting {kind}` (spec.allowDeleting)."),
+            Self::UnservedKind(_) => "Install the add-on that brings that kind, or choose values or a version without it. Nothing was changed.".into(),
+            Self::ReleaseTooLarge { .. } => "Helm's record of a release must fit in 1 MiB. Make the chart or the values smaller.".into(),
             Self::EmptySource => "Correct the source or its path. If it is meant to be empty, set spec.allowEmpty.".into(),
             Self::Unadopted { .. } => "Take it over with `moorage sync adopt` or `moorage addon adopt`, or leave it out.".into(),
             Self::OtherDelivery => "Go back to the version that is installed, and uninstall that first.".into(),
@@ -157,7 +170,15 @@ impl Refusal {
 }
 
 impl Error {
-    pub(super) fn unreadable(what: impl Into<String>, problem: impl ToString) -> Self {
+    /// For a try that runs helm, or a chart's hooks.
+    pub const AFTER_HOOKS: Backoff = Backoff { first: Duration::from_secs(10), longest: Duration::from_mins(10) };
+
+    /// Whether such a refusal has a reason and a next step of its own.
+    pub fn explains_itself(kind: Option<&RefusalKind>) -> bool {
+        matches!(kind, Some(RefusalKind::OverBudget | RefusalKind::TenantForbidden))
+    }
+
+    pub fn unreadable(what: impl Into<String>, problem: impl ToString) -> Self {
         Self::Unreadable { what: what.into(), problem: problem.to_string() }
     }
 
@@ -165,10 +186,8 @@ impl Error {
     pub fn kind(&self) -> Option<RefusalKind> {
         match self {
             Self::Cluster(error)
-            | Self::Credentials(Unusable::Api(error))
-            | Self::Helm(helm::Error::NotStarted(error)) => error.kind().cloned(),
+            | Self::Credentials(Unusable::Api(error)) => error.kind().cloned(),
             Self::Apply { kind, .. } => kind.clone(),
-            Self::Helm(helm::Error::Failed(output)) => RefusalKind::quoted_in(output),
             _ => None,
         }
     }
@@ -178,7 +197,6 @@ impl Error {
         self.is_let_down_by_a_server()
             || matches!(self, Self::Credentials(_) | Self::AnotherCluster | Self::AnotherMaster { .. })
             || matches!(self, Self::AnotherCopy { .. } | Self::Cluster(clusters::Error::NotWritten { .. }))
-            || matches!(self, Self::Helm(helm::Error::NotStarted(_)))
     }
 
     /// Out of reach, and not because of how the Cluster is set up.
@@ -195,15 +213,10 @@ impl Error {
             self,
             Self::File(_)
                 | Self::Unreadable { .. }
-                | Self::Helm(helm::Error::File(_) | helm::Error::NotStarted(_))
+                | Self::Helm(helm::Error::File(_))
                 | Self::Source(sources::Error::File(_))
                 | Self::Chart(charts::Error::File(_))
         )
-    }
-
-    /// Whether helm has failed for a cause that is likely to pass, such as a lost connection.
-    pub fn is_helm_cut_short(&self) -> bool {
-        matches!(self, Self::Helm(error) if error.is_passing())
     }
 
     fn is_unreachable(&self) -> bool {
@@ -214,19 +227,38 @@ impl Error {
         )
     }
 
-    /// A failed Helm operation leaves a revision and may run hooks, so it is repeated far less eagerly.
     pub fn backoff(&self) -> Backoff {
         let (first, longest) = match self {
-            Self::Helm(error) if !error.is_passing() => (10, 600),
+            Self::Helm(helm::Error::Failed(_) | helm::Error::TimedOut(_) | helm::Error::OverLimit(_))
+            | Self::Hook { .. }
+            | Self::Refused(Refusal::ReleaseTooLarge { .. }) => return Self::AFTER_HOOKS,
             Self::Chart(_)
             | Self::Source(_)
             | Self::OverBudget(_)
+            | Self::Immutable { .. }
             | Self::Apply { is_passing: false, .. } => (2, 120),
             Self::Apply { is_passing: true, .. } | Self::Lingering { .. } => (1, 4),
             Self::Waiting(_) => (1, 10),
             _ => (1, 30),
         };
         Backoff { first: Duration::from_secs(first), longest: Duration::from_secs(longest) }
+    }
+
+    /// What the error means for the change that met it.
+    pub fn ending(&self) -> Ending {
+        match self {
+            _ if self.is_out_of_reach() => Ending::OutOfReach(self.outcome()),
+            // The appliance's own trouble says nothing about the change.
+            Self::File(_) | Self::Helm(helm::Error::File(_)) => Ending::Inconclusive(self.outcome()),
+            // All of the change is applied, and a rollback would make anew what else it has pruned.
+            Self::Refused(Refusal::DeletionDenied { .. }) => Ending::Inconclusive(self.outcome()),
+            _ => Ending::Failed(self.outcome()),
+        }
+    }
+
+    /// Whether helm was killed.
+    pub fn is_helm_cut_short(&self) -> bool {
+        matches!(self, Self::Helm(helm::Error::Interrupted))
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -295,8 +327,28 @@ impl Error {
             Self::File(_) | Self::Helm(helm::Error::File(_)) => {
                 failed(Reason::DiskError, "Check the appliance's disk. Moorage keeps trying.")
             }
-            Self::Helm(error) if error.is_passing() => passing(Reason::HelmRetrying),
-            Self::Helm(error) => failed(Reason::HelmFailed, error.next_step()),
+            Self::Helm(helm::Error::Interrupted) => passing(Reason::HelmRetrying),
+            Self::Helm(helm::Error::OverLimit(_)) => failed(
+                Reason::HelmFailed,
+                "Make the values smaller, and check that the cluster's API server answers as Kubernetes does.",
+            ),
+            Self::Helm(_) => failed(
+                Reason::HelmFailed,
+                "Correct the values, or choose another version, with `moorage addon upgrade`.",
+            ),
+            Self::Hook { skip, .. } => {
+                let advice = "Look at the hook's pods; they need a node to run on. A slow hook needs a longer spec.timeout.";
+                let skip = skip.as_ref().map(|command| format!(" To go on without the hooks, run `{command}`."));
+                failed(Reason::HookFailed, &format!("{advice}{}", skip.unwrap_or_default()))
+            }
+            Self::Immutable { is_protected: true, .. } => failed(
+                Reason::ApplyFailed,
+                "Put that field back, or give the object a new name. It may hold data, so Moorage never replaces it.",
+            ),
+            Self::Immutable { kind, .. } => failed(
+                Reason::ApplyFailed,
+                &format!("Put that field back or, to delete the object and make it again, pass `--allow-replacing {kind}` (spec.allowReplacing)."),
+            ),
             Self::Refused(refusal) => failed(refusal.reason(), &refusal.next_step()),
             Self::Unreadable { .. } => failed(Reason::Unreadable, "Repair or remove it."),
         }

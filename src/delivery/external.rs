@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::{Value, json};
 
 use super::{
-    Delivery, Error, Refusal, Release,
-    departure::{self, Definition},
+    Delivery, Error, Refusal, record::Release,
+    prune::{self, Definition},
 };
 use crate::{
     api::{ExternalResources, FIELD_MANAGER, Precious},
@@ -27,7 +27,7 @@ pub(super) struct External<'a> {
 
 impl<'a> External<'a> {
     pub async fn on(cluster: &'a Connection, rules: &'a ExternalResources) -> Result<Self, Error> {
-        Ok(Self { cluster, rules, kinds: departure::definitions_among(cluster, &rules.kinds).await? })
+        Ok(Self { cluster, rules, kinds: prune::definitions_among(cluster, &rules.kinds).await? })
     }
 
     pub fn queries(&self) -> Vec<Query> {
@@ -131,7 +131,7 @@ impl<'a> External<'a> {
 impl Delivery {
     /// The objects of these kinds on the appliance.
     pub async fn hosted_objects(&self, kinds: &[Precious]) -> Result<Vec<ObjectKey>, Error> {
-        let definitions = departure::definitions_among(&self.appliance, kinds).await?;
+        let definitions = prune::definitions_among(&self.appliance, kinds).await?;
         let queries: Vec<_> = definitions.iter().filter_map(Definition::query).collect();
         let lists = queries.iter().map(|query| self.appliance.list_metadata(query, MOST_OBJECTS));
         Ok(in_parallel(lists.collect()).await?.iter().flatten().map(ObjectKey::of).collect())

@@ -1,18 +1,15 @@
 //! Letting go, so that the user's own `helm upgrade` or `kubectl apply --server-side` works.
 
 use super::{
-    Delivery, Error, Release, Site,
-    record::{Record, Released},
+    Delivery, Error, Site, Target,
+    record::{Listed, Record, Release, Released},
     transfer::{self, Act, Plan, Repair},
 };
 use crate::{
     api::{Guard, Installation, InstallationSpec},
     clusters::{self, Connection},
     manifest::{Fields, ObjectKey},
-    plan::{
-        marks::Claim,
-        step::{History, Status},
-    },
+    plan::step::{History, Status},
     support::text::some_of,
 };
 
@@ -23,28 +20,34 @@ impl Delivery {
         cluster: Connection,
         installation: &Installation,
     ) -> Result<Plan, Error> {
-        if installation.spec.package.manifests.is_some() {
-            let objects = self.held(installation).await?.map(|record| record.listed()).unwrap_or_default();
-            let mut plan = transfer::run(&self.site(cluster, installation), &objects, Act::Look).await?;
-            plan.findings.extend(guard_finding(&installation.spec, objects.iter().map(|listed| &listed.key)));
-            return Ok(plan);
-        }
-        let release = Release::of(cluster, &installation.spec);
-        match release.history().await? {
-            history if history.claim() == Some(Claim::of(self.id(), installation)) => {
-                survey(&release, &history, Act::Look).await
+        let mut target = Target::new(self, installation, cluster);
+        target.read_history().await?;
+        match &target.release {
+            Some(release) if target.history.claim() == Some(target.claim()) => survey(release, &target.history, Act::Look).await,
+            Some(_) => Ok(Plan::default()),
+            None => {
+                let objects = self.held(installation).await?.map(|record| record.listed()).unwrap_or_default();
+                let mut plan = transfer::run(&target.site, &objects, Act::Look).await?;
+                plan.findings.extend(guard_finding(&installation.spec, objects.iter().map(|listed| &listed.key)));
+                Ok(plan)
             }
-            _ => Ok(Plan::default()),
+        }
+    }
+}
+
+impl Target<'_> {
+    /// Returns the findings, unless the release is not Moorage's.
+    pub async fn hand_over(&self) -> Result<Option<Vec<String>>, Error> {
+        match &self.release {
+            Some(release) if self.history.claim() == Some(self.claim()) => self.hand_over_to_helm(release).await.map(Some),
+            Some(_) => Ok(None),
+            None => self.hand_over_to_kubectl().await.map(Some),
         }
     }
 
-    /// Returns the findings.
-    pub async fn release_manifests(
-        &self,
-        site: &Site,
-        installation: &Installation,
-    ) -> Result<Vec<String>, Error> {
-        let Some(mut record) = self.held(installation).await? else { return Ok(Vec::new()) };
+    async fn hand_over_to_kubectl(&self) -> Result<Vec<String>, Error> {
+        let Self { delivery, installation, site, .. } = self;
+        let Some(mut record) = delivery.held(installation).await? else { return Ok(Vec::new()) };
         let about_guard = guard_finding(&installation.spec, &record.inventory);
         if installation.spec.wishes.guard == Guard::Remove {
             remove_guard(site, &mut record).await?;
@@ -59,21 +62,17 @@ impl Delivery {
         {
             (kept.prune, kept.allow_empty) = (now.prune, now.allow_empty);
         }
-        record.save(&self.appliance).await?;
+        record.save(&delivery.appliance).await?;
         Ok(record.released.map(|released| released.findings).unwrap_or_default())
     }
 
-    /// Returns the findings. The marks come off last, so that a release that is cut short is done again.
-    pub async fn release_chart(
-        &self,
-        release: &Release,
-        installation: &Installation,
-    ) -> Result<Vec<String>, Error> {
-        let history = release.history().await?;
-        let repaired = survey(release, &history, Act::Repair).await?;
+    /// The marks come off last, so that a release that is cut short is done again.
+    async fn hand_over_to_helm(&self, release: &Release) -> Result<Vec<String>, Error> {
+        let history = &self.history;
+        let repaired = survey(release, history, Act::Repair).await?;
         let mut findings = repaired.findings;
         if !repaired.repairs.is_empty() {
-            findings.extend(survey(release, &history, Act::Look).await?.repairs.iter().map(
+            findings.extend(survey(release, history, Act::Look).await?.repairs.iter().map(
                 |Repair { object, manager, fields }| {
                     format!(
                         "`{manager}` keeps writing {} of {object}, so `helm upgrade` needs --force-conflicts",
@@ -82,12 +81,10 @@ impl Delivery {
                 },
             ));
         }
-        let Some(latest) = history.latest() else { return Ok(findings) };
+        let Some((latest, (record, _))) = history.latest().zip(self.capture(&[]).await?) else { return Ok(findings) };
         let released = Released::new(latest.uid.clone(), findings);
-        let record =
-            Record::capture(self, release, history.deployed().unwrap_or(latest), installation, &[]).await?;
-        Record { released: Some(released.clone()), ..record }.save(&self.appliance).await?;
-        release.unmark(&history).await?;
+        Record { released: Some(released.clone()), ..record }.save(&self.delivery.appliance).await?;
+        release.unmark(history).await?;
         match release.history().await?.claim() {
             // A person's helm made a revision meanwhile, and copied the marks to it.
             Some(_) => {
@@ -101,7 +98,8 @@ impl Delivery {
 async fn survey(release: &Release, history: &History, act: Act) -> Result<Plan, Error> {
     let Some(latest) = history.latest() else { return Ok(Plan::default()) };
     let act = if release.read(latest).await?.is_server_side() { act } else { Act::OnlyFind };
-    let mut plan = transfer::run(&release.site(), &release.objects(history.live()).await?, act).await?;
+    let objects = Listed::parse_all(release.objects(history.live()).await?);
+    let mut plan = transfer::run(&release.site(), &objects, act).await?;
     if latest.status != Status::Deployed {
         plan.findings.insert(
             0,

@@ -1,21 +1,14 @@
 //! Whether an Installation's objects are healthy and, if not, the real cause.
 
-use serde_json::Value;
-
-use super::{
-    Error, Release,
-    tracker::{State, Tracker},
-};
+use super::tracker::{State, Tracker};
 use crate::{
     clusters::{
         Connection, Query,
-        causes::{cause_below, explain},
+        causes::cause_below,
         watches::{Interests, Only},
     },
-    manifest::{Fields, ObjectKey, readiness::Readiness},
+    manifest::{ObjectKey, readiness::Readiness},
 };
-
-const MOST_JOBS: usize = 500;
 
 #[derive(Debug, PartialEq)]
 pub enum Health {
@@ -64,27 +57,4 @@ pub async fn of(
     let others = if unready.len() > 1 { format!(" (and {} more)", unready.len() - 1) } else { String::new() };
     let message = format!("{key}: {}{cause}{others}", message.trim_end_matches('.'));
     if *failed { Health::Failed(message) } else { Health::Progressing(message) }
-}
-
-/// A hook's Job that has not finished, with what holds it back.
-pub async fn unfinished_hook(release: &Release) -> Result<Option<String>, Error> {
-    let jobs = release
-        .cluster
-        .list(&Query::all("batch/v1", "Job").within(Some(&release.namespace)), MOST_JOBS)
-        .await?;
-    let is_running_hook = |job: &&Value| {
-        job["metadata"]["annotations"].get("helm.sh/hook").is_some()
-            && ["Complete", "Failed"].iter().all(|end| job.condition_with(end, "True").is_none())
-    };
-    let Some(job) =
-        jobs.iter().filter(is_running_hook).max_by_key(|job| job.text("/metadata/creationTimestamp"))
-    else {
-        return Ok(None);
-    };
-    let key = ObjectKey::of(job);
-    Ok(Some(
-        explain(&release.cluster, &key, job)
-            .await?
-            .map_or(key.to_string(), |cause| format!("{key}: {cause}")),
-    ))
 }

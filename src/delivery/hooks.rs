@@ -1,114 +1,233 @@
-//! A chart's hooks, and what Helm would delete for their sake.
+//! Runs a chart's hooks as Helm does: by event, weight and name, and with their delete policies.
+//!
+//! Nothing here waits for a hook. The controller looks again when a watch says that its Job or Pod has changed.
 
 use serde_json::Value;
 
-use super::{Delivery, Error, Refusal, Release, departure, release::Listed};
+use super::{
+    Error, Refusal, Target,
+    apply::{apply_as, refusal_of},
+    crds, prune,
+    record::{Listed, Release, Stored},
+};
 use crate::{
-    api::{InstallationSpec, Operation, Precious},
-    clusters::in_parallel,
-    manifest::ObjectKey,
+    api::{ChangeKind, ChangeStage, Precious},
+    clusters::{
+        Query,
+        causes::{cause_below, log_tail, pods_of},
+        in_parallel,
+        watches::{Interests, Only},
+    },
+    manifest::{Fields, ObjectKey, readiness},
     plan::{
-        holder::{self, Holder},
+        crds::drop_patch_hints,
+        holder::{self, HELM, Holder},
+        jobs::Job,
         protection::{self, Allowed},
+        secrets::Secrets,
     },
 };
 
-const HOOK: &str = "helm.sh/hook";
-
-fn annotation(object: &Value, name: &str) -> Option<String> {
-    object["metadata"]["annotations"][name].as_str().map(str::to_lowercase)
+/// One hook at one event.
+#[derive(Clone)]
+pub struct Hook {
+    /// Its place among the hooks in Helm's record.
+    pub index: u32,
+    pub stage: ChangeStage,
+    pub event: String,
+    pub(super) objects: Vec<Listed>,
+    deletions: Vec<Deletion>,
 }
 
-pub(super) fn is_hook(object: &Value) -> bool {
-    annotation(object, HOOK).is_some()
+/// When a hook's objects are deleted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deletion {
+    BeforeCreation,
+    OnSuccess,
+    OnFailure,
 }
 
-/// Whether it is run only by `helm test`.
-pub(super) fn is_test(hook: &Value) -> bool {
-    annotation(hook, HOOK)
-        .is_some_and(|events| events.split(',').all(|event| event.trim().starts_with("test")))
+pub enum HookState {
+    /// It has not been made, or is gone without having been seen to end.
+    Missing,
+    Running,
+    Succeeded,
+    Failed,
 }
 
-/// Whether Helm deletes whatever has this hook's name during the operation.
-fn deletes_its_namesake(hook: &Value, operation: Operation) -> bool {
-    let event = match operation {
-        Operation::Install => "-install",
-        Operation::Upgrade => "-upgrade",
-        Operation::Uninstall => "-delete",
+impl Hook {
+    /// The hooks that this kind of change runs, in order.
+    pub(super) async fn all_of(release: &Release, stored: &Stored, kind: ChangeKind) -> Result<Vec<Self>, Error> {
+        let mut all: Vec<_> = (0..).zip(stored.0.items("/hooks")).collect();
+        all.sort_by_key(|(_, hook)| (hook.number("/weight").unwrap_or(0), hook.text("/name")));
+        let mut hooks = Vec::new();
+        for stage in [ChangeStage::PreHooks, ChangeStage::PostHooks] {
+            let event = kind.hook_event(stage);
+            for (index, hook) in all.iter().filter(|(_, hook)| hook.items("/events").iter().any(|one| *one == event)) {
+                let mut objects = release.list(hook.text("/manifest")).await?;
+                let definitions = objects.iter_mut().filter(|one| one.key.group_kind() == ObjectKey::CRD);
+                definitions.for_each(|one| drop_patch_hints(&mut one.object));
+                hooks.push(Self { index: *index, stage, event: event.clone(), objects, deletions: deletions(hook) });
+            }
+        }
+        Ok(hooks)
+    }
+
+    /// Helm waits only for Jobs and Pods.
+    fn awaited(&self) -> impl Iterator<Item = &Listed> {
+        self.objects.iter().filter(|one| one.key.is_job() || one.key.group_kind() == ("", "Pod"))
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.awaited().next().is_some()
+    }
+
+    pub fn interests(&self) -> Interests {
+        let interest = |Listed { key, .. }: &Listed| {
+            (Query::all(&key.api_version, &key.kind).within(key.namespace.as_deref()), Only::Any)
+        };
+        self.awaited().map(interest).collect()
+    }
+}
+
+fn deletions(hook: &Value) -> Vec<Deletion> {
+    let deletion = |policy: &Value| match policy.text("") {
+        "before-hook-creation" => Some(Deletion::BeforeCreation),
+        "hook-succeeded" => Some(Deletion::OnSuccess),
+        "hook-failed" => Some(Deletion::OnFailure),
+        _ => None,
     };
-    // Server-side, Helm applies a hook over an object that exists, and `hook-succeeded` then deletes that object.
-    let deletes =
-        |policy: String| policy.contains("before-hook-creation") || policy.contains("hook-succeeded");
-    annotation(hook, HOOK).is_some_and(|events| events.contains(event))
-        && annotation(hook, "helm.sh/hook-delete-policy").is_none_or(deletes)
-        // Helm never deletes a definition for a hook.
-        && ObjectKey::of(hook).group_kind() != ObjectKey::CRD
+    match hook.items("/delete_policies") {
+        // Deleting a definition would delete its objects.
+        _ if hook["kind"] == ObjectKey::CRD.1 => Vec::new(),
+        [] => vec![Deletion::BeforeCreation],
+        policies => policies.iter().filter_map(deletion).collect(),
+    }
 }
 
-/// Refuses if one of these hooks would delete another's object, or one that may hold data.
-pub(super) async fn refuse_losses(
-    delivery: &Delivery,
-    release: &Release,
-    spec: &InstallationSpec,
-    hooks: &[Listed],
-    operation: Operation,
-) -> Result<(), Error> {
-    let deleting = hooks.iter().filter(|hook| deletes_its_namesake(&hook.object, operation));
-    let keys: Vec<_> = deleting.map(|hook| &hook.key).collect();
-    let has_custom_hook = keys.iter().any(|key| is_custom(key));
-    let declared = if has_custom_hook { departure::declared_precious(delivery).await? } else { Vec::new() };
-    in_parallel(keys.iter().map(|key| may_delete(release, spec, key, &declared)).collect()).await.map(drop)
-}
+impl Target<'_> {
+    /// Deletes the hook's objects, if its policy asks for that now. Returns one that is still there.
+    pub async fn delete_hook(&self, hook: &Hook, when: Deletion) -> Result<Option<ObjectKey>, Error> {
+        let mut lingering = None;
+        for Listed { key, object } in hook.objects.iter().filter(|_| hook.deletions.contains(&when)) {
+            self.site.cluster.delete(key, None).await.map_err(|error| refusal_of(object, error))?;
+            if when == Deletion::BeforeCreation && self.site.cluster.get_metadata(key).await?.is_some() {
+                lingering = Some(key.clone());
+            }
+        }
+        Ok(lingering)
+    }
 
-/// `declared` is what any offering calls precious.
-async fn may_delete(
-    release: &Release,
-    spec: &InstallationSpec,
-    hook: &ObjectKey,
-    declared: &[Precious],
-) -> Result<(), Error> {
-    let Some(live) = release.cluster.get_metadata(hook).await? else { return Ok(()) };
-    // Helm does not mark a hook's object as its release's.
-    if !Holder::marked_on(&live).map_or(is_hook(&live), |marked| marked == release.site().holder) {
-        return Err(Refusal::Foreign { object: hook.to_string(), owner: holder::owner(&live) }.into());
+    pub async fn start_hook(&self, hook: &Hook) -> Result<(), Error> {
+        let cluster = &self.site.cluster;
+        let watch = self.tracker.hook_watch();
+        watch.retain(|_| false);
+        for Listed { key, object } in &hook.objects {
+            if key.is_job() {
+                watch.add(cluster, &Job::of(key, object)).await;
+            }
+            // Helm puts none of the release's marks on a hook.
+            let key = cluster.locate(key.clone(), &self.installation.spec.target_namespace).await?;
+            let declared = Holder::Person.stamp(&key, object.clone());
+            let live = apply_as(cluster, &declared, HELM).await.map_err(|error| refusal_of(&declared, error))?;
+            if key.group_kind() == ObjectKey::CRD {
+                crds::established(cluster, live).await?;
+            }
+        }
+        Ok(())
     }
-    let resource = release.cluster.resource(&hook.api_version, &hook.kind).await?;
-    let is_allowed = Allowed(&spec.wishes.allow_deleting).covers(hook.group_kind(), &resource.name);
-    let mut precious = spec.package.rules.precious.clone();
-    if is_custom(hook) {
-        precious.extend_from_slice(declared);
+
+    /// Of a hook that has been started.
+    pub async fn hook_state(&self, hook: &Hook) -> Result<HookState, Error> {
+        let watch = self.tracker.hook_watch();
+        for Listed { key, object } in hook.awaited() {
+            let state = match self.site.cluster.get(key).await? {
+                Some(live) if key.is_job() && live.condition_with("Complete", "True").is_some() => continue,
+                Some(live) if key.is_job() && live.condition_with("Failed", "True").is_some() => HookState::Failed,
+                Some(_) if key.is_job() => {
+                    watch.add(&self.site.cluster, &Job::of(key, object)).await;
+                    HookState::Running
+                }
+                Some(live) => match live.text("/status/phase") {
+                    "Succeeded" => continue,
+                    "Failed" => HookState::Failed,
+                    _ => HookState::Running,
+                },
+                None => match watch.end_of(key).await {
+                    Some(true) => continue,
+                    Some(false) => HookState::Failed,
+                    None => HookState::Missing,
+                },
+            };
+            return Ok(state);
+        }
+        Ok(HookState::Succeeded)
     }
-    if protection::may_hold_data(hook, &resource.categories.unwrap_or_default(), &precious) && !is_allowed {
-        return Err(Refusal::HookReplaces { object: hook.to_string(), kind: hook.kind.clone() }.into());
+
+    /// Names the hook, with what holds it back or has gone wrong.
+    pub async fn describe_hook(&self, hook: &Hook) -> String {
+        let Some(Listed { key, .. }) = hook.awaited().next() else { return String::new() };
+        let cause = cause_below(&self.site.cluster, key).await;
+        self.delivery.with_mirrors_answer(self.installation, format!("{key}{cause}")).await
     }
-    Ok(())
+
+    /// The end of the log of the hook's latest pod, to be appended to a message. One that cannot be masked is not shown.
+    pub async fn hook_log(&self, hook: &Hook, mut secrets: Secrets) -> Option<String> {
+        let cluster = &self.site.cluster;
+        let live = cluster.get(&hook.awaited().next()?.key).await.ok()??;
+        let pods = if live["kind"] == "Pod" { vec![live] } else { pods_of(cluster, &live).await.ok()? };
+        let pod = pods.iter().max_by_key(|pod| (readiness::pod_trouble(pod).is_some(), pod.text("/metadata/creationTimestamp")))?;
+        let mut names = Vec::new();
+        secrets_named_in(&pod["spec"], &mut names);
+        for name in names {
+            let key = ObjectKey::core("Secret", Some(pod.text("/metadata/namespace")), name);
+            cluster.get(&key).await.ok()?.iter().for_each(|secret| secrets.add_data_of(secret));
+        }
+        Some(log_tail(cluster, pod, &secrets).await)
+    }
+
+    /// Refuses if one of these hooks would delete another's object, or one that may hold data.
+    pub(super) async fn refuse_losses_to_hooks(&self, hooks: &[Hook]) -> Result<(), Error> {
+        // A hook is applied over an object that exists, so every policy can delete that object.
+        let deleting = hooks.iter().filter(|hook| !hook.deletions.is_empty());
+        let keys: Vec<_> = deleting.flat_map(|hook| &hook.objects).map(|listed| &listed.key).collect();
+        let has_custom_hook = keys.iter().any(|key| is_custom(key));
+        let declared = if has_custom_hook { prune::declared_precious(self.delivery).await? } else { Vec::new() };
+        in_parallel(keys.iter().map(|key| self.may_delete(key, &declared)).collect()).await.map(drop)
+    }
+
+    /// `declared` is what any offering calls precious.
+    async fn may_delete(&self, hook: &ObjectKey, declared: &[Precious]) -> Result<(), Error> {
+        let spec = &self.installation.spec;
+        let Some(live) = self.site.cluster.get_metadata(hook).await? else { return Ok(()) };
+        let is_hook = live["metadata"]["annotations"].get("helm.sh/hook").is_some();
+        if !Holder::marked_on(&live).map_or(is_hook, |marked| marked == self.site.holder) {
+            return Err(Refusal::Foreign { object: hook.to_string(), owner: holder::owner(&live) }.into());
+        }
+        let resource = self.site.cluster.resource(&hook.api_version, &hook.kind).await?;
+        let is_allowed = Allowed(&spec.wishes.allow_deleting).covers(hook.group_kind(), &resource.name);
+        let mut precious = spec.package.rules.precious.clone();
+        if is_custom(hook) {
+            precious.extend_from_slice(declared);
+        }
+        if protection::may_hold_data(hook, &resource.categories.unwrap_or_default(), &precious) && !is_allowed {
+            return Err(Refusal::HookReplaces { object: hook.to_string(), kind: hook.kind.clone() }.into());
+        }
+        Ok(())
+    }
 }
 
 fn is_custom(key: &ObjectKey) -> bool {
     key.group_kind().0.contains('.')
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::{Operation::*, *};
-
-    #[test]
-    fn a_hook_deletes_by_its_events_and_its_policy() {
-        for (events, policy, operation, expected) in [
-            ("pre-install", None, Install, true),
-            ("pre-install", None, Upgrade, false),
-            ("test, Post-Upgrade", Some("hook-failed,before-hook-creation"), Upgrade, true),
-            ("post-install", Some("hook-succeeded"), Install, true),
-            ("post-install", Some("hook-failed"), Install, false),
-            ("pre-delete", None, Uninstall, true),
-            ("pre-delete", None, Install, false),
-        ] {
-            let annotations = json!({HOOK: events, "helm.sh/hook-delete-policy": policy});
-            let hook =
-                json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"annotations": annotations}});
-            assert_eq!(deletes_its_namesake(&hook, operation), expected, "{events} {policy:?} {operation:?}");
+/// The Secrets that a pod can read through its variables and volumes.
+fn secrets_named_in<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
+    value.items("").iter().for_each(|item| secrets_named_in(item, names));
+    for (field, inner) in value.as_object().into_iter().flatten() {
+        if matches!(field.as_str(), "secretKeyRef" | "secretRef" | "secret") {
+            names.extend(inner["name"].as_str().or(inner["secretName"].as_str()));
         }
+        secrets_named_in(inner, names);
     }
 }

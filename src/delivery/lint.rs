@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Helm, Wanted, helm::Invocation, recipe, values::Variables};
+use super::{Helm, Wanted, recipe, render::helm::{Invocation, Mode}, values::Variables};
 use crate::{
     api::{Offering, OfferingSpec, Package, Recipe, Source},
     artifacts::{
@@ -211,22 +211,21 @@ pub async fn render(
     store: &Store,
     helm: &Helm,
 ) -> Result<String, super::Error> {
-    let wanted = Wanted { chart: chart.into(), values: package.values.parse(), secret_paths: Vec::new() };
+    let wanted = Wanted { chart: chart.into(), values: package.values.parse(), ..Wanted::default() };
     // A chart may refuse Kubernetes versions that the offering does not claim either.
     let range = package.kubernetes.as_deref().and_then(|range| versions::range(range).ok());
     let kubernetes = (20..60)
         .map(|minor| format!("1.{minor}.0"))
         .rfind(|one| range.as_ref().is_some_and(|range| versions::admits(range, one)));
     let invocation = Invocation {
-        ceded: &[],
         cluster: None,
+        asks_cluster: false,
         release: (&package.namespace, &package.offering),
-        verb: "template",
-        chart: Some((store.archive(&wanted.chart), &wanted)),
-        flags: kubernetes.map(|version| format!("--kube-version={version}")).into_iter().collect(),
-        timeout: Duration::from_mins(1),
+        archive: store.archive(&wanted.chart),
+        wanted: &wanted,
+        mode: Mode::Template { kubernetes },
     };
-    Ok(helm.run(invocation).await?)
+    helm.run(&invocation).await
 }
 
 /// Anything goes below an empty default. Charts also read values that they do not list, so only a near miss is an error.

@@ -1,53 +1,48 @@
 //! Putting charts and manifests on clusters, judging their health, and handing them over. Eject shares it with the daemon.
+//!
+//! Both go one way, on a [`Target`]: `render`, `preflight`, `record`, `hooks`, `apply`, `prune`, and then the `tracker`
+//! for drift and `health`.
 
 pub mod adoption;
+mod apply;
+pub mod awaited;
 mod crds;
-mod departure;
-mod deploy;
 pub mod diff;
+pub mod direct;
 mod error;
 mod external;
 mod fencing;
 mod handover;
 pub mod health;
-mod helm;
-mod hooks;
+pub mod hooks;
+mod jobs;
 pub mod kit;
 pub mod lint;
-pub mod manifests;
 pub mod masking;
 pub mod needs;
-pub mod post_render;
-mod preparation;
+mod preflight;
+mod prune;
 mod pulls;
 pub mod recipe;
 pub mod record;
-mod rehearsal;
-mod release;
+mod render;
 mod rollout_inputs;
-mod stored;
-mod strategy;
-mod strict;
 pub mod stuck_pods;
 pub mod takeover;
 pub mod tracker;
 pub mod transfer;
-mod uninstall;
 pub mod values;
-mod wanted_objects;
 
 use std::sync::Arc;
 
-pub use departure::Departure;
-pub use deploy::{Deployment, require_supported};
 pub use error::{Error, Refusal, unreachable};
 pub use fencing::Fencing;
-pub use helm::Helm;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-pub use preparation::Prepared;
-pub use release::Release;
+pub use preflight::{Update, require_supported};
+pub use render::{Renders, Wanted, helm::Helm};
 
+use self::{record::Release, tracker::Tracker};
 use crate::{
     api::{Cluster, Installation, Package, Quota, SecretRef},
     artifacts::{
@@ -57,16 +52,7 @@ use crate::{
         sources::Sources,
     },
     clusters::{self, Connection, Directory},
-    delivery::record::Record,
-    plan::{
-        holder::Holder,
-        marks::{Claim, Fingerprint},
-        mastery::Mastery,
-        resolve,
-        secrets::Secrets,
-        tenant,
-        values::{self as trees, Tree, ValuePath},
-    },
+    plan::{holder::Holder, marks::Claim, mastery::Mastery, step::History},
     support::convoy::Convoy,
 };
 
@@ -75,6 +61,7 @@ pub struct Delivery {
     pub mastery: Mastery,
     pub fencing: Arc<Fencing>,
     pub helm: Helm,
+    pub renders: Renders,
     pub charts: Store,
     pub sources: Sources,
     pub registries: Arc<Registries>,
@@ -91,24 +78,30 @@ pub struct Site {
     pub holder: Holder,
 }
 
-/// What a release should be made from.
-pub struct Wanted {
-    /// The chart's id in the store. Empty for manifests.
-    pub chart: String,
-    pub values: Tree,
-    /// The values that came from Secrets.
-    pub secret_paths: Vec<ValuePath>,
+/// One Installation on its cluster.
+pub struct Target<'a> {
+    pub delivery: &'a Delivery,
+    pub installation: &'a Installation,
+    pub site: Site,
+    pub tracker: Arc<Tracker>,
+    /// None for manifests.
+    pub release: Option<Release>,
+    /// The release's revisions, once they have been read.
+    pub history: History,
 }
 
-impl Wanted {
-    pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint { chart: self.chart.clone(), values: trees::digest(&self.values) }
+impl<'a> Target<'a> {
+    pub fn new(delivery: &'a Delivery, installation: &'a Installation, cluster: Connection) -> Self {
+        let spec = &installation.spec;
+        let release = spec.package.manifests.is_none().then(|| Release::of(cluster.clone(), spec));
+        let site = release.as_ref().map(Release::site).unwrap_or_else(|| {
+            Site { cluster, holder: Holder::of_manifests(spec.owner.kind, &Claim::of(delivery.id(), installation)) }
+        });
+        Self { delivery, installation, site, tracker: Arc::default(), release, history: History::default() }
     }
 
-    pub fn secrets(&self) -> Secrets {
-        let mut secrets = Secrets::default();
-        secrets.add_from(&self.values, &self.secret_paths);
-        secrets
+    pub fn claim(&self) -> Claim {
+        Claim::of(self.delivery.id(), self.installation)
     }
 }
 
@@ -135,51 +128,15 @@ impl Delivery {
         Ok(self.guarded(cluster, connection))
     }
 
-    pub fn site(&self, cluster: Connection, installation: &Installation) -> Site {
-        let spec = &installation.spec;
-        match spec.package.manifests {
-            Some(_) => Site {
-                cluster,
-                holder: Holder::of_manifests(spec.owner.kind, &Claim::of(self.id(), installation)),
-            },
-            None => Release::of(cluster, spec).site(),
-        }
-    }
-
-    pub async fn wanted(&self, installation: &Installation, cluster: &Cluster) -> Result<Wanted, Error> {
-        let (package, namespace) = (&installation.spec.package, installation.namespace().unwrap_or_default());
-        let cluster = &*rollout_inputs::as_admitted(cluster, &installation.spec);
-        let own =
-            values::gather(&self.appliance, &namespace, &installation.spec.wishes, Some(cluster)).await?;
-        // A Secret can change without the Addon, so the rule is applied here as well.
-        resolve::permitted(&package.rules, &own)?;
-        if let Some(tenant) = self.clusters.tenant(&namespace).await? {
-            tenant::admit(&tenant, &installation.spec, &own)?;
-        }
-        let chart = match self.charts.known_id(package) {
-            Some(id) => id,
-            None if package.manifests.is_some() => String::new(),
-            None => self.chart(package).await?.id(),
-        };
-        let values = trees::layered([&values::fill(package.values.parse(), cluster).await?, &own.tree]);
-        recipe::require_secrecy(&package.rules.recipe, &own.tree, &own.secret_paths)?;
-        recipe::require_valid(&package.rules.recipe, &values).await?;
-        Ok(Wanted { chart, values, secret_paths: own.secret_paths })
-    }
-
-    /// What a recorded revision was made from, whatever has become of its Secrets since.
-    pub async fn wanted_again(&self, record: &Record) -> Result<Wanted, Error> {
-        let chart = match record.chart_id.clone().filter(|id| self.charts.archive(id).exists()) {
-            Some(id) => id,
-            None if record.spec.package.manifests.is_some() => String::new(),
-            None => self.chart(&record.spec.package).await?.id(),
-        };
-        Ok(Wanted { chart, values: record.values.clone(), secret_paths: record.secret_paths() })
+    /// The record of what an Installation holds, unless it has let go of that.
+    pub async fn held(&self, installation: &Installation) -> Result<Option<record::Record>, Error> {
+        let record = record::Record::load(&self.appliance, installation).await?;
+        Ok(record.filter(|record| record.spec.owner == installation.spec.owner && record.released.is_none()))
     }
 
     /// The very chart that is wanted, though a local one may have been edited since.
-    async fn wanted_chart(&self, wanted: &Wanted, package: &Package) -> Result<Chart, Error> {
-        match self.charts.by_id(wanted.chart.clone()).await {
+    async fn chart_by_id(&self, id: &str, package: &Package) -> Result<Chart, Error> {
+        match self.charts.by_id(id.into()).await {
             Some(chart) => Ok(chart),
             None => self.chart(package).await,
         }

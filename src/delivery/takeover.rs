@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Error, Site, manifests::render::LAST_APPLIED};
+use super::{Error, Site, render::manifests::LAST_APPLIED};
 use crate::{
     clusters::{self, in_parallel},
     manifest::{Fields, ObjectKey},

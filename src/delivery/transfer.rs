@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Error, Site, release::Listed};
+use super::{Error, Site, record::Listed};
 use crate::{
     clusters::{self, Query, in_parallel},
     manifest::{
@@ -123,7 +123,7 @@ async fn survey(site: &Site, listed: &Listed, act: Act) -> Result<Survey, cluste
     // Only the API server knows which lists are maps, so it is asked which fields the declared object sets.
     let applied = match &listed.object {
         Value::Object(_) if ownership::is_shared(entries, holder.manager()) => {
-            match cluster.preview(&holder.stamp(key, listed.object.clone()), holder.manager()).await {
+            match site.preview(&holder.stamp(key, listed.object.clone())).await {
                 // The marks must come off even an object that would not take its manifest.
                 Err(clusters::Error::Refused { .. }) if is_marked => live.clone(),
                 previewed => previewed?,

@@ -10,6 +10,8 @@ use super::Fields;
 
 /// A kind apart from its versions, as (group, kind).
 pub type GroupKind<'a> = (&'a str, &'a str);
+/// With a namespace and a name.
+pub type Identity<'a> = (GroupKind<'a>, Option<&'a str>, &'a str);
 
 /// One object on a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -61,7 +63,7 @@ impl ObjectKey {
     }
 
     /// Equal for one object seen through two API versions.
-    pub fn identity(&self) -> (GroupKind<'_>, Option<&str>, &str) {
+    pub fn identity(&self) -> Identity<'_> {
         (self.group_kind(), self.namespace.as_deref(), &self.name)
     }
 }

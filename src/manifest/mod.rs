@@ -9,7 +9,7 @@ mod scalar;
 pub mod schema;
 pub mod yaml;
 
-pub use identity::{GroupKind, ObjectKey};
+pub use identity::{GroupKind, Identity, ObjectKey};
 use serde_json::Value;
 
 use crate::support::extent::Limit;

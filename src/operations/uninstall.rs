@@ -107,7 +107,7 @@ impl Removal {
             }
         };
         match plan.await {
-            Ok(Ok(departure)) => Ok(departure.notices()),
+            Ok(Ok(notices)) => Ok(notices),
             Ok(Err(objection)) => bail!("nothing was changed; {}: {objection}", spec.cluster),
             Err(error) if error.is_out_of_reach() => Err(anyhow!(error).context(format!(
                 "nothing was changed; to give {0} up, run `{1} --cluster {0} --abandon` first",

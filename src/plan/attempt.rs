@@ -70,8 +70,10 @@ pub fn good_before(status: &InstallationStatus, rollout: Option<&Rollout>) -> Op
 pub fn aim(spec: &InstallationSpec, content: &str) -> String {
     let (rules, wishes) = (&spec.package.rules, &spec.wishes);
     let checks = json!([rules.before, rules.after, wishes.before, wishes.after, wishes.with_checks]);
-    Digest::of(json!([content, spec.package.version, checks, wishes.timeout, wishes.retry]).to_string())
-        .short()
+    let mut parts = vec![json!(content), json!(spec.package.version), checks, json!(wishes.timeout), json!(wishes.retry)];
+    // With this permission, a change that was rolled back may succeed.
+    parts.extend(wishes.allow_replacing.iter().map(|kind| json!(kind)));
+    Digest::of(json!(parts).to_string()).short()
 }
 
 /// Puts the latest attempt into history, and makes the next.
@@ -118,6 +120,15 @@ pub fn resume(attempts: &mut Attempts, now: Timestamp) {
     (gist.began, gist.ended, gist.cause) = (now, None, None);
     latest.stages.drain(..latest.stages.len().saturating_sub(1));
     latest.stages.iter_mut().for_each(|entered| entered.began = now);
+}
+
+/// Moves the latest attempt on to a stage, unless it has succeeded or is past that stage.
+pub fn enter(attempts: &mut Attempts, stage: AttemptStage, now: Timestamp) {
+    if attempts.attempt.as_ref().is_some_and(|latest| latest.stage() < Some(stage)) {
+        resume(attempts, now);
+    }
+    let latest = attempts.attempt.iter_mut().filter(|one| one.gist.state != AttemptState::Succeeded);
+    latest.for_each(|one| one.enter(stage, now));
 }
 
 fn trim(history: &mut Vec<Gist>) {

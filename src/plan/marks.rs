@@ -20,6 +20,11 @@ pub fn is_mark(label: &str) -> bool {
     label.starts_with(PREFIX)
 }
 
+/// Whether Helm sets this label on each of its records, and so does not copy it from the last.
+pub fn is_helms_own(label: &str) -> bool {
+    matches!(label, "name" | "owner" | "status" | "version" | "createdAt" | "modifiedAt")
+}
+
 /// Who manages a release.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
@@ -32,7 +37,7 @@ pub struct Claim {
 }
 
 /// What a revision was made from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fingerprint {
     pub chart: String,
     pub values: String,
@@ -83,6 +88,12 @@ impl fmt::Display for Claim {
             "Addon {}/{} (cluster {}) of appliance {}",
             self.namespace, self.addon, self.cluster, self.appliance
         )
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.chart, self.values)
     }
 }
 

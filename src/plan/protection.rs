@@ -36,6 +36,12 @@ pub fn may_hold_data(key: &ObjectKey, categories: &[String], precious: &[Preciou
         || precious.iter().any(|rule| rule.covers(key.group_kind(), categories))
 }
 
+/// Whether an object can be deleted and made again with nothing lost but its pods.
+pub fn may_replace(key: &ObjectKey, live: &Value, categories: &[String], precious: &[Precious]) -> bool {
+    let takes_claims_along = live.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
+    !(may_hold_data(key, categories, precious) || key.group_kind() == ObjectKey::CRD || is_kept(live) || takes_claims_along)
+}
+
 pub const KEPT: &str = "it is marked to be kept";
 
 pub fn is_kept(object: &Value) -> bool {

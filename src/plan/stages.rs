@@ -8,13 +8,15 @@ pub enum Stage {
     Definitions,
     /// What pods and claims refer to, and may be refused or start wrongly without.
     Foundations,
+    /// What a pod reads as it starts. A ServiceAccount's token is deleted if it comes before its account.
+    Inputs,
     Rest,
     /// Last, since they would block everything while what serves them is not up.
     Interceptors,
 }
 
 impl Stage {
-    pub const ALL: [Self; 4] = [Self::Definitions, Self::Foundations, Self::Rest, Self::Interceptors];
+    pub const ALL: [Self; 5] = [Self::Definitions, Self::Foundations, Self::Inputs, Self::Rest, Self::Interceptors];
 
     pub fn of(key: &ObjectKey) -> Self {
         match key.group_kind() {
@@ -27,7 +29,8 @@ impl Stage {
             // Its `before` checks can hold its members back only if it is there first.
             ("moorage.dev", "Application") => Self::Foundations,
             (_, kind) if kind.ends_with("Class") => Self::Foundations,
-            // A ServiceAccount's token is deleted if it comes before its account, so Secrets are with the rest.
+            ("", "Secret" | "Service" | "PersistentVolume" | "PersistentVolumeClaim")
+            | ("networking.k8s.io", "NetworkPolicy") => Self::Inputs,
             _ => Self::Rest,
         }
     }

@@ -1,11 +1,11 @@
-//! Names the state of a Helm release, and maps each state to one step.
+//! The revisions of a Helm release, and the state that they are in.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::marks::{Claim, Fingerprint, Labels};
-use crate::{api::Adoption, support::time};
+use crate::{api::{Adoption, ChangeKind}, support::time};
 
 /// One revision, as its record's labels describe it.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +59,24 @@ impl History {
         self.latest().map_or(1, |latest| latest.number.saturating_add(1))
     }
 
+    /// A release that was never deployed is installed again, since an upgrade would skip the install hooks.
+    pub fn next_kind(&self, is_rollback: bool) -> ChangeKind {
+        ChangeKind::of(self.live().iter().all(|revision| revision.status == Status::Failed), is_rollback)
+    }
+
+    /// The latest revision that was made from this, and that succeeded.
+    pub fn last_made_from(&self, fingerprint: &Fingerprint) -> Option<&Revision> {
+        self.0.iter().rfind(|revision| {
+            matches!(revision.status, Status::Deployed | Status::Superseded)
+                && revision.fingerprint().as_ref() == Some(fingerprint)
+        })
+    }
+
+    /// Whether nothing has been tried since the revision with this UID.
+    pub fn is_only(&self, uid: &str) -> bool {
+        matches!(self.live(), [only] if only.uid == uid)
+    }
+
     /// Any revision's marks count: a rollback by hand can bring back a revision from before ours.
     pub fn claim(&self) -> Option<Claim> {
         self.0.iter().rev().find_map(|revision| Claim::read(&revision.labels))
@@ -70,7 +88,7 @@ impl History {
         };
         match (self.claim(), latest.status) {
             (claim, _) if claim.as_ref() != Some(us) => State::Foreign(latest, claim),
-            // We run one operation at a time, so one of ours that is pending was killed.
+            // Moorage leaves nothing pending, but the helm of its first release did when it was killed.
             (_, Status::Pending) if latest.fingerprint().is_some() => State::Interrupted(latest),
             (_, Status::Pending) if time::between(latest.created, now) > patience => {
                 State::Interrupted(latest)
@@ -92,27 +110,6 @@ pub enum State<'a> {
     Busy,
     HalfUninstalled(&'a Revision),
     Settled(&'a Revision),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Change {
-    Install,
-    Upgrade,
-}
-
-/// The change that makes a release of ours what is wanted, if it needs one.
-pub fn change(history: &History, wanted: &Fingerprint) -> Option<Change> {
-    let is_current = |latest: &Revision| {
-        latest.status == Status::Deployed && latest.fingerprint().as_ref() == Some(wanted)
-    };
-    if history.latest().is_some_and(is_current) {
-        None
-    } else if history.live().iter().all(|revision| revision.status == Status::Failed) {
-        // Never deployed. An upgrade would do too, but would skip the install hooks.
-        Some(Change::Install)
-    } else {
-        Some(Change::Upgrade)
-    }
 }
 
 /// What this Addon's revision record says about the release.

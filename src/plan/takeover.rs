@@ -70,6 +70,10 @@ pub fn inherited(live: &Value, manager: &str) -> Option<Vec<Value>> {
         holder::KUBECTL => {
             entry["operation"] == "Apply" && (manager != holder::HELM || holder::is_handed_over(live))
         }
+        // Helm 3 applies client-side.
+        holder::HELM if manager == holder::HELM && entry["operation"] == "Update" => true,
+        // Helm applies `stringData`, and so has never owned the `data` that it led to.
+        holder::HELM if manager == holder::HELM => entry["fieldsV1"].get("f:stringData").is_some(),
         "helm-controller" => entry["operation"] == "Apply" && manager == holder::HELM,
         _ => false,
     };

@@ -34,8 +34,6 @@ use super::{
 /// How long the kernel gets to finish off a killed process.
 const LAST_BREATH: Duration = Duration::from_secs(10);
 
-/// From util-linux.
-pub const TETHER: &str = "setpriv";
 
 pub const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
@@ -55,13 +53,6 @@ pub fn command(program: &Path) -> Command {
         "GOGC",
     ]));
     command.process_group(0).kill_on_drop(true);
-    command
-}
-
-/// The same, but killed when the thread that started it ends, as the runtime's do only with the process.
-pub fn tethered(program: &Path) -> Command {
-    let mut command = command(Path::new(TETHER));
-    command.args(["--pdeathsig=KILL", "--"]).arg(program);
     command
 }
 

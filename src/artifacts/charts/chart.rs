@@ -15,6 +15,7 @@ use crate::{
     manifest::limits::ANY_SIZE,
     manifest::{self, Fields, yaml},
     plan::{
+        repeatable::Dependence,
         values::{self, Tree, ValuePath},
         versions,
     },
@@ -111,6 +112,24 @@ impl Chart {
         let mut crds = Vec::new();
         outline.collect_crds(&seen, &table(&seen, "tags"), &mut crds)?;
         Ok(crds)
+    }
+
+    /// What its renders depend on, with its subcharts'.
+    pub fn dependence(&self) -> io::Result<Dependence> {
+        let mut dependence = Dependence::default();
+        self.add_dependence(&mut dependence, 0, &mut LARGEST_CHART.clone())?;
+        Ok(dependence)
+    }
+
+    fn add_dependence(&self, dependence: &mut Dependence, depth: usize, budget: &mut u64) -> io::Result<()> {
+        if depth > DEEPEST_SUBCHART {
+            return Err(invalid(format!("subcharts are nested over {DEEPEST_SUBCHART} deep")));
+        }
+        // Helm checks it against the cluster's version.
+        dependence.reads_capabilities |= self.metadata.get("kubeVersion").is_some();
+        let own = self.files.iter().filter(|(path, _)| !path.starts_with("charts/") && *path != "README.md");
+        own.for_each(|(_, text)| dependence.add(text));
+        self.subcharts(budget)?.iter().try_for_each(|inner| inner.add_dependence(dependence, depth + 1, budget))
     }
 
     fn outline(&self, depth: usize, budget: &mut u64) -> io::Result<Outline> {

@@ -49,7 +49,7 @@ impl Failure {
 impl Child {
     pub fn new(name: &'static str, program: &Path, limits: Option<Limits>) -> Self {
         let command =
-            limits.map_or_else(|| process::command(program), |limits| limits.command(program, false));
+            limits.map_or_else(|| process::command(program), |limits| limits.command(program));
         Self { name, limits, command }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Progress, Visit};
+use super::Progress;
 use crate::{
     api::{Attempts, Cluster, Installation, InstallationStatus, Phase, Reason, Reported},
     delivery::{Error, record::Record},
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A claim wakes the Installation through its Cluster's status. This is for one that the probe never saw the need for.
-const FENCED_INTERVAL: Duration = Duration::from_secs(30);
+pub(super) const FENCED_INTERVAL: Duration = Duration::from_secs(30);
 
 impl Progress {
     /// Notes which cluster the status is about. If that one has been replaced, all that is known of it is dropped, so
@@ -54,20 +54,5 @@ impl Progress {
         let is_too_early =
             !self.status.touched && self.context.installations.cache.find(is_about_the_old_cluster).is_some();
         is_too_early.then(|| waiting("its cluster was replaced, so it is installed again"))
-    }
-}
-
-impl Visit<'_> {
-    /// Says whether a claim of the cluster would change anything there. It writes nothing.
-    pub(super) async fn compare_while_fenced(&mut self, fenced: &Error) -> Result<Outcome, Error> {
-        self.watch_paused().await?;
-        self.progress.look_again = Some(FENCED_INTERVAL);
-        let outcome = fenced.outcome();
-        Ok(match self.difference().await? {
-            Some(_) => outcome,
-            None => {
-                Outcome { reason: Reason::InSync, message: format!("it is in sync, but {fenced}"), ..outcome }
-            }
-        })
     }
 }

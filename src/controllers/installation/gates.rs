@@ -5,30 +5,24 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tracing::debug;
 
-use super::Visit;
+use super::Reconcile;
 use crate::{
-    api::{Attempt, AttemptStage, AttemptState, Check, Moment, Operation},
+    api::{Attempt, AttemptStage, Check, Moment, Operation},
     checks::{self, Facts, Trial},
-    delivery::Error,
+    delivery::{self, Error},
     plan::{attempt, order, outcome::Outcome, secrets::Secrets, trace},
 };
 
-impl Visit<'_> {
+impl Reconcile<'_> {
     /// The dependency or `before` check that holds an operation up. Nothing holds up a rollback.
     pub(super) async fn obstacle(&mut self, operation: Operation) -> Result<Option<Outcome>, Error> {
         let this = self.installation;
-        if operation == Operation::Uninstall {
-            self.take_up(attempt::aim(&this.spec, "uninstall")).await;
-        } else if self.is_going_back() {
-            return Ok(None);
-        } else if let Some(done) =
-            self.attempt().filter(|latest| latest.gist.state == AttemptState::Succeeded)
-        {
-            // Someone else has changed the release since.
-            let aim = done.aim.clone();
-            attempt::begin(this, &mut self.progress.status, aim, Timestamp::now());
+        if operation != Operation::Uninstall {
+            delivery::require_supported(&self.target.site.cluster, &this.spec.package).await?;
         }
-        self.enter(AttemptStage::Before);
+        if self.progress.is_going_back() {
+            return Ok(None);
+        }
         let neighbours = self.context.installations.cache.state_filter(|other| {
             order::bears_on(this, operation, other, |home| self.context.delivery.clusters.is_restricted(home))
         });
@@ -41,7 +35,7 @@ impl Visit<'_> {
             self.cluster.spec.before.iter().filter(|check| this.spec.wishes.calls_for(check, operation));
         let (before, after): (Vec<_>, Vec<_>) =
             (the_clusters.chain(this.spec.before(operation)).collect(), this.spec.after(operation).collect());
-        let is_untouched = self.attempt().and_then(Attempt::stage) == Some(AttemptStage::Before);
+        let is_untouched = self.progress.attempt().and_then(Attempt::stage) == Some(AttemptStage::Before);
         if is_untouched
             && operation != Operation::Uninstall
             && let Some(trial) = self.trial()
@@ -63,10 +57,10 @@ impl Visit<'_> {
     /// The `after` check that keeps a healthy revision from counting as good.
     pub(super) async fn doubt(&mut self, operation: Operation) -> Result<Option<Outcome>, Error> {
         let after: Vec<_> = self.installation.spec.after(operation).collect();
-        if after.is_empty() || self.is_going_back() {
+        if after.is_empty() || self.progress.is_going_back() {
             return Ok(None);
         }
-        self.enter(AttemptStage::After);
+        attempt::enter(&mut self.progress.status.attempts, AttemptStage::After, Timestamp::now());
         self.try_checks(after, Moment::After).await
     }
 
@@ -100,7 +94,7 @@ impl Visit<'_> {
         };
         checks::note_restart(&mut latest.checks, self.context.started);
         Some(Trial {
-            cluster: &self.site.cluster,
+            cluster: &self.target.site.cluster,
             facts,
             results: &mut latest.checks,
             interests: &mut self.interests,
@@ -112,7 +106,7 @@ impl Visit<'_> {
         if std::mem::take(&mut self.progress.has_jobs_to_clear) {
             let cleared = async {
                 self.progress.save().await?;
-                checks::clear_jobs(&self.site.cluster, &self.installation.spec.owner.uid).await
+                checks::clear_jobs(&self.target.site.cluster, &self.installation.spec.owner.uid).await
             };
             cleared
                 .await

@@ -11,12 +11,12 @@ use std::{
 use futures::{FutureExt, future::join_all};
 use tokio::time::timeout;
 
-use super::Visit;
+use super::Reconcile;
 use crate::{
     api::{Goal, Installation, Phase, Reason, Report, Reported},
     controllers::neighbours::Neighbour,
     delivery::{
-        Error, Refusal,
+        Error, Target,
         record::{Record, Slot},
         takeover,
     },
@@ -34,17 +34,17 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// The holder may be waiting for a wave, a window or an approval.
 const HOLDER_PATIENCE: Duration = Duration::from_hours(24);
 
-impl Visit<'_> {
+impl Reconcile<'_> {
     /// Call before the objects leave. It hands over those that a neighbour wants, which are then no longer ours to
     /// delete. If they would be deleted otherwise, it fails while it cannot tell.
     pub(super) async fn give_away(&self, leaving: &[ObjectKey], would_delete: bool) -> Result<(), Error> {
         if leaving.is_empty() {
             return Ok(());
-        } else if self.is_going_back() {
+        } else if self.progress.is_going_back() {
             // A rollback deletes only what the failed change made.
             let good = Record::last_good(&self.context.delivery.appliance, self.installation).await?;
             let received = good.map(|good| good.received).unwrap_or_default();
-            return takeover::hand_over(&self.site, &among(leaving, &received)).await.map(drop);
+            return takeover::hand_over(&self.target.site, &among(leaving, &received)).await.map(drop);
         }
         self.context.neighbours.let_apply_finish(&self.installation.spec.owner).await;
         let since = Instant::now();
@@ -59,7 +59,7 @@ impl Visit<'_> {
                 Ok(wanted) if wanted.is_empty() => {}
                 Ok(wanted) => {
                     // Two that swap objects and are both held up would otherwise wake each other for ever.
-                    if takeover::hand_over(&self.site, &wanted).await? {
+                    if takeover::hand_over(&self.target.site, &wanted).await? {
                         neighbour.wake(self.context);
                     }
                 }
@@ -70,9 +70,9 @@ impl Visit<'_> {
         for (neighbour, failure, unreadable_for) in unreadable {
             match self.verdict_on(neighbour, &failure, unreadable_for, leaving) {
                 Verdict::Delete => {}
-                Verdict::Leave => return takeover::hand_over(&self.site, leaving).await.map(drop),
+                Verdict::Leave => return takeover::hand_over(&self.target.site, leaving).await.map(drop),
                 Verdict::Wait => {
-                    let at_stake = takeover::held_among(&self.site, leaving).await?;
+                    let at_stake = takeover::held_among(&self.target.site, leaving).await?;
                     if !at_stake.is_empty() {
                         return Err(Error::Waiting(waiting_to_know(neighbour, &failure, &at_stake).into()));
                     }
@@ -145,25 +145,25 @@ impl Visit<'_> {
                 .unwrap_or_default()
                 .max(unreadable_for),
         };
-        let attempt_age = self.attempt().map(|latest| age(latest.gist.began)).unwrap_or_default();
+        let attempt_age = self.progress.attempt().map(|latest| age(latest.gist.began)).unwrap_or_default();
         handover::verdict(&other, attempt_age.min(unreadable_for))
     }
 
-    /// Call when a change was refused. If that is because neighbours hold some of the wanted objects and no longer want
+    /// Call when a change was refused for another's objects. If neighbours hold those and no longer want
     /// them, it has those handed over, and the change can be judged again. Otherwise the refusal stands.
     pub(super) async fn ask_for(&self, wanted: &[ObjectKey], refusal: Error) -> Result<(), Error> {
-        if !matches!(refusal, Error::Refused(Refusal::Foreign { .. })) || self.is_going_back() {
+        if self.progress.is_going_back() {
             return Err(refusal);
         }
         self.context.neighbours.let_apply_finish(&self.installation.spec.owner).await;
-        let mut foreign = takeover::existing(&self.site, wanted).await?;
-        foreign.retain(|live| self.site.holder.has_rival_for(live));
+        let mut foreign = takeover::existing(&self.target.site, wanted).await?;
+        foreign.retain(|live| self.target.site.holder.has_rival_for(live));
         let mut moves = Vec::new();
         for neighbour in self.context.neighbours_of(self.installation, self.cluster) {
             let Some(installation) = neighbour.installation.clone().filter(|one| !one.is_finished()) else {
                 continue;
             };
-            let site = self.context.delivery.site(self.site.cluster.clone(), &installation);
+            let site = Target::new(&self.context.delivery, &installation, self.target.site.cluster.clone()).site;
             let held: Vec<_> = foreign
                 .extract_if(.., |live| site.holder.holds(live))
                 .map(|live| ObjectKey::of(&live))

@@ -36,7 +36,7 @@ impl Progress {
     /// Every message passes through here before it is shortened and stored.
     pub(super) async fn masked(&self, outcome: Outcome) -> Result<Outcome, clusters::Error> {
         // These are in Moorage's own words, and a large fleet has thousands of them.
-        if matches!(outcome.phase, Phase::Ready | Phase::Unmanaged) || self.place.is_waiting {
+        if matches!(outcome.phase, Phase::Ready | Phase::Unmanaged) {
             self.context.secrets.forget(&self.installation);
             return Ok(outcome);
         }

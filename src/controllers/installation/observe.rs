@@ -1,197 +1,224 @@
-//! After a deployment: repair drift, wait for health and the `after` checks, and keep watching.
+//! Reads what the state machine asks for: the way to the cluster, the spec's content, and the records of its revisions.
 
-use kube::runtime::reflector::ObjectRef;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
-use super::Visit;
+use super::{Progress, Reconcile, setbacks::Effort};
 use crate::{
-    api::{AttemptStage, CheckResult, Drift, DriftMode, DriftPolicy, Operation, Phase, Reason},
-    controllers::events::Mood,
-    delivery::{
-        Error, Wanted,
-        health::{self, Health},
-        manifests,
-        record::Record,
+    api::{self, Cluster, Goal, Installation, OwnerKind, Reason, Reported, Source},
+    clusters::{
+        self, Connection, Query,
+        watches::{Interests, Only},
     },
+    delivery::{self, Error, Wanted, record::Record, values::digest_of_sources},
     plan::{
+        attempt, decode,
+        installation::{Access, Ownership, Pursuit, Records, Spec},
+        marks::Claim,
         outcome::Outcome,
-        step::{History, Status},
-        versions,
+        step::{self, Revision, State},
     },
-    support::text::{count, some_of},
 };
 
-const MOST_IN_INVENTORY: usize = 500;
-const MOST_DRIFTS: usize = 20;
+/// Each is watched with the appliance's own connection. A change to a further kind is found by the timer.
+const MOST_MIRRORED_KINDS: usize = 32;
 
-impl Visit<'_> {
-    pub(super) async fn observe_chart(
-        &mut self,
-        history: &History,
-        wanted: &Wanted,
-    ) -> Result<Outcome, Error> {
-        let Some(deployed) =
-            history.latest().filter(|latest| latest.fingerprint() == Some(wanted.fingerprint()))
-        else {
-            return Ok(self.busy());
+pub(super) struct Link {
+    pub connection: Connection,
+    pub access: Access,
+    pub fenced: Option<Error>,
+}
+
+impl Progress {
+    /// The way to the cluster, or what it waits for.
+    pub(super) async fn connect(&mut self, cluster: &Cluster, goal: Goal) -> Result<Result<Link, Outcome>, Error> {
+        self.follow_replacement(cluster).await?;
+        let delivery = &self.context.delivery;
+        // Its `before` checks may be the very part that is missing.
+        if let Some(problem) = api::unreadable(cluster).filter(|_| goal == Goal::Managed) {
+            return Ok(Err(decode::outcome(problem).then(format!("Correct the Cluster {}.", cluster.name_any()))));
+        }
+        // The probe has found that out already, and wakes this when the cluster is back.
+        if let Some(report) = cluster.current_report().filter(|report| report.reason == Reason::ClusterUnreachable)
+            && matches!(goal, Goal::Managed | Goal::Paused)
+        {
+            return Ok(Err(delivery::unreachable(&report.message)));
+        }
+        let mut link = match delivery.connect(cluster).await {
+            Err(error) if goal == Goal::Managed && delivery.is_left_to_a_copy(&error) => {
+                let connection = delivery.guarded(cluster, delivery.clusters.connect(cluster).await?);
+                Link { connection, access: Access::ReadOnly, fenced: Some(error) }
+            }
+            Err(Error::Credentials(clusters::Unusable::Restricted)) if goal == Goal::Released => {
+                Link { connection: delivery.appliance.clone(), access: Access::OnlyToRelease, fenced: None }
+            }
+            connected => Link { connection: connected?, access: Access::Full, fenced: None },
         };
-        self.progress.status.touched = true;
-        if self.progress.status.revision_uid.as_ref() != Some(&deployed.uid) {
-            self.require_room_for_record().await?;
-            let delivery = &self.context.delivery;
-            let record =
-                Record::capture(delivery, &self.release, deployed, self.installation, &wanted.secret_paths)
-                    .await?;
-            record.save(&delivery.appliance).await?;
-            self.note_revision(record, deployed.uid.clone());
+        if delivery.mastery.is_held {
+            link.access = Access::ReadOnly;
         }
-        if !self.tracker.is_for(&deployed.uid) {
-            self.load_delivered(&deployed.uid, &self.release.packed(deployed).await?).await?;
-        }
-        let was_upgraded = history.0.iter().any(|revision| revision.status == Status::Superseded);
-        self.observe(if was_upgraded { Operation::Upgrade } else { Operation::Install }).await
+        Ok(self.wait_for_enrolment(cluster).filter(|_| goal == Goal::Managed).map_or(Ok(link), Err))
+    }
+}
+
+impl Reconcile<'_> {
+    pub(super) async fn read_spec(&mut self) -> Result<(), Error> {
+        self.watch_mirrored();
+        let wanted = self.context.delivery.wanted(self.installation, self.cluster).await;
+        // Read afterwards, so that nothing is wanted that the rollout has not let through.
+        let spec = match (self.awaits_its_wave().await?, wanted) {
+            (true, _) => {
+                // The owner starts the rollout, and watches neither charts nor mirrored objects itself.
+                let owner = &self.installation.spec.owner;
+                match owner.kind {
+                    OwnerKind::Addon => self.context.addons.wake(Some(&self.progress.namespace), &owner.name),
+                    OwnerKind::Sync => self.context.syncs.wake(Some(&self.progress.namespace), &owner.name),
+                }
+                Spec::AwaitsWave
+            }
+            (false, Ok(wanted)) => {
+                self.progress.note_secrets(&wanted);
+                Spec::Read(self.wanted.insert(wanted).id())
+            }
+            (false, Err(error)) => {
+                self.progress.note_refused_secrets().await?;
+                self.spec_error = Some(error);
+                Spec::Unreadable
+            }
+        };
+        self.observed.spec = Some(spec);
+        Ok(())
     }
 
-    pub(super) fn note_revision(&mut self, record: Record, uid: String) {
-        let status = &mut self.progress.status;
-        (status.revision, status.revision_uid, status.checked) = (Some(record.revision), Some(uid), false);
-        status.objects = record.inventory.len().try_into().ok();
-        status.inventory = record.inventory.into_iter().take(MOST_IN_INVENTORY).collect();
-        if !record.crds.is_empty() {
-            status.crds_from =
-                Some(versions::higher(status.crds_from.as_deref(), &record.chart_version).into());
+    /// Whether what the Installation would be made from now is not what its wave has let through.
+    async fn awaits_its_wave(&self) -> Result<bool, Error> {
+        let spec = &self.installation.spec;
+        let delivery = &self.context.delivery;
+        let namespace = &self.progress.namespace;
+        if spec.values_digest.is_some() {
+            match digest_of_sources(&delivery.appliance, namespace, &spec.wishes, &spec.owner.uid).await {
+                Ok(present) if present == spec.values_digest => {}
+                Err(error @ Error::Cluster(_)) => return Err(error),
+                // The owner reports values that cannot be read.
+                _ => return Ok(true),
+            }
         }
-        status.crds = record.crds;
+        Ok(spec.source_digest.is_some()
+            && delivery.source_digest(namespace, &spec.package, &spec.owner.uid).await? != spec.source_digest)
     }
 
-    /// Gives the tracker the objects of the revision that the status names. Says whether they could be had.
-    pub(super) async fn load_tracker(&self) -> Result<bool, Error> {
-        let Some(id) = &self.progress.status.revision_uid else { return Ok(false) };
-        if self.tracker.is_for(id) {
-            return Ok(true);
+    fn watch_mirrored(&self) {
+        let source = self.installation.spec.package.manifests.as_ref().map(|manifests| &manifests.source);
+        let mirrored = if let Some(Source::Objects(objects)) = source { objects.as_slice() } else { &[] };
+        let mut interests = Interests::new();
+        for object in mirrored {
+            let kind = Query::all(&object.api_version, &object.kind).within(Some(&self.progress.namespace));
+            if interests.len() == MOST_MIRRORED_KINDS && !interests.contains_key(&kind) {
+                continue;
+            }
+            if let Only::Objects(names) = interests.entry(kind).or_insert_with(|| Only::Objects(Default::default())) {
+                names.insert((Some(self.progress.namespace.clone()), object.name.clone()));
+            }
         }
-        let objects = if self.installation.spec.package.manifests.is_some() {
-            self.context.delivery.held(self.installation).await?.map(Record::into_packed)
+        let reference = ObjectRef::from_obj(self.installation);
+        self.context.mirrors.subscribe(&reference, &self.context.delivery.appliance, interests);
+    }
+
+    pub(super) async fn prepare_for(&mut self, pursuit: Pursuit) -> Result<(), Error> {
+        match pursuit {
+            Pursuit::Spec | Pursuit::Uninstall | Pursuit::Unfinished => {}
+            Pursuit::LastGood => self.wanted = self.last_good().await?,
+            Pursuit::Deployed => self.wanted = self.lost_release().await?,
+        }
+        self.update = None;
+        self.observed.wanted = self.wanted.as_ref().map(Wanted::id);
+        self.observed.last_failure = self.context.setbacks.last_failure(self.installation, &self.effort());
+        self.observed.budget_wait = self.wait_for_write_budget();
+        Ok(())
+    }
+
+    pub(super) fn effort(&self) -> Effort {
+        let wanted = self.observed.wanted.clone().filter(|_| self.observed.pursuit != Some(Pursuit::Unfinished));
+        Effort { generation: self.installation.metadata.generation, wanted }
+    }
+
+    /// From here on the spec is the earlier one, so all that protects an upgrade protects a rollback.
+    async fn last_good(&mut self) -> Result<Option<Wanted>, Error> {
+        let delivery = &self.context.delivery;
+        let Some(good) = Record::last_good(&delivery.appliance, self.installation).await? else { return Ok(None) };
+        let spec = attempt::as_it_was(&self.installation.spec, &good.spec);
+        self.installation = self.earlier.get_or_init(|| Installation { spec, ..self.installation.clone() });
+        self.target = self.context.target(self.installation, self.target.site.cluster.clone());
+        delivery.wanted_again(good).await.map(Some)
+    }
+
+    /// What the release was made from, if someone has uninstalled it and it is not Ready again yet.
+    async fn lost_release(&mut self) -> Result<Option<Wanted>, Error> {
+        self.read_records().await?;
+        let delivery = &self.context.delivery;
+        if self.progress.status.checked && self.target.history.deployed().is_some() {
+            return Ok(None);
+        }
+        let has_its_chart = |record: &Record| record.chart_id.as_ref().is_some_and(|id| delivery.charts.archive(id).exists());
+        let Some(record) = delivery.held(self.installation).await?.filter(has_its_chart) else { return Ok(None) };
+        let wanted = delivery.wanted_again(record).await?;
+        self.progress.note_secrets(&wanted);
+        Ok(Some(wanted))
+    }
+
+    pub(super) async fn read_history(&mut self) -> Result<(), Error> {
+        self.watch_release().await;
+        self.target.read_history().await
+    }
+
+    /// Someone else's helm may change the release at any time.
+    async fn watch_release(&mut self) {
+        let mut interests = Interests::new();
+        self.target.release.iter().for_each(|release| release.watch_records(&mut interests));
+        self.watch_before_reading(interests.clone()).await;
+        self.interests.extend(interests);
+    }
+
+    pub(super) async fn read_records(&mut self) -> Result<(), Error> {
+        self.read_history().await?;
+        // If the record of manifests is lost, the source is applied afresh.
+        if self.target.release.is_none() && self.observed.goal == Goal::Managed && !self.load_tracker().await? {
+            self.progress.status.revision_uid = None;
+        }
+        let ownership = match self.target.release_state() {
+            Some(State::Absent) => Ownership::Absent,
+            Some(State::Foreign(latest, rival)) => self.foreign(latest, rival.as_ref()).await?,
+            Some(State::Busy) => Ownership::Busy,
+            Some(State::Interrupted(_)) => Ownership::Locked,
+            Some(State::HalfUninstalled(_)) => Ownership::HalfUninstalled,
+            Some(State::Settled(_)) | None => Ownership::Ours,
+        };
+        self.note_records(ownership);
+        Ok(())
+    }
+
+    pub(super) fn note_records(&mut self, ownership: Ownership) {
+        self.observed.records = Some(Records { ownership, latest: self.target.latest(&self.progress.status) });
+    }
+
+    async fn foreign(&self, latest: &Revision, rival: Option<&Claim>) -> Result<Ownership, Error> {
+        let delivery = &self.context.delivery;
+        let spec = &self.installation.spec;
+        let memory = Record::memory(Record::load(&delivery.appliance, self.installation).await?.as_ref(), spec);
+        let holds_it = |other: &Installation| {
+            rival == Some(&Claim::of(delivery.id(), other)) && other.status.as_ref().is_some_and(|status| status.touched)
+        };
+        let rival_is_here = rival.is_some() && self.context.installations.cache.find(holds_it).is_some();
+        if step::may_take(latest, rival, spec.adopt.as_ref(), &memory, rival_is_here) {
+            return Ok(Ownership::Adoptable);
+        }
+        let owner =
+            rival.map_or("was installed or changed with helm by someone else".into(), |rival| format!("belongs to {rival}"));
+        let message = format!("the Helm release {}/{} {owner}", spec.target_namespace, spec.release_name);
+        Ok(Ownership::Foreign(Outcome::failed(Reason::Conflict, message).then(if rival_is_here {
+            "Release it from that Addon first, or choose another name or namespace.".into()
         } else {
-            match self.release.history().await?.0.iter().find(|revision| revision.uid == *id) {
-                Some(revision) => Some(self.release.packed(revision).await?),
-                None => None,
-            }
-        };
-        let Some(objects) = objects else { return Ok(false) };
-        self.load_delivered(id, &objects).await.map(|()| true)
-    }
-
-    pub(super) async fn observe(&mut self, operation: Operation) -> Result<Outcome, Error> {
-        let spec = &self.installation.spec;
-        self.progress.status.version =
-            Some(spec.package.version.clone()).filter(|version| !version.is_empty());
-        self.has_observed = true;
-        if !self.progress.status.checked {
-            self.enter(AttemptStage::Health);
-        }
-        let look = "Look at that object on the cluster. Moorage keeps watching it.";
-        let mut health = self.check(&spec.drift_policy()).await?;
-        if self.retry_jobs().await? {
-            health = self.check(&spec.drift_policy()).await?;
-        }
-        let stuck = self.replace_stuck_pods().await.map(|failure| format!("; {failure}")).unwrap_or_default();
-        match health {
-            Health::Healthy => {}
-            Health::Progressing(cause) => {
-                return Ok(
-                    Outcome::progressing(Reason::WaitingForHealth, cause + &stuck, spec.timeout()).then(look)
-                );
-            }
-            Health::Failed(cause) if cause.starts_with("Job ") => {
-                let retry = format!(
-                    "Remove the cause, and run the Job again with `{}`.",
-                    spec.owner.command("retry")
-                );
-                return Ok(Outcome::failed(Reason::Unhealthy, cause + &stuck).then(retry));
-            }
-            Health::Failed(cause) => return Ok(Outcome::failed(Reason::Unhealthy, cause + &stuck).then(look)),
-        }
-        if !self.progress.status.checked {
-            if let Some(wait) = self.doubt(operation).await? {
-                return Ok(Outcome { message: format!("{}{stuck}", wait.message), ..wait });
-            }
-            let status = &mut self.progress.status;
-            let results = status.attempts.attempt.iter().flat_map(|latest| &latest.checks);
-            status.notices.extend(results.filter_map(CheckResult::warning));
-            status.checked = true;
-        }
-        let objects = count(self.tracker.len(), "object");
-        Ok(Outcome::ready(format!("{objects} healthy{}{stuck}", self.drift_remark())))
-    }
-
-    /// No deadline runs during a pause: the attempt begins afresh after it.
-    pub(super) async fn pause(&mut self) -> Result<Outcome, Error> {
-        if !self.is_going_back() {
-            self.give_up().await;
-        }
-        self.watch_paused().await
-    }
-
-    /// Reports, and writes nothing to the cluster.
-    pub(super) async fn watch_paused(&mut self) -> Result<Outcome, Error> {
-        let policy = DriftPolicy { mode: DriftMode::Report, ..self.installation.spec.drift_policy() };
-        let state = match self.load_tracker().await? {
-            false => "not completely installed".into(),
-            true => match self.check(&policy).await? {
-                Health::Healthy => format!("healthy{}", self.drift_remark()),
-                Health::Progressing(cause) | Health::Failed(cause) => format!("not healthy: {cause}"),
-            },
-        };
-        Ok(Outcome::new(Phase::Paused, Reason::Paused, format!("paused, and {state}")))
-    }
-
-    fn drift_remark(&self) -> String {
-        self.progress.status.drift.first().map(|drift| format!("; {drift}")).unwrap_or_default()
-    }
-
-    async fn check(&mut self, policy: &DriftPolicy) -> Result<Health, Error> {
-        let unread = self.context.trackers.watch_unread(&ObjectRef::from_obj(self.installation), &self.site);
-        self.watch_before_reading(unread).await;
-        let mut checked = self.tracker.check(&self.site, policy).await?;
-        if policy.mode == DriftMode::Repair && self.remake_namespace().await? {
-            checked = self.tracker.check(&self.site, policy).await?;
-        }
-        self.progress.look_again = checked.due;
-        let mut drift = self.tracker.drift();
-        drift.truncate(MOST_DRIFTS);
-        let new: Vec<_> =
-            drift.iter().filter(|one| !self.progress.status.drift.contains(one)).cloned().collect();
-        self.tell(Reason::DriftRepaired, &checked.repaired).await;
-        self.tell(Reason::Drifted, &new).await;
-        self.progress.status.drift = drift;
-        self.note_jobs().await;
-        let health = health::of(
-            &self.site.cluster,
-            &self.tracker,
-            &self.progress.status.unfinished_jobs,
-            &mut self.interests,
-        )
-        .await;
-        let explained = |cause| self.context.delivery.with_mirrors_answer(self.installation, cause);
-        Ok(match health {
-            Health::Healthy => Health::Healthy,
-            Health::Progressing(cause) => Health::Progressing(explained(cause).await),
-            Health::Failed(cause) => Health::Failed(explained(cause).await),
-        })
-    }
-
-    /// Says whether the target namespace was gone. A chart's goes with its release, which is installed anew.
-    async fn remake_namespace(&self) -> Result<bool, Error> {
-        let spec = &self.installation.spec;
-        let homeless = self.tracker.drift().into_iter().filter(|drift| drift.refused == Some(404));
-        let homeless: Vec<_> = homeless.map(|drift| drift.object).collect();
-        Ok(spec.package.manifests.is_some()
-            && manifests::make_namespace(&self.site, &spec.target_namespace, &homeless).await?)
-    }
-
-    async fn tell(&self, reason: Reason, drift: &[Drift]) {
-        if !drift.is_empty() {
-            self.context.record(self.installation, Mood::Warning, reason, some_of(drift, 5)).await;
-        }
+            let command = format!("moorage addon adopt {} -n {}", spec.owner.name, self.progress.namespace);
+            format!("Take it over with `{command}`, or choose another name or namespace.")
+        })))
     }
 }

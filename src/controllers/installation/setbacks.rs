@@ -1,4 +1,4 @@
-//! Failures in a row, for back-off. A failed Helm operation wakes its own Installation, and would otherwise spin.
+//! Failures in a row, for back-off. A failed change wakes its own Installation, and would otherwise spin.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::{
     api::Installation,
-    plan::{marks::Fingerprint, outcome::Outcome},
+    plan::installation::{Ending, LastFailure},
     support::time::Backoff,
 };
 
@@ -18,22 +18,14 @@ use crate::{
 pub(super) struct Effort {
     pub generation: Option<i64>,
     /// None for an uninstall.
-    pub wanted: Option<Fingerprint>,
+    pub wanted: Option<String>,
 }
 
 struct Setback {
     effort: Option<Effort>,
     failures: u32,
     until: Instant,
-    outcome: Outcome,
-}
-
-pub(super) enum Turn {
-    First,
-    /// After this failure.
-    Again(Outcome),
-    /// Too soon after the failure, which stands.
-    Wait(Outcome),
+    ending: Ending,
 }
 
 /// By the Installation's UID. Kept in memory only: a restart simply tries again.
@@ -41,17 +33,10 @@ pub(super) enum Turn {
 pub struct Setbacks(Mutex<HashMap<Option<String>, Setback>>);
 
 impl Setbacks {
-    pub(super) fn turn(&self, installation: &Installation, effort: &Effort) -> Turn {
-        match self
-            .0
-            .lock()
-            .get(&installation.metadata.uid)
-            .filter(|last| last.effort.as_ref() == Some(effort))
-        {
-            Some(last) if last.until > Instant::now() => Turn::Wait(last.outcome.clone()),
-            Some(last) => Turn::Again(last.outcome.clone()),
-            None => Turn::First,
-        }
+    pub(super) fn last_failure(&self, installation: &Installation, effort: &Effort) -> Option<LastFailure> {
+        let all = self.0.lock();
+        let last = all.get(&installation.metadata.uid).filter(|last| last.effort.as_ref() == Some(effort))?;
+        Some(LastFailure { ending: last.ending.clone(), is_due: last.until <= Instant::now() })
     }
 
     /// Returns how long to wait.
@@ -59,14 +44,14 @@ impl Setbacks {
         &self,
         installation: &Installation,
         effort: Option<Effort>,
-        outcome: &Outcome,
+        ending: &Ending,
         backoff: Backoff,
     ) -> Duration {
         let mut all = self.0.lock();
         let last = all.get(&installation.metadata.uid).filter(|last| last.effort == effort);
         let failures = last.map_or(1, |last| last.failures.saturating_add(1));
         let delay = backoff.after(failures);
-        let setback = Setback { effort, failures, until: Instant::now() + delay, outcome: outcome.clone() };
+        let setback = Setback { effort, failures, until: Instant::now() + delay, ending: ending.clone() };
         all.insert(installation.metadata.uid.clone(), setback);
         delay
     }

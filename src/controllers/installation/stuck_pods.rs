@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tracing::debug;
 
-use super::{Context, Visit, WHILE_WAITING};
+use super::{Context, Reconcile, status::WHILE_WAITING};
 use crate::{
     api::{Installation, Reason},
     clusters::watches::Only,
@@ -17,15 +17,15 @@ use crate::{
 
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
-impl Visit<'_> {
+impl Reconcile<'_> {
     /// Returns why a pod could not be deleted, if that was tried.
     pub(super) async fn replace_stuck_pods(&mut self) -> Option<String> {
-        let scope = Scope::of(&self.tracker)?;
-        let replacements = replace_and_record(self.context, self.installation, &self.site, &scope).await?;
+        let scope = Scope::of(&self.target.tracker)?;
+        let replacements = replace_and_record(self.context, self.installation, &self.target.site, &scope).await?;
         if replacements.is_waiting {
             let pause =
                 if replacements.failure.is_some() { PAUSE_AFTER_REFUSAL } else { WHILE_WAITING.first };
-            self.progress.look_again = Some(self.progress.look_again.map_or(pause, |due| due.min(pause)));
+            self.look_again(pause);
         }
         // The tracker watches only the StatefulSets that the Installation declares.
         if !scope.owner_groups.is_empty() {

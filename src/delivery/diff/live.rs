@@ -8,7 +8,7 @@ use super::{ObjectChange, compare};
 use crate::{
     api::{DriftMode, DriftPolicy},
     clusters::{self, in_parallel},
-    delivery::{Site, manifests::render::LAST_APPLIED, release::Listed, tracker::ceded},
+    delivery::{Site, record::Listed, render::manifests::LAST_APPLIED, tracker::ceded},
     manifest::{Fields, ObjectKey},
     plan::{
         drift,
@@ -86,7 +86,7 @@ impl Comparison<'_> {
         if old == Some(&new.object) && drift::is_as_applied(&declared, &live, manager) {
             return Ok(None);
         }
-        let mut after = match site.cluster.preview(&declared, manager).await {
+        let mut after = match site.preview(&declared).await {
             Ok(applied) => applied,
             // The server's message may quote a value. The fields that it objects to show in the diff.
             Err(clusters::Error::Refused { code, .. }) if !matches!(code, 401 | 429) => {

@@ -11,23 +11,17 @@ use similar::TextDiff;
 
 use self::live::{Comparison, Differences};
 use super::{
-    Delivery, Deployment, Error, Release, Site, Wanted, crds, helm,
-    manifests::{Approved, Inputs, render::LAST_APPLIED},
-    record::Record,
-    release::Listed,
+    Delivery, Error, Target, Wanted,
+    record::{Listed, Record},
+    render::manifests::LAST_APPLIED,
     require_supported,
-    tracker::Tracker,
 };
 use crate::{
     api::{Cluster, Installation},
-    artifacts::charts::{self, Chart},
     manifest::{ObjectKey, yaml},
     plan::{
         adoption,
-        jobs::Job,
         secrets::{MASK, Secrets},
-        step::{Change, History, Status},
-        values,
     },
     support::text::some_of,
 };
@@ -68,156 +62,74 @@ pub enum Action {
 
 /// Compares the live objects with what the Installation's spec would make.
 pub async fn of(delivery: &Delivery, installation: &Installation, cluster: &Cluster) -> Result<Diff, Error> {
-    let connection = delivery.connect(cluster).await?;
-    match &installation.spec.package.manifests {
-        Some(manifests) => {
-            let inputs = delivery.inputs(installation, manifests, cluster).await?;
-            of_manifests(delivery, &delivery.site(connection, installation), installation, &inputs).await
-        }
-        None => of_chart(delivery, &Release::of(connection, &installation.spec), installation, cluster).await,
-    }
-}
-
-async fn of_manifests(
-    delivery: &Delivery,
-    site: &Site,
-    installation: &Installation,
-    inputs: &Inputs,
-) -> Result<Diff, Error> {
-    let (held, tracker) = (delivery.held(installation).await?, Tracker::default());
-    let update = delivery.plan_update(site, installation, inputs, &tracker, &[]).await?;
-    let mut secrets = inputs.wanted.secrets();
-    held.iter().for_each(|record| secrets.add_from(&record.values, &record.secret_paths()));
-    let old = held.map(|record| record.listed()).unwrap_or_default();
-    let comparison = Comparison {
-        site,
-        policy: installation.spec.drift_policy(),
-        secrets: &secrets,
-        old: &old,
-        new: &update.objects(),
-        applied: tracker.unapplied().into_iter().collect(),
-    };
-    let mut diff = Diff::from(comparison.run().await?);
-    match update.judge(delivery, site, &tracker).await {
-        Ok(Approved { departure, .. }) => {
-            let doomed = departure.doomed();
-            let leaving = diff
-                .changes
-                .iter_mut()
-                .filter(|change| change.action == Action::Remove && !doomed.contains(&change.object));
-            leaving.for_each(|change| change.action = Action::Release);
-            diff.notices.extend(departure.notices());
-        }
-        Err(error) => diff.refusal = Some(refusal(error)?),
+    let mut target = Target::new(delivery, installation, delivery.connect(cluster).await?);
+    target.read_history().await?;
+    let wanted = delivery.wanted(installation, cluster).await?;
+    let mut diff = Diff::default();
+    match fill(&mut diff, &target, &wanted).await {
+        Err(Error::Refused(refusal)) => diff.refusal = Some(format!("{refusal}. {}", refusal.next_step())),
+        filled => filled?,
     }
     Ok(diff)
 }
 
-fn refusal(error: Error) -> Result<String, Error> {
-    match error {
-        Error::Refused(refusal) => Ok(format!("{refusal}. {}", refusal.next_step())),
-        other => Err(other),
+/// Takes the steps of a change up to its verdict. If that is a refusal, the diff still has what was found before it.
+async fn fill(diff: &mut Diff, target: &Target<'_>, wanted: &Wanted) -> Result<(), Error> {
+    let spec = &target.installation.spec;
+    let status = target.installation.status.clone().unwrap_or_default();
+    let secrets = secrets_around(target, wanted).await?;
+    let comparison = async |old: &[Listed], new: &[Listed], applied| {
+        let comparison = Comparison { site: &target.site, policy: spec.drift_policy(), secrets: &secrets, old, new, applied };
+        comparison.run().await.map(Diff::from)
+    };
+    // Many charts render new certificates each time, which reach the cluster only if there is an upgrade.
+    if let Some((release, deployed)) = target.release.as_ref().zip(target.history.latest())
+        && target.has_equivalent_release(wanted).await?
+    {
+        let objects = Listed::parse_all(release.packed(deployed).await?);
+        *diff = comparison(&objects, &objects, HashSet::new()).await?;
+        return Ok(());
     }
+    let definitions = target.plan_definitions(wanted, status.crds_from.as_deref()).await?;
+    let mut update = target.render(wanted, definitions, false).await?;
+    let held = target.compare(&mut update, &status, &status.finished_jobs).await?;
+    let mut new = update.record.listed();
+    new.truncate(update.wanted_keys().len());
+    let wanted_keys: HashSet<_> = update.record.inventory.iter().map(ObjectKey::identity).collect();
+    let old = held.listed_where(|key| wanted_keys.contains(&key.identity()));
+    *diff = comparison(&old, &new, target.tracker.unapplied().into_iter().collect()).await?;
+    diff.changes.extend(update.definitions.changes.iter().map(|(crd, exists)| ObjectChange {
+        object: ObjectKey::of(crd),
+        action: if *exists { Action::Update } else { Action::Create },
+        diff: String::new(),
+    }));
+    require_supported(&target.site.cluster, &spec.package).await?;
+    target.judge(&mut update, &status).await?;
+    let doomed = update.departure.doomed();
+    for change in diff.changes.iter_mut().filter(|change| change.action == Action::Remove) {
+        if !doomed.contains(&change.object.identity()) {
+            change.action = Action::Release;
+        }
+    }
+    diff.notices.extend(update.notices());
+    Ok(())
 }
 
-async fn of_chart(
-    delivery: &Delivery,
-    release: &Release,
-    installation: &Installation,
-    cluster: &Cluster,
-) -> Result<Diff, Error> {
-    let (spec, status) = (&installation.spec, installation.status.clone().unwrap_or_default());
-    let (wanted, history) = (delivery.wanted(installation, cluster).await?, release.history().await?);
-    let change = if history.deployed().is_some() { Change::Upgrade } else { Change::Install };
-    let deployment = Deployment {
-        delivery,
-        release,
-        spec,
-        history: &history,
-        wanted: &wanted,
-        change,
-        known_crds: &status.crds,
-    };
-    let chart = delivery.wanted_chart(&wanted, &spec.package).await?;
-    let old = release.objects(history.live()).await?;
-    let new = match deployment.render().await {
-        // Its definitions are not on the cluster yet, and a diff must not put them there.
-        Err(Error::Helm(helm::Error::Failed(cause))) if cause.contains("no matches for kind") => {
-            deployment
-                .render_as_template(&[&format!("--kube-version={}", release.cluster.version().await?)])
-                .await?
-        }
-        rendered => rendered?,
-    };
+/// The secrets among the values that are wanted, and those that are deployed.
+async fn secrets_around(target: &Target<'_>, wanted: &Wanted) -> Result<Secrets, Error> {
     let mut secrets = wanted.secrets();
-    let mut known = Record::load(&delivery.appliance, installation)
-        .await?
-        .map(|record| record.secret_paths())
-        .unwrap_or_default();
-    known.extend(wanted.secret_paths.iter().cloned());
-    for revision in history.live() {
+    let mut paths = wanted.secret_paths.clone();
+    if let Some(record) = Record::load(&target.delivery.appliance, target.installation).await? {
+        paths.extend(record.secret_paths());
+        secrets.add_from(&record.values, &paths);
+    }
+    for (release, revision) in target.release.iter().flat_map(|release| target.history.live().iter().map(move |one| (release, one))).collect::<Vec<_>>() {
         // A release that someone else has made has no record to say which of its values are secret.
         let live = release.read(revision).await?.values();
-        known.extend(adoption::declared_secret_paths(&live, &spec.package.rules.recipe));
-        secrets.add_from(&live, &known);
+        paths.extend(adoption::declared_secret_paths(&live, &target.installation.spec.package.rules.recipe));
+        secrets.add_from(&live, &paths);
     }
-    // Many charts render new certificates each time, which reach the cluster only if helm runs.
-    let runs_helm = !is_deployed(release, &history, &chart, &wanted).await?;
-    let is_applied = |one: &&Listed| {
-        let is_same = |old: &Listed| old.key == one.key && old.object == one.object;
-        let has_finished = || status.finished_jobs.contains(&Job::of(&one.key, &one.object).digest);
-        runs_helm && !(one.key.is_job() && (old.iter().any(is_same) || has_finished()))
-    };
-    let comparison = Comparison {
-        site: &release.site(),
-        policy: spec.drift_policy(),
-        secrets: &secrets,
-        old: &old,
-        new: if runs_helm { &new.objects } else { &old },
-        applied: new.objects.iter().filter(is_applied).map(|one| one.key.clone()).collect(),
-    };
-    let mut diff = Diff::from(comparison.run().await?);
-    let verdict = async {
-        require_supported(&release.cluster, &spec.package).await?;
-        let definitions = crds::plan(&deployment, &chart, status.crds_from.as_deref()).await?;
-        let departure = deployment.judge(&old, &new, &definitions.names).await?;
-        Ok::<_, Error>((definitions, departure))
-    };
-    match verdict.await {
-        Ok((definitions, departure)) => {
-            diff.changes
-                .retain(|change| change.action != Action::Remove || !departure.spares(&change.object));
-            diff.changes.extend(definitions.changes.iter().map(|(crd, exists)| ObjectChange {
-                object: ObjectKey::of(crd),
-                action: if *exists { Action::Update } else { Action::Create },
-                diff: String::new(),
-            }));
-            diff.notices.extend([definitions.notices, departure.notices()].concat());
-        }
-        Err(error) => diff.refusal = Some(refusal(error)?),
-    }
-    Ok(diff)
-}
-
-/// Whether the latest revision was made from this chart, and from values with the same effect.
-async fn is_deployed(
-    release: &Release,
-    history: &History,
-    chart: &Chart,
-    wanted: &Wanted,
-) -> Result<bool, Error> {
-    let Some(latest) = history.latest().filter(|latest| latest.status == Status::Deployed) else {
-        return Ok(false);
-    };
-    let stored = release.read(latest).await?;
-    let has_the_chart = match latest.fingerprint() {
-        Some(made) => made.chart == wanted.chart,
-        // An adoption goes by the version.
-        None => history.claim().is_none() && stored.chart_version() == chart.version,
-    };
-    let defaults = chart.defaults().map_err(charts::Error::Malformed)?;
-    Ok(has_the_chart
-        && values::effective(&defaults, &stored.values()) == values::effective(&defaults, &wanted.values))
+    Ok(secrets)
 }
 
 fn compare(old: &[Listed], new: &[Listed], secrets: &Secrets) -> Vec<ObjectChange> {

@@ -6,18 +6,15 @@ use serde_json::{Value, json};
 
 use super::{Tracker, WORTH_A_LIST, check::defer_to_others};
 use crate::{
-    api::Ignore,
     clusters::{self, Query, RefusalKind, in_parallel},
-    delivery::{Error, Refusal, Site, crds, strategy, takeover},
+    delivery::{Error, Refusal, Site, apply::{Rules, refusal_of}, crds, takeover},
     manifest::{Fields, ObjectKey},
     plan::{
         drift,
         holder::{self, Holder},
-        secrets::Secrets,
         stages::Stage,
-        takeover::as_sole_owner,
+        takeover::{as_sole_owner, inherited},
     },
-    support::chain,
 };
 
 impl Tracker {
@@ -46,13 +43,12 @@ impl Tracker {
         let may_take = |live: &Value| {
             site.holder.holds(live) || holder::is_handed_over(live) || may_take(&ObjectKey::of(live))
         };
-        let is_refused = |live: &&Value| {
-            // A namespace that nobody holds is shared ground.
-            let key = ObjectKey::of(live);
-            site.holder.has_rival_for(live) || !(may_take(live) || key.group_kind() == ("", "Namespace"))
-        };
+        // A namespace that nobody holds is shared ground, but Helm takes no object without its marks.
+        let is_release = matches!(site.holder, Holder::Release { .. });
+        let is_shared = |live: &Value| !is_release && ObjectKey::of(live).group_kind() == ("", "Namespace");
+        let is_refused = |live: &&Value| site.holder.has_rival_for(live) || !(may_take(live) || is_shared(live));
         match strangers.iter().find(is_refused) {
-            Some(live) if site.holder.has_rival_for(live) => {
+            Some(live) if is_release || site.holder.has_rival_for(live) => {
                 Err(Refusal::Foreign { object: ObjectKey::of(live).to_string(), owner: holder::owner(live) }
                     .into())
             }
@@ -67,96 +63,64 @@ impl Tracker {
     }
 
     /// `taken` is what [`Self::claim`] returned. Whatever can be applied is, and the first failure is returned.
-    pub async fn apply(&self, site: &Site, taken: &[Value], rules: &[Ignore]) -> Result<(), Error> {
+    pub async fn apply(&self, site: &Site, taken: &[Value], rules: &Rules) -> Result<(), Error> {
         // `moorage apply` does no more than kubectl would.
         let taken = if site.holder == Holder::Person { &[] } else { taken };
         in_parallel(taken.iter().map(|live| takeover::prepare(site, live)).collect()).await?;
         let taken: HashSet<_> = taken.iter().map(ObjectKey::of).collect();
-        let (unapplied, mut failures) = (self.unapplied(), Vec::<Failure>::new());
+        let unapplied = self.unapplied();
+        let mut failures = Vec::new();
+        let is_passing = |failure: &Error| matches!(failure, Error::Apply { is_passing: true, .. } | Error::Lingering { .. });
         for stage in Stage::ALL {
             // Webhooks without what serves them would block the cluster, unless they are the very trouble.
-            if stage == Stage::Interceptors && failures.iter().any(|failure| !failure.is_passing) {
+            if stage == Stage::Interceptors && !failures.iter().all(is_passing) {
                 break;
             }
-            let applies = unapplied
-                .iter()
-                .filter(|key| Stage::of(key) == stage)
-                .map(|key| self.apply_one(site, key, rules, taken.contains(key)));
+            let apply = async |key: &ObjectKey| match self.apply_one(site, key, rules, taken.contains(key)).await {
+                Err(error @ Error::Cluster(_)) => Err(error),
+                applied => Ok(applied.err()),
+            };
+            let applies = unapplied.iter().filter(|key| Stage::of(key) == stage).map(apply);
             failures.extend(in_parallel(applies.collect()).await?.into_iter().flatten());
             if stage == Stage::Definitions && !failures.is_empty() {
                 break;
             }
         }
-        let count = failures.len();
-        match failures.into_iter().min_by_key(|failure| failure.is_passing) {
-            Some(Failure { message, is_passing, kind }) if count > 1 => {
-                Err(Error::Apply { message: format!("{message} (and {} more)", count - 1), is_passing, kind })
-            }
-            Some(Failure { message, is_passing, kind }) => Err(Error::Apply { message, is_passing, kind }),
-            None => Ok(()),
+        let others = failures.len().saturating_sub(1);
+        let Some(mut worst) = failures.into_iter().min_by_key(is_passing) else { return Ok(()) };
+        if let Error::Apply { message, .. } | Error::Immutable { message, .. } = &mut worst
+            && others > 0
+        {
+            *message += &format!(" (and {others} more)");
         }
+        Err(worst)
     }
 
-    async fn apply_one(
-        &self,
-        site: &Site,
-        key: &ObjectKey,
-        rules: &[Ignore],
-        is_taken: bool,
-    ) -> Result<Option<Failure>, Error> {
+    async fn apply_one(&self, site: &Site, key: &ObjectKey, rules: &Rules, is_taken: bool) -> Result<(), Error> {
         self.reserve_for(key).await;
         let mut declared = self.declared(site, key);
-        if drift::may_be_ceded(key, &declared, rules)
+        if drift::may_be_ceded(key, &declared, &rules.ignore)
             && let Some(live) = site.cluster.get(key).await?
         {
-            defer_to_others(site, key, &mut declared, &live, rules).await?;
+            defer_to_others(site, key, &mut declared, &live, &rules.ignore).await?;
         }
-        let applied = async {
-            strategy::prepare(site, key, &declared).await?;
-            let live = site.cluster.apply(&declared, site.holder.manager()).await?;
-            if !is_taken {
-                return Ok(live);
+        let mut live = match site.apply(&declared).await.map_err(|error| refusal_of(&declared, error)) {
+            Err(Error::Apply { message, kind: Some(RefusalKind::Immutable { .. }), .. }) if site.holder != Holder::Person => {
+                site.delete_to_replace(key, rules, message).await?;
+                declared["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
+                site.apply(&declared).await.map_err(|error| refusal_of(&declared, error))?
             }
-            Ok(takeover::become_sole_owner(site, key, Some(live.clone())).await?.unwrap_or(live))
+            applied => applied?,
         };
-        match applied.await {
-            Ok(live) if key.group_kind() == ObjectKey::CRD => {
-                self.note(site, key, Some(&crds::established(&site.cluster, live).await?), None)
-            }
-            Ok(live) => self.note(site, key, Some(&live), None),
-            Err(
-                error @ (clusters::Error::Refused { code: 400 | 402.., .. }
-                | clusters::Error::UnknownKind { .. }),
-            ) => {
-                return Ok(Some(Failure::of(key, &declared, &error)));
-            }
-            Err(error) => return Err(error.into()),
+        if is_taken {
+            let owned = takeover::become_sole_owner(site, key, Some(live.clone())).await;
+            live = owned.map_err(|error| refusal_of(&declared, error))?.unwrap_or(live);
         }
-        Ok(None)
-    }
-}
-
-struct Failure {
-    message: String,
-    /// As when a webhook is not up yet, or a kind has not arrived.
-    is_passing: bool,
-    kind: Option<RefusalKind>,
-}
-
-impl Failure {
-    fn of(key: &ObjectKey, declared: &Value, error: &clusters::Error) -> Self {
-        let mut secrets = Secrets::default();
-        if key.group_kind() == ("", "Secret") {
-            secrets.add(&json!([declared["data"], declared["stringData"]]));
+        if key.group_kind() == ObjectKey::CRD {
+            live = crds::established(&site.cluster, live).await?;
         }
-        let message = secrets.mask(&chain(error));
-        let is_passing = match error.kind() {
-            // It has the code of a server error.
-            Some(RefusalKind::SchemaViolation { .. }) => false,
-            Some(RefusalKind::NamespaceTerminating) => true,
-            _ => error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..)),
-        };
-        Self { is_passing, kind: error.kind().cloned(), message: format!("{key}: {message}") }
+        self.note(site, key, Some(&live), None);
+        Ok(())
     }
 }
 
@@ -166,12 +130,16 @@ async fn strangers(site: &Site, keys: &[ObjectKey]) -> Result<Vec<Value>, cluste
     let (names, mut found): (HashSet<_>, _) =
         (keys.iter().map(|key| key.name.as_str()).collect(), Vec::new());
     let mut visit = |live: &Value| {
-        let is_shared =
-            || as_sole_owner(live.items("/metadata/managedFields"), site.holder.manager()).is_some();
-        if names.contains(live.text("/metadata/name")) && (!site.holder.holds(live) || is_shared()) {
-            found.push(
-                json!({"apiVersion": first.api_version, "kind": first.kind, "metadata": live["metadata"]}),
-            );
+        if !names.contains(live.text("/metadata/name")) {
+            return;
+        }
+        let live = json!({"apiVersion": first.api_version, "kind": first.kind, "metadata": live["metadata"]});
+        let manager = site.holder.manager();
+        let is_its_alone = site.holder.holds(&live)
+            && as_sole_owner(live.items("/metadata/managedFields"), manager).is_none()
+            && (manager != holder::HELM || inherited(&live, manager).is_none());
+        if !is_its_alone {
+            found.push(live);
         }
     };
     match keys {

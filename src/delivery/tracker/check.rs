@@ -227,7 +227,7 @@ impl Tracker {
             if let Some(pause) = self.hold_back(key) {
                 (drift.fighting, wait) = (true, pause);
             } else {
-                match site.cluster.apply(&declared, site.holder.manager()).await {
+                match site.apply(&declared).await {
                     Ok(repaired) => {
                         self.note(site, key, Some(&repaired), None);
                         return Ok(Finding::Repaired(drift));
@@ -287,7 +287,7 @@ async fn effect_of_applying(
     live: &Value,
 ) -> Result<Option<Drift>, clusters::Error> {
     let manager = site.holder.manager();
-    match site.cluster.preview(declared, manager).await {
+    match site.preview(declared).await {
         Ok(applied) if applied.text(VERSION) == live.text(VERSION) => {
             Ok(drift::between(key, live, &applied, manager))
         }

@@ -37,6 +37,7 @@ struct Watched {
     digest: String,
     is_running: bool,
     has_succeeded: bool,
+    has_failed: bool,
 }
 
 impl JobWatch {
@@ -45,7 +46,7 @@ impl JobWatch {
         if !job.cleans_up || self.jobs.borrow().get(&job.key).is_some_and(|one| one.digest == job.digest) {
             return;
         }
-        let watched = Watched { digest: job.digest.clone(), is_running: false, has_succeeded: false };
+        let watched = Watched { digest: job.digest.clone(), is_running: false, has_succeeded: false, has_failed: false };
         self.jobs.send_modify(|jobs| drop(jobs.insert(job.key.clone(), watched)));
         let (opened, is_open) = oneshot::channel();
         self.by_namespace.lock().entry(job.key.namespace.clone()).or_insert_with(move || {
@@ -65,6 +66,14 @@ impl JobWatch {
     /// The digests of the Jobs that were seen to succeed.
     pub fn succeeded(&self) -> Vec<String> {
         self.jobs.borrow().values().filter(|one| one.has_succeeded).map(|one| one.digest.clone()).collect()
+    }
+
+    /// Whether a Job that is gone had succeeded, if its end was seen.
+    pub async fn end_of(&self, gone: &ObjectKey) -> Option<bool> {
+        let mut jobs = self.jobs.subscribe();
+        let end = |one: &Watched| (one.has_succeeded || one.has_failed).then_some(one.has_succeeded);
+        let _ = timeout(WATCH_PATIENCE, jobs.wait_for(|jobs| jobs.get(gone).is_none_or(|one| end(one).is_some()))).await;
+        end(self.jobs.borrow().get(gone)?)
     }
 
     /// Waits until the watch has seen the end of these Jobs, which a read has shown to be gone.
@@ -87,6 +96,7 @@ async fn follow(
         jobs.send_modify(|jobs| {
             if let Some(watched) = jobs.get_mut(&ObjectKey::of(job)) {
                 watched.has_succeeded |= job.condition_with("Complete", "True").is_some();
+                watched.has_failed |= job.condition_with("Failed", "True").is_some();
                 watched.is_running = is_there && !watched.has_succeeded;
             }
         });
@@ -106,6 +116,15 @@ async fn follow(
 impl Tracker {
     pub fn job_watch(&self) -> Arc<JobWatch> {
         self.0.lock().job_watch.clone()
+    }
+
+    pub fn hook_watch(&self) -> Arc<JobWatch> {
+        self.0.lock().hook_watch.clone()
+    }
+
+    /// Whether one of these Jobs has failed or vanished.
+    pub fn has_failed_job(&self, unfinished: &[ObjectKey]) -> bool {
+        self.jobs().iter().any(|(job, seen)| matches!(seen, Seen::Failed | Seen::Gone) && unfinished.contains(&job.key))
     }
 
     pub fn jobs(&self) -> Vec<(Job, Seen)> {
@@ -131,7 +150,7 @@ impl Tracker {
             site.cluster.delete(key, Some(live.text("/metadata/uid"))).await?;
         }
         self.job_watch().add(&site.cluster, job).await;
-        let live = site.cluster.apply(&self.declared(site, key), site.holder.manager()).await?;
+        let live = site.apply(&self.declared(site, key)).await?;
         self.note(site, key, Some(&live), None);
         Ok(())
     }

@@ -50,6 +50,7 @@ struct Tracked {
     unsure: BTreeSet<Kind>,
     rules: Rulebook,
     job_watch: Arc<JobWatch>,
+    hook_watch: Arc<JobWatch>,
 }
 
 struct Entry {
@@ -122,6 +123,23 @@ impl Tracker {
         }
         tracked.kinds = objects.iter().map(|(key, _)| (key.api_version.clone(), key.kind.clone())).collect();
         tracked.id = id.into();
+    }
+
+    /// Forgets the objects that may not be as they were applied, or all unless `is_known`. A load then finds them unapplied.
+    pub(super) fn forget_doubtful(&self, is_known: bool) {
+        let Tracked { entries, unsure, .. } = &mut *self.0.lock();
+        entries.retain(|_, entry| {
+            let has_news = entry.heard.as_ref().is_some_and(|heard| *heard != entry.version);
+            let is_intact = matches!(entry.state, State::Healthy | State::Unready(_)) && entry.drift.is_none();
+            is_known && unsure.is_empty() && is_intact && !has_news
+        });
+    }
+
+    /// Gives the objects of a change that has been applied whole the name of its revision.
+    pub(super) fn rename(&self, from: &str, to: &str) {
+        if self.is_for(from) && self.unapplied().is_empty() {
+            self.0.lock().id = to.into();
+        }
     }
 
     pub fn unload(&self) {

@@ -8,7 +8,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{LAST_BREATH, TETHER};
+use super::LAST_BREATH;
 
 /// From util-linux. It sets the limits before the program starts, so that none of its children escapes them.
 const LIMITER: &str = "prlimit";
@@ -28,10 +28,9 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// As [`super::command`] or [`super::tethered`], under these limits.
-    pub fn command(self, program: &Path, is_tethered: bool) -> Command {
-        let limiter = Path::new(LIMITER);
-        let mut command = if is_tethered { super::tethered(limiter) } else { super::command(limiter) };
+    /// As [`super::command`], under these limits.
+    pub fn command(self, program: &Path) -> Command {
+        let mut command = super::command(Path::new(LIMITER));
         command
             .arg(format!("--data={}", self.memory))
             .arg(format!("--fsize={}", self.file_size))
@@ -67,7 +66,7 @@ pub struct Group {
 impl Group {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let program = command.as_std().get_program().to_owned();
-        let is_wrapper = program == LIMITER || program == TETHER;
+        let is_wrapper = program == LIMITER;
         match command.spawn() {
             Ok(child) => Ok(Self { child }),
             Err(error) if is_wrapper && error.kind() == io::ErrorKind::NotFound => Err(io::Error::new(

@@ -7,33 +7,28 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Delivery, Error, Refusal, Release, Site, release::Listed};
+use super::{Delivery, Error, Refusal, Target, Update, apply::until_gone, record::Listed, transfer::{self, Act}};
 use crate::{
-    api::{InstallationSpec, Offering, Precious},
+    api::{ChangeKind, InstallationSpec, Offering, Precious},
     clusters::{self, Connection, Query, RefusalKind, in_parallel},
-    manifest::{Fields, ObjectKey},
+    manifest::{Fields, Identity, ObjectKey},
     plan::{
         protection::{self, Allowed},
-        step::History,
+        stages::Stage,
     },
     support::text::some_of,
 };
 
 /// After this a pass ends, and says what it is waiting for.
 const DELETION_PATIENCE: Duration = Duration::from_secs(20);
-const DELETION_POLL: Duration = Duration::from_millis(200);
 const MOST_OBJECTS: usize = 20_000;
 
 #[derive(Default)]
 pub struct Departure {
     /// Each with the reason why it stays.
-    spared: Vec<(Listed, String)>,
-    /// Of kinds that the cluster no longer serves, on which Helm would fail, or definitions now in `crds/`.
-    unlisted: Vec<Listed>,
+    spared: Vec<(ObjectKey, String)>,
     /// Each with its UID.
     doomed: Vec<(ObjectKey, String)>,
-    /// What else is worth knowing about the change.
-    remarks: Vec<String>,
 }
 
 /// What a CRD says about its kind.
@@ -73,68 +68,73 @@ impl Definition {
     }
 }
 
-impl Departure {
-    /// For an upgrade from the objects `old` to `new`, with `crds` in the new chart's `crds/`.
-    pub(super) async fn of_upgrade(
-        delivery: &Delivery,
-        release: &Release,
-        spec: &InstallationSpec,
-        old: &[Listed],
-        new: &[Listed],
-        crds: &[String],
-    ) -> Result<Self, Error> {
-        let has_moved =
-            |Listed { key, .. }: &&Listed| key.group_kind() == ObjectKey::CRD && crds.contains(&key.name);
-        let (moved, leaving): (Vec<_>, Vec<_>) =
-            old.iter().filter(|listed| !listed.is_among(new)).partition(has_moved);
-        let mut departure = Self::survey(delivery, &release.site(), spec, old, &leaving, Vec::new()).await?;
-        departure.unlisted.extend(moved.into_iter().cloned());
-        for staying in old.iter().filter(|listed| listed.is_among(new)) {
-            if clusters::if_found(
-                release.cluster.resource(&staying.key.api_version, &staying.key.kind).await,
-            )?
-            .is_none()
-            {
-                departure.unlisted.push(staying.clone());
-            }
+impl Target<'_> {
+    /// Deletes what has left and may go, and releases the rest. Call once all else has been applied.
+    pub async fn prune(&self, update: &mut Update) -> Result<(), Error> {
+        let cluster = &self.site.cluster;
+        let is_uninstall = update.change.kind == ChangeKind::Uninstall;
+        if is_uninstall {
+            update.departure.wind_down(cluster).await?;
         }
-        Ok(departure)
+        update.departure.sweep(cluster).await?;
+        let had_any = !update.leaving.is_empty();
+        let mut spared = std::mem::take(&mut update.leaving);
+        let doomed = update.departure.doomed();
+        spared.retain(|listed| !doomed.contains(&listed.key.identity()));
+        update.record.inventory.truncate(update.record.objects.len());
+        if update.is_rollback {
+            // They stay in the inventory, since the corrected change will want them again.
+            update.record.inventory.extend(spared.into_iter().map(|listed| listed.key));
+        } else if !spared.is_empty() {
+            transfer::run(&self.site, &spared, Act::Repair).await?;
+        }
+        match (&self.release, is_uninstall) {
+            (None, true) => {
+                for key in &self.installation.spec.package.rules.custody.leftovers {
+                    cluster.delete(key, None).await?;
+                }
+            }
+            (None, false) if had_any => update.record.save(&self.delivery.appliance).await?,
+            _ => {}
+        }
+        Ok(())
     }
+}
 
+impl Departure {
     /// `crds` are those from the chart's `crds/`. They stay, but their objects would lose their controller.
     pub(super) async fn of_uninstall(
-        delivery: &Delivery,
-        site: &Site,
+        target: &Target<'_>,
         spec: &InstallationSpec,
-        old: &[Listed],
+        update: &Update,
         crds: &[String],
     ) -> Result<Self, Error> {
-        let mut served = definitions(&site.cluster, crds.iter().map(String::as_str)).await?;
-        served.extend(definitions_among(&site.cluster, &spec.package.rules.precious).await?);
-        Self::survey(delivery, site, spec, old, &old.iter().collect::<Vec<_>>(), served).await
+        let cluster = &target.site.cluster;
+        let mut served = definitions(cluster, crds.iter().map(String::as_str)).await?;
+        served.extend(definitions_among(cluster, &spec.package.rules.precious).await?);
+        Self::survey(target, spec, &update.record.inventory, &update.leaving, served).await
     }
 
+    /// `own` has the objects that stay, and those that are leaving.
     pub(super) async fn survey(
-        delivery: &Delivery,
-        site: &Site,
+        Target { delivery, site, .. }: &Target<'_>,
         spec: &InstallationSpec,
-        old: &[Listed],
-        leaving: &[&Listed],
+        own: &[ObjectKey],
+        leaving: &[Listed],
         mut at_stake: Vec<Definition>,
     ) -> Result<Self, Error> {
         let (cluster, allowed) = (&site.cluster, Allowed(&spec.wishes.allow_deleting));
         let live =
             in_parallel(leaving.iter().map(|listed| cluster.get_metadata(&listed.key)).collect()).await?;
         let declared = if leaving.is_empty() { Vec::new() } else { declared_precious(delivery).await? };
-        let is_uninstall = leaving.len() == old.len();
+        let is_uninstall = leaving.len() == own.len();
         let (mut departure, mut own_crds) = (Self::default(), Vec::new());
-        for (&listed, live) in leaving.iter().zip(live) {
+        for (listed, live) in leaving.iter().zip(live) {
             let (key, live) = match clusters::if_found(
                 cluster.resource(&listed.key.api_version, &listed.key.kind).await,
             )? {
                 Some(_) => (listed.key.clone(), live),
                 None => {
-                    departure.unlisted.push(listed.clone());
                     let Some(live) = cluster.get_in_another_version(&listed.key).await? else { continue };
                     (ObjectKey::of(&live), Some(live))
                 }
@@ -166,19 +166,19 @@ impl Departure {
             let allowed = is_disposable || allowed.covers(key.group_kind(), &resource.name);
             let reason = protection::reason_to_keep(key, &live, &site.holder, precious, allowed);
             match reason.or_else(|| protection::is_kept(&listed.object).then(|| protection::KEPT.into())) {
-                Some(reason) => departure.spared.push((listed.clone(), reason)),
+                Some(reason) => departure.spared.push((key.clone(), reason)),
                 None => departure.doomed.push((key.clone(), live.text("/metadata/uid").into())),
             }
         }
         at_stake.extend(definitions(cluster, own_crds).await?);
-        departure.spare_what_holds_the_spared(old, &at_stake);
+        departure.spare_what_holds_the_spared(&at_stake);
         at_stake.retain(|crd| !allowed.covers(crd.group_kind(), &crd.plural));
-        refuse_if_in_use(cluster, at_stake, old, leaving, &departure.doomed).await?;
+        refuse_if_in_use(cluster, at_stake, own, leaving, &departure.doomed).await?;
         Ok(departure)
     }
 
     /// Deleting a definition or a namespace would take a spared object along.
-    fn spare_what_holds_the_spared(&mut self, old: &[Listed], definitions: &[Definition]) {
+    fn spare_what_holds_the_spared(&mut self, definitions: &[Definition]) {
         let holds = |holder: &ObjectKey, object: &ObjectKey| match holder.group_kind() {
             ObjectKey::CRD => definitions
                 .iter()
@@ -187,64 +187,49 @@ impl Departure {
             _ => false,
         };
         for (key, uid) in std::mem::take(&mut self.doomed) {
-            let held = self
-                .spared
-                .iter()
-                .find(|(spared, _)| holds(&key, &spared.key))
-                .map(|(spared, _)| spared.key.to_string());
-            match held.and_then(|held| Some((held, old.iter().find(|listed| listed.key == key)?))) {
-                Some((held, listed)) => self.spared.push((listed.clone(), format!("{held} needs it"))),
+            match self.spared.iter().find(|(spared, _)| holds(&key, spared)) {
+                Some((held, _)) => self.spared.push((key, format!("{held} needs it"))),
                 None => self.doomed.push((key, uid)),
             }
         }
-    }
-
-    pub(super) fn noting(mut self, remarks: &[String]) -> Self {
-        self.remarks.extend_from_slice(remarks);
-        self
     }
 
     pub fn notices(&self) -> Vec<String> {
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         self.spared
             .iter()
-            .for_each(|(listed, reason)| by_reason.entry(reason).or_default().push(&listed.key));
+            .for_each(|(key, reason)| by_reason.entry(reason).or_default().push(key));
         by_reason
             .iter()
             .map(|(reason, keys)| format!("left on the cluster, each since {reason}: {}", some_of(keys, 8)))
-            .chain(self.remarks.iter().cloned())
             .collect()
     }
 
-    pub(super) fn spares(&self, key: &ObjectKey) -> bool {
-        self.spared.iter().map(|(listed, _)| listed).chain(&self.unlisted).any(|listed| listed.key == *key)
-            && !self.doomed.iter().any(|(doomed, _)| doomed.identity() == key.identity())
+    /// The identities of the objects that are deleted. One may have been found under another API version.
+    pub(super) fn doomed(&self) -> HashSet<Identity<'_>> {
+        self.doomed.iter().map(|(key, _)| key.identity()).collect()
     }
 
-    pub(super) fn doomed(&self) -> HashSet<&ObjectKey> {
-        self.doomed.iter().map(|(key, _)| key).collect()
-    }
-
-    /// Before Helm runs.
-    pub(super) async fn protect(&self, release: &Release, history: &History) -> Result<(), Error> {
-        let forgotten: Vec<_> = self.spared.iter().map(|(listed, _)| listed).chain(&self.unlisted).collect();
-        release.forget(history.live(), &forgotten).await
-    }
-
-    /// Helm needs this too: it works from one revision, and so misses what only a failed one made.
-    pub(super) async fn sweep(&self, cluster: &Connection) -> Result<(), Error> {
-        delete_all(cluster, &self.doomed.iter().collect::<Vec<_>>()).await
+    /// In the reverse of the order of an apply, so that no webhook outlasts what serves it.
+    async fn sweep(&self, cluster: &Connection) -> Result<(), Error> {
+        for stage in Stage::ALL.into_iter().rev() {
+            delete_all(cluster, &self.doomed.iter().filter(|(key, _)| Stage::of(key) == stage).collect::<Vec<_>>()).await?;
+        }
+        Ok(())
     }
 
     /// Before the rest is swept: its own custom objects, then its definitions, while their controllers still run.
-    pub(super) async fn wind_down(&self, cluster: &Connection) -> Result<(), Error> {
+    async fn wind_down(&self, cluster: &Connection) -> Result<(), Error> {
         let crds: Vec<_> = self.doomed.iter().filter(|(key, _)| key.group_kind() == ObjectKey::CRD).collect();
         let groups: HashSet<_> =
             crds.iter().filter_map(|(key, _)| Some(key.name.split_once('.')?.1)).collect();
         let custom = self.doomed.iter().filter(|(key, _)| groups.contains(key.group_kind().0)).collect();
         for step in [custom, crds] {
             delete_all(cluster, &step).await?;
-            until_gone(cluster, &step).await?;
+            let deadline = Instant::now() + DELETION_PATIENCE;
+            for (key, uid) in step {
+ until_gone(cluster, key, uid, deadline).await?;
+}
         }
         Ok(())
     }
@@ -260,23 +245,6 @@ async fn delete_all(cluster: &Connection, doomed: &[&(ObjectKey, String)]) -> Re
         deleted => deleted.map_err(Error::from),
     };
     in_parallel(doomed.iter().map(|(key, uid)| delete(key, uid)).collect()).await?;
-    Ok(())
-}
-
-async fn until_gone(cluster: &Connection, doomed: &[&(ObjectKey, String)]) -> Result<(), Error> {
-    let began = Instant::now();
-    for (key, uid) in doomed {
-        while let Some(live) =
-            cluster.get_metadata(key).await?.filter(|live| live.text("/metadata/uid") == uid)
-        {
-            if began.elapsed() > DELETION_PATIENCE {
-                let finalizers =
-                    live.items("/metadata/finalizers").iter().map(|name| name.text("").to_owned());
-                return Err(Error::Lingering { object: key.to_string(), finalizers: finalizers.collect() });
-            }
-            tokio::time::sleep(DELETION_POLL).await;
-        }
-    }
     Ok(())
 }
 
@@ -314,13 +282,12 @@ async fn definitions(
 async fn refuse_if_in_use(
     cluster: &Connection,
     mut at_stake: Vec<Definition>,
-    old: &[Listed],
-    leaving: &[&Listed],
+    own: &[ObjectKey],
+    leaving: &[Listed],
     doomed: &[(ObjectKey, String)],
 ) -> Result<(), Error> {
     at_stake.sort_by(|a, b| a.name.cmp(&b.name));
     at_stake.dedup_by(|a, b| a.name == b.name);
-    let own: Vec<_> = old.iter().map(|listed| listed.key.clone()).collect();
     let stays = |key: &ObjectKey| {
         own.iter().any(|own| own.identity() == key.identity())
             && !leaving.iter().any(|one| one.key.identity() == key.identity())
@@ -331,7 +298,7 @@ async fn refuse_if_in_use(
         let before = objects.len();
         for object in cluster.list_metadata(&query, MOST_OBJECTS).await? {
             let key = ObjectKey::of(&object);
-            if protection::is_users(&key, &object, &own) || stays(&key) {
+            if protection::is_users(&key, &object, own) || stays(&key) {
                 objects.push(key);
             }
         }

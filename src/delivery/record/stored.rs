@@ -4,10 +4,12 @@ use std::io::{self, Write};
 
 use base64::prelude::*;
 use flate2::{Compression, write::GzEncoder};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    manifest::{self, Fields, limits::STORED_OBJECT, yaml},
+    api::UnfinishedChange,
+    delivery::{Error, Refusal},
+    manifest::{self, Fields, ObjectKey, limits::STORED_OBJECT, yaml},
     plan::values::Tree,
     support::{
         blocking,
@@ -16,11 +18,16 @@ use crate::{
     },
 };
 
-pub struct Stored(pub(super) Value);
+/// What a Secret holds.
+const LARGEST: usize = 1 << 20;
+/// For the description and the times that are added to a record later.
+const SPARE: usize = 4 << 10;
+
+pub struct Stored(pub(in crate::delivery) Value);
 
 impl Stored {
     /// Reads a Secret's `data.release`: JSON, mostly gzipped, in Helm's base64 and then in Kubernetes'.
-    pub(super) async fn decode(data: &str, limit: Limit) -> io::Result<Self> {
+    pub(in crate::delivery) async fn decode(data: &str, limit: Limit) -> io::Result<Self> {
         let bytes = BASE64_STANDARD
             .decode(data)
             .and_then(|inner| BASE64_STANDARD.decode(inner))
@@ -34,7 +41,7 @@ impl Stored {
         Self::parse(String::from_utf8(json).map_err(io::Error::other)?, limit).await
     }
 
-    pub(super) async fn parse(json: String, limit: Limit) -> io::Result<Self> {
+    pub(in crate::delivery) async fn parse(json: String, limit: Limit) -> io::Result<Self> {
         let extent = Extent::of_json(&json);
         // Its values lie a few levels down.
         Limit { depth: STORED_OBJECT.depth, ..limit }.check(extent).map_err(io::Error::other)?;
@@ -44,10 +51,46 @@ impl Stored {
         payload.map(Self).ok_or_else(|| io::Error::other("it is not a Helm release"))
     }
 
-    pub(super) fn encode(&self) -> io::Result<String> {
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
-        gzip.write_all(self.0.to_string().as_bytes())?;
-        Ok(BASE64_STANDARD.encode(BASE64_STANDARD.encode(gzip.finish()?)))
+    /// For a Secret's `data.release`.
+    pub(in crate::delivery) async fn encode(&self) -> Result<String, Error> {
+        Ok(BASE64_STANDARD.encode(self.pack().await?))
+    }
+
+    async fn pack(&self) -> Result<String, Error> {
+        let json = self.0.to_string();
+        let compress = move || {
+            // Helm compresses as hard as it can, which takes several times as long and matters only near the limit.
+            let level = if json.len() < LARGEST / 2 { Compression::fast() } else { Compression::best() };
+            let mut gzip = GzEncoder::new(Vec::new(), level);
+            gzip.write_all(json.as_bytes())?;
+            gzip.finish().map(|packed| BASE64_STANDARD.encode(packed))
+        };
+        blocking(compress).await.map_err(|error| Error::unreadable("a Helm release", error))
+    }
+
+    pub(in crate::delivery) async fn require_fit(&self) -> Result<(), Error> {
+        let is_small = Extent::of(&self.0).parsed_size() < LARGEST / 2;
+        match if is_small { 0 } else { self.pack().await?.len() } {
+            size if size + SPARE > LARGEST => Err(Refusal::ReleaseTooLarge { size }.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::delivery) fn set_status(&mut self, status: &str, description: &str) {
+        self.0["info"]["status"] = status.into();
+        self.0["info"]["description"] = description.into();
+    }
+
+    /// Notes how the hooks have ended, as Helm does. One that has not succeeded has failed.
+    pub(in crate::delivery) fn note_hook_runs(&mut self, change: &UnfinishedChange) {
+        for run in &change.hooks {
+            let hook = self.0.pointer_mut(&format!("/hooks/{}", run.index));
+            let Some(hook) = hook.and_then(Value::as_object_mut) else { continue };
+            let phase = if run.succeeded.is_some() { "Succeeded" } else { "Failed" };
+            let ended = run.succeeded.unwrap_or_else(jiff::Timestamp::now);
+            hook.insert("last_run".into(), json!({"started_at": run.began, "completed_at": ended, "phase": phase}));
+            hook.entry("delete_policies").or_insert(json!(["before-hook-creation"]));
+        }
     }
 
     pub fn chart_name(&self) -> &str {
@@ -64,38 +107,40 @@ impl Stored {
     }
 
     /// Helm 3 wrote no method, and Helm 4 keeps to the one that it finds.
-    pub(super) fn is_server_side(&self) -> bool {
+    pub(in crate::delivery) fn is_server_side(&self) -> bool {
         self.0["apply_method"] == "ssa"
     }
 
-    pub(super) fn manifest(&self) -> &str {
+    pub(in crate::delivery) fn manifest(&self) -> &str {
         self.0.text("/manifest")
     }
 
-    /// The manifests of its hooks, for every event, as one stream.
-    pub(super) fn hooks(&self) -> String {
-        self.0.items("/hooks").iter().map(|hook| hook.text("/manifest")).collect::<Vec<_>>().join("\n---\n")
-    }
-
-    /// Takes objects out of the manifest, so that Helm forgets them. Says whether there were any.
-    pub(super) fn forget(&mut self, is_forgotten: impl Fn(&Value) -> bool) -> bool {
+    /// Takes objects out of the manifest, so that Helm leaves them alone. `home` is the release's namespace.
+    pub(in crate::delivery) fn forget(&mut self, keys: &[ObjectKey], home: &str) {
+        if keys.is_empty() {
+            return;
+        }
+        let is_forgotten = |object: &Value| {
+            let named = ObjectKey::of(object);
+            let namespace = named.namespace.as_deref().unwrap_or(home);
+            keys.iter().any(|key| {
+                (key.group_kind(), &key.name) == (named.group_kind(), &named.name)
+                    && key.namespace.as_ref().is_none_or(|other| other == namespace)
+            })
+        };
         let rewrite = |document: &str| match manifest::objects(document) {
-            Ok(objects) if objects.iter().any(&is_forgotten) => {
+            Ok(objects) if objects.iter().any(is_forgotten) => {
                 objects.iter().filter(|object| !is_forgotten(object)).map(yaml::write).collect()
             }
             _ => vec![document.to_owned()],
         };
         let manifest = self.manifest().split("\n---\n").flat_map(rewrite).collect::<Vec<_>>().join("\n---\n");
-        let changed = manifest != self.manifest();
         self.0["manifest"] = manifest.into();
-        changed
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::manifest::limits::OBJECT;
 
@@ -104,9 +149,8 @@ mod tests {
         let manifest = "---\n# Source: a\nkind: A\ntext: |\n  ---\n  x\n---\n# Source: b\nkind: B\n\
                         ---\nkind: List\nitems: [{kind: B}, {kind: C}]\n";
         let mut stored = Stored(json!({"info": {}, "manifest": manifest}));
-        assert!(!stored.forget(|object| object["kind"] == "Z"));
-        assert!(stored.forget(|object| object["kind"] == "B"));
-        let read_back = Stored::decode(&stored.encode().unwrap(), OBJECT).await.unwrap();
+        stored.forget(&[ObjectKey::new("", "B", None, "")], "home");
+        let read_back = Stored::decode(&stored.encode().await.unwrap(), OBJECT).await.unwrap();
         assert_eq!(read_back.manifest(), "---\n# Source: a\nkind: A\ntext: |\n  ---\n  x\n---\nkind: C\n");
     }
 
@@ -128,7 +172,7 @@ mod tests {
                 "it is over the limit of 4 MiB of parsed size for an object",
             ),
         ] {
-            let record = Stored(json!({"info": {}, "config": bomb})).encode().unwrap();
+            let record = Stored(json!({"info": {}, "config": bomb})).encode().await.unwrap();
             assert_eq!(Stored::decode(&record, limit).await.err().unwrap().to_string(), refusal);
         }
     }

@@ -1,23 +1,26 @@
-//! Runs the real helm: with a deadline, a private home, and nothing secret on its command line.
+//! Has the real helm render a chart: with a deadline, a private home, and nothing secret on its command line.
+//!
+//! Helm keeps its releases in memory here. So it neither reads nor writes the release's records or objects, and asks the
+//! cluster only for its capabilities and for what the chart looks up.
 
 use std::{
     fmt::Write,
     fs::File,
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
+    thread::available_parallelism,
     time::{Duration, Instant},
 };
 
+use serde::Serialize;
+use serde_json::json;
 use tokio::{select, sync::Semaphore};
-use tokio_util::sync::CancellationToken;
 
-use super::{
-    Wanted,
-    post_render::{self, Ceded, POST_RENDER},
-};
+use super::Wanted;
 use crate::{
-    clusters::{self, Connection},
+    clusters::Connection,
     config::DataDir,
+    delivery,
     manifest::yaml,
     plan::{
         skew::{self, Skew, SupportedRange},
@@ -33,16 +36,17 @@ use crate::{
     },
 };
 
+const DEADLINE: Duration = Duration::from_mins(3);
+/// One helm runs for each processor. One that takes longer than this may be waiting for its cluster, and makes way.
+const LONGEST_TURN: Duration = Duration::from_secs(2);
 const MOST_AT_ONCE: usize = 24;
 /// So that one slow cluster cannot take every slot.
-const MOST_PER_CLUSTER: usize = 6;
+const MOST_PER_CLUSTER: usize = 2;
 /// Nor can one restricted namespace, with however many clusters. Nor can all of them together.
 const MOST_PER_TENANT: usize = 4;
 const MOST_FOR_TENANTS: usize = 20;
 /// A short run spends a fifth of its time collecting garbage otherwise. The limit is soft, and keeps a large one in bounds.
 const RARE_COLLECTION: [(&str, &str); 2] = [("GOGC", "400"), ("GOMEMLIMIT", "256MiB")];
-/// On SIGTERM Helm records the operation as failed, which spares the next run an unlock.
-const STOP_GRACE: Duration = Duration::from_secs(5);
 /// For a restricted namespace, whose values can be templates and whose API server can answer anything. What helm prints
 /// is about what it stores for a release, and that must compress to 1 MiB.
 const TENANTS_LIMITS: Limits =
@@ -62,72 +66,8 @@ pub enum Error {
     OverLimit(String),
     #[error("helm was interrupted")]
     Interrupted,
-    #[error("helm was denied something that is allowed now, as happens while an API server starts")]
-    TooEarly,
-    #[error(transparent)]
-    NotStarted(clusters::Error),
     #[error(transparent)]
     File(#[from] files::Error),
-}
-
-impl Error {
-    /// Whether the same operation may well work in a moment.
-    pub(super) fn is_passing(&self) -> bool {
-        const SIGNS: &[&str] = &[
-            "failed calling webhook",
-            "connection refused",
-            "connection reset",
-            "cluster unreachable",
-            "the object has been modified",
-            "is being terminated",
-            "another operation",
-            // How Go names a request that got no answer.
-            "Get \"https://",
-            "Post \"https://",
-            "Put \"https://",
-            "Patch \"https://",
-            "Delete \"https://",
-            "when reading response body",
-            // An API server that is starting or stopping, or has lost etcd.
-            "not yet ready to handle request",
-            "the server is currently unable",
-            "the server was unable to return a response",
-            "the server has received too many requests",
-            "storage is (re)initializing",
-            "apiserver is shutting down",
-            "etcdserver: request timed out",
-            "etcdserver: leader changed",
-            "rpc error: code = Unavailable",
-            "no space left on device",
-        ];
-        match self {
-            Self::Failed(message) => SIGNS.iter().any(|sign| message.contains(sign)),
-            Self::Interrupted | Self::TooEarly | Self::NotStarted(_) | Self::File(_) => true,
-            Self::TimedOut(_) | Self::OverLimit(_) => false,
-        }
-    }
-
-    pub(super) fn next_step(&self) -> &'static str {
-        let says = |signs: &[&str]| matches!(self, Self::Failed(message) if signs.iter().any(|sign| message.contains(sign)));
-        if matches!(self, Self::OverLimit(_)) {
-            "Make the values smaller, and check that the cluster's API server answers as Kubernetes does."
-        } else if says(&["Too long", "too large"]) {
-            "Helm's record of a release must fit in 1 MiB. Make the chart or the values smaller."
-        } else if says(&[
-            "pre-install",
-            "post-install",
-            "pre-upgrade",
-            "post-upgrade",
-            "pre-delete",
-            "post-delete",
-            // Helm does not name the event of a pre-delete hook that fails, and it waits for nothing but hooks.
-            " not ready. status: ",
-        ]) {
-            "Look at the hook's pods; they need a node to run on. A slow hook needs a longer spec.timeout."
-        } else {
-            "Correct the values, or choose another version, with `moorage addon upgrade`."
-        }
-    }
 }
 
 pub struct Helm {
@@ -135,33 +75,58 @@ pub struct Helm {
     scratch: PathBuf,
     /// Only the daemon's are on a leash, since the next daemon stops whatever holds it.
     leash: Option<PathBuf>,
-    is_tethered: bool,
     supported: Option<SupportedRange>,
-    interrupt: CancellationToken,
+    processors: Turns<()>,
     slots: Semaphore,
     slots_by_server: Turns<String>,
     slots_by_tenant: Turns<String>,
     tenants_slots: Semaphore,
 }
 
-/// One run of helm on one release.
-pub(super) struct Invocation<'a> {
-    /// None for what needs no cluster.
+pub(in crate::delivery) struct Invocation<'a> {
+    /// The cluster that the render is for.
     pub cluster: Option<&'a Connection>,
+    /// Without that, an install spares itself the discovery of the cluster's kinds.
+    pub asks_cluster: bool,
     /// The release's namespace and name.
     pub release: (&'a str, &'a str),
-    pub verb: &'static str,
-    /// The archive, and the values to go with it.
-    pub chart: Option<(PathBuf, &'a Wanted)>,
-    pub flags: Vec<String>,
-    pub ceded: &'a [Ceded],
-    /// For each of its hooks.
-    pub timeout: Duration,
+    pub archive: PathBuf,
+    pub wanted: &'a Wanted,
+    pub mode: Mode,
+}
+
+#[derive(Serialize)]
+pub(in crate::delivery) enum Mode {
+    /// Prints the release that an install would store, as JSON.
+    Install,
+    /// Likewise for an upgrade that makes this revision.
+    Upgrade { revision: i32 },
+    /// Prints the objects, as for this version of Kubernetes.
+    Template { kubernetes: Option<String> },
 }
 
 impl Invocation<'_> {
-    fn is_write(&self) -> bool {
-        self.verb != "template" && !self.flags.iter().any(|flag| flag.starts_with("--dry-run"))
+    fn arguments(&self) -> Vec<String> {
+        let words: String = match &self.mode {
+            Mode::Install if self.asks_cluster => "install --output=json --dry-run=server".into(),
+            Mode::Install => "install --output=json --dry-run=client".into(),
+            Mode::Upgrade { .. } => "upgrade --output=json --dry-run=server --reset-values".into(),
+            Mode::Template { kubernetes: Some(version) } => format!("template --kube-version={version}"),
+            Mode::Template { kubernetes: None } => "template".into(),
+        };
+        words.split(' ').map(String::from).collect()
+    }
+
+    /// What helm is to take for the release's records.
+    fn history(&self) -> String {
+        let (namespace, name) = self.release;
+        let last = match self.mode {
+            Mode::Upgrade { revision } => Some(json!({
+                "name": name, "namespace": namespace, "version": revision - 1, "info": {"status": "deployed"},
+            })),
+            _ => None,
+        };
+        json!(Vec::from_iter(last)).to_string()
     }
 
     fn limits(&self) -> Option<Limits> {
@@ -175,9 +140,8 @@ impl Helm {
             program,
             scratch,
             leash: None,
-            is_tethered: false,
             supported: None,
-            interrupt: CancellationToken::new(),
+            processors: Turns::new(available_parallelism().map_or(1, usize::from)),
             slots: Semaphore::new(MOST_AT_ONCE),
             slots_by_server: Turns::new(MOST_PER_CLUSTER),
             slots_by_tenant: Turns::new(MOST_PER_TENANT),
@@ -190,11 +154,6 @@ impl Helm {
         Self { leash: Some(data_dir.leashes().join("99-helm")), ..self }
     }
 
-    /// Has the kernel kill helm when the daemon dies, since the next leader cannot reach it to stop it.
-    pub fn tethered(self) -> Self {
-        Self { is_tethered: true, ..self }
-    }
-
     /// Gives it the versions of Kubernetes that this build supports, if they are known.
     pub fn supporting(self, supported: Option<SupportedRange>) -> Self {
         Self { supported, ..self }
@@ -205,32 +164,37 @@ impl Helm {
         self.supported?.skew(skew::minor_of(version)?)
     }
 
-    /// Stops every run, now and from now on.
-    pub fn interrupt(&self) {
-        self.interrupt.cancel();
+    /// Returns what helm printed.
+    pub(in crate::delivery) async fn run(&self, invocation: &Invocation<'_>) -> Result<String, delivery::Error> {
+        let printed = self.run_in_its_turn(invocation).await;
+        let asks_cluster = invocation.asks_cluster || matches!(invocation.mode, Mode::Upgrade { .. });
+        // Helm ends the same way whether the chart or the cluster is at fault. If the cluster answers now and helm fails
+        // again, it is the chart.
+        if let (Err(Error::Failed(_)), Some(cluster)) = (&printed, invocation.cluster.filter(|_| asks_cluster)) {
+            cluster.capabilities().await?;
+            return Ok(self.run_in_its_turn(invocation).await?);
+        }
+        Ok(printed?)
     }
 
-    /// Returns what helm printed.
-    pub(super) async fn run(&self, invocation: Invocation<'_>) -> Result<String, Error> {
+    async fn run_in_its_turn(&self, invocation: &Invocation<'_>) -> Result<String, Error> {
         let _slots = self.take_slots(invocation.cluster).await;
-        if self.interrupt.is_cancelled() {
-            return Err(Error::Interrupted);
-        }
-        if let Some(cluster) = invocation.cluster.filter(|_| invocation.is_write()) {
-            cluster.before_write().await.map_err(Error::NotStarted)?;
-        }
+        self.processors.take(()).await.lapsing(LONGEST_TURN, Box::pin(self.run_now(invocation))).await
+    }
+
+    async fn run_now(&self, invocation: &Invocation<'_>) -> Result<String, Error> {
         files::create_private_dir(&self.scratch)?;
         let home = tempfile::tempdir_in(&self.scratch).doing("write in", &self.scratch)?;
         let limits = invocation.limits();
         let began = Instant::now();
-        let status = self.run_in(home.path(), &invocation).await?;
+        let status = self.run_in(home.path(), invocation).await?;
         let printed = read_output(home.path().join("out"), limits.map(|limits| limits.file_size)).await?;
         if status.success() {
             return Ok(printed);
         }
         drop(printed);
         let complaint = read_output(home.path().join("err"), limits.map(|_| TENANTS_LONGEST_ERROR)).await?;
-        // Helm's own errors end with 1, and may quote a hook or a server that has run out of memory.
+        // Helm's own errors end with 1, and may quote a server that has run out of memory.
         let crashed = limits.filter(|_| status.code() != Some(1));
         if let Some(limit) = crashed.and_then(|limits| limits.exceeded(status, &complaint, began.elapsed())) {
             return Err(Error::OverLimit(limit));
@@ -240,71 +204,47 @@ impl Helm {
         }
         // On a full disk helm fails, and cannot write why.
         files::write(&home.path().join("room"), "?")?;
-        let secrets = invocation.chart.map(|(_, wanted)| wanted.secrets()).unwrap_or_default();
-        let cause = cause(&secrets.mask(&complaint));
-        Err(match invocation.cluster {
-            Some(cluster) if cluster.has_relented(&cause).await => Error::TooEarly,
-            _ => Error::Failed(cause),
-        })
+        Err(Error::Failed(cause(&invocation.wanted.secrets().mask(&complaint))))
     }
 
-    /// Dropping the future kills helm and its post-renderer.
+    /// Dropping the future kills helm.
     async fn run_in(&self, home: &Path, invocation: &Invocation<'_>) -> Result<ExitStatus, Error> {
         let mut group = Group::spawn(&mut self.command(invocation, home)?).doing("run", &self.program)?;
         let is_limited = invocation.limits().is_some();
         if is_limited {
             group.make_expendable();
         }
-        // The hooks before and the hooks after may each take the timeout, and the apply lies between them.
-        let deadline = invocation.timeout.saturating_mul(2).saturating_add(Duration::from_mins(2));
-        let exit = select! {
+        select! {
             exit = group.child.wait() => exit.doing("run", &self.program).map_err(Error::from),
             error = until_too_large(home), if is_limited => Err(error),
-            () = tokio::time::sleep(deadline) => Err(Error::TimedOut(deadline)),
-            () = self.interrupt.cancelled() => Err(Error::Interrupted),
-        };
-        // One that fills the disk must not go on with that.
-        group.stop(if matches!(exit, Err(Error::OverLimit(_))) { Duration::ZERO } else { STOP_GRACE }).await;
-        exit
+            () = tokio::time::sleep(DEADLINE) => Err(Error::TimedOut(DEADLINE)),
+        }
     }
 
-    /// Output goes to files, not pipes, so that a killed daemon does not kill helm part-way with it.
+    /// Output goes to files, whose size the kernel can limit.
     fn command(&self, invocation: &Invocation<'_>, home: &Path) -> files::Result<tokio::process::Command> {
-        let Invocation { cluster, release: (namespace, name), verb, chart, flags, ceded, timeout } =
-            invocation;
-        let (kubeconfig, values) = (home.join("kubeconfig"), home.join("values.json"));
-        files::write(
-            &kubeconfig,
-            cluster.map(|cluster| cluster.credentials().to_kubeconfig("cluster")).unwrap_or_default(),
-        )?;
+        let (namespace, name) = invocation.release;
+        let kubeconfig = invocation.cluster.map(|cluster| cluster.credentials().to_kubeconfig("cluster"));
+        files::write(&home.join("kubeconfig"), kubeconfig.unwrap_or_default())?;
+        files::write(&home.join("values.json"), json_for_yaml_reader(&invocation.wanted.values))?;
+        files::write(&home.join("history.json"), invocation.history())?;
         let create = |name| File::create(home.join(name)).doing("write in", home);
         let mut command = match invocation.limits() {
-            Some(limits) => limits.command(&self.program, self.is_tethered),
-            None if self.is_tethered => process::tethered(&self.program),
+            Some(limits) => limits.command(&self.program),
             None => process::command(&self.program),
         };
         command
-            .arg(verb)
-            .args([format!("--namespace={namespace}"), format!("--timeout={}s", timeout.as_secs())])
-            .args(flags)
-            .envs([("HOME", home), ("KUBECONFIG", &kubeconfig), ("TMPDIR", home)])
+            .args(invocation.arguments())
+            .args([&format!("--namespace={namespace}"), "--values=values.json", "--", name])
+            .arg(&invocation.archive)
+            .envs([("HOME", home), ("KUBECONFIG", &home.join("kubeconfig")), ("TMPDIR", home)])
+            .envs([("HELM_DRIVER", "memory"), ("HELM_MEMORY_DRIVER_DATA", "history.json")])
             .envs(process::inherited(&PROXY_VARIABLES))
             .envs(RARE_COLLECTION.into_iter().filter(|_| std::env::var_os("GOGC").is_none()))
             .current_dir(home)
             .stdin(self.leash.as_deref().map(process::leash).transpose()?.map_or(Stdio::null(), Stdio::from))
             .stdout(create("out")?)
             .stderr(create("err")?);
-        if !ceded.is_empty() {
-            post_render::install(ceded, &home.join("plugins"))?;
-            command.env("HELM_PLUGINS", home.join("plugins")).args(["--post-renderer", POST_RENDER]);
-        }
-        match chart {
-            Some((archive, wanted)) => {
-                files::write(&values, json_for_yaml_reader(&wanted.values))?;
-                command.arg("--values").arg(values).args(["--", name]).arg(archive)
-            }
-            None => command.args(["--", name]),
-        };
         Ok(command)
     }
 
@@ -378,31 +318,6 @@ mod tests {
         let stderr = "level=WARN msg=\"upgrade failed\"\nError: UPGRADE FAILED: execution error at (a.yaml:1:3):\n  no name\n";
         assert_eq!(cause(stderr), "execution error at (a.yaml:1:3): no name");
         assert_eq!(cause("panic: boom\n"), "panic: boom");
-    }
-
-    #[test]
-    fn a_lost_api_server_is_not_the_charts_fault() {
-        for (message, expected) in [
-            (r#"Patch "https://a:6443/api/v1/namespaces/a/configmaps/a": unexpected EOF"#, true),
-            (
-                "update: failed to update: rpc error: code = Unavailable desc = error reading from server",
-                true,
-            ),
-            ("parse error at (a.yaml:3): unexpected EOF", false),
-            ("create: failed to create: etcdserver: request is too large", false),
-        ] {
-            assert_eq!(Error::Failed(message.into()).is_passing(), expected, "{message}");
-        }
-    }
-
-    #[test]
-    fn a_hook_that_fails_is_not_blamed_on_the_values() {
-        for message in [
-            "pre-upgrade hooks failed: context deadline exceeded",
-            "resource Job/a/b not ready. status: InProgress, message: Job in progress context deadline exceeded",
-        ] {
-            assert!(Error::Failed(message.into()).next_step().contains("the hook's pods"), "{message}");
-        }
     }
 
     #[test]

@@ -1,6 +1,10 @@
 //! Revision records: what was last deployed for an Installation. They are Secrets on the appliance, since
 //! values can be secret, and they outlive their Addon.
 
+mod release;
+mod revisions;
+mod stored;
+
 use std::io::{self, Write};
 
 use base64::{Engine, prelude::*};
@@ -9,17 +13,19 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Delivery, Error, Release, crds, release::Listed};
+pub(super) use self::{revisions::Installed, stored::Stored};
+pub use self::release::{Listed, Release};
+use super::Error;
 use crate::{
     api::{
-        CLUSTER_LABEL, FIELD_MANAGER, Goal, Installation, InstallationSpec, OwnerKind,
+        CLUSTER_LABEL, FIELD_MANAGER, Installation, InstallationSpec, OwnerKind,
         RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE,
     },
     clusters::{Connection, Query},
     manifest::{Fields, ObjectKey, yaml},
     plan::{
         adoption,
-        step::{Memory, Revision},
+        step::Memory,
         values::{Tree, ValuePath},
     },
     support::{
@@ -121,54 +127,6 @@ impl Slot {
 }
 
 impl Record {
-    /// Describes a revision as Helm stored it. `secret_paths` adds to those that earlier records knew.
-    pub async fn capture(
-        delivery: &Delivery,
-        release: &Release,
-        revision: &Revision,
-        installation: &Installation,
-        secret_paths: &[ValuePath],
-    ) -> Result<Self, Error> {
-        let stored = release.read(revision).await?;
-        let earlier = Self::load(&delivery.appliance, installation).await?;
-        let same_chart = |earlier: &&Self| {
-            (&*earlier.chart_name, &*earlier.chart_version) == (stored.chart_name(), stored.chart_version())
-        };
-        let inherited = earlier.as_ref().filter(same_chart);
-        let id =
-            revision.fingerprint().map(|known| known.chart).filter(|id| delivery.charts.archive(id).exists());
-        let chart = match id.or(inherited.and_then(|earlier| earlier.chart_id.clone())) {
-            Some(id) => delivery.charts.by_id(id).await,
-            None => None,
-        };
-        let values = stored.values();
-        let crds = chart.as_ref().map(|chart| crds::of(chart, &values)).transpose()?.unwrap_or_default();
-        let mut secret_paths: Vec<_> = secret_paths.iter().map(ValuePath::to_string).collect();
-        secret_paths.extend(earlier.iter().flat_map(|earlier| earlier.secret_paths.clone()));
-        secret_paths.retain(|path| ValuePath::parse(path).get(&values).is_some());
-        secret_paths.sort();
-        secret_paths.dedup();
-        let mut spec = installation.spec.clone();
-        // By the time of a release, the spec may have moved on to a version that was never deployed.
-        if let Some(earlier) =
-            inherited.filter(|earlier| earlier.revision == revision.number && spec.goal != Goal::Managed)
-        {
-            spec.package = earlier.spec.package.clone();
-        }
-        Ok(Self {
-            spec,
-            revision: revision.number,
-            chart_name: stored.chart_name().into(),
-            chart_version: stored.chart_version().into(),
-            chart_id: chart.map(|chart| chart.id()),
-            inventory: release.list(stored.manifest()).await?.into_iter().map(|listed| listed.key).collect(),
-            crds: crds.iter().map(|crd| crd.text("/metadata/name").into()).collect(),
-            values,
-            secret_paths,
-            ..Self::blank(installation)
-        })
-    }
-
     pub(super) fn blank(installation: &Installation) -> Self {
         Self {
             namespace: installation.namespace().unwrap_or_default(),
@@ -177,16 +135,17 @@ impl Record {
         }
     }
 
-    /// The inventory of plain manifests, with each object that is known.
+    /// The inventory, with each object that is known.
     pub(super) fn listed(&self) -> Vec<Listed> {
+        self.listed_where(|_| true)
+    }
+
+    pub(super) fn listed_where(&self, is_wanted: impl Fn(&ObjectKey) -> bool) -> Vec<Listed> {
         let object = |index: usize| {
             self.objects.get(index).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
         };
-        self.inventory
-            .iter()
-            .enumerate()
-            .map(|(index, key)| Listed { key: key.clone(), object: object(index) })
-            .collect()
+        let wanted = self.inventory.iter().enumerate().filter(|(_, key)| is_wanted(key));
+        wanted.map(|(index, key)| Listed { key: key.clone(), object: object(index) }).collect()
     }
 
     /// The objects of plain manifests, without those on their way out.

@@ -108,10 +108,7 @@ pub(super) fn tidy_all(
         let key = ObjectKey::of(&object);
         if key.group_kind() == ObjectKey::CRD {
             crds::drop_patch_hints(&mut object);
-            tidied.defined.insert(
-                (object.text("/spec/group").into(), object.text("/spec/names/kind").into()),
-                object["spec"]["scope"] != "Cluster",
-            );
+            tidied.defined.extend([scope_of(&object)]);
         }
         let json = object.to_string();
         tidied.size += json.len();
@@ -119,6 +116,11 @@ pub(super) fn tidy_all(
         tidied.objects.push((key, json));
     }
     Ok(tidied)
+}
+
+/// The group and kind that a CRD defines, and whether its objects are in namespaces.
+pub(super) fn scope_of(crd: &Value) -> ((String, String), bool) {
+    ((crd.text("/spec/group").into(), crd.text("/spec/names/kind").into()), crd["spec"]["scope"] != "Cluster")
 }
 
 /// Of the text of one source's objects.
@@ -135,9 +137,8 @@ pub(super) fn check_size(size: usize, quota: Option<Quota>) -> Result<(), String
     }
 }
 
-/// Takes out what `kubectl get` leaves in. `stringData` becomes `data`, or a key that is dropped from it would stay.
+/// Takes out what `kubectl get` leaves in.
 fn tidy(object: &mut Value) -> Result<(), String> {
-    let key = ObjectKey::of(object);
     let Some(fields) = object.as_object_mut() else { return Ok(()) };
     fields.remove("status");
     if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
@@ -151,21 +152,28 @@ fn tidy(object: &mut Value) -> Result<(), String> {
             annotations.remove(LAST_APPLIED);
         }
     }
+    fold_string_data(object)
+}
+
+/// A Secret's `stringData` becomes `data`, or a key that is dropped from it would stay. An error changes nothing.
+pub(super) fn fold_string_data(object: &mut Value) -> Result<(), String> {
+    let key = ObjectKey::of(object);
     if key.group_kind() != ("", "Secret") {
         return Ok(());
     }
-    let is_malformed = |part: &&str| fields.get(*part).is_some_and(|map| !map.is_object() && !map.is_null());
+    let is_malformed = |part: &&str| !object[*part].is_object() && !object[*part].is_null();
     if let Some(part) = ["data", "stringData"].into_iter().find(is_malformed) {
         return Err(format!("{key}: {part} must be a map, with a space after each colon"));
     }
-    if let Some(Value::Object(texts)) = fields.remove("stringData") {
-        for (name, text) in texts {
-            let text = text
-                .as_str()
-                .ok_or_else(|| format!("{key}: stringData.{name} is not text; put it in quotes"))?;
-            object["data"][name] = BASE64_STANDARD.encode(text).into();
-        }
+    let encode = |(name, text): (&String, &Value)| match text.as_str() {
+        Some(text) => Ok((name.clone(), BASE64_STANDARD.encode(text))),
+        None => Err(format!("{key}: stringData.{name} is not text; put it in quotes")),
+    };
+    let texts = object["stringData"].as_object().into_iter().flatten();
+    for (name, encoded) in texts.map(encode).collect::<Result<Vec<_>, _>>()? {
+        object["data"][name] = encoded.into();
     }
+    object.as_object_mut().map(|fields| fields.remove("stringData"));
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! Applying manifests as a person would: once, with no mark and no record.
 
-use super::render;
+use super::{apply::Rules, render::manifests as render};
 use crate::{
     clusters::Connection,
     delivery::{Error, Site, tracker::Tracker},
@@ -22,7 +22,7 @@ impl Direct {
         let Self { site, tracker } = self;
         let rendered = render::render(&site.cluster, objects.to_vec(), namespace).await?;
         tracker.load("", &rendered.objects, |_, _| false);
-        match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &[]).await }.await {
+        match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &Rules::default()).await }.await {
             Ok(()) => Ok(rendered.unserved.map(|error| error.to_string())),
             Err(Error::Apply { message, is_passing: true, .. }) => Ok(Some(message)),
             Err(error) => Err(error),

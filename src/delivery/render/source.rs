@@ -3,20 +3,22 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::render::{self, Rendered, Templates, Tidied};
+use super::{
+    Wanted,
+    manifests::{self as render, Rendered, Templates, Tidied},
+};
 use crate::{
-    api::{Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source, Values},
+    api::{ChangeKind, Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source, UnfinishedChange, Values},
     artifacts::sources::{self, Reader},
     clusters::Connection,
     delivery::{
-        Delivery, Error, Refusal, Wanted,
+        Delivery, Error, Refusal, Target, Update,
         recipe::{self, Prepared},
         record::Record,
-        rollout_inputs::as_admitted,
         values::Variables,
     },
     manifest::{self, Fields, ObjectKey, limits::OBJECT},
-    plan::values::ValuePath,
+    plan::values::Tree,
     support::{digest::Digest, work},
 };
 
@@ -26,57 +28,68 @@ const COPIES: usize = 4;
 pub struct Inputs {
     /// Changes whenever the objects may have.
     pub id: String,
-    manifests: Manifests,
-    pub wanted: Wanted,
-    variables: Variables,
-    mirrored: Vec<String>,
-    /// For a rollback, the objects as they were applied, in place of all the above.
-    pub(super) earlier: Option<Vec<(ObjectKey, String)>>,
+    origin: Origin,
+}
+
+enum Origin {
+    Source { manifests: Manifests, variables: Variables, mirrored: Vec<String> },
+    /// For a rollback, the objects as they were applied.
+    Record(Vec<(ObjectKey, String)>),
 }
 
 impl Inputs {
-    pub fn again(manifests: Manifests, wanted: Wanted, cluster: &Cluster, record: Record) -> Self {
+    /// None if the record is a chart's.
+    pub(super) fn again(record: Record) -> Option<Box<Self>> {
+        record.spec.package.manifests.as_ref()?;
         let id = Digest::of(json!(["again", record.revision, record.objects]).to_string()).short();
-        let (variables, earlier) = (Variables::of(cluster), Some(record.into_packed()));
-        Self { id, manifests, wanted, variables, mirrored: Vec::new(), earlier }
+        Some(Self { id, origin: Origin::Record(record.into_packed()) }.into())
     }
+}
 
-    pub(super) fn secret_paths(&self) -> Vec<String> {
-        self.wanted.secret_paths.iter().map(ValuePath::to_string).collect()
-    }
-
-    /// Takes the secret values out of a failure's message.
-    pub fn mask(&self, error: Error) -> Error {
-        match error {
-            Error::Apply { message, is_passing, kind } => {
-                Error::Apply { message: self.wanted.secrets().mask(&message), is_passing, kind }
+impl Target<'_> {
+    pub(super) async fn render_manifests(&self, wanted: &Wanted) -> Result<Update, Error> {
+        let rendered = match wanted.manifests.as_ref().map(|inputs| &inputs.origin) {
+            Some(Origin::Source { manifests, variables, mirrored }) => {
+                let size_of = |filled: &Result<(Tidied, _), Error>| {
+                    filled.as_ref().map_or(0, |(tidied, _)| COPIES * tidied.size)
+                };
+                let filling = self.delivery.fill(self.installation, manifests, &wanted.values, variables, mirrored);
+                let (tidied, notices) = work::measured(filling, size_of).await?;
+                let namespace = &self.installation.spec.target_namespace;
+                Rendered { notices, ..render::locate(&self.site.cluster, tidied, namespace).await? }
             }
-            other => other,
-        }
+            Some(Origin::Record(objects)) => Rendered { objects: objects.clone(), ..Rendered::default() },
+            None => return Err(Refusal::OtherDelivery.into()),
+        };
+        // Its kind and its revision are known only once it has been compared with the record.
+        let mut update = Update::new(self.installation, UnfinishedChange::new(ChangeKind::Install, 0));
+        update.set_objects(rendered.objects);
+        update.unserved = rendered.unserved;
+        update.notices = rendered.notices;
+        Ok(update)
     }
 }
 
 impl Delivery {
-    /// Cheap enough for every pass: it downloads nothing.
-    pub async fn inputs(
+    /// None for a chart. It downloads nothing.
+    pub(super) async fn inputs(
         &self,
         installation: &Installation,
-        manifests: &Manifests,
         cluster: &Cluster,
-    ) -> Result<Inputs, Error> {
-        let wanted = self.wanted(installation, cluster).await?;
-        let mirrored =
-            self.mirrored(&installation.namespace().unwrap_or_default(), &manifests.source).await?;
-        let cluster = &*as_admitted(cluster, &installation.spec);
-        let (recipe, guard) = (&installation.spec.package.rules.recipe, guard(&installation.spec));
-        let variables = Variables::of(cluster).with_values(&wanted.values).with_facts(recipe);
+        values: &Tree,
+    ) -> Result<Option<Box<Inputs>>, Error> {
+        let Some(manifests) = installation.spec.package.manifests.clone() else { return Ok(None) };
+        let mirrored = self.mirrored(&installation.namespace().unwrap_or_default(), &manifests.source).await?;
+        let recipe = &installation.spec.package.rules.recipe;
+        let guard = guard(&installation.spec);
+        let variables = Variables::of(cluster).with_values(values).with_facts(recipe);
         let mut parts =
             vec![json!(manifests.source), json!(manifests.revision), json!(variables), json!(mirrored)];
         if recipe.shapes_objects() || !guard.is_empty() {
             parts.push(json!([recipe.sources, recipe.filters, recipe.patches, recipe.generators, guard]));
         }
         let id = Digest::of(json!(parts).to_string()).short();
-        Ok(Inputs { id, manifests: manifests.clone(), wanted, variables, mirrored, earlier: None })
+        Ok(Some(Inputs { id, origin: Origin::Source { manifests, variables, mirrored } }.into()))
     }
 
     /// The objects that the source mirrors, as they are now.
@@ -185,44 +198,28 @@ impl Delivery {
         if is_empty && !manifests.allow_empty { Err(Refusal::EmptySource.into()) } else { Ok(objects) }
     }
 
-    pub(in crate::delivery) async fn render(
-        &self,
-        cluster: &Connection,
-        installation: &Installation,
-        inputs: &Inputs,
-    ) -> Result<Rendered, Error> {
-        if let Some(objects) = inputs.earlier.clone() {
-            return Ok(Rendered { objects, ..Rendered::default() });
-        }
-        let size_of = |filled: &Result<(Tidied, _), Error>| {
-            filled.as_ref().map_or(0, |(tidied, _)| COPIES * tidied.size)
-        };
-        let (tidied, notices) = work::measured(self.fill(installation, inputs), size_of).await?;
-        Ok(Rendered {
-            notices,
-            ..render::locate(cluster, tidied, &installation.spec.target_namespace).await?
-        })
-    }
-
     /// All of the rendering that needs no cluster.
     async fn fill(
         &self,
         installation: &Installation,
-        inputs: &Inputs,
+        first: &Manifests,
+        values: &Tree,
+        variables: &Variables,
+        mirrored: &[String],
     ) -> Result<(Tidied, Vec<String>), Error> {
         let (spec, namespace) = (&installation.spec, installation.namespace().unwrap_or_default());
         let recipe = spec.package.rules.recipe.clone();
         let further = recipe.sources.iter().cloned().map(Manifests::offered);
         let (mut objects, mut quota) = (Vec::new(), None);
-        for manifests in [inputs.manifests.clone()].into_iter().chain(further).collect::<Vec<_>>() {
+        for manifests in [first.clone()].into_iter().chain(further).collect::<Vec<_>>() {
             let reader = self.reader(spec.owner.kind, &namespace, &manifests.source).await?;
             objects.extend(self.read_source(&manifests, &reader).await?);
             quota = reader.quota;
         }
         // A mirrored object is data, whatever it holds.
-        let (guard, mirrored) = (guard(spec).to_vec(), inputs.mirrored.clone());
+        let (guard, mirrored) = (guard(spec).to_vec(), mirrored.to_vec());
         let (for_recipe, variables) =
-            (Variables::of_recipe(&recipe, &inputs.wanted.values), inputs.variables.clone());
+            (Variables::of_recipe(&recipe, values), variables.clone());
         let filling = work::compute(move || {
             let Prepared { objects, mut generated, notices } =
                 recipe::prepare(&recipe, objects, &for_recipe)?;

@@ -1,12 +1,12 @@
-//! Which of the Jobs among plain manifests an update creates, and which it leaves alone.
+//! Which of its Jobs an update creates, and which it leaves alone.
 
 use std::collections::HashSet;
 
 use crate::{
     clusters,
-    delivery::{Site, record::Record},
+    delivery::{Site, record::Installed},
     manifest::{Fields, ObjectKey},
-    plan::jobs::Job,
+    plan::{drift, jobs::Job},
     support::digest::Digest,
 };
 
@@ -17,7 +17,7 @@ pub(super) struct JobPlan {
     /// Applying these could run them again.
     pub skipped: HashSet<ObjectKey>,
     pub starting: Vec<Job>,
-    /// In a rollback, the failed change's Jobs that have the name of an earlier one. Each with its UID.
+    /// Jobs that have the name of one that has finished, and another spec. Each with its UID.
     superseded: Vec<(ObjectKey, String)>,
 }
 
@@ -26,18 +26,18 @@ impl JobPlan {
     pub async fn of(
         site: &Site,
         objects: &[(ObjectKey, String)],
-        previous: Option<&Record>,
+        installed: &Installed,
         finished: &[String],
         is_rollback: bool,
     ) -> Result<Self, clusters::Error> {
         let mut plan = Self::default();
         let was_applied =
-            |json: &str| previous.is_some_and(|record| record.jobs_run.contains(&Digest::of(json)));
+            |json: &str| installed.jobs_run.contains(&Digest::of(json));
         for (key, json) in objects.iter().filter(|(key, _)| key.is_job()) {
             let job = Job::of(key, &serde_json::from_str(json).unwrap_or_default());
             let is_finished = is_rollback || finished.contains(&job.digest);
             plan.applied_before.extend(was_applied(json).then(|| Digest::of(json)));
-            let Some(live) = site.cluster.get_metadata(key).await? else {
+            let Some(live) = site.cluster.get(key).await? else {
                 if is_finished || was_applied(json) {
                     plan.skipped.insert(key.clone());
                 } else {
@@ -45,17 +45,16 @@ impl JobPlan {
                 }
                 continue;
             };
+            let is_another_run = |(other, json): (&ObjectKey, &String)| {
+                let declared = serde_json::from_str(json).unwrap_or_default();
+                Job::of(other, &declared).digest != job.digest
+                    && (was_applied(json) || drift::is_as_applied(&declared["spec"], &live["spec"], ""))
+            };
+            let is_superseded = installed.held.declared().filter(|(other, _)| *other == key).any(is_another_run);
             // One that cleans up after itself could be gone by the time of the apply.
-            if is_finished && site.holder.holds(&live) && (is_rollback || job.cleans_up) {
+            if is_finished && site.holder.holds(&live) && (is_rollback || job.cleans_up || is_superseded) {
                 plan.skipped.insert(key.clone());
-                let is_another_run = |(other, json): (&ObjectKey, &String)| {
-                    other == key
-                        && was_applied(json)
-                        && Job::of(key, &serde_json::from_str(json).unwrap_or_default()).digest != job.digest
-                };
-                if is_rollback && previous.is_some_and(|record| record.declared().any(is_another_run)) {
-                    plan.superseded.push((key.clone(), live.text("/metadata/uid").into()));
-                }
+                plan.superseded.extend(is_superseded.then(|| (key.clone(), live.text("/metadata/uid").into())));
             }
         }
         Ok(plan)

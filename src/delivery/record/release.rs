@@ -1,11 +1,12 @@
 //! One Helm release on one cluster, as its records there describe it.
 
-use std::{collections::HashSet, fmt};
+use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use super::{Error, Site, stored::Stored};
+use super::Stored;
 use crate::{
+    delivery::{Error, Site, apply::refusal_of, render},
     api::InstallationSpec,
     clusters::{
         Connection, Query, if_found,
@@ -13,18 +14,18 @@ use crate::{
     },
     manifest::{self, Fields, ObjectKey},
     plan::{
-        crds,
         holder::{HELM, Holder},
         marks::{self, Labels},
         step::{History, Revision, Status},
     },
-    support::{blocking, work},
+    support::{blocking, time, work},
 };
 
 const MOST_RECORDS: usize = 10_000;
 /// About what a real chart's manifest comes to.
 const PARSED_FOR_EACH_BYTE: usize = 16;
 
+#[derive(Clone)]
 pub struct Release {
     pub cluster: Connection,
     pub namespace: String,
@@ -39,13 +40,14 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// For an object that only the inventory knows.
-    pub(super) fn bare(key: &ObjectKey) -> Self {
-        Self { key: key.clone(), object: Value::Null }
+    pub(in crate::delivery) fn parse_all(packed: Vec<(ObjectKey, String)>) -> Vec<Self> {
+        let parse = |(key, json): (ObjectKey, String)| Self { key, object: serde_json::from_str(&json).unwrap_or_default() };
+        packed.into_iter().map(parse).collect()
     }
 
-    pub(super) fn is_among(&self, others: &[Self]) -> bool {
-        others.iter().any(|other| other.key.identity() == self.key.identity())
+    /// For an object that only the inventory knows.
+    pub(in crate::delivery) fn bare(key: &ObjectKey) -> Self {
+        Self { key: key.clone(), object: Value::Null }
     }
 }
 
@@ -65,7 +67,7 @@ impl Release {
     }
 
     /// The namespaces that have a release of this name.
-    pub(super) async fn namespaces_with(cluster: &Connection, name: &str) -> Result<Vec<String>, Error> {
+    pub(in crate::delivery) async fn namespaces_with(cluster: &Connection, name: &str) -> Result<Vec<String>, Error> {
         let records = cluster.list_metadata(&records_named(name), MOST_RECORDS).await?;
         let mut namespaces: Vec<_> =
             records.iter().map(|record| record.text("/metadata/namespace").to_owned()).collect();
@@ -80,20 +82,12 @@ impl Release {
         }
     }
 
-    pub(super) fn id(&self) -> (&str, &str) {
-        (&self.namespace, &self.name)
-    }
-
     fn record_prefix(&self) -> String {
         format!("sh.helm.release.v1.{}.v", self.name)
     }
 
-    fn record(&self, revision: &Revision) -> ObjectKey {
-        ObjectKey::core(
-            "Secret",
-            Some(&self.namespace),
-            &format!("{}{}", self.record_prefix(), revision.number),
-        )
+    fn record(&self, number: i32) -> ObjectKey {
+        ObjectKey::core("Secret", Some(&self.namespace), &format!("{}{number}", self.record_prefix()))
     }
 
     pub fn watch_records(&self, interests: &mut Interests) {
@@ -114,7 +108,7 @@ impl Release {
     }
 
     async fn read_versioned(&self, revision: &Revision) -> Result<(Stored, String), Error> {
-        let key = self.record(revision);
+        let key = self.record(revision.number);
         let secret =
             self.cluster.get(&key).await?.ok_or_else(|| Error::unreadable(key.to_string(), "it is gone"))?;
         let version = secret.text("/metadata/resourceVersion").to_owned();
@@ -123,75 +117,63 @@ impl Release {
         Ok((stored.map_err(|error| Error::unreadable(key.to_string(), error))?, version))
     }
 
-    /// Stores the payload if `edit` says that it changed it. Helm trusts the payload over the status label.
-    async fn rewrite(
-        &self,
-        revision: &Revision,
-        edit: impl FnOnce(&mut Stored) -> bool,
-    ) -> Result<(), Error> {
+    /// Fails with a conflict if someone's helm has made that revision meanwhile.
+    pub(in crate::delivery) async fn create(&self, number: i32, stored: &Stored, mut labels: Labels) -> Result<Revision, Error> {
+        let key = self.record(number);
+        let own = [
+            ("name", self.name.clone()),
+            ("owner", HELM.into()),
+            ("status", stored.0.text("/info/status").into()),
+            ("version", number.to_string()),
+            ("createdAt", time::now().as_second().to_string()),
+        ];
+        labels.extend(own.map(|(name, value)| (name.into(), value)));
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "helm.sh/release.v1",
+            "metadata": {"name": key.name, "namespace": key.namespace, "labels": labels},
+            "data": {"release": stored.encode().await?},
+        });
+        let created = self.cluster.create_as(&secret, HELM).await.map_err(|error| refusal_of(&secret, error))?;
+        revision(&created).ok_or_else(|| Error::unreadable(key.to_string(), "its labels were not stored"))
+    }
+
+    pub(in crate::delivery) async fn rewrite(&self, revision: &Revision, edit: impl FnOnce(&mut Stored)) -> Result<(), Error> {
         let (mut stored, version) = self.read_versioned(revision).await?;
-        if edit(&mut stored) {
-            let key = self.record(revision);
-            let patch = json!({
-                "metadata": {"resourceVersion": version, "labels": {"status": stored.0["info"]["status"]}},
-                "data": {"release": stored.encode().map_err(|error| Error::unreadable(key.to_string(), error))?},
-            });
-            self.cluster.merge(&key, &patch, HELM).await?;
+        edit(&mut stored);
+        self.store(revision, &stored, Some(version)).await
+    }
+
+    /// Helm trusts the payload over the status label, so both are written.
+    pub(in crate::delivery) async fn store(&self, revision: &Revision, stored: &Stored, version: Option<String>) -> Result<(), Error> {
+        let labels = json!({"status": stored.0["info"]["status"], "modifiedAt": time::now().as_second().to_string()});
+        let mut patch = json!({"metadata": {"uid": revision.uid, "labels": labels}, "data": {"release": stored.encode().await?}});
+        if let Some(version) = version {
+            patch["metadata"]["resourceVersion"] = version.into();
         }
-        Ok(())
+        Ok(self.cluster.merge(&self.record(revision.number), &patch, HELM).await.map(drop)?)
     }
 
-    /// Records an operation that never finished as failed, which lets the next one start.
-    pub async fn settle(&self, revision: &Revision) -> Result<(), Error> {
-        self.rewrite(revision, |stored| {
-            let is_unfinished =
-                matches!(status(stored.0.text("/info/status")), Status::Pending | Status::Uninstalling);
-            if is_unfinished {
-                stored.0["info"]["status"] = "failed".into();
-                stored.0["info"]["description"] = "The operation was interrupted".into();
-            }
-            // Written either way, in case the label alone is behind.
-            true
-        })
-        .await
-    }
-
-    /// Makes Helm forget objects, so that it leaves them alone. An annotation would not stop an uninstall.
-    pub(super) async fn forget(&self, revisions: &[Revision], objects: &[&Listed]) -> Result<(), Error> {
-        // Revisions may spell one object differently, with or without its namespace.
-        let is_forgotten = |object: &Value| {
-            let key = ObjectKey::of(object);
-            let namespace = key.namespace.as_ref().unwrap_or(&self.namespace);
-            objects.iter().any(|Listed { key: other, .. }| {
-                (other.group_kind(), &other.name) == (key.group_kind(), &key.name)
-                    && other.namespace.as_ref().is_none_or(|other| other == namespace)
-            })
-        };
-        for revision in revisions.iter().filter(|_| !objects.is_empty()) {
-            self.rewrite(revision, |stored| stored.forget(is_forgotten)).await?;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn delete_record(&self, revision: &Revision) -> Result<(), Error> {
-        Ok(self.cluster.delete(&self.record(revision), Some(&revision.uid)).await?)
+    pub(in crate::delivery) async fn delete_record(&self, revision: &Revision) -> Result<(), Error> {
+        Ok(self.cluster.delete(&self.record(revision.number), Some(&revision.uid)).await?)
     }
 
     /// Written under Helm's name, so that not even a field manager of ours stays behind.
-    pub(super) async fn mark(&self, revision: &Revision, labels: Labels) -> Result<(), Error> {
+    pub(in crate::delivery) async fn mark(&self, revision: &Revision, labels: Labels) -> Result<(), Error> {
         let patch = json!({"metadata": {"uid": revision.uid, "labels": labels}});
-        Ok(self.cluster.merge(&self.record(revision), &patch, HELM).await.map(drop)?)
+        Ok(self.cluster.merge(&self.record(revision.number), &patch, HELM).await.map(drop)?)
     }
 
     /// Oldest first, so that the release stays ours until the last mark is off.
-    pub(super) async fn unmark(&self, history: &History) -> Result<(), Error> {
+    pub(in crate::delivery) async fn unmark(&self, history: &History) -> Result<(), Error> {
         for revision in &history.0 {
             let marks = revision.labels.keys().filter(|label| marks::is_mark(label));
             let removal: Map<_, _> = marks.map(|label| (label.clone(), Value::Null)).collect();
             if !removal.is_empty() {
                 if_found(
                     self.cluster
-                        .merge(&self.record(revision), &json!({"metadata": {"labels": removal}}), HELM)
+                        .merge(&self.record(revision.number), &json!({"metadata": {"labels": removal}}), HELM)
                         .await,
                 )?;
             }
@@ -199,7 +181,7 @@ impl Release {
         Ok(())
     }
 
-    pub(super) async fn list(&self, manifest: &str) -> Result<Vec<Listed>, Error> {
+    pub(in crate::delivery) async fn list(&self, manifest: &str) -> Result<Vec<Listed>, Error> {
         let (manifest, limit) = (manifest.to_owned(), self.cluster.limit_on_objects());
         work::reserve((manifest.len() * PARSED_FOR_EACH_BYTE).min(limit.parsed_size)).await;
         let objects = blocking(move || manifest::objects_within(&manifest, limit)).await;
@@ -225,24 +207,17 @@ impl Release {
         Ok(ObjectKey { namespace: live.and_then(|live| ObjectKey::of(&live).namespace), ..key })
     }
 
-    /// The objects of these revisions, each as the first revision that has it gives it.
-    pub(super) async fn objects(&self, revisions: &[Revision]) -> Result<Vec<Listed>, Error> {
-        let (mut objects, mut seen) = (Vec::new(), HashSet::new());
+    /// The objects of these revisions, each as the last revision that has it gives it.
+    pub(in crate::delivery) async fn objects(&self, revisions: &[Revision]) -> Result<Vec<(ObjectKey, String)>, Error> {
+        let mut objects = Vec::new();
         for revision in revisions {
-            let listed = self.list(self.read(revision).await?.manifest()).await?;
-            objects.extend(
-                listed.into_iter().filter(|listed| seen.insert(format!("{:?}", listed.key.identity()))),
-            );
+            objects.extend(self.list(self.read(revision).await?.manifest()).await?);
         }
-        Ok(objects)
+        Ok(render::pack(objects))
     }
 
-    /// The objects of a revision, as a tracker takes them.
     pub async fn packed(&self, revision: &Revision) -> Result<Vec<(ObjectKey, String)>, Error> {
-        let mut objects = self.objects(std::slice::from_ref(revision)).await?;
-        let definitions = objects.iter_mut().filter(|listed| listed.key.group_kind() == ObjectKey::CRD);
-        definitions.for_each(|listed| crds::drop_patch_hints(&mut listed.object));
-        Ok(objects.into_iter().map(|listed| (listed.key, listed.object.to_string())).collect())
+        self.objects(std::slice::from_ref(revision)).await
     }
 }
 

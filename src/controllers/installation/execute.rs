@@ -1,0 +1,323 @@
+//! Carries out the actions that the state machine has decided on.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Reconcile;
+use crate::{
+    api::{Attempt, AttemptState, Attempts, ChangeKind, ChangeStage, Goal, LOCAL, Operation, Phase, Reason},
+    clusters::watches::Only,
+    delivery::{
+        Error, Refusal, Update, masking,
+        record::{Record, Slot},
+    },
+    plan::{
+        installation::{Action, Ownership, Pursuit, Step},
+        outcome::Outcome,
+    },
+    support::{text::count, time},
+};
+
+/// What a step returns if the pursuit can go no further for now.
+pub(super) type Stop = Option<Outcome>;
+
+impl Reconcile<'_> {
+    /// `before` is what the status said of attempts before this action.
+    pub(super) async fn execute(&mut self, action: &Action, before: &Attempts) -> Result<Stop, Error> {
+        let appliance = &self.context.delivery.appliance;
+        match action {
+            Action::ReadSpec => self.read_spec().await?,
+            Action::RefuseSpec => self.spec_error.take().map_or(Ok(()), Err)?,
+            Action::ReadRecords => self.read_records().await?,
+            Action::Pursue(pursuit) => self.prepare_for(*pursuit).await?,
+            // After an adoption, what was set aside before the release is no way back from what runs now.
+            Action::BeginAttempt(_) if before.attempt.is_none() => {
+                let deleted = Record::delete_last_good(appliance, self.installation).await;
+                deleted.inspect_err(|_| self.progress.status.attempts = before.clone())?
+            }
+            Action::BeginAttempt(_) => self.progress.has_jobs_to_clear |= has_checks(before),
+            Action::GiveUpAttempt => self.note_end_of_attempt(before, false).await,
+            Action::Conclude(conclusion) => self.note_end_of_attempt(before, conclusion.has_changed).await,
+            Action::DropChange(cause) => {
+                if let Some((change, cause)) = self.progress.status.change.as_ref().zip(cause.as_ref()) {
+                    // The revision is marked as failed already, so this only explains it.
+                    let _ = self.target.record_failure(change, cause).await;
+                }
+            }
+            Action::Run(step) => return self.take(*step).await,
+            Action::Connect | Action::End(_) | Action::Report(_) | Action::LetGo(_) => {}
+        }
+        Ok(None)
+    }
+
+    async fn take(&mut self, step: Step) -> Result<Stop, Error> {
+        let appliance = &self.context.delivery.appliance;
+        match step {
+            Step::Unlock => self.target.unlock().await?,
+            Step::Adopt => self.adopt().await?,
+            Step::KeepIfEquivalent => self.keep_if_equivalent().await?,
+            Step::Before => return self.obstacle(self.operation()).await,
+            Step::Render => self.render().await?,
+            Step::Resume => {
+                self.progress.effort = Some(self.effort());
+                if let Some(change) = &self.progress.status.change {
+                    self.update = Some(self.target.resume(change, &self.progress.status).await?.into());
+                }
+            }
+            Step::SetAside => {
+                if let Some(good) = self.context.delivery.held(self.installation).await? {
+                    good.save_in(Slot::LastGood, appliance).await?;
+                    self.progress.status.attempts.has_way_back = true;
+                    self.progress.status.attempts.no_way_back = None;
+                }
+            }
+            Step::Commit => self.commit().await?,
+            Step::NoteRevision => {
+                self.require_room_for_record().await?;
+                let secret_paths = self.wanted.as_ref().map_or(&[][..], |wanted| &wanted.secret_paths);
+                if let Some((record, uid)) = self.target.capture(secret_paths).await? {
+                    record.save(appliance).await?;
+                    self.progress.note_revision(record, uid);
+                }
+            }
+            Step::Health => return self.check_health().await,
+            Step::After => return self.check_after().await,
+            Step::WatchPaused => return self.watch_paused().await.map(Some),
+            Step::Compare => return self.compare().await.map(Some),
+            Step::HandOver => {
+                self.progress.has_jobs_to_clear |= self.progress.attempt().is_some_and(Attempt::has_jobs);
+                if let Some(findings) = self.target.hand_over().await? {
+                    self.progress.status.notices = findings;
+                }
+            }
+            Step::Forget => {
+                self.progress.has_jobs_to_clear |= has_checks(&self.progress.status.attempts);
+                Record::delete(appliance, &self.progress.namespace, &self.installation.spec).await?
+            }
+            Step::Preflight | Step::Announce | Step::RecordIntent | Step::PreHooks | Step::Apply | Step::Prune | Step::PostHooks => {
+                let mut update = self.update.take().ok_or_else(not_rendered)?;
+                let stop = self.take_with(step, &mut update).await;
+                self.update = Some(update);
+                return stop;
+            }
+        }
+        Ok(None)
+    }
+
+    /// For the steps that work on a render.
+    async fn take_with(&mut self, step: Step, update: &mut Update) -> Result<Stop, Error> {
+        match step {
+            Step::Preflight => self.preflight(update).await?,
+            Step::Announce => self.announce(update).await?,
+            Step::RecordIntent => {
+                self.target.lay_foundations(update).await?;
+                self.target.record_intent(update).await?
+            }
+            Step::PreHooks => return self.run_hooks(update, ChangeStage::PreHooks).await,
+            Step::PostHooks => return self.run_hooks(update, ChangeStage::PostHooks).await,
+            Step::Apply => {
+                self.await_jobs(update.starting_jobs()).await?;
+                self.target.apply(update).await?
+            }
+            _ => self.prune(update).await?,
+        }
+        Ok(None)
+    }
+
+    fn operation(&self) -> Operation {
+        match &self.update {
+            _ if self.observed.pursuit == Some(Pursuit::Uninstall) => Operation::Uninstall,
+            Some(update) => update.change.kind.operation(),
+            None => self.target.history.next_kind(false).operation(),
+        }
+    }
+
+    async fn adopt(&mut self) -> Result<(), Error> {
+        let revision = self.target.history.next_number() - 1;
+        self.progress.status.notices.clear();
+        self.say(Reason::Adopting, format!("adopting revision {revision}")).await?;
+        self.target.adopt(self.wanted.as_ref().ok_or_else(not_rendered)?).await
+    }
+
+    async fn keep_if_equivalent(&mut self) -> Result<(), Error> {
+        self.progress.effort = Some(self.effort());
+        let finished = self.finished_jobs();
+        let wanted = self.wanted.as_ref().ok_or_else(not_rendered)?;
+        if let Some(update) = self.target.keep_if_equivalent(wanted, &self.progress.status, &finished).await? {
+            self.require_room(&update.record().values).await?;
+            if !update.changes_objects {
+                update.record().save(&self.context.delivery.appliance).await?;
+                self.progress.status.revision_uid = Some(wanted.id());
+            }
+            self.update = Some(update.into());
+        }
+        let ownership = self.observed.records.take().map_or(Ownership::Ours, |records| records.ownership);
+        self.note_records(ownership);
+        Ok(())
+    }
+
+    async fn render(&mut self) -> Result<(), Error> {
+        if self.observed.pursuit == Some(Pursuit::Uninstall) {
+            self.update = Some(self.target.render_uninstall().await?.into());
+        }
+        let Some(wanted) = self.wanted.as_ref().filter(|_| self.update.is_none()) else { return Ok(()) };
+        let definitions = self.target.plan_definitions(wanted, self.progress.status.crds_from.as_deref()).await?;
+        definitions.changed_to.iter().for_each(|version| self.progress.note_crds_from(version));
+        if definitions.has_missing() {
+            self.progress.status.touched = true;
+            self.progress.save().await?;
+            definitions.create_missing(&self.target.site.cluster).await?;
+        }
+        self.update = Some(self.target.render(wanted, definitions, self.progress.is_going_back()).await?.into());
+        Ok(())
+    }
+
+    async fn preflight(&mut self, update: &mut Update) -> Result<(), Error> {
+        if !update.is_compared {
+            let finished = self.finished_jobs();
+            self.target.compare(update, &self.progress.status, &finished).await?;
+            if update.change.kind != ChangeKind::Uninstall {
+                self.require_room(&update.record().values).await?;
+            }
+        }
+        self.give_away(update.leaving_keys(), update.prunes()).await?;
+        match self.target.judge(update, &self.progress.status).await {
+            Err(refusal @ Error::Refused(Refusal::Foreign { .. })) if update.change.kind != ChangeKind::Uninstall => {
+                self.ask_for(update.wanted_keys(), refusal).await?;
+                self.target.judge(update, &self.progress.status).await?
+            }
+            judged => judged.inspect_err(|error| {
+                if let Error::Refused(Refusal::InUse { kinds, .. }) = error {
+                    self.interests.extend(kinds.iter().map(|kind| (kind.clone(), Only::Any)));
+                }
+            })?,
+        }
+        self.observed.planned = Some(update.change.clone());
+        Ok(())
+    }
+
+    /// It is stored first, so that a kill cannot hide that the cluster was touched.
+    async fn announce(&mut self, update: &Update) -> Result<(), Error> {
+        self.progress.effort = Some(self.effort());
+        self.note_received(&update.taken).await?;
+        self.progress.status.notices = update.notices();
+        let (reason, doing) = self.describe(update);
+        self.say(reason, doing).await
+    }
+
+    pub(super) fn describe(&self, update: &Update) -> (Reason, String) {
+        let package = &self.installation.spec.package;
+        match update.change.kind {
+            ChangeKind::Uninstall => (Reason::Uninstalling, "uninstalling".into()),
+            _ if package.manifests.is_some() => {
+                (Reason::Applying, format!("applying {}", count(update.wanted_keys().len(), "object")))
+            }
+            _ if self.observed.pursuit == Some(Pursuit::Unfinished) => {
+                (Reason::Upgrading, "finishing the change before this one".into())
+            }
+            ChangeKind::Install => (Reason::Installing, format!("installing {} {}", package.offering, package.version)),
+            _ => (Reason::Upgrading, format!("deploying {} {}", package.offering, package.version)),
+        }
+    }
+
+    /// Stores the status. A rollback, and a failure that is being tried again, keep their own report.
+    async fn say(&mut self, reason: Reason, doing: String) -> Result<(), Error> {
+        if self.progress.is_going_back() || self.observed.last_failure.is_some() {
+            return Ok(self.progress.save().await?);
+        }
+        let outcome = Outcome::progressing(reason, doing, self.installation.spec.timeout());
+        Ok(self.progress.report(outcome.then("Let it finish. A hook of a chart may take up to spec.timeout.")).await?)
+    }
+
+    async fn prune(&mut self, update: &mut Update) -> Result<(), Error> {
+        let owners = update.declared_owners();
+        if self.installation.spec.cluster == LOCAL && !owners.is_empty() && !update.leaving_keys().is_empty() {
+            // This very change may have made the Sync or Addon that an object moves to.
+            self.context.until_cached(&owners).await?;
+            self.give_away(update.leaving_keys(), update.prunes()).await?;
+            self.target.judge(update, &self.progress.status).await?;
+        }
+        self.target.prune(update).await
+    }
+
+    async fn commit(&mut self) -> Result<(), Error> {
+        let (update, change) = self.update.take().zip(self.progress.status.change.clone()).ok_or_else(not_rendered)?;
+        let secret_paths = match &self.wanted {
+            Some(wanted) => wanted.secret_paths.clone(),
+            None => masking::read_wanted(&self.context.delivery.appliance, self.installation).await?.secret_paths,
+        };
+        if let Some((record, uid)) = self.target.commit(*update, &change, &secret_paths).await? {
+            self.progress.note_revision(record, uid);
+        }
+        self.note_records(Ownership::Ours);
+        self.progress.effort = None;
+        self.observed.last_failure = None;
+        self.context.setbacks.clear(self.installation);
+        Ok(())
+    }
+
+    async fn note_end_of_attempt(&mut self, before: &Attempts, has_changed: bool) {
+        use AttemptState::{Failed, RollingBack, Running, Stopped, Succeeded};
+        let attempts = &self.progress.status.attempts;
+        let Some((earlier, latest)) = before.attempt.as_ref().zip(attempts.attempt.as_ref()) else { return };
+        let state = latest.gist.state;
+        let metrics = &self.context.metrics.deployments;
+        // A failed attempt that has got further after all has gone on under a new number.
+        let was_running = earlier.gist.state == Running || earlier.gist.number != latest.gist.number;
+        if has_changed && was_running {
+            metrics.ended(state == Succeeded, time::between(latest.gist.began, Timestamp::now()));
+        }
+        if let Some(since) = before.broken_since.filter(|_| attempts.broken_since.is_none()) {
+            metrics.restored(time::between(since, Timestamp::now()));
+        }
+        if state != RollingBack && (was_running || earlier.gist.state == RollingBack) && !latest.stages.is_empty() {
+            self.context.trace_attempt(self.installation, latest).await;
+        }
+        self.progress.has_jobs_to_clear |= has_checks(attempts) && !matches!(state, Failed | Stopped);
+        if state == RollingBack {
+            self.look_again(Duration::ZERO);
+        }
+    }
+
+    /// Says whether managing it would change the cluster, after a restore or while it is left to another copy.
+    async fn compare(&mut self) -> Result<Outcome, Error> {
+        let watched = self.watch_paused().await?;
+        let difference = match self.observed.goal {
+            Goal::Paused => return Ok(watched),
+            Goal::Uninstalled => Some("it was being uninstalled".into()),
+            Goal::Released | Goal::Abandoned => Some("it was being released".into()),
+            Goal::Managed if self.progress.status.revision_uid.is_none() => {
+                Some("it was not completely installed".into())
+            }
+            Goal::Managed => {
+                let wanted = self.context.delivery.wanted(self.installation, self.cluster).await?;
+                self.target.difference(&wanted, &self.progress.status).await?
+            }
+        };
+        let review = "Review it with `moorage confirm --dry-run`.";
+        let fenced = self.fenced.take().filter(|_| !self.context.delivery.mastery.is_held);
+        if fenced.is_some() {
+            self.look_again(super::enrolment::FENCED_INTERVAL);
+        }
+        Ok(match (fenced, difference) {
+            (Some(fenced), Some(_)) => fenced.outcome(),
+            (Some(fenced), None) => {
+                Outcome { reason: Reason::InSync, message: format!("it is in sync, but {fenced}"), ..fenced.outcome() }
+            }
+            (None, Some(difference)) => {
+                Outcome::new(Phase::Paused, Reason::Differs, format!("differs from the backup: {difference}")).then(review)
+            }
+            (None, None) => Outcome::new(Phase::Paused, Reason::InSync, "restored, and in sync").then(review),
+        })
+    }
+}
+
+fn has_checks(attempts: &Attempts) -> bool {
+    attempts.attempt.as_ref().is_some_and(|latest| !latest.checks.is_empty())
+}
+
+/// The state machine takes no step out of its order, as its tests show. If it ever did, this is better than a panic.
+fn not_rendered() -> Error {
+    Error::unreadable("the change", "it has not been rendered")
+}

@@ -1,0 +1,124 @@
+//! After a deployment: repair drift, wait for health and the `after` checks, and keep watching.
+
+use kube::runtime::reflector::ObjectRef;
+
+use super::{Reconcile, execute::Stop};
+use crate::{
+    api::{CheckResult, Drift, DriftMode, DriftPolicy, Phase, Reason},
+    controllers::events::Mood,
+    delivery::{
+        Error,
+        health::{self, Health},
+    },
+    plan::{installation::waiting_for_wave, outcome::Outcome},
+    support::text::{count, some_of},
+};
+
+const MOST_DRIFTS: usize = 20;
+
+impl Reconcile<'_> {
+    /// Gives the tracker the objects of the revision that the status names. Says whether they could be had.
+    pub(super) async fn load_tracker(&self) -> Result<bool, Error> {
+        let Some(uid) = &self.progress.status.revision_uid else { return Ok(false) };
+        if self.target.tracker.is_for(uid) {
+            return Ok(true);
+        }
+        let Some(objects) = self.target.objects_of_revision(uid).await? else { return Ok(false) };
+        self.load_delivered(uid, &objects).await.map(|()| true)
+    }
+
+    pub(super) async fn check_health(&mut self) -> Result<Stop, Error> {
+        let spec = &self.installation.spec;
+        if !self.load_tracker().await? {
+            return Ok(Some(waiting_for_wave(self.installation)));
+        }
+        let look = "Look at that object on the cluster. Moorage keeps watching it.";
+        let mut health = self.check(&spec.drift_policy()).await?;
+        if self.retry_jobs().await? {
+            health = self.check(&spec.drift_policy()).await?;
+        }
+        let stuck = self.replace_stuck_pods().await.map(|failure| format!("; {failure}")).unwrap_or_default();
+        Ok(Some(match health {
+            Health::Healthy => {
+                let objects = count(self.target.tracker.len(), "object");
+                self.observed.health = format!("{objects} healthy{}{stuck}", self.drift_remark());
+                return Ok(None);
+            }
+            Health::Progressing(cause) => Outcome::progressing(Reason::WaitingForHealth, cause + &stuck, spec.timeout()).then(look),
+            Health::Failed(cause) if self.target.tracker.has_failed_job(&self.progress.status.unfinished_jobs) => {
+                let retry = format!("Remove the cause, and run the Job again with `{}`.", spec.owner.command("retry"));
+                Outcome::failed(Reason::Unhealthy, cause + &stuck).then(retry)
+            }
+            Health::Failed(cause) => Outcome::failed(Reason::Unhealthy, cause + &stuck).then(look),
+        }))
+    }
+
+    pub(super) async fn check_after(&mut self) -> Result<Stop, Error> {
+        let wait = self.doubt(self.target.last_operation(&self.progress.status)).await?;
+        let status = &mut self.progress.status;
+        let results = status.attempts.attempt.iter().flat_map(|latest| &latest.checks);
+        status.notices.extend(results.filter(|_| wait.is_none()).filter_map(CheckResult::warning));
+        Ok(wait)
+    }
+
+    /// Reports, and writes nothing to the cluster.
+    pub(super) async fn watch_paused(&mut self) -> Result<Outcome, Error> {
+        self.read_history().await?;
+        let policy = DriftPolicy { mode: DriftMode::Report, ..self.installation.spec.drift_policy() };
+        let state = match self.load_tracker().await? {
+            false => "not completely installed".into(),
+            true => match self.check(&policy).await? {
+                Health::Healthy => format!("healthy{}", self.drift_remark()),
+                Health::Progressing(cause) | Health::Failed(cause) => format!("not healthy: {cause}"),
+            },
+        };
+        Ok(Outcome::new(Phase::Paused, Reason::Paused, format!("paused, and {state}")))
+    }
+
+    fn drift_remark(&self) -> String {
+        self.progress.status.drift.first().map(|drift| format!("; {drift}")).unwrap_or_default()
+    }
+
+    async fn check(&mut self, policy: &DriftPolicy) -> Result<Health, Error> {
+        let unread = self.context.trackers.watch_unread(&ObjectRef::from_obj(self.installation), &self.target.site);
+        self.watch_before_reading(unread).await;
+        let mut checked = self.target.tracker.check(&self.target.site, policy).await?;
+        if policy.mode == DriftMode::Repair && self.remake_namespace().await? {
+            checked = self.target.tracker.check(&self.target.site, policy).await?;
+        }
+        checked.due.into_iter().for_each(|due| self.look_again(due));
+        let mut drift = self.target.tracker.drift();
+        drift.truncate(MOST_DRIFTS);
+        let new: Vec<_> =
+            drift.iter().filter(|one| !self.progress.status.drift.contains(one)).cloned().collect();
+        self.tell(Reason::DriftRepaired, &checked.repaired).await;
+        self.tell(Reason::Drifted, &new).await;
+        self.progress.status.drift = drift;
+        self.note_jobs().await;
+        let health = health::of(
+            &self.target.site.cluster,
+            &self.target.tracker,
+            &self.progress.status.unfinished_jobs,
+            &mut self.interests,
+        )
+        .await;
+        let explained = |cause| self.context.delivery.with_mirrors_answer(self.installation, cause);
+        Ok(match health {
+            Health::Healthy => Health::Healthy,
+            Health::Progressing(cause) => Health::Progressing(explained(cause).await),
+            Health::Failed(cause) => Health::Failed(explained(cause).await),
+        })
+    }
+
+    /// Says whether the target namespace was gone.
+    async fn remake_namespace(&self) -> Result<bool, Error> {
+        let homeless = self.target.tracker.drift().into_iter().filter(|drift| drift.refused == Some(404));
+        Ok(self.target.make_namespace(&homeless.map(|drift| drift.object).collect::<Vec<_>>()).await?)
+    }
+
+    async fn tell(&self, reason: Reason, drift: &[Drift]) {
+        if !drift.is_empty() {
+            self.context.record(self.installation, Mood::Warning, reason, some_of(drift, 5)).await;
+        }
+    }
+}

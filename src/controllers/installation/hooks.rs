@@ -1,0 +1,129 @@
+//! Takes a change through its hooks, and keeps in the status which have run. So a restart runs none of them twice.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Reconcile, execute::Stop, stuck_pods::replace_and_record};
+use crate::{
+    api::{ChangeKind, ChangeStage, HookRun},
+    delivery::{
+        Error, Update,
+        hooks::{Deletion, Hook, HookState},
+        stuck_pods::Scope,
+    },
+    plan::outcome::Outcome,
+    support::time,
+};
+
+/// The hook's own deadline must pass before that of the report, which would give neither its log nor its reason.
+const REPORT_GRACE: Duration = Duration::from_mins(1);
+
+impl Reconcile<'_> {
+    pub(super) async fn run_hooks(&mut self, update: &Update, stage: ChangeStage) -> Result<Stop, Error> {
+        let hooks: Vec<_> = update.hooks().iter().filter(|hook| hook.stage == stage).collect();
+        for (place, hook) in hooks.iter().enumerate() {
+            match self.run_hook(update, hook, &hooks[..place]).await {
+                Ok(None) => {}
+                // The objects are gone by then, so Helm does not let such a hook keep the release either.
+                Err(error @ Error::Hook { .. }) if update.change.kind == ChangeKind::Uninstall && stage == ChangeStage::PostHooks => {
+                    let notice = self.progress.masked(error.outcome()).await?.into_report(None, None, time::now());
+                    self.progress.status.notices.push(notice.message);
+                    return Ok(None);
+                }
+                stopped => return stopped,
+            }
+        }
+        if hooks.is_empty() {
+            return Ok(None);
+        }
+        // A hook that is gone and not known to have succeeded would be run again.
+        self.progress.save().await?;
+        for hook in hooks.iter().rev() {
+            self.target.delete_hook(hook, Deletion::OnSuccess).await?;
+        }
+        // An object of the chart may have the name of a hook, and must not be deleted in its place after a restart.
+        if let Some(change) = self.progress.status.change.as_mut().filter(|_| stage == ChangeStage::PreHooks) {
+            change.stage = ChangeStage::Objects;
+            self.progress.save().await?;
+        }
+        Ok(None)
+    }
+
+    /// `earlier` are the hooks of the same event that have succeeded.
+    async fn run_hook(&mut self, update: &Update, hook: &Hook, earlier: &[&Hook]) -> Result<Stop, Error> {
+        let timeout = self.installation.spec.timeout();
+        let run = self.run_of(hook).cloned();
+        if run.as_ref().is_some_and(|run| run.succeeded.is_some()) {
+            return Ok(None);
+        }
+        self.interests.extend(hook.interests());
+        self.watch_before_reading(hook.interests()).await;
+        let mut state = match run {
+            Some(_) if hook.is_awaited() => self.target.hook_state(hook).await?,
+            _ => HookState::Missing,
+        };
+        let began = run.as_ref().map_or_else(Timestamp::now, |run| run.began);
+        if run.is_none() {
+            if let Some(lingering) = self.target.delete_hook(hook, Deletion::BeforeCreation).await? {
+                return Ok(Some(self.waiting(update, &format!("{lingering} of its last run to be deleted"), timeout)));
+            }
+            let run = HookRun { index: hook.index, stage: hook.stage, began, succeeded: None };
+            self.progress.status.change.iter_mut().for_each(|change| change.hooks.push(run.clone()));
+        }
+        if matches!(state, HookState::Missing) {
+            if hook.is_awaited() {
+                self.progress.save().await?;
+            }
+            match self.target.start_hook(hook).await {
+                Err(Error::Apply { message, is_passing: false, kind }) if !Error::explains_itself(kind.as_ref()) => {
+                    return Err(self.hook_error(update, hook, format!("was refused: {message}")));
+                }
+                started => started?,
+            }
+            state = self.target.hook_state(hook).await?;
+        }
+        let deadline = time::later(began, timeout);
+        let failure = match state {
+            HookState::Succeeded => {
+                self.run_of(hook).into_iter().for_each(|run| run.succeeded = Some(Timestamp::now()));
+                return Ok(None);
+            }
+            HookState::Failed => "has failed".into(),
+            _ if Timestamp::now() >= deadline => format!("has not finished in {}", time::roughly(timeout)),
+            HookState::Running | HookState::Missing => {
+                // The hook may be waiting for the very pod that is stuck.
+                let scope = Scope::within(Some(&self.installation.spec.target_namespace));
+                replace_and_record(self.context, self.installation, &self.target.site, &scope).await;
+                self.look_again(time::between(Timestamp::now(), deadline));
+                let wait = self.waiting(update, &self.target.describe_hook(hook).await, timeout);
+                return Ok(Some(Outcome { due: Some(time::later(deadline, REPORT_GRACE)), ..wait }));
+            }
+        };
+        let described = self.target.describe_hook(hook).await;
+        let log = self.target.hook_log(hook, self.progress.secrets().await?).await.unwrap_or_default();
+        self.target.delete_hook(hook, Deletion::OnFailure).await?;
+        for succeeded in earlier {
+            self.target.delete_hook(succeeded, Deletion::OnSuccess).await?;
+        }
+        Err(self.hook_error(update, hook, format!("{failure}: {described}{log}")))
+    }
+
+    fn run_of(&mut self, hook: &Hook) -> Option<&mut HookRun> {
+        let runs = &mut self.progress.status.change.as_mut()?.hooks;
+        runs.iter_mut().find(|run| (run.index, run.stage) == (hook.index, hook.stage))
+    }
+
+    fn waiting(&self, update: &Update, hook: &str, timeout: Duration) -> Outcome {
+        let (reason, doing) = self.describe(update);
+        Outcome::progressing(reason, format!("{doing}; waiting for the hook {hook}"), timeout)
+            .then("Let it finish. A hook of a chart may take up to spec.timeout.")
+    }
+
+    fn hook_error(&self, update: &Update, hook: &Hook, problem: String) -> Error {
+        let is_uninstall = update.change.kind == ChangeKind::Uninstall;
+        let spec = &self.installation.spec;
+        let skip = is_uninstall.then(|| format!("{} --cluster {} --no-hooks", spec.owner.command("uninstall"), spec.cluster));
+        Error::Hook { event: hook.event.clone(), problem, skip }
+    }
+}

@@ -1,0 +1,141 @@
+//! An Installation's status as it takes shape during a reconcile, and when to look again.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::setbacks::Effort;
+use crate::{
+    api::{Attempt, Goal, Installation, InstallationStatus, Phase, Reason},
+    clusters,
+    controllers::{Context, SAFETY_NET},
+    delivery::{Error, record::Record},
+    plan::{installation::Ending, outcome::Outcome, secrets::Secrets, versions},
+    support::time::{self, Backoff},
+};
+
+/// Not everything that explains a wait is watched: events are not, nor a cluster's version.
+/// The pause grows only once the wait has become a failure.
+pub(super) const WHILE_WAITING: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_secs(30) };
+const MOST_IN_INVENTORY: usize = 500;
+
+pub(super) struct Progress {
+    pub context: Arc<Context>,
+    /// With the status as it was last written.
+    pub installation: Installation,
+    pub namespace: String,
+    pub status: InstallationStatus,
+    /// The change that a failure would count against.
+    pub effort: Option<Effort>,
+    /// When something that was put off is due.
+    pub look_again: Option<Duration>,
+    pub has_jobs_to_clear: bool,
+    pub decided_at: Option<Timestamp>,
+    /// The secrets among the values that are wanted now, once they have been read.
+    pub wanted_secrets: Secrets,
+}
+
+impl Progress {
+    pub fn new(installation: Installation, context: Arc<Context>) -> Self {
+        Self {
+            namespace: installation.namespace().unwrap_or_default(),
+            status: installation.status.clone().unwrap_or_default(),
+            context,
+            installation,
+            effort: None,
+            look_again: None,
+            has_jobs_to_clear: false,
+            decided_at: None,
+            wanted_secrets: Secrets::default(),
+        }
+    }
+
+    pub fn attempt(&self) -> Option<&Attempt> {
+        self.status.attempts.attempt.as_ref()
+    }
+
+    pub fn is_going_back(&self) -> bool {
+        self.attempt().is_some_and(Attempt::is_going_back)
+    }
+
+    /// Starts or lengthens the back-off, and returns the ending as it is to be reported.
+    pub fn note_failure(&mut self, error: &Error, goal: Goal, mut ending: Ending) -> Ending {
+        // Someone is waiting to leave, so a cluster that cannot be reached is a failure at once, with the way round it.
+        if let Ending::OutOfReach(outcome) = &mut ending
+            && !matches!(goal, Goal::Managed | Goal::Paused)
+        {
+            let spec = &self.installation.spec;
+            *outcome = Outcome { phase: Phase::Failed, patience: None, ..outcome.clone() }.then(format!(
+                "Moorage finishes when it can reach the cluster. To give up on it, run `{} --cluster {} --abandon`.",
+                spec.owner.command("release"),
+                spec.cluster
+            ));
+        }
+        let mut backoff = error.backoff();
+        // The next try would run the chart's hooks again.
+        if matches!(&ending, Ending::Failed(outcome) if outcome.phase == Phase::Failed)
+            && self.status.change.as_ref().is_some_and(|change| !change.hooks.is_empty())
+        {
+            backoff = Error::AFTER_HOOKS;
+        }
+        let delay = self.context.setbacks.add(&self.installation, self.effort.take(), &ending, backoff);
+        self.look_again = Some(self.look_again.map_or(delay, |due| due.min(delay)));
+        ending
+    }
+
+    /// When to look again if nothing happens.
+    pub fn interval_after(&self, outcome: &Outcome) -> Duration {
+        let setbacks = &self.context.setbacks;
+        let report = &self.status.report;
+        let interval = match setbacks.remaining(&self.installation) {
+            _ if matches!(outcome.phase, Phase::Ready | Phase::Unmanaged) || outcome.reason == Reason::Paused => {
+                setbacks.clear(&self.installation);
+                SAFETY_NET
+            }
+            Some(backoff) => backoff,
+            None if outcome.phase == Phase::Paused || outcome.reason == Reason::RolledBack => SAFETY_NET,
+            None => WHILE_WAITING
+                .since(report.since.filter(|_| report.phase() == Phase::Failed && report.reason == outcome.reason)),
+        };
+        self.look_again.map_or(interval, |due| due.min(interval))
+    }
+
+    pub fn note_revision(&mut self, record: Record, uid: String) {
+        let status = &mut self.status;
+        status.revision = Some(record.revision);
+        status.revision_uid = Some(uid);
+        status.checked = false;
+        status.objects = record.inventory.len().try_into().ok();
+        status.inventory = record.inventory.into_iter().take(MOST_IN_INVENTORY).collect();
+        if !record.crds.is_empty() {
+            self.note_crds_from(&record.chart_version);
+        }
+        self.status.crds = record.crds;
+    }
+
+    pub fn note_crds_from(&mut self, chart_version: &str) {
+        self.status.crds_from = Some(versions::higher(self.status.crds_from.as_deref(), chart_version).into());
+    }
+
+    pub async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
+        let now = self.decided_at.unwrap_or_else(time::now);
+        self.status.report = self.masked(outcome).await?.report_for(&self.installation, now);
+        let context = self.context.clone();
+        let before = self.installation.clone();
+        let status = self.status.clone();
+        context.store_progress(&before, &status, self.save()).await
+    }
+
+    pub async fn save(&mut self) -> Result<(), clusters::Error> {
+        if self.installation.status.as_ref() != Some(&self.status) {
+            let written = self.context.delivery.appliance.set_status(&self.installation, &self.status).await?;
+            // A newer spec is for the next reconcile.
+            if written.metadata.generation == self.installation.metadata.generation {
+                self.installation.metadata = written.metadata;
+            }
+            self.installation.status = Some(self.status.clone());
+        }
+        Ok(())
+    }
+}

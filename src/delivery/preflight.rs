@@ -1,0 +1,325 @@
+//! Compares a render with what is installed, and refuses a change that would lose something or take it from its owner.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{
+    Delivery, Error, Refusal, Target, crds,
+    external::External,
+    hooks::Hook,
+    jobs::JobPlan,
+    prune::Departure,
+    record::{Listed, Record, Stored},
+    takeover,
+};
+use crate::{
+    api::{ChangeKind, Installation, InstallationStatus, Package, UnfinishedChange},
+    clusters::{self, Connection, RefusalKind, in_parallel},
+    manifest::ObjectKey,
+    plan::{crds::dropped_stored_version, jobs::Job, marks::Labels, step::State, unknown_fields, versions},
+    support::text::count,
+};
+
+/// One change, from its render to its commit. What is judged is the very thing that is applied.
+pub struct Update {
+    pub change: UnfinishedChange,
+    /// As in [`super::Wanted::id`].
+    pub(super) made_from: String,
+    /// Its inventory has the new objects, and after them those that leave.
+    pub(super) record: Record,
+    pub(super) hooks: Vec<Hook>,
+    /// A kind that the cluster does not serve yet.
+    pub(super) unserved: Option<clusters::Error>,
+    pub(super) notices: Vec<String>,
+    pub(super) is_rollback: bool,
+    pub(super) is_resumed: bool,
+
+    /// For a chart: the release that Helm is to find afterwards, the labels of its record, and its `crds/`.
+    pub(super) release: Option<Stored>,
+    pub(super) labels: Labels,
+    pub(super) definitions: crds::Plan,
+    /// Whether helm can apply these objects only client-side.
+    pub(super) needs_client_side: bool,
+
+    /// The rest is known once it has been compared and judged.
+    pub(super) leaving: Vec<Listed>,
+    familiar: HashSet<ObjectKey>,
+    pub(super) jobs: JobPlan,
+    pub is_compared: bool,
+    pub changes_objects: bool,
+    /// The metadata of the objects that exist and will be taken over.
+    pub taken: Vec<Value>,
+    pub(super) departure: Departure,
+}
+
+impl Update {
+    pub(super) fn new(installation: &Installation, change: UnfinishedChange) -> Self {
+        Self {
+            change,
+            made_from: String::new(),
+            record: Record::blank(installation),
+            hooks: Vec::new(),
+            unserved: None,
+            notices: Vec::new(),
+            is_rollback: false,
+            is_resumed: false,
+            release: None,
+            labels: Labels::new(),
+            definitions: crds::Plan::default(),
+            needs_client_side: false,
+            leaving: Vec::new(),
+            familiar: HashSet::new(),
+            jobs: JobPlan::default(),
+            is_compared: false,
+            changes_objects: true,
+            taken: Vec::new(),
+            departure: Departure::default(),
+        }
+    }
+
+    pub(super) fn set_objects(&mut self, objects: Vec<(ObjectKey, String)>) {
+        (self.record.inventory, self.record.objects) = objects.into_iter().unzip();
+    }
+
+    pub(super) fn tracker_id(&self) -> String {
+        match self.release {
+            Some(_) => format!("{}/{}", self.made_from, self.change.revision),
+            None => self.made_from.clone(),
+        }
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub fn hooks(&self) -> &[Hook] {
+        &self.hooks
+    }
+
+    pub fn wanted_keys(&self) -> &[ObjectKey] {
+        &self.record.inventory[..self.record.objects.len()]
+    }
+
+    /// The objects that are known to have left the source.
+    pub fn leaving_keys(&self) -> &[ObjectKey] {
+        if self.unserved.is_some() { &[] } else { &self.record.inventory[self.record.objects.len()..] }
+    }
+
+    /// The Jobs that it will create.
+    pub fn starting_jobs(&self) -> &[Job] {
+        &self.jobs.starting
+    }
+
+    /// The Syncs and Addons among the objects. One of them may want an object that is leaving.
+    pub fn declared_owners(&self) -> Vec<ObjectKey> {
+        let is_owner = |key: &&ObjectKey| matches!(key.group_kind(), ("moorage.dev", "Sync" | "Addon"));
+        self.wanted_keys().iter().filter(is_owner).cloned().collect()
+    }
+
+    pub fn prunes(&self) -> bool {
+        let spec = &self.record.spec;
+        match &spec.package.manifests {
+            Some(_) if self.change.kind == ChangeKind::Uninstall => true,
+            // A rollback takes away what the failed change made, unless that may have been adopted.
+            Some(_) if self.is_rollback => spec.adopt.is_none(),
+            Some(manifests) => manifests.prune && self.unserved.is_none(),
+            None => true,
+        }
+    }
+
+    /// What is worth knowing about the change.
+    pub fn notices(&self) -> Vec<String> {
+        [self.departure.notices(), self.notices.clone()].concat()
+    }
+}
+
+impl Target<'_> {
+    /// Works out what changes, and loads the tracker with the new objects. Returns what the Installation holds now.
+    ///
+    /// `finished_jobs` has the digests of the Jobs that have succeeded.
+    pub async fn compare(
+        &self,
+        update: &mut Update,
+        status: &InstallationStatus,
+        finished_jobs: &[String],
+    ) -> Result<Record, Error> {
+        let installed = self.installed(update).await?;
+        let held = &installed.held;
+        let record = &mut update.record;
+        let mut objects: Vec<_> = record.inventory.drain(..).zip(record.objects.drain(..)).collect();
+        if update.is_rollback {
+            let present: HashSet<_> = held.declared().map(|(key, _)| key).collect();
+            let returning = objects.iter().map(|(key, _)| key).filter(|key| !present.contains(key));
+            let given_away = takeover::given_away(&self.site, &returning.cloned().collect::<Vec<_>>()).await?;
+            objects.retain(|(key, _)| !given_away.contains(key));
+            if let Some((release, stored)) = self.release.as_ref().zip(update.release.as_mut()) {
+                stored.forget(&given_away, &release.namespace);
+            }
+        }
+        update.jobs = JobPlan::of(&self.site, &objects, &installed, finished_jobs, update.is_rollback).await?;
+
+        // After an apply that did not finish, a record says what was meant, and not what is there.
+        let complete = status.revision_uid.as_ref();
+        let mut applied = HashMap::new();
+        if self.release.is_none() {
+            applied.extend(held.declared().filter(|_| complete.is_some()));
+        } else {
+            // Like Helm, an upgrade puts back what has drifted. It spares only what is known to be as it was applied.
+            let is_known = complete.is_some_and(|uid| self.tracker.is_for(uid) && self.history.is_only(uid));
+            self.tracker.forget_doubtful(is_known && update.hooks.is_empty());
+        }
+        self.tracker.load(&update.tracker_id(), &objects, |key, json| {
+            update.jobs.skipped.contains(key) || applied.get(key).is_some_and(|old| *old == json)
+        });
+        let unapplied = self.tracker.unapplied();
+        update.jobs.starting.retain(|job| unapplied.contains(&job.key));
+
+        let wanted: HashSet<_> = objects.iter().map(|(key, _)| key.identity()).collect();
+        // A definition that has moved from the templates to `crds/` has not left the chart.
+        let has_moved = |key: &ObjectKey| key.group_kind() == ObjectKey::CRD && update.definitions.names.contains(&key.name);
+        update.leaving = held.listed_where(|key| !wanted.contains(&key.identity()) && !has_moved(key));
+        update.set_objects(objects);
+        update.record.inventory.extend(update.leaving.iter().map(|listed| listed.key.clone()));
+        update.record.jobs_run = std::mem::take(&mut update.jobs.applied_before);
+        update.changes_objects = complete.is_none()
+            || !update.leaving.is_empty()
+            || !unapplied.is_empty()
+            || update.unserved.is_some();
+        if self.release.is_none() && update.change.kind != ChangeKind::Uninstall {
+            let is_first = status.revision.is_none() && !installed.was_released;
+            update.record.revision = status.revision.unwrap_or(0).saturating_add(update.changes_objects.into());
+            update.change.revision = update.record.revision;
+            update.change.kind = ChangeKind::of(is_first, update.is_rollback);
+        }
+        self.draft(update, &installed).await?;
+        update.familiar = installed.familiar;
+        // A definition that has left `crds/` may be a template now, and a hook may have made a namesake of an object.
+        update.familiar.extend(status.crds.iter().map(|name| ObjectKey::crd(name)));
+        let hooks = update.hooks.iter().filter(|_| update.is_resumed).flat_map(|hook| &hook.objects);
+        update.familiar.extend(hooks.map(|listed| listed.key.clone()));
+        update.is_compared = true;
+        if update.release.is_some() && update.record.objects.is_empty() && !update.leaving.is_empty() {
+            return Err(Refusal::EmptyRender.into());
+        }
+        Ok(installed.held)
+    }
+
+    /// Call after [`Self::compare`]. It finds out what is taken over and what is deleted, and writes nothing.
+    pub async fn judge(&self, update: &mut Update, status: &InstallationStatus) -> Result<(), Error> {
+        if !update.is_resumed {
+            self.refuse_losses_to_hooks(&update.hooks).await?;
+        }
+        if !update.leaving.is_empty() {
+            // Whether an object is gone, or only its API version, must not be judged from old knowledge.
+            self.site.cluster.forget_kinds();
+        }
+        if update.change.kind == ChangeKind::Uninstall {
+            return self.judge_uninstall(update, status).await;
+        }
+        // Manifests may be waiting for their kinds. Helm installs none of a chart that has such an object.
+        if let Some(unserved) = update.unserved.as_ref().filter(|_| update.release.is_some()) {
+            return Err(Refusal::UnservedKind(unserved.to_string()).into());
+        }
+        let spec = &self.installation.spec;
+        let adopts_objects = spec.adopt.is_some() && self.release.is_none();
+        update.taken = self.tracker.claim(&self.site, |key| adopts_objects || update.familiar.contains(key)).await?;
+        let unapplied: HashSet<_> = self.tracker.unapplied().into_iter().collect();
+        let crds = update.record.listed_where(|key| key.group_kind() == ObjectKey::CRD && unapplied.contains(key));
+        in_parallel(crds.iter().map(|crd| refuse_dropped_version(&self.site.cluster, crd)).collect()).await?;
+        // What has run before must be able to come back as it was.
+        if update.release.is_some() && !update.is_rollback && !update.is_resumed {
+            self.refuse_unknown_fields(update, &crds, &unapplied).await?;
+        }
+        if update.prunes() && !update.leaving.is_empty() {
+            update.departure = Departure::survey(self, spec, &update.record.inventory, &update.leaving, Vec::new()).await?;
+        }
+        Ok(())
+    }
+
+    async fn judge_uninstall(&self, update: &mut Update, status: &InstallationStatus) -> Result<(), Error> {
+        let spec = &self.installation.spec;
+        let mut permitted = spec.clone();
+        let rules = spec.package.rules.custody.external_resources.as_ref();
+        if let Some(rules) = rules.filter(|_| spec.wishes.abandon_resources) {
+            let external = External::on(&self.site.cluster, rules).await?;
+            let objects = count(external.abandonable().await?.len(), "object");
+            update.notices = vec![format!("abandoning {objects}: each is removed, and what it stands for is kept")];
+            permitted.wishes.allow_deleting.extend(external.kinds.into_iter().map(|kind| kind.name));
+        }
+        let mut departure = Departure::of_uninstall(self, &permitted, update, &status.crds).await;
+        if let Err(Error::Refused(Refusal::InUse { can_abandon, .. })) = &mut departure {
+            *can_abandon = rules.is_some() && !spec.wishes.abandon_resources;
+        }
+        update.departure = departure?;
+        Ok(())
+    }
+
+    /// A chart's hooks come before its objects, so a misspelt field would otherwise be found only after a migration.
+    async fn refuse_unknown_fields(
+        &self,
+        update: &Update,
+        crds: &[Listed],
+        unapplied: &HashSet<ObjectKey>,
+    ) -> Result<(), Error> {
+        let hooks: Vec<_> = update.hooks.iter().flat_map(|hook| &hook.objects).collect();
+        // The cluster may not have these yet.
+        let mut definitions: Vec<_> = update.definitions.changes.iter().map(|(crd, _)| crd).collect();
+        definitions.extend(crds.iter().chain(hooks.iter().copied()).map(|listed| &listed.object));
+        let objects = update.record.listed_where(|key| unapplied.contains(key));
+        let check = async |Listed { key, object }: &Listed| {
+            let fields = match definitions.iter().find_map(|crd| unknown_fields::by_definition(object, crd)) {
+                Some(fields) => fields,
+                // The API server reads an apply by its schema before all else, so the namespace need not exist yet.
+                None => match self.site.preview(&self.site.holder.stamp(key, object.clone())).await {
+                    Err(clusters::Error::Refused { kind: RefusalKind::SchemaViolation { unknown_fields }, .. }) => {
+                        unknown_fields
+                    }
+                    // Any other objection may be gone once the hooks and the other objects are there.
+                    Err(clusters::Error::Refused { code, .. }) if !matches!(code, 401 | 429) => Vec::new(),
+                    Ok(_) | Err(clusters::Error::UnknownKind { .. }) => Vec::new(),
+                    Err(error) => return Err(Error::from(error)),
+                },
+            };
+            match fields.is_empty() {
+                true => Ok(()),
+                false => Err(Refusal::UnknownFields { object: key.to_string(), fields }.into()),
+            }
+        };
+        in_parallel(objects.iter().chain(hooks.iter().copied()).map(check).collect()).await.map(drop)
+    }
+}
+
+async fn refuse_dropped_version(cluster: &Connection, crd: &Listed) -> Result<(), Error> {
+    match cluster.get(&crd.key).await?.and_then(|live| dropped_stored_version(&crd.object, &live)) {
+        Some(version) => Err(Refusal::DropsStored { crd: crd.key.name.clone(), version }.into()),
+        None => Ok(()),
+    }
+}
+
+impl Delivery {
+    /// What an uninstall would leave behind, unless it is refused. It changes nothing.
+    pub async fn plan_uninstall(&self, cluster: &Connection, installation: &Installation) -> Result<Vec<String>, Error> {
+        let mut target = Target::new(self, installation, cluster.clone());
+        target.read_history().await?;
+        if matches!(target.release_state(), Some(State::Absent | State::Foreign(..))) {
+            return Ok(Vec::new());
+        }
+        let status = installation.status.clone().unwrap_or_default();
+        let mut update = target.render_uninstall().await?;
+        target.compare(&mut update, &status, &[]).await?;
+        target.judge(&mut update, &status).await?;
+        Ok(update.notices())
+    }
+}
+
+pub async fn require_supported(cluster: &Connection, package: &Package) -> Result<(), Error> {
+    let Some(range) = package.kubernetes.clone() else { return Ok(()) };
+    let admitted =
+        versions::range(&range).map_err(|problem| Error::unreadable("the offering's `kubernetes`", problem))?;
+    let found = cluster.version().await?;
+    if versions::admits(&admitted, &found) {
+        return Ok(());
+    }
+    Err(Refusal::Kubernetes { package: format!("{} {}", package.offering, package.version), range, found }.into())
+}

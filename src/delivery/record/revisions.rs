@@ -1,0 +1,365 @@
+//! An Installation's revisions: what is on the cluster, the intent to change it, and the commit.
+//!
+//! A chart's revisions are Helm's own records on the cluster. Those of manifests are in Moorage's record alone.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::{Record, Release, Stored};
+use crate::{
+    api::{ChangeKind, Goal, InstallationStatus, Operation, UnfinishedChange},
+    artifacts::charts,
+    delivery::{Error, Refusal, Target, Update, Wanted, crds, render},
+    manifest::{Fields, ObjectKey},
+    plan::{
+        installation::Latest,
+        marks::{self, Labels},
+        step::{Revision, State, Status},
+        values::{self, ValuePath},
+    },
+    support::{digest::Digest, time},
+};
+
+const KEPT_REVISIONS: usize = 10;
+/// A pending revision would lock the release if the daemon were killed. A failed one lets anyone's helm carry on.
+const UNFINISHED: &str = "Moorage has not finished this change";
+
+/// What may be on the cluster before a change.
+#[derive(Default)]
+pub(in crate::delivery) struct Installed {
+    /// Its inventory has all that the Installation holds.
+    pub held: Record,
+    /// Objects that have been its own, and so may be taken back even without their mark.
+    pub familiar: HashSet<ObjectKey>,
+    /// As in a record.
+    pub jobs_run: Vec<Digest>,
+    /// Whether manifests that were released are adopted again, which is no first install.
+    pub was_released: bool,
+    /// Of Helm's latest record.
+    pub first_deployed: Option<Value>,
+    pub is_client_side: bool,
+}
+
+impl Target<'_> {
+    pub async fn read_history(&mut self) -> Result<(), Error> {
+        if let Some(release) = &self.release {
+            self.history = release.history().await?;
+        }
+        Ok(())
+    }
+
+    /// None for manifests, which nobody else has a record of.
+    pub fn release_state(&self) -> Option<State<'_>> {
+        let patience = self.installation.spec.timeout();
+        self.release.as_ref().map(|_| self.history.state(&self.claim(), time::now(), patience))
+    }
+
+    pub fn latest(&self, status: &InstallationStatus) -> Option<Latest> {
+        if self.release.is_none() {
+            let uid = status.revision_uid.clone()?;
+            let number = status.revision.unwrap_or(0);
+            return Some(Latest { number, made_from: Some(uid.clone()), uid, is_deployed: true });
+        }
+        self.history.latest().map(|latest| Latest {
+            number: latest.number,
+            uid: latest.uid.clone(),
+            made_from: latest.fingerprint().map(|known| known.to_string()),
+            is_deployed: latest.status == Status::Deployed,
+        })
+    }
+
+    /// How the deployed revision came about.
+    pub fn last_operation(&self, status: &InstallationStatus) -> Operation {
+        let was_upgraded = match self.release {
+            Some(_) => self.history.0.iter().any(|revision| revision.status == Status::Superseded),
+            None => status.revision > Some(1),
+        };
+        if was_upgraded { Operation::Upgrade } else { Operation::Install }
+    }
+
+    /// The objects of a revision as a tracker takes them, unless its record is lost.
+    pub async fn objects_of_revision(&self, uid: &str) -> Result<Option<Vec<(ObjectKey, String)>>, Error> {
+        let Some(release) = &self.release else {
+            return Ok(self.delivery.held(self.installation).await?.map(Record::into_packed));
+        };
+        match self.history.0.iter().find(|revision| revision.uid == uid) {
+            Some(revision) => release.packed(revision).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub(in crate::delivery) async fn installed(&self, update: &Update) -> Result<Installed, Error> {
+        let spec = &self.installation.spec;
+        let last = Record::load(&self.delivery.appliance, self.installation).await?;
+        let is_own = last.as_ref().is_some_and(|record| record.spec.owner == spec.owner);
+        let is_held = is_own && last.as_ref().is_some_and(|record| record.released.is_none());
+        let was_chart = last.as_ref().is_some_and(|record| record.spec.package.manifests.is_none());
+        if is_held && was_chart != self.release.is_some() && update.change.kind != ChangeKind::Uninstall {
+            return Err(Refusal::OtherDelivery.into());
+        }
+        let mut installed = Installed::default();
+        if let Some(release) = &self.release {
+            let is_this_change = |revision: &Revision| {
+                update.change.kind != ChangeKind::Uninstall && revision.number == update.change.revision
+            };
+            let mut objects = Vec::new();
+            for revision in self.history.live().iter().filter(|revision| !is_this_change(revision)) {
+                let stored = release.read(revision).await?;
+                objects.extend(release.list(stored.manifest()).await?);
+                installed.first_deployed = Some(stored.0["info"]["first_deployed"].clone());
+                installed.is_client_side = !stored.is_server_side();
+            }
+            (installed.held.inventory, installed.held.objects) = render::pack(objects).into_iter().unzip();
+            installed.familiar = installed.held.inventory.iter().cloned().collect();
+        } else if let Some(last) = last {
+            installed.was_released = spec.adopt.is_some() && last.released.is_some();
+            // An adoption carries on from an owner that was deleted.
+            if is_own || spec.adopt.is_some() {
+                installed.jobs_run = last.jobs_run.clone();
+            }
+            installed.familiar = last.inventory.iter().filter(|_| is_own).cloned().collect();
+            installed.held = if is_held { last } else { Record::default() };
+        }
+        Ok(installed)
+    }
+
+    /// Whether the latest revision is deployed from this chart, and its templates saw the very values that they would see.
+    pub async fn has_equivalent_release(&self, wanted: &Wanted) -> Result<bool, Error> {
+        let deployed = self.history.latest().filter(|latest| latest.status == Status::Deployed);
+        let Some((release, latest)) = self.release.as_ref().zip(deployed) else { return Ok(false) };
+        let made = latest.fingerprint();
+        if made.as_ref().map_or(self.history.claim().is_some(), |made| made.chart != wanted.chart) {
+            return Ok(false);
+        }
+        let chart = self.delivery.chart_by_id(&wanted.chart, &self.installation.spec.package).await?;
+        let stored = release.read(latest).await?;
+        let defaults = chart.defaults().map_err(charts::Error::Malformed)?;
+        // A release that is yet to be adopted goes by its version.
+        Ok((made.is_some() || stored.chart_version() == chart.version)
+            && values::effective(&defaults, &stored.values()) == values::effective(&defaults, &wanted.values))
+    }
+
+    /// Counts what is deployed as what is wanted, if a change would have no effect. Otherwise it returns the update, if
+    /// it took one to find that out.
+    ///
+    /// An upgrade of a chart is never harmless: many make new certificates at each, and so restart their pods.
+    pub async fn keep_if_equivalent(
+        &mut self,
+        wanted: &Wanted,
+        status: &InstallationStatus,
+        finished_jobs: &[String],
+    ) -> Result<Option<Update>, Error> {
+        if let Some(release) = &self.release {
+            if let Some(latest) = self.history.latest()
+                && self.has_equivalent_release(wanted).await?
+            {
+                release.mark(latest, self.claim().labels(latest.number, Some(&wanted.fingerprint()))).await?;
+                self.read_history().await?;
+            }
+            return Ok(None);
+        }
+        let is_rollback = status.attempts.attempt.as_ref().is_some_and(|latest| latest.is_going_back());
+        let mut update = self.render(wanted, crds::Plan::default(), is_rollback).await?;
+        self.compare(&mut update, status, finished_jobs).await?;
+        Ok(Some(update))
+    }
+
+    /// Call before any object is written.
+    pub async fn record_intent(&mut self, update: &mut Update) -> Result<(), Error> {
+        if update.change.kind == ChangeKind::Uninstall {
+            return Ok(());
+        }
+        self.trim_history().await?;
+        let Some((release, stored)) = self.release.as_ref().zip(update.release.as_ref()) else {
+            return update.record.save(&self.delivery.appliance).await;
+        };
+        let is_install = update.change.kind == ChangeKind::Install;
+        let mut labels = Labels::new();
+        if let Some(latest) = self.history.latest().filter(|_| !is_install) {
+            labels.extend(latest.labels.clone().into_iter().filter(|(name, _)| !marks::is_helms_own(name)));
+        }
+        labels.extend(update.labels.clone());
+        let created = release.create(update.change.revision, stored, labels).await?;
+        self.history.0.push(created);
+        Ok(())
+    }
+
+    /// Makes the release what Helm would store before it changes anything. It fails if that does not fit in a Secret.
+    pub(in crate::delivery) async fn draft(&self, update: &mut Update, installed: &Installed) -> Result<(), Error> {
+        let Some(stored) = update.release.as_mut().filter(|_| !update.is_resumed) else { return Ok(()) };
+        let is_install = update.change.kind == ChangeKind::Install;
+        // The user's own helm keeps to this method after a release.
+        let is_client_side = update.needs_client_side || (installed.is_client_side && !is_install);
+        stored.0["apply_method"] = if is_client_side { "csa" } else { "ssa" }.into();
+        stored.0["version"] = update.change.revision.into();
+        let now = json!(jiff::Timestamp::now());
+        let first_deployed = installed.first_deployed.clone().filter(|_| !is_install);
+        stored.0["info"]["first_deployed"] = first_deployed.unwrap_or(now.clone());
+        stored.0["info"]["last_deployed"] = now;
+        stored.set_status("failed", UNFINISHED);
+        stored.require_fit().await
+    }
+
+    /// Says in Helm's record why the change went no further.
+    pub async fn record_failure(&self, change: &UnfinishedChange, cause: &str) -> Result<(), Error> {
+        let failed = self.history.latest().filter(|latest| {
+            latest.number == change.revision && latest.status == Status::Failed && latest.fingerprint().is_some()
+        });
+        let Some((release, failed)) = self.release.as_ref().zip(failed) else { return Ok(()) };
+        let describe = |stored: &mut Stored| {
+            stored.note_hook_runs(change);
+            stored.set_status("failed", &format!("{:?} \"{}\" failed: {cause}", change.kind, release.name));
+        };
+        release.rewrite(failed, describe).await
+    }
+
+    /// Lets the next change begin, after a helm that was killed.
+    pub async fn unlock(&self) -> Result<(), Error> {
+        self.mark_failed("The operation was interrupted").await
+    }
+
+    pub(in crate::delivery) async fn mark_failed(&self, description: &str) -> Result<(), Error> {
+        let Some((release, latest)) = self.release.as_ref().zip(self.history.latest()) else { return Ok(()) };
+        release.rewrite(latest, |stored| stored.set_status("failed", description)).await
+    }
+
+    /// Makes the change the deployed revision. Returns its record and its `revisionUid`, unless it is an uninstall.
+    pub async fn commit(
+        &mut self,
+        mut update: Update,
+        change: &UnfinishedChange,
+        secret_paths: &[ValuePath],
+    ) -> Result<Option<(Record, String)>, Error> {
+        let release = self.release.clone();
+        if change.kind == ChangeKind::Uninstall {
+            // Oldest first, so that the release stays Moorage's until it is gone.
+            if let Some(release) = release {
+                for revision in &self.history.0 {
+                    release.delete_record(revision).await?;
+                }
+            }
+            return Ok(None);
+        }
+        let (Some(release), Some(mut stored), Some(latest)) = (release, update.release.take(), self.history.0.pop()) else {
+            return Ok(Some((update.record, update.made_from)));
+        };
+        let source = latest.fingerprint().and_then(|made| Some(self.history.last_made_from(&made)?.number));
+        let description = match (change.kind, source) {
+            (ChangeKind::Rollback, Some(number)) => format!("Rollback to {number}"),
+            (kind, _) => format!("{kind:?} complete"),
+        };
+        stored.note_hook_runs(change);
+        stored.set_status("deployed", &description);
+        // Before the older one is superseded, so that a kill never leaves the release with none.
+        release.store(&latest, &stored, None).await?;
+        self.supersede(&release).await?;
+        let deployed = Revision { status: Status::Deployed, ..latest };
+        self.tracker.rename(&update.tracker_id(), &deployed.uid);
+        let inventory = update.wanted_keys().to_vec();
+        let record = self.describe(&deployed, &stored, inventory, secret_paths).await?;
+        record.save(&self.delivery.appliance).await?;
+        let uid = deployed.uid.clone();
+        self.history.0.push(deployed);
+        Ok(Some((record, uid)))
+    }
+
+    /// Call with the new revision taken out of the history.
+    async fn supersede(&mut self, release: &Release) -> Result<(), Error> {
+        for older in self.history.0.iter_mut().filter(|older| older.status == Status::Deployed) {
+            release.rewrite(older, |stored| stored.0["info"]["status"] = "superseded".into()).await?;
+            older.status = Status::Superseded;
+        }
+        Ok(())
+    }
+
+    /// Makes room for one more revision. The deployed one stays, however many have failed since.
+    async fn trim_history(&mut self) -> Result<(), Error> {
+        let Some(release) = &self.release else { return Ok(()) };
+        while self.history.0.len() >= KEPT_REVISIONS
+            && let Some(oldest) = self.history.0.iter().position(|one| one.status != Status::Deployed)
+        {
+            release.delete_record(&self.history.0.remove(oldest)).await?;
+        }
+        Ok(())
+    }
+
+    /// Moorage's record of Helm's deployed revision, or else its latest. None for manifests, which have theirs already.
+    pub async fn capture(&self, secret_paths: &[ValuePath]) -> Result<Option<(Record, String)>, Error> {
+        let revision = self.history.deployed().or(self.history.latest());
+        let Some((release, revision)) = self.release.as_ref().zip(revision) else { return Ok(None) };
+        let stored = release.read(revision).await?;
+        let inventory = release.list(stored.manifest()).await?.into_iter().map(|listed| listed.key).collect();
+        Ok(Some((self.describe(revision, &stored, inventory, secret_paths).await?, revision.uid.clone())))
+    }
+
+    /// `secret_paths` adds to those that earlier records knew.
+    async fn describe(
+        &self,
+        revision: &Revision,
+        stored: &Stored,
+        inventory: Vec<ObjectKey>,
+        secret_paths: &[ValuePath],
+    ) -> Result<Record, Error> {
+        let delivery = self.delivery;
+        let earlier = Record::load(&delivery.appliance, self.installation).await?;
+        let same_chart = |earlier: &&Record| {
+            (&*earlier.chart_name, &*earlier.chart_version) == (stored.chart_name(), stored.chart_version())
+        };
+        let inherited = earlier.as_ref().filter(same_chart);
+        let id = revision.fingerprint().map(|known| known.chart).filter(|id| delivery.charts.archive(id).exists());
+        let chart = match id.or(inherited.and_then(|earlier| earlier.chart_id.clone())) {
+            Some(id) => delivery.charts.by_id(id).await,
+            None => None,
+        };
+        let values = stored.values();
+        let crds = chart.as_ref().map(|chart| crds::of(chart, &values)).transpose()?.unwrap_or_default();
+        let mut secret_paths: Vec<_> = secret_paths.iter().map(ValuePath::to_string).collect();
+        secret_paths.extend(earlier.iter().flat_map(|earlier| earlier.secret_paths.clone()));
+        secret_paths.retain(|path| ValuePath::parse(path).get(&values).is_some());
+        secret_paths.sort();
+        secret_paths.dedup();
+        let mut record = Record {
+            revision: revision.number,
+            chart_name: stored.chart_name().into(),
+            chart_version: stored.chart_version().into(),
+            chart_id: chart.map(|chart| chart.id()),
+            inventory,
+            crds: crds.0.iter().map(|crd| crd.text("/metadata/name").into()).collect(),
+            values,
+            secret_paths,
+            ..Record::blank(self.installation)
+        };
+        // By the time of a release, the spec may have moved on to a version that was never deployed.
+        let is_leaving = record.spec.goal != Goal::Managed;
+        if let Some(earlier) = inherited.filter(|earlier| earlier.revision == revision.number && is_leaving) {
+            record.spec.package = earlier.spec.package.clone();
+        }
+        Ok(record)
+    }
+
+    /// Why managing the Installation would change its cluster, if it would. Call when the tracker has been checked.
+    pub async fn difference(&self, wanted: &Wanted, status: &InstallationStatus) -> Result<Option<String>, Error> {
+        let is_current = self.latest(status).is_some_and(|latest| latest.is_deployed && latest.made_from == Some(wanted.id()));
+        let difference = match self.release_state() {
+            Some(State::Absent) => "its release has been uninstalled".into(),
+            Some(State::Foreign(..)) => "its release has been let go, or taken by another".into(),
+            Some(State::Settled(_)) | None if is_current => match status.drift.first() {
+                Some(drift) => drift.to_string(),
+                // Helm's records show a later revision, and those of manifests are part of the backup.
+                None if self.release.is_some() => return Ok(None),
+                None => {
+                    let ignored = self.installation.spec.drift_policy().ignore;
+                    return self.tracker.trace_of_later(&self.site, &ignored).await;
+                }
+            },
+            Some(_) => format!(
+                "its release is at revision {}, and the backup knows {}",
+                self.history.next_number() - 1,
+                status.revision.unwrap_or(0)
+            ),
+            None => "its source has changed".into(),
+        };
+        Ok(Some(difference))
+    }
+}

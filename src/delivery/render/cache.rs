@@ -1,0 +1,174 @@
+//! Runs helm once for all the clusters on which it would print the same.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::helm::Invocation;
+use crate::{
+    api::Installation,
+    artifacts::charts,
+    delivery::{Delivery, Error},
+    plan::repeatable::Dependence,
+    support::{blocking, digest::Digest, turns::Turns},
+};
+
+const KEPT_FOR: Duration = Duration::from_mins(10);
+/// Of the compressed renders together.
+const MOST_BYTES: usize = 8 << 20;
+const MOST_ENTRIES: usize = 1000;
+/// Then a cluster runs helm itself, since the one that it has waited for may be hanging.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Renders {
+    turns: Turns<Digest>,
+    /// Oldest first.
+    recent: Mutex<VecDeque<(Digest, Instant, Known)>>,
+    /// By the chart's id.
+    charts: Mutex<HashMap<String, Dependence>>,
+}
+
+#[derive(Clone)]
+enum Known {
+    /// What helm printed, compressed.
+    Shared(Arc<[u8]>),
+    /// The digest of one render of a chart that runs text. It is shared only once a second has come out the same.
+    Unconfirmed(Digest),
+    Unrepeatable,
+}
+
+impl Default for Renders {
+    fn default() -> Self {
+        Self { turns: Turns::new(1), recent: Mutex::default(), charts: Mutex::default() }
+    }
+}
+
+impl Renders {
+    fn get(&self, key: Digest) -> Option<Known> {
+        let recent = self.recent.lock();
+        let entry = recent.iter().rfind(|(known, made, _)| *known == key && made.elapsed() < KEPT_FOR);
+        entry.map(|(.., known)| known.clone())
+    }
+
+    fn put(&self, key: Digest, known: Known) {
+        let size = |known: &Known| if let Known::Shared(bytes) = known { bytes.len() } else { 0 };
+        let mut recent = self.recent.lock();
+        recent.retain(|(other, made, _)| *other != key && made.elapsed() < KEPT_FOR);
+        recent.push_back((key, Instant::now(), known));
+        while recent.len() > MOST_ENTRIES || recent.iter().map(|(.., known)| size(known)).sum::<usize>() > MOST_BYTES {
+            recent.pop_front();
+        }
+    }
+}
+
+impl Delivery {
+    /// Returns the release that helm prints, or printed for another cluster of the same namespace.
+    pub(super) async fn run_once(
+        &self,
+        installation: &Installation,
+        mut invocation: Invocation<'_>,
+    ) -> Result<String, Error> {
+        let dependence = self.dependence(installation, &invocation).await?;
+        invocation.asks_cluster = dependence.needs_cluster();
+        if dependence.is_unique {
+            return self.helm.run(&invocation).await;
+        }
+        let key_now = async || {
+            let capabilities = match invocation.cluster.filter(|_| dependence.needs_cluster()) {
+                Some(cluster) => Some(cluster.capabilities().await?),
+                None => None,
+            };
+            let home = &installation.metadata.namespace;
+            let parts = json!([home, invocation.wanted.id(), invocation.release, invocation.mode, capabilities]);
+            Ok::<_, Error>(Digest::of(parts.to_string()))
+        };
+        let key = key_now().await?;
+        let turn = timeout(PATIENCE, self.renders.turns.take(key)).await;
+        let earlier = match self.renders.get(key) {
+            Some(Known::Shared(compressed)) => {
+                drop(turn);
+                let printed = blocking(move || zstd::decode_all(&*compressed)).await;
+                let printed = printed.map_err(|error| Error::unreadable("a kept render", error))?;
+                return String::from_utf8(printed).map_err(|error| Error::unreadable("a kept render", error));
+            }
+            Some(Known::Unrepeatable) => {
+                drop(turn);
+                return self.helm.run(&invocation).await;
+            }
+            Some(Known::Unconfirmed(digest)) => Some(digest),
+            None => None,
+        };
+        let printed = self.helm.run(&invocation).await?;
+        // Another change may have brought the cluster new kinds while helm ran.
+        if key_now().await? != key {
+            return Ok(printed);
+        }
+        let (printed, known) = blocking(move || {
+            let known = match dependence.runs_text.then(|| content_digest(&printed)) {
+                Some(digest) if earlier.is_none() => Known::Unconfirmed(digest),
+                Some(digest) if earlier != Some(digest) => Known::Unrepeatable,
+                _ => zstd::bulk::compress(printed.as_bytes(), 1)
+                    .map_or(Known::Unrepeatable, |compressed| Known::Shared(compressed.into())),
+            };
+            (printed, known)
+        })
+        .await;
+        self.renders.put(key, known);
+        Ok(printed)
+    }
+
+    async fn dependence(&self, installation: &Installation, invocation: &Invocation<'_>) -> Result<Dependence, Error> {
+        let wanted = invocation.wanted;
+        let known = self.renders.charts.lock().get(&wanted.chart).copied();
+        let mut dependence = match known {
+            Some(known) => known,
+            None => {
+                let chart = self.chart_by_id(&wanted.chart, &installation.spec.package).await?;
+                let found = blocking(move || chart.dependence()).await.map_err(charts::Error::Malformed)?;
+                let mut charts = self.renders.charts.lock();
+                if charts.len() >= MOST_ENTRIES {
+                    charts.clear();
+                }
+                charts.insert(wanted.chart.clone(), found);
+                found
+            }
+        };
+        if dependence.runs_text {
+            wanted.values.values().for_each(|value| add_texts(&mut dependence, value));
+        }
+        Ok(dependence)
+    }
+}
+
+fn add_texts(dependence: &mut Dependence, value: &Value) {
+    match value {
+        Value::String(text) => dependence.add(text.as_bytes()),
+        Value::Array(items) => items.iter().for_each(|item| add_texts(dependence, item)),
+        Value::Object(fields) => fields.values().for_each(|field| add_texts(dependence, field)),
+        _ => {}
+    }
+}
+
+/// Of all that templates have made in a printed release, which also holds the time.
+fn content_digest(printed: &str) -> Digest {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Content {
+        manifest: String,
+        notes: String,
+        hooks: Vec<Self>,
+        info: Option<Box<Self>>,
+    }
+    fn text(content: Content) -> String {
+        let inner = content.hooks.into_iter().chain(content.info.map(|info| *info)).map(text);
+        [content.manifest, content.notes].into_iter().chain(inner).collect()
+    }
+    Digest::of(serde_json::from_str(printed).map_or_else(|_| printed.to_owned(), text))
+}

@@ -1,0 +1,206 @@
+use super::{Step::*, *};
+use crate::{
+    api::{AttemptState, HookRun},
+    plan::fixtures::from_yaml,
+};
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+/// An Installation that is Ready at revision 1 of `old`, in a reconcile that has reached its cluster.
+struct Case {
+    installation: Installation,
+    status: InstallationStatus,
+    observed: Observed,
+}
+
+impl Case {
+    fn ready() -> Self {
+        let installation = Installation::new("a", Default::default());
+        let mut status: InstallationStatus = from_yaml("{touched: true, checked: true, revision: 1, revisionUid: u1}");
+        attempt::begin(&installation, &mut status, attempt::aim(&installation.spec, "old"), at(0));
+        status.attempts.attempt.as_mut().unwrap().gist.state = AttemptState::Succeeded;
+        Self { installation, status, observed: Observed { access: Some(Access::Full), ..Observed::default() } }
+    }
+
+    fn decide(&self) -> Action {
+        decide(&self.installation, &self.status, &self.observed, at(100))
+    }
+
+    /// Carries out each action with success, until the reconcile ends or the action is `stop`. Returns their names.
+    fn run(&mut self, wanted: &str, stop: Option<Step>) -> String {
+        let mut names = Vec::new();
+        loop {
+            let action = self.decide();
+            names.push(match &action {
+                Action::Run(step) => format!("{step:?}"),
+                Action::Report(outcome) => format!("-> {}", outcome.reason),
+                Action::LetGo(farewell) => format!("-> {farewell:?}"),
+                Action::Conclude(conclusion) => format!("{:?}", conclusion.state),
+                Action::ReadSpec | Action::ReadRecords | Action::End(_) => String::new(),
+                other => other.name(),
+            });
+            if matches!(action, Action::Report(_) | Action::LetGo(_)) {
+                names.retain(|name| !name.is_empty());
+                return names.join(" ");
+            }
+            begin(&action, &self.installation, &mut self.status, &mut self.observed, at(100));
+            if stop.is_some_and(|step| action == Action::Run(step)) {
+                self.observed.ending = Some(Ending::Failed(Outcome::failed(Reason::ApplyFailed, "no")));
+                continue;
+            }
+            self.pretend(&action, wanted);
+            complete(&action, &mut self.status, &mut self.observed);
+        }
+    }
+
+    fn pretend(&mut self, action: &Action, wanted: &str) {
+        let records = |number: i32, made_from: &str| Records {
+            ownership: Ownership::Ours,
+            latest: Some(Latest { number, uid: format!("u{number}"), made_from: Some(made_from.into()), is_deployed: true }),
+        };
+        match action {
+            Action::ReadSpec => self.observed.spec = Some(Spec::Read(wanted.into())),
+            Action::ReadRecords if self.status.change.is_some() => self.observed.records = Some(records(2, "other")),
+            Action::ReadRecords => self.observed.records = Some(records(1, "old")),
+            Action::Pursue(_) => self.observed.wanted = Some(wanted.into()),
+            Action::Run(Preflight) => self.observed.planned = Some(UnfinishedChange::new(ChangeKind::Upgrade, 2)),
+            Action::Run(SetAside) => self.status.attempts.has_way_back = true,
+            Action::Run(Commit) => {
+                self.observed.records = Some(records(2, wanted));
+                self.status.revision_uid = Some("u2".into());
+                self.status.checked = false;
+            }
+            _ => {}
+        }
+    }
+
+    fn with_hook(mut self, is_running: bool) -> Self {
+        let run = HookRun { index: 0, stage: ChangeStage::PreHooks, began: at(1), succeeded: (!is_running).then(|| at(2)) };
+        self.status.change = Some(UnfinishedChange { hooks: vec![run], ..UnfinishedChange::new(ChangeKind::Upgrade, 2) });
+        self
+    }
+
+    fn with_goal(mut self, goal: Goal) -> Self {
+        self.observed.goal = goal;
+        self
+    }
+}
+
+#[test]
+fn each_goal_takes_its_steps_in_order() {
+    const CHANGE: &str = "Announce RecordIntent PreHooks Apply Prune PostHooks Commit";
+    for (goal, wanted, expected) in [
+        (Goal::Managed, "old", "Pursue(Spec) Health -> Ready".to_owned()),
+        (
+            Goal::Managed,
+            "new",
+            format!(
+                "BeginAttempt Pursue(Spec) KeepIfEquivalent Before Render Preflight SetAside {CHANGE} Health After \
+                 Succeeded -> Ready"
+            ),
+        ),
+        (Goal::Released, "", "HandOver -> Released".into()),
+        (Goal::Abandoned, "", "-> Abandoned".into()),
+        (
+            Goal::Uninstalled,
+            "",
+            format!("BeginAttempt Pursue(Uninstall) Before Render Preflight {CHANGE} Forget -> Uninstalled"),
+        ),
+    ] {
+        assert_eq!(Case::ready().with_goal(goal).run(wanted, None), expected, "{goal:?}");
+    }
+}
+
+#[test]
+fn only_a_failure_that_has_reached_the_cluster_is_rolled_back() {
+    for (step, expected) in [
+        (Before, "Before Failed -> ApplyFailed"),
+        (Render, "Render Failed -> ApplyFailed"),
+        (Preflight, "Preflight Failed -> ApplyFailed"),
+        (PreHooks, "PreHooks DropChange RollingBack -> RollingBack"),
+        (Apply, "Apply DropChange RollingBack -> RollingBack"),
+        (PostHooks, "PostHooks DropChange RollingBack -> RollingBack"),
+        (Health, "Health RollingBack -> RollingBack"),
+        (After, "After RollingBack -> RollingBack"),
+    ] {
+        let names = Case::ready().run("new", Some(step));
+        assert!(names.ends_with(expected), "{names}");
+    }
+}
+
+#[test]
+fn a_change_whose_hook_is_running_is_finished_before_anything_else() {
+    let finish = Action::Pursue(Pursuit::Unfinished);
+    for (goal, access, is_running, expected) in [
+        (Goal::Managed, Access::Full, true, &finish),
+        (Goal::Paused, Access::Full, true, &finish),
+        (Goal::Released, Access::Full, true, &finish),
+        (Goal::Uninstalled, Access::Full, true, &finish),
+        (Goal::Managed, Access::Full, false, &Action::DropChange(None)),
+        (Goal::Released, Access::OnlyToRelease, true, &Action::DropChange(None)),
+        (Goal::Managed, Access::ReadOnly, true, &Action::Run(Compare)),
+    ] {
+        let mut case = Case::ready().with_hook(is_running).with_goal(goal);
+        case.observed.access = Some(access);
+        case.observed.spec = Some(Spec::Read("new".into()));
+        assert_eq!(case.decide(), *expected, "{goal:?} {access:?} {is_running}");
+    }
+    assert_eq!(
+        Case::ready().with_hook(true).with_goal(Goal::Released).run("", None),
+        "Pursue(Unfinished) Resume PreHooks Preflight Apply Prune PostHooks Commit HandOver -> Released"
+    );
+}
+
+#[test]
+fn a_release_is_changed_only_when_it_is_ours_and_at_rest() {
+    let conflict = Outcome::failed(Reason::Conflict, "theirs");
+    for (pursuit, ownership, expected) in [
+        (Pursuit::Spec, Ownership::Absent, "Run(KeepIfEquivalent)"),
+        (Pursuit::Spec, Ownership::Adoptable, "Run(Adopt)"),
+        (Pursuit::Spec, Ownership::Foreign(conflict.clone()), "Conflict"),
+        (Pursuit::Spec, Ownership::Busy, "HelmBusy"),
+        (Pursuit::Spec, Ownership::Locked, "Run(Unlock)"),
+        (Pursuit::Spec, Ownership::HalfUninstalled, "HalfUninstalled"),
+        (Pursuit::Uninstall, Ownership::Absent, "Run(Forget)"),
+        (Pursuit::Uninstall, Ownership::Foreign(conflict), "LetGo"),
+        (Pursuit::Uninstall, Ownership::Adoptable, "LetGo"),
+        (Pursuit::Uninstall, Ownership::Busy, "HelmBusy"),
+    ] {
+        let mut case = Case::ready();
+        case.observed.pursuit = Some(pursuit);
+        case.observed.wanted = Some("new".into());
+        case.observed.records = Some(Records { ownership: ownership.clone(), latest: None });
+        let found = match case.decide() {
+            Action::End(ending) => ending.outcome().reason.to_string(),
+            action => action.name(),
+        };
+        assert_eq!(found, expected, "{pursuit:?} {ownership:?}");
+    }
+}
+
+#[test]
+fn a_change_waits_for_its_back_off_and_its_budget() {
+    let failure = Ending::Failed(Outcome::failed(Reason::HelmFailed, "no"));
+    let wait = Outcome::pending(Reason::WaitingForWriteBudget, "later", Duration::from_hours(1));
+    for (is_due, budget_wait, expected) in
+        [(false, None, "-> HelmFailed"), (true, Some(wait), "-> WaitingForWriteBudget"), (true, None, "-> Ready")]
+    {
+        let mut case = Case::ready();
+        case.observed.last_failure = Some(LastFailure { ending: failure.clone(), is_due });
+        case.observed.budget_wait = budget_wait;
+        let names = case.run("new", None);
+        assert!(names.ends_with(expected) && names.contains("Render") == (expected == "-> Ready"), "{names}");
+    }
+}
+
+#[test]
+fn what_was_never_touched_is_let_go_without_reaching_the_cluster() {
+    for goal in [Goal::Released, Goal::Uninstalled, Goal::Abandoned] {
+        let mut case = Case::ready().with_goal(goal);
+        case.status.touched = false;
+        case.observed.access = None;
+        assert_eq!(case.decide(), Action::LetGo(Farewell::Untouched));
+    }
+}

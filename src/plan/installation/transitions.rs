@@ -1,0 +1,138 @@
+//! What each action does to the status, and to what the reconcile knows.
+
+use jiff::Timestamp;
+
+use super::{Action, Conclusion, Farewell, Observed, Pursuit, Step};
+use crate::{
+    api::{
+        Attempt, AttemptStage, AttemptState, Attempts, ChangeStage, Goal, Installation, InstallationStatus, Phase,
+        Reason,
+    },
+    plan::{attempt, outcome::Outcome},
+};
+
+/// Call before an action is carried out. Its effects may store the status.
+pub fn begin(
+    action: &Action,
+    installation: &Installation,
+    status: &mut InstallationStatus,
+    observed: &mut Observed,
+    now: Timestamp,
+) {
+    let is_going_back = status.attempts.attempt.as_ref().is_some_and(Attempt::is_going_back);
+    match action {
+        Action::Pursue(pursuit) => observed.pursuit = Some(*pursuit),
+        Action::End(ending) => observed.ending = Some(ending.clone()),
+        Action::BeginAttempt(aim) => attempt::begin(installation, status, aim.clone(), now),
+        Action::GiveUpAttempt => {
+            if status.attempts.attempt.as_ref().is_some_and(|latest| latest.gist.state != AttemptState::Failed) {
+                end_attempt(status, AttemptState::Superseded, None, now);
+            }
+            status.attempts.attempt.iter_mut().for_each(|latest| latest.aim.clear());
+        }
+        Action::Conclude(Conclusion { state, cause, has_changed }) => {
+            if *state != AttemptState::Succeeded {
+                attempt::resume(&mut status.attempts, now);
+                if *has_changed {
+                    status.attempts.broken_since.get_or_insert(now);
+                }
+            }
+            end_attempt(status, *state, cause.clone(), now);
+        }
+        Action::Run(Step::Adopt | Step::NoteRevision) => status.touched = true,
+        Action::Run(Step::Before) if !is_going_back => attempt::enter(&mut status.attempts, AttemptStage::Before, now),
+        Action::Run(Step::Announce) => {
+            status.touched = true;
+            status.change = observed.planned.clone();
+            // Until the change is through, what is on the cluster is no revision at all.
+            status.revision_uid = None;
+            if observed.pursuit != Some(Pursuit::Uninstall) {
+                if status.attempts.has_way_back {
+                    status.attempts.no_way_back = attempt::objection(&installation.spec, &status.attempts).cloned();
+                }
+                attempt::enter(&mut status.attempts, AttemptStage::Apply, now);
+            }
+        }
+        Action::Run(Step::Health) => {
+            status.touched = true;
+            status.version = Some(installation.spec.package.version.clone()).filter(|version| !version.is_empty());
+            if !status.checked {
+                attempt::enter(&mut status.attempts, AttemptStage::Health, now);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Call when an action has been carried out to its end.
+pub fn complete(action: &Action, status: &mut InstallationStatus, observed: &mut Observed) {
+    let mut move_to = |stage| status.change.iter_mut().for_each(|change| change.stage = stage);
+    match action {
+        Action::Run(Step::PreHooks) => move_to(ChangeStage::Objects),
+        Action::Run(Step::Prune) => move_to(ChangeStage::PostHooks),
+        Action::Run(Step::Unlock | Step::Adopt) => observed.records = None,
+        Action::Run(Step::After) => status.checked = true,
+        Action::Run(Step::Commit) | Action::DropChange(_) => status.change = None,
+        _ => {}
+    }
+    if let Action::Run(step) = action {
+        observed.done.insert(*step);
+    }
+    if observed.pursuit == Some(Pursuit::Unfinished) && status.change.is_none() {
+        // Its record was made with a later spec, so it is made again should that revision be wanted after all.
+        if observed.goal == Goal::Managed {
+            status.revision_uid = None;
+        }
+        let Observed { goal, access, spec, .. } = std::mem::take(observed);
+        *observed = Observed { goal, access, spec, ..Observed::default() };
+    }
+}
+
+fn end_attempt(status: &mut InstallationStatus, state: AttemptState, cause: Option<String>, now: Timestamp) {
+    use AttemptState::{RolledBack, RollingBack, Succeeded};
+    let Some(latest) = &mut status.attempts.attempt else { return };
+    latest.gist.state = state;
+    latest.gist.cause = cause.or(latest.gist.cause.take()).filter(|_| state != Succeeded);
+    latest.gist.ended = (state != RollingBack).then_some(now);
+    if state == RollingBack {
+        latest.enter(AttemptStage::Rollback, now);
+    }
+    if matches!(state, Succeeded | RolledBack) {
+        status.attempts.has_way_back = false;
+        status.attempts.broken_since = None;
+        status.last_good = status.version.clone();
+    }
+}
+
+impl Farewell {
+    /// Clears what the status knows of the cluster, since whoever carries on may change anything there.
+    pub fn apply_to(self, status: &mut InstallationStatus) -> Outcome {
+        let history = status.attempts.gists().cloned().collect();
+        let attempts = Attempts { history, ..Attempts::default() };
+        let earlier = std::mem::take(status);
+        *status = match self {
+            Self::Uninstalled => InstallationStatus {
+                notices: earlier.notices,
+                crds_from: earlier.crds_from,
+                ..InstallationStatus::default()
+            },
+            _ => InstallationStatus {
+                touched: false,
+                revision_uid: None,
+                change: None,
+                drift: Vec::new(),
+                last_good: None,
+                attempts,
+                ..earlier
+            },
+        };
+        let (reason, message) = match self {
+            Self::Untouched => (Reason::Released, "nothing here is Moorage's"),
+            Self::Abandoned => (Reason::Abandoned, "abandoned: Moorage's labels stay there"),
+            Self::SomeoneElses => (Reason::Released, "the release is someone else's, so it stays"),
+            Self::Released => (Reason::Released, "released: it runs on, unmanaged"),
+            Self::Uninstalled => (Reason::Uninstalled, "uninstalled"),
+        };
+        Outcome::new(Phase::Unmanaged, reason, message)
+    }
+}
