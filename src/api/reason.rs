@@ -300,3 +300,44 @@ impl PartialEq<Reason> for String {
         self == reason.as_str()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::Report;
+
+    /// People's scripts and alerts match these, so none may be renamed or removed.
+    const RELEASED: &str = "
+        Abandoned Adopting AnotherCluster AnotherMaster ApiError ApplyFailed ApplyRetrying Applying
+        BadCredentials CannotRelease Changed ChartUnavailable CheckFailed ClusterUnreachable Conflict
+        Deleted Deleting DeletionDenied DependencyCycle Differs DiskError DowngradeRefused DriftRepaired
+        Drifted DropsStoredVersion EmptyRender Failed Failure Fighting Forbidden HalfUninstalled HelmBusy
+        HelmFailed HelmRetrying InSync InUse Installing InvalidApplication InvalidCheck InvalidEntry
+        InvalidRollout InvalidSelector InvalidSource InvalidValues KindNotInstalled
+        LatestGenerationNotObserved MemberFailed MemberPaused MissingDependency NamespaceClosing
+        NamespaceExists NoStatus NoSuchCluster NoUpgradePath NotAllowed NotHealthy NotInCatalog Paused
+        Promoting Queued Ready Refused Released Releasing ReservedName Restarting Restored Restricted
+        RollbackFailed RollbackUnsafe RolledBack RollingBack Soaking SourceUnavailable Starting
+        StuckDeleting Suspended TooMany Unhealthy Uninstalled Uninstalling Unreadable UnsupportedKubernetes
+        Upgrading ValuesDenied WaitingForAfterCheck WaitingForApplication WaitingForApproval
+        WaitingForBaseline WaitingForCheck WaitingForDeletion WaitingForDependency WaitingForDependent
+        WaitingForHealth WaitingForMembers WaitingForObject WaitingForPredecessor WaitingForTurn
+        WaitingForValues WaitingForWave WaitingForWindow Warning";
+
+    #[test]
+    fn released_reasons_keep_their_spelling() {
+        for spelling in RELEASED.split_whitespace() {
+            assert_eq!(Reason::parse(spelling).map(|reason| reason.to_string()).as_deref(), Some(spelling));
+        }
+    }
+
+    #[test]
+    fn a_status_with_a_reason_from_another_release_is_read_and_kept() {
+        let stored = json!({"reason": "FromTheFuture"});
+        let report: Report = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(report.reason(), Reason::Unrecognised);
+        assert_eq!(json!(report), stored);
+    }
+}

@@ -10,7 +10,11 @@ use super::{
     breaks::{entries, referred},
     interface::{commands, own_arguments},
 };
-use crate::{api, config::Layer, manifest::Fields};
+use crate::{
+    api::{self, Reason},
+    config::Layer,
+    manifest::Fields,
+};
 
 const NOTICE: &str = "`make generated` writes this page from the code.";
 
@@ -125,6 +129,18 @@ fn the_page_of_kinds_is_current() {
         page += &format!("\n## {kind}\n\n{about} Its scope is `{scope}`.\n\n{table}");
     }
     assert_current("docs/reference/kinds.md", &page);
+}
+
+#[test]
+fn the_page_of_reasons_is_current() {
+    let about = "A reason is one word that says why something is as it is. It appears in `status.reason`, in conditions, \
+                 in [problems](../problems.md) and in events. A problem with an object that another controller \
+                 manages may have that controller's reason instead, which is not listed here.";
+    let mut page = format!("# Reasons\n\n{NOTICE} {about}\n\n| Reason | Meaning |\n| --- | --- |\n");
+    for reason in Reason::ALL {
+        page += &format!("| `{reason}` | {} |\n", cell(reason.meaning()));
+    }
+    assert_current("docs/reference/reasons.md", &page);
 }
 
 #[test]
