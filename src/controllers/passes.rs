@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use tracing::{debug, warn};
+use tracing::{Instrument, debug, info_span, warn};
 
 use super::{Context, Watched, running::Entry, subject};
 use crate::{
@@ -132,11 +132,15 @@ impl<K: Reconciled, Pass: Future<Output = Result<Action, Error>> + Send + 'stati
         let mut just_listed: HashSet<_> = cache.state().iter().map(|object| object.uid()).collect();
         let pass = |cached: Arc<K>, this: Arc<Self>| {
             let is_first = just_listed.remove(&cached.uid());
+            let span = info_span!(
+                "reconcile",
+                kind = %K::kind(&()),
+                namespace = cached.meta().namespace.as_deref().map(tracing::field::display),
+                name = %cached.name_any(),
+            );
+            let reconcile = async move { this.in_its_turn(&cached, is_first).await };
             // A task of its own, so that a slow or panicking pass affects no other.
-            let task =
-                AbortOnDropHandle::new(tokio::spawn(
-                    async move { this.in_its_turn(&cached, is_first).await },
-                ));
+            let task = AbortOnDropHandle::new(tokio::spawn(reconcile.instrument(span)));
             Box::pin(async { task.await.unwrap_or(Err(Failure::Panic)) })
         };
         let retry = |object: Arc<K>, failure: &Failure, this: Arc<Self>| this.retry(&object, failure);

@@ -19,7 +19,8 @@ pub fn start(settings: &Settings) {
     let lines = fmt::layer().with_writer(stderr).with_target(false);
     let lines = match settings.log_format {
         LogFormat::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        // The list of spans ends with the current one.
+        LogFormat::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
     };
     tracing_subscriber::registry().with(lines.with_filter(only_ours)).init();
 }

@@ -21,6 +21,10 @@ fn dependencies_go_in_first_and_come_out_last() {
     host.fails("kubectl get namespace wall");
     host.run("moorage addon install floor");
     host.until_ready("wall");
+    host.until(
+        "cat daemon.log",
+        "reconcile{kind=Installation namespace=default name=addon.wall.local}: Ready",
+    );
 
     host.run("moorage addon uninstall floor");
     host.until_addon("floor", "wall depends on it");
