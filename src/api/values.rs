@@ -48,7 +48,7 @@ pub struct ValuesSource {
     pub optional: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum ValuesKind {
     Secret,
     ConfigMap,

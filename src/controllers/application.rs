@@ -127,11 +127,10 @@ impl Pass<'_> {
     }
 
     fn missing_cluster(&self) -> Outcome {
-        let home = &self.application.metadata.namespace;
-        let enrolled =
-            self.context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == *home);
+        let home = self.application.namespace().unwrap_or_default();
+        let enrolled = self.context.clusters.within(&home);
         let enrolled: Vec<_> = enrolled.iter().map(|cluster| cluster.name_any()).collect();
-        let is_restricted = self.context.delivery.clusters.is_restricted(home.as_deref().unwrap_or_default());
+        let is_restricted = self.context.delivery.clusters.is_restricted(&home);
         summary::missing_cluster(self.application.spec.cluster(), &enrolled, is_restricted)
     }
 

@@ -11,7 +11,10 @@ use std::{
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use parking_lot::Mutex;
 
-use super::Context;
+use super::{
+    Context,
+    index::{Key, Name},
+};
 use crate::{
     api::{Installation, Placed},
     clusters::{Error, in_parallel},
@@ -51,20 +54,20 @@ pub(super) async fn of<P: Placed>(owner: &P, context: &Context) -> Result<Vec<In
     let (appliance, namespace) = (&context.delivery.appliance, owner.meta().namespace.as_deref());
     let (label, name) = (P::KIND.label(), owner.name_any());
     let is_own = |one: &Installation| one.labels().get(label) == Some(&name);
-    let is_near = |one: &Installation| one.metadata.namespace.as_deref() == namespace;
+    let index = &context.installations.index;
+    let labelled = Key::OwnerLabel(P::KIND, Name::of(owner));
     if context.broods.just_listed.lock().remove(owner.lineage()) {
-        let mut own = context.installations.cache.state_filter(|one| is_near(one) && is_own(one));
+        let mut own = index.find(&labelled);
         own.sort_by_key(|one| one.name_any());
         return Ok(own.into_iter().map(Arc::unwrap_or_clone).collect());
     }
     // In this order, since each passes from the one to the other.
     let newborn: Vec<_> = context.broods.newborn.lock().iter().cloned().collect();
-    let neighbours = context.installations.cache.state_filter(is_near);
     let newborn =
         newborn.into_iter().filter(|one| one.namespace.as_deref() == namespace && one.name.contains(&name));
-    let cached = neighbours.iter().filter(|one| is_own(one)).map(|one| one.name_any());
+    let cached = index.find(&labelled).into_iter().map(|one| one.name_any());
     let names: BTreeSet<_> = newborn.map(|one| one.name).chain(cached).collect();
-    if names.len() * LIST_FROM_ONE_IN >= neighbours.len() {
+    if names.len() * LIST_FROM_ONE_IN >= index.count(&Key::Namespace(owner.namespace().unwrap_or_default())) {
         return appliance.fetch_all(namespace, &format!("{label}={name}")).await;
     }
     let requests = names.iter().map(|name| appliance.fetch::<Installation>(namespace, name));

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use kube::{
     ResourceExt,
-    runtime::{
-        reflector::{ObjectRef, store::Writer},
-        watcher::Event,
-    },
+    runtime::{reflector::ObjectRef, watcher::Event},
 };
 
-use super::changes::{Changes, ObjectChange, What};
-use crate::clusters::{Connection, Follower, Kind};
+use super::{
+    changes::{Changes, ObjectChange, What},
+    index::{IndexWriter, Indexed},
+};
+use crate::clusters::{Connection, Follower};
 
 pub enum Change<'a, K> {
     /// With what the cache held before.
@@ -21,14 +21,14 @@ pub enum Change<'a, K> {
     Unknown,
 }
 
-/// Keeps a cache full, and reports each change once the cache shows it.
-pub(super) async fn fill<K: Kind>(
+/// Keeps a cache and its index full, and reports each change once the cache shows it.
+pub(super) async fn fill<K: Indexed>(
     appliance: Connection,
-    mut writer: Writer<K>,
+    mut writer: IndexWriter<K>,
     changes: &Changes,
     on_change: impl Fn(Change<'_, K>),
 ) {
-    let cache = writer.as_reader();
+    let cache = writer.cache();
     let mut follower = Follower::<K>::of_all(&appliance);
     // What is in the first list has not changed.
     let mut has_listed = false;
@@ -51,7 +51,7 @@ pub(super) async fn fill<K: Kind>(
             object.meta_mut().managed_fields = None;
         }
         let outgoing = if matches!(event, Event::InitDone) { cache.state() } else { Vec::new() };
-        writer.apply_watcher_event(&event);
+        writer.apply(&event);
         match &event {
             Event::Apply(object) => {
                 changes.add(change);

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, runtime::controller::Action};
 use serde_json::{Value, json};
 
-use super::{Context, WHILE_FAILING, next_pass, subject};
+use super::{Context, WHILE_FAILING, index::Key, next_pass, subject};
 use crate::{
     api::{
         CLUSTER_LABEL, Cluster, ClusterStatus, FIELD_MANAGER, Goal, Installation, LOCAL, Phase, Reason,
@@ -161,8 +161,7 @@ async fn enrol(
     status: &mut ClusterStatus,
 ) -> Result<Option<Outcome>, clusters::Error> {
     let appliance = &context.delivery.appliance;
-    let cached =
-        context.clusters.cache.state_filter(|one| one.metadata.namespace == cluster.metadata.namespace);
+    let cached = context.clusters.within(&cluster.namespace().unwrap_or_default());
     let mut decision =
         plan::decide(cluster, id, version, &cached.iter().map(Arc::as_ref).collect::<Vec<_>>());
     status.duplicate_of = None;
@@ -337,9 +336,8 @@ async fn withdraw(cluster: &Cluster, account: Option<&String>, context: &Context
                 return Ok(());
             }
             let id = kube_system.text("/metadata/uid");
-            let others = context.clusters.cache.state_filter(|other| {
-                other.id() == Some(id) && other.name_any() != LOCAL && other.uid() != cluster.uid()
-            });
+            let mut others = context.clusters.index.find(&Key::ClusterId(id.into()));
+            others.retain(|other| other.name_any() != LOCAL && other.uid() != cluster.uid());
             if standing == Standing::Ours {
                 remove_marks(cluster, &connection, &kube_system, &others, context).await?;
             }

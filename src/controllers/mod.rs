@@ -11,6 +11,7 @@ mod cluster;
 mod collection;
 mod credentials;
 mod events;
+mod index;
 mod installation;
 mod label_uses;
 mod lookouts;
@@ -70,9 +71,10 @@ const WHILE_FAILING: Backoff = Backoff { first: Duration::from_secs(2), longest:
 /// How long a running helm may go on when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(15);
 
-/// One kind's cache, and the objects of it that are due for a pass.
+/// One kind's cache with its index, and the objects of it that are due for a pass.
 pub struct Watched<K: Kind> {
     pub cache: Store<K>,
+    index: index::Index<K>,
     queue: Arc<Queue<K>>,
     running: running::Running<K>,
 }

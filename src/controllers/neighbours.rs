@@ -13,7 +13,7 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::Context;
+use super::{Context, index::Key};
 use crate::{
     api::{
         self, Addon, Cluster, Goal, Installation, InstallationSpec, LOCAL, Owner, OwnerKind, Package, Phase,
@@ -166,18 +166,21 @@ impl Context {
     pub(super) fn neighbours_of(&self, this: &Installation, cluster: &Cluster) -> Vec<Neighbour> {
         let is_open =
             |one: &Cluster| !self.delivery.clusters.is_restricted(&one.namespace().unwrap_or_default());
-        let id = |one: &Cluster| one.status.as_ref().and_then(|status| status.id.clone());
-        let is_the_same = |other: &Cluster| {
-            other.uid() == cluster.uid()
-                || (id(other).is_some() && id(other) == id(cluster) && is_open(cluster) && is_open(other))
+        let mut same = match cluster.id().filter(|_| is_open(cluster)) {
+            Some(id) => self.clusters.index.find(&Key::ClusterId(id.into())),
+            None => Vec::new(),
         };
+        same.retain(|other| other.uid() != cluster.uid() && is_open(other));
+        same.extend(
+            self.clusters.cache.get(&ObjectRef::from_obj(cluster)).filter(|own| own.uid() == cluster.uid()),
+        );
         let mut found = Vec::new();
-        for cluster in self.clusters.cache.state_filter(is_the_same) {
-            let namespace = &cluster.metadata.namespace;
-            for addon in self.addons.cache.state_filter(|one| one.metadata.namespace == *namespace) {
+        for cluster in same {
+            let namespace = cluster.namespace().unwrap_or_default();
+            for addon in self.addons.within(&namespace) {
                 found.push(self.neighbour(&*addon, Spec::Addon(addon.clone()), &cluster));
             }
-            for sync in self.syncs.cache.state_filter(|one| one.metadata.namespace == *namespace) {
+            for sync in self.syncs.within(&namespace) {
                 found.push(self.neighbour(&*sync, Spec::Sync(sync.clone()), &cluster));
             }
         }

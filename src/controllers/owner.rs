@@ -49,10 +49,8 @@ pub(super) async fn place<P: Placed + Kind>(
     // One that cannot be read comes here only to let go.
     let unread = api::unreadable(owner).map(decode::outcome);
     let package = unread.as_ref().map_or(package, Err);
-    let clusters =
-        context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == owner.meta().namespace);
-    let applications =
-        context.applications.cache.state_filter(|one| one.metadata.namespace == owner.meta().namespace);
+    let clusters = context.clusters.within(&namespace);
+    let applications = context.applications.within(&namespace);
     let may_uninstall = owner.is_deleting() && owner.stance().deletion_policy == DeletionPolicy::Uninstall;
     // Where nothing can hold a change up, each Installation follows `valuesFrom` and its source by itself.
     let can_be_held = owner.stance().rollout != RolloutPolicy::default()

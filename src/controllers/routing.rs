@@ -3,12 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use kube::{
-    Resource, ResourceExt,
+    ResourceExt,
     api::ObjectMeta,
-    runtime::{
-        reflector::{self, ObjectRef, store::Writer},
-        watcher::Event,
-    },
+    runtime::{reflector::ObjectRef, watcher::Event},
 };
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -16,6 +13,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{
     Context, Watched,
     cache::{self, Change},
+    index::{IndexWriter, Indexed, Key, Name},
     installation::Trackers,
     metrics::Metrics,
     queue::Queue,
@@ -24,34 +22,52 @@ use super::{
 };
 use crate::{
     api::{
-        Addon, Application, Cluster, Installation, Offering, OwnerKind, Package, Placed, Reported,
-        SyncObject, ValuesKind, Wishes,
+        Addon, Application, Cluster, Installation, Offering, OwnerKind, Placed, Reported, SyncObject,
+        ValuesKind,
     },
     clusters::{Follower, Kind, Query, watches::Watches},
     delivery::Delivery,
     journal::Journal,
     notify::Notifier,
-    plan::{application::includes, order},
     support::time,
 };
 
 const LIST_PATIENCE: Duration = Duration::from_secs(5);
 
 impl<K: Kind> Watched<K> {
-    fn new() -> (Self, Writer<K>) {
-        let (cache, writer) = reflector::store();
-        (Self { cache, queue: Queue::new(), running: Running::default() }, writer)
+    fn new() -> (Self, IndexWriter<K>)
+    where
+        K: Indexed,
+    {
+        let writer = IndexWriter::new();
+        (
+            Self {
+                cache: writer.cache(),
+                index: writer.index(),
+                queue: Queue::new(),
+                running: Running::default(),
+            },
+            writer,
+        )
+    }
+
+    pub(super) fn within(&self, namespace: &str) -> Vec<Arc<K>> {
+        self.index.find(&Key::Namespace(namespace.into()))
     }
 
     pub(super) fn wake(&self, namespace: Option<&str>, name: &str) {
         self.queue.add(ObjectRef::new(name).within(namespace.unwrap_or_default()));
     }
 
-    pub(super) fn wake_those(&self, is_concerned: impl Fn(&K) -> bool) {
-        self.cache
-            .state_filter(is_concerned)
-            .iter()
-            .for_each(|object| self.queue.add(ObjectRef::from_obj(object)));
+    /// Returns those that it has woken.
+    pub(super) fn wake_by(&self, key: &Key) -> Vec<Arc<K>> {
+        let concerned = self.index.find(key);
+        concerned.iter().for_each(|object| self.queue.add(ObjectRef::from_obj(object)));
+        concerned
+    }
+
+    pub(super) fn wake_all(&self) {
+        self.cache.state().iter().for_each(|object| self.queue.add(ObjectRef::from_obj(object)));
     }
 
     /// Its own status is of no news to a controller.
@@ -71,6 +87,19 @@ impl<K: Kind> Watched<K> {
     }
 }
 
+impl Watched<Installation> {
+    /// Those of this namespace that are delivered through its Cluster of this name, in no particular order.
+    pub fn on_cluster(&self, namespace: &str, cluster: &str) -> Vec<Arc<Installation>> {
+        self.index.find(&Key::Cluster(Name::new(namespace, cluster)))
+    }
+
+    /// As [`Self::on_cluster`] for this Installation's cluster, but on `local` those of every namespace.
+    #[expect(dead_code, reason = "the Installation controller does not call it yet")]
+    pub fn sharing_a_cluster_with(&self, installation: &Installation) -> Vec<Arc<Installation>> {
+        self.index.find(&Key::SharedCluster(Name::of_shared_cluster(installation)))
+    }
+}
+
 /// Returns once every cache is full, since a half-full one would read as "nothing is there".
 pub(super) async fn start(
     delivery: Delivery,
@@ -78,7 +107,7 @@ pub(super) async fn start(
     notifier: Notifier,
     metrics: Arc<Metrics>,
 ) -> (Arc<Context>, Vec<AbortOnDropHandle<()>>) {
-    let (offerings, offering_writer) = reflector::store();
+    let offering_writer = IndexWriter::new();
     let ((addons, addon_writer), (clusters, cluster_writer)) = (Watched::new(), Watched::new());
     let (installations, installation_writer) = Watched::new();
     let (tenants, tenant_writer) = Watched::new();
@@ -100,7 +129,7 @@ pub(super) async fn start(
         journal,
         notifier,
         metrics,
-        offerings,
+        offerings: offering_writer.cache(),
         addons,
         syncs,
         clusters,
@@ -153,9 +182,9 @@ pub(super) async fn start(
     (context, tasks)
 }
 
-fn fill<K: Kind>(
+fn fill<K: Indexed>(
     context: &Arc<Context>,
-    writer: Writer<K>,
+    writer: IndexWriter<K>,
     route: fn(&Context, Change<'_, K>),
 ) -> AbortOnDropHandle<()> {
     let (appliance, context) = (context.delivery.appliance.clone(), context.clone());
@@ -187,19 +216,19 @@ fn follow_metadata(
 }
 
 fn wake_all(context: &Context) {
-    context.addons.wake_those(|_| true);
-    context.syncs.wake_those(|_| true);
-    context.applications.wake_those(|_| true);
-    context.clusters.wake_those(|_| true);
-    context.installations.wake_those(|_| true);
+    context.addons.wake_all();
+    context.syncs.wake_all();
+    context.applications.wake_all();
+    context.clusters.wake_all();
+    context.installations.wake_all();
 }
 
 /// Any Addon may be concerned, through a cycle of dependencies.
 fn offering_changed(context: &Context, _: Change<'_, Offering>) {
     context.collection.notify_one();
     context.lookouts.stir();
-    context.tenants.wake_those(|_| true);
-    context.addons.wake_those(|_| true);
+    context.tenants.wake_all();
+    context.addons.wake_all();
 }
 
 fn application_changed(context: &Context, change: Change<'_, Application>) {
@@ -221,13 +250,23 @@ fn application_changed(context: &Context, change: Change<'_, Application>) {
 }
 
 fn wake_members(context: &Context, application: &Application) {
-    context.addons.wake_those(|addon| includes(application, addon));
-    context.syncs.wake_those(|sync| includes(application, sync));
+    for kind in [OwnerKind::Addon, OwnerKind::Sync] {
+        for name in application.spec.names(kind) {
+            wake_owner(context, kind, application.metadata.namespace.as_deref(), name);
+        }
+    }
 }
 
-fn wake_applications_of(context: &Context, change: &Change<'_, impl Placed>) {
+fn wake_owner(context: &Context, kind: OwnerKind, namespace: Option<&str>, name: &str) {
+    match kind {
+        OwnerKind::Addon => context.addons.wake(namespace, name),
+        OwnerKind::Sync => context.syncs.wake(namespace, name),
+    }
+}
+
+fn wake_applications_of<P: Placed>(context: &Context, change: &Change<'_, P>) {
     if let Change::Applied(owner, _) | Change::Deleted(owner) = change {
-        context.applications.wake_those(|application| includes(application, *owner));
+        context.applications.wake_by(&Key::Member(P::KIND, Name::of(*owner)));
     }
 }
 
@@ -241,7 +280,7 @@ fn addon_changed(context: &Context, change: Change<'_, Addon>) {
         }
         Change::Deleted(addon) => {
             context.label_uses.forget(addon);
-            context.installations.wake_those(|one| addon.lineage() == one.spec.owner.uid)
+            context.installations.wake_by(&Key::OwnerUid(addon.lineage().into()));
         }
         Change::Unknown => wake_all(context),
     }
@@ -261,15 +300,13 @@ fn sync_changed(context: &Context, change: Change<'_, SyncObject>) {
         Change::Deleted(sync) => {
             context.polls.forget(sync);
             context.label_uses.forget(sync);
-            context.installations.wake_those(|one| sync.lineage() == one.spec.owner.uid);
+            context.installations.wake_by(&Key::OwnerUid(sync.lineage().into()));
             Some(sync)
         }
         Change::Unknown => return wake_all(context),
     };
     if let Some(sync) = sync {
-        context.syncs.wake_those(|other| {
-            other.metadata.namespace == sync.metadata.namespace && !other.spec.depends_on.is_empty()
-        });
+        context.syncs.wake_by(&Key::HasDependencies(sync.namespace().unwrap_or_default()));
     }
 }
 
@@ -288,17 +325,19 @@ fn cluster_changed(context: &Context, change: Change<'_, Cluster>) {
         }
         Change::Unknown => return wake_all(context),
     };
-    context.addons.wake_those(|addon| addon.metadata.namespace == cluster.metadata.namespace);
-    context.syncs.wake_those(|sync| sync.metadata.namespace == cluster.metadata.namespace);
-    context.applications.wake_those(|one| one.metadata.namespace == cluster.metadata.namespace);
+    let namespace = Key::Namespace(cluster.namespace().unwrap_or_default());
+    context.addons.wake_by(&namespace);
+    context.syncs.wake_by(&namespace);
+    context.applications.wake_by(&namespace);
     wake_installations_on(context, cluster);
 }
 
 fn wake_installations_on(context: &Context, cluster: &Cluster) {
-    let name = cluster.name_any();
-    context
-        .installations
-        .wake_those(|one| one.metadata.namespace == cluster.metadata.namespace && one.spec.cluster == name);
+    for installation in
+        context.installations.on_cluster(&cluster.namespace().unwrap_or_default(), &cluster.name_any())
+    {
+        context.installations.queue.add(ObjectRef::from_obj(&installation));
+    }
 }
 
 fn installation_changed(context: &Context, change: Change<'_, Installation>) {
@@ -312,71 +351,44 @@ fn installation_changed(context: &Context, change: Change<'_, Installation>) {
         }
         Change::Deleted(installation) => {
             context.forget(installation);
-            context.clusters.wake_those(|cluster| {
-                cluster.is_deleting() && cluster.name_any() == installation.spec.cluster
-            });
+            let cluster = ObjectRef::new(&installation.spec.cluster)
+                .within(&installation.namespace().unwrap_or_default());
+            if context.clusters.cache.get(&cluster).is_some_and(|cluster| cluster.is_deleting()) {
+                context.clusters.queue.add(cluster);
+            }
             installation
         }
         Change::Unknown => return wake_all(context),
     };
-    let (namespace, owner) = (installation.metadata.namespace.as_deref(), &installation.spec.owner);
-    match owner.kind {
-        OwnerKind::Addon => context.addons.wake(namespace, &owner.name),
-        OwnerKind::Sync => context.syncs.wake(namespace, &owner.name),
+    let owner = &installation.spec.owner;
+    wake_owner(context, owner.kind, installation.metadata.namespace.as_deref(), &owner.name);
+    let package = &installation.spec.package;
+    let cluster = Name::of_shared_cluster(installation);
+    for need in &package.rules.depends_on {
+        context.installations.wake_by(&Key::Provides(cluster.clone(), need.clone()));
     }
-    let needs = |one: &Installation, other: &Installation| {
-        one.spec.package.rules.depends_on.contains(&other.spec.package.offering)
-    };
-    context.installations.wake_those(|other| {
-        order::share_a_cluster(installation, other)
-            && (needs(installation, other) || needs(other, installation))
-    });
+    context.installations.wake_by(&Key::Needs(cluster, package.offering.clone()));
 }
 
 /// A Secret or ConfigMap may hold values, a cluster's credentials or a chart's.
 fn source_changed(context: &Context, kind: ValuesKind, source: &ObjectMeta) {
-    let is_it = |namespace: Option<&str>, name: &str| {
-        (namespace, Some(name)) == (source.namespace.as_deref(), source.name.as_deref())
-    };
-    let has_values = |user: &ObjectMeta, wishes: &Wishes| {
-        wishes
-            .values_from
-            .iter()
-            .any(|from| from.kind == kind && is_it(user.namespace.as_deref(), &from.name))
-    };
-    context.addons.wake_those(|addon| has_values(addon.meta(), &addon.spec.wishes));
-    context.syncs.wake_those(|sync| has_values(sync.meta(), &sync.spec.wishes));
-    context.installations.wake_those(|one| has_values(one.meta(), &one.spec.wishes));
+    let (Some(namespace), Some(name)) = (&source.namespace, &source.name) else { return };
+    let values = Key::ValuesFrom(kind, Name::new(namespace, name));
+    context.addons.wake_by(&values);
+    context.syncs.wake_by(&values);
+    context.installations.wake_by(&values);
     if kind == ValuesKind::Secret {
-        context.installations.wake_those(|one| {
-            let Package { chart, manifests, .. } = &one.spec.package;
-            let login = chart
-                .as_ref()
-                .and_then(|chart| chart.secret_ref.as_ref())
-                .or(manifests.as_ref().and_then(|manifests| manifests.source.secret_ref()));
-            login.is_some_and(|login| is_it(Some(login.namespace()), &login.name))
-        });
-        let logs_in = |sync: &SyncObject| {
-            sync.spec
-                .source
-                .secret_ref()
-                .is_some_and(|login| is_it(sync.metadata.namespace.as_deref(), &login.name))
-        };
-        context.syncs.cache.state_filter(logs_in).iter().for_each(|sync| context.polls.nudge(sync));
-        context.syncs.wake_those(logs_in);
-        let holds_credentials = |cluster: &Cluster| {
-            cluster
-                .spec
-                .secret_ref
-                .iter()
-                .any(|secret| is_it(cluster.metadata.namespace.as_deref(), &secret.name))
-        };
-        context.clusters.wake_those(holds_credentials);
-        context
-            .clusters
-            .cache
-            .state_filter(holds_credentials)
-            .iter()
-            .for_each(|cluster| wake_installations_on(context, cluster));
+        let credentials = Key::Credentials(Name::new(namespace, name));
+        context.installations.wake_by(&credentials);
+        poll_syncs(context, &credentials);
+        for cluster in context.clusters.wake_by(&credentials) {
+            wake_installations_on(context, &cluster);
+        }
     }
+}
+
+/// Has these Syncs read their sources at once.
+pub(super) fn poll_syncs(context: &Context, key: &Key) {
+    context.syncs.index.find(key).iter().for_each(|sync| context.polls.nudge(sync));
+    context.syncs.wake_by(key);
 }

@@ -42,8 +42,7 @@ pub(super) async fn reconcile(sync: SyncObject, context: Arc<Context>) -> Result
         Err(failure) if delivered.is_some() => (Ok(delivered), Some(failure)),
         polled => (polled, None),
     };
-    let siblings =
-        context.syncs.cache.state_filter(|other| other.metadata.namespace == sync.metadata.namespace);
+    let siblings = context.syncs.within(&sync.namespace().unwrap_or_default());
     let package = revision.and_then(|revision| {
         plan::sync::package(&sync, revision, &siblings.iter().map(Arc::as_ref).collect::<Vec<_>>())
     });

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{MANAGER, drop_accounts, within};
+use super::{MANAGER, drop_accounts};
 use crate::{
     api::{Management, Phase, Placed, Reason, Reported, TENANT_LABEL, Tenant},
     appliance::{eject::release::unmanage_one, usage},
@@ -54,7 +54,7 @@ async fn remaining<K: Kind>(
     appliance: &Connection,
     tenant: &str,
 ) -> Result<Vec<Arc<K>>, Error> {
-    let cached = within(watched, tenant);
+    let cached = watched.within(tenant);
     if !cached.is_empty() {
         return Ok(cached);
     }

@@ -12,11 +12,11 @@ use k8s_openapi::{
 use kube::{ResourceExt, runtime::controller::Action};
 use serde_json::{Value, json};
 
-use super::{Context, SAFETY_NET, WHILE_FAILING, Watched, next_pass, setup};
+use super::{Context, SAFETY_NET, WHILE_FAILING, next_pass, setup};
 use crate::{
     api::{LOCAL, Phase, Reason, Reported, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant, TenantStatus},
     appliance::{tenancy, usage},
-    clusters::{self, Connection, Kind, Query, Served},
+    clusters::{self, Connection, Query, Served},
     delivery::Error,
     manifest::Fields,
     plan::{
@@ -54,8 +54,8 @@ pub(super) async fn reconcile(tenant: Tenant, context: Arc<Context>) -> Result<A
     let status = TenantStatus {
         stored_mib,
         report: outcome.report_for(&tenant, now),
-        addons: within(&context.addons, &name).len(),
-        syncs: within(&context.syncs, &name).len(),
+        addons: context.addons.within(&name).len(),
+        syncs: context.syncs.within(&name).len(),
         clusters: own_clusters(&context, &name),
     };
     if tenant.status.as_ref() != Some(&status) {
@@ -84,12 +84,8 @@ async fn stored_mib(tenant: &Tenant, context: &Context) -> Result<Option<u32>, c
     Ok(weighed.or_else(|| tenant.status.as_ref()?.stored_mib))
 }
 
-fn within<K: Kind>(watched: &Watched<K>, namespace: &str) -> Vec<Arc<K>> {
-    watched.cache.state_filter(|object| object.meta().namespace.as_deref() == Some(namespace))
-}
-
 fn own_clusters(context: &Context, tenant: &str) -> usize {
-    within(&context.clusters, tenant).iter().filter(|cluster| cluster.name_any() != LOCAL).count()
+    context.clusters.within(tenant).iter().filter(|cluster| cluster.name_any() != LOCAL).count()
 }
 
 /// Returns nothing once a deleted Tenant may go.
@@ -103,7 +99,7 @@ async fn settle(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>, E
         leave::revoke(appliance, tenant).await?;
         return Ok(obstacle.filter(|_| !tenant.is_deleting()));
     }
-    let addons = within(&context.installations, &name).iter().filter(|one| routes::is_metered(one)).count();
+    let addons = context.installations.within(&name).iter().filter(|one| routes::is_metered(one)).count();
     let level = Level { addons: addons as u64, clusters: own_clusters(context, &name) as u64 };
     let is_closing = namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some());
     if !is_closing {

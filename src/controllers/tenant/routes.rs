@@ -11,7 +11,7 @@ use crate::{
         Kind, Query,
         watches::{Only, Watches},
     },
-    controllers::{Context, cache::Change},
+    controllers::{Context, cache::Change, index::Key, routing::poll_syncs},
     manifest::ObjectKey,
     plan::tenant::roles::RBAC,
 };
@@ -26,11 +26,14 @@ pub(super) fn is_metered(installation: &Installation) -> bool {
         && installation.status.as_ref().is_some_and(|status| status.version.is_some())
 }
 
-fn wake_tenant_of(context: &Context, object: &impl Kind) {
-    if let Some(tenant) = context.tenants.cache.get(&ObjectRef::new(&object.namespace().unwrap_or_default()))
-    {
+fn wake_tenant(context: &Context, name: &str) {
+    if let Some(tenant) = context.tenants.cache.get(&ObjectRef::new(name)) {
         context.tenants.queue.add(ObjectRef::from_obj(&tenant));
     }
+}
+
+fn wake_tenant_of(context: &Context, object: &impl Kind) {
+    wake_tenant(context, &object.namespace().unwrap_or_default());
 }
 
 /// For the kinds that a Tenant's status counts.
@@ -44,7 +47,7 @@ pub fn meter(context: &Context, change: &Change<'_, Installation>) {
     match change {
         Change::Applied(one, before) if is_metered(one) == before.as_deref().is_some_and(is_metered) => {}
         Change::Applied(one, _) | Change::Deleted(one) => wake_tenant_of(context, *one),
-        Change::Unknown => context.tenants.wake_those(|_| true),
+        Change::Unknown => context.tenants.wake_all(),
     }
 }
 
@@ -57,20 +60,18 @@ pub fn tenant_changed(context: &Context, change: Change<'_, Tenant>) {
             if before.is_some_and(|before| acted_on(&before) == acted_on(tenant)) {
                 return;
             }
-            tenant.metadata.name.clone()
+            tenant.name_any()
         }
         Change::Deleted(tenant) => {
             context.budgets.forget(&tenant.name_any());
-            tenant.metadata.name.clone()
+            tenant.name_any()
         }
-        Change::Unknown => return context.tenants.wake_those(|_| true),
+        Change::Unknown => return context.tenants.wake_all(),
     };
-    for sync in context.syncs.cache.state_filter(|sync| sync.metadata.namespace == name) {
-        context.polls.nudge(&sync);
-    }
-    context.syncs.wake_those(|sync| sync.metadata.namespace == name);
-    context.clusters.wake_those(|cluster| cluster.metadata.namespace == name);
-    context.installations.wake_those(|one| one.metadata.namespace == name);
+    let namespace = Key::Namespace(name);
+    poll_syncs(context, &namespace);
+    context.clusters.wake_by(&namespace);
+    context.installations.wake_by(&namespace);
 }
 
 /// Watches what was made for tenants, so that it is put back, and the CRDs that may bring granted kinds.
@@ -81,10 +82,10 @@ pub async fn follow_furniture(context: Arc<Context>) {
         move |(), query, news| match news {
             _ if query.kind == ObjectKey::CRD.1 => new_kinds.notify_one(),
             Some(news) if !news.is_gone => {}
-            news => {
-                let name = news.and_then(|news| news.object.labels.as_ref()?.get(TENANT_LABEL));
-                context.tenants.wake_those(|tenant| name.is_none_or(|name| *name == tenant.name_any()));
-            }
+            news => match news.and_then(|news| news.object.labels.as_ref()?.get(TENANT_LABEL)) {
+                Some(name) => wake_tenant(&context, name),
+                None => context.tenants.wake_all(),
+            },
         }
     });
     let made = [("v1", "Namespace"), ("v1", "ResourceQuota"), (RBAC, "Role"), (RBAC, "RoleBinding")];
@@ -94,6 +95,6 @@ pub async fn follow_furniture(context: Arc<Context>) {
     loop {
         new_kinds.notified().await;
         tokio::time::sleep(DISCOVERY_LAG).await;
-        context.tenants.wake_those(|tenant| !tenant.spec.grants.is_empty());
+        context.tenants.wake_by(&Key::HasGrants);
     }
 }
