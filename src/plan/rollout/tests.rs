@@ -101,7 +101,7 @@ impl Fleet {
     fn report(&mut self, clusters: &str, phase: Phase) -> String {
         for one in self.installations.iter_mut().filter(|one| clusters.contains(&one.spec.cluster)) {
             let status: &mut InstallationStatus = one.status.get_or_insert_default();
-            status.report = Outcome::new(phase, Reason::Applying, "").into_report(
+            status.report = Outcome::new(phase, Reason::WaitingForHealth, "").into_report(
                 None,
                 one.metadata.generation,
                 self.now,
@@ -174,8 +174,8 @@ fn a_failed_canary_halts_the_rest_and_a_fix_soaks_and_is_approved() {
     use RolloutState::*;
     let mut fleet = Fleet::new(&format!("waves: [{{{CANARY}, soak: 10m}}, {{approval: true}}]"));
     assert_eq!(fleet.want("1.0.1"), "1.0.1 1.0.0 1.0.0 Pending Starting");
-    assert_eq!(fleet.report("a", Phase::Failed), "1.0.1 1.0.0 1.0.0 Failed Applying");
-    assert_eq!(fleet.wait(60), "1.0.1 1.0.0 1.0.0 Failed Applying");
+    assert_eq!(fleet.report("a", Phase::Failed), "1.0.1 1.0.0 1.0.0 Failed WaitingForHealth");
+    assert_eq!(fleet.wait(60), "1.0.1 1.0.0 1.0.0 Failed WaitingForHealth");
     assert_eq!(approve(&mut fleet.addon, true), Err(NotApprovable::Halted));
 
     fleet.want("1.0.2");
@@ -210,7 +210,7 @@ fn the_limit_on_parallel_clusters_and_the_failure_budget_hold() {
     let mut fleet = Fleet::new("maxParallel: 1, maxFailures: 1");
     assert_eq!(fleet.want("1.0.1"), "1.0.1 1.0.0 1.0.0 Pending Starting");
     assert_eq!(fleet.report("a", Phase::Failed), "1.0.1 1.0.1 1.0.0 Pending Starting");
-    assert_eq!(fleet.report("b", Phase::Failed), "1.0.1 1.0.1 1.0.0 Failed Applying");
+    assert_eq!(fleet.report("b", Phase::Failed), "1.0.1 1.0.1 1.0.0 Failed WaitingForHealth");
     assert_eq!(
         fleet.want("1.0.2"),
         "1.0.2 1.0.1 1.0.0 Pending Starting",
@@ -222,11 +222,11 @@ fn the_limit_on_parallel_clusters_and_the_failure_budget_hold() {
 fn no_budget_lets_a_change_past_canaries_that_have_all_failed() {
     let mut fleet = Fleet::new(&format!("maxFailures: 1, waves: [{{{CANARY}}}]"));
     fleet.want("1.0.1");
-    assert_eq!(fleet.report("a", Phase::Failed), "1.0.1 1.0.0 1.0.0 Failed Applying");
+    assert_eq!(fleet.report("a", Phase::Failed), "1.0.1 1.0.0 1.0.0 Failed WaitingForHealth");
     assert_eq!(fleet.states()[0], RolloutState::Halted);
     fleet.report("a", Phase::Ready);
     fleet.report("b", Phase::Failed);
-    assert_eq!(fleet.report("c", Phase::Ready), "1.0.1 1.0.1 1.0.1 Failed Applying");
+    assert_eq!(fleet.report("c", Phase::Ready), "1.0.1 1.0.1 1.0.1 Failed WaitingForHealth");
     assert_eq!(fleet.states()[0], RolloutState::Succeeded);
 }
 
@@ -235,13 +235,13 @@ fn a_rollback_counts_as_a_failure_and_an_earlier_change_against_the_limit() {
     let mut fleet = Fleet::new("maxParallel: 2");
     fleet.want("1.0.1");
     fleet.work("b", AttemptState::RollingBack);
-    assert_eq!(fleet.report("a", Phase::Ready), "1.0.1 1.0.1 1.0.0 Progressing Applying");
+    assert_eq!(fleet.report("a", Phase::Ready), "1.0.1 1.0.1 1.0.0 Progressing WaitingForHealth");
 
     let mut fleet = Fleet::new(&format!("maxParallel: 1, waves: [{{{CANARY}}}]"));
     fleet.want("1.0.1");
     fleet.report("a", Phase::Ready);
     fleet.work("b", AttemptState::Running);
-    assert_eq!(fleet.want("1.0.2"), "1.0.1 1.0.1 1.0.0 Progressing Applying");
+    assert_eq!(fleet.want("1.0.2"), "1.0.1 1.0.1 1.0.0 Progressing WaitingForHealth");
     assert_eq!(fleet.report("b", Phase::Failed), "1.0.2 1.0.1 1.0.0 Pending Starting");
     fleet.work("a", AttemptState::Running);
     assert_eq!(
@@ -278,7 +278,7 @@ fn an_adoption_opens_no_wave_and_a_late_relapse_needs_no_second_soak() {
     fleet.report("a", Phase::Ready);
     fleet.wait(10);
     fleet.report("a", Phase::Progressing);
-    assert_eq!(fleet.report("b", Phase::Ready), "1.0.1 1.0.1 1.0.0 Progressing Applying");
+    assert_eq!(fleet.report("b", Phase::Ready), "1.0.1 1.0.1 1.0.0 Progressing WaitingForHealth");
     assert_eq!(fleet.report("a", Phase::Ready), "1.0.1 1.0.1 1.0.1 Pending Starting");
 }
 
