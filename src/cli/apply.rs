@@ -23,6 +23,8 @@ const QUIET: Duration = Duration::from_secs(5);
 const MOST_EXPLAINED: usize = 10;
 /// Without `--wait`, how long a webhook or a kind may keep the objects from being applied.
 const RETRYING: Duration = Duration::from_secs(30);
+/// How long a new claim may take to get the event from which a tenant learns that it waits for a pod.
+const FIRST_EVENT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub(super) struct Apply {
@@ -63,6 +65,7 @@ impl Apply {
         apply(&direct, &objects, &session.namespace, self.wait).await?;
         say!("Applied {}.", count(direct.tracker.len(), "object"));
         if self.wait.wait {
+            accept_waiting_claims(&direct, patience.saturating_sub(began.elapsed())).await?;
             let unready = direct.tracker.troubles().into_iter().map(|(key, _)| key).collect();
             let mut awaited = Awaited::new(session.api().clone(), rules, unready);
             let following = follow(session, &mut awaited, direct.tracker.len());
@@ -103,6 +106,14 @@ async fn apply(direct: &Direct, objects: &[String], namespace: &str, wait: Wait)
             bail!("timed out while applying {}; run it again, with a longer --timeout", some_of(&left, 3))
         }
     })
+}
+
+async fn accept_waiting_claims(direct: &Direct, patience: Duration) -> Result<()> {
+    let deadline = Instant::now() + patience.min(FIRST_EVENT);
+    while !direct.tracker.accept_waiting_claims(&direct.site).await? && Instant::now() < deadline {
+        tokio::time::sleep(RETRY).await;
+    }
+    Ok(())
 }
 
 /// Until all are up to date, or one has failed. Says which.

@@ -20,6 +20,7 @@ mod relay;
 mod request;
 mod transplant;
 mod typed;
+pub mod volume_binding;
 pub mod watches;
 mod write_guard;
 

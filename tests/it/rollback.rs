@@ -11,7 +11,7 @@ use crate::harness::{
 };
 
 const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
-    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}";
+    spec: {storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}";
 
 /// An `after` check that the ConfigMap of a [`Chart`] is not of this version or colour.
 fn is_not(name: &str, key: &str, bad: &str) -> String {
@@ -40,7 +40,7 @@ fn a_chart_goes_back_once_with_the_values_it_had_and_loses_nothing() {
     host.run("moorage addon install undone --version 1.0.0 --values-from secret/undone --wait");
     let before = host.identities("undone", "configmaps");
 
-    // The claim is never bound, since no pod uses it.
+    // The claim is never bound, since its class does not exist.
     host.run("moorage addon pause undone --wait && kubectl patch secret undone -p 'stringData: {values.yaml: \"settings: {colour: orange}\"}'");
     host.run("kubectl patch addon undone --type merge -p 'spec: {version: 2.0.0, timeout: 3s, management: Managed}'");
     let failure = host.until_addon("undone", "Failed RolledBack");

@@ -10,10 +10,14 @@ use serde_json::Value;
 use super::{Entry, Kind, State, Tracker, WORTH_A_LIST, query};
 use crate::{
     api::{Drift, DriftMode, DriftPolicy, Ignore},
-    clusters::{self, Query, in_parallel},
+    clusters::{
+        self, Query, in_parallel,
+        volume_binding::{self, Binding},
+    },
     delivery::{Error, Site},
-    manifest::{Fields, ObjectKey},
+    manifest::{Fields, ObjectKey, readiness},
     plan::{drift, fight::Fight, holder, stages::Stage},
+    support::time,
 };
 
 /// Readiness can change with time alone, so these many that are not ready are read at each pass.
@@ -70,7 +74,31 @@ impl Tracker {
                 }
             }
         }
+        self.accept_waiting_claims(site).await?;
         Ok(checked)
+    }
+
+    /// Finds the claims healthy that only wait for a pod. Returns false if that cannot be told of one of them yet.
+    pub async fn accept_waiting_claims(&self, site: &Site) -> Result<bool, clusters::Error> {
+        let mut claims = Vec::new();
+        self.visit(|key, state| {
+            if matches!(state, State::Unready(readiness) if readiness.depends_on_storage_class()) {
+                claims.push(key.clone());
+            }
+        });
+        let bindings = in_parallel(claims.iter().map(|key| self.judge_claim(site, key)).collect()).await?;
+        Ok(!bindings.contains(&Binding::Unknown))
+    }
+
+    async fn judge_claim(&self, site: &Site, key: &ObjectKey) -> Result<Binding, clusters::Error> {
+        let is_unused = |live: &Value| readiness::of(live, time::now()).depends_on_storage_class();
+        let Some(live) = site.cluster.get(key).await?.filter(is_unused) else { return Ok(Binding::Due) };
+        let binding = volume_binding::of(&site.cluster, &live).await?;
+        if binding == Binding::WaitsForPod {
+            // The scheduler annotates the claim for its first pod, and the watch then has it judged again.
+            self.0.lock().entries.entry(key.clone()).and_modify(|entry| entry.state = State::Healthy);
+        }
+        Ok(binding)
     }
 
     /// After a start every object is due, and most are as they were applied. Returns those that need a closer look.

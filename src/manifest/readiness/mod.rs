@@ -1,4 +1,4 @@
-//! Whether an object is ready: the kstatus rules, and two more of our own.
+//! Whether an object is ready: the kstatus rules, and a few of our own.
 
 mod pods;
 mod workloads;
@@ -7,7 +7,18 @@ use jiff::Timestamp;
 pub use pods::trouble as pod_trouble;
 use serde_json::Value;
 
-use super::{Fields, ObjectKey};
+use super::{Fields, GroupKind, ObjectKey};
+
+const CLAIM: GroupKind<'_> = ("", "PersistentVolumeClaim");
+const NO_CONSUMER: &str = "NoConsumer";
+const NOT_BOUND: &str = "it is not bound to a volume";
+/// The scheduler sets the first on a claim when it has placed a pod that uses it. The others say that a provisioner
+/// has been asked, and they stay when the scheduler takes the first back after a failure.
+const PROVISIONING_ANNOTATIONS: [&str; 3] = [
+    "volume.kubernetes.io/selected-node",
+    "volume.kubernetes.io/storage-provisioner",
+    "volume.beta.kubernetes.io/storage-provisioner",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Readiness {
@@ -15,6 +26,13 @@ pub enum Readiness {
     InProgress(Cause),
     Failed(Cause),
     Terminating,
+}
+
+impl Readiness {
+    /// Whether it is of a claim that is healthy if its StorageClass binds only for a pod. The claim does not say that.
+    pub fn depends_on_storage_class(&self) -> bool {
+        matches!(self, Self::InProgress(cause) if cause.reason == NO_CONSUMER)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,11 +58,12 @@ fn in_progress(reason: &str, message: impl Into<String>) -> Readiness {
     Readiness::InProgress(Cause::new(reason, message))
 }
 
-/// kstatus, except that a Job must have finished and an APIService must be available.
+/// kstatus, except that a Job must have finished and an APIService must be available. An object that waits by
+/// design is ready.
 pub fn of(object: &Value, now: Timestamp) -> Readiness {
     match (kstatus(object, now), ObjectKey::of(object).group_kind()) {
         (Readiness::Current, ("batch", "Job")) if object.condition_with("Complete", "True").is_none() => {
-            if is_suspended(object) {
+            if is_suspended(object) || object.number("/spec/parallelism") == Some(0) {
                 Readiness::Current
             } else {
                 in_progress("JobRunning", "it has not finished")
@@ -60,6 +79,10 @@ pub fn of(object: &Value, now: Timestamp) -> Readiness {
             if kind != "Offering" && object.get("status").is_none() =>
         {
             in_progress("NotObserved", "Moorage has not looked at it yet")
+        }
+        (Readiness::InProgress(_), CLAIM) if has_no_consumer(object) => in_progress(NO_CONSUMER, NOT_BOUND),
+        (Readiness::InProgress(_), ("", "Pod")) if !object.items("/spec/schedulingGates").is_empty() => {
+            Readiness::Current
         }
         (readiness, _) => readiness,
     }
@@ -87,7 +110,7 @@ fn kstatus(object: &Value, now: Timestamp) -> Readiness {
         ("apps" | "extensions", "DaemonSet") => workloads::daemon_set(object),
         ("apps", "StatefulSet") => workloads::stateful_set(object),
         ("", "Pod") => pods::pod(object, now),
-        ("", "PersistentVolumeClaim") => claim(object),
+        CLAIM => claim(object),
         ("", "Service") => service(object),
         ("batch", "Job") => job(object),
         ObjectKey::CRD => definition(object),
@@ -104,8 +127,21 @@ fn kstatus(object: &Value, now: Timestamp) -> Readiness {
 fn claim(claim: &Value) -> Readiness {
     match claim.text("/status/phase") {
         "Bound" => Readiness::Current,
-        _ => in_progress("NotBound", "it is not bound to a volume"),
+        _ => in_progress("NotBound", NOT_BOUND),
     }
+}
+
+/// The StorageClass of a claim, or nothing. Kubernetes writes the default's name into a claim that names none.
+pub fn storage_class(claim: &Value) -> &str {
+    let annotated = claim["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"].as_str();
+    annotated.unwrap_or(claim.text("/spec/storageClassName"))
+}
+
+fn has_no_consumer(claim: &Value) -> bool {
+    claim.text("/status/phase") == "Pending"
+        && claim.text("/spec/volumeName").is_empty()
+        && !storage_class(claim).is_empty()
+        && PROVISIONING_ANNOTATIONS.iter().all(|key| claim["metadata"]["annotations"].get(key).is_none())
 }
 
 fn service(service: &Value) -> Readiness {
@@ -187,6 +223,91 @@ mod tests {
         assert_eq!(api(("Available", "False")), in_progress("Why", "because"));
         assert_eq!(api(("Other", "True")), in_progress("NotAvailable", "it is not available yet"));
         assert_eq!(api(("Available", "True")), Readiness::Current);
+    }
+
+    /// An object whose controller has seen its spec.
+    fn judged(kind: &str, annotations: &str, spec: &str, status: &str) -> Readiness {
+        let (api_version, kind) = kind.rsplit_once('/').unwrap();
+        let text = format!(
+            "apiVersion: {api_version}\nkind: {kind}\nmetadata: {{generation: 1, annotations: {{{annotations}}}}}\n\
+             spec: {{{spec}}}\nstatus: {{observedGeneration: 1, {status}}}"
+        );
+        of(&yaml::documents(&text).unwrap()[0], Timestamp::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn only_a_claim_that_nothing_has_asked_for_may_be_waiting_for_a_pod() {
+        let class = "storageClassName: a";
+        for (annotations, spec, phase, expected) in [
+            ("", class, "Pending", true),
+            ("volume.beta.kubernetes.io/storage-class: a", "", "Pending", true),
+            ("", "", "Pending", false),
+            ("", "storageClassName: ''", "Pending", false),
+            ("", "storageClassName: a, volumeName: absent", "Pending", false),
+            ("volume.kubernetes.io/selected-node: one", class, "Pending", false),
+            ("volume.kubernetes.io/storage-provisioner: a", class, "Pending", false),
+            ("", class, "Lost", false),
+        ] {
+            let readiness = judged("v1/PersistentVolumeClaim", annotations, spec, &format!("phase: {phase}"));
+            assert_ne!(readiness, Readiness::Current);
+            assert_eq!(readiness.depends_on_storage_class(), expected, "{annotations} {spec} {phase}");
+        }
+    }
+
+    #[test]
+    fn a_workload_that_waits_by_design_is_ready_unless_its_pods_fail() {
+        let paused = "paused: true, replicas: 2, progressDeadlineSeconds: 600";
+        let on_delete = "replicas: 2, updateStrategy: {type: OnDelete}";
+        let partition =
+            |number| format!("replicas: 2, updateStrategy: {{rollingUpdate: {{partition: {number}}}}}");
+        let old_pods =
+            "replicas: 2, readyReplicas: 2, availableReplicas: 2, currentRevision: a, updateRevision: b";
+        let old_daemons = |ready| {
+            format!(
+                "desiredNumberScheduled: 2, currentNumberScheduled: 2, numberAvailable: {ready}, numberReady: {ready}"
+            )
+        };
+        let started = "startTime: '2030-01-01T00:00:00Z'";
+        for (kind, spec, status, expected) in [
+            ("apps/v1/Deployment", paused, "", "Current"),
+            ("apps/v1/Deployment", paused, old_pods, "Current"),
+            (
+                "apps/v1/Deployment",
+                paused,
+                "replicas: 3, updatedReplicas: 1, availableReplicas: 2",
+                "Current",
+            ),
+            ("apps/v1/Deployment", paused, "replicas: 2, availableReplicas: 1", "LessAvailable"),
+            ("apps/v1/Deployment", "replicas: 2", old_pods, "LessUpdated"),
+            (
+                "apps/v1/Deployment",
+                "replicas: 0",
+                "conditions: [{type: Available, status: 'True'}]",
+                "Current",
+            ),
+            ("apps/v1/StatefulSet", on_delete, old_pods, "Current"),
+            ("apps/v1/StatefulSet", &partition(5), old_pods, "Current"),
+            ("apps/v1/StatefulSet", &partition(1), &format!("{old_pods}, updatedReplicas: 1"), "Current"),
+            ("apps/v1/StatefulSet", &partition(1), old_pods, "PartitionRollout"),
+            ("apps/v1/DaemonSet", on_delete, &old_daemons(2), "Current"),
+            ("apps/v1/DaemonSet", on_delete, &old_daemons(1), "LessAvailable"),
+            ("apps/v1/DaemonSet", "", &old_daemons(2), "LessUpdated"),
+            ("apps/v1/DaemonSet", "", "desiredNumberScheduled: 0", "Current"),
+            ("batch/v1/Job", "suspend: true", "conditions: [{type: Suspended, status: 'True'}]", "Current"),
+            ("batch/v1/Job", "parallelism: 0", started, "Current"),
+            ("batch/v1/Job", "parallelism: 0", "conditions: [{type: Failed, status: 'True'}]", "JobFailed"),
+            ("batch/v1/Job", "parallelism: 1", started, "JobRunning"),
+            ("batch/v1/CronJob", "suspend: true", "", "Current"),
+            ("v1/Pod", "schedulingGates: [{name: quota}]", "phase: Pending", "Current"),
+            ("v1/Pod", "", "phase: Pending", "PodPending"),
+            ("v1/PersistentVolume", "", "phase: Available", "Current"),
+        ] {
+            let found = match judged(kind, "", spec, status) {
+                Readiness::InProgress(cause) | Readiness::Failed(cause) => cause.reason,
+                other => format!("{other:?}"),
+            };
+            assert_eq!(found, expected, "{kind} {spec} {status}");
+        }
     }
 
     #[test]

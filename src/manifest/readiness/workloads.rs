@@ -36,6 +36,14 @@ pub(super) fn deployment(object: &Value) -> Readiness {
     if let Some(stalled) = progressing.filter(|found| found.text("/reason") == "ProgressDeadlineExceeded") {
         return Readiness::Failed(Cause::from_condition(stalled));
     }
+    let replicas = Replicas::of(object);
+    // No rollout goes on while it is paused, not even the first, so only the pods that it has can be judged.
+    if object["spec"]["paused"] == true {
+        let existing = Replicas { object, wanted: replicas.wanted.min(replicas.count("replicas")) };
+        return existing
+            .too_few("availableReplicas", "LessAvailable", "available")
+            .unwrap_or(Readiness::Current);
+    }
     // Without a deadline the controller never sets the Progressing condition.
     let rolled_out =
         object.number("/spec/progressDeadlineSeconds").is_none_or(|limit| limit == i64::from(i32::MAX))
@@ -44,7 +52,6 @@ pub(super) fn deployment(object: &Value) -> Readiness {
                 .is_some_and(|found| found["reason"] == "NewReplicaSetAvailable");
     let available = object.condition_with("Available", "True").is_some();
 
-    let replicas = Replicas::of(object);
     replicas
         .too_few("replicas", "LessReplicas", "created")
         .or_else(|| replicas.too_few("updatedReplicas", "LessUpdated", "updated"))
@@ -71,6 +78,11 @@ pub(super) fn replica_set(object: &Value) -> Readiness {
         .unwrap_or(Readiness::Current)
 }
 
+/// Its pods keep their old template until someone deletes them.
+fn is_updated_by_hand(object: &Value) -> bool {
+    object.text("/spec/updateStrategy/type") == "OnDelete"
+}
+
 pub(super) fn daemon_set(object: &Value) -> Readiness {
     let unseen = |reason| in_progress(reason, "its controller has not seen it yet");
     if object.number("/metadata/generation").is_none() {
@@ -85,14 +97,18 @@ pub(super) fn daemon_set(object: &Value) -> Readiness {
     let replicas = Replicas { object, wanted };
     replicas
         .too_few("currentNumberScheduled", "LessCurrent", "scheduled")
-        .or_else(|| replicas.too_few("updatedNumberScheduled", "LessUpdated", "updated"))
+        .or_else(|| {
+            replicas
+                .too_few("updatedNumberScheduled", "LessUpdated", "updated")
+                .filter(|_| !is_updated_by_hand(object))
+        })
         .or_else(|| replicas.too_few("numberAvailable", "LessAvailable", "available"))
         .or_else(|| replicas.too_few("numberReady", "LessReady", "ready"))
         .unwrap_or(Readiness::Current)
 }
 
 pub(super) fn stateful_set(object: &Value) -> Readiness {
-    if object.text("/spec/updateStrategy/type") == "OnDelete" {
+    if is_updated_by_hand(object) {
         return Readiness::Current;
     }
     let replicas = Replicas::of(object);

@@ -1,0 +1,71 @@
+//! Whether a PersistentVolumeClaim is unbound only because its StorageClass waits for a pod.
+
+use serde_json::Value;
+
+use super::{Connection, Error, Query};
+use crate::manifest::{Fields, ObjectKey, readiness};
+
+const MOST_EVENTS: usize = 500;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Binding {
+    WaitsForPod,
+    /// The class binds at once, or does not exist.
+    Due,
+    /// The class may not be read, and the claim has no event that tells.
+    Unknown,
+}
+
+/// For a claim whose readiness [depends on its class](readiness::Readiness::depends_on_storage_class).
+pub async fn of(cluster: &Connection, claim: &Value) -> Result<Binding, Error> {
+    let class = ObjectKey::new("storage.k8s.io/v1", "StorageClass", None, readiness::storage_class(claim));
+    match cluster.get(&class).await {
+        Ok(Some(class)) if class["volumeBindingMode"] == "WaitForFirstConsumer" => Ok(Binding::WaitsForPod),
+        Ok(_) => Ok(Binding::Due),
+        Err(Error::Refused { code: 403, .. }) => by_events(cluster, claim).await,
+        Err(error) => Err(error),
+    }
+}
+
+/// A tenant may read nothing outside its namespace. The volume controller repeats its event for as long as a claim
+/// waits, so that one does not expire.
+async fn by_events(cluster: &Connection, claim: &Value) -> Result<Binding, Error> {
+    let events = Query::all("v1", "Event").within(claim["metadata"]["namespace"].as_str());
+    let fields = format!("involvedObject.uid={}", claim.text("/metadata/uid"));
+    match cluster.list(&Query { fields, ..events }, MOST_EVENTS).await {
+        Ok(events) => Ok(told_by(&events)),
+        Err(Error::Refused { code: 403, .. } | Error::TooMany(_)) => Ok(Binding::Unknown),
+        Err(error) => Err(error),
+    }
+}
+
+fn told_by(events: &[Value]) -> Binding {
+    let of_controller =
+        events.iter().filter(|event| event.text("/source/component") == "persistentvolume-controller");
+    match of_controller.max_by_key(|event| event.text("/lastTimestamp")).map(|event| event.text("/reason")) {
+        Some("WaitForFirstConsumer" | "WaitForPodScheduled") => Binding::WaitsForPod,
+        Some(_) => Binding::Due,
+        None => Binding::Unknown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_volume_controllers_latest_event_decides() {
+        let event = |component: &str, reason: &str, second: u8| json!({"source": {"component": component}, "reason": reason, "lastTimestamp": format!("2030-01-01T00:00:0{second}Z")});
+        let own = |reason, second| event("persistentvolume-controller", reason, second);
+        for (events, expected) in [
+            (vec![], Binding::Unknown),
+            (vec![own("WaitForFirstConsumer", 1), event("backup", "Skipped", 2)], Binding::WaitsForPod),
+            (vec![own("WaitForPodScheduled", 2), own("FailedBinding", 1)], Binding::WaitsForPod),
+            (vec![own("WaitForFirstConsumer", 1), own("ProvisioningFailed", 2)], Binding::Due),
+        ] {
+            assert_eq!(told_by(&events), expected, "{events:?}");
+        }
+    }
+}
