@@ -13,6 +13,9 @@ use super::{
 /// Has `allowDeleting` and open-ended `adopt` entries cleared once the object is Ready. The command line sets it.
 pub const ONCE_ANNOTATION: &str = "moorage.dev/permissions-once";
 
+/// Likewise for `allowReplacing`. It has its own, so that neither flag ends the other field where YAML declares it.
+pub const REPLACE_ONCE_ANNOTATION: &str = "moorage.dev/replace-once";
+
 /// `ORIGINAL/PRESENT`: the UIDs of an object that `moorage move` has copied. A further copy inherits nothing by it.
 pub const LINEAGE_ANNOTATION: &str = "moorage.dev/lineage";
 
@@ -70,6 +73,9 @@ pub struct Stance {
     /// Clusters on which it is released, while it stays managed on the others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub released_from: Vec<String>,
+    /// Clusters from which it is uninstalled, while it stays on the others. Removing an entry installs it there again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uninstalled_from: Vec<ClusterUninstall>,
     /// Clusters to let go of without reaching them. Moorage's labels stay there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abandoned_on: Vec<String>,
@@ -79,6 +85,41 @@ pub struct Stance {
     /// How a change reaches the clusters. All at once if omitted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: RolloutPolicy,
+}
+
+impl Stance {
+    pub fn uninstall_on(&self, cluster: &str) -> Option<&ClusterUninstall> {
+        self.uninstalled_from.iter().find(|entry| entry.cluster == cluster)
+    }
+
+    pub fn cancel_uninstall_on(&mut self, cluster: &str) {
+        self.uninstalled_from.retain(|entry| entry.cluster != cluster);
+    }
+}
+
+/// An uninstall from one cluster. Its permissions are kept here, so that they reach no other cluster or change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterUninstall {
+    /// The cluster's name.
+    pub cluster: String,
+    /// Takes the place of `spec.allowDeleting` for this uninstall.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_deleting: Vec<String>,
+    /// Takes the place of `spec.abandonResources` for this uninstall.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub abandon_resources: bool,
+    /// Lets this uninstall go on without the chart's delete hooks, even without `spec.skipHooks`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip_hooks: bool,
+}
+
+impl ClusterUninstall {
+    pub fn permit(&self, wishes: &mut Wishes) {
+        wishes.allow_deleting.clone_from(&self.allow_deleting);
+        wishes.abandon_resources = self.abandon_resources;
+        wishes.skip_hooks |= self.skip_hooks;
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -53,7 +53,9 @@ pub(super) async fn place<P: Placed + Kind>(
         context.clusters.cache.state_filter(|cluster| cluster.metadata.namespace == owner.meta().namespace);
     let applications =
         context.applications.cache.state_filter(|one| one.metadata.namespace == owner.meta().namespace);
-    let may_uninstall = owner.is_deleting() && owner.stance().deletion_policy == DeletionPolicy::Uninstall;
+    let may_uninstall = owner.is_deleting()
+        && (owner.stance().deletion_policy == DeletionPolicy::Uninstall
+            || !owner.stance().uninstalled_from.is_empty());
     // Where nothing can hold a change up, each Installation follows `valuesFrom` and its source by itself.
     let can_be_held = owner.stance().rollout != RolloutPolicy::default()
         || applications.iter().any(|application| application::includes(application, owner));

@@ -114,6 +114,7 @@ impl Terms {
             list.extend((!list.contains(cluster)).then(|| cluster.clone()))
         };
         for one in all {
+            owner.stance_mut().cancel_uninstall_on(&one.cluster);
             if one.state == State::Abandoned || (self.abandon && one.state == State::Unreachable) {
                 add(&mut owner.stance_mut().abandoned_on, &one.cluster);
             } else if !self.clusters.is_empty() {

@@ -67,7 +67,7 @@ impl Operator<'_> {
             {
                 bail!("there is no safe way back {objection}. To go back anyway, pass --force");
             }
-            permissions::end_deleting(owner);
+            permissions::end_earlier(owner);
             owner.wishes_mut().take_values_of(&good.wishes);
             let tracking = owner.rewind(self, &good.package).await?;
             Ok(match (good.package.version.as_str(), tracking) {

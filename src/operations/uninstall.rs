@@ -5,43 +5,59 @@ use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Operator, Owner, require_managed, scope::require_unchanged};
+use super::{Done, Operator, Owner, is_chosen, require_managed, scope::require_unchanged};
 use crate::{
     api::{
-        Check, Cluster, DeletionPolicy, Goal, Installation, Management, Moment, ONCE_ANNOTATION, Operation,
-        Wishes,
+        Check, Cluster, ClusterUninstall, DeletionPolicy, Goal, Installation, Management, Moment,
+        ONCE_ANNOTATION, Operation,
     },
     checks::{Facts, Trial},
     clusters::{Connection, watches::Interests},
+    config::Name,
     delivery::{
         Delivery, Error,
         masking::{read_credentials, read_enrolments, read_secrets},
     },
-    plan::{order, shared_credentials::Enrolments},
+    plan::{
+        order,
+        placement::{self, Tie},
+        shared_credentials::Enrolments,
+    },
+    support::suggest,
 };
 
+// What is not asked for is not sent, since an older daemon refuses fields that it does not know.
 #[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Removal {
+    /// Only from these clusters. It stays on the others, and is not deleted
+    #[arg(long = "cluster", value_name = "NAME")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<Name>,
     /// Go on though users' objects of this CRD exist, or delete this protected kind too
     #[arg(long, value_name = "CRD|KIND,...", value_delimiter = ',')]
     allow_deleting: Vec<String>,
     /// Also remove users' objects that stand for cloud resources, and keep the resources
     #[arg(long)]
     abandon: bool,
+    /// Go on without the chart's delete hooks
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    no_hooks: bool,
 }
 
 impl Removal {
     pub async fn run<P: Owner>(self, operator: &Operator<'_>, name: &str) -> Result<Done> {
         let owner: P = operator.get(name).await?;
-        // One that is being deleted may be asked again, with more leave.
+        // One that is being deleted may be asked again, with more permissions.
         if owner.stance().management == Management::Unmanaged {
             require_managed(operator, &owner)?;
         }
         let everywhere: Vec<Installation> = operator.delivery.appliance.fetch_all(None, "").await?;
         let enrolments = read_enrolments(operator.delivery).await?;
-        let installations = operator.installations(&owner).await?;
-        let mut notices = Vec::new();
+        let mut installations = operator.installations(&owner).await?;
+        let mut notices = self.check_clusters(operator, &owner, &installations)?;
+        installations.retain(|one| is_chosen(&self.clusters, &one.spec.cluster));
         for installation in &installations {
             let found = self.rehearse(operator, installation, &everywhere, &enrolments).await?;
             notices.extend(found.iter().map(|notice| format!("{}: {notice}.", installation.spec.cluster)));
@@ -52,10 +68,11 @@ impl Removal {
             .collect();
         let ask = async |stored: &mut P| {
             require_unchanged(&owner, stored)?;
-            stored.stance_mut().deletion_policy = DeletionPolicy::Uninstall;
-            self.permit(stored.wishes_mut());
-            // An earlier change that becomes Ready must not end these permissions.
-            stored.annotations_mut().remove(ONCE_ANNOTATION);
+            if self.clusters.is_empty() {
+                self.ask_everywhere(stored);
+            } else {
+                self.ask_on(stored, &installations);
+            }
             Ok((&places, &notices))
         };
         operator.edit(name, ask).await?;
@@ -63,14 +80,73 @@ impl Removal {
             let managed = installations.iter().filter(|one| !one.is_finished());
             let removals = managed.map(|one| format!("{}: it would be uninstalled.", one.spec.cluster));
             notices.splice(..0, removals);
-        } else {
+        } else if self.clusters.is_empty() {
             operator.api().remove(&owner).await?;
         }
         Ok(Done { notes: notices })
     }
 
-    fn permit(&self, wishes: &mut Wishes) {
-        (wishes.allow_deleting, wishes.abandon_resources) = (self.allow_deleting.clone(), self.abandon);
+    /// Refuses a named cluster on which the owner is not managed. Returns a note for each that it has left already.
+    fn check_clusters<P: Owner>(
+        &self,
+        operator: &Operator<'_>,
+        owner: &P,
+        installations: &[Installation],
+    ) -> Result<Vec<String>> {
+        let name = owner.name_any();
+        let present = || installations.iter().map(|one| one.spec.cluster.as_str());
+        let mut notes = Vec::new();
+        for cluster in self.clusters.iter().map(|cluster| &**cluster) {
+            let is_present = present().any(|other| other == cluster);
+            if !is_present && owner.stance().uninstall_on(cluster).is_some() {
+                notes.push(format!("{cluster}: it is uninstalled there already."));
+            } else if !is_present {
+                bail!("{name} is not on a cluster `{cluster}`; {}", suggest::hint(cluster, present()));
+            } else if matches!(
+                placement::goal(owner.stance(), cluster, Tie::Wanted),
+                Goal::Released | Goal::Abandoned
+            ) {
+                bail!(
+                    "{name} is released from {cluster}, so it is yours to remove there; to take it back, run `{} --cluster {cluster}`",
+                    operator.command::<P>("adopt", &name)
+                );
+            }
+        }
+        Ok(notes)
+    }
+
+    fn ask_everywhere(&self, owner: &mut impl Owner) {
+        let stance = owner.stance_mut();
+        stance.deletion_policy = DeletionPolicy::Uninstall;
+        // An uninstall from one cluster may be stuck for want of these very permissions.
+        for entry in &mut stance.uninstalled_from {
+            *entry = self.on(&entry.cluster);
+        }
+        let wishes = owner.wishes_mut();
+        wishes.allow_deleting.clone_from(&self.allow_deleting);
+        wishes.abandon_resources = self.abandon;
+        wishes.skip_hooks |= self.no_hooks;
+        // An earlier change that becomes Ready must not end these permissions.
+        owner.annotations_mut().remove(ONCE_ANNOTATION);
+    }
+
+    fn ask_on(&self, owner: &mut impl Owner, installations: &[Installation]) {
+        let stance = owner.stance_mut();
+        for cluster in installations.iter().map(|one| &one.spec.cluster) {
+            stance.cancel_uninstall_on(cluster);
+            stance.uninstalled_from.push(self.on(cluster));
+            // It was for the release that is about to go, and must not let a later one be taken over.
+            stance.adopt.retain(|adoption| adoption.cluster != *cluster);
+        }
+    }
+
+    fn on(&self, cluster: &str) -> ClusterUninstall {
+        ClusterUninstall {
+            cluster: cluster.into(),
+            allow_deleting: self.allow_deleting.clone(),
+            abandon_resources: self.abandon,
+            skip_hooks: self.no_hooks,
+        }
     }
 
     /// A deletion cannot be taken back, so what the daemon would refuse is refused before it.
@@ -98,7 +174,7 @@ impl Removal {
         }
         let (cluster, delivery, mut permitted) =
             (operator.cluster(&spec.cluster).await?, operator.delivery, installation.clone());
-        self.permit(&mut permitted.spec.wishes);
+        self.on(&spec.cluster).permit(&mut permitted.spec.wishes);
         let plan = async {
             let connection = delivery.connect(&cluster).await?;
             match objection(delivery, installation, &cluster, &connection, enrolments).await? {

@@ -102,7 +102,7 @@ impl Plan<'_> {
         let is_heard =
             |one: &&Installation| course.is_none_or(|course| !course.bystanders.contains(&one.spec.cluster));
         let mut outcome = summary::summarise(
-            owner.stance().management,
+            owner.stance(),
             own,
             &installations.iter().filter(is_heard).collect::<Vec<_>>(),
         );
@@ -171,15 +171,20 @@ pub fn decide<'a>(owner: &impl Placed, package: Result<&Package, &Outcome>, seen
     let ties: Vec<_> = own.iter().map(|one| (*one, tie(owner, one, kept, seen))).collect();
     let removal = removal::advance(owner, &fleet(owner, &ties), seen);
     let revised = ties.into_iter().map(|(one, tie)| {
-        if tie != Tie::Wanted && one.is_finished() {
+        let old = &one.spec;
+        let by_name = stance.uninstall_on(&old.cluster);
+        let is_uninstalled_by_name = by_name.is_some() && old.goal == Goal::Uninstalled;
+        if (tie != Tie::Wanted || is_uninstalled_by_name) && one.is_finished() {
             return if one.is_deleting() { Step::Keep(one) } else { Step::Delete(one) };
         }
-        let old = &one.spec;
         let is_held = removal.held.contains(&old.cluster);
         let goal = if is_held { old.goal } else { placement::goal(stance, &old.cluster, tie) };
-        let spec = admitted
+        let mut spec = admitted
             .remove(&old.cluster)
             .unwrap_or_else(|| with_content_kept(old, goal, owner.wishes(), package.ok(), seen));
+        if let Some(uninstall) = by_name.filter(|_| goal == Goal::Uninstalled) {
+            uninstall.permit(&mut spec.wishes);
+        }
         if spec == *old { Step::Keep(one) } else { Step::Update(one, spec) }
     });
     let mut steps: Vec<_> = revised.collect();
@@ -216,7 +221,9 @@ pub fn leaving(owner: &impl Placed, package: &Package, seen: &Seen<'_>) -> Vec<L
 
 fn fleet<'a>(owner: &impl Placed, ties: &[(&'a Installation, Tie)]) -> Fleet<'a> {
     let mut fleet = Fleet::default();
-    for &(one, tie) in ties {
+    // An uninstall that names its cluster is no slip in a selector, so it waits for no confirmation and no wave.
+    for &(one, tie) in ties.iter().filter(|(one, _)| owner.stance().uninstall_on(&one.spec.cluster).is_none())
+    {
         match (tie, placement::goal(owner.stance(), &one.spec.cluster, tie)) {
             (Tie::LeftOut, Goal::Uninstalled) if !one.is_finished() => fleet.leaving.push(one),
             (Tie::Wanted, Goal::Managed | Goal::Paused) => fleet.staying.push(one),
@@ -268,12 +275,20 @@ fn with_content_kept(
     package: Option<&Package>,
     seen: &Seen<'_>,
 ) -> InstallationSpec {
-    let Wishes { guard, abandon_resources, allow_deleting, drift, timeout, before, with_checks, .. } =
-        wanted.clone();
-    let mut wishes = Wishes { guard, abandon_resources, allow_deleting, drift, ..old.wishes.clone() };
+    let mut wishes = Wishes {
+        guard: wanted.guard,
+        abandon_resources: wanted.abandon_resources,
+        allow_deleting: wanted.allow_deleting.clone(),
+        allow_replacing: wanted.allow_replacing.clone(),
+        skip_hooks: wanted.skip_hooks,
+        drift: wanted.drift.clone(),
+        ..old.wishes.clone()
+    };
     // On a cluster that stays, these would begin a new attempt at what may be a version that was rolled back.
     if !matches!(goal, Goal::Managed | Goal::Paused) {
-        (wishes.timeout, wishes.before, wishes.with_checks) = (timeout, before, with_checks);
+        wishes.timeout.clone_from(&wanted.timeout);
+        wishes.before.clone_from(&wanted.before);
+        wishes.with_checks.clone_from(&wanted.with_checks);
     }
     let mut spec = InstallationSpec { goal, wishes, ..old.clone() };
     // Inputs that were followed freely so far are held from now on, as when a policy came with this very change.
@@ -373,6 +388,27 @@ mod tests {
                 both,
                 false,
                 ([Managed, Managed], Some(Phase::Failed)),
+            ),
+            (
+                "",
+                "clusters: {names: [one, two]}, uninstalledFrom: [{cluster: two}]",
+                both,
+                false,
+                ([Managed, Uninstalled], None),
+            ),
+            (
+                deleted,
+                "clusters: {names: [one, two]}, uninstalledFrom: [{cluster: two}]",
+                both,
+                true,
+                ([Released, Released], None),
+            ),
+            (
+                "",
+                "version: '9', clusters: {names: [one, two]}, uninstalledFrom: [{cluster: two}]",
+                both,
+                false,
+                ([Managed, Uninstalled], Some(Phase::Failed)),
             ),
             ("", "version: '9', management: Unmanaged", both, false, ([Released, Released], None)),
         ] {

@@ -3,10 +3,64 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
 
-use crate::api::{FORCE_ONCE_ANNOTATION, ONCE_ANNOTATION, Placed, Wishes};
+use crate::api::{FORCE_ONCE_ANNOTATION, ONCE_ANNOTATION, Placed, REPLACE_ONCE_ANNOTATION, Wishes};
 
 /// What commands write in the annotation.
 const NOT_BOUND: &str = "true";
+
+/// A list of kinds in the spec, which a command fills for one change.
+#[derive(Clone, Copy)]
+pub enum Permission {
+    Deleting,
+    Replacing,
+}
+
+impl Permission {
+    const ALL: [Self; 2] = [Self::Deleting, Self::Replacing];
+
+    fn annotation(self) -> &'static str {
+        match self {
+            Self::Deleting => ONCE_ANNOTATION,
+            Self::Replacing => REPLACE_ONCE_ANNOTATION,
+        }
+    }
+
+    fn kinds(self, owner: &mut impl Placed) -> &mut Vec<String> {
+        match self {
+            Self::Deleting => &mut owner.wishes_mut().allow_deleting,
+            Self::Replacing => &mut owner.wishes_mut().allow_replacing,
+        }
+    }
+
+    /// Gives it to the change that is being made. What a command has permitted an earlier change ends.
+    pub fn give(self, owner: &mut impl Placed, kinds: &[String]) {
+        if !kinds.is_empty() || owner.annotations().contains_key(self.annotation()) {
+            *self.kinds(owner) = kinds.to_vec();
+            owner.annotations_mut().insert(self.annotation().into(), NOT_BOUND.into());
+        }
+    }
+
+    fn bind_to_rollout(self, owner: &mut impl Placed, rollout: &str) -> bool {
+        let Some(bound_to) = owner.annotations().get(self.annotation()).cloned() else { return false };
+        if bound_to == rollout || self.kinds(owner).is_empty() {
+            return false;
+        }
+        if bound_to != NOT_BOUND {
+            self.kinds(owner).clear();
+        }
+        owner.annotations_mut().insert(self.annotation().into(), rollout.into());
+        true
+    }
+
+    /// Says whether a command had given it.
+    fn end(self, owner: &mut impl Placed) -> bool {
+        let was_given = owner.annotations_mut().remove(self.annotation()).is_some();
+        if was_given {
+            self.kinds(owner).clear();
+        }
+        was_given
+    }
+}
 
 /// Removes a `forceVersion` once another version is wanted, so that it cannot let a later downgrade through. One that
 /// a server-side apply declares stays, since its tool would only put it back. Says whether it was removed.
@@ -25,18 +79,10 @@ fn declares_force(entry: &ManagedFieldsEntry) -> bool {
         && entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:forceVersion").is_some())
 }
 
-/// Ties a command's `--allow-deleting` to the first rollout after it, and removes it when another rollout begins. The
-/// change that it was for may never have become Ready. Says whether the owner has changed.
+/// Ties a command's permissions to the first rollout after it, and removes them when another rollout begins. The
+/// change that they were for may never have become Ready. Says whether the owner has changed.
 pub fn bind_to_rollout(owner: &mut impl Placed, rollout: &str) -> bool {
-    let Some(bound_to) = owner.annotations().get(ONCE_ANNOTATION) else { return false };
-    if bound_to == rollout || owner.wishes().allow_deleting.is_empty() {
-        return false;
-    }
-    if bound_to != NOT_BOUND {
-        owner.wishes_mut().allow_deleting.clear();
-    }
-    owner.annotations_mut().insert(ONCE_ANNOTATION.into(), rollout.into());
-    true
+    Permission::ALL.map(|permission| permission.bind_to_rollout(owner, rollout)).contains(&true)
 }
 
 /// Removes what commands have permitted for a change that is now Ready. Says whether there was anything.
@@ -45,24 +91,33 @@ pub fn end_with_change(owner: &mut impl Placed) -> bool {
     if was_forced {
         owner.wishes_mut().force_version = None;
     }
-    let was_permitted = owner.annotations_mut().remove(ONCE_ANNOTATION).is_some();
+    let was_permitted = Permission::Deleting.end(owner);
     if was_permitted {
-        owner.wishes_mut().allow_deleting.clear();
         owner.stance_mut().adopt.retain(|adoption| adoption.revision.is_some());
     }
-    was_forced || was_permitted
+    let could_replace = Permission::Replacing.end(owner);
+    was_forced || was_permitted || could_replace
 }
 
-/// Removes what a command has permitted an earlier change to delete. Call when making another change.
-pub fn end_deleting(owner: &mut impl Placed) {
-    if owner.annotations().contains_key(ONCE_ANNOTATION) {
-        owner.wishes_mut().allow_deleting.clear();
+/// Removes what a command has permitted an earlier change to delete or replace. Call when making another change.
+pub fn end_earlier(owner: &mut impl Placed) {
+    for permission in Permission::ALL {
+        if owner.annotations().contains_key(permission.annotation()) {
+            permission.kinds(owner).clear();
+        }
     }
 }
 
 /// The wishes in a revision record, without what was permitted for the change that made it.
 pub fn without(wishes: &Wishes) -> Wishes {
-    Wishes { allow_deleting: Vec::new(), abandon_resources: false, force_version: None, ..wishes.clone() }
+    Wishes {
+        allow_deleting: Vec::new(),
+        allow_replacing: Vec::new(),
+        abandon_resources: false,
+        skip_hooks: false,
+        force_version: None,
+        ..wishes.clone()
+    }
 }
 
 #[cfg(test)]
@@ -112,6 +167,30 @@ mod tests {
                 (keeps_force, keeps_deleting)
             );
             assert!(!end_with_change(&mut addon));
+        }
+    }
+
+    #[test]
+    fn each_permission_lasts_for_one_change_and_leaves_a_declared_one_alone() {
+        use Permission::*;
+        let endings: [fn(&mut Addon, Permission); 4] = [
+            |addon, _| assert!(end_with_change(addon)),
+            |addon, _| assert!(bind_to_rollout(addon, "2-b")),
+            |addon, _| end_earlier(addon),
+            |addon, given| given.give(addon, &[]),
+        ];
+        for (given, declared) in [(Deleting, Replacing), (Replacing, Deleting)] {
+            for end in endings {
+                let mut addon: Addon = from_yaml("{metadata: {}, spec: {offering: o}}");
+                declared.kinds(&mut addon).push("Secret".into());
+                given.give(&mut addon, &["Job".into()]);
+                declared.give(&mut addon, &[]);
+                assert!(bind_to_rollout(&mut addon, "1-a"));
+                assert_eq!(*given.kinds(&mut addon), ["Job"]);
+                end(&mut addon, given);
+                assert!(given.kinds(&mut addon).is_empty());
+                assert_eq!(*declared.kinds(&mut addon), ["Secret"]);
+            }
         }
     }
 }

@@ -65,6 +65,7 @@ pub fn goal(stance: &Stance, cluster: &str, tie: Tie) -> Goal {
     }
     match (tie, stance.management, stance.deletion_policy) {
         (Tie::SweptAway, ..) | (_, Management::Unmanaged, _) => Goal::Released,
+        _ if stance.uninstall_on(cluster).is_some() => Goal::Uninstalled,
         (Tie::Wanted | Tie::LeftOut, Management::Paused, _) => Goal::Paused,
         (Tie::Wanted, Management::Managed, _) => Goal::Managed,
         (Tie::LeftOut | Tie::Deleted, _, DeletionPolicy::Release) => Goal::Released,
@@ -140,6 +141,15 @@ mod tests {
             ("deletionPolicy: Uninstall, management: Unmanaged", [Released; 4]),
             ("deletionPolicy: Uninstall, releasedFrom: [eu]", [Released; 4]),
             ("deletionPolicy: Uninstall, abandonedOn: [eu]", [Abandoned; 4]),
+            ("uninstalledFrom: [{cluster: eu}]", [Uninstalled, Uninstalled, Uninstalled, Released]),
+            (
+                "uninstalledFrom: [{cluster: eu}], management: Paused",
+                [Uninstalled, Uninstalled, Uninstalled, Released],
+            ),
+            ("uninstalledFrom: [{cluster: eu}], management: Unmanaged", [Released; 4]),
+            ("uninstalledFrom: [{cluster: eu}], releasedFrom: [eu]", [Released; 4]),
+            ("uninstalledFrom: [{cluster: eu}], abandonedOn: [eu]", [Abandoned; 4]),
+            ("uninstalledFrom: [{cluster: us}]", [Managed, Released, Released, Released]),
             ("releasedFrom: [us], abandonedOn: [us]", [Managed, Released, Released, Released]),
         ] {
             let spec = from_yaml(&format!("{{offering: a, {addon}}}"));

@@ -7,8 +7,11 @@ use std::{
 
 use super::outcome::Outcome;
 use crate::{
-    api::{ClusterPhase, Installation, LOCAL, Management, Phase, Reason, Report, Reported, Spread},
-    support::{suggest, text::count},
+    api::{ClusterPhase, Installation, LOCAL, Management, Phase, Reason, Report, Reported, Spread, Stance},
+    support::{
+        suggest,
+        text::{count, some_of},
+    },
 };
 
 const CLUSTER_PATIENCE: Duration = Duration::from_mins(10);
@@ -31,7 +34,8 @@ pub fn local_is_restricted() -> Outcome {
 }
 
 /// `own` is what is wrong with the Addon itself, if anything.
-pub fn summarise(management: Management, own: Option<Outcome>, installations: &[&Installation]) -> Outcome {
+pub fn summarise(stance: &Stance, own: Option<Outcome>, installations: &[&Installation]) -> Outcome {
+    let management = stance.management;
     let in_phase = |phase| installations.iter().filter(move |one| one.current_phase() == phase);
     let worst = |phase| {
         let first = in_phase(phase).next()?;
@@ -66,6 +70,11 @@ pub fn summarise(management: Management, own: Option<Outcome>, installations: &[
         }
         (Management::Unmanaged, ..) | (_, 0, 1..) => {
             Outcome::new(Phase::Unmanaged, Reason::Released, "released: it runs on, unmanaged")
+        }
+        (_, 0, 0) if !stance.uninstalled_from.is_empty() => {
+            let clusters: Vec<_> = stance.uninstalled_from.iter().map(|entry| &entry.cluster).collect();
+            let message = format!("uninstalled from {}, and on no other cluster", some_of(&clusters, 5));
+            Outcome::new(Phase::Unmanaged, Reason::Uninstalled, message)
         }
         (_, 0, 0) => {
             Outcome::pending(Reason::NoSuchCluster, "no cluster matches its selector", CLUSTER_PATIENCE)
@@ -122,7 +131,11 @@ mod tests {
         ] {
             let installations: Vec<_> =
                 phases.iter().enumerate().map(|(n, phase)| on(&format!("c{n}"), *phase)).collect();
-            let outcome = summarise(management, None, &installations.iter().collect::<Vec<_>>());
+            let outcome = summarise(
+                &Stance { management, ..Stance::default() },
+                None,
+                &installations.iter().collect::<Vec<_>>(),
+            );
             assert_eq!((outcome.phase, outcome.message.as_str()), (phase, message));
         }
     }
@@ -131,6 +144,6 @@ mod tests {
     fn ready_at_an_older_generation_is_not_ready() {
         let mut stale = on("eu", Phase::Ready);
         stale.metadata.generation = Some(2);
-        assert_eq!(summarise(Management::Managed, None, &[&stale]).phase, Phase::Pending);
+        assert_eq!(summarise(&Stance::default(), None, &[&stale]).phase, Phase::Pending);
     }
 }

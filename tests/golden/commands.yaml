@@ -99,6 +99,9 @@ moorage addon diff:
     --allow-deleting:
       repeats: true
       type: string
+    --allow-replacing:
+      repeats: true
+      type: string
     --channel:
       type: string
     --cluster:
@@ -410,7 +413,13 @@ moorage addon uninstall:
     --allow-deleting:
       repeats: true
       type: string
+    --cluster:
+      repeats: true
+      type: string
     --dry-run:
+      default: "false"
+      type: boolean
+    --no-hooks:
       default: "false"
       type: boolean
     --plan:
@@ -435,6 +444,9 @@ moorage addon upgrade:
       repeats: true
       type: string
     --allow-deleting:
+      repeats: true
+      type: string
+    --allow-replacing:
       repeats: true
       type: string
     --channel:
@@ -1551,6 +1563,9 @@ moorage sync diff:
     --allow-deleting:
       repeats: true
       type: string
+    --allow-replacing:
+      repeats: true
+      type: string
     --cluster:
       repeats: true
       type: string
@@ -1798,7 +1813,13 @@ moorage sync uninstall:
     --allow-deleting:
       repeats: true
       type: string
+    --cluster:
+      repeats: true
+      type: string
     --dry-run:
+      default: "false"
+      type: boolean
+    --no-hooks:
       default: "false"
       type: boolean
     --plan:
@@ -1820,6 +1841,9 @@ moorage sync update:
       repeats: true
       type: string
     --allow-deleting:
+      repeats: true
+      type: string
+    --allow-replacing:
       repeats: true
       type: string
     --cluster:

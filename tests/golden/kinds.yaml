@@ -422,6 +422,12 @@
                     },
                     "type": "array"
                   },
+                  "allowReplacing": {
+                    "items": {
+                      "type": "string"
+                    },
+                    "type": "array"
+                  },
                   "before": {
                     "items": {
                       "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/spec/properties/after/items"
@@ -645,6 +651,9 @@
                     },
                     "type": "object"
                   },
+                  "skipHooks": {
+                    "type": "boolean"
+                  },
                   "targetNamespace": {
                     "maxLength": 63,
                     "nullable": true,
@@ -655,6 +664,32 @@
                     "nullable": true,
                     "pattern": "^([1-9][0-9]{0,4}[hms]|0[ms]){1,3}$",
                     "type": "string"
+                  },
+                  "uninstalledFrom": {
+                    "items": {
+                      "properties": {
+                        "abandonResources": {
+                          "type": "boolean"
+                        },
+                        "allowDeleting": {
+                          "items": {
+                            "type": "string"
+                          },
+                          "type": "array"
+                        },
+                        "cluster": {
+                          "type": "string"
+                        },
+                        "skipHooks": {
+                          "type": "boolean"
+                        }
+                      },
+                      "required": [
+                        "cluster"
+                      ],
+                      "type": "object"
+                    },
+                    "type": "array"
                   },
                   "values": {
                     "type": "object",
@@ -1929,6 +1964,12 @@
                     },
                     "type": "array"
                   },
+                  "allowReplacing": {
+                    "items": {
+                      "type": "string"
+                    },
+                    "type": "array"
+                  },
                   "before": {
                     "items": {
                       "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/spec/properties/after/items"
@@ -2611,6 +2652,9 @@
                   "retry": {
                     "format": "int64",
                     "type": "integer"
+                  },
+                  "skipHooks": {
+                    "type": "boolean"
                   },
                   "sourceDigest": {
                     "nullable": true,
@@ -3508,6 +3552,12 @@
                   "allowEmpty": {
                     "type": "boolean"
                   },
+                  "allowReplacing": {
+                    "items": {
+                      "type": "string"
+                    },
+                    "type": "array"
+                  },
                   "before": {
                     "items": {
                       "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/spec/properties/after/items"
@@ -3590,6 +3640,9 @@
                   "rollout": {
                     "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/spec/properties/rollout"
                   },
+                  "skipHooks": {
+                    "type": "boolean"
+                  },
                   "source": {
                     "$ref": "#/Installation/versions/0/schema/openAPIV3Schema/properties/spec/properties/package/properties/manifests/properties/source"
                   },
@@ -3603,6 +3656,12 @@
                     "nullable": true,
                     "pattern": "^([1-9][0-9]{0,4}[hms]|0[ms]){1,3}$",
                     "type": "string"
+                  },
+                  "uninstalledFrom": {
+                    "items": {
+                      "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/spec/properties/uninstalledFrom/items"
+                    },
+                    "type": "array"
                   },
                   "values": {
                     "type": "object",

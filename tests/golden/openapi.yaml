@@ -52,6 +52,10 @@ components:
               items:
                 type: string
               type: array
+            allowReplacing:
+              items:
+                type: string
+              type: array
             before:
               items:
                 $ref: "#/components/schemas/Check"
@@ -107,6 +111,8 @@ components:
               type: integer
             rollout:
               $ref: "#/components/schemas/RolloutPolicy"
+            skipHooks:
+              type: boolean
             targetNamespace:
               maxLength: 63
               pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
@@ -117,6 +123,10 @@ components:
               anyOf:
               - $ref: "#/components/schemas/Span"
               - type: "null"
+            uninstalledFrom:
+              items:
+                $ref: "#/components/schemas/ClusterUninstall"
+              type: array
             values:
               $ref: "#/components/schemas/Values"
             valuesFrom:
@@ -1049,6 +1059,22 @@ components:
           - string
           - "null"
       type: object
+    ClusterUninstall:
+      additionalProperties: false
+      properties:
+        abandonResources:
+          type: boolean
+        allowDeleting:
+          items:
+            type: string
+          type: array
+        cluster:
+          type: string
+        skipHooks:
+          type: boolean
+      required:
+      - cluster
+      type: object
     Credential:
       properties:
         expires:
@@ -1469,6 +1495,10 @@ components:
           items:
             type: string
           type: array
+        allowReplacing:
+          items:
+            type: string
+          type: array
         before:
           items:
             $ref: "#/components/schemas/Check"
@@ -1508,6 +1538,8 @@ components:
         retry:
           format: int64
           type: integer
+        skipHooks:
+          type: boolean
         sourceDigest:
           type:
           - string
@@ -2714,6 +2746,12 @@ components:
           items:
             type: string
           type: array
+        clusters:
+          items:
+            $ref: "#/components/schemas/Name"
+          type: array
+        noHooks:
+          type: boolean
       type: object
     RemovalConfirmation:
       additionalProperties: false
@@ -3034,6 +3072,10 @@ components:
               type: array
             allowEmpty:
               type: boolean
+            allowReplacing:
+              items:
+                type: string
+              type: array
             before:
               items:
                 $ref: "#/components/schemas/Check"
@@ -3081,6 +3123,8 @@ components:
               type: integer
             rollout:
               $ref: "#/components/schemas/RolloutPolicy"
+            skipHooks:
+              type: boolean
             source:
               $ref: "#/components/schemas/Source"
             targetNamespace:
@@ -3093,6 +3137,10 @@ components:
               anyOf:
               - $ref: "#/components/schemas/Span"
               - type: "null"
+            uninstalledFrom:
+              items:
+                $ref: "#/components/schemas/ClusterUninstall"
+              type: array
             values:
               $ref: "#/components/schemas/Values"
             valuesFrom:

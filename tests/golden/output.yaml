@@ -756,6 +756,21 @@ $defs:
         - string
         - "null"
     type: object
+  ClusterUninstall:
+    properties:
+      abandonResources:
+        type: boolean
+      allowDeleting:
+        items:
+          type: string
+        type: array
+      cluster:
+        type: string
+      skipHooks:
+        type: boolean
+    required:
+    - cluster
+    type: object
   Contents:
     properties:
       appliance:
@@ -863,6 +878,10 @@ $defs:
             items:
               type: string
             type: array
+          allowReplacing:
+            items:
+              type: string
+            type: array
           before:
             items:
               $ref: "#/$defs/Check"
@@ -918,6 +937,8 @@ $defs:
             type: integer
           rollout:
             $ref: "#/$defs/RolloutPolicy"
+          skipHooks:
+            type: boolean
           targetNamespace:
             maxLength: 63
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
@@ -928,6 +949,10 @@ $defs:
             anyOf:
             - $ref: "#/$defs/Span"
             - type: "null"
+          uninstalledFrom:
+            items:
+              $ref: "#/$defs/ClusterUninstall"
+            type: array
           values:
             $ref: "#/$defs/Values"
           valuesFrom:
@@ -1000,6 +1025,10 @@ $defs:
             type: array
           allowEmpty:
             type: boolean
+          allowReplacing:
+            items:
+              type: string
+            type: array
           before:
             items:
               $ref: "#/$defs/Check"
@@ -1047,6 +1076,8 @@ $defs:
             type: integer
           rollout:
             $ref: "#/$defs/RolloutPolicy"
+          skipHooks:
+            type: boolean
           source:
             $ref: "#/$defs/Source"
           targetNamespace:
@@ -1059,6 +1090,10 @@ $defs:
             anyOf:
             - $ref: "#/$defs/Span"
             - type: "null"
+          uninstalledFrom:
+            items:
+              $ref: "#/$defs/ClusterUninstall"
+            type: array
           values:
             $ref: "#/$defs/Values"
           valuesFrom:
@@ -1460,6 +1495,10 @@ $defs:
         items:
           type: string
         type: array
+      allowReplacing:
+        items:
+          type: string
+        type: array
       before:
         items:
           $ref: "#/$defs/Check"
@@ -1499,6 +1538,8 @@ $defs:
       retry:
         format: int64
         type: integer
+      skipHooks:
+        type: boolean
       sourceDigest:
         type:
         - string

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
-use kube::ResourceExt;
 
 use super::Owner;
 use crate::{
-    api::{DriftMode, ONCE_ANNOTATION, Placement, Values, ValuesKind, ValuesSource},
+    api::{DriftMode, Placement, Values, ValuesKind, ValuesSource},
     cli::{
         arguments::{self, label},
         session::Session,
@@ -16,6 +15,7 @@ use crate::{
     delivery,
     plan::{
         assignments::Assignments,
+        permissions::Permission,
         values::{self, Tree, ValuePath},
     },
     support::{suggest, text},
@@ -90,6 +90,7 @@ impl Choices {
                 .then(|| arguments::selector(self.selector.iter().cloned().collect()));
             owner.stance_mut().clusters = Placement { names: Vec::new(), selector };
             session.add_names(&mut owner.stance_mut().clusters, &self.clusters).await?;
+            self.clusters.iter().for_each(|cluster| owner.stance_mut().cancel_uninstall_on(cluster));
         }
         Ok(())
     }
@@ -98,7 +99,7 @@ impl Choices {
 /// The flags for changing what exists.
 #[derive(clap::Args)]
 pub(in crate::cli) struct Changes {
-    /// Be on this cluster as well
+    /// Be on this cluster as well, or again after `uninstall --cluster`
     #[arg(long, value_name = "NAME")]
     add_cluster: Vec<Name>,
     /// Remove one of its own values
@@ -110,6 +111,9 @@ pub(in crate::cli) struct Changes {
     /// Let this change delete a CRD with its users' objects, or a protected kind
     #[arg(long, value_name = "CRD|KIND,...", value_delimiter = ',')]
     allow_deleting: Vec<String>,
+    /// Let this change delete objects of this kind and make them again, where it touches a field that cannot be changed
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    allow_replacing: Vec<String>,
 }
 
 impl Changes {
@@ -134,11 +138,9 @@ impl Changes {
 
     /// After them.
     pub async fn add(&self, session: &Session, owner: &mut impl Owner) -> Result<()> {
-        // Leave to delete that an earlier command gave is not for this change.
-        if !self.allow_deleting.is_empty() || owner.annotations().contains_key(ONCE_ANNOTATION) {
-            owner.wishes_mut().allow_deleting = self.allow_deleting.clone();
-            owner.annotations_mut().insert(ONCE_ANNOTATION.into(), "true".into());
-        }
+        Permission::Deleting.give(owner, &self.allow_deleting);
+        Permission::Replacing.give(owner, &self.allow_replacing);
+        self.add_cluster.iter().for_each(|cluster| owner.stance_mut().cancel_uninstall_on(cluster));
         session.add_clusters(&mut owner.stance_mut().clusters, &self.add_cluster).await
     }
 }

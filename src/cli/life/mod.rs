@@ -72,7 +72,7 @@ pub(super) enum Command {
     Release(release::Release),
     /// Write the kit for carrying on without Moorage, even after it was deleted
     Export(export::Export),
-    /// Remove it from its clusters, and delete it
+    /// Remove it from its clusters and delete it, or remove it from some of them
     Uninstall(uninstall::Uninstall),
 }
 

@@ -1,11 +1,17 @@
 //! `uninstall`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::{
-    cli::{life::review::Review, session::Session, wait::Wait},
+    api::{Installation, Reported},
+    cli::{
+        life::review::Review,
+        session::Session,
+        wait::{Verdict, Wait},
+    },
     config::Name,
-    operations::{Owner, Removal},
+    operations::{Owner, Removal, is_chosen},
+    support::text::some_of,
 };
 
 #[derive(clap::Args)]
@@ -25,6 +31,8 @@ impl Uninstall {
         session.ask_reviewed::<P>(name, "uninstall", &self.removal, &self.review).await?;
         if self.review.dry_run {
             say!("Nothing was changed.");
+        } else if !self.removal.clusters.is_empty() {
+            self.follow_clusters::<P>(session).await?;
         } else if self.wait.wait {
             self.wait.until_gone::<P>(session, name).await?;
             say!("Uninstalled {name}.");
@@ -36,5 +44,38 @@ impl Uninstall {
             );
         }
         Ok(())
+    }
+
+    async fn follow_clusters<P: Owner>(&self, session: &Session) -> Result<()> {
+        let name = &*self.name;
+        let clusters = some_of(&self.removal.clusters, 5);
+        if self.wait.wait {
+            self.wait
+                .until::<Installation>(session, name, async || self.progress::<P>(session).await)
+                .await?;
+            say!("Uninstalled {name} from {clusters}.");
+        } else {
+            say!(
+                "Uninstalling {name} from {clusters}. Follow it with `{}`.",
+                session.command::<P>("show", name)
+            );
+        }
+        Ok(())
+    }
+
+    /// Trouble on the other clusters neither ends the wait nor prolongs it.
+    async fn progress<P: Owner>(&self, session: &Session) -> Result<Verdict> {
+        let Some(owner) = session.find::<P>(&self.name).await? else { return Ok(Verdict::Done) };
+        let installations = session.installations(&owner).await?;
+        let Some(left) =
+            installations.iter().find(|one| is_chosen(&self.removal.clusters, &one.spec.cluster))
+        else {
+            return Ok(Verdict::Done);
+        };
+        if owner.stance().uninstall_on(&left.spec.cluster).is_none() {
+            bail!("someone has cancelled the uninstall of {} from {}", self.name, left.spec.cluster);
+        }
+        // Until the owner's controller has passed the request on, a report is about something else.
+        Ok(Verdict::NotYet(owner.current_report().and(left.current_report()).cloned()))
     }
 }

@@ -257,6 +257,7 @@ async fn find_release(
 async fn permit(operator: &Operator<'_>, addon: &mut Addon, found: &[(Live, String)]) -> Result<()> {
     let clusters: Vec<Name> = found.iter().filter_map(|(_, cluster)| cluster.parse().ok()).collect();
     let installations = operator.installations(addon).await?;
+    permissions::end_earlier(addon);
     let spec = &mut addon.spec;
     if addon.metadata.uid.is_none() {
         spec.stance.target_namespace = found.first().map(|(live, _)| live.namespace.clone());
@@ -290,6 +291,7 @@ async fn permit(operator: &Operator<'_>, addon: &mut Addon, found: &[(Live, Stri
         }
         spec.stance.released_from.retain(|other| other != cluster);
         spec.stance.abandoned_on.retain(|other| other != cluster);
+        spec.stance.cancel_uninstall_on(cluster);
         spec.stance.adopt.retain(|other| other.cluster != *cluster);
         spec.stance.adopt.push(Adoption {
             cluster: cluster.clone(),

@@ -59,6 +59,7 @@ pub(super) async fn adopt_objects<P: Resolvable + Rewindable>(
         }
         stance.released_from.retain(|cluster| !clusters.contains(cluster));
         stance.abandoned_on.retain(|cluster| !clusters.contains(cluster));
+        stance.uninstalled_from.retain(|entry| !clusters.contains(&entry.cluster));
         stance.adopt = anything_on(&clusters);
         let plan = DiffedPlan::of(operator, owner, notes).await;
         let facts = json!([plan.notes, plan.overwritten()]);

@@ -37,11 +37,12 @@ use crate::{
 
 const KEPT_ROLLOUTS: usize = 10;
 /// The fields of a package and of the wishes that say how to look after what runs, and do not change it.
-const NOT_CONTENT: [&str; 20] = [
+const NOT_CONTENT: [&str; 22] = [
     "abandonResources",
     "actions",
     "after",
     "allowDeleting",
+    "allowReplacing",
     "before",
     "channel",
     "customValues",
@@ -56,6 +57,7 @@ const NOT_CONTENT: [&str; 20] = [
     "onFailure",
     "parameters",
     "precious",
+    "skipHooks",
     "timeout",
     "withChecks",
 ];

@@ -163,6 +163,12 @@ impl Fleet {
         doomed.map(|one| one.spec.cluster.as_str()).collect()
     }
 
+    /// The clusters whose Installations have these wishes.
+    fn wishing(&self, holds: fn(&Wishes) -> bool) -> String {
+        let found = self.installations.iter().filter(|one| holds(&one.spec.wishes));
+        found.map(|one| one.spec.cluster.as_str()).collect()
+    }
+
     fn states(&self) -> Vec<RolloutState> {
         let spread = self.addon.spread().unwrap();
         spread.rollout.iter().chain(&spread.history).map(|rollout| rollout.state).collect()
@@ -475,4 +481,81 @@ fn a_confirmation_is_for_one_set_of_clusters_and_new_clusters_do_not_replace_it(
     fleet.addon.metadata.deletion_timestamp = Some(from_yaml("'2026-01-04T00:00:00Z'"));
     fleet.pass();
     assert_eq!(fleet.uninstalls(), "abcdefg");
+}
+
+#[test]
+fn replacing_and_skipping_hooks_start_no_rollout_and_reach_held_and_leaving_clusters() {
+    let permitted = |wishes: &Wishes| wishes.skip_hooks && wishes.allow_replacing == ["Job"];
+    let situations: [fn(&mut Fleet); 3] = [
+        |_| {},
+        |fleet| drop(fleet.want("1.0.1")),
+        |fleet| fleet.addon.metadata.deletion_timestamp = Some(from_yaml("'2026-01-01T00:00:00Z'")),
+    ];
+    for bring_about in situations {
+        let mut fleet = Fleet::uninstalling(&format!("waves: [{{{CANARY}}}, {{approval: true}}]"));
+        bring_about(&mut fleet);
+        fleet.pass();
+        let content = |fleet: &Fleet| {
+            let aims =
+                fleet.installations.iter().map(|one| (attempt::aim(&one.spec, ""), one.spec.trace.clone()));
+            (fleet.addon.rollout().unwrap().id.clone(), aims.collect::<Vec<_>>())
+        };
+        let before = content(&fleet);
+        fleet.addon.spec.wishes = from_yaml("{allowReplacing: [Job], skipHooks: true}");
+        fleet.pass();
+        assert_eq!(fleet.wishing(permitted), "abc");
+        assert_eq!(content(&fleet), before);
+    }
+}
+
+#[test]
+fn an_uninstall_by_name_waits_for_nothing_and_starts_no_rollout() {
+    for (named, deselected, afterwards) in [
+        ("c", "", "1.0.0 1.0.0 Ready Ready"),
+        ("bc", "", "1.0.0 Ready Ready"),
+        ("bc", "bc", "1.0.0 Ready Ready"),
+        ("abc", "", " Unmanaged Uninstalled"),
+    ] {
+        let mut fleet = Fleet::uninstalling("waves: [{approval: true}]");
+        let entry = |cluster| from_yaml(&format!("{{cluster: {cluster}}}"));
+        fleet.addon.spec.stance.uninstalled_from = named.chars().map(entry).collect();
+        fleet.label(deselected, "env", "test");
+        assert_eq!(fleet.uninstalls(), named);
+        assert_eq!(fleet.addon.removal(), None);
+        assert_eq!(fleet.report(named, Phase::Unmanaged), afterwards);
+        assert_eq!(fleet.wait(60), afterwards, "it is not installed again");
+        assert_eq!(fleet.states(), [RolloutState::Succeeded]);
+    }
+}
+
+#[test]
+fn the_permissions_of_an_uninstall_by_name_reach_no_other_cluster_and_end_with_it() {
+    let has_all = |wishes: &Wishes| {
+        wishes.skip_hooks && wishes.abandon_resources && wishes.allow_deleting == ["Secret"]
+    };
+    let has_any =
+        |wishes: &Wishes| wishes.skip_hooks || wishes.abandon_resources || !wishes.allow_deleting.is_empty();
+    for has_finished in [false, true] {
+        let mut fleet = Fleet::new("");
+        fleet.addon.spec.stance.uninstalled_from =
+            from_yaml("[{cluster: b, allowDeleting: [Secret], abandonResources: true, skipHooks: true}]");
+        fleet.pass();
+        assert_eq!([fleet.uninstalls(), fleet.wishing(has_all), fleet.wishing(has_any)], ["b"; 3]);
+        if has_finished {
+            fleet.report("b", Phase::Unmanaged);
+        }
+        fleet.addon.spec.stance.cancel_uninstall_on("b");
+        fleet.pass();
+        assert_eq!(fleet.report("b", Phase::Ready), "1.0.0 1.0.0 1.0.0 Ready Ready");
+        assert_eq!([fleet.uninstalls(), fleet.wishing(has_any)], [""; 2]);
+    }
+}
+
+#[test]
+fn what_an_upgrade_may_delete_does_not_pass_to_an_uninstall_by_name() {
+    let mut fleet = Fleet::new("");
+    fleet.addon.spec.wishes = from_yaml("{allowDeleting: [Secret]}");
+    fleet.addon.spec.stance.uninstalled_from = from_yaml("[{cluster: b}]");
+    fleet.want("1.0.1");
+    assert_eq!(fleet.wishing(|wishes| !wishes.allow_deleting.is_empty()), "ac");
 }

@@ -222,7 +222,7 @@ fn operating<P: Resolvable + Rewindable + Writable>() -> Vec<Route> {
         ),
         action::<P, _, _>(
             "uninstall",
-            "Remove it from its clusters, and delete it",
+            "Remove it from its clusters and delete it, or remove it from some of them",
             async |call: &Call, removal: Removal| Ok(removal.run::<P>(&call.operator(), &call.name).await?),
         )
         .needing(Right::to::<P>("delete")),
