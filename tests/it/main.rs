@@ -17,6 +17,7 @@ mod datastore;
 mod drift;
 mod external;
 mod fetch;
+mod field_cases;
 mod files;
 mod fixtures;
 mod fleet;
