@@ -51,7 +51,9 @@ pub(super) async fn place<P: Placed + Kind>(
     let package = unread.as_ref().map_or(package, Err);
     let clusters = context.clusters.within(&namespace);
     let applications = context.applications.within(&namespace);
-    let may_uninstall = owner.is_deleting() && owner.stance().deletion_policy == DeletionPolicy::Uninstall;
+    let may_uninstall = owner.is_deleting()
+        && (owner.stance().deletion_policy == DeletionPolicy::Uninstall
+            || !owner.stance().uninstalled_from.is_empty());
     // Where nothing can hold a change up, each Installation follows `valuesFrom` and its source by itself.
     let can_be_held = owner.stance().rollout != RolloutPolicy::default()
         || applications.iter().any(|application| application::includes(application, owner));
