@@ -14,6 +14,7 @@ mod connector;
 mod console;
 mod copies;
 mod datastore;
+mod differential;
 mod drift;
 mod external;
 mod fetch;
