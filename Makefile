@@ -71,8 +71,12 @@ ifneq ($(GREEDY_ROUNDS),0)
 endif
 endif
 
-bench: test-tools
-	$(CARGO_AS_ROOT) bench --locked --bench targets -- $(ONLY)
+## ONLY=group runs one. `scale` also runs the build of an earlier commit, unless MOORAGE_TEST_BASELINE names one that is ready.
+BASELINE_COMMIT := 104cf1a
+BASELINE := $(TARGET)/baseline-$(BASELINE_COMMIT)
+MOORAGE_TEST_BASELINE ?= $(BASELINE)/moorage
+bench: test-tools $(if $(if $(ONLY),$(findstring $(ONLY),scale),all),$(MOORAGE_TEST_BASELINE))
+	MOORAGE_TEST_BASELINE=$(abspath $(MOORAGE_TEST_BASELINE)) $(CARGO_AS_ROOT) bench --locked --bench targets -- $(ONLY)
 
 ## Runs schemathesis against the HTTP API, for about ten minutes.
 fuzz-api: build
@@ -103,6 +107,15 @@ lint:
 build:
 	@scripts/packages $(BUILD_PACKAGES)
 	cargo build --locked
+
+# Only the binary is kept, since the build takes gigabytes.
+$(BASELINE)/moorage: | build
+	rm -rf $(BASELINE) && mkdir -p $(BASELINE)/source
+	git archive --output $(BASELINE)/source.tar $(BASELINE_COMMIT)
+	tar -xf $(BASELINE)/source.tar -C $(BASELINE)/source
+	cd $(BASELINE)/source && cargo build --locked --release --target-dir target
+	mv $(BASELINE)/source/target/release/moorage $@
+	rm -rf $(BASELINE)/source $(BASELINE)/source.tar
 
 # It is the last that the example writes.
 $(MOORAGE_TEST_TOOLS)/prometheus: tests/tools/fetch.rs | build

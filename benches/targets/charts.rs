@@ -1,18 +1,22 @@
-//! Many small charts on three clusters: beside helmfile, and at ten times the number.
+//! Many small charts on three clusters, beside helmfile and at ten times the number, and one large chart on ten.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
+
+use serde_json::{Value, json};
 
 use crate::{
     Figure,
     fleet::Fleet,
-    harness::{Chart, Host, tools},
+    harness::{Chart, Host, outside, tools},
     median,
     poll::first_answer,
     time,
+    usage::{Reading, Timed},
 };
 
 const CHARTS: usize = 20;
 const CLUSTERS: usize = 3;
+const CLUSTERS_FOR_LARGE: usize = 10;
 const ROUNDS: usize = 3;
 const SAMPLES: usize = 9;
 /// With a Deployment and a ConfigMap, it makes up each chart.
@@ -53,7 +57,24 @@ fn sync(hub: &Host, addons: &[(String, String)], colour: &str) {
     assert_eq!(ended, "ok\n", "they did not become Ready; see {}", hub.folder.display());
 }
 
-fn helmfile(hub: &Host, round: usize, colour: &str) -> Duration {
+/// Gives helmfile a context for each cluster, named as the cluster is.
+fn write_contexts(hub: &Host) {
+    hub.run(
+        r#"for file in c[0-9]*.kubeconfig; do
+               c=${file%.*}; sed -E "s/^([ -]*(name|cluster|user|current-context):) moorage/\1 $c/" $file >$c.named
+           done
+           KUBECONFIG=$(ls *.named | paste -sd:) kubectl config view --flatten >all.kubeconfig && chmod 600 all.kubeconfig"#,
+    );
+}
+
+fn helmfile_sync(fleet: &Fleet, releases: &str) -> Timed {
+    fleet.hub.write("helmfile.yaml", &format!("releases:\n{releases}"));
+    let command =
+        format!("KUBECONFIG=$PWD/all.kubeconfig {}/helmfile sync --concurrency 4", tools().display());
+    Timed::measure(fleet, || fleet.hub.run(&command))
+}
+
+fn helmfile(fleet: &Fleet, round: usize, colour: &str) -> Timed {
     let release = |number: usize| {
         let (chart, cluster) = (number / CLUSTERS, number % CLUSTERS + 1);
         format!(
@@ -61,39 +82,34 @@ fn helmfile(hub: &Host, round: usize, colour: &str) -> Duration {
                  values: [{{settings: {{colour: {colour}}} }}] }}\n"
         )
     };
-    hub.write(
-        "helmfile.yaml",
-        &format!("releases:\n{}", (0..CHARTS * CLUSTERS).map(release).collect::<String>()),
-    );
-    let command =
-        format!("KUBECONFIG=$PWD/all.kubeconfig {}/helmfile sync --concurrency 4", tools().display());
-    time(|| hub.run(&command))
+    helmfile_sync(fleet, &(0..CHARTS * CLUSTERS).map(release).collect::<String>())
 }
 
 /// From the API server's being ready to the last Installation's having been looked at.
-fn restart(fleet: &Fleet, installations: usize) -> (Duration, u64) {
+fn restart(fleet: &Fleet, installations: usize) -> (Timed, u64) {
     let hub = &fleet.hub;
     let writes = fleet.writes_to_clusters();
     hub.stop("TERM");
     hub.start("--no-node");
     let began = first_answer(hub, "6443/readyz", "ok");
+    let before = Reading::of(fleet);
     let ended = first_answer(hub, "8443/metrics", &format!("moorage_watched_installations {installations}"));
-    (ended - began, fleet.writes_to_clusters() - writes)
+    (before.finish(fleet, ended - began), fleet.writes_to_clusters() - writes)
 }
 
 fn beside_helmfile(
     what: &'static str,
-    samples: Vec<(Duration, Duration)>,
+    samples: Vec<(Timed, Timed)>,
     most: f64,
     target: &'static str,
 ) -> Figure {
     let (ours, peer): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
-    let (ours, peer) = (median(ours), median(peer));
-    let ratio = ours.div_duration_f64(peer);
+    let [ours, peer] = [ours, peer].map(Timed::median);
+    let ratio = ours.time.div_duration_f64(peer.time);
     Figure {
         what,
-        measured: format!("{ours:.2?} ({ratio:.3} times)"),
-        baseline: format!("{peer:.1?}, `helmfile sync --concurrency 4`"),
+        measured: format!("{:.2?} ({ratio:.3} times); {}", ours.time, ours.moorages_profile()),
+        baseline: format!("{:.1?}, `helmfile sync --concurrency 4`; {}", peer.time, peer.helmfiles_profile()),
         target,
         is_met: ratio <= most,
     }
@@ -102,30 +118,28 @@ fn beside_helmfile(
 pub fn helmfile_and_moorage() -> Vec<Figure> {
     let fleet = Fleet::new();
     let hub = &fleet.hub;
-    hub.run(
-        r#"for c in c1 c2 c3; do sed -E "s/^([ -]*(name|cluster|user|current-context):) moorage/\1 $c/" $c.kubeconfig >$c.named; done
-           KUBECONFIG=c1.named:c2.named:c3.named kubectl config view --flatten >all.kubeconfig && chmod 600 all.kubeconfig"#,
-    );
+    write_contexts(hub);
     (0..CHARTS).for_each(|chart| offer(hub, &format!("app{chart}")));
     let (mut first, mut again, mut changed, mut writes) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for round in 0..ROUNDS {
         let addons: Vec<_> =
             (0..CHARTS).map(|chart| (format!("ours-{round}-{chart}"), format!("app{chart}"))).collect();
-        first.push((time(|| sync(hub, &addons, "red")), helmfile(hub, round, "red")));
+        first.push((Timed::measure(&fleet, || sync(hub, &addons, "red")), helmfile(&fleet, round, "red")));
         let (restarted, written) = restart(&fleet, CHARTS * CLUSTERS);
-        again.push((restarted, helmfile(hub, round, "red")));
+        again.push((restarted, helmfile(&fleet, round, "red")));
         writes += written;
-        changed.push((time(|| sync(hub, &addons, "blue")), helmfile(hub, round, "blue")));
+        changed
+            .push((Timed::measure(&fleet, || sync(hub, &addons, "blue")), helmfile(&fleet, round, "blue")));
         hub.run("kubectl delete addons --all");
     }
     let mut unchanged =
         beside_helmfile("The same, unchanged, after a restart", again, 0.05, "0.05 times, no write");
-    unchanged.measured += &format!(", {writes} writes");
+    unchanged.measured += &format!("; {writes} writes");
     unchanged.is_met &= writes == 0;
     vec![
-        beside_helmfile("20 charts onto 3 clusters", first, 1.0, "1 time"),
+        beside_helmfile("20 charts onto 3 clusters", first, 0.25, "0.25 times"),
         unchanged,
-        beside_helmfile("One value changed in all 60 releases", changed, 1.0, "1 time"),
+        beside_helmfile("One value changed in all 60 releases", changed, 0.25, "0.25 times"),
         where_the_time_goes(hub),
     ]
 }
@@ -156,13 +170,13 @@ fn where_the_time_goes(hub: &Host) -> Figure {
 
 struct Cost {
     installations: usize,
-    time: Duration,
+    install: Timed,
     /// In MiB: before, at rest afterwards, and the most together with its helm children.
     memory: [f64; 3],
 }
 
-fn cost_of(addons: usize) -> Cost {
-    let fleet = Fleet::new();
+fn cost_of(addons: usize, binary: Option<&Path>) -> Cost {
+    let fleet = Fleet::with(CLUSTERS, binary);
     let hub = &fleet.hub;
     offer(hub, "small");
     let empty = fleet.settled_memory();
@@ -173,34 +187,110 @@ fn cost_of(addons: usize) -> Cost {
             awk '{ sum += $2 } END { print sum }'; done",
     );
     let all: Vec<_> = (0..addons).map(|number| (format!("small-{number}"), "small".into())).collect();
-    let time = time(|| sync(hub, &all, "red"));
+    let install = Timed::measure(&fleet, || sync(hub, &all, "red"));
     let peak = hub.run("sort -n memory.log | tail -1").parse::<f64>().unwrap() / 1024.0;
-    Cost { installations: addons * CLUSTERS, time, memory: [empty, fleet.settled_memory(), peak] }
+    Cost { installations: addons * CLUSTERS, install, memory: [empty, fleet.settled_memory(), peak] }
 }
 
 pub fn scale() -> Vec<Figure> {
-    let (few, many) = (cost_of(34), cost_of(334));
+    let earlier_binary =
+        std::env::var_os("MOORAGE_TEST_BASELINE").expect("`make bench` sets MOORAGE_TEST_BASELINE");
+    let few = cost_of(34, None);
+    let many = cost_of(334, None);
+    let earlier = cost_of(334, Some(Path::new(&earlier_binary)));
+    let ratio = many.install.time.div_duration_f64(earlier.install.time);
     let size = many.installations as f64 / few.installations as f64;
     let ([empty, resident, peak], growth) = (many.memory, few.memory[1] - few.memory[0]);
-    let (slower, larger) = (many.time.div_duration_f64(few.time), (resident - empty) / growth);
+    let (slower, larger) =
+        (many.install.time.div_duration_f64(few.install.time), (resident - empty) / growth);
     vec![
         Figure {
             what: "Resident, with 1,002 Installations of a small chart",
-            measured: format!("{resident:.1} MiB; at most {peak:.0} MiB with its helm children"),
+            measured: format!("{resident:.1} MiB"),
             baseline: "361 MiB, which Flux publishes for 1,000 releases".into(),
             target: "100 MiB",
             is_met: resident < 100.0,
         },
         Figure {
+            what: "The peak while installing those, with its helm children",
+            measured: format!("{peak:.0} MiB"),
+            baseline: format!("{:.0} MiB, commit 104cf1a", earlier.memory[2]),
+            target: "150 MiB",
+            is_met: peak <= 150.0,
+        },
+        Figure {
             what: "Installing those",
             measured: format!(
+                "{:.1?} ({ratio:.3} times); {}",
+                many.install.time,
+                many.install.moorages_profile()
+            ),
+            baseline: format!(
+                "{:.1?}, commit 104cf1a; {}",
+                earlier.install.time,
+                earlier.install.moorages_profile()
+            ),
+            target: "0.25 times",
+            is_met: ratio <= 0.25,
+        },
+        Figure {
+            what: "The same, beside a tenth as many",
+            measured: format!(
                 "{:.0?} ({slower:.1} times), {:.1} MiB of growth ({larger:.1} times)",
-                many.time,
+                many.install.time,
                 resident - empty
             ),
-            baseline: format!("{:.1?} and {growth:.1} MiB, for 102", few.time),
+            baseline: format!(
+                "{:.1?} and {growth:.1} MiB, for 102; {}",
+                few.install.time,
+                few.install.moorages_profile()
+            ),
             target: "9.8 times",
             is_met: slower.max(larger) <= size,
         },
     ]
+}
+
+/// Each side has a fresh fleet, since the second would find the chart's CRDs in place.
+pub fn large() -> Vec<Figure> {
+    let Some(chart) = outside("MOORAGE_TEST_LARGE_CHART") else { return Vec::new() };
+    let chart = chart.canonicalize().unwrap();
+    let beside = format!("{}.values.yaml", chart.to_str().unwrap().trim_end_matches(".tgz"));
+    let values =
+        std::fs::read_to_string(beside).map_or(json!({}), |text| serde_saphyr::from_str(&text).unwrap());
+    let sample = (large_with_moorage(&chart, &values), large_with_helmfile(&chart, &values));
+    vec![beside_helmfile("One large chart onto 10 clusters", vec![sample], 0.3, "0.3 times")]
+}
+
+/// Until every cluster's revision is deployed, as with helmfile. No pod runs, so the Addon may never be Ready.
+fn large_with_moorage(chart: &Path, values: &Value) -> Timed {
+    let fleet = Fleet::with(CLUSTERS_FOR_LARGE, None);
+    let offering = json!({"apiVersion": "moorage.dev/v1alpha1", "kind": "Offering", "metadata": {"name": "large"},
+        "spec": {"versions": [{"version": "1.0.0", "chart": {"url": format!("file://{}", chart.display())}}]}});
+    let addon = json!({"apiVersion": "moorage.dev/v1alpha1", "kind": "Addon", "metadata": {"name": "large"},
+        "spec": {"offering": "large", "version": "1.0.0", "targetNamespace": "large", "timeout": "30m", "values": values,
+                 "clusters": {"selector": {"matchLabels": {"fleet": "yes"}}}}});
+    fleet.hub.apply(&offering.to_string());
+    // A watch takes no processor time while it waits. It ends with its host.
+    let deployed = "grep -m1 . <(kubectl -n large get secrets -l owner=helm,status=deployed --watch -o name 2>watch.log)";
+    Timed::measure(&fleet, || {
+        std::thread::scope(|scope| {
+            for cluster in &fleet.clusters {
+                scope.spawn(|| cluster.run(deployed));
+            }
+            fleet.hub.apply(&addon.to_string());
+        });
+    })
+}
+
+fn large_with_helmfile(chart: &Path, values: &Value) -> Timed {
+    let fleet = Fleet::with(CLUSTERS_FOR_LARGE, None);
+    write_contexts(&fleet.hub);
+    fleet.hub.write("large.yaml", &values.to_string());
+    let release = |cluster: usize| {
+        format!(
+            "- {{name: large, namespace: large, chart: {chart:?}, kubeContext: c{cluster}, values: [large.yaml]}}\n"
+        )
+    };
+    helmfile_sync(&fleet, &(1..=CLUSTERS_FOR_LARGE).map(release).collect::<String>())
 }

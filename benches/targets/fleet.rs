@@ -1,6 +1,6 @@
 //! One appliance and three workload clusters: how fast they are brought and kept in sync, and at what cost.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use crate::{
     Figure,
@@ -15,13 +15,23 @@ const IDLING: Duration = Duration::from_mins(5);
 
 pub struct Fleet {
     pub hub: Host,
-    clusters: [Host; 3],
+    pub clusters: Vec<Host>,
 }
 
 impl Fleet {
     pub fn new() -> Self {
-        let hub = own_appliance("bench-hub", "--no-node");
-        let clusters = [1, 2, 3].map(|number| {
+        Self::with(3, None)
+    }
+
+    /// The clusters are `c1`, `c2` and so on. `binary` takes the place of `moorage` on the appliance.
+    pub fn with(clusters: usize, binary: Option<&Path>) -> Self {
+        let hub = Host::new("bench-hub");
+        if let Some(binary) = binary {
+            // A host's mounts are its own.
+            hub.run(&format!("mount --bind {binary:?} \"$(realpath \"$(command -v moorage)\")\""));
+        }
+        hub.up("--no-node");
+        let clusters = (1..=clusters).map(|number| {
             let address = format!("192.0.2.1{number}");
             let cluster =
                 own_appliance(&format!("bench-{number}"), &format!("--no-node --external-address {address}"));
@@ -32,6 +42,7 @@ impl Fleet {
             ));
             cluster
         });
+        let clusters = clusters.collect();
         Self { hub, clusters }
     }
 

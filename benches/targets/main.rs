@@ -11,6 +11,7 @@ mod fleet;
 mod poll;
 mod repair;
 mod takeover;
+mod usage;
 
 use std::{
     process::ExitCode,
@@ -30,7 +31,7 @@ pub struct Figure {
 
 fn main() -> ExitCode {
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let benches: [(&str, Bench); 8] = [
+    let benches: [(&str, Bench); 9] = [
         ("start", appliance::start),
         ("idle", appliance::idle),
         ("delivery", fleet::delivery),
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
         ("takeover", takeover::after_a_kill),
         ("charts", charts::helmfile_and_moorage),
         ("scale", charts::scale),
+        ("large", charts::large),
         ("problems", cloud::problems),
     ];
     println!("| What | Moorage | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");
