@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use super::{Facts, Trial, progress::Sight};
 use crate::{
     api::{Check, CheckResult, FIELD_MANAGER, JobCheck},
-    clusters::{Connection, Error, Query, causes::{cause_below, log_tail}, watches::Only},
+    clusters::{
+        Connection, Error, Query,
+        causes::{cause_below, log_tail},
+        watches::Only,
+    },
     manifest::{Fields, ObjectKey, readiness},
     plan::{holder::KUBECTL, secrets::Secrets},
     support::{digest::Digest, time},

@@ -24,10 +24,7 @@ mod sync;
 mod tenant;
 mod wait;
 
-use std::{
-    ffi::OsString,
-    process::ExitCode,
-};
+use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};

@@ -5,7 +5,10 @@ use kube::core::Selector;
 use serde_json::Value;
 
 use super::{Connection, Error, Query};
-use crate::{manifest::{Fields, ObjectKey, readiness}, plan::secrets::Secrets};
+use crate::{
+    manifest::{Fields, ObjectKey, readiness},
+    plan::secrets::Secrets,
+};
 
 const MOST_PODS: usize = 500;
 const MOST_EVENTS: usize = 500;
@@ -46,11 +49,14 @@ pub async fn explain(cluster: &Connection, key: &ObjectKey, live: &Value) -> Res
 
 /// The end of the log of a pod's failed container, or else its first, to be appended to a message.
 pub async fn log_tail(cluster: &Connection, pod: &Value, secrets: &Secrets) -> String {
-    let mut statuses = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
-    let failed = statuses.find(|status| status.number("/state/terminated/exitCode").is_some_and(|code| code != 0));
+    let mut statuses =
+        pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+    let failed =
+        statuses.find(|status| status.number("/state/terminated/exitCode").is_some_and(|code| code != 0));
     let container = failed.map_or(pod.text("/spec/containers/0/name"), |status| status.text("/name"));
-    let log =
-        cluster.last_log_lines(pod.text("/metadata/namespace"), pod.text("/metadata/name"), container, LOG_LINES).await;
+    let log = cluster
+        .last_log_lines(pod.text("/metadata/namespace"), pod.text("/metadata/name"), container, LOG_LINES)
+        .await;
     // It is masked before it is cut, since half a secret would not be recognised.
     let log = secrets.mask(&log.unwrap_or_default()).lines().collect::<Vec<_>>().join(" | ");
     let tail: String = log.chars().skip(log.chars().count().saturating_sub(LOG_CHARACTERS)).collect();

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Connection, Error, if_found, request::Request};
-use crate::{manifest::{Fields, ObjectKey}, support::digest::Digest};
+use crate::{
+    manifest::{Fields, ObjectKey},
+    support::digest::Digest,
+};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";

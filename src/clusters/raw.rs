@@ -43,10 +43,23 @@ impl Connection {
         self.exchange(request).await
     }
 
-    pub(super) async fn last_log_lines(&self, namespace: &str, pod: &str, container: &str, lines: usize) -> Result<String, Error> {
+    pub(super) async fn last_log_lines(
+        &self,
+        namespace: &str,
+        pod: &str,
+        container: &str,
+        lines: usize,
+    ) -> Result<String, Error> {
         let request = Request::new(Method::GET, path("v1", Some(namespace), &["pods", pod, "log"]));
-        let (_, log) =
-            self.exchange(request.query("container", container).query("tailLines", &lines.to_string()).accept("*/*").build()?).await?;
+        let (_, log) = self
+            .exchange(
+                request
+                    .query("container", container)
+                    .query("tailLines", &lines.to_string())
+                    .accept("*/*")
+                    .build()?,
+            )
+            .await?;
         Ok(String::from_utf8_lossy(&log).into())
     }
 

@@ -94,7 +94,6 @@ impl Watched<Installation> {
     }
 
     /// As [`Self::on_cluster`] for this Installation's cluster, but on `local` those of every namespace.
-    #[expect(dead_code, reason = "the Installation controller does not call it yet")]
     pub fn sharing_a_cluster_with(&self, installation: &Installation) -> Vec<Arc<Installation>> {
         self.index.find(&Key::SharedCluster(Name::of_shared_cluster(installation)))
     }

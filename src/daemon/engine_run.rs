@@ -19,7 +19,6 @@ use crate::{
     engine::{
         self, Engine, EngineKind, Ground,
         datastore::Datastore,
-        host::tools,
         pki::{self, Authority, CLUSTER_AUTHORITY, Issued, Subject},
     },
     journal::Entry,

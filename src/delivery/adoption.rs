@@ -114,7 +114,10 @@ impl Target<'_> {
             && is_same_version(stored.chart_version(), &chart.version)
             && values::effective(&defaults, &stored.values()) == values::effective(&defaults, &wanted.values);
         release
-            .mark(latest, self.claim().labels(latest.number, is_wanted.then(|| wanted.fingerprint()).as_ref()))
+            .mark(
+                latest,
+                self.claim().labels(latest.number, is_wanted.then(|| wanted.fingerprint()).as_ref()),
+            )
             .await
     }
 }

@@ -41,7 +41,9 @@ impl Target<'_> {
             let metadata = json!({"name": key.name, "labels": {"name": key.name}});
             let plain = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata, "spec": {}});
             let declared = update.record.listed_where(|other| *other == key).pop();
-            cluster.apply(&declared.map_or(plain, |own| self.site.holder.stamp(&key, own.object)), HELM).await?;
+            cluster
+                .apply(&declared.map_or(plain, |own| self.site.holder.stamp(&key, own.object)), HELM)
+                .await?;
         }
         crds::create_companions(release, &update.definitions.companions).await
     }
@@ -80,7 +82,9 @@ impl Target<'_> {
         }
         applied?;
         match update.unserved.take() {
-            Some(unserved) => Err(Error::Apply { message: unserved.to_string(), is_passing: true, kind: None }),
+            Some(unserved) => {
+                Err(Error::Apply { message: unserved.to_string(), is_passing: true, kind: None })
+            }
             None => Ok(()),
         }
     }
@@ -129,17 +133,29 @@ impl Site {
         let live = self.cluster.get(&key).await?.unwrap_or_default();
         let manager = self.holder.manager();
         let mut entries = live.items("/metadata/managedFields").to_vec();
-        let own = entries.iter_mut().find(|entry| entry["manager"] == manager && entry["operation"] == "Apply");
-        let Some((own, default)) = own.zip(live["spec"][field]["rollingUpdate"].as_object()) else { return Ok(()) };
+        let own =
+            entries.iter_mut().find(|entry| entry["manager"] == manager && entry["operation"] == "Apply");
+        let Some((own, default)) = own.zip(live["spec"][field]["rollingUpdate"].as_object()) else {
+            return Ok(());
+        };
         let steps = default.keys().map(|name| format!("f:{name}")).chain([".".into()]);
         let owned: Value = steps.map(|step| (step, json!({}))).collect();
-        reshape::merge(own, &json!({"fieldsV1": {"f:spec": {format!("f:{field}"): {"f:rollingUpdate": owned}}}}));
-        let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
+        reshape::merge(
+            own,
+            &json!({"fieldsV1": {"f:spec": {format!("f:{field}"): {"f:rollingUpdate": owned}}}}),
+        );
+        let metadata =
+            json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
         self.cluster.merge(&key, &json!({"metadata": metadata}), manager).await.map(drop)
     }
 
     /// Call when an apply was refused for a field that cannot be changed. Deletes the object, if the rules allow that.
-    pub(super) async fn delete_to_replace(&self, key: &ObjectKey, rules: &Rules, refusal: String) -> Result<(), Error> {
+    pub(super) async fn delete_to_replace(
+        &self,
+        key: &ObjectKey,
+        rules: &Rules,
+        refusal: String,
+    ) -> Result<(), Error> {
         let Some(live) = self.cluster.get(key).await? else { return Ok(()) };
         let resource = self.cluster.resource(&key.api_version, &key.kind).await?;
         let categories = resource.categories.unwrap_or_default();
@@ -153,7 +169,12 @@ impl Site {
     }
 }
 
-pub(super) async fn until_gone(cluster: &Connection, key: &ObjectKey, uid: &str, deadline: Instant) -> Result<(), Error> {
+pub(super) async fn until_gone(
+    cluster: &Connection,
+    key: &ObjectKey,
+    uid: &str,
+    deadline: Instant,
+) -> Result<(), Error> {
     while let Some(live) = cluster.get_metadata(key).await?.filter(|live| live.text("/metadata/uid") == uid) {
         if Instant::now() > deadline {
             let finalizers = live.items("/metadata/finalizers").iter().map(|name| name.text("").to_owned());
@@ -166,7 +187,11 @@ pub(super) async fn until_gone(cluster: &Connection, key: &ObjectKey, uid: &str,
 
 /// A server-side apply refuses a list in which a key repeats. So the API server is asked what the apply would leave
 /// without the repeats, and that is stored with them, and with the same owners of its fields.
-pub(super) async fn apply_as(cluster: &Connection, declared: &Value, manager: &str) -> Result<Value, clusters::Error> {
+pub(super) async fn apply_as(
+    cluster: &Connection,
+    declared: &Value,
+    manager: &str,
+) -> Result<Value, clusters::Error> {
     if !repeated_keys::has_any(declared) {
         return cluster.apply(declared, manager).await;
     }
@@ -196,7 +221,10 @@ async fn preview_as(cluster: &Connection, declared: &Value, manager: &str) -> Re
 
 /// The error for an object that the API server has refused. Any other error is about the cluster, and stays as it is.
 pub(super) fn refusal_of(declared: &Value, error: clusters::Error) -> Error {
-    if !matches!(error, clusters::Error::Refused { code: 400 | 402.., .. } | clusters::Error::UnknownKind { .. }) {
+    if !matches!(
+        error,
+        clusters::Error::Refused { code: 400 | 402.., .. } | clusters::Error::UnknownKind { .. }
+    ) {
         return error.into();
     }
     let key = ObjectKey::of(declared);
@@ -210,5 +238,9 @@ pub(super) fn refusal_of(declared: &Value, error: clusters::Error) -> Error {
         Some(RefusalKind::NamespaceTerminating) => true,
         _ => error.code().is_none_or(|code| matches!(code, 409 | 429 | 500..)),
     };
-    Error::Apply { message: format!("{key}: {}", secrets.mask(&chain(&error))), is_passing, kind: error.kind().cloned() }
+    Error::Apply {
+        message: format!("{key}: {}", secrets.mask(&chain(&error))),
+        is_passing,
+        kind: error.kind().cloned(),
+    }
 }

@@ -59,7 +59,8 @@ impl Plan {
 pub(super) fn of(chart: &Chart, values: &Tree) -> Result<(Vec<Value>, Vec<Value>), Error> {
     let mut objects = chart.crds(values).map_err(charts::Error::Malformed)?;
     objects.retain(|object| !object.text("/kind").is_empty());
-    let mut definitions: Vec<_> = objects.extract_if(.., |object| ObjectKey::of(object).group_kind() == ObjectKey::CRD).collect();
+    let mut definitions: Vec<_> =
+        objects.extract_if(.., |object| ObjectKey::of(object).group_kind() == ObjectKey::CRD).collect();
     definitions.iter_mut().for_each(crds::drop_patch_hints);
     Ok((definitions, objects))
 }
@@ -76,64 +77,67 @@ pub(super) async fn create_companions(release: &Release, objects: &[Value]) -> R
 }
 
 impl Target<'_> {
-/// A plan that names the chart's definitions, and changes none.
-pub(super) async fn definitions_of(&self, chart: &str, values: &Tree) -> Result<Plan, Error> {
-    let Some(chart) = self.delivery.charts.by_id(chart.into()).await else { return Ok(Plan::default()) };
-    let names = of(&chart, values)?.0.iter().map(|crd| crd.text("/metadata/name").into()).collect();
-    Ok(Plan { names, ..Plan::default() })
-}
+    /// A plan that names the chart's definitions, and changes none.
+    pub(super) async fn definitions_of(&self, chart: &str, values: &Tree) -> Result<Plan, Error> {
+        let Some(chart) = self.delivery.charts.by_id(chart.into()).await else { return Ok(Plan::default()) };
+        let names = of(&chart, values)?.0.iter().map(|crd| crd.text("/metadata/name").into()).collect();
+        Ok(Plan { names, ..Plan::default() })
+    }
 
-/// `known_from` is the highest version of the chart that this cluster's definitions are known to come from.
-pub async fn plan_definitions(&self, wanted: &Wanted, known_from: Option<&str>) -> Result<Plan, Error> {
-    if self.release.is_none() {
-        return Ok(Plan::default());
-    }
-    let cluster = &self.site.cluster;
-    let values = &wanted.values;
-    let chart = &self.delivery.chart_by_id(&wanted.chart, &self.installation.spec.package).await?;
-    let direction = versions::parse(&chart.version)
-        .zip(known_from.and_then(versions::parse))
-        .map(|(new, old)| new.cmp(&old));
-    let (wanted, companions) = of(chart, values)?;
-    let keys: Vec<_> = wanted.iter().map(ObjectKey::of).collect();
-    let live = in_parallel(keys.iter().map(|key| cluster.get(key)).collect()).await?;
-    let deployed =
-        self.history.deployed().and_then(Revision::fingerprint).filter(|_| !wanted.is_empty());
-    let previous = match deployed {
-        Some(deployed) => {
-            self.delivery.charts.by_id(deployed.chart).await.and_then(|chart| Some(of(&chart, values).ok()?.0))
+    /// `known_from` is the highest version of the chart that this cluster's definitions are known to come from.
+    pub async fn plan_definitions(&self, wanted: &Wanted, known_from: Option<&str>) -> Result<Plan, Error> {
+        if self.release.is_none() {
+            return Ok(Plan::default());
         }
-        None => None,
-    };
-    let mut plan = Plan { names: keys.iter().map(|key| key.name.clone()).collect(), companions, ..Plan::default() };
-    for ((crd, key), live) in wanted.into_iter().zip(keys).zip(live) {
-        // Another release may have moved a definition on, so ours counts as newer only than what we put there.
-        let is_as_we_left_it = |old: &Value| {
-            ObjectKey::of(old) == key && crds::judge(old, live.as_ref(), None) == Verdict::Unchanged
+        let cluster = &self.site.cluster;
+        let values = &wanted.values;
+        let chart = &self.delivery.chart_by_id(&wanted.chart, &self.installation.spec.package).await?;
+        let direction = versions::parse(&chart.version)
+            .zip(known_from.and_then(versions::parse))
+            .map(|(new, old)| new.cmp(&old));
+        let (wanted, companions) = of(chart, values)?;
+        let keys: Vec<_> = wanted.iter().map(ObjectKey::of).collect();
+        let live = in_parallel(keys.iter().map(|key| cluster.get(key)).collect()).await?;
+        let deployed = self.history.deployed().and_then(Revision::fingerprint).filter(|_| !wanted.is_empty());
+        let previous = match deployed {
+            Some(deployed) => self
+                .delivery
+                .charts
+                .by_id(deployed.chart)
+                .await
+                .and_then(|chart| Some(of(&chart, values).ok()?.0)),
+            None => None,
         };
-        let direction =
-            direction.filter(|order| order.is_lt() || previous.iter().flatten().any(is_as_we_left_it));
-        let rival = live.as_ref().filter(|live| self.site.holder.has_rival_for(live));
-        let verdict = match (crds::judge(&crd, live.as_ref(), direction), rival) {
-            (Verdict::Apply | Verdict::DropsStored(_), Some(live)) => {
-                Verdict::Keep(format!("it belongs to {}", holder::owner(live)))
-            }
-            (verdict, _) => verdict,
-        };
-        match verdict {
-            Verdict::Apply => plan.changes.push((crd, live.is_some())),
-            Verdict::Unchanged => {}
-            Verdict::Keep(why) => {
-                plan.notices.push(format!("CRD {} was left as it is, since {why}", key.name))
-            }
-            Verdict::DropsStored(version) => {
-                return Err(Refusal::DropsStored { crd: key.name, version }.into());
+        let mut plan =
+            Plan { names: keys.iter().map(|key| key.name.clone()).collect(), companions, ..Plan::default() };
+        for ((crd, key), live) in wanted.into_iter().zip(keys).zip(live) {
+            // Another release may have moved a definition on, so ours counts as newer only than what we put there.
+            let is_as_we_left_it = |old: &Value| {
+                ObjectKey::of(old) == key && crds::judge(old, live.as_ref(), None) == Verdict::Unchanged
+            };
+            let direction =
+                direction.filter(|order| order.is_lt() || previous.iter().flatten().any(is_as_we_left_it));
+            let rival = live.as_ref().filter(|live| self.site.holder.has_rival_for(live));
+            let verdict = match (crds::judge(&crd, live.as_ref(), direction), rival) {
+                (Verdict::Apply | Verdict::DropsStored(_), Some(live)) => {
+                    Verdict::Keep(format!("it belongs to {}", holder::owner(live)))
+                }
+                (verdict, _) => verdict,
+            };
+            match verdict {
+                Verdict::Apply => plan.changes.push((crd, live.is_some())),
+                Verdict::Unchanged => {}
+                Verdict::Keep(why) => {
+                    plan.notices.push(format!("CRD {} was left as it is, since {why}", key.name))
+                }
+                Verdict::DropsStored(version) => {
+                    return Err(Refusal::DropsStored { crd: key.name, version }.into());
+                }
             }
         }
+        plan.changed_to = (!plan.changes.is_empty()).then(|| chart.version.clone());
+        Ok(plan)
     }
-    plan.changed_to = (!plan.changes.is_empty()).then(|| chart.version.clone());
-    Ok(plan)
-}
 }
 
 /// Applied under Helm's name, so that a later `helm install` meets no conflict.

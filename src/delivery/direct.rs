@@ -22,7 +22,9 @@ impl Direct {
         let Self { site, tracker } = self;
         let rendered = render::render(&site.cluster, objects.to_vec(), namespace).await?;
         tracker.load("", &rendered.objects, |_, _| false);
-        match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &Rules::default()).await }.await {
+        match async { tracker.apply(site, &tracker.claim(site, |_| true).await?, &Rules::default()).await }
+            .await
+        {
             Ok(()) => Ok(rendered.unserved.map(|error| error.to_string())),
             Err(Error::Apply { message, is_passing: true, .. }) => Ok(Some(message)),
             Err(error) => Err(error),

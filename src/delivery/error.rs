@@ -8,7 +8,10 @@ use crate::{
     artifacts::{charts, sources},
     clusters::{self, Query, RefusalKind, Unusable},
     manifest::ObjectKey,
-    plan::{budget, fencing::Fenced, installation::Ending, mastery::Master, outcome::Outcome, resolve, summary, tenant},
+    plan::{
+        budget, fencing::Fenced, installation::Ending, mastery::Master, outcome::Outcome, resolve, summary,
+        tenant,
+    },
     support::{chain, files, text::some_of, time::Backoff},
 };
 
@@ -171,7 +174,8 @@ impl Refusal {
 
 impl Error {
     /// For a try that runs helm, or a chart's hooks.
-    pub const AFTER_HOOKS: Backoff = Backoff { first: Duration::from_secs(10), longest: Duration::from_mins(10) };
+    pub const AFTER_HOOKS: Backoff =
+        Backoff { first: Duration::from_secs(10), longest: Duration::from_mins(10) };
 
     /// Whether such a refusal has a reason and a next step of its own.
     pub fn explains_itself(kind: Option<&RefusalKind>) -> bool {
@@ -185,8 +189,7 @@ impl Error {
     /// Why an API server has refused, if that is what went wrong.
     pub fn kind(&self) -> Option<RefusalKind> {
         match self {
-            Self::Cluster(error)
-            | Self::Credentials(Unusable::Api(error)) => error.kind().cloned(),
+            Self::Cluster(error) | Self::Credentials(Unusable::Api(error)) => error.kind().cloned(),
             Self::Apply { kind, .. } => kind.clone(),
             _ => None,
         }

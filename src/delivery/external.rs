@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::{Value, json};
 
 use super::{
-    Delivery, Error, Refusal, record::Release,
+    Delivery, Error, Refusal,
     prune::{self, Definition},
+    record::Release,
 };
 use crate::{
     api::{ExternalResources, FIELD_MANAGER, Precious},

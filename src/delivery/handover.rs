@@ -23,12 +23,16 @@ impl Delivery {
         let mut target = Target::new(self, installation, cluster);
         target.read_history().await?;
         match &target.release {
-            Some(release) if target.history.claim() == Some(target.claim()) => survey(release, &target.history, Act::Look).await,
+            Some(release) if target.history.claim() == Some(target.claim()) => {
+                survey(release, &target.history, Act::Look).await
+            }
             Some(_) => Ok(Plan::default()),
             None => {
-                let objects = self.held(installation).await?.map(|record| record.listed()).unwrap_or_default();
+                let objects =
+                    self.held(installation).await?.map(|record| record.listed()).unwrap_or_default();
                 let mut plan = transfer::run(&target.site, &objects, Act::Look).await?;
-                plan.findings.extend(guard_finding(&installation.spec, objects.iter().map(|listed| &listed.key)));
+                plan.findings
+                    .extend(guard_finding(&installation.spec, objects.iter().map(|listed| &listed.key)));
                 Ok(plan)
             }
         }
@@ -39,7 +43,9 @@ impl Target<'_> {
     /// Returns the findings, unless the release is not Moorage's.
     pub async fn hand_over(&self) -> Result<Option<Vec<String>>, Error> {
         match &self.release {
-            Some(release) if self.history.claim() == Some(self.claim()) => self.hand_over_to_helm(release).await.map(Some),
+            Some(release) if self.history.claim() == Some(self.claim()) => {
+                self.hand_over_to_helm(release).await.map(Some)
+            }
             Some(_) => Ok(None),
             None => self.hand_over_to_kubectl().await.map(Some),
         }
@@ -81,7 +87,9 @@ impl Target<'_> {
                 },
             ));
         }
-        let Some((latest, (record, _))) = history.latest().zip(self.capture(&[]).await?) else { return Ok(findings) };
+        let Some((latest, (record, _))) = history.latest().zip(self.capture(&[]).await?) else {
+            return Ok(findings);
+        };
         let released = Released::new(latest.uid.clone(), findings);
         Record { released: Some(released.clone()), ..record }.save(&self.delivery.appliance).await?;
         release.unmark(history).await?;

@@ -57,17 +57,29 @@ pub enum HookState {
 
 impl Hook {
     /// The hooks that this kind of change runs, in order.
-    pub(super) async fn all_of(release: &Release, stored: &Stored, kind: ChangeKind) -> Result<Vec<Self>, Error> {
+    pub(super) async fn all_of(
+        release: &Release,
+        stored: &Stored,
+        kind: ChangeKind,
+    ) -> Result<Vec<Self>, Error> {
         let mut all: Vec<_> = (0..).zip(stored.0.items("/hooks")).collect();
         all.sort_by_key(|(_, hook)| (hook.number("/weight").unwrap_or(0), hook.text("/name")));
         let mut hooks = Vec::new();
         for stage in [ChangeStage::PreHooks, ChangeStage::PostHooks] {
             let event = kind.hook_event(stage);
-            for (index, hook) in all.iter().filter(|(_, hook)| hook.items("/events").iter().any(|one| *one == event)) {
+            for (index, hook) in
+                all.iter().filter(|(_, hook)| hook.items("/events").iter().any(|one| *one == event))
+            {
                 let mut objects = release.list(hook.text("/manifest")).await?;
                 let definitions = objects.iter_mut().filter(|one| one.key.group_kind() == ObjectKey::CRD);
                 definitions.for_each(|one| drop_patch_hints(&mut one.object));
-                hooks.push(Self { index: *index, stage, event: event.clone(), objects, deletions: deletions(hook) });
+                hooks.push(Self {
+                    index: *index,
+                    stage,
+                    event: event.clone(),
+                    objects,
+                    deletions: deletions(hook),
+                });
             }
         }
         Ok(hooks)
@@ -129,7 +141,8 @@ impl Target<'_> {
             // Helm puts none of the release's marks on a hook.
             let key = cluster.locate(key.clone(), &self.installation.spec.target_namespace).await?;
             let declared = Holder::Person.stamp(&key, object.clone());
-            let live = apply_as(cluster, &declared, HELM).await.map_err(|error| refusal_of(&declared, error))?;
+            let live =
+                apply_as(cluster, &declared, HELM).await.map_err(|error| refusal_of(&declared, error))?;
             if key.group_kind() == ObjectKey::CRD {
                 crds::established(cluster, live).await?;
             }
@@ -143,7 +156,9 @@ impl Target<'_> {
         for Listed { key, object } in hook.awaited() {
             let state = match self.site.cluster.get(key).await? {
                 Some(live) if key.is_job() && live.condition_with("Complete", "True").is_some() => continue,
-                Some(live) if key.is_job() && live.condition_with("Failed", "True").is_some() => HookState::Failed,
+                Some(live) if key.is_job() && live.condition_with("Failed", "True").is_some() => {
+                    HookState::Failed
+                }
                 Some(_) if key.is_job() => {
                     watch.add(&self.site.cluster, &Job::of(key, object)).await;
                     HookState::Running
@@ -176,7 +191,9 @@ impl Target<'_> {
         let cluster = &self.site.cluster;
         let live = cluster.get(&hook.awaited().next()?.key).await.ok()??;
         let pods = if live["kind"] == "Pod" { vec![live] } else { pods_of(cluster, &live).await.ok()? };
-        let pod = pods.iter().max_by_key(|pod| (readiness::pod_trouble(pod).is_some(), pod.text("/metadata/creationTimestamp")))?;
+        let pod = pods.iter().max_by_key(|pod| {
+            (readiness::pod_trouble(pod).is_some(), pod.text("/metadata/creationTimestamp"))
+        })?;
         let mut names = Vec::new();
         secrets_named_in(&pod["spec"], &mut names);
         for name in names {
@@ -192,7 +209,8 @@ impl Target<'_> {
         let deleting = hooks.iter().filter(|hook| !hook.deletions.is_empty());
         let keys: Vec<_> = deleting.flat_map(|hook| &hook.objects).map(|listed| &listed.key).collect();
         let has_custom_hook = keys.iter().any(|key| is_custom(key));
-        let declared = if has_custom_hook { prune::declared_precious(self.delivery).await? } else { Vec::new() };
+        let declared =
+            if has_custom_hook { prune::declared_precious(self.delivery).await? } else { Vec::new() };
         in_parallel(keys.iter().map(|key| self.may_delete(key, &declared)).collect()).await.map(drop)
     }
 
@@ -210,7 +228,8 @@ impl Target<'_> {
         if is_custom(hook) {
             precious.extend_from_slice(declared);
         }
-        if protection::may_hold_data(hook, &resource.categories.unwrap_or_default(), &precious) && !is_allowed {
+        if protection::may_hold_data(hook, &resource.categories.unwrap_or_default(), &precious) && !is_allowed
+        {
             return Err(Refusal::HookReplaces { object: hook.to_string(), kind: hook.kind.clone() }.into());
         }
         Ok(())

@@ -31,8 +31,7 @@ impl JobPlan {
         is_rollback: bool,
     ) -> Result<Self, clusters::Error> {
         let mut plan = Self::default();
-        let was_applied =
-            |json: &str| installed.jobs_run.contains(&Digest::of(json));
+        let was_applied = |json: &str| installed.jobs_run.contains(&Digest::of(json));
         for (key, json) in objects.iter().filter(|(key, _)| key.is_job()) {
             let job = Job::of(key, &serde_json::from_str(json).unwrap_or_default());
             let is_finished = is_rollback || finished.contains(&job.digest);
@@ -50,11 +49,13 @@ impl JobPlan {
                 Job::of(other, &declared).digest != job.digest
                     && (was_applied(json) || drift::is_as_applied(&declared["spec"], &live["spec"], ""))
             };
-            let is_superseded = installed.held.declared().filter(|(other, _)| *other == key).any(is_another_run);
+            let is_superseded =
+                installed.held.declared().filter(|(other, _)| *other == key).any(is_another_run);
             // One that cleans up after itself could be gone by the time of the apply.
             if is_finished && site.holder.holds(&live) && (is_rollback || job.cleans_up || is_superseded) {
                 plan.skipped.insert(key.clone());
-                plan.superseded.extend(is_superseded.then(|| (key.clone(), live.text("/metadata/uid").into())));
+                plan.superseded
+                    .extend(is_superseded.then(|| (key.clone(), live.text("/metadata/uid").into())));
             }
         }
         Ok(plan)

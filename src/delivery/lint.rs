@@ -1,12 +1,16 @@
 //! Checks an offering before it is published: its form, and then its values against its real charts.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Helm, Wanted, recipe, render::helm::{Invocation, Mode}, values::Variables};
+use super::{
+    Helm, Wanted, recipe,
+    render::helm::{Invocation, Mode},
+    values::Variables,
+};
 use crate::{
     api::{Offering, OfferingSpec, Package, Recipe, Source},
     artifacts::{

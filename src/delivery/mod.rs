@@ -94,8 +94,9 @@ impl<'a> Target<'a> {
     pub fn new(delivery: &'a Delivery, installation: &'a Installation, cluster: Connection) -> Self {
         let spec = &installation.spec;
         let release = spec.package.manifests.is_none().then(|| Release::of(cluster.clone(), spec));
-        let site = release.as_ref().map(Release::site).unwrap_or_else(|| {
-            Site { cluster, holder: Holder::of_manifests(spec.owner.kind, &Claim::of(delivery.id(), installation)) }
+        let site = release.as_ref().map(Release::site).unwrap_or_else(|| Site {
+            cluster,
+            holder: Holder::of_manifests(spec.owner.kind, &Claim::of(delivery.id(), installation)),
         });
         Self { delivery, installation, site, tracker: Arc::default(), release, history: History::default() }
     }

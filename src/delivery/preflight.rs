@@ -44,7 +44,7 @@ pub struct Update {
 
     /// The rest is known once it has been compared and judged.
     pub(super) leaving: Vec<Listed>,
-    familiar: HashSet<ObjectKey>,
+    pub(super) familiar: HashSet<ObjectKey>,
     pub(super) jobs: JobPlan,
     pub is_compared: bool,
     pub changes_objects: bool,
@@ -151,13 +151,15 @@ impl Target<'_> {
         if update.is_rollback {
             let present: HashSet<_> = held.declared().map(|(key, _)| key).collect();
             let returning = objects.iter().map(|(key, _)| key).filter(|key| !present.contains(key));
-            let given_away = takeover::given_away(&self.site, &returning.cloned().collect::<Vec<_>>()).await?;
+            let given_away =
+                takeover::given_away(&self.site, &returning.cloned().collect::<Vec<_>>()).await?;
             objects.retain(|(key, _)| !given_away.contains(key));
             if let Some((release, stored)) = self.release.as_ref().zip(update.release.as_mut()) {
                 stored.forget(&given_away, &release.namespace);
             }
         }
-        update.jobs = JobPlan::of(&self.site, &objects, &installed, finished_jobs, update.is_rollback).await?;
+        update.jobs =
+            JobPlan::of(&self.site, &objects, &installed, finished_jobs, update.is_rollback).await?;
 
         // After an apply that did not finish, a record says what was meant, and not what is there.
         let complete = status.revision_uid.as_ref();
@@ -177,7 +179,9 @@ impl Target<'_> {
 
         let wanted: HashSet<_> = objects.iter().map(|(key, _)| key.identity()).collect();
         // A definition that has moved from the templates to `crds/` has not left the chart.
-        let has_moved = |key: &ObjectKey| key.group_kind() == ObjectKey::CRD && update.definitions.names.contains(&key.name);
+        let has_moved = |key: &ObjectKey| {
+            key.group_kind() == ObjectKey::CRD && update.definitions.names.contains(&key.name)
+        };
         update.leaving = held.listed_where(|key| !wanted.contains(&key.identity()) && !has_moved(key));
         update.set_objects(objects);
         update.record.inventory.extend(update.leaving.iter().map(|listed| listed.key.clone()));
@@ -188,7 +192,8 @@ impl Target<'_> {
             || update.unserved.is_some();
         if self.release.is_none() && update.change.kind != ChangeKind::Uninstall {
             let is_first = status.revision.is_none() && !installed.was_released;
-            update.record.revision = status.revision.unwrap_or(0).saturating_add(update.changes_objects.into());
+            update.record.revision =
+                status.revision.unwrap_or(0).saturating_add(update.changes_objects.into());
             update.change.revision = update.record.revision;
             update.change.kind = ChangeKind::of(is_first, update.is_rollback);
         }
@@ -223,16 +228,19 @@ impl Target<'_> {
         }
         let spec = &self.installation.spec;
         let adopts_objects = spec.adopt.is_some() && self.release.is_none();
-        update.taken = self.tracker.claim(&self.site, |key| adopts_objects || update.familiar.contains(key)).await?;
+        update.taken =
+            self.tracker.claim(&self.site, |key| adopts_objects || update.familiar.contains(key)).await?;
         let unapplied: HashSet<_> = self.tracker.unapplied().into_iter().collect();
-        let crds = update.record.listed_where(|key| key.group_kind() == ObjectKey::CRD && unapplied.contains(key));
+        let crds =
+            update.record.listed_where(|key| key.group_kind() == ObjectKey::CRD && unapplied.contains(key));
         in_parallel(crds.iter().map(|crd| refuse_dropped_version(&self.site.cluster, crd)).collect()).await?;
         // What has run before must be able to come back as it was.
         if update.release.is_some() && !update.is_rollback && !update.is_resumed {
             self.refuse_unknown_fields(update, &crds, &unapplied).await?;
         }
         if update.prunes() && !update.leaving.is_empty() {
-            update.departure = Departure::survey(self, spec, &update.record.inventory, &update.leaving, Vec::new()).await?;
+            update.departure =
+                Departure::survey(self, spec, &update.record.inventory, &update.leaving, Vec::new()).await?;
         }
         Ok(())
     }
@@ -244,7 +252,8 @@ impl Target<'_> {
         if let Some(rules) = rules.filter(|_| spec.wishes.abandon_resources) {
             let external = External::on(&self.site.cluster, rules).await?;
             let objects = count(external.abandonable().await?.len(), "object");
-            update.notices = vec![format!("abandoning {objects}: each is removed, and what it stands for is kept")];
+            update.notices =
+                vec![format!("abandoning {objects}: each is removed, and what it stands for is kept")];
             permitted.wishes.allow_deleting.extend(external.kinds.into_iter().map(|kind| kind.name));
         }
         let mut departure = Departure::of_uninstall(self, &permitted, update, &status.crds).await;
@@ -272,9 +281,10 @@ impl Target<'_> {
                 Some(fields) => fields,
                 // The API server reads an apply by its schema before all else, so the namespace need not exist yet.
                 None => match self.site.preview(&self.site.holder.stamp(key, object.clone())).await {
-                    Err(clusters::Error::Refused { kind: RefusalKind::SchemaViolation { unknown_fields }, .. }) => {
-                        unknown_fields
-                    }
+                    Err(clusters::Error::Refused {
+                        kind: RefusalKind::SchemaViolation { unknown_fields },
+                        ..
+                    }) => unknown_fields,
                     // Any other objection may be gone once the hooks and the other objects are there.
                     Err(clusters::Error::Refused { code, .. }) if !matches!(code, 401 | 429) => Vec::new(),
                     Ok(_) | Err(clusters::Error::UnknownKind { .. }) => Vec::new(),
@@ -299,7 +309,11 @@ async fn refuse_dropped_version(cluster: &Connection, crd: &Listed) -> Result<()
 
 impl Delivery {
     /// What an uninstall would leave behind, unless it is refused. It changes nothing.
-    pub async fn plan_uninstall(&self, cluster: &Connection, installation: &Installation) -> Result<Vec<String>, Error> {
+    pub async fn plan_uninstall(
+        &self,
+        cluster: &Connection,
+        installation: &Installation,
+    ) -> Result<Vec<String>, Error> {
         let mut target = Target::new(self, installation, cluster.clone());
         target.read_history().await?;
         if matches!(target.release_state(), Some(State::Absent | State::Foreign(..))) {
@@ -315,11 +329,12 @@ impl Delivery {
 
 pub async fn require_supported(cluster: &Connection, package: &Package) -> Result<(), Error> {
     let Some(range) = package.kubernetes.clone() else { return Ok(()) };
-    let admitted =
-        versions::range(&range).map_err(|problem| Error::unreadable("the offering's `kubernetes`", problem))?;
+    let admitted = versions::range(&range)
+        .map_err(|problem| Error::unreadable("the offering's `kubernetes`", problem))?;
     let found = cluster.version().await?;
     if versions::admits(&admitted, &found) {
         return Ok(());
     }
-    Err(Refusal::Kubernetes { package: format!("{} {}", package.offering, package.version), range, found }.into())
+    Err(Refusal::Kubernetes { package: format!("{} {}", package.offering, package.version), range, found }
+        .into())
 }

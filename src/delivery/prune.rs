@@ -7,7 +7,12 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Delivery, Error, Refusal, Target, Update, apply::until_gone, record::Listed, transfer::{self, Act}};
+use super::{
+    Delivery, Error, Refusal, Target, Update,
+    apply::until_gone,
+    record::Listed,
+    transfer::{self, Act},
+};
 use crate::{
     api::{ChangeKind, InstallationSpec, Offering, Precious},
     clusters::{self, Connection, Query, RefusalKind, in_parallel},
@@ -196,9 +201,7 @@ impl Departure {
 
     pub fn notices(&self) -> Vec<String> {
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-        self.spared
-            .iter()
-            .for_each(|(key, reason)| by_reason.entry(reason).or_default().push(key));
+        self.spared.iter().for_each(|(key, reason)| by_reason.entry(reason).or_default().push(key));
         by_reason
             .iter()
             .map(|(reason, keys)| format!("left on the cluster, each since {reason}: {}", some_of(keys, 8)))
@@ -213,7 +216,11 @@ impl Departure {
     /// In the reverse of the order of an apply, so that no webhook outlasts what serves it.
     async fn sweep(&self, cluster: &Connection) -> Result<(), Error> {
         for stage in Stage::ALL.into_iter().rev() {
-            delete_all(cluster, &self.doomed.iter().filter(|(key, _)| Stage::of(key) == stage).collect::<Vec<_>>()).await?;
+            delete_all(
+                cluster,
+                &self.doomed.iter().filter(|(key, _)| Stage::of(key) == stage).collect::<Vec<_>>(),
+            )
+            .await?;
         }
         Ok(())
     }
@@ -228,8 +235,8 @@ impl Departure {
             delete_all(cluster, &step).await?;
             let deadline = Instant::now() + DELETION_PATIENCE;
             for (key, uid) in step {
- until_gone(cluster, key, uid, deadline).await?;
-}
+                until_gone(cluster, key, uid, deadline).await?;
+            }
         }
         Ok(())
     }

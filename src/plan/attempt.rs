@@ -70,7 +70,8 @@ pub fn good_before(status: &InstallationStatus, rollout: Option<&Rollout>) -> Op
 pub fn aim(spec: &InstallationSpec, content: &str) -> String {
     let (rules, wishes) = (&spec.package.rules, &spec.wishes);
     let checks = json!([rules.before, rules.after, wishes.before, wishes.after, wishes.with_checks]);
-    let mut parts = vec![json!(content), json!(spec.package.version), checks, json!(wishes.timeout), json!(wishes.retry)];
+    let mut parts =
+        vec![json!(content), json!(spec.package.version), checks, json!(wishes.timeout), json!(wishes.retry)];
     // With this permission, a change that was rolled back may succeed.
     parts.extend(wishes.allow_replacing.iter().map(|kind| json!(kind)));
     Digest::of(json!(parts).to_string()).short()

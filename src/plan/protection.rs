@@ -39,7 +39,10 @@ pub fn may_hold_data(key: &ObjectKey, categories: &[String], precious: &[Preciou
 /// Whether an object can be deleted and made again with nothing lost but its pods.
 pub fn may_replace(key: &ObjectKey, live: &Value, categories: &[String], precious: &[Precious]) -> bool {
     let takes_claims_along = live.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
-    !(may_hold_data(key, categories, precious) || key.group_kind() == ObjectKey::CRD || is_kept(live) || takes_claims_along)
+    !(may_hold_data(key, categories, precious)
+        || key.group_kind() == ObjectKey::CRD
+        || is_kept(live)
+        || takes_claims_along)
 }
 
 pub const KEPT: &str = "it is marked to be kept";

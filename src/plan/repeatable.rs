@@ -12,7 +12,8 @@ static GENERATORS: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// One `{{ ... }}`. A string or a comment in it may hold braces.
 static ACTION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s-u)\{\{-?\s*/\*.*?\*/|\{\{((?:"(?:[^"\\]|\\.)*"|`[^`]*`|.)*?)\}\}"#).expect("a test uses it")
+    Regex::new(r#"(?s-u)\{\{-?\s*/\*.*?\*/|\{\{((?:"(?:[^"\\]|\\.)*"|`[^`]*`|.)*?)\}\}"#)
+        .expect("a test uses it")
 });
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)(?:^|[^.$\w])(lookup|now|ago|shuffle|tpl)\b|(Capabilities)").expect("a test uses it")
@@ -70,8 +71,11 @@ mod tests {
         ] {
             let mut found = Dependence::default();
             found.add(text.as_bytes());
-            let words =
-                [(found.is_unique, "unique"), (found.reads_capabilities, "capabilities"), (found.runs_text, "text")];
+            let words = [
+                (found.is_unique, "unique"),
+                (found.reads_capabilities, "capabilities"),
+                (found.runs_text, "text"),
+            ];
             let words: Vec<_> = words.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect();
             assert_eq!(words.join(" "), expected, "{text}");
         }

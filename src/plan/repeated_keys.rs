@@ -12,7 +12,9 @@ use crate::manifest::ObjectKey;
 fn key(list: &str, item: &Value) -> Option<String> {
     match list {
         "env" | "imagePullSecrets" | "secrets" | "volumes" => item.get("name").map(Value::to_string),
-        "ports" => item.get("containerPort").map(|port| format!("{port}/{}", item["protocol"].as_str().unwrap_or("TCP"))),
+        "ports" => item
+            .get("containerPort")
+            .map(|port| format!("{port}/{}", item["protocol"].as_str().unwrap_or("TCP"))),
         "hostAliases" => item.get("ip").map(Value::to_string),
         "finalizers" => Some(item.to_string()),
         _ => None,
@@ -101,7 +103,8 @@ mod tests {
         drop_repeats("", &mut sent);
         assert_eq!(sent, pod("{name: main, env: [{name: B}, {name: A, value: z}]}"));
 
-        let mut applied = pod("{name: proxy}, {name: main, env: [{name: B}, {name: A, value: z}, {name: C}]}");
+        let mut applied =
+            pod("{name: proxy}, {name: main, env: [{name: B}, {name: A, value: z}, {name: C}]}");
         restore("", &mut applied, &declared);
         let expected = "{name: proxy}, {name: main, env: [{name: A, value: x}, {name: B}, {name: A, value: z}, {name: C}]}";
         assert_eq!(applied, pod(expected));

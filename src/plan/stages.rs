@@ -16,7 +16,8 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 5] = [Self::Definitions, Self::Foundations, Self::Inputs, Self::Rest, Self::Interceptors];
+    pub const ALL: [Self; 5] =
+        [Self::Definitions, Self::Foundations, Self::Inputs, Self::Rest, Self::Interceptors];
 
     pub fn of(key: &ObjectKey) -> Self {
         match key.group_kind() {

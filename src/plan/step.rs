@@ -5,7 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::marks::{Claim, Fingerprint, Labels};
-use crate::{api::{Adoption, ChangeKind}, support::time};
+use crate::{
+    api::{Adoption, ChangeKind},
+    support::time,
+};
 
 /// One revision, as its record's labels describe it.
 #[derive(Clone, Debug, PartialEq)]
@@ -205,18 +208,20 @@ mod tests {
     }
 
     #[test]
-    fn helm_runs_only_when_the_latest_revision_is_not_what_is_wanted() {
-        for (revisions, expected) in [
-            (&[][..], Some(Change::Install)),
-            (&[("us", Deployed, "a")], None),
-            (&[("us", Deployed, "b")], Some(Change::Upgrade)),
-            (&[("us", Failed, "a"), ("us", Failed, "a")], Some(Change::Install)),
-            (&[("us", Deployed, "a"), ("us", Failed, "b")], Some(Change::Upgrade)),
-            (&[("us", Superseded, "a"), ("us", Failed, "a")], Some(Change::Upgrade)),
-            (&[("us", Superseded, "a"), ("person", Deployed, "")], Some(Change::Upgrade)),
-            (&[("us", Superseded, "a"), ("us", Uninstalled, "a")], Some(Change::Install)),
+    fn a_release_that_was_never_deployed_is_installed_again() {
+        use ChangeKind::{Install, Upgrade};
+        for (revisions, expected, made_from_a) in [
+            (&[][..], Install, None),
+            (&[("us", Deployed, "b")], Upgrade, None),
+            (&[("us", Failed, "a"), ("us", Failed, "a")], Install, None),
+            (&[("us", Deployed, "a"), ("us", Failed, "a")], Upgrade, Some(1)),
+            (&[("us", Superseded, "a"), ("us", Failed, "b")], Upgrade, Some(1)),
+            (&[("us", Superseded, "a"), ("person", Deployed, "")], Upgrade, Some(1)),
+            (&[("us", Superseded, "b"), ("us", Uninstalled, "b")], Install, None),
         ] {
-            assert_eq!(change(&history(revisions), &fingerprint("a")), expected, "{revisions:?}");
+            let history = history(revisions);
+            let source = history.last_made_from(&fingerprint("a")).map(|revision| revision.number);
+            assert_eq!((history.next_kind(false), source), (expected, made_from_a), "{revisions:?}");
         }
     }
 

@@ -34,7 +34,6 @@ use super::{
 /// How long the kernel gets to finish off a killed process.
 const LAST_BREATH: Duration = Duration::from_secs(10);
 
-
 pub const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 

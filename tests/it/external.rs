@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::harness::{
     Chart, Host, assert_says,
-    takeover::{self, Ferry, HELM_RUNS, join},
+    takeover::{self, Ferry, join},
 };
 
 const PLANE: &str = "192.0.2.1";
@@ -172,8 +172,6 @@ fn a_killed_leader_is_replaced(World { one, two, .. }: &World, ferry: &Ferry) {
     let killed = ferry.midway(one, "green", || {
         let killed = Instant::now();
         one.stop("KILL");
-        // Left to itself, it would hang for as long as the webhook's timeout.
-        one.run(&format!("timeout 10 sh -c \"while {HELM_RUNS}; do sleep 0.1; done\""));
         killed
     });
     two.wait_until_ready();
@@ -192,15 +190,13 @@ fn a_leader_that_is_cut_off_stops(World { plane, one, two, .. }: &World, ferry: 
     let (cut, stopped) = ferry.midway(two, "blue", || {
         plane.cut_off(TWO, "drop");
         let cut = Timestamp::now();
-        let stopped =
-            two.run(&format!("while {HELM_RUNS} >/dev/null; do sleep 0.1; done; date -u +%FT%T.%NZ"));
-        (cut, stopped.parse::<Timestamp>().unwrap())
+        two.until(READYZ, "standing by");
+        (cut, Timestamp::now())
     });
     report(&format!(
         "after the cut, the leader stopped in {:.1}s",
         stopped.duration_since(cut).as_secs_f64()
     ));
-    two.until(READYZ, "standing by");
     one.wait_until_ready();
     let taken: Timestamp = plane.run(&HOLDER.replace("holderIdentity", "acquireTime")).parse().unwrap();
     assert!(stopped < taken, "one acted until {stopped}, and the other led from {taken}");

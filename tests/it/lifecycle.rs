@@ -5,14 +5,14 @@ use crate::harness::{Chart, Host, assert_says, names, own_appliance};
 /// For tests that know the engine's parts by name.
 const UPSTREAM_ALONE: &str = "--engine upstream --no-node";
 
-/// On a cluster with no nodes, this hook keeps helm waiting.
+/// On a cluster with no nodes, this hook runs until the test ends its pod.
 const HANGING_HOOK: &str = "
-{{- if lookup \"v1\" \"ConfigMap\" \"default\" \"hang\" }}
 apiVersion: batch/v1
 kind: Job
 metadata: {name: hook, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}
-spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: none}]}}}
-{{- end }}";
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: none}]}}}";
+const END_HOOK: &str = "kubectl -n torn get pods -o name |
+    xargs -rI@ kubectl -n torn patch @ --subresource status -p 'status: {phase: Succeeded}'";
 
 fn part_pid(host: &Host, name: &str) -> String {
     let status = host.json("moorage status");
@@ -54,43 +54,40 @@ fn a_restart_writes_nothing_and_a_killed_api_server_comes_back() {
 }
 
 #[test]
-fn a_kill_in_the_middle_of_helm_is_recovered_from() {
+fn a_kill_in_the_middle_of_a_change_locks_nothing_and_runs_no_hook_twice() {
     let host = own_appliance("killed", UPSTREAM_ALONE);
     Chart::new(&host, "torn", "1.0.0").with("templates/hook.yaml", HANGING_HOOK).offer("");
     // It goes by a part's name, and must still be left alone.
     host.spawn("stranger", "exec -a etcd sleep 9999");
-    for (command, colour, revisions) in [
-        ("install torn", "red", &["failed", "deployed"][..]),
-        ("upgrade torn", "blue", &["failed", "superseded", "failed", "deployed"]),
-    ] {
-        host.run(&format!(
-            "kubectl create configmap hang && moorage addon {command} --set settings.colour={colour}"
-        ));
+    let begin = |command: &str| {
+        host.run(&format!("moorage addon {command}"));
         host.until_addon("torn", "waiting for the hook Job torn/hook: the cluster has no nodes");
-        host.run("kubectl delete configmap hang");
+        host.identities("torn", "jobs")
+    };
+    for (command, colour, revisions) in
+        [("install torn", "red", &["deployed"][..]), ("upgrade torn", "blue", &["superseded", "deployed"])]
+    {
+        let hook = begin(&format!("{command} --set settings.colour={colour}"));
         let orphan = part_pid(&host, "etcd");
         host.stop("KILL");
-        // Once helm dies with the daemon, and once it is left an orphan.
-        host.run(if colour == "red" { "pkill -9 -x helm" } else { "pgrep -x helm" });
+        host.run("helm upgrade torn charts/torn-1.0.0 -n torn --dry-run=server");
         host.up(UPSTREAM_ALONE);
-        host.until_ready("torn");
+        host.until(&format!("{END_HOOK}; kubectl get addon torn"), "Ready");
         assert_eq!(host.setting("torn", "colour"), colour);
         assert_eq!(host.revisions("torn"), revisions);
-        host.run(&format!("test ! -e /proc/{orphan} && ! pgrep -x helm && pgrep -f '^etcd 9999' && kubectl -n torn delete job hook"));
+        assert_eq!(host.identities("torn", "jobs"), hook);
+        host.run(&format!("test ! -e /proc/{orphan} && pgrep -f '^etcd 9999'"));
     }
 
-    // A release that is asked for while an operation is in flight settles that first.
-    host.run("kubectl create configmap hang && moorage addon upgrade torn --set settings.colour=green");
-    host.until("kubectl -n torn get job hook", "hook");
-    host.stop("KILL");
-    host.run("kubectl patch addon torn --type merge -p '{\"spec\": {\"management\": \"Unmanaged\"}}'");
-    host.run(
-        "kubectl patch installation addon.torn.local --type merge -p '{\"spec\": {\"goal\": \"Released\"}}'",
-    );
-    host.run("pkill -9 -x helm && kubectl delete configmap hang");
-    host.up(UPSTREAM_ALONE);
-    assert_says(&host.run("moorage addon release torn"), &["revision 5 did not succeed"]);
-    host.run("helm upgrade torn charts/torn-1.0.0 -n torn");
+    // A release that is asked for while a hook runs lets that change finish.
+    let hook = begin("upgrade torn --set settings.colour=green");
+    host.run("kubectl patch addon torn --type merge -p 'spec: {management: Unmanaged}'");
+    host.until_addon("torn", "finishing the change before this one; waiting for the hook");
+    host.until(&format!("{END_HOOK}; kubectl get addon torn"), "Unmanaged");
+    assert_eq!(host.setting("torn", "colour"), "green");
+    assert_eq!(host.revisions("torn"), ["superseded", "superseded", "deployed"]);
+    assert_eq!(host.identities("torn", "jobs"), hook);
+    host.run("helm upgrade torn charts/torn-1.0.0 -n torn --no-hooks");
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn a_clusters_own_checks_and_after_checks_hold_too() {
 }
 
 #[test]
-fn changes_queue_for_their_cluster_and_hold_up_no_repair_or_release() {
+fn slow_hooks_hold_up_no_other_change_repair_or_release() {
     let host = own_appliance("queue", "--no-node");
     // With no nodes, it runs until the test says that it has ended.
     let hook = "{apiVersion: v1, kind: Pod, spec: {containers: [{name: c, image: none}]},
@@ -99,22 +99,17 @@ fn changes_queue_for_their_cluster_and_hold_up_no_repair_or_release() {
     host.run("moorage addon install quick --wait");
     host.until("kubectl -n quick get serviceaccount", "default");
     host.run(
-        "for n in $(seq 8); do moorage addon install slow --name slow-$n --target-namespace quick; done",
+        "for n in $(seq 20); do moorage addon install slow --name slow-$n --target-namespace quick; done",
     );
-    host.until("kubectl get installations -o json | grep -c '\"touched\": true'", "9");
+    host.until("echo \"<$(kubectl -n quick get pods -o name | wc -l)>\"", "<20>");
 
-    for name in ["withdrawn", "last"] {
-        host.run(&format!("moorage addon install quick --name {name} --target-namespace quick"));
-        assert_says(&host.until_addon(name, "Pending WaitingForTurn"), &["8 other changes"]);
-    }
+    host.run("moorage addon install quick --name last --target-namespace quick --wait");
     host.run("kubectl -n quick delete configmap quick");
     host.until("kubectl -n quick get configmap quick -o 'jsonpath={.data.colour}'", "grey");
-    host.run("moorage addon release quick && kubectl delete addon withdrawn");
+    host.run("moorage addon release quick");
 
     let end_hooks = "kubectl -n quick get pods -o name |
         xargs -rI@ kubectl -n quick patch @ --subresource status -p 'status: {phase: Succeeded}'";
-    host.until(&format!("{end_hooks}; kubectl get addon last"), "Ready");
-    host.fails("helm status withdrawn -n quick");
-    let told = host.until("kubectl get events --field-selector involvedObject.name=last", "Ready");
-    assert!(!told.contains("WaitingForTurn"), "{told}");
+    host.run(end_hooks);
+    host.run("kubectl wait addons --all --for condition=Ready --timeout 60s");
 }

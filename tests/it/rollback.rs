@@ -332,7 +332,7 @@ fn a_denial_by_an_api_server_that_is_starting_fails_nothing() {
           {nonResourceURLs: [/version, '/api*', '/openapi*'], verbs: [get]}]}",
     );
     bind("half-read");
-    // Moorage's own dry run of the hook passes. Helm is denied, since it deletes a hook before it makes it.
+    // The dry run of the hook passes. What is denied is the deletion that comes before a hook is made.
     eu.run(&format!(
         "kubectl -n early create role no-delete --verb create,patch --resource networkpolicies
          kubectl -n early create rolebinding no-delete --role no-delete --serviceaccount kube-system:{account}"
@@ -345,12 +345,12 @@ fn a_denial_by_an_api_server_that_is_starting_fails_nothing() {
     host.create_sync("plain", policy, "--cluster eu");
     eu.until("kubectl get namespace plain", "plain");
     host.run("moorage addon upgrade early --version 2.0.0");
-    eu.until("helm status early -n early", "forbidden");
+    eu.until("helm status early -n early", "Moorage has not finished this change");
 
     bind("cluster-admin");
     host.until_ready("early");
     host.until_sync("plain", "Ready Ready");
     eu.run("kubectl -n early get networkpolicy p");
     let log = host.run("cat daemon.log");
-    assert!(log.contains("HelmRetrying") && !log.contains("Failed") && !log.contains("RollingBack"), "{log}");
+    assert!(!log.contains("Failed") && !log.contains("RollingBack"), "{log}");
 }

@@ -129,7 +129,9 @@ impl Chart {
         dependence.reads_capabilities |= self.metadata.get("kubeVersion").is_some();
         let own = self.files.iter().filter(|(path, _)| !path.starts_with("charts/") && *path != "README.md");
         own.for_each(|(_, text)| dependence.add(text));
-        self.subcharts(budget)?.iter().try_for_each(|inner| inner.add_dependence(dependence, depth + 1, budget))
+        self.subcharts(budget)?
+            .iter()
+            .try_for_each(|inner| inner.add_dependence(dependence, depth + 1, budget))
     }
 
     fn outline(&self, depth: usize, budget: &mut u64) -> io::Result<Outline> {

@@ -48,8 +48,7 @@ impl Failure {
 
 impl Child {
     pub fn new(name: &'static str, program: &Path, limits: Option<Limits>) -> Self {
-        let command =
-            limits.map_or_else(|| process::command(program), |limits| limits.command(program));
+        let command = limits.map_or_else(|| process::command(program), |limits| limits.command(program));
         Self { name, limits, command }
     }
 

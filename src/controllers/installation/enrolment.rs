@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Progress;
 use crate::{
-    api::{Attempts, Cluster, Installation, InstallationStatus, Phase, Reason, Reported},
+    api::{Attempts, Cluster, Installation, InstallationStatus, Phase, Reported},
     delivery::{Error, record::Record},
     plan::{
         enrolment::{not_enrolled, waiting},
@@ -44,15 +44,15 @@ impl Progress {
         }
         let is_about_the_old_cluster = |other: &Installation| {
             let id = other.status.as_ref().and_then(|status| status.cluster_id.as_deref());
-            other.spec.cluster == self.installation.spec.cluster
-                && other.metadata.namespace == self.installation.metadata.namespace
-                && other.metadata.name != self.installation.metadata.name
+            other.metadata.name != self.installation.metadata.name
                 && other.current_phase() == Phase::Ready
                 && id.is_some_and(|id| Some(id) != cluster.id())
         };
+        let neighbours =
+            || self.context.installations.on_cluster(&self.namespace, &self.installation.spec.cluster);
         // One of those may be a dependency, which would seem to be installed.
         let is_too_early =
-            !self.status.touched && self.context.installations.cache.find(is_about_the_old_cluster).is_some();
+            !self.status.touched && neighbours().iter().any(|other| is_about_the_old_cluster(other));
         is_too_early.then(|| waiting("its cluster was replaced, so it is installed again"))
     }
 }

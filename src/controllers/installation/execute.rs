@@ -95,7 +95,13 @@ impl Reconcile<'_> {
                 self.progress.has_jobs_to_clear |= has_checks(&self.progress.status.attempts);
                 Record::delete(appliance, &self.progress.namespace, &self.installation.spec).await?
             }
-            Step::Preflight | Step::Announce | Step::RecordIntent | Step::PreHooks | Step::Apply | Step::Prune | Step::PostHooks => {
+            Step::Preflight
+            | Step::Announce
+            | Step::RecordIntent
+            | Step::PreHooks
+            | Step::Apply
+            | Step::Prune
+            | Step::PostHooks => {
                 let mut update = self.update.take().ok_or_else(not_rendered)?;
                 let stop = self.take_with(step, &mut update).await;
                 self.update = Some(update);
@@ -144,7 +150,8 @@ impl Reconcile<'_> {
         self.progress.effort = Some(self.effort());
         let finished = self.finished_jobs();
         let wanted = self.wanted.as_ref().ok_or_else(not_rendered)?;
-        if let Some(update) = self.target.keep_if_equivalent(wanted, &self.progress.status, &finished).await? {
+        if let Some(update) = self.target.keep_if_equivalent(wanted, &self.progress.status, &finished).await?
+        {
             self.require_room(&update.record().values).await?;
             if !update.changes_objects {
                 update.record().save(&self.context.delivery.appliance).await?;
@@ -162,14 +169,16 @@ impl Reconcile<'_> {
             self.update = Some(self.target.render_uninstall().await?.into());
         }
         let Some(wanted) = self.wanted.as_ref().filter(|_| self.update.is_none()) else { return Ok(()) };
-        let definitions = self.target.plan_definitions(wanted, self.progress.status.crds_from.as_deref()).await?;
+        let definitions =
+            self.target.plan_definitions(wanted, self.progress.status.crds_from.as_deref()).await?;
         definitions.changed_to.iter().for_each(|version| self.progress.note_crds_from(version));
         if definitions.has_missing() {
             self.progress.status.touched = true;
             self.progress.save().await?;
             definitions.create_missing(&self.target.site.cluster).await?;
         }
-        self.update = Some(self.target.render(wanted, definitions, self.progress.is_going_back()).await?.into());
+        self.update =
+            Some(self.target.render(wanted, definitions, self.progress.is_going_back()).await?.into());
         Ok(())
     }
 
@@ -183,7 +192,9 @@ impl Reconcile<'_> {
         }
         self.give_away(update.leaving_keys(), update.prunes()).await?;
         match self.target.judge(update, &self.progress.status).await {
-            Err(refusal @ Error::Refused(Refusal::Foreign { .. })) if update.change.kind != ChangeKind::Uninstall => {
+            Err(refusal @ Error::Refused(Refusal::Foreign { .. }))
+                if update.change.kind != ChangeKind::Uninstall =>
+            {
                 self.ask_for(update.wanted_keys(), refusal).await?;
                 self.target.judge(update, &self.progress.status).await?
             }
@@ -216,7 +227,9 @@ impl Reconcile<'_> {
             _ if self.observed.pursuit == Some(Pursuit::Unfinished) => {
                 (Reason::Upgrading, "finishing the change before this one".into())
             }
-            ChangeKind::Install => (Reason::Installing, format!("installing {} {}", package.offering, package.version)),
+            ChangeKind::Install => {
+                (Reason::Installing, format!("installing {} {}", package.offering, package.version))
+            }
             _ => (Reason::Upgrading, format!("deploying {} {}", package.offering, package.version)),
         }
     }
@@ -227,12 +240,16 @@ impl Reconcile<'_> {
             return Ok(self.progress.save().await?);
         }
         let outcome = Outcome::progressing(reason, doing, self.installation.spec.timeout());
-        Ok(self.progress.report(outcome.then("Let it finish. A hook of a chart may take up to spec.timeout.")).await?)
+        Ok(self
+            .progress
+            .report(outcome.then("Let it finish. A hook of a chart may take up to spec.timeout."))
+            .await?)
     }
 
     async fn prune(&mut self, update: &mut Update) -> Result<(), Error> {
         let owners = update.declared_owners();
-        if self.installation.spec.cluster == LOCAL && !owners.is_empty() && !update.leaving_keys().is_empty() {
+        if self.installation.spec.cluster == LOCAL && !owners.is_empty() && !update.leaving_keys().is_empty()
+        {
             // This very change may have made the Sync or Addon that an object moves to.
             self.context.until_cached(&owners).await?;
             self.give_away(update.leaving_keys(), update.prunes()).await?;
@@ -242,10 +259,13 @@ impl Reconcile<'_> {
     }
 
     async fn commit(&mut self) -> Result<(), Error> {
-        let (update, change) = self.update.take().zip(self.progress.status.change.clone()).ok_or_else(not_rendered)?;
+        let (update, change) =
+            self.update.take().zip(self.progress.status.change.clone()).ok_or_else(not_rendered)?;
         let secret_paths = match &self.wanted {
             Some(wanted) => wanted.secret_paths.clone(),
-            None => masking::read_wanted(&self.context.delivery.appliance, self.installation).await?.secret_paths,
+            None => {
+                masking::read_wanted(&self.context.delivery.appliance, self.installation).await?.secret_paths
+            }
         };
         if let Some((record, uid)) = self.target.commit(*update, &change, &secret_paths).await? {
             self.progress.note_revision(record, uid);
@@ -271,7 +291,10 @@ impl Reconcile<'_> {
         if let Some(since) = before.broken_since.filter(|_| attempts.broken_since.is_none()) {
             metrics.restored(time::between(since, Timestamp::now()));
         }
-        if state != RollingBack && (was_running || earlier.gist.state == RollingBack) && !latest.stages.is_empty() {
+        if state != RollingBack
+            && (was_running || earlier.gist.state == RollingBack)
+            && !latest.stages.is_empty()
+        {
             self.context.trace_attempt(self.installation, latest).await;
         }
         self.progress.has_jobs_to_clear |= has_checks(attempts) && !matches!(state, Failed | Stopped);
@@ -302,11 +325,14 @@ impl Reconcile<'_> {
         }
         Ok(match (fenced, difference) {
             (Some(fenced), Some(_)) => fenced.outcome(),
-            (Some(fenced), None) => {
-                Outcome { reason: Reason::InSync, message: format!("it is in sync, but {fenced}"), ..fenced.outcome() }
-            }
+            (Some(fenced), None) => Outcome {
+                reason: Reason::InSync,
+                message: format!("it is in sync, but {fenced}"),
+                ..fenced.outcome()
+            },
             (None, Some(difference)) => {
-                Outcome::new(Phase::Paused, Reason::Differs, format!("differs from the backup: {difference}")).then(review)
+                Outcome::new(Phase::Paused, Reason::Differs, format!("differs from the backup: {difference}"))
+                    .then(review)
             }
             (None, None) => Outcome::new(Phase::Paused, Reason::InSync, "restored, and in sync").then(review),
         })

@@ -23,7 +23,8 @@ impl Reconcile<'_> {
         if self.progress.is_going_back() {
             return Ok(None);
         }
-        let neighbours = self.context.installations.cache.state_filter(|other| {
+        let mut neighbours = self.context.installations.sharing_a_cluster_with(this);
+        neighbours.retain(|other| {
             order::bears_on(this, operation, other, |home| self.context.delivery.clusters.is_restricted(home))
         });
         if let Some(wait) =

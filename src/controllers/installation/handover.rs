@@ -163,7 +163,8 @@ impl Reconcile<'_> {
             let Some(installation) = neighbour.installation.clone().filter(|one| !one.is_finished()) else {
                 continue;
             };
-            let site = Target::new(&self.context.delivery, &installation, self.target.site.cluster.clone()).site;
+            let site =
+                Target::new(&self.context.delivery, &installation, self.target.site.cluster.clone()).site;
             let held: Vec<_> = foreign
                 .extract_if(.., |live| site.holder.holds(live))
                 .map(|live| ObjectKey::of(&live))
@@ -220,10 +221,9 @@ impl Reconcile<'_> {
     /// cannot be handed over, and must not run again when it moves here.
     pub(super) fn jobs_finished_elsewhere(&self) -> Vec<String> {
         let this = self.installation;
-        let others = self.context.installations.cache.state_filter(|other| {
+        let mut others = self.context.installations.on_cluster(&self.progress.namespace, &this.spec.cluster);
+        others.retain(|other| {
             other.status.as_ref().is_some_and(|status| !status.finished_jobs.is_empty())
-                && other.metadata.namespace == this.metadata.namespace
-                && other.spec.cluster == this.spec.cluster
                 && other.spec.owner != this.spec.owner
                 && other.status.as_ref().map(|status| &status.cluster_id)
                     == Some(&self.progress.status.cluster_id)

@@ -44,9 +44,16 @@ impl Reconcile<'_> {
                 self.observed.health = format!("{objects} healthy{}{stuck}", self.drift_remark());
                 return Ok(None);
             }
-            Health::Progressing(cause) => Outcome::progressing(Reason::WaitingForHealth, cause + &stuck, spec.timeout()).then(look),
-            Health::Failed(cause) if self.target.tracker.has_failed_job(&self.progress.status.unfinished_jobs) => {
-                let retry = format!("Remove the cause, and run the Job again with `{}`.", spec.owner.command("retry"));
+            Health::Progressing(cause) => {
+                Outcome::progressing(Reason::WaitingForHealth, cause + &stuck, spec.timeout()).then(look)
+            }
+            Health::Failed(cause)
+                if self.target.tracker.has_failed_job(&self.progress.status.unfinished_jobs) =>
+            {
+                let retry = format!(
+                    "Remove the cause, and run the Job again with `{}`.",
+                    spec.owner.command("retry")
+                );
                 Outcome::failed(Reason::Unhealthy, cause + &stuck).then(retry)
             }
             Health::Failed(cause) => Outcome::failed(Reason::Unhealthy, cause + &stuck).then(look),
@@ -80,7 +87,8 @@ impl Reconcile<'_> {
     }
 
     async fn check(&mut self, policy: &DriftPolicy) -> Result<Health, Error> {
-        let unread = self.context.trackers.watch_unread(&ObjectRef::from_obj(self.installation), &self.target.site);
+        let unread =
+            self.context.trackers.watch_unread(&ObjectRef::from_obj(self.installation), &self.target.site);
         self.watch_before_reading(unread).await;
         let mut checked = self.target.tracker.check(&self.target.site, policy).await?;
         if policy.mode == DriftMode::Repair && self.remake_namespace().await? {

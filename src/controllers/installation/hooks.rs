@@ -26,8 +26,11 @@ impl Reconcile<'_> {
             match self.run_hook(update, hook, &hooks[..place]).await {
                 Ok(None) => {}
                 // The objects are gone by then, so Helm does not let such a hook keep the release either.
-                Err(error @ Error::Hook { .. }) if update.change.kind == ChangeKind::Uninstall && stage == ChangeStage::PostHooks => {
-                    let notice = self.progress.masked(error.outcome()).await?.into_report(None, None, time::now());
+                Err(error @ Error::Hook { .. })
+                    if update.change.kind == ChangeKind::Uninstall && stage == ChangeStage::PostHooks =>
+                {
+                    let notice =
+                        self.progress.masked(error.outcome()).await?.into_report(None, None, time::now());
                     self.progress.status.notices.push(notice.message);
                     return Ok(None);
                 }
@@ -43,7 +46,8 @@ impl Reconcile<'_> {
             self.target.delete_hook(hook, Deletion::OnSuccess).await?;
         }
         // An object of the chart may have the name of a hook, and must not be deleted in its place after a restart.
-        if let Some(change) = self.progress.status.change.as_mut().filter(|_| stage == ChangeStage::PreHooks) {
+        if let Some(change) = self.progress.status.change.as_mut().filter(|_| stage == ChangeStage::PreHooks)
+        {
             change.stage = ChangeStage::Objects;
             self.progress.save().await?;
         }
@@ -66,7 +70,11 @@ impl Reconcile<'_> {
         let began = run.as_ref().map_or_else(Timestamp::now, |run| run.began);
         if run.is_none() {
             if let Some(lingering) = self.target.delete_hook(hook, Deletion::BeforeCreation).await? {
-                return Ok(Some(self.waiting(update, &format!("{lingering} of its last run to be deleted"), timeout)));
+                return Ok(Some(self.waiting(
+                    update,
+                    &format!("{lingering} of its last run to be deleted"),
+                    timeout,
+                )));
             }
             let run = HookRun { index: hook.index, stage: hook.stage, began, succeeded: None };
             self.progress.status.change.iter_mut().for_each(|change| change.hooks.push(run.clone()));
@@ -76,7 +84,9 @@ impl Reconcile<'_> {
                 self.progress.save().await?;
             }
             match self.target.start_hook(hook).await {
-                Err(Error::Apply { message, is_passing: false, kind }) if !Error::explains_itself(kind.as_ref()) => {
+                Err(Error::Apply { message, is_passing: false, kind })
+                    if !Error::explains_itself(kind.as_ref()) =>
+                {
                     return Err(self.hook_error(update, hook, format!("was refused: {message}")));
                 }
                 started => started?,
@@ -123,7 +133,8 @@ impl Reconcile<'_> {
     fn hook_error(&self, update: &Update, hook: &Hook, problem: String) -> Error {
         let is_uninstall = update.change.kind == ChangeKind::Uninstall;
         let spec = &self.installation.spec;
-        let skip = is_uninstall.then(|| format!("{} --cluster {} --no-hooks", spec.owner.command("uninstall"), spec.cluster));
+        let skip = is_uninstall
+            .then(|| format!("{} --cluster {} --no-hooks", spec.owner.command("uninstall"), spec.cluster));
         Error::Hook { event: hook.event.clone(), problem, skip }
     }
 }

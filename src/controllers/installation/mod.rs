@@ -30,8 +30,8 @@ use kube::{
 };
 pub(super) use masking::SecretsCache;
 pub(super) use setbacks::Setbacks;
-pub(super) use trackers::Trackers;
 use tracing::{Instrument, debug_span};
+pub(super) use trackers::Trackers;
 
 use self::{observe::Link, status::Progress};
 use super::{Context, SAFETY_NET, Watched, events::installation_status_id, next_pass};
@@ -48,7 +48,10 @@ use crate::{
     support::time,
 };
 
-pub(super) async fn reconcile(installation: Installation, context: Arc<Context>) -> Result<Requeue, clusters::Error> {
+pub(super) async fn reconcile(
+    installation: Installation,
+    context: Arc<Context>,
+) -> Result<Requeue, clusters::Error> {
     context.notifier.settle(&installation_status_id(&installation, installation.report())).await;
     let appliance = &context.delivery.appliance;
     if !installation.is_deleting() && is_orphan(&installation, &context).await? {
@@ -100,13 +103,16 @@ async fn is_orphan(installation: &Installation, context: &Context) -> Result<boo
 async fn advance(progress: &mut Progress) -> Outcome {
     let context = progress.context.clone();
     let installation = progress.installation.clone();
-    let cluster = context.clusters.cache.get(&ObjectRef::new(&installation.spec.cluster).within(&progress.namespace));
+    let cluster =
+        context.clusters.cache.get(&ObjectRef::new(&installation.spec.cluster).within(&progress.namespace));
     let observed = Observed { goal: plan::goal(&installation, cluster.as_deref()), ..Observed::default() };
     let cluster = match (plan::decide(&installation, &progress.status, &observed, time::now()), cluster) {
         (Action::Connect, Some(cluster)) => cluster,
         (action, cluster) => {
             if observed.goal != Goal::Abandoned && progress.attempt().is_some_and(Attempt::has_jobs) {
-                context.clear_jobs(cluster.as_deref(), std::slice::from_ref(&installation.spec.owner.uid)).await;
+                context
+                    .clear_jobs(cluster.as_deref(), std::slice::from_ref(&installation.spec.owner.uid))
+                    .await;
             }
             let farewell = if let Action::LetGo(farewell) = action { farewell } else { Farewell::Abandoned };
             return farewell.apply_to(&mut progress.status);
@@ -176,7 +182,13 @@ impl Reconcile<'_> {
                 _ => {}
             }
             let attempts = self.progress.status.attempts.clone();
-            plan::begin(&action, self.installation, &mut self.progress.status, &mut self.observed, Timestamp::now());
+            plan::begin(
+                &action,
+                self.installation,
+                &mut self.progress.status,
+                &mut self.observed,
+                Timestamp::now(),
+            );
             let span = debug_span!("step", name = action.name());
             match Box::pin(self.execute(&action, &attempts)).instrument(span).await {
                 Ok(None) => plan::complete(&action, &mut self.progress.status, &mut self.observed),
@@ -189,7 +201,8 @@ impl Reconcile<'_> {
                         ending => ending,
                     };
                     let ending = self.masked(ending).await;
-                    self.observed.ending = Some(self.progress.note_failure(&error, self.observed.goal, ending));
+                    self.observed.ending =
+                        Some(self.progress.note_failure(&error, self.observed.goal, ending));
                 }
             }
         }

@@ -30,15 +30,22 @@ pub(super) struct Link {
 
 impl Progress {
     /// The way to the cluster, or what it waits for.
-    pub(super) async fn connect(&mut self, cluster: &Cluster, goal: Goal) -> Result<Result<Link, Outcome>, Error> {
+    pub(super) async fn connect(
+        &mut self,
+        cluster: &Cluster,
+        goal: Goal,
+    ) -> Result<Result<Link, Outcome>, Error> {
         self.follow_replacement(cluster).await?;
         let delivery = &self.context.delivery;
         // Its `before` checks may be the very part that is missing.
         if let Some(problem) = api::unreadable(cluster).filter(|_| goal == Goal::Managed) {
-            return Ok(Err(decode::outcome(problem).then(format!("Correct the Cluster {}.", cluster.name_any()))));
+            return Ok(Err(
+                decode::outcome(problem).then(format!("Correct the Cluster {}.", cluster.name_any()))
+            ));
         }
         // The probe has found that out already, and wakes this when the cluster is back.
-        if let Some(report) = cluster.current_report().filter(|report| report.reason == Reason::ClusterUnreachable)
+        if let Some(report) =
+            cluster.current_report().filter(|report| report.reason == Reason::ClusterUnreachable)
             && matches!(goal, Goal::Managed | Goal::Paused)
         {
             return Ok(Err(delivery::unreachable(&report.message)));
@@ -115,7 +122,9 @@ impl Reconcile<'_> {
             if interests.len() == MOST_MIRRORED_KINDS && !interests.contains_key(&kind) {
                 continue;
             }
-            if let Only::Objects(names) = interests.entry(kind).or_insert_with(|| Only::Objects(Default::default())) {
+            if let Only::Objects(names) =
+                interests.entry(kind).or_insert_with(|| Only::Objects(Default::default()))
+            {
                 names.insert((Some(self.progress.namespace.clone()), object.name.clone()));
             }
         }
@@ -137,14 +146,17 @@ impl Reconcile<'_> {
     }
 
     pub(super) fn effort(&self) -> Effort {
-        let wanted = self.observed.wanted.clone().filter(|_| self.observed.pursuit != Some(Pursuit::Unfinished));
+        let wanted =
+            self.observed.wanted.clone().filter(|_| self.observed.pursuit != Some(Pursuit::Unfinished));
         Effort { generation: self.installation.metadata.generation, wanted }
     }
 
     /// From here on the spec is the earlier one, so all that protects an upgrade protects a rollback.
     async fn last_good(&mut self) -> Result<Option<Wanted>, Error> {
         let delivery = &self.context.delivery;
-        let Some(good) = Record::last_good(&delivery.appliance, self.installation).await? else { return Ok(None) };
+        let Some(good) = Record::last_good(&delivery.appliance, self.installation).await? else {
+            return Ok(None);
+        };
         let spec = attempt::as_it_was(&self.installation.spec, &good.spec);
         self.installation = self.earlier.get_or_init(|| Installation { spec, ..self.installation.clone() });
         self.target = self.context.target(self.installation, self.target.site.cluster.clone());
@@ -158,8 +170,11 @@ impl Reconcile<'_> {
         if self.progress.status.checked && self.target.history.deployed().is_some() {
             return Ok(None);
         }
-        let has_its_chart = |record: &Record| record.chart_id.as_ref().is_some_and(|id| delivery.charts.archive(id).exists());
-        let Some(record) = delivery.held(self.installation).await?.filter(has_its_chart) else { return Ok(None) };
+        let has_its_chart =
+            |record: &Record| record.chart_id.as_ref().is_some_and(|id| delivery.charts.archive(id).exists());
+        let Some(record) = delivery.held(self.installation).await?.filter(has_its_chart) else {
+            return Ok(None);
+        };
         let wanted = delivery.wanted_again(record).await?;
         self.progress.note_secrets(&wanted);
         Ok(Some(wanted))
@@ -181,7 +196,10 @@ impl Reconcile<'_> {
     pub(super) async fn read_records(&mut self) -> Result<(), Error> {
         self.read_history().await?;
         // If the record of manifests is lost, the source is applied afresh.
-        if self.target.release.is_none() && self.observed.goal == Goal::Managed && !self.load_tracker().await? {
+        if self.target.release.is_none()
+            && self.observed.goal == Goal::Managed
+            && !self.load_tracker().await?
+        {
             self.progress.status.revision_uid = None;
         }
         let ownership = match self.target.release_state() {
@@ -197,22 +215,32 @@ impl Reconcile<'_> {
     }
 
     pub(super) fn note_records(&mut self, ownership: Ownership) {
-        self.observed.records = Some(Records { ownership, latest: self.target.latest(&self.progress.status) });
+        self.observed.records =
+            Some(Records { ownership, latest: self.target.latest(&self.progress.status) });
     }
 
     async fn foreign(&self, latest: &Revision, rival: Option<&Claim>) -> Result<Ownership, Error> {
         let delivery = &self.context.delivery;
         let spec = &self.installation.spec;
-        let memory = Record::memory(Record::load(&delivery.appliance, self.installation).await?.as_ref(), spec);
+        let memory =
+            Record::memory(Record::load(&delivery.appliance, self.installation).await?.as_ref(), spec);
         let holds_it = |other: &Installation| {
-            rival == Some(&Claim::of(delivery.id(), other)) && other.status.as_ref().is_some_and(|status| status.touched)
+            rival == Some(&Claim::of(delivery.id(), other))
+                && other.status.as_ref().is_some_and(|status| status.touched)
         };
-        let rival_is_here = rival.is_some() && self.context.installations.cache.find(holds_it).is_some();
+        let rival_is_here = rival.is_some_and(|rival| {
+            self.context
+                .installations
+                .on_cluster(&rival.namespace, &rival.cluster)
+                .iter()
+                .any(|other| holds_it(other))
+        });
         if step::may_take(latest, rival, spec.adopt.as_ref(), &memory, rival_is_here) {
             return Ok(Ownership::Adoptable);
         }
-        let owner =
-            rival.map_or("was installed or changed with helm by someone else".into(), |rival| format!("belongs to {rival}"));
+        let owner = rival.map_or("was installed or changed with helm by someone else".into(), |rival| {
+            format!("belongs to {rival}")
+        });
         let message = format!("the Helm release {}/{} {owner}", spec.target_namespace, spec.release_name);
         Ok(Ownership::Foreign(Outcome::failed(Reason::Conflict, message).then(if rival_is_here {
             "Release it from that Addon first, or choose another name or namespace.".into()

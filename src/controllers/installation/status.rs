@@ -17,7 +17,8 @@ use crate::{
 
 /// Not everything that explains a wait is watched: events are not, nor a cluster's version.
 /// The pause grows only once the wait has become a failure.
-pub(super) const WHILE_WAITING: Backoff = Backoff { first: Duration::from_secs(5), longest: Duration::from_secs(30) };
+pub(super) const WHILE_WAITING: Backoff =
+    Backoff { first: Duration::from_secs(5), longest: Duration::from_secs(30) };
 const MOST_IN_INVENTORY: usize = 500;
 
 pub(super) struct Progress {
@@ -89,14 +90,17 @@ impl Progress {
         let setbacks = &self.context.setbacks;
         let report = &self.status.report;
         let interval = match setbacks.remaining(&self.installation) {
-            _ if matches!(outcome.phase, Phase::Ready | Phase::Unmanaged) || outcome.reason == Reason::Paused => {
+            _ if matches!(outcome.phase, Phase::Ready | Phase::Unmanaged)
+                || outcome.reason == Reason::Paused =>
+            {
                 setbacks.clear(&self.installation);
                 SAFETY_NET
             }
             Some(backoff) => backoff,
             None if outcome.phase == Phase::Paused || outcome.reason == Reason::RolledBack => SAFETY_NET,
-            None => WHILE_WAITING
-                .since(report.since.filter(|_| report.phase() == Phase::Failed && report.reason == outcome.reason)),
+            None => WHILE_WAITING.since(
+                report.since.filter(|_| report.phase() == Phase::Failed && report.reason == outcome.reason),
+            ),
         };
         self.look_again.map_or(interval, |due| due.min(interval))
     }
@@ -115,7 +119,8 @@ impl Progress {
     }
 
     pub fn note_crds_from(&mut self, chart_version: &str) {
-        self.status.crds_from = Some(versions::higher(self.status.crds_from.as_deref(), chart_version).into());
+        self.status.crds_from =
+            Some(versions::higher(self.status.crds_from.as_deref(), chart_version).into());
     }
 
     pub async fn report(&mut self, outcome: Outcome) -> Result<(), clusters::Error> {
@@ -129,7 +134,8 @@ impl Progress {
 
     pub async fn save(&mut self) -> Result<(), clusters::Error> {
         if self.installation.status.as_ref() != Some(&self.status) {
-            let written = self.context.delivery.appliance.set_status(&self.installation, &self.status).await?;
+            let written =
+                self.context.delivery.appliance.set_status(&self.installation, &self.status).await?;
             // A newer spec is for the next reconcile.
             if written.metadata.generation == self.installation.metadata.generation {
                 self.installation.metadata = written.metadata;

@@ -21,7 +21,8 @@ impl Reconcile<'_> {
     /// Returns why a pod could not be deleted, if that was tried.
     pub(super) async fn replace_stuck_pods(&mut self) -> Option<String> {
         let scope = Scope::of(&self.target.tracker)?;
-        let replacements = replace_and_record(self.context, self.installation, &self.target.site, &scope).await?;
+        let replacements =
+            replace_and_record(self.context, self.installation, &self.target.site, &scope).await?;
         if replacements.is_waiting {
             let pause =
                 if replacements.failure.is_some() { PAUSE_AFTER_REFUSAL } else { WHILE_WAITING.first };

@@ -79,7 +79,14 @@ async fn fill(diff: &mut Diff, target: &Target<'_>, wanted: &Wanted) -> Result<(
     let status = target.installation.status.clone().unwrap_or_default();
     let secrets = secrets_around(target, wanted).await?;
     let comparison = async |old: &[Listed], new: &[Listed], applied| {
-        let comparison = Comparison { site: &target.site, policy: spec.drift_policy(), secrets: &secrets, old, new, applied };
+        let comparison = Comparison {
+            site: &target.site,
+            policy: spec.drift_policy(),
+            secrets: &secrets,
+            old,
+            new,
+            applied,
+        };
         comparison.run().await.map(Diff::from)
     };
     // Many charts render new certificates each time, which reach the cluster only if there is an upgrade.
@@ -123,7 +130,12 @@ async fn secrets_around(target: &Target<'_>, wanted: &Wanted) -> Result<Secrets,
         paths.extend(record.secret_paths());
         secrets.add_from(&record.values, &paths);
     }
-    for (release, revision) in target.release.iter().flat_map(|release| target.history.live().iter().map(move |one| (release, one))).collect::<Vec<_>>() {
+    for (release, revision) in target
+        .release
+        .iter()
+        .flat_map(|release| target.history.live().iter().map(move |one| (release, one)))
+        .collect::<Vec<_>>()
+    {
         // A release that someone else has made has no record to say which of its values are secret.
         let live = release.read(revision).await?.values();
         paths.extend(adoption::declared_secret_paths(&live, &target.installation.spec.package.rules.recipe));

@@ -13,13 +13,13 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(super) use self::{revisions::Installed, stored::Stored};
 pub use self::release::{Listed, Release};
+pub(super) use self::{revisions::Installed, stored::Stored};
 use super::Error;
 use crate::{
     api::{
-        CLUSTER_LABEL, FIELD_MANAGER, Installation, InstallationSpec, OwnerKind,
-        RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE,
+        CLUSTER_LABEL, FIELD_MANAGER, Installation, InstallationSpec, OwnerKind, RECORD_NAMESPACE_LABEL,
+        SYSTEM_NAMESPACE,
     },
     clusters::{Connection, Query},
     manifest::{Fields, ObjectKey, yaml},

@@ -6,12 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::Stored;
 use crate::{
-    delivery::{Error, Site, apply::refusal_of, render},
     api::InstallationSpec,
     clusters::{
         Connection, Query, if_found,
         watches::{Interests, Only},
     },
+    delivery::{Error, Site, apply::refusal_of, render},
     manifest::{self, Fields, ObjectKey},
     plan::{
         holder::{HELM, Holder},
@@ -41,7 +41,10 @@ pub struct Listed {
 
 impl Listed {
     pub(in crate::delivery) fn parse_all(packed: Vec<(ObjectKey, String)>) -> Vec<Self> {
-        let parse = |(key, json): (ObjectKey, String)| Self { key, object: serde_json::from_str(&json).unwrap_or_default() };
+        let parse = |(key, json): (ObjectKey, String)| Self {
+            key,
+            object: serde_json::from_str(&json).unwrap_or_default(),
+        };
         packed.into_iter().map(parse).collect()
     }
 
@@ -67,7 +70,10 @@ impl Release {
     }
 
     /// The namespaces that have a release of this name.
-    pub(in crate::delivery) async fn namespaces_with(cluster: &Connection, name: &str) -> Result<Vec<String>, Error> {
+    pub(in crate::delivery) async fn namespaces_with(
+        cluster: &Connection,
+        name: &str,
+    ) -> Result<Vec<String>, Error> {
         let records = cluster.list_metadata(&records_named(name), MOST_RECORDS).await?;
         let mut namespaces: Vec<_> =
             records.iter().map(|record| record.text("/metadata/namespace").to_owned()).collect();
@@ -118,7 +124,12 @@ impl Release {
     }
 
     /// Fails with a conflict if someone's helm has made that revision meanwhile.
-    pub(in crate::delivery) async fn create(&self, number: i32, stored: &Stored, mut labels: Labels) -> Result<Revision, Error> {
+    pub(in crate::delivery) async fn create(
+        &self,
+        number: i32,
+        stored: &Stored,
+        mut labels: Labels,
+    ) -> Result<Revision, Error> {
         let key = self.record(number);
         let own = [
             ("name", self.name.clone()),
@@ -135,19 +146,30 @@ impl Release {
             "metadata": {"name": key.name, "namespace": key.namespace, "labels": labels},
             "data": {"release": stored.encode().await?},
         });
-        let created = self.cluster.create_as(&secret, HELM).await.map_err(|error| refusal_of(&secret, error))?;
+        let created =
+            self.cluster.create_as(&secret, HELM).await.map_err(|error| refusal_of(&secret, error))?;
         revision(&created).ok_or_else(|| Error::unreadable(key.to_string(), "its labels were not stored"))
     }
 
-    pub(in crate::delivery) async fn rewrite(&self, revision: &Revision, edit: impl FnOnce(&mut Stored)) -> Result<(), Error> {
+    pub(in crate::delivery) async fn rewrite(
+        &self,
+        revision: &Revision,
+        edit: impl FnOnce(&mut Stored),
+    ) -> Result<(), Error> {
         let (mut stored, version) = self.read_versioned(revision).await?;
         edit(&mut stored);
         self.store(revision, &stored, Some(version)).await
     }
 
     /// Helm trusts the payload over the status label, so both are written.
-    pub(in crate::delivery) async fn store(&self, revision: &Revision, stored: &Stored, version: Option<String>) -> Result<(), Error> {
-        let labels = json!({"status": stored.0["info"]["status"], "modifiedAt": time::now().as_second().to_string()});
+    pub(in crate::delivery) async fn store(
+        &self,
+        revision: &Revision,
+        stored: &Stored,
+        version: Option<String>,
+    ) -> Result<(), Error> {
+        let labels =
+            json!({"status": stored.0["info"]["status"], "modifiedAt": time::now().as_second().to_string()});
         let mut patch = json!({"metadata": {"uid": revision.uid, "labels": labels}, "data": {"release": stored.encode().await?}});
         if let Some(version) = version {
             patch["metadata"]["resourceVersion"] = version.into();
@@ -208,7 +230,10 @@ impl Release {
     }
 
     /// The objects of these revisions, each as the last revision that has it gives it.
-    pub(in crate::delivery) async fn objects(&self, revisions: &[Revision]) -> Result<Vec<(ObjectKey, String)>, Error> {
+    pub(in crate::delivery) async fn objects(
+        &self,
+        revisions: &[Revision],
+    ) -> Result<Vec<(ObjectKey, String)>, Error> {
         let mut objects = Vec::new();
         for revision in revisions {
             objects.extend(self.list(self.read(revision).await?.manifest()).await?);

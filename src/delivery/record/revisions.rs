@@ -186,7 +186,11 @@ impl Target<'_> {
     }
 
     /// Makes the release what Helm would store before it changes anything. It fails if that does not fit in a Secret.
-    pub(in crate::delivery) async fn draft(&self, update: &mut Update, installed: &Installed) -> Result<(), Error> {
+    pub(in crate::delivery) async fn draft(
+        &self,
+        update: &mut Update,
+        installed: &Installed,
+    ) -> Result<(), Error> {
         let Some(stored) = update.release.as_mut().filter(|_| !update.is_resumed) else { return Ok(()) };
         let is_install = update.change.kind == ChangeKind::Install;
         // The user's own helm keeps to this method after a release.
@@ -204,7 +208,9 @@ impl Target<'_> {
     /// Says in Helm's record why the change went no further.
     pub async fn record_failure(&self, change: &UnfinishedChange, cause: &str) -> Result<(), Error> {
         let failed = self.history.latest().filter(|latest| {
-            latest.number == change.revision && latest.status == Status::Failed && latest.fingerprint().is_some()
+            latest.number == change.revision
+                && latest.status == Status::Failed
+                && latest.fingerprint().is_some()
         });
         let Some((release, failed)) = self.release.as_ref().zip(failed) else { return Ok(()) };
         let describe = |stored: &mut Stored| {
@@ -241,7 +247,9 @@ impl Target<'_> {
             }
             return Ok(None);
         }
-        let (Some(release), Some(mut stored), Some(latest)) = (release, update.release.take(), self.history.0.pop()) else {
+        let (Some(release), Some(mut stored), Some(latest)) =
+            (release, update.release.take(), self.history.0.pop())
+        else {
             return Ok(Some((update.record, update.made_from)));
         };
         let source = latest.fingerprint().and_then(|made| Some(self.history.last_made_from(&made)?.number));
@@ -307,7 +315,8 @@ impl Target<'_> {
             (&*earlier.chart_name, &*earlier.chart_version) == (stored.chart_name(), stored.chart_version())
         };
         let inherited = earlier.as_ref().filter(same_chart);
-        let id = revision.fingerprint().map(|known| known.chart).filter(|id| delivery.charts.archive(id).exists());
+        let id =
+            revision.fingerprint().map(|known| known.chart).filter(|id| delivery.charts.archive(id).exists());
         let chart = match id.or(inherited.and_then(|earlier| earlier.chart_id.clone())) {
             Some(id) => delivery.charts.by_id(id).await,
             None => None,
@@ -339,8 +348,14 @@ impl Target<'_> {
     }
 
     /// Why managing the Installation would change its cluster, if it would. Call when the tracker has been checked.
-    pub async fn difference(&self, wanted: &Wanted, status: &InstallationStatus) -> Result<Option<String>, Error> {
-        let is_current = self.latest(status).is_some_and(|latest| latest.is_deployed && latest.made_from == Some(wanted.id()));
+    pub async fn difference(
+        &self,
+        wanted: &Wanted,
+        status: &InstallationStatus,
+    ) -> Result<Option<String>, Error> {
+        let is_current = self
+            .latest(status)
+            .is_some_and(|latest| latest.is_deployed && latest.made_from == Some(wanted.id()));
         let difference = match self.release_state() {
             Some(State::Absent) => "its release has been uninstalled".into(),
             Some(State::Foreign(..)) => "its release has been let go, or taken by another".into(),

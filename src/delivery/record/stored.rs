@@ -88,7 +88,10 @@ impl Stored {
             let Some(hook) = hook.and_then(Value::as_object_mut) else { continue };
             let phase = if run.succeeded.is_some() { "Succeeded" } else { "Failed" };
             let ended = run.succeeded.unwrap_or_else(jiff::Timestamp::now);
-            hook.insert("last_run".into(), json!({"started_at": run.began, "completed_at": ended, "phase": phase}));
+            hook.insert(
+                "last_run".into(),
+                json!({"started_at": run.began, "completed_at": ended, "phase": phase}),
+            );
             hook.entry("delete_policies").or_insert(json!(["before-hook-creation"]));
         }
     }

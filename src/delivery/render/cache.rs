@@ -62,7 +62,9 @@ impl Renders {
         let mut recent = self.recent.lock();
         recent.retain(|(other, made, _)| *other != key && made.elapsed() < KEPT_FOR);
         recent.push_back((key, Instant::now(), known));
-        while recent.len() > MOST_ENTRIES || recent.iter().map(|(.., known)| size(known)).sum::<usize>() > MOST_BYTES {
+        while recent.len() > MOST_ENTRIES
+            || recent.iter().map(|(.., known)| size(known)).sum::<usize>() > MOST_BYTES
+        {
             recent.pop_front();
         }
     }
@@ -86,7 +88,8 @@ impl Delivery {
                 None => None,
             };
             let home = &installation.metadata.namespace;
-            let parts = json!([home, invocation.wanted.id(), invocation.release, invocation.mode, capabilities]);
+            let parts =
+                json!([home, invocation.wanted.id(), invocation.release, invocation.mode, capabilities]);
             Ok::<_, Error>(Digest::of(parts.to_string()))
         };
         let key = key_now().await?;
@@ -124,7 +127,11 @@ impl Delivery {
         Ok(printed)
     }
 
-    async fn dependence(&self, installation: &Installation, invocation: &Invocation<'_>) -> Result<Dependence, Error> {
+    async fn dependence(
+        &self,
+        installation: &Installation,
+        invocation: &Invocation<'_>,
+    ) -> Result<Dependence, Error> {
         let wanted = invocation.wanted;
         let known = self.renders.charts.lock().get(&wanted.chart).copied();
         let mut dependence = match known {

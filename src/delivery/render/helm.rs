@@ -165,12 +165,17 @@ impl Helm {
     }
 
     /// Returns what helm printed.
-    pub(in crate::delivery) async fn run(&self, invocation: &Invocation<'_>) -> Result<String, delivery::Error> {
+    pub(in crate::delivery) async fn run(
+        &self,
+        invocation: &Invocation<'_>,
+    ) -> Result<String, delivery::Error> {
         let printed = self.run_in_its_turn(invocation).await;
         let asks_cluster = invocation.asks_cluster || matches!(invocation.mode, Mode::Upgrade { .. });
         // Helm ends the same way whether the chart or the cluster is at fault. If the cluster answers now and helm fails
         // again, it is the chart.
-        if let (Err(Error::Failed(_)), Some(cluster)) = (&printed, invocation.cluster.filter(|_| asks_cluster)) {
+        if let (Err(Error::Failed(_)), Some(cluster)) =
+            (&printed, invocation.cluster.filter(|_| asks_cluster))
+        {
             cluster.capabilities().await?;
             return Ok(self.run_in_its_turn(invocation).await?);
         }

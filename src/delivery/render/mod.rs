@@ -69,7 +69,8 @@ impl Delivery {
         let package = &installation.spec.package;
         let namespace = installation.namespace().unwrap_or_default();
         let cluster = &*rollout_inputs::as_admitted(cluster, &installation.spec);
-        let own = values::gather(&self.appliance, &namespace, &installation.spec.wishes, Some(cluster)).await?;
+        let own =
+            values::gather(&self.appliance, &namespace, &installation.spec.wishes, Some(cluster)).await?;
         // A Secret can change without the Addon, so the rule is applied here as well.
         resolve::permitted(&package.rules, &own)?;
         if let Some(tenant) = self.clusters.tenant(&namespace).await? {
@@ -114,7 +115,12 @@ impl Delivery {
 }
 
 impl Target<'_> {
-    pub async fn render(&self, wanted: &Wanted, definitions: crds::Plan, is_rollback: bool) -> Result<Update, Error> {
+    pub async fn render(
+        &self,
+        wanted: &Wanted,
+        definitions: crds::Plan,
+        is_rollback: bool,
+    ) -> Result<Update, Error> {
         let mut update = match &self.release {
             Some(release) => self.render_chart(release, wanted, definitions, is_rollback).await?,
             None => self.render_manifests(wanted).await?,
@@ -136,7 +142,8 @@ impl Target<'_> {
         let change = UnfinishedChange::new(self.history.next_kind(is_rollback), self.history.next_number());
         let fingerprint = wanted.fingerprint();
         // As with `helm rollback`, what the chart generated at the time comes back too.
-        let earlier = self.history.last_made_from(&fingerprint).filter(|_| change.kind == ChangeKind::Rollback);
+        let earlier =
+            self.history.last_made_from(&fingerprint).filter(|_| change.kind == ChangeKind::Rollback);
         let stored = match earlier {
             Some(earlier) => release.read(earlier).await?,
             None => {
@@ -151,7 +158,8 @@ impl Target<'_> {
                         _ => Mode::Upgrade { revision: change.revision },
                     },
                 };
-                let printed = work::interruptible(self.delivery.run_once(self.installation, invocation)).await?;
+                let printed =
+                    work::interruptible(self.delivery.run_once(self.installation, invocation)).await?;
                 let stored = Stored::parse(printed, release.cluster.limit_on_objects()).await;
                 stored.map_err(|error| Error::unreadable("Helm's output", error))?
             }
@@ -162,11 +170,16 @@ impl Target<'_> {
     }
 
     /// The change that has begun, from the very render that was judged then. Only a chart's record holds that.
-    pub async fn resume(&self, change: &UnfinishedChange, status: &InstallationStatus) -> Result<Update, Error> {
+    pub async fn resume(
+        &self,
+        change: &UnfinishedChange,
+        status: &InstallationStatus,
+    ) -> Result<Update, Error> {
         match self.release.as_ref().zip(self.history.latest()) {
             Some((release, latest)) if change.kind != ChangeKind::Uninstall => {
                 let mut update = self.read_back(release, latest, change.clone()).await?;
-                update.is_rollback = status.attempts.attempt.as_ref().is_some_and(|latest| latest.is_going_back());
+                update.is_rollback =
+                    status.attempts.attempt.as_ref().is_some_and(|latest| latest.is_going_back());
                 update.is_resumed = true;
                 Ok(update)
             }
@@ -174,7 +187,12 @@ impl Target<'_> {
         }
     }
 
-    async fn read_back(&self, release: &Release, revision: &Revision, change: UnfinishedChange) -> Result<Update, Error> {
+    async fn read_back(
+        &self,
+        release: &Release,
+        revision: &Revision,
+        change: UnfinishedChange,
+    ) -> Result<Update, Error> {
         let stored = release.read(revision).await?;
         let fingerprint = revision.fingerprint().unwrap_or_default();
         let values = stored.values();

@@ -8,7 +8,10 @@ use super::{
     manifests::{self as render, Rendered, Templates, Tidied},
 };
 use crate::{
-    api::{ChangeKind, Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source, UnfinishedChange, Values},
+    api::{
+        ChangeKind, Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source,
+        UnfinishedChange, Values,
+    },
     artifacts::sources::{self, Reader},
     clusters::Connection,
     delivery::{
@@ -32,7 +35,11 @@ pub struct Inputs {
 }
 
 enum Origin {
-    Source { manifests: Manifests, variables: Variables, mirrored: Vec<String> },
+    Source {
+        manifests: Manifests,
+        variables: Variables,
+        mirrored: Vec<String>,
+    },
     /// For a rollback, the objects as they were applied.
     Record(Vec<(ObjectKey, String)>),
 }
@@ -53,7 +60,8 @@ impl Target<'_> {
                 let size_of = |filled: &Result<(Tidied, _), Error>| {
                     filled.as_ref().map_or(0, |(tidied, _)| COPIES * tidied.size)
                 };
-                let filling = self.delivery.fill(self.installation, manifests, &wanted.values, variables, mirrored);
+                let filling =
+                    self.delivery.fill(self.installation, manifests, &wanted.values, variables, mirrored);
                 let (tidied, notices) = work::measured(filling, size_of).await?;
                 let namespace = &self.installation.spec.target_namespace;
                 Rendered { notices, ..render::locate(&self.site.cluster, tidied, namespace).await? }
@@ -79,7 +87,8 @@ impl Delivery {
         values: &Tree,
     ) -> Result<Option<Box<Inputs>>, Error> {
         let Some(manifests) = installation.spec.package.manifests.clone() else { return Ok(None) };
-        let mirrored = self.mirrored(&installation.namespace().unwrap_or_default(), &manifests.source).await?;
+        let mirrored =
+            self.mirrored(&installation.namespace().unwrap_or_default(), &manifests.source).await?;
         let recipe = &installation.spec.package.rules.recipe;
         let guard = guard(&installation.spec);
         let variables = Variables::of(cluster).with_values(values).with_facts(recipe);
@@ -218,8 +227,7 @@ impl Delivery {
         }
         // A mirrored object is data, whatever it holds.
         let (guard, mirrored) = (guard(spec).to_vec(), mirrored.to_vec());
-        let (for_recipe, variables) =
-            (Variables::of_recipe(&recipe, values), variables.clone());
+        let (for_recipe, variables) = (Variables::of_recipe(&recipe, values), variables.clone());
         let filling = work::compute(move || {
             let Prepared { objects, mut generated, notices } =
                 recipe::prepare(&recipe, objects, &for_recipe)?;

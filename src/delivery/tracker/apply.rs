@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 use super::{Tracker, WORTH_A_LIST, check::defer_to_others};
 use crate::{
     clusters::{self, Query, RefusalKind, in_parallel},
-    delivery::{Error, Refusal, Site, apply::{Rules, refusal_of}, crds, takeover},
+    delivery::{
+        Error, Refusal, Site,
+        apply::{Rules, refusal_of},
+        crds, takeover,
+    },
     manifest::{Fields, ObjectKey},
     plan::{
         drift,
@@ -46,7 +50,8 @@ impl Tracker {
         // A namespace that nobody holds is shared ground, but Helm takes no object without its marks.
         let is_release = matches!(site.holder, Holder::Release { .. });
         let is_shared = |live: &Value| !is_release && ObjectKey::of(live).group_kind() == ("", "Namespace");
-        let is_refused = |live: &&Value| site.holder.has_rival_for(live) || !(may_take(live) || is_shared(live));
+        let is_refused =
+            |live: &&Value| site.holder.has_rival_for(live) || !(may_take(live) || is_shared(live));
         match strangers.iter().find(is_refused) {
             Some(live) if is_release || site.holder.has_rival_for(live) => {
                 Err(Refusal::Foreign { object: ObjectKey::of(live).to_string(), owner: holder::owner(live) }
@@ -70,16 +75,19 @@ impl Tracker {
         let taken: HashSet<_> = taken.iter().map(ObjectKey::of).collect();
         let unapplied = self.unapplied();
         let mut failures = Vec::new();
-        let is_passing = |failure: &Error| matches!(failure, Error::Apply { is_passing: true, .. } | Error::Lingering { .. });
+        let is_passing = |failure: &Error| {
+            matches!(failure, Error::Apply { is_passing: true, .. } | Error::Lingering { .. })
+        };
         for stage in Stage::ALL {
             // Webhooks without what serves them would block the cluster, unless they are the very trouble.
             if stage == Stage::Interceptors && !failures.iter().all(is_passing) {
                 break;
             }
-            let apply = async |key: &ObjectKey| match self.apply_one(site, key, rules, taken.contains(key)).await {
-                Err(error @ Error::Cluster(_)) => Err(error),
-                applied => Ok(applied.err()),
-            };
+            let apply =
+                async |key: &ObjectKey| match self.apply_one(site, key, rules, taken.contains(key)).await {
+                    Err(error @ Error::Cluster(_)) => Err(error),
+                    applied => Ok(applied.err()),
+                };
             let applies = unapplied.iter().filter(|key| Stage::of(key) == stage).map(apply);
             failures.extend(in_parallel(applies.collect()).await?.into_iter().flatten());
             if stage == Stage::Definitions && !failures.is_empty() {
@@ -96,7 +104,13 @@ impl Tracker {
         Err(worst)
     }
 
-    async fn apply_one(&self, site: &Site, key: &ObjectKey, rules: &Rules, is_taken: bool) -> Result<(), Error> {
+    async fn apply_one(
+        &self,
+        site: &Site,
+        key: &ObjectKey,
+        rules: &Rules,
+        is_taken: bool,
+    ) -> Result<(), Error> {
         self.reserve_for(key).await;
         let mut declared = self.declared(site, key);
         if drift::may_be_ceded(key, &declared, &rules.ignore)
@@ -105,7 +119,9 @@ impl Tracker {
             defer_to_others(site, key, &mut declared, &live, &rules.ignore).await?;
         }
         let mut live = match site.apply(&declared).await.map_err(|error| refusal_of(&declared, error)) {
-            Err(Error::Apply { message, kind: Some(RefusalKind::Immutable { .. }), .. }) if site.holder != Holder::Person => {
+            Err(Error::Apply { message, kind: Some(RefusalKind::Immutable { .. }), .. })
+                if site.holder != Holder::Person =>
+            {
                 site.delete_to_replace(key, rules, message).await?;
                 declared["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
                 site.apply(&declared).await.map_err(|error| refusal_of(&declared, error))?

@@ -46,7 +46,12 @@ impl JobWatch {
         if !job.cleans_up || self.jobs.borrow().get(&job.key).is_some_and(|one| one.digest == job.digest) {
             return;
         }
-        let watched = Watched { digest: job.digest.clone(), is_running: false, has_succeeded: false, has_failed: false };
+        let watched = Watched {
+            digest: job.digest.clone(),
+            is_running: false,
+            has_succeeded: false,
+            has_failed: false,
+        };
         self.jobs.send_modify(|jobs| drop(jobs.insert(job.key.clone(), watched)));
         let (opened, is_open) = oneshot::channel();
         self.by_namespace.lock().entry(job.key.namespace.clone()).or_insert_with(move || {
@@ -72,7 +77,11 @@ impl JobWatch {
     pub async fn end_of(&self, gone: &ObjectKey) -> Option<bool> {
         let mut jobs = self.jobs.subscribe();
         let end = |one: &Watched| (one.has_succeeded || one.has_failed).then_some(one.has_succeeded);
-        let _ = timeout(WATCH_PATIENCE, jobs.wait_for(|jobs| jobs.get(gone).is_none_or(|one| end(one).is_some()))).await;
+        let _ = timeout(
+            WATCH_PATIENCE,
+            jobs.wait_for(|jobs| jobs.get(gone).is_none_or(|one| end(one).is_some())),
+        )
+        .await;
         end(self.jobs.borrow().get(gone)?)
     }
 
@@ -124,7 +133,9 @@ impl Tracker {
 
     /// Whether one of these Jobs has failed or vanished.
     pub fn has_failed_job(&self, unfinished: &[ObjectKey]) -> bool {
-        self.jobs().iter().any(|(job, seen)| matches!(seen, Seen::Failed | Seen::Gone) && unfinished.contains(&job.key))
+        self.jobs()
+            .iter()
+            .any(|(job, seen)| matches!(seen, Seen::Failed | Seen::Gone) && unfinished.contains(&job.key))
     }
 
     pub fn jobs(&self) -> Vec<(Job, Seen)> {

@@ -130,7 +130,8 @@ impl Tracker {
         let Tracked { entries, unsure, .. } = &mut *self.0.lock();
         entries.retain(|_, entry| {
             let has_news = entry.heard.as_ref().is_some_and(|heard| *heard != entry.version);
-            let is_intact = matches!(entry.state, State::Healthy | State::Unready(_)) && entry.drift.is_none();
+            let is_intact =
+                matches!(entry.state, State::Healthy | State::Unready(_)) && entry.drift.is_none();
             is_known && unsure.is_empty() && is_intact && !has_news
         });
     }

@@ -26,8 +26,8 @@ use super::{
 };
 use crate::{
     api::{
-        Attempt, AttemptStage, AttemptState, ChangeKind, ChangeStage, Cluster, Goal, Installation, InstallationStatus,
-        Phase, Reason, Reported, UnfinishedChange,
+        Attempt, AttemptStage, AttemptState, ChangeKind, ChangeStage, Cluster, Goal, Installation,
+        InstallationStatus, Phase, Reason, Reported, UnfinishedChange,
     },
     support::time,
 };
@@ -188,11 +188,11 @@ impl State<'_> {
         match self.observed.goal {
             Goal::Managed => self.manage(),
             // No deadline runs during a pause: the attempt begins afresh after it.
-            Goal::Paused if self.is_going_back() => self.end_change().unwrap_or(Action::Run(Step::WatchPaused)),
-            Goal::Paused => self.end_attempt().unwrap_or(Action::Run(Step::WatchPaused)),
-            Goal::Uninstalled => {
-                self.attempt_at("uninstall").unwrap_or(Action::Pursue(Pursuit::Uninstall))
+            Goal::Paused if self.is_going_back() => {
+                self.end_change().unwrap_or(Action::Run(Step::WatchPaused))
             }
+            Goal::Paused => self.end_attempt().unwrap_or(Action::Run(Step::WatchPaused)),
+            Goal::Uninstalled => self.attempt_at("uninstall").unwrap_or(Action::Pursue(Pursuit::Uninstall)),
             Goal::Released | Goal::Abandoned => self.end_attempt().unwrap_or_else(|| self.release()),
         }
     }
@@ -224,7 +224,8 @@ impl State<'_> {
 
     fn stand_by(&self) -> Action {
         let is_through = self.attempt().is_none_or(|latest| {
-            latest.gist.state == AttemptState::Succeeded && latest.gist.to == self.installation.spec.package.version
+            latest.gist.state == AttemptState::Succeeded
+                && latest.gist.to == self.installation.spec.package.version
         });
         if is_through {
             return Action::Pursue(Pursuit::Deployed);
@@ -341,7 +342,8 @@ impl State<'_> {
 
     fn carry_on(&self, change: &UnfinishedChange, records: &Records) -> Action {
         let is_recorded = records.latest.as_ref().is_some_and(|latest| {
-            latest.number == change.revision && (latest.made_from.is_some() || change.kind == ChangeKind::Uninstall)
+            latest.number == change.revision
+                && (latest.made_from.is_some() || change.kind == ChangeKind::Uninstall)
         });
         let first = if self.has_done(Step::Announce) {
             Step::RecordIntent
@@ -360,7 +362,8 @@ impl State<'_> {
 
     fn watch(&self) -> Action {
         let steps: &[Step] = if self.status.checked { &[Step::Health] } else { &[Step::Health, Step::After] };
-        self.next_of(steps).unwrap_or_else(|| Action::End(Ending::Reached(Outcome::ready(&self.observed.health))))
+        self.next_of(steps)
+            .unwrap_or_else(|| Action::End(Ending::Reached(Outcome::ready(&self.observed.health))))
     }
 
     /// For a step that must change what the records say. If it has not, someone else is writing them too.
@@ -370,8 +373,9 @@ impl State<'_> {
 
     fn busy(&self) -> Action {
         let patience = self.installation.spec.timeout().saturating_mul(2);
-        let wait = Outcome::pending(Reason::HelmBusy, "someone else's helm is changing the release", patience)
-            .then("Let it finish. If it was killed, Moorage unlocks the release after spec.timeout.");
+        let wait =
+            Outcome::pending(Reason::HelmBusy, "someone else's helm is changing the release", patience)
+                .then("Let it finish. If it was killed, Moorage unlocks the release after spec.timeout.");
         Action::End(Ending::Reached(wait))
     }
 
@@ -384,7 +388,9 @@ impl State<'_> {
     fn stop_without_a_way_back(&self) -> Action {
         match self.attempt().filter(|latest| latest.gist.state == AttemptState::Stopped) {
             Some(latest) => Action::Report(self.stopped(latest)),
-            None => Action::Conclude(Conclusion { state: AttemptState::Stopped, cause: None, has_changed: false }),
+            None => {
+                Action::Conclude(Conclusion { state: AttemptState::Stopped, cause: None, has_changed: false })
+            }
         }
     }
 
@@ -410,7 +416,9 @@ impl State<'_> {
         let spec = &self.installation.spec;
         // While a hook is tried again, the failure stays in the status until something else is known.
         let standing = self.observed.last_failure.as_ref().map(|last| last.ending.outcome()).filter(|last| {
-            last.phase == Phase::Failed && self.status.change.is_some() && matches!(ending, Ending::Reached(_))
+            last.phase == Phase::Failed
+                && self.status.change.is_some()
+                && matches!(ending, Ending::Reached(_))
         });
         let outcome = standing.unwrap_or(outcome).clone();
         Action::Report(match (self.observed.pursuit, self.attempt()) {
@@ -445,8 +453,11 @@ impl State<'_> {
         // A failure to read the records of a revision that was applied whole is no reason to go back.
         let has_changed = latest.stage() >= Some(AttemptStage::Apply)
             && (self.status.revision_uid.is_none() || self.observed.records.is_some());
-        let way_back =
-            if has_changed { WayBack::of(&self.installation.spec, &self.status.attempts) } else { WayBack::None };
+        let way_back = if has_changed {
+            WayBack::of(&self.installation.spec, &self.status.attempts)
+        } else {
+            WayBack::None
+        };
         let state = attempt::next(latest, report.phase(), way_back)?;
         Some(Conclusion { state, cause: Some(report.message), has_changed })
     }

@@ -126,7 +126,10 @@ impl Ending {
     }
 
     pub fn outcome_mut(&mut self) -> &mut Outcome {
-        let (Self::Reached(outcome) | Self::Failed(outcome) | Self::Inconclusive(outcome) | Self::OutOfReach(outcome)) = self;
+        let (Self::Reached(outcome)
+        | Self::Failed(outcome)
+        | Self::Inconclusive(outcome)
+        | Self::OutOfReach(outcome)) = self;
         outcome
     }
 }

@@ -95,7 +95,12 @@ impl Simulation {
     fn records(&self, status: &InstallationStatus) -> Records {
         let world = &self.world;
         if !self.is_chart {
-            let latest = status.revision_uid.clone().map(|uid| Latest { number: 0, made_from: Some(uid.clone()), uid, is_deployed: true });
+            let latest = status.revision_uid.clone().map(|uid| Latest {
+                number: 0,
+                made_from: Some(uid.clone()),
+                uid,
+                is_deployed: true,
+            });
             return Records { ownership: Ownership::Ours, latest };
         }
         let ownership = match world.revisions.last() {
@@ -129,7 +134,8 @@ impl Simulation {
     fn take(&mut self, step: Step, this: &mut Reconcile) -> Option<Ending> {
         let is_uninstall = this.observed.pursuit == Some(Pursuit::Uninstall);
         let world = &mut self.world;
-        let is_write = matches!(step, Step::RecordIntent | Step::PreHooks | Step::Apply | Step::Prune | Step::Commit);
+        let is_write =
+            matches!(step, Step::RecordIntent | Step::PreHooks | Step::Apply | Step::Prune | Step::Commit);
         assert!(!is_write || (world.stored.touched && this.rendered.is_some()), "{step:?} comes too early");
         match step {
             Step::Unlock => world.is_locked = false,
@@ -138,12 +144,16 @@ impl Simulation {
                 world.is_foreign = false;
             }
             Step::Render => this.rendered = Some(this.observed.wanted.clone()),
-            Step::Resume => this.rendered = Some(world.revisions.last()?.made_from.clone().filter(|_| !is_uninstall)),
+            Step::Resume => {
+                this.rendered = Some(world.revisions.last()?.made_from.clone().filter(|_| !is_uninstall))
+            }
             Step::Preflight if is_uninstall => {
-                this.observed.planned = Some(UnfinishedChange::new(ChangeKind::Uninstall, world.revisions.len() as i32))
+                this.observed.planned =
+                    Some(UnfinishedChange::new(ChangeKind::Uninstall, world.revisions.len() as i32))
             }
             Step::Preflight => {
-                this.observed.planned = Some(UnfinishedChange::new(ChangeKind::Upgrade, world.revisions.len() as i32 + 1))
+                this.observed.planned =
+                    Some(UnfinishedChange::new(ChangeKind::Upgrade, world.revisions.len() as i32 + 1))
             }
             Step::SetAside => {
                 world.last_good = world.record.clone();
@@ -153,7 +163,11 @@ impl Simulation {
             Step::RecordIntent if is_uninstall => {}
             Step::RecordIntent if self.is_chart => {
                 world.uids += 1;
-                world.revisions.push(Revision { made_from: this.rendered.clone()?, is_deployed: false, uid: world.uids.to_string() });
+                world.revisions.push(Revision {
+                    made_from: this.rendered.clone()?,
+                    is_deployed: false,
+                    uid: world.uids.to_string(),
+                });
             }
             Step::RecordIntent => world.record = this.rendered.clone()?,
             Step::PreHooks | Step::PostHooks if self.is_chart => return self.run_hook(this),
@@ -175,11 +189,17 @@ impl Simulation {
                 this.observed.records = Some(self.records(&this.status));
             }
             Step::Health => {
-                assert_eq!(world.objects, this.observed.wanted.iter().cloned().collect(), "Ready would not be true");
+                assert_eq!(
+                    world.objects,
+                    this.observed.wanted.iter().cloned().collect(),
+                    "Ready would not be true"
+                );
                 let sick = Outcome::failed(Reason::Unhealthy, "sick");
                 return world.objects.contains("sick").then_some(Ending::Reached(sick));
             }
-            Step::WatchPaused => return Some(Ending::Reached(Outcome::new(Phase::Paused, Reason::Paused, ""))),
+            Step::WatchPaused => {
+                return Some(Ending::Reached(Outcome::new(Phase::Paused, Reason::Paused, "")));
+            }
             Step::HandOver => {
                 world.is_foreign = self.is_chart && !world.revisions.is_empty();
                 assert!(!world.is_locked || world.is_foreign);
@@ -210,7 +230,8 @@ impl Simulation {
             change.hooks.iter_mut().for_each(|run| run.succeeded = Some(Timestamp::UNIX_EPOCH));
         }
         world.stored = this.status.clone();
-        (!has_ended).then(|| Ending::Reached(Outcome::progressing(Reason::Upgrading, "hook", Duration::from_mins(5))))
+        (!has_ended)
+            .then(|| Ending::Reached(Outcome::progressing(Reason::Upgrading, "hook", Duration::from_mins(5))))
     }
 
     fn change_mind(&mut self) {
@@ -225,7 +246,11 @@ impl Simulation {
             _ if !world.revisions.is_empty() && world.running.is_empty() => {
                 world.uids += 1;
                 world.is_locked = self.random.bool() && !world.is_foreign;
-                world.revisions.push(Revision { made_from: None, is_deployed: !world.is_locked, uid: world.uids.to_string() });
+                world.revisions.push(Revision {
+                    made_from: None,
+                    is_deployed: !world.is_locked,
+                    uid: world.uids.to_string(),
+                });
                 world.objects.insert("by hand".into());
             }
             _ => {}
@@ -259,18 +284,29 @@ fn from_any_state_and_after_any_kill_it_converges_and_then_decides_nothing() {
         let live: Vec<_> = settled.objects.iter().map(String::as_str).collect();
         let context = format!("seed {seed}, wanting {}: {settled:#?}", run.content);
         match (run.installation.spec.goal, run.content) {
-            (Goal::Managed, "a" | "b" | "c") => assert_eq!((reason, &live[..]), (Reason::Ready, &[run.content][..]), "{context}"),
-            (Goal::Managed, _) if reason == Reason::RolledBack => assert!(matches!(live[..], ["a" | "b" | "c"]), "{context}"),
+            (Goal::Managed, "a" | "b" | "c") => {
+                assert_eq!((reason, &live[..]), (Reason::Ready, &[run.content][..]), "{context}")
+            }
+            (Goal::Managed, _) if reason == Reason::RolledBack => {
+                assert!(matches!(live[..], ["a" | "b" | "c"]), "{context}")
+            }
             // Without a way back it is tried for as long as it is wanted.
             (Goal::Managed, "broken") => continue,
-            (Goal::Managed, _) => assert!(reason == Reason::Unhealthy && !settled.stored.attempts.has_way_back, "{context}"),
+            (Goal::Managed, _) => {
+                assert!(reason == Reason::Unhealthy && !settled.stored.attempts.has_way_back, "{context}")
+            }
             (Goal::Paused, _) => assert_eq!(reason, Reason::Paused, "{context}"),
-            _ => assert!(settled.stored.report.phase() == Phase::Unmanaged && !settled.stored.touched, "{context}"),
+            _ => assert!(
+                settled.stored.report.phase() == Phase::Unmanaged && !settled.stored.touched,
+                "{context}"
+            ),
         }
         endings.insert(reason.to_string());
         let is_a_look = |action: &Action| match action {
             Action::Run(step) => matches!(step, Step::Health | Step::WatchPaused),
-            action => !matches!(action, Action::BeginAttempt(_) | Action::Conclude(_) | Action::DropChange(_)),
+            action => {
+                !matches!(action, Action::BeginAttempt(_) | Action::Conclude(_) | Action::DropChange(_))
+            }
         };
         let actions = run.reconcile();
         assert!(actions.iter().all(is_a_look), "{actions:?}; {context}");

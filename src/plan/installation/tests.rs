@@ -18,10 +18,15 @@ struct Case {
 impl Case {
     fn ready() -> Self {
         let installation = Installation::new("a", Default::default());
-        let mut status: InstallationStatus = from_yaml("{touched: true, checked: true, revision: 1, revisionUid: u1}");
+        let mut status: InstallationStatus =
+            from_yaml("{touched: true, checked: true, revision: 1, revisionUid: u1}");
         attempt::begin(&installation, &mut status, attempt::aim(&installation.spec, "old"), at(0));
         status.attempts.attempt.as_mut().unwrap().gist.state = AttemptState::Succeeded;
-        Self { installation, status, observed: Observed { access: Some(Access::Full), ..Observed::default() } }
+        Self {
+            installation,
+            status,
+            observed: Observed { access: Some(Access::Full), ..Observed::default() },
+        }
     }
 
     fn decide(&self) -> Action {
@@ -58,14 +63,23 @@ impl Case {
     fn pretend(&mut self, action: &Action, wanted: &str) {
         let records = |number: i32, made_from: &str| Records {
             ownership: Ownership::Ours,
-            latest: Some(Latest { number, uid: format!("u{number}"), made_from: Some(made_from.into()), is_deployed: true }),
+            latest: Some(Latest {
+                number,
+                uid: format!("u{number}"),
+                made_from: Some(made_from.into()),
+                is_deployed: true,
+            }),
         };
         match action {
             Action::ReadSpec => self.observed.spec = Some(Spec::Read(wanted.into())),
-            Action::ReadRecords if self.status.change.is_some() => self.observed.records = Some(records(2, "other")),
+            Action::ReadRecords if self.status.change.is_some() => {
+                self.observed.records = Some(records(2, "other"))
+            }
             Action::ReadRecords => self.observed.records = Some(records(1, "old")),
             Action::Pursue(_) => self.observed.wanted = Some(wanted.into()),
-            Action::Run(Preflight) => self.observed.planned = Some(UnfinishedChange::new(ChangeKind::Upgrade, 2)),
+            Action::Run(Preflight) => {
+                self.observed.planned = Some(UnfinishedChange::new(ChangeKind::Upgrade, 2))
+            }
             Action::Run(SetAside) => self.status.attempts.has_way_back = true,
             Action::Run(Commit) => {
                 self.observed.records = Some(records(2, wanted));
@@ -77,8 +91,14 @@ impl Case {
     }
 
     fn with_hook(mut self, is_running: bool) -> Self {
-        let run = HookRun { index: 0, stage: ChangeStage::PreHooks, began: at(1), succeeded: (!is_running).then(|| at(2)) };
-        self.status.change = Some(UnfinishedChange { hooks: vec![run], ..UnfinishedChange::new(ChangeKind::Upgrade, 2) });
+        let run = HookRun {
+            index: 0,
+            stage: ChangeStage::PreHooks,
+            began: at(1),
+            succeeded: (!is_running).then(|| at(2)),
+        };
+        self.status.change =
+            Some(UnfinishedChange { hooks: vec![run], ..UnfinishedChange::new(ChangeKind::Upgrade, 2) });
         self
     }
 
@@ -184,9 +204,11 @@ fn a_release_is_changed_only_when_it_is_ours_and_at_rest() {
 fn a_change_waits_for_its_back_off_and_its_budget() {
     let failure = Ending::Failed(Outcome::failed(Reason::HelmFailed, "no"));
     let wait = Outcome::pending(Reason::WaitingForWriteBudget, "later", Duration::from_hours(1));
-    for (is_due, budget_wait, expected) in
-        [(false, None, "-> HelmFailed"), (true, Some(wait), "-> WaitingForWriteBudget"), (true, None, "-> Ready")]
-    {
+    for (is_due, budget_wait, expected) in [
+        (false, None, "-> HelmFailed"),
+        (true, Some(wait), "-> WaitingForWriteBudget"),
+        (true, None, "-> Ready"),
+    ] {
         let mut case = Case::ready();
         case.observed.last_failure = Some(LastFailure { ending: failure.clone(), is_due });
         case.observed.budget_wait = budget_wait;

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::{Action, Conclusion, Farewell, Observed, Pursuit, Step};
 use crate::{
     api::{
-        Attempt, AttemptStage, AttemptState, Attempts, ChangeStage, Goal, Installation, InstallationStatus, Phase,
-        Reason,
+        Attempt, AttemptStage, AttemptState, Attempts, ChangeStage, Goal, Installation, InstallationStatus,
+        Phase, Reason,
     },
     plan::{attempt, outcome::Outcome},
 };
@@ -25,7 +25,12 @@ pub fn begin(
         Action::End(ending) => observed.ending = Some(ending.clone()),
         Action::BeginAttempt(aim) => attempt::begin(installation, status, aim.clone(), now),
         Action::GiveUpAttempt => {
-            if status.attempts.attempt.as_ref().is_some_and(|latest| latest.gist.state != AttemptState::Failed) {
+            if status
+                .attempts
+                .attempt
+                .as_ref()
+                .is_some_and(|latest| latest.gist.state != AttemptState::Failed)
+            {
                 end_attempt(status, AttemptState::Superseded, None, now);
             }
             status.attempts.attempt.iter_mut().for_each(|latest| latest.aim.clear());
@@ -40,7 +45,9 @@ pub fn begin(
             end_attempt(status, *state, cause.clone(), now);
         }
         Action::Run(Step::Adopt | Step::NoteRevision) => status.touched = true,
-        Action::Run(Step::Before) if !is_going_back => attempt::enter(&mut status.attempts, AttemptStage::Before, now),
+        Action::Run(Step::Before) if !is_going_back => {
+            attempt::enter(&mut status.attempts, AttemptStage::Before, now)
+        }
         Action::Run(Step::Announce) => {
             status.touched = true;
             status.change = observed.planned.clone();
@@ -48,14 +55,16 @@ pub fn begin(
             status.revision_uid = None;
             if observed.pursuit != Some(Pursuit::Uninstall) {
                 if status.attempts.has_way_back {
-                    status.attempts.no_way_back = attempt::objection(&installation.spec, &status.attempts).cloned();
+                    status.attempts.no_way_back =
+                        attempt::objection(&installation.spec, &status.attempts).cloned();
                 }
                 attempt::enter(&mut status.attempts, AttemptStage::Apply, now);
             }
         }
         Action::Run(Step::Health) => {
             status.touched = true;
-            status.version = Some(installation.spec.package.version.clone()).filter(|version| !version.is_empty());
+            status.version =
+                Some(installation.spec.package.version.clone()).filter(|version| !version.is_empty());
             if !status.checked {
                 attempt::enter(&mut status.attempts, AttemptStage::Health, now);
             }

@@ -2,13 +2,8 @@
 
 use std::{io, path::Path, process::ExitStatus, time::Duration};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use tokio::{
-    process::{Child, Command},
-    time::timeout,
-};
-
-use super::LAST_BREATH;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
 
 /// From util-linux. It sets the limits before the program starts, so that none of its children escapes them.
 const LIMITER: &str = "prlimit";
@@ -95,17 +90,6 @@ impl Group {
         TICK * fields.split(' ').skip(11).take(4).filter_map(|ticks| ticks.parse::<u32>().ok()).sum::<u32>()
     }
 
-    /// Asks the child to stop, and kills the whole group if it has not after `grace`.
-    pub async fn stop(&mut self, grace: Duration) {
-        if let Some(leader) = self.leader() {
-            let _ = kill_process(leader, Signal::TERM);
-        }
-        if timeout(grace, self.child.wait()).await.is_err() {
-            self.kill();
-            let _ = timeout(LAST_BREATH, self.child.wait()).await;
-        }
-    }
-
     /// None once it has been waited for. Until then its id cannot be given to another process or group.
     fn leader(&self) -> Option<Pid> {
         Pid::from_raw(self.child.id()?.try_into().ok()?)
@@ -157,7 +141,7 @@ mod tests {
     async fn a_child_that_spins_is_ended_and_the_limit_is_named() {
         let limits = Limits { memory: 64 << 20, file_size: 0, processor_time: Duration::from_secs(1) };
         let began = Instant::now();
-        let mut shell = limits.command(Path::new("sh"), true);
+        let mut shell = limits.command(Path::new("sh"));
         let mut group = Group::spawn(shell.args(["-c", "while :; do :; done"])).unwrap();
         let status = group.child.wait().await.unwrap();
         assert_eq!(limits.exceeded(status, "", began.elapsed()).unwrap(), "1 s of processor time");

@@ -184,15 +184,6 @@ pub async fn wait_for_pace() {
     drop(begin_step().await);
 }
 
-/// Call before a long wait during which little is parsed. The reservation was for the peak, so a quarter of it stays.
-pub fn relax() {
-    if let Some(part) = current()
-        && let Some(share) = &part.work.share
-    {
-        share.release(|all| all.reduce(&part.holder, 4));
-    }
-}
-
 /// For one of several futures that run side by side. Their reservations add up, and each ends with its future.
 pub async fn part<T>(future: impl Future<Output = T>) -> T {
     let Some(parent) = current().filter(|parent| parent.work.share.is_some()) else { return future.await };

@@ -36,11 +36,6 @@ impl Reservations {
         self.held.extract_if(.., |(other, _)| other == holder).count() > 0
     }
 
-    /// Says whether it held any.
-    pub fn reduce(&mut self, holder: &Holder, by: usize) -> bool {
-        self.held.iter_mut().find(|(other, _)| other == holder).map(|(_, held)| *held /= by).is_some()
-    }
-
     pub fn try_begin_measuring(&mut self, holder: &Holder) -> bool {
         let is_oldest_holder = !self.held.is_empty() && self.is_oldest(holder);
         let is_granted = is_oldest_holder || (self.measuring == 0 && self.total() < CAPACITY);

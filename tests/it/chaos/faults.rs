@@ -6,7 +6,7 @@ use super::{
     checker::{self, Breach, Promise},
     fleet::{APPLIANCE_ADDRESS, FLAGS, Fleet, VOLUME_SIZE},
     member::{DATA, Member},
-    plan::{Fault, Harm, Round, Target},
+    plan::{Fault, Harm, Round, STEADY, Target},
     until_kept,
 };
 
@@ -50,10 +50,18 @@ pub fn strike(fleet: &Fleet, round: &Round) -> Result<(), Vec<Breach>> {
             if matches!(meanwhile, Some((_, Target::Journal))) { shows_own("journal") } else { Ok(()) }
         }
         Fault::KillHelm => {
-            assert!(kill_children(appliance, "helm") > 0, "no helm is running");
-            // The gate also holds the next try, so the failure lasts until it has been seen.
-            let shown = shows(appliance, &[("kind", "Addon"), ("reason", "HelmRetrying")]);
             fleet.gate.open();
+            // Helm only renders, which takes a moment. So it gets a render to do, and is killed each time until that shows.
+            let kill_each = format!(
+                "while test -e killing; do pkill -KILL -P {} -f -- '-- {STEADY} '; done",
+                appliance.daemon()
+            );
+            appliance.host.write("killing", "");
+            appliance.host.spawn("killer", &kill_each);
+            let nudge = format!("spec: {{values: {{nudge: {}}}}}", began.as_second());
+            appliance.host.run(&format!("kubectl patch addon {STEADY} --type merge -p '{nudge}'"));
+            let shown = shows(appliance, &[("kind", "Addon"), ("reason", "HelmRetrying")]);
+            appliance.host.run("rm killing");
             shown
         }
         Fault::KillApiServer(cluster) => kill_part(cluster, "kube-apiserver"),

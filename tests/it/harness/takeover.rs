@@ -6,8 +6,6 @@ use serde_json::json;
 
 use super::{Host, webhook};
 
-pub const HELM_RUNS: &str = "pgrep -f '^[^ ]*/helm upgrade'";
-
 /// Leaves a plain Kubernetes cluster, since an engine's parts outlive a killed daemon.
 pub fn strip(plane: &Host) {
     plane.stop("KILL");
@@ -26,7 +24,7 @@ pub fn join(daemon: &Host) {
 pub struct Ferry<'a> {
     plane: &'a Host,
     served: &'a Host,
-    /// While it is held for writing, helm hangs in the middle of an upgrade on `served`.
+    /// While it is held for writing, the leader hangs in the middle of an upgrade on `served`.
     brake: Arc<RwLock<()>>,
 }
 
@@ -54,12 +52,12 @@ impl<'a> Ferry<'a> {
         ferry
     }
 
-    /// Begins a rollout, and holds the leader's helm in its first wave while the work is done.
+    /// Begins a rollout, and holds the leader in its first wave while the work is done.
     pub fn midway<T>(&self, leader: &Host, colour: &str, work: impl FnOnce() -> T) -> T {
         let _held = self.brake.write();
         leader.run(&format!("moorage addon upgrade ferry --set settings.colour={colour}"));
-        self.served.until("kubectl -n ferry get secrets --show-labels", "status=pending-upgrade");
-        leader.run(HELM_RUNS);
+        // An unfinished revision is recorded as failed.
+        self.served.until("kubectl -n ferry get secrets --show-labels", "status=failed");
         assert_ne!(self.plane.setting("ferry", "colour"), colour, "the second wave waits");
         work()
     }
