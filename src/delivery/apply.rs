@@ -159,9 +159,12 @@ impl Site {
         let Some(live) = self.cluster.get(key).await? else { return Ok(()) };
         let resource = self.cluster.resource(&key.api_version, &key.kind).await?;
         let categories = resource.categories.unwrap_or_default();
-        let is_protected = !protection::may_replace(key, &live, &categories, &rules.precious);
-        if is_protected || !Allowed(&rules.allow_replacing).covers(key.group_kind(), &resource.name) {
-            return Err(Error::Immutable { message: refusal, kind: key.kind.clone(), is_protected });
+        // The way round is part of the message, since a rollback's report keeps no more of the failure.
+        if !protection::may_replace(key, &live, &categories, &rules.precious) {
+            return Err(Error::Immutable(format!("{refusal}; it may hold data, so it is never replaced")));
+        } else if !Allowed(&rules.allow_replacing).covers(key.group_kind(), &resource.name) {
+            let flag = format!("`--allow-replacing {}` (spec.allowReplacing)", key.kind);
+            return Err(Error::Immutable(format!("{refusal}; with {flag} it is deleted and made again")));
         }
         let uid = live.text("/metadata/uid");
         self.cluster.delete(key, Some(uid)).await?;

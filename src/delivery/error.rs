@@ -48,8 +48,8 @@ pub enum Error {
     #[error("{message}")]
     Apply { message: String, is_passing: bool, kind: Option<RefusalKind> },
     /// The object has a field that cannot be changed, and may not be replaced.
-    #[error("{message}")]
-    Immutable { message: String, kind: String, is_protected: bool },
+    #[error("{0}")]
+    Immutable(String),
     /// `skip` is the command that goes on without it, for the hook of an uninstall.
     #[error("the {event} hook {problem}")]
     Hook { event: String, problem: String, skip: Option<String> },
@@ -238,7 +238,7 @@ impl Error {
             Self::Chart(_)
             | Self::Source(_)
             | Self::OverBudget(_)
-            | Self::Immutable { .. }
+            | Self::Immutable(_)
             | Self::Apply { is_passing: false, .. } => (2, 120),
             Self::Apply { is_passing: true, .. } | Self::Lingering { .. } => (1, 4),
             Self::Waiting(_) => (1, 10),
@@ -344,14 +344,7 @@ impl Error {
                 let skip = skip.as_ref().map(|command| format!(" To go on without the hooks, run `{command}`."));
                 failed(Reason::HookFailed, &format!("{advice}{}", skip.unwrap_or_default()))
             }
-            Self::Immutable { is_protected: true, .. } => failed(
-                Reason::ApplyFailed,
-                "Put that field back, or give the object a new name. It may hold data, so Moorage never replaces it.",
-            ),
-            Self::Immutable { kind, .. } => failed(
-                Reason::ApplyFailed,
-                &format!("Put that field back or, to delete the object and make it again, pass `--allow-replacing {kind}` (spec.allowReplacing)."),
-            ),
+            Self::Immutable(_) => failed(Reason::ApplyFailed, "Put that field back, or give the object a new name."),
             Self::Refused(refusal) => failed(refusal.reason(), &refusal.next_step()),
             Self::Unreadable { .. } => failed(Reason::Unreadable, "Repair or remove it."),
         }

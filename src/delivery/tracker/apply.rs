@@ -96,7 +96,7 @@ impl Tracker {
         }
         let others = failures.len().saturating_sub(1);
         let Some(mut worst) = failures.into_iter().min_by_key(is_passing) else { return Ok(()) };
-        if let Error::Apply { message, .. } | Error::Immutable { message, .. } = &mut worst
+        if let Error::Apply { message, .. } | Error::Immutable(message) = &mut worst
             && others > 0
         {
             *message += &format!(" (and {others} more)");

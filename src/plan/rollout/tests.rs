@@ -496,9 +496,8 @@ fn replacing_and_skipping_hooks_start_no_rollout_and_reach_held_and_leaving_clus
         bring_about(&mut fleet);
         fleet.pass();
         let content = |fleet: &Fleet| {
-            let aims =
-                fleet.installations.iter().map(|one| (attempt::aim(&one.spec, ""), one.spec.trace.clone()));
-            (fleet.addon.rollout().unwrap().id.clone(), aims.collect::<Vec<_>>())
+            let traces = fleet.installations.iter().map(|one| one.spec.trace.clone());
+            (fleet.addon.rollout().unwrap().id.clone(), traces.collect::<Vec<_>>())
         };
         let before = content(&fleet);
         fleet.addon.spec.wishes = from_yaml("{allowReplacing: [Job], skipHooks: true}");

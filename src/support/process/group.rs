@@ -112,7 +112,7 @@ impl Drop for Group {
 mod tests {
     use std::{process::Stdio, time::Instant};
 
-    use tokio::io::AsyncReadExt;
+    use tokio::{io::AsyncReadExt, time::timeout};
 
     use super::*;
 

@@ -59,7 +59,9 @@ pub fn strike(fleet: &Fleet, round: &Round) -> Result<(), Vec<Breach>> {
             appliance.host.write("killing", "");
             appliance.host.spawn("killer", &kill_each);
             let nudge = format!("spec: {{values: {{nudge: {}}}}}", began.as_second());
-            appliance.host.run(&format!("kubectl patch addon {STEADY} --type merge -p '{nudge}'"));
+            appliance
+                .host
+                .until(&format!("kubectl patch addon {STEADY} --type merge -p '{nudge}'"), "patched");
             let shown = shows(appliance, &[("kind", "Addon"), ("reason", "HelmRetrying")]);
             appliance.host.run("rm killing");
             shown
