@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Operation;
+use super::{Operation, is_default};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UnfinishedChange {
     /// Install, Upgrade, Rollback or Uninstall.
@@ -18,18 +18,23 @@ pub struct UnfinishedChange {
     /// The chart's hooks that have been started, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<HookRun>,
+    /// The paths of its values that came from Secrets, since the spec may have moved on by its end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_paths: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ChangeKind {
+    #[default]
     Install,
     Upgrade,
     Rollback,
     Uninstall,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ChangeStage {
+    #[default]
     PreHooks,
     Objects,
     PostHooks,
@@ -47,15 +52,28 @@ pub struct HookRun {
     /// When it was seen to have succeeded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub succeeded: Option<Timestamp>,
+    /// Whether it was seen to have failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
 }
 
 impl UnfinishedChange {
     pub fn new(kind: ChangeKind, revision: i32) -> Self {
-        Self { kind, revision, stage: ChangeStage::PreHooks, hooks: Vec::new() }
+        Self { kind, revision, ..Self::default() }
     }
 
     pub fn has_running_hook(&self) -> bool {
-        self.hooks.iter().any(|run| run.succeeded.is_none())
+        self.hooks.iter().any(HookRun::is_running)
+    }
+}
+
+impl HookRun {
+    pub fn new(index: u32, stage: ChangeStage, began: Timestamp) -> Self {
+        Self { index, stage, began, succeeded: None, failed: false }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.succeeded.is_none() && !self.failed
     }
 }
 

@@ -1,11 +1,11 @@
 //! Reading and writing objects of any kind on one cluster.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     hash::Hash,
     sync::{Arc, LazyLock, OnceLock},
     thread::available_parallelism,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use http::Method;
@@ -36,6 +36,8 @@ static TENANTS_READS: LazyLock<Turns<String>> =
     LazyLock::new(|| Turns::new(available_parallelism().map_or(1, usize::from).min(MOST_READS)));
 /// Then a read goes ahead anyway, so that those which hang on one kind's webhook do not cut the cluster off.
 const LONGEST_WAIT_TO_READ: Duration = Duration::from_secs(3);
+const KINDS_FRESH_FOR: Duration = Duration::from_secs(1);
+const MOST_SHAPES: usize = 1000;
 pub(super) const WHOLE: &str = "application/json";
 pub(super) const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -62,6 +64,9 @@ struct Shared {
     host: Option<Connection>,
     /// By API version, the kinds that the cluster was last seen to serve.
     kinds: Mutex<HashMap<String, Arc<Vec<APIResource>>>>,
+    kinds_since: Mutex<Instant>,
+    /// The shapes of objects in which the cluster has found no unknown field.
+    shapes: Mutex<HashSet<Digest>>,
 }
 
 /// Some objects of one kind.
@@ -134,6 +139,8 @@ impl Connection {
             credentials,
             host,
             kinds,
+            kinds_since: Instant::now().into(),
+            shapes: Mutex::default(),
         });
         Ok(Self { shared, guard: None })
     }
@@ -249,9 +256,29 @@ impl Connection {
             .unwrap_or_default()
     }
 
+    pub fn has_accepted(&self, shape: Digest) -> bool {
+        self.shared.shapes.lock().contains(&shape)
+    }
+
+    pub fn note_accepted(&self, shape: Digest) {
+        let mut shapes = self.shared.shapes.lock();
+        if shapes.len() >= MOST_SHAPES {
+            shapes.clear();
+        }
+        shapes.insert(shape);
+    }
+
     /// For before a decision that hangs on whether a kind is still served.
     pub fn forget_kinds(&self) {
         self.shared.kinds.lock().clear();
+        *self.shared.kinds_since.lock() = Instant::now();
+    }
+
+    /// Likewise, but the many changes of a rollout share what they find out.
+    pub fn forget_old_kinds(&self) {
+        if self.shared.kinds_since.lock().elapsed() > KINDS_FRESH_FOR {
+            self.forget_kinds();
+        }
     }
 
     /// The key with a namespace exactly if its kind has one. A kind that is not served keeps what it says.

@@ -49,11 +49,10 @@ impl Target<'_> {
     }
 
     /// Succeeds only if everything was applied.
-    pub async fn apply(&self, update: &mut Update) -> Result<(), Error> {
+    pub async fn apply(&mut self, update: &mut Update) -> Result<(), Error> {
         let spec = &self.installation.spec;
         if update.change.kind == ChangeKind::Uninstall {
-            // Should it be wanted again half-way, it is installed anew.
-            self.mark_failed("Moorage has begun to uninstall it").await?;
+            self.retire_revisions().await?;
             if let Some(rules) = &spec.package.rules.custody.external_resources
                 && spec.wishes.abandon_resources
             {

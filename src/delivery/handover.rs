@@ -2,13 +2,13 @@
 
 use super::{
     Delivery, Error, Site, Target,
-    record::{Listed, Record, Release, Released},
+    record::{Record, Release, Released},
     transfer::{self, Act, Plan, Repair},
 };
 use crate::{
     api::{Guard, Installation, InstallationSpec},
     clusters::{self, Connection},
-    manifest::{Fields, ObjectKey},
+    manifest::{Fields, Listed, ObjectKey},
     plan::step::{History, Status},
     support::text::some_of,
 };

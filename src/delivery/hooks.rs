@@ -8,7 +8,7 @@ use super::{
     Error, Refusal, Target,
     apply::{apply_as, refusal_of},
     crds, prune,
-    record::{Listed, Release, Stored},
+    record::{Release, Stored},
 };
 use crate::{
     api::{ChangeKind, ChangeStage, Precious},
@@ -18,7 +18,7 @@ use crate::{
         in_parallel,
         watches::{Interests, Only},
     },
-    manifest::{Fields, ObjectKey, readiness},
+    manifest::{Fields, Listed, ObjectKey, readiness},
     plan::{
         crds::drop_patch_hints,
         holder::{self, HELM, Holder},

@@ -90,7 +90,7 @@ pub fn credentials(values: &Tree, from_secrets: &[ValuePath], spec: &Installatio
     Secrets::credentials(values, &declared, from_secrets)
 }
 
-pub async fn read_wanted(
+async fn read_wanted(
     appliance: &Connection,
     installation: &Installation,
 ) -> Result<OwnValues, clusters::Error> {

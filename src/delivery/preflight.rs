@@ -10,18 +10,19 @@ use super::{
     hooks::Hook,
     jobs::JobPlan,
     prune::Departure,
-    record::{Listed, Record, Stored},
+    record::{Record, Stored},
     takeover,
 };
 use crate::{
     api::{ChangeKind, Installation, InstallationStatus, Package, UnfinishedChange},
     clusters::{self, Connection, RefusalKind, in_parallel},
-    manifest::ObjectKey,
+    manifest::{Listed, ObjectKey},
     plan::{crds::dropped_stored_version, jobs::Job, marks::Labels, step::State, unknown_fields, versions},
     support::text::count,
 };
 
 /// One change, from its render to its commit. What is judged is the very thing that is applied.
+#[derive(Default)]
 pub struct Update {
     pub change: UnfinishedChange,
     /// As in [`super::Wanted::id`].
@@ -55,27 +56,7 @@ pub struct Update {
 
 impl Update {
     pub(super) fn new(installation: &Installation, change: UnfinishedChange) -> Self {
-        Self {
-            change,
-            made_from: String::new(),
-            record: Record::blank(installation),
-            hooks: Vec::new(),
-            unserved: None,
-            notices: Vec::new(),
-            is_rollback: false,
-            is_resumed: false,
-            release: None,
-            labels: Labels::new(),
-            definitions: crds::Plan::default(),
-            needs_client_side: false,
-            leaving: Vec::new(),
-            familiar: HashSet::new(),
-            jobs: JobPlan::default(),
-            is_compared: false,
-            changes_objects: true,
-            taken: Vec::new(),
-            departure: Departure::default(),
-        }
+        Self { change, record: Record::blank(installation), ..Self::default() }
     }
 
     pub(super) fn set_objects(&mut self, objects: Vec<(ObjectKey, String)>) {
@@ -276,27 +257,42 @@ impl Target<'_> {
         let mut definitions: Vec<_> = update.definitions.changes.iter().map(|(crd, _)| crd).collect();
         definitions.extend(crds.iter().chain(hooks.iter().copied()).map(|listed| &listed.object));
         let objects = update.record.listed_where(|key| unapplied.contains(key));
-        let check = async |Listed { key, object }: &Listed| {
+        let check = async |listed: &Listed| {
+            let Listed { key, object } = listed;
             let fields = match definitions.iter().find_map(|crd| unknown_fields::by_definition(object, crd)) {
                 Some(fields) => fields,
-                // The API server reads an apply by its schema before all else, so the namespace need not exist yet.
-                None => match self.site.preview(&self.site.holder.stamp(key, object.clone())).await {
-                    Err(clusters::Error::Refused {
-                        kind: RefusalKind::SchemaViolation { unknown_fields },
-                        ..
-                    }) => unknown_fields,
-                    // Any other objection may be gone once the hooks and the other objects are there.
-                    Err(clusters::Error::Refused { code, .. }) if !matches!(code, 401 | 429) => Vec::new(),
-                    Ok(_) | Err(clusters::Error::UnknownKind { .. }) => Vec::new(),
-                    Err(error) => return Err(Error::from(error)),
-                },
+                None => self.ask_for_unknown_fields(listed).await?,
             };
             match fields.is_empty() {
                 true => Ok(()),
-                false => Err(Refusal::UnknownFields { object: key.to_string(), fields }.into()),
+                false => Err(Error::from(Refusal::UnknownFields { object: key.to_string(), fields })),
             }
         };
         in_parallel(objects.iter().chain(hooks.iter().copied()).map(check).collect()).await.map(drop)
+    }
+
+    async fn ask_for_unknown_fields(&self, Listed { key, object }: &Listed) -> Result<Vec<String>, Error> {
+        let cluster = &self.site.cluster;
+        let shape = unknown_fields::shape_of_built_in(object);
+        if shape.is_some_and(|shape| cluster.has_accepted(shape)) {
+            return Ok(Vec::new());
+        }
+        match self.site.preview(&self.site.holder.stamp(key, object.clone())).await {
+            Err(clusters::Error::Refused {
+                kind: RefusalKind::SchemaViolation { unknown_fields }, ..
+            }) => {
+                return Ok(unknown_fields);
+            }
+            // The API server reads an apply by its schema before all else, so the namespace need not exist yet.
+            Ok(_) | Err(clusters::Error::Refused { code: 404, .. }) => {
+                shape.into_iter().for_each(|shape| cluster.note_accepted(shape))
+            }
+            // Any other objection may be gone once the hooks and the other objects are there.
+            Err(clusters::Error::Refused { code, .. }) if !matches!(code, 401 | 429) => {}
+            Err(clusters::Error::UnknownKind { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(Vec::new())
     }
 }
 

@@ -10,13 +10,12 @@ use serde_json::Value;
 use super::{
     Delivery, Error, Refusal, Target, Update,
     apply::until_gone,
-    record::Listed,
     transfer::{self, Act},
 };
 use crate::{
     api::{ChangeKind, InstallationSpec, Offering, Precious},
     clusters::{self, Connection, Query, RefusalKind, in_parallel},
-    manifest::{Fields, Identity, ObjectKey},
+    manifest::{Fields, Identity, Listed, ObjectKey},
     plan::{
         protection::{self, Allowed},
         stages::Stage,

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Error, Site, render::manifests::LAST_APPLIED};
+use super::{Error, Site};
 use crate::{
     clusters::{self, in_parallel},
-    manifest::{Fields, ObjectKey},
+    manifest::{Fields, LAST_APPLIED, ObjectKey},
     plan::{
         holder::{self, HANDED_OVER_LABEL, Holder},
         ownership, takeover,

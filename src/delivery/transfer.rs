@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Error, Site, record::Listed};
+use super::{Error, Site};
 use crate::{
     clusters::{self, Query, in_parallel},
     manifest::{
-        Fields, ObjectKey,
+        Fields, Listed, ObjectKey,
         fields::{self, FieldSet},
     },
     plan::{

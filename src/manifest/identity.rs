@@ -28,6 +28,28 @@ pub struct ObjectKey {
     pub name: String,
 }
 
+/// An object of a manifest, and where on the cluster it belongs.
+#[derive(Clone)]
+pub struct Listed {
+    pub key: ObjectKey,
+    pub object: Value,
+}
+
+impl Listed {
+    pub fn parse_all(packed: Vec<(ObjectKey, String)>) -> Vec<Self> {
+        let parse = |(key, json): (ObjectKey, String)| Self {
+            key,
+            object: serde_json::from_str(&json).unwrap_or_default(),
+        };
+        packed.into_iter().map(parse).collect()
+    }
+
+    /// For an object that only the inventory knows.
+    pub fn bare(key: &ObjectKey) -> Self {
+        Self { key: key.clone(), object: Value::Null }
+    }
+}
+
 impl ObjectKey {
     pub const CRD: GroupKind<'static> = ("apiextensions.k8s.io", "CustomResourceDefinition");
 

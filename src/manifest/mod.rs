@@ -9,10 +9,13 @@ mod scalar;
 pub mod schema;
 pub mod yaml;
 
-pub use identity::{GroupKind, Identity, ObjectKey};
+pub use identity::{GroupKind, Identity, Listed, ObjectKey};
 use serde_json::Value;
 
 use crate::support::extent::Limit;
+
+/// This annotation repeats the whole object, a Secret's data included.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The objects in a YAML stream, with lists flattened.
 pub fn objects(text: &str) -> Result<Vec<Value>, yaml::Error> {

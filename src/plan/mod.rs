@@ -10,6 +10,7 @@ pub mod channel;
 pub mod collection;
 pub mod crds;
 pub mod decode;
+pub mod diff;
 pub mod drift;
 pub mod edit;
 pub mod engine;

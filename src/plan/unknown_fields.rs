@@ -1,8 +1,34 @@
 //! Finds the fields of an object that its kind does not have.
 
+use std::fmt::Write;
+
 use serde_json::Value;
 
-use crate::manifest::{Fields, ObjectKey};
+use crate::{
+    manifest::{Fields, ObjectKey},
+    support::digest::Digest,
+};
+
+/// A digest of the names of an object's fields, without their values. None for a custom kind, whose schema may change.
+///
+/// If a cluster knows all the fields of one object, it knows those of any other with the same shape.
+pub fn shape_of_built_in(object: &Value) -> Option<Digest> {
+    fn add(value: &Value, shape: &mut String) {
+        value.items("").iter().for_each(|item| add(item, shape));
+        for (name, field) in value.as_object().into_iter().flatten() {
+            let _ = write!(shape, "{name:?}(");
+            add(field, shape);
+            shape.push(')');
+        }
+    }
+    let key = ObjectKey::of(object);
+    let (group, _) = key.group_kind();
+    let mut shape = format!("{}/{}", key.api_version, key.kind);
+    (!group.contains('.') || matches!(group, "rbac.authorization.k8s.io" | "networking.k8s.io")).then(|| {
+        add(object, &mut shape);
+        Digest::of(shape)
+    })
+}
 
 /// By a definition that the cluster does not have yet. None if it is not the definition of the object's kind.
 pub fn by_definition(object: &Value, crd: &Value) -> Option<Vec<String>> {
@@ -57,5 +83,19 @@ mod tests {
         assert_eq!(unknown("A", "list: [{size: 1}], map: {a: b}, free: {a: {b: c}}").unwrap(), "");
         assert_eq!(unknown("A", "list: [{sise: 1}], mop: {}").unwrap(), "list[0].sise mop");
         assert_eq!(unknown("B", "mop: {}"), None);
+    }
+
+    #[test]
+    fn a_shape_has_the_names_of_all_fields_and_no_value() {
+        let shape =
+            |kind: &str, spec: &str| shape_of_built_in(&from_yaml(&format!("{{{kind}, spec: {spec}}}")));
+        let service = "apiVersion: v1, kind: Service";
+        let known = shape(service, "{ports: [{port: 80}], type: A}");
+        assert_eq!(shape(service, "{ports: [{port: 81}], type: B}"), known);
+        for other in ["{ports: [{prot: 80}], type: A}", "{ports: [{port: 80, type: A}]}"] {
+            assert_ne!(shape(service, other), known, "{other}");
+        }
+        assert_ne!(shape("apiVersion: v1, kind: Pod", "{ports: [{port: 80}], type: A}"), known);
+        assert_eq!(shape("apiVersion: example.com/v1, kind: Thing", "{}"), None);
     }
 }

@@ -49,6 +49,13 @@ pub fn digest(values: &Tree) -> String {
 pub struct ValuePath(pub Vec<String>);
 
 impl ValuePath {
+    /// These paths as text or, if there are more than `most`, the top-level keys that they lie under.
+    pub fn cover(paths: &[Self], most: usize) -> Vec<String> {
+        let depth = if paths.len() > most { 1 } else { usize::MAX };
+        let texts = paths.iter().map(|path| Self(path.0.iter().take(depth).cloned().collect()).to_string());
+        texts.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
     pub fn parse(text: &str) -> Self {
         let mut keys = Vec::new();
         let mut key = String::new();

@@ -183,3 +183,29 @@ fn a_hook_replaces_nothing_precious_and_leave_to_delete_is_spent() {
     host.run("kubectl patch addon hooked --type merge -p 'spec: {values: {a: 2}}'");
     host.until_addon("hooked", "Failed InUse");
 }
+
+#[test]
+fn an_uninstall_that_is_held_up_deletes_nothing_that_left_the_release_before() {
+    let host = appliance();
+    let extra =
+        "{{ if .Values.extra }}\n{apiVersion: v1, kind: Secret, metadata: {name: former} }\n{{ end }}";
+    Chart::new(host, "held-up", "1.0.0")
+        .with("templates/extra.yaml", extra)
+        .offer("precious: [{kind: Secret}]");
+    host.run("moorage addon install held-up --set extra=true --wait");
+    host.run("moorage addon upgrade held-up --set extra=false --wait");
+    host.apply(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: held-up}, spec: {
+          matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [DELETE], resources: [configmaps], resourceNames: [held-up]}]},
+          validations: [{expression: 'false'}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: held-up},
+ spec: {policyName: held-up, validationActions: [Deny]}}",
+    );
+    host.until("! kubectl -n held-up delete configmap held-up --dry-run=server 2>&1", "denied");
+    host.run("moorage addon uninstall held-up --allow-deleting Secret");
+    host.until_addon("held-up", "DeletionDenied");
+    host.run("kubectl delete validatingadmissionpolicy,validatingadmissionpolicybinding held-up");
+    host.until("! kubectl get addon held-up 2>&1", "not found");
+    host.run("kubectl -n held-up get secret former && ! kubectl -n held-up get configmap held-up");
+}

@@ -9,12 +9,13 @@ use crate::{
     api::{Attempt, AttemptState, Attempts, ChangeKind, ChangeStage, Goal, LOCAL, Operation, Phase, Reason},
     clusters::watches::Only,
     delivery::{
-        Error, Refusal, Update, masking,
+        Error, Refusal, Update,
         record::{Record, Slot},
     },
     plan::{
         installation::{Action, Ownership, Pursuit, Step},
         outcome::Outcome,
+        values::ValuePath,
     },
     support::{text::count, time},
 };
@@ -261,12 +262,11 @@ impl Reconcile<'_> {
     async fn commit(&mut self) -> Result<(), Error> {
         let (update, change) =
             self.update.take().zip(self.progress.status.change.clone()).ok_or_else(not_rendered)?;
-        let secret_paths = match &self.wanted {
-            Some(wanted) => wanted.secret_paths.clone(),
-            None => {
-                masking::read_wanted(&self.context.delivery.appliance, self.installation).await?.secret_paths
-            }
-        };
+        let secret_paths =
+            match self.wanted.as_ref().filter(|_| self.observed.pursuit != Some(Pursuit::Unfinished)) {
+                Some(wanted) => wanted.secret_paths.clone(),
+                None => change.secret_paths.iter().map(|path| ValuePath::parse(path)).collect(),
+            };
         if let Some((record, uid)) = self.target.commit(*update, &change, &secret_paths).await? {
             self.progress.note_revision(record, uid);
         }

@@ -63,37 +63,24 @@ impl Reconcile<'_> {
         }
         self.interests.extend(hook.interests());
         self.watch_before_reading(hook.interests()).await;
-        let mut state = match run {
+        let mut state = match &run {
+            Some(run) if run.failed => HookState::Failed,
             Some(_) if hook.is_awaited() => self.target.hook_state(hook).await?,
             _ => HookState::Missing,
         };
-        let began = run.as_ref().map_or_else(Timestamp::now, |run| run.began);
-        if run.is_none() {
-            if let Some(lingering) = self.target.delete_hook(hook, Deletion::BeforeCreation).await? {
-                return Ok(Some(self.waiting(
-                    update,
-                    &format!("{lingering} of its last run to be deleted"),
-                    timeout,
-                )));
-            }
-            let run = HookRun { index: hook.index, stage: hook.stage, began, succeeded: None };
-            self.progress.status.change.iter_mut().for_each(|change| change.hooks.push(run.clone()));
+        if run.is_none()
+            && let Some(lingering) = self.target.delete_hook(hook, Deletion::BeforeCreation).await?
+        {
+            return Ok(Some(self.waiting(
+                update,
+                &format!("{lingering} of its last run to be deleted"),
+                timeout,
+            )));
         }
         if matches!(state, HookState::Missing) {
-            if hook.is_awaited() {
-                self.progress.save().await?;
-            }
-            match self.target.start_hook(hook).await {
-                Err(Error::Apply { message, is_passing: false, kind })
-                    if !Error::explains_itself(kind.as_ref()) =>
-                {
-                    return Err(self.hook_error(update, hook, format!("was refused: {message}")));
-                }
-                started => started?,
-            }
-            state = self.target.hook_state(hook).await?;
+            state = self.start_hook(update, hook).await?;
         }
-        let deadline = time::later(began, timeout);
+        let deadline = time::later(self.run_of(hook).map_or_else(Timestamp::now, |run| run.began), timeout);
         let failure = match state {
             HookState::Succeeded => {
                 self.run_of(hook).into_iter().for_each(|run| run.succeeded = Some(Timestamp::now()));
@@ -112,11 +99,36 @@ impl Reconcile<'_> {
         };
         let described = self.target.describe_hook(hook).await;
         let log = self.target.hook_log(hook, self.progress.secrets().await?).await.unwrap_or_default();
-        self.target.delete_hook(hook, Deletion::OnFailure).await?;
+        // Stored first, since a hook that is gone and not known to have ended would be run again.
+        self.run_of(hook).into_iter().for_each(|run| run.failed = true);
+        self.progress.save().await?;
+        // As for Helm, the hook's own failure matters more than one to tidy up.
+        let _ = self.target.delete_hook(hook, Deletion::OnFailure).await;
         for succeeded in earlier {
-            self.target.delete_hook(succeeded, Deletion::OnSuccess).await?;
+            let _ = self.target.delete_hook(succeeded, Deletion::OnSuccess).await;
         }
         Err(self.hook_error(update, hook, format!("{failure}: {described}{log}")))
+    }
+
+    /// One that is started again, because it has vanished, has the whole of its time again.
+    async fn start_hook(&mut self, update: &Update, hook: &Hook) -> Result<HookState, Error> {
+        let run = HookRun::new(hook.index, hook.stage, Timestamp::now());
+        match self.run_of(hook) {
+            Some(earlier) => *earlier = run,
+            None => self.progress.status.change.iter_mut().for_each(|change| change.hooks.push(run.clone())),
+        }
+        if hook.is_awaited() {
+            self.progress.save().await?;
+        }
+        match self.target.start_hook(hook).await {
+            Err(Error::Apply { message, is_passing: false, kind })
+                if !Error::explains_itself(kind.as_ref()) =>
+            {
+                Err(self.hook_error(update, hook, format!("was refused: {message}")))
+            }
+            Err(error) => Err(error),
+            Ok(()) => self.target.hook_state(hook).await,
+        }
     }
 
     fn run_of(&mut self, hook: &Hook) -> Option<&mut HookRun> {

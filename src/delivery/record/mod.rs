@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::release::{Listed, Release};
+pub use self::release::Release;
 pub(super) use self::{revisions::Installed, stored::Stored};
 use super::Error;
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
         SYSTEM_NAMESPACE,
     },
     clusters::{Connection, Query},
-    manifest::{Fields, ObjectKey, yaml},
+    manifest::{Fields, Listed, ObjectKey, yaml},
     plan::{
         adoption,
         step::Memory,

@@ -12,7 +12,7 @@ use crate::{
         watches::{Interests, Only},
     },
     delivery::{Error, Site, apply::refusal_of, render},
-    manifest::{self, Fields, ObjectKey},
+    manifest::{self, Fields, Listed, ObjectKey},
     plan::{
         holder::{HELM, Holder},
         marks::{self, Labels},
@@ -30,28 +30,6 @@ pub struct Release {
     pub cluster: Connection,
     pub namespace: String,
     pub name: String,
-}
-
-/// An object of a manifest, and where on the cluster it belongs.
-#[derive(Clone)]
-pub struct Listed {
-    pub key: ObjectKey,
-    pub object: Value,
-}
-
-impl Listed {
-    pub(in crate::delivery) fn parse_all(packed: Vec<(ObjectKey, String)>) -> Vec<Self> {
-        let parse = |(key, json): (ObjectKey, String)| Self {
-            key,
-            object: serde_json::from_str(&json).unwrap_or_default(),
-        };
-        packed.into_iter().map(parse).collect()
-    }
-
-    /// For an object that only the inventory knows.
-    pub(in crate::delivery) fn bare(key: &ObjectKey) -> Self {
-        Self { key: key.clone(), object: Value::Null }
-    }
 }
 
 impl fmt::Display for Release {

@@ -222,12 +222,23 @@ impl Target<'_> {
 
     /// Lets the next change begin, after a helm that was killed.
     pub async fn unlock(&self) -> Result<(), Error> {
-        self.mark_failed("The operation was interrupted").await
+        let Some((release, latest)) = self.release.as_ref().zip(self.history.latest()) else { return Ok(()) };
+        release.rewrite(latest, |stored| stored.set_status("failed", "The operation was interrupted")).await
     }
 
-    pub(in crate::delivery) async fn mark_failed(&self, description: &str) -> Result<(), Error> {
-        let Some((release, latest)) = self.release.as_ref().zip(self.history.latest()) else { return Ok(()) };
-        release.rewrite(latest, |stored| stored.set_status("failed", description)).await
+    /// Call before an uninstall deletes anything. Should the release be wanted again half-way, it is installed anew.
+    pub(in crate::delivery) async fn retire_revisions(&mut self) -> Result<(), Error> {
+        let Some(release) = &self.release else { return Ok(()) };
+        // With none deployed, the objects of these would seem to be part of the release again.
+        while self.history.0.len() > self.history.live().len() {
+            release.delete_record(&self.history.0.remove(0)).await?;
+        }
+        for revision in self.history.0.iter().filter(|revision| revision.status != Status::Failed) {
+            release
+                .rewrite(revision, |stored| stored.set_status("failed", "Moorage has begun to uninstall it"))
+                .await?;
+        }
+        Ok(())
     }
 
     /// Makes the change the deployed revision. Returns its record and its `revisionUid`, unless it is an uninstall.

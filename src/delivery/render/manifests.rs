@@ -10,13 +10,11 @@ use crate::{
     artifacts::sources,
     clusters::{self, Connection},
     delivery::{Error, values::Variables},
-    manifest::{Fields, ObjectKey, limits::OBJECT, yaml},
+    manifest::{Fields, LAST_APPLIED, ObjectKey, limits::OBJECT, yaml},
     plan::crds,
     support::{blocking, check_cancelled},
 };
 
-/// This annotation repeats the whole object, a Secret's data included.
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MOST_OBJECTS: usize = 20_000;
 
 #[derive(Default)]

@@ -16,13 +16,13 @@ use super::{
     Delivery, Error, Target, Update, crds,
     hooks::Hook,
     recipe,
-    record::{Listed, Record, Release, Stored},
+    record::{Record, Release, Stored},
     rollout_inputs, values,
 };
 use crate::{
     api::{ChangeKind, Cluster, Installation, InstallationStatus, UnfinishedChange},
     clusters,
-    manifest::{Fields, ObjectKey},
+    manifest::{Fields, Listed, ObjectKey},
     plan::{
         crds::{drop_patch_hints, has_patch_hints},
         marks::Fingerprint,
@@ -34,6 +34,9 @@ use crate::{
     },
     support::work,
 };
+
+/// In a status.
+const MOST_SECRET_PATHS: usize = 100;
 
 /// All that an Installation's objects are made from.
 #[derive(Default)]
@@ -165,6 +168,10 @@ impl Target<'_> {
             }
         };
         let mut update = self.unpack(release, stored, change, definitions).await?;
+        // Only a change with a hook can outlast its spec.
+        if !update.hooks.is_empty() {
+            update.change.secret_paths = ValuePath::cover(&wanted.secret_paths, MOST_SECRET_PATHS);
+        }
         update.labels = self.claim().labels(update.change.revision, Some(&fingerprint));
         Ok(update)
     }
@@ -222,6 +229,7 @@ impl Target<'_> {
         change: UnfinishedChange,
         definitions: crds::Plan,
     ) -> Result<Update, Error> {
+        release.cluster.forget_old_kinds();
         let mut update = Update::new(self.installation, change);
         update.hooks = Hook::all_of(release, &stored, update.change.kind).await?;
         let mut objects = release.list(stored.manifest()).await?;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{
-        ChangeKind, Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source,
+        Cluster, Guard, Installation, InstallationSpec, Manifests, Mirrored, OwnerKind, Source,
         UnfinishedChange, Values,
     },
     artifacts::sources::{self, Reader},
@@ -70,7 +70,7 @@ impl Target<'_> {
             None => return Err(Refusal::OtherDelivery.into()),
         };
         // Its kind and its revision are known only once it has been compared with the record.
-        let mut update = Update::new(self.installation, UnfinishedChange::new(ChangeKind::Install, 0));
+        let mut update = Update::new(self.installation, UnfinishedChange::default());
         update.set_objects(rendered.objects);
         update.unserved = rendered.unserved;
         update.notices = rendered.notices;

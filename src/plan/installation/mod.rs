@@ -26,8 +26,8 @@ use super::{
 };
 use crate::{
     api::{
-        Attempt, AttemptStage, AttemptState, ChangeKind, ChangeStage, Cluster, Goal, Installation,
-        InstallationStatus, Phase, Reason, Reported, UnfinishedChange,
+        Attempt, AttemptStage, AttemptState, ChangeKind, ChangeStage, Cluster, Goal, HookRun, Installation,
+        InstallationStatus, Phase, Reason, Report, Reported, UnfinishedChange,
     },
     support::time,
 };
@@ -250,7 +250,11 @@ impl State<'_> {
 
     /// A hook may be migrating a database. The next change would delete it half-way, so its own change is finished first.
     fn end_change(&self) -> Option<Action> {
-        let change = self.status.change.as_ref()?;
+        // An uninstall that is still wanted carries on, whatever else has changed in the spec.
+        let is_still_wanted = |change: &UnfinishedChange| {
+            change.kind == ChangeKind::Uninstall && self.observed.goal == Goal::Uninstalled
+        };
+        let change = self.status.change.as_ref().filter(|change| !is_still_wanted(change))?;
         let must_finish = change.has_running_hook()
             && change.kind != ChangeKind::Uninstall
             && self.observed.access == Some(Access::Full);
@@ -280,8 +284,18 @@ impl State<'_> {
     fn finish(&self, records: &Records) -> Action {
         match &self.status.change {
             Some(change) if records.ownership == Ownership::Ours => self.carry_on(change, records),
-            _ => Action::DropChange(None),
+            Some(change) => self.drop_overtaken(change, records),
+            None => Action::DropChange(None),
         }
+    }
+
+    /// For a change whose record is not the latest. If a person's helm has come after it, its hook may still be running.
+    fn drop_overtaken(&self, change: &UnfinishedChange, records: &Records) -> Action {
+        let is_overtaken = records.latest.as_ref().is_some_and(|latest| latest.number > change.revision);
+        let may_run = |run: &HookRun| {
+            run.is_running() && time::between(run.began, self.now) < self.installation.spec.timeout()
+        };
+        if is_overtaken && change.hooks.iter().any(may_run) { self.busy() } else { Action::DropChange(None) }
     }
 
     fn converge(&self, records: &Records) -> Action {
@@ -350,7 +364,7 @@ impl State<'_> {
         } else if is_recorded {
             Step::Resume
         } else {
-            return Action::DropChange(None);
+            return self.drop_overtaken(change, records);
         };
         let steps: &[Step] = match change.stage {
             ChangeStage::PreHooks => &[first, Step::PreHooks],
@@ -403,8 +417,11 @@ impl State<'_> {
         let outcome = ending.outcome();
         let conclusion = self.conclusion(ending);
         let has_failed = match ending {
-            // It is not wanted any more, so it gets no second try.
-            Ending::Failed(_) if self.observed.pursuit == Some(Pursuit::Unfinished) => true,
+            // It is not wanted any more, so it gets no second try. But trouble that may pass must not cut a hook short.
+            Ending::Failed(_) if self.observed.pursuit == Some(Pursuit::Unfinished) => {
+                self.report(outcome).phase() == Phase::Failed
+                    || !self.status.change.as_ref().is_some_and(UnfinishedChange::has_running_hook)
+            }
             Ending::Failed(_) if outcome.phase == Phase::Failed => self.observed.pursuit.is_some(),
             _ => conclusion.is_some(),
         };
@@ -438,6 +455,15 @@ impl State<'_> {
         })
     }
 
+    /// An outcome that has outlasted its patience is reported as a failure.
+    fn report(&self, outcome: &Outcome) -> Report {
+        outcome.clone().into_report(
+            Some(&self.status.report),
+            self.installation.metadata.generation,
+            self.now,
+        )
+    }
+
     /// The state that the attempt moves to, if the ending is a verdict on it.
     fn conclusion(&self, ending: &Ending) -> Option<Conclusion> {
         let (Ending::Reached(outcome) | Ending::Failed(outcome)) = ending else { return None };
@@ -448,8 +474,7 @@ impl State<'_> {
         } else if self.observed.pursuit != Some(Pursuit::Spec) {
             return None;
         }
-        let generation = self.installation.metadata.generation;
-        let report = outcome.clone().into_report(Some(&self.status.report), generation, self.now);
+        let report = self.report(outcome);
         // A failure to read the records of a revision that was applied whole is no reason to go back.
         let has_changed = latest.stage() >= Some(AttemptStage::Apply)
             && (self.status.revision_uid.is_none() || self.observed.records.is_some());

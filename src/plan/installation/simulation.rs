@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
-use crate::api::HookRun;
 
 /// `broken` cannot be applied, and `sick` never becomes healthy.
 const CONTENTS: [&str; 5] = ["a", "b", "c", "broken", "sick"];
@@ -222,7 +221,7 @@ impl Simulation {
             let is_another_running = world.running.iter().any(|other| !other.ends_with("delete"));
             assert!(!is_another_running, "{name} begins beside {:?}", world.running);
             world.running.insert(name.clone());
-            change.hooks.push(HookRun { index: 0, stage, began: Timestamp::UNIX_EPOCH, succeeded: None });
+            change.hooks.push(HookRun::new(0, stage, Timestamp::UNIX_EPOCH));
         }
         let has_ended = !world.running.contains(&name) || self.random.bool();
         if has_ended {

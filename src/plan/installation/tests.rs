@@ -1,8 +1,5 @@
 use super::{Step::*, *};
-use crate::{
-    api::{AttemptState, HookRun},
-    plan::fixtures::from_yaml,
-};
+use crate::plan::fixtures::from_yaml;
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -92,10 +89,8 @@ impl Case {
 
     fn with_hook(mut self, is_running: bool) -> Self {
         let run = HookRun {
-            index: 0,
-            stage: ChangeStage::PreHooks,
-            began: at(1),
             succeeded: (!is_running).then(|| at(2)),
+            ..HookRun::new(0, ChangeStage::PreHooks, at(1))
         };
         self.status.change =
             Some(UnfinishedChange { hooks: vec![run], ..UnfinishedChange::new(ChangeKind::Upgrade, 2) });
@@ -171,6 +166,37 @@ fn a_change_whose_hook_is_running_is_finished_before_anything_else() {
         Case::ready().with_hook(true).with_goal(Goal::Released).run("", None),
         "Pursue(Unfinished) Resume PreHooks Preflight Apply Prune PostHooks Commit HandOver -> Released"
     );
+}
+
+#[test]
+fn a_running_hook_is_cut_short_only_by_a_failure_or_its_deadline() {
+    let passing = Outcome::progressing(Reason::ApiError, "500", Duration::from_mins(2));
+    let failure = Outcome::failed(Reason::HookFailed, "no");
+    // The hook began at 1, and revision 2 is its own.
+    for (latest, ending, second, expected) in [
+        (2, None, 100, "Run(Resume)"),
+        (2, Some(passing), 100, "Report"),
+        (2, Some(failure), 100, "DropChange"),
+        (3, None, 100, "End"),
+        (3, None, 400, "DropChange"),
+    ] {
+        let mut case = Case::ready().with_hook(true);
+        let latest =
+            Latest { number: latest, uid: "u".into(), made_from: Some("a".into()), is_deployed: false };
+        case.observed.records = Some(Records { ownership: Ownership::Ours, latest: Some(latest) });
+        case.observed.pursuit = Some(Pursuit::Unfinished);
+        case.observed.ending = ending.map(Ending::Failed);
+        let action = decide(&case.installation, &case.status, &case.observed, at(second));
+        assert_eq!(action.name(), expected, "{:?} at {second}", case.observed);
+    }
+}
+
+#[test]
+fn an_uninstall_carries_on_under_a_new_attempt() {
+    let mut case = Case::ready().with_hook(true).with_goal(Goal::Uninstalled);
+    case.status.change.as_mut().unwrap().kind = ChangeKind::Uninstall;
+    let names = case.run("", None);
+    assert!(names.starts_with("BeginAttempt Pursue(Uninstall) Resume PreHooks Preflight"), "{names}");
 }
 
 #[test]
