@@ -2,21 +2,19 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Error, Site};
+pub use crate::plan::transfer::Repair;
 use crate::{
     clusters::{self, Query, in_parallel},
-    manifest::{
-        Fields, Listed, ObjectKey,
-        fields::{self, FieldSet},
-    },
+    manifest::{Fields, Listed, ObjectKey},
     plan::{
         drift,
         holder::{self, Holder},
         ownership,
+        transfer::{Survey, judge},
     },
-    support::text::some_of,
 };
 
 /// A busy controller can write between our read and our write.
@@ -33,35 +31,12 @@ pub struct Plan {
     pub findings: Vec<String>,
 }
 
-/// Declared fields that another manager owns.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Repair {
-    pub object: ObjectKey,
-    pub manager: String,
-    pub fields: Vec<String>,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Act {
     /// For a release that Helm applies client-side, which overwrites others' fields without a conflict.
     OnlyFind,
     Look,
     Repair,
-}
-
-#[derive(Default)]
-struct Survey {
-    repairs: Vec<Repair>,
-    findings: Vec<String>,
-    /// The patch that leaves the heir the only owner.
-    patch: Option<Value>,
-}
-
-impl Survey {
-    fn finding(text: String) -> Self {
-        Self { findings: vec![text], ..Self::default() }
-    }
 }
 
 pub(super) async fn run(site: &Site, objects: &[Listed], act: Act) -> Result<Plan, Error> {
@@ -132,44 +107,6 @@ async fn survey(site: &Site, listed: &Listed, act: Act) -> Result<Survey, cluste
         _ => live.clone(),
     };
     Ok(judge(holder, key, &live, applied.items("/metadata/managedFields")))
-}
-
-/// `after` is what a forced apply of the declared object would make of the live one's `managedFields`.
-fn judge(holder: &Holder, key: &ObjectKey, live: &Value, after: &[Value]) -> Survey {
-    let (entries, manager, (heir, command)) =
-        (live.items("/metadata/managedFields"), holder.manager(), holder.heir());
-    let declared = &ownership::applied_by(after, manager) | &ownership::applied_by(entries, manager);
-    let mut survey = Survey::default();
-    for (rival, shared) in ownership::rivals(entries, &declared, manager) {
-        // A forced apply takes from others just the fields whose values differ.
-        let kept: FieldSet =
-            after.iter().filter(|entry| entry["manager"] == rival).flat_map(fields::owned_by).collect();
-        let changed: Vec<_> = shared.difference(&kept).map(fields::display).collect();
-        if !changed.is_empty() {
-            let again = if rival.starts_with(holder::KUBECTL) {
-                ""
-            } else {
-                ", and if it changes that again, later ones need --force-conflicts"
-            };
-            let changed = some_of(&changed, 3);
-            survey.findings.push(format!("`{rival}` changed {changed} of {key}; the next `{command}` puts the declared value back{again}"));
-        }
-        survey.repairs.push(Repair {
-            object: key.clone(),
-            manager: rival,
-            fields: shared.iter().map(fields::display).collect(),
-        });
-    }
-    if manager != heir || !survey.repairs.is_empty() {
-        let repaired = ownership::repaired(entries, &declared, heir, &key.api_version);
-        let mut metadata =
-            json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": repaired});
-        if manager != heir {
-            metadata["labels"] = holder::MARKS.map(|label| (label, Value::Null)).into_iter().collect();
-        }
-        survey.patch = Some(json!({"metadata": metadata}));
-    }
-    survey
 }
 
 /// No repair lasts where an autoscaler writes a field that is declared too.

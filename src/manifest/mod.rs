@@ -7,6 +7,7 @@ pub mod quantity;
 pub mod readiness;
 mod scalar;
 pub mod schema;
+pub mod tidy;
 pub mod yaml;
 
 pub use identity::{GroupKind, Identity, Listed, ObjectKey};

@@ -51,6 +51,7 @@ pub mod takeover;
 pub mod template;
 pub mod tenant;
 pub mod trace;
+pub mod transfer;
 pub mod unknown_fields;
 pub mod usage;
 pub mod values;

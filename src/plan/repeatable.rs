@@ -3,6 +3,10 @@
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::support::digest::Digest;
 
 /// Functions whose names occur in no prose, so that they can be looked for anywhere.
 static GENERATORS: LazyLock<Regex> = LazyLock::new(|| {
@@ -30,7 +34,7 @@ pub struct Dependence {
 }
 
 impl Dependence {
-    /// Call for each file that the chart could run, and for the values.
+    /// Call for each file that the chart could run.
     pub fn add(&mut self, text: &[u8]) {
         self.is_unique |= GENERATORS.is_match(text);
         let actions = ACTION.captures_iter(text).filter_map(|found| found.get(1));
@@ -43,10 +47,37 @@ impl Dependence {
         }
     }
 
+    /// Call for each value, if the chart runs text.
+    pub fn add_value(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => self.add(text.as_bytes()),
+            Value::Array(items) => items.iter().for_each(|item| self.add_value(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add_value(field)),
+            _ => {}
+        }
+    }
+
     /// Whether helm must be able to ask the cluster.
     pub fn needs_cluster(self) -> bool {
         self != Self::default()
     }
+}
+
+/// Of all that templates have made in a printed release, which also holds the time.
+pub fn content_digest(printed: &str) -> Digest {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Content {
+        manifest: String,
+        notes: String,
+        hooks: Vec<Self>,
+        info: Option<Box<Self>>,
+    }
+    fn text(content: Content) -> String {
+        let inner = content.hooks.into_iter().chain(content.info.map(|info| *info)).map(text);
+        [content.manifest, content.notes].into_iter().chain(inner).collect()
+    }
+    Digest::of(serde_json::from_str(printed).map_or_else(|_| printed.to_owned(), text))
 }
 
 #[cfg(test)]

@@ -7,8 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 
 use super::helm::Invocation;
@@ -16,7 +15,7 @@ use crate::{
     api::Installation,
     artifacts::charts,
     delivery::{Delivery, Error},
-    plan::repeatable::Dependence,
+    plan::repeatable::{Dependence, content_digest},
     support::{blocking, digest::Digest, turns::Turns},
 };
 
@@ -148,34 +147,8 @@ impl Delivery {
             }
         };
         if dependence.runs_text {
-            wanted.values.values().for_each(|value| add_texts(&mut dependence, value));
+            wanted.values.values().for_each(|value| dependence.add_value(value));
         }
         Ok(dependence)
     }
-}
-
-fn add_texts(dependence: &mut Dependence, value: &Value) {
-    match value {
-        Value::String(text) => dependence.add(text.as_bytes()),
-        Value::Array(items) => items.iter().for_each(|item| add_texts(dependence, item)),
-        Value::Object(fields) => fields.values().for_each(|field| add_texts(dependence, field)),
-        _ => {}
-    }
-}
-
-/// Of all that templates have made in a printed release, which also holds the time.
-fn content_digest(printed: &str) -> Digest {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Content {
-        manifest: String,
-        notes: String,
-        hooks: Vec<Self>,
-        info: Option<Box<Self>>,
-    }
-    fn text(content: Content) -> String {
-        let inner = content.hooks.into_iter().chain(content.info.map(|info| *info)).map(text);
-        [content.manifest, content.notes].into_iter().chain(inner).collect()
-    }
-    Digest::of(serde_json::from_str(printed).map_or_else(|_| printed.to_owned(), text))
 }

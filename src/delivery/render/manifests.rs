@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use base64::{Engine, prelude::*};
 use serde_json::Value;
 
 use crate::{
@@ -10,7 +9,7 @@ use crate::{
     artifacts::sources,
     clusters::{self, Connection},
     delivery::{Error, values::Variables},
-    manifest::{Fields, LAST_APPLIED, ObjectKey, limits::OBJECT, yaml},
+    manifest::{Fields, ObjectKey, limits::OBJECT, tidy::tidy, yaml},
     plan::crds,
     support::{blocking, check_cancelled},
 };
@@ -132,63 +131,5 @@ pub(super) fn check_size(size: usize, quota: Option<Quota>) -> Result<(), String
             Err(format!("it is over the limit of {} MiB", yaml::MOST_BYTES >> 20))
         }
         _ => Ok(()),
-    }
-}
-
-/// Takes out what `kubectl get` leaves in.
-fn tidy(object: &mut Value) -> Result<(), String> {
-    let Some(fields) = object.as_object_mut() else { return Ok(()) };
-    fields.remove("status");
-    if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
-        metadata.retain(|field, _| {
-            !matches!(
-                field.as_str(),
-                "uid" | "resourceVersion" | "generation" | "creationTimestamp" | "managedFields"
-            )
-        });
-        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.remove(LAST_APPLIED);
-        }
-    }
-    fold_string_data(object)
-}
-
-/// A Secret's `stringData` becomes `data`, or a key that is dropped from it would stay. An error changes nothing.
-pub(super) fn fold_string_data(object: &mut Value) -> Result<(), String> {
-    let key = ObjectKey::of(object);
-    if key.group_kind() != ("", "Secret") {
-        return Ok(());
-    }
-    let is_malformed = |part: &&str| !object[*part].is_object() && !object[*part].is_null();
-    if let Some(part) = ["data", "stringData"].into_iter().find(is_malformed) {
-        return Err(format!("{key}: {part} must be a map, with a space after each colon"));
-    }
-    let encode = |(name, text): (&String, &Value)| match text.as_str() {
-        Some(text) => Ok((name.clone(), BASE64_STANDARD.encode(text))),
-        None => Err(format!("{key}: stringData.{name} is not text; put it in quotes")),
-    };
-    let texts = object["stringData"].as_object().into_iter().flatten();
-    for (name, encoded) in texts.map(encode).collect::<Result<Vec<_>, _>>()? {
-        object["data"][name] = encoded.into();
-    }
-    object.as_object_mut().map(|fields| fields.remove("stringData"));
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::plan::fixtures::from_yaml;
-
-    #[test]
-    fn a_secret_is_neither_emptied_nor_repeated() {
-        let tidied = |fields: &str| {
-            let mut secret = from_yaml(&format!("{{apiVersion: v1, kind: Secret, {fields}}}"));
-            tidy(&mut secret).map(|()| secret.to_string())
-        };
-        assert!(tidied("stringData: {a: b}").unwrap().contains(r#""data":{"a":"Yg=="}"#));
-        assert!(tidied("stringData: 'a:hunter2'").is_err_and(|error| !error.contains("hunter2")));
-        let exported = "metadata: {annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2}}";
-        assert!(!tidied(exported).unwrap().contains("hunter2"));
     }
 }

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     api::{ChangeKind, Cluster, Installation, InstallationStatus, UnfinishedChange},
     clusters,
-    manifest::{Fields, Listed, ObjectKey},
+    manifest::{Fields, Listed, ObjectKey, tidy::fold_string_data},
     plan::{
         crds::{drop_patch_hints, has_patch_hints},
         marks::Fingerprint,
@@ -273,7 +273,7 @@ pub(super) fn pack(objects: Vec<Listed>) -> Vec<(ObjectKey, String)> {
             drop_patch_hints(&mut object);
         }
         // A Secret that is malformed is left for the API server to refuse.
-        let _ = manifests::fold_string_data(&mut object);
+        let _ = fold_string_data(&mut object);
         packed.push((key, object.to_string()));
     }
     packed.reverse();
