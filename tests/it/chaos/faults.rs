@@ -6,7 +6,7 @@ use super::{
     checker::{self, Breach, Promise},
     fleet::{APPLIANCE_ADDRESS, FLAGS, Fleet, VOLUME_SIZE},
     member::{DATA, Member},
-    plan::{Fault, Harm, Round, STEADY, Target},
+    plan::{Fault, Harm, Round, Target},
     until_kept,
 };
 
@@ -52,16 +52,15 @@ pub fn strike(fleet: &Fleet, round: &Round) -> Result<(), Vec<Breach>> {
         Fault::KillHelm => {
             fleet.gate.open();
             // Helm only renders, which takes a moment. So it gets a render to do, and is killed each time until that shows.
+            let addon = round.operations.iter().find(|one| one.deploys()).expect("each round has one").addon;
             let kill_each = format!(
-                "while test -e killing; do pkill -KILL -P {} -f -- '-- {STEADY} '; done",
+                "while test -e killing; do pkill -KILL -P {} -f -- '-- {addon} '; done",
                 appliance.daemon()
             );
             appliance.host.write("killing", "");
             appliance.host.spawn("killer", &kill_each);
             let nudge = format!("spec: {{values: {{nudge: {}}}}}", began.as_second());
-            appliance
-                .host
-                .until(&format!("kubectl patch addon {STEADY} --type merge -p '{nudge}'"), "patched");
+            appliance.host.run(&format!("kubectl patch addon {addon} --type merge -p '{nudge}'"));
             let shown = shows(appliance, &[("kind", "Addon"), ("reason", "HelmRetrying")]);
             appliance.host.run("rm killing");
             shown

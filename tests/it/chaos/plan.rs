@@ -8,7 +8,7 @@ pub const VERSIONS: [&str; 2] = ["1.0.0", "2.0.0"];
 /// They come and go. No name is part of another.
 const ROVERS: [&str; 3] = ["alpha", "bravo", "coral"];
 /// It is on every cluster and always managed, so that helm has work wherever a fault strikes.
-pub const STEADY: &str = "steady";
+const STEADY: &str = "steady";
 const KEY_FILES: [&str; 5] =
     ["ca.crt", "etcd-ca.crt", "issued/etcd.crt", "issued/etcd-client.key", "issued/kube-apiserver.crt"];
 
