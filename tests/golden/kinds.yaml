@@ -2814,6 +2814,87 @@
                     "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
                     "type": "string"
                   },
+                  "change": {
+                    "nullable": true,
+                    "properties": {
+                      "hooks": {
+                        "items": {
+                          "properties": {
+                            "began": {
+                              "format": "date-time",
+                              "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                              "type": "string"
+                            },
+                            "failed": {
+                              "type": "boolean"
+                            },
+                            "index": {
+                              "format": "uint32",
+                              "maximum": 4294967295.0,
+                              "minimum": 0.0,
+                              "type": "integer"
+                            },
+                            "stage": {
+                              "enum": [
+                                "PreHooks",
+                                "Objects",
+                                "PostHooks"
+                              ],
+                              "type": "string"
+                            },
+                            "succeeded": {
+                              "format": "date-time",
+                              "nullable": true,
+                              "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                              "type": "string"
+                            }
+                          },
+                          "required": [
+                            "began",
+                            "index",
+                            "stage"
+                          ],
+                          "type": "object"
+                        },
+                        "type": "array"
+                      },
+                      "kind": {
+                        "enum": [
+                          "Install",
+                          "Upgrade",
+                          "Rollback",
+                          "Uninstall"
+                        ],
+                        "type": "string"
+                      },
+                      "revision": {
+                        "format": "int32",
+                        "maximum": 2147483647.0,
+                        "minimum": -2147483648.0,
+                        "type": "integer"
+                      },
+                      "secretPaths": {
+                        "items": {
+                          "type": "string"
+                        },
+                        "type": "array"
+                      },
+                      "stage": {
+                        "enum": [
+                          "PreHooks",
+                          "Objects",
+                          "PostHooks"
+                        ],
+                        "type": "string"
+                      }
+                    },
+                    "required": [
+                      "kind",
+                      "revision",
+                      "stage"
+                    ],
+                    "type": "object"
+                  },
                   "checked": {
                     "type": "boolean"
                   },

@@ -664,6 +664,19 @@ components:
       - Opened
       - Cleared
       type: string
+    ChangeKind:
+      enum:
+      - Install
+      - Upgrade
+      - Rollback
+      - Uninstall
+      type: string
+    ChangeStage:
+      enum:
+      - PreHooks
+      - Objects
+      - PostHooks
+      type: string
     ChartSource:
       properties:
         digest:
@@ -1363,6 +1376,29 @@ components:
       - Keep
       - Remove
       type: string
+    HookRun:
+      properties:
+        began:
+          format: date-time
+          type: string
+        failed:
+          type: boolean
+        index:
+          format: uint32
+          minimum: 0
+          type: integer
+        stage:
+          $ref: "#/components/schemas/ChangeStage"
+        succeeded:
+          format: date-time
+          type:
+          - string
+          - "null"
+      required:
+      - index
+      - stage
+      - began
+      type: object
     HttpCheck:
       additionalProperties: false
       properties:
@@ -1589,6 +1625,10 @@ components:
           type:
           - string
           - "null"
+        change:
+          anyOf:
+          - $ref: "#/components/schemas/UnfinishedChange"
+          - type: "null"
         checked:
           type: boolean
         clusterId:
@@ -3405,6 +3445,28 @@ components:
       - time
       - change
       - problem
+      type: object
+    UnfinishedChange:
+      properties:
+        hooks:
+          items:
+            $ref: "#/components/schemas/HookRun"
+          type: array
+        kind:
+          $ref: "#/components/schemas/ChangeKind"
+        revision:
+          format: int32
+          type: integer
+        secretPaths:
+          items:
+            type: string
+          type: array
+        stage:
+          $ref: "#/components/schemas/ChangeStage"
+      required:
+      - kind
+      - revision
+      - stage
       type: object
     Upgrades:
       properties:

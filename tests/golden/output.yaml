@@ -375,6 +375,19 @@ $defs:
     - Opened
     - Cleared
     type: string
+  ChangeKind:
+    enum:
+    - Install
+    - Upgrade
+    - Rollback
+    - Uninstall
+    type: string
+  ChangeStage:
+    enum:
+    - PreHooks
+    - Objects
+    - PostHooks
+    type: string
   ChartSource:
     properties:
       digest:
@@ -1354,6 +1367,29 @@ $defs:
     - Keep
     - Remove
     type: string
+  HookRun:
+    properties:
+      began:
+        format: date-time
+        type: string
+      failed:
+        type: boolean
+      index:
+        format: uint32
+        minimum: 0
+        type: integer
+      stage:
+        $ref: "#/$defs/ChangeStage"
+      succeeded:
+        format: date-time
+        type:
+        - string
+        - "null"
+    required:
+    - index
+    - stage
+    - began
+    type: object
   HttpCheck:
     properties:
       body:
@@ -1589,6 +1625,10 @@ $defs:
         type:
         - string
         - "null"
+      change:
+        anyOf:
+        - $ref: "#/$defs/UnfinishedChange"
+        - type: "null"
       checked:
         type: boolean
       clusterId:
@@ -3075,6 +3115,28 @@ $defs:
     - time
     - change
     - problem
+    type: object
+  UnfinishedChange:
+    properties:
+      hooks:
+        items:
+          $ref: "#/$defs/HookRun"
+        type: array
+      kind:
+        $ref: "#/$defs/ChangeKind"
+      revision:
+        format: int32
+        type: integer
+      secretPaths:
+        items:
+          type: string
+        type: array
+      stage:
+        $ref: "#/$defs/ChangeStage"
+    required:
+    - kind
+    - revision
+    - stage
     type: object
   Upgrades:
     properties:
