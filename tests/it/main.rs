@@ -25,6 +25,7 @@ mod fleet;
 mod handover;
 mod harness;
 mod health;
+mod hooks;
 mod jobs;
 mod k3s;
 mod lifecycle;

@@ -54,7 +54,7 @@ pub fn strike(fleet: &Fleet, round: &Round) -> Result<(), Vec<Breach>> {
             // Helm only renders, which takes a moment. So it gets a render to do, and is killed each time until that shows.
             let addon = round.operations.iter().find(|one| one.deploys()).expect("each round has one").addon;
             let kill_each = format!(
-                "while test -e killing; do pkill -KILL -P {} -f -- '-- {addon} '; done",
+                "while test -e killing; do pkill -KILL -P {} -f -- '-- {addon} ' || true; done",
                 appliance.daemon()
             );
             appliance.host.write("killing", "");
