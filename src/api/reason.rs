@@ -321,7 +321,7 @@ mod tests {
         StuckDeleting Suspended TooMany Unhealthy Uninstalled Uninstalling Unreadable UnsupportedKubernetes
         Upgrading ValuesDenied WaitingForAfterCheck WaitingForApplication WaitingForApproval
         WaitingForBaseline WaitingForCheck WaitingForDeletion WaitingForDependency WaitingForDependent
-        WaitingForHealth WaitingForMembers WaitingForObject WaitingForPredecessor WaitingForTurn
+        WaitingForHealth WaitingForMembers WaitingForObject WaitingForPredecessor
         WaitingForValues WaitingForWave WaitingForWindow Warning";
 
     #[test]
