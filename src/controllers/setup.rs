@@ -106,7 +106,7 @@ impl Keeper {
 
 async fn define(appliance: &Connection, definition: Value) -> Result<(), Error> {
     let (key, kind) = (ObjectKey::of(&definition), definition.text("/spec/names/kind").to_owned());
-    appliance.ensure(definition).await?;
+    appliance.ensure(definition.clone()).await?;
     let (began, mut nudged) = (Instant::now(), false);
     while let Err(error) = appliance.count(API_VERSION, &kind).await {
         if began.elapsed() > SERVED_TIMEOUT {
@@ -118,6 +118,8 @@ async fn define(appliance: &Connection, definition: Value) -> Result<(), Error> 
         }
         // An API server that is slow to serve it is not helped by being asked.
         tokio::time::sleep((began.elapsed() / 10).clamp(POLL, POLL * 50)).await;
+        // It may have been found while it was being deleted, and be gone by now.
+        appliance.ensure(definition.clone()).await?;
     }
     Ok(())
 }
