@@ -255,7 +255,7 @@ fn wake_members(context: &Context, application: &Application) {
     }
 }
 
-fn wake_owner(context: &Context, kind: OwnerKind, namespace: Option<&str>, name: &str) {
+pub(super) fn wake_owner(context: &Context, kind: OwnerKind, namespace: Option<&str>, name: &str) {
     match kind {
         OwnerKind::Addon => context.addons.wake(namespace, name),
         OwnerKind::Sync => context.syncs.wake(namespace, name),
@@ -331,11 +331,7 @@ fn cluster_changed(context: &Context, change: Change<'_, Cluster>) {
 }
 
 fn wake_installations_on(context: &Context, cluster: &Cluster) {
-    for installation in
-        context.installations.on_cluster(&cluster.namespace().unwrap_or_default(), &cluster.name_any())
-    {
-        context.installations.queue.add(ObjectRef::from_obj(&installation));
-    }
+    context.installations.wake_by(&Key::Cluster(Name::of(cluster)));
 }
 
 fn installation_changed(context: &Context, change: Change<'_, Installation>) {

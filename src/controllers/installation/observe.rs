@@ -4,11 +4,12 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{Progress, Reconcile, setbacks::Effort};
 use crate::{
-    api::{self, Cluster, Goal, Installation, OwnerKind, Reason, Reported, Source},
+    api::{self, Cluster, Goal, Installation, Reason, Reported, Source},
     clusters::{
         self, Connection, Query,
         watches::{Interests, Only},
     },
+    controllers::routing::wake_owner,
     delivery::{self, Error, Wanted, record::Record, values::digest_of_sources},
     plan::{
         attempt, decode,
@@ -76,10 +77,7 @@ impl Reconcile<'_> {
             (true, _) => {
                 // The owner starts the rollout, and watches neither charts nor mirrored objects itself.
                 let owner = &self.installation.spec.owner;
-                match owner.kind {
-                    OwnerKind::Addon => self.context.addons.wake(Some(&self.progress.namespace), &owner.name),
-                    OwnerKind::Sync => self.context.syncs.wake(Some(&self.progress.namespace), &owner.name),
-                }
+                wake_owner(self.context, owner.kind, Some(&self.progress.namespace), &owner.name);
                 Spec::AwaitsWave
             }
             (false, Ok(wanted)) => {
