@@ -6,6 +6,7 @@
 mod harness;
 
 mod appliance;
+mod channel;
 mod charts;
 mod cloud;
 mod fleet;
@@ -32,7 +33,7 @@ pub struct Figure {
 
 fn main() -> ExitCode {
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let benches: [(&str, Bench); 9] = [
+    let benches: [(&str, Bench); 10] = [
         ("start", appliance::start),
         ("idle", appliance::idle),
         ("delivery", fleet::delivery),
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         ("charts", charts::helmfile_and_moorage),
         ("scale", charts::scale),
         ("large", charts::large),
+        ("channel", channel::across_tenants),
         ("problems", cloud::problems),
     ];
     println!("| What | Moorage | Baseline | Target | Met |\n| --- | --- | --- | --- | --- |");

@@ -45,8 +45,8 @@ pub struct AddonSpec {
     /// add-on follows a channel.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// The offering's channel to follow. Moorage upgrades the add-on when the channel points to a new
-    /// version. Cannot be set together with `version`. Defaults to `stable`.
+    /// The offering's channel to follow. Moorage upgrades the add-on when the rollout of the channel's
+    /// new version reaches it. Cannot be set together with `version`. Defaults to `stable`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub channel: Option<String>,
     /// Accepts the channel's new version for a Customized Addon. An Addon with custom values stays on its
@@ -67,6 +67,13 @@ pub struct AddonSpec {
     pub user_values: UserValues,
 }
 
+impl AddonSpec {
+    /// Returns the name of the channel that the Addon follows, unless it is pinned to a version.
+    pub fn followed_channel(&self) -> Option<&str> {
+        self.version.is_none().then(|| self.channel.as_deref().unwrap_or(super::DEFAULT_CHANNEL))
+    }
+}
+
 /// The observed state of the Addon across all of its clusters.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -82,6 +89,9 @@ pub struct AddonStatus {
     /// The channel's new version, while a Customized Addon waits for you to set it in `spec.acceptedVersion`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub available_version: Option<String>,
+    /// The notice that support for `version` ends, if the offering has deprecated that version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deprecated: Option<super::Deprecation>,
     /// `Supported` if the Addon sets only values that the offering lists in `parameters`, and `Customized`
     /// otherwise.
     #[serde(default, skip_serializing_if = "Option::is_none")]

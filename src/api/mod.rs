@@ -6,7 +6,7 @@
 //! `tenant`. The other files have the parts that those kinds are made of:
 //!
 //! - Addons and Syncs: `delivery_spec` (their shared fields), `rollout`, `drift` and `source`.
-//! - Offerings: `recipe`, `health_rules`, `resource_protection` and `upgrades`.
+//! - Offerings: `channel`, `recipe`, `health_rules`, `resource_protection` and `upgrades`.
 //! - An Installation's status: `attempt` and `change`.
 //! - Several kinds: `check`, `status`, `reason`, `field_types` and `free_form`.
 //!
@@ -16,6 +16,7 @@ mod addon;
 mod application;
 mod attempt;
 mod change;
+mod channel;
 mod check;
 mod cluster;
 mod delivery_spec;
@@ -40,6 +41,7 @@ pub use addon::*;
 pub use application::*;
 pub use attempt::*;
 pub use change::*;
+pub use channel::*;
 pub use check::*;
 pub use cluster::*;
 pub use delivery_spec::*;

@@ -1,6 +1,6 @@
 //! The Offering kind, which is one entry of the catalog: an add-on's versions, its presets and the rules for
-//! operating it. Offerings have no controller. `plan::addon::resolve` combines an Offering with an Addon into
-//! the package that an Installation delivers.
+//! operating it. `plan::addon::resolve` combines an Offering with an Addon into the package that an
+//! Installation delivers, and `plan::channel` rolls out a channel's new version.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Check, DNS_LABEL, Ignore, KindRule, OfferingAction, Recipe, ResourceProtection, Source, Upgrades, Values,
-    is_default,
+    ChannelRollout, Check, DNS_LABEL, Deprecation, Ignore, KindRule, OfferingAction, OfferingStatus, Recipe,
+    Report, Reported, ResourceProtection, RolloutPolicy, Source, Upgrades, Values, is_default,
 };
 
 /// The versions, presets and operating rules of one add-on.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "moorage.dev", version = "v1alpha1", kind = "Offering", category = "moorage")]
+#[kube(status = "OfferingStatus", derive = "PartialEq")]
 #[kube(
     doc = "An entry of the catalog: an add-on that Addons can install, with its versions, its presets and the rules for operating it."
 )]
@@ -23,6 +24,7 @@ use super::{
 #[kube(printcolumn(name = "Preset", type_ = "string", json_path = ".spec.defaultPreset"))]
 #[kube(printcolumn(name = "Description", type_ = "string", json_path = ".spec.description"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Rollout", type_ = "string", json_path = ".status.message"))]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
@@ -42,10 +44,16 @@ pub struct OfferingSpec {
     /// The versions that can be installed. Removing a version does not affect the Addons that already run it.
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["version"]))]
     pub versions: Vec<Version>,
-    /// Maps each channel's name to a version. An Addon that follows a channel is upgraded when that version
-    /// changes. Addons follow `stable` by default.
+    /// Maps each channel's name to a version. When that version changes, the Addons that follow the channel
+    /// are upgraded in stages, as `rollout` says. Addons follow `stable` by default.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub channels: BTreeMap<String, String>,
+    /// How a channel's new version reaches the Addons that follow the channel. Here the waves select Tenants
+    /// by their labels, and `maxParallel` and `maxFailures` count Addons. The remaining tenants come next, and
+    /// the owner namespaces last. By default one Addon gets the version first, and the rollout widens as it
+    /// succeeds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: RolloutPolicy,
     /// Supported sets of values, by name. An Addon chooses one with `spec.preset`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub presets: BTreeMap<String, Preset>,
@@ -59,6 +67,29 @@ pub struct OfferingSpec {
     pub upgrades: Upgrades,
     #[serde(flatten)]
     pub rules: Rules,
+}
+
+impl OfferingSpec {
+    pub fn version(&self, version: &str) -> Option<&Version> {
+        self.versions.iter().find(|one| one.version == version)
+    }
+
+    pub fn deprecation(&self, version: &str) -> Option<&Deprecation> {
+        self.version(version)?.deprecated.as_ref()
+    }
+}
+
+impl Offering {
+    /// Returns the channel's latest rollout, which may be of an earlier version than the spec has.
+    pub fn rollout(&self, channel: &str) -> Option<&ChannelRollout> {
+        self.status.as_ref()?.channels.get(channel)
+    }
+}
+
+impl Reported for Offering {
+    fn report(&self) -> Option<&Report> {
+        self.status.as_ref().map(|status| &status.report)
+    }
 }
 
 /// An offering's rules for operating the add-on. They are copied into the package of each Installation.
@@ -136,6 +167,9 @@ pub struct Version {
     /// shows this text as the reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_rollback: Option<String>,
+    /// Marks the version as deprecated. The catalog and the Addons that run the version show the date.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deprecated: Option<Deprecation>,
     /// Where this version's Helm chart comes from. Set either `chart` or `manifests`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<ChartSource>,

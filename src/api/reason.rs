@@ -68,6 +68,9 @@ reasons! {
     CannotRelease,
     /// An Application has a new revision, and Moorage is about to start on it.
     Changed,
+    /// The rollout of a channel's new version has stopped, because Addons failed or the appliance owner halted
+    /// it.
+    ChannelHalted,
     /// Moorage cannot fetch or read the Helm chart.
     ChartUnavailable,
     /// A check has failed.
@@ -207,6 +210,8 @@ reasons! {
     RolledBack,
     /// A change has failed, and Moorage is rolling the cluster back to the last good revision.
     RollingBack,
+    /// A channel's new version is being rolled out to the Addons that follow the channel.
+    RollingOut,
     /// A wave is Ready, and must stay Ready for its `soak` time before the rollout continues.
     Soaking,
     /// The source exceeds a limit on its size, or on the work needed to read it.

@@ -58,7 +58,7 @@ pub struct Wave {
     /// begins at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<DurationString>,
-    /// If true, the wave begins only after `moorage addon approve` or `moorage sync approve`. Defaults to
+    /// If true, the wave begins only after the `approve` command of the Addon, Sync or Offering. Defaults to
     /// false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: bool,

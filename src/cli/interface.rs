@@ -15,7 +15,7 @@ use crate::{
     api::{Addon, Application, ApplicationRevision, Cluster, Offering, SyncObject, Tenant},
     appliance::{backup::Contents, doctor::Finding},
     operations::{diff, release},
-    plan::{rollout::preview::Preview, tenant::usage::Usage},
+    plan::{channel::view::ChannelView, rollout::preview::Preview, tenant::usage::Usage},
     problems::{Problem, timeline::TimelineEntry},
 };
 
@@ -37,6 +37,9 @@ pub fn output_schemas() -> Value {
         "catalog" => Vec<Offering>,
         "catalog NAME" => Offering,
         "catalog lint" => Vec<Linted>,
+        "offering promote" => ChannelView,
+        "offering rollback" => ChannelView,
+        "offering status" => Vec<ChannelView>,
         "addon list" => Vec<Addon>,
         "addon show" => Details<Addon>,
         "addon upgrade --dry-run" => Preview,

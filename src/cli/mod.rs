@@ -3,7 +3,7 @@
 //! API through `operations`.
 //!
 //! - Commands: `addon`, `sync`, `lifecycle` (what those two share), `app`, `apply`, `catalog`, `cluster`,
-//!   `tenant`, `problems`, `console`, `login`, and `appliance` (the commands about this machine).
+//!   `offering`, `tenant`, `problems`, `console`, `login`, and `appliance` (the commands about this machine).
 //! - Connecting: `session` (any appliance), `local_session` (the one on this machine) and `client` (HTTP).
 //! - Shared flags: `arguments`, `confirmation` (`--yes`), `review` (`--dry-run`, `--plan`) and `wait`
 //!   (`--wait`).
@@ -27,6 +27,7 @@ pub mod interface;
 mod lifecycle;
 mod local_session;
 mod login;
+mod offering;
 mod problems;
 mod review;
 mod session;
@@ -109,6 +110,9 @@ enum Command {
     Console,
     /// List the offerings that you can install, describe one, or validate offering files
     Catalog(catalog::Catalog),
+    /// Release an offering's new version to its users in stages, and deprecate old versions
+    #[command(subcommand)]
+    Offering(offering::Command),
     /// Install, change, release and adopt add-ons
     #[command(subcommand)]
     Addon(addon::Command),
@@ -239,6 +243,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Login(login) => login.run(namespace.as_deref()).await,
         Command::Logout => login::logout(),
         Command::Console => console::run(&locations, namespace.as_deref()).await,
+        Command::Offering(command) => command.run(&session()?).await,
         Command::Addon(command) => command.run(&session()?).await,
         Command::Sync(command) => command.run(&session()?).await,
         Command::App(command) => command.run(&session()?).await,

@@ -15,7 +15,10 @@ use crate::{
     clusters::Error,
     delivery::{self, values},
     plan::{
-        addon::resolve::{self, Resolution},
+        addon::{
+            channel_version,
+            resolve::{self, Resolution},
+        },
         outcome::Outcome,
         rollout::installations::is_own,
     },
@@ -28,7 +31,8 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
     let appliance = &context.delivery.appliance;
     let addon = appliance.add_finalizer(addon).await?;
     let existing = owned_installations::of(&addon, &context).await?;
-    let mut catalog = context.offerings.state();
+    let own_installations: Vec<_> = existing.iter().filter(|one| is_own(&addon, one)).collect();
+    let mut catalog = context.offerings.cache.state();
     let resolved = match values::gather(
         appliance,
         &addon.namespace().unwrap_or_default(),
@@ -39,9 +43,9 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
     {
         Ok(own) => {
             let resolve_in = |catalog: &[Arc<Offering>]| {
-                let installed = resolve::installed(existing.iter().filter(|one| is_own(&addon, one)));
                 let catalog: Vec<_> = catalog.iter().map(Arc::as_ref).collect();
-                resolve::resolve(&addon.spec, &catalog, &own, installed).map_err(Outcome::from)
+                resolve::resolve_now(&addon, &catalog, &own, own_installations.iter().copied())
+                    .map_err(Outcome::from)
             };
             match resolve_in(&catalog) {
                 // An Offering that was written just before the Addon may not be in the cache yet.
@@ -56,13 +60,16 @@ pub(super) async fn reconcile(addon: Addon, context: Arc<Context>) -> Result<Act
         Err(error) => Err(error.outcome()),
     };
     let package = resolved.as_ref().map(|resolution| &resolution.package);
-    let offering = catalog.iter().find(|one| one.name_any() == addon.spec.offering).map(|one| &one.spec);
+    let offering = catalog.iter().find(|one| one.name_any() == addon.spec.offering);
+    let channel_halt = offering.zip(package.ok()).and_then(|(offering, package)| {
+        channel_version::halt(&addon, offering, &package.version, &own_installations)
+    });
     let OwnerResult { status, next } = owner::reconcile_installations(
         &addon,
         &context,
         &existing,
         (package, None),
-        offering,
+        (offering.map(|one| &one.spec), channel_halt),
         RESYNC_INTERVAL,
     )
     .await?;
@@ -83,6 +90,7 @@ fn copy_resolution_to_status(status: &mut AddonStatus, resolution: &Resolution, 
     status.version = Some(resolution.package.version.clone());
     status.preset = resolution.package.preset.clone();
     status.available_version = resolution.available.clone();
+    status.deprecated = resolution.deprecation.clone();
     status.support = Some(resolution.support());
     status.custom_values =
         resolution.custom.iter().take(MAX_CUSTOM_VALUES).map(ToString::to_string).collect();

@@ -179,7 +179,7 @@ fn read_caches(context: &Context) -> CachedReferences {
     let mut syncs = HashSet::new();
     // Keep every offered version. It may be a step of a later upgrade, and its repository may be unreachable
     // by then.
-    for offering in context.offerings.state() {
+    for offering in context.offerings.cache.state() {
         let spec = &offering.spec;
         if unreadable(&*offering).is_some() {
             referenced_files::add_unknown(&mut needs, OwnerKind::Addon, "");

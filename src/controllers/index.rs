@@ -76,6 +76,8 @@ pub(super) enum Key {
     /// The Installations that are labelled with this owner's name, including those of a deleted owner that
     /// had the same name.
     OwnerLabel(OwnerKind, NamespacedName),
+    /// The Addons of the offering with this name.
+    Offering(String),
     /// The Applications that have this member.
     Member(OwnerKind, NamespacedName),
     /// The Syncs in this namespace that have a `dependsOn`.
@@ -129,7 +131,9 @@ impl Indexed for Application {
 
 impl Indexed for Addon {
     fn keys(&self) -> Vec<Key> {
-        values_keys(self, self.user_values())
+        let mut keys = values_keys(self, self.user_values());
+        keys.push(Key::Offering(self.spec.offering.clone()));
+        keys
     }
 }
 

@@ -3,7 +3,8 @@
 //! decisions, and call `delivery` to change clusters. A reconcile always reads its object again, so the work
 //! queue holds only names and a restart needs no special handling.
 //!
-//! - One controller for each kind: `addon`, `sync`, `installation`, `application`, `cluster` and `tenant`.
+//! - One controller for each kind: `offering`, `addon`, `sync`, `installation`, `application`, `cluster` and
+//!   `tenant`.
 //! - Shared by Addons and Syncs: `owner`, `owned_installations` and `label_uses`.
 //! - Caches and work queues: `runtime` holds them and runs the reconciles, `index` looks up cached objects,
 //!   and `routing` and `git_webhook` decide which objects to enqueue.
@@ -27,6 +28,7 @@ mod index;
 mod installation;
 mod label_uses;
 pub mod metrics;
+mod offering;
 mod other_owners;
 mod owned_installations;
 mod owner;
@@ -43,10 +45,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
-    runtime::{
-        controller::Action,
-        reflector::{ObjectRef, Store},
-    },
+    runtime::{controller::Action, reflector::ObjectRef},
 };
 use tokio::task::AbortHandle;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -92,7 +91,7 @@ pub struct Context {
     journal: Journal,
     pub notifier: Notifier,
     metrics: Arc<Metrics>,
-    offerings: Store<Offering>,
+    offerings: Informer<Offering>,
     pub addons: Informer<Addon>,
     pub clusters: Informer<Cluster>,
     pub installations: Informer<Installation>,
@@ -169,6 +168,7 @@ impl PreparedControllers {
         ))));
         background.push(AbortOnDropHandle::new(tokio::spawn(garbage_collection::run(context.clone()))));
         let mut runner = Runner::new(context.clone());
+        runner.start(|all| &all.offerings, offering::reconcile, |_| None);
         runner.start(|all| &all.addons, addon::reconcile, |_| Some(""));
         runner.start(|all| &all.installations, installation::reconcile, |one| Some(&one.spec.cluster));
         runner.start(|all| &all.syncs, sync::reconcile, |_| None);

@@ -306,10 +306,9 @@ impl OtherOwner {
                 let appliance = &context.delivery.appliance;
                 let own = values::gather(appliance, &self.namespace(), &addon.spec.user_values, None).await;
                 let own = own.map_err(|error| error.outcome())?;
-                let catalog = context.offerings.state();
+                let catalog = context.offerings.cache.state();
                 let catalog: Vec<_> = catalog.iter().map(Arc::as_ref).collect();
-                let installed = resolve::installed(self.installation.as_deref());
-                let resolution = resolve::resolve(&addon.spec, &catalog, &own, installed)?;
+                let resolution = resolve::resolve_now(addon, &catalog, &own, self.installation.as_deref())?;
                 Ok(Some(self.build_installation(context, &**addon, &resolution.package)))
             }
             OwnerObject::Sync(sync) => {

@@ -47,13 +47,14 @@ impl OwnerResult {
 /// Makes the owner's Installations match its spec, as far as the rollout allows.
 ///
 /// `package` is what to deliver, or why that is unknown. `source_failure` is a failure to report although the
-/// package is still usable. `interval` is the longest time until the owner's next reconcile.
+/// package is still usable. `offering` and `channel_halt` are as in [`OwnerContext`]. `interval` is the longest
+/// time until the owner's next reconcile.
 pub(super) async fn reconcile_installations<P: InstallationOwner + Kind>(
     owner: &P,
     context: &Context,
     existing: &[Installation],
     (package, source_failure): (Result<&Package, &Outcome>, Option<Outcome>),
-    offering: Option<&OfferingSpec>,
+    (offering, channel_halt): (Option<&OfferingSpec>, Option<Outcome>),
     interval: Duration,
 ) -> Result<OwnerResult, Error> {
     let appliance = &context.delivery.appliance;
@@ -92,6 +93,7 @@ pub(super) async fn reconcile_installations<P: InstallationOwner + Kind>(
             && (decode_failure.is_some() || is_bulk_deletion(appliance, &namespace).await?),
         restricted: context.delivery.clusters.is_restricted(&namespace),
         offering,
+        channel_halt,
         values_digest,
         source_digest,
         source_label_use: LabelUse::All,

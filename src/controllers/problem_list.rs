@@ -34,7 +34,7 @@ impl Context {
                 .filter_map(|tenant| moorage_kinds::of_tenant(tenant).or_else(|| throttled(tenant))),
         );
         problems.extend(
-            self.offerings.state().iter().filter_map(|offering| moorage_kinds::of_offering(offering)),
+            self.offerings.cache.state().iter().filter_map(|offering| moorage_kinds::of_offering(offering)),
         );
         let is_restricted = |namespace: &str| self.delivery.clusters.is_restricted(namespace);
         problems.extend(moorage_kinds::of_fleet(&self.clusters.cache.state(), &installations, is_restricted));

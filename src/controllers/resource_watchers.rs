@@ -79,7 +79,7 @@ fn with_cluster(mut problem: Problem, key @ (namespace, cluster): &ClusterKey) -
 impl Context {
     /// Returns the health rules of all offerings. The rules in `first` take precedence.
     pub fn rulebook(&self, first: Option<&Rules>) -> HealthRules {
-        let mut offerings = self.offerings.state();
+        let mut offerings = self.offerings.cache.state();
         offerings.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         HealthRules::of(first.into_iter().chain(offerings.iter().map(|offering| &offering.spec.rules)))
     }

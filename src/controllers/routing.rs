@@ -17,6 +17,7 @@ use super::{
     index::{IndexWriter, Indexed, Key, NamespacedName},
     installation::Trackers,
     metrics::Metrics,
+    offering,
     runtime::cache::{self, Change},
     tenant,
 };
@@ -43,7 +44,7 @@ pub(super) async fn start(
     notifier: Notifier,
     metrics: Arc<Metrics>,
 ) -> (Arc<Context>, Vec<AbortOnDropHandle<()>>) {
-    let offering_writer = IndexWriter::new();
+    let (offerings, offering_writer) = Informer::new();
     let (addons, addon_writer) = Informer::new();
     let (clusters, cluster_writer) = Informer::new();
     let (installations, installation_writer) = Informer::new();
@@ -67,7 +68,7 @@ pub(super) async fn start(
         journal,
         notifier,
         metrics,
-        offerings: offering_writer.cache(),
+        offerings,
         addons,
         syncs,
         clusters,
@@ -97,14 +98,17 @@ pub(super) async fn start(
         spawn_reflector(&context, addon_writer, addon_changed),
         spawn_reflector(&context, sync_writer, sync_changed),
         spawn_reflector(&context, application_writer, application_changed),
-        spawn_reflector(&context, tenant_writer, tenant::routing::tenant_changed),
+        spawn_reflector(&context, tenant_writer, |context, change| {
+            offering::tenant_changed(context, &change);
+            tenant::routing::tenant_changed(context, change)
+        }),
         spawn_reflector(&context, cluster_writer, cluster_changed),
         spawn_reflector(&context, installation_writer, installation_changed),
         watch_metadata(&context, ValuesKind::Secret, secrets_listed.clone()),
         watch_metadata(&context, ValuesKind::ConfigMap, maps_listed.clone()),
     ];
     let _ = tokio::join!(
-        context.offerings.wait_until_ready(),
+        context.offerings.cache.wait_until_ready(),
         context.addons.cache.wait_until_ready(),
         context.syncs.cache.wait_until_ready(),
         context.applications.cache.wait_until_ready(),
@@ -158,6 +162,7 @@ fn watch_metadata(
 }
 
 fn enqueue_all(context: &Context) {
+    context.offerings.enqueue_all();
     context.addons.enqueue_all();
     context.syncs.enqueue_all();
     context.applications.enqueue_all();
@@ -165,8 +170,19 @@ fn enqueue_all(context: &Context) {
     context.installations.enqueue_all();
 }
 
-/// Enqueues every Addon and Tenant, because a changed Offering can put any Addon into a dependency cycle.
-fn offering_changed(context: &Context, _: Change<'_, Offering>) {
+/// A changed spec enqueues every Addon and Tenant, because it can put any Addon into a dependency cycle.
+fn offering_changed(context: &Context, change: Change<'_, Offering>) {
+    match change {
+        Change::Applied(offering, before) => {
+            context.offerings.enqueue_unless_only_status_changed(offering, before.as_deref());
+            let spec_version = |one: &Offering| (one.uid(), one.metadata.generation);
+            if let Some(before) = before.filter(|before| spec_version(before) == spec_version(offering)) {
+                return offering::status_changed(context, offering, &before);
+            }
+        }
+        Change::Deleted(_) => {}
+        Change::Relisted => context.offerings.enqueue_all(),
+    }
     context.garbage_collection_trigger.notify_one();
     context.resource_watchers.notify_changed();
     context.tenants.enqueue_all();
@@ -208,6 +224,9 @@ fn enqueue_applications_of<P: InstallationOwner>(context: &Context, change: &Cha
 fn addon_changed(context: &Context, change: Change<'_, Addon>) {
     enqueue_applications_of(context, &change);
     tenant::routing::counted_object_changed(context, &change);
+    if let Change::Applied(addon, _) | Change::Deleted(addon) = &change {
+        offering::enqueue_if_rolling_out(context, &addon.spec.offering);
+    }
     match change {
         Change::Applied(addon, before) => {
             context.other_owners.record_change(addon, before.as_deref());
@@ -295,6 +314,7 @@ fn installation_changed(context: &Context, change: Change<'_, Installation>) {
     let owner = &installation.spec.owner;
     context.enqueue_owner(owner.kind, installation.metadata.namespace.as_deref(), &owner.name);
     let package = &installation.spec.package;
+    offering::enqueue_if_rolling_out(context, &package.offering);
     let cluster = NamespacedName::of_shared_cluster(installation);
     for dependency in &package.rules.depends_on {
         context.installations.enqueue_by(&Key::Provides(cluster.clone(), dependency.clone()));

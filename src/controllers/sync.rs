@@ -54,7 +54,7 @@ pub(super) async fn reconcile(sync: SyncObject, context: Arc<Context>) -> Result
         &context,
         &existing,
         (package.as_ref(), source_failure),
-        None,
+        (None, None),
         interval,
     )
     .await?;

@@ -7,9 +7,10 @@
 //!   and `secret_value`.
 //! - Reading: `diff` and `kit`.
 //! - Changing: `resume` (and pause), `rollback` (and retry), `rollouts` (approvals and actions), `release`,
-//!   `adopt`, `uninstall` and `clusters`.
+//!   `adopt`, `uninstall`, `clusters` and `channels` (an offering's staged releases).
 
 mod adopt;
+pub mod channels;
 pub mod clusters;
 pub mod diff;
 pub mod kit;
@@ -115,6 +116,16 @@ impl OperationContext<'_> {
         name: &str,
         change: impl AsyncFn(&mut K) -> Result<T>,
     ) -> Result<T> {
+        self.edit_from(name, async || self.get::<K>(name).await, change).await
+    }
+
+    /// Like [`Self::edit`], for an object that `read` fetches in another way, such as a cluster-scoped one.
+    async fn edit_from<K: Kind + PartialEq, T: Serialize>(
+        &self,
+        name: &str,
+        read: impl AsyncFn() -> Result<K>,
+        change: impl AsyncFn(&mut K) -> Result<T>,
+    ) -> Result<T> {
         let outcome = parking_lot::Mutex::new(None);
         let reviewed = async |object: &mut K| {
             let before = object.clone();
@@ -126,7 +137,7 @@ impl OperationContext<'_> {
             }
             Ok(())
         };
-        self.scope.edit(name, reviewed).await?;
+        self.scope.edit_from(name, read, reviewed).await?;
         outcome.into_inner().context("the edit was not tried")
     }
 

@@ -147,12 +147,7 @@ impl Scope {
     pub async fn resolve(&self, addon: &Addon, installations: &[Installation]) -> Result<Resolution> {
         let values = self.own_values(&addon.spec.user_values).await?;
         let catalog = self.catalog().await?;
-        Ok(resolve::resolve(
-            &addon.spec,
-            &catalog.iter().collect::<Vec<_>>(),
-            &values,
-            resolve::installed(installations),
-        )?)
+        Ok(resolve::resolve_now(addon, &catalog.iter().collect::<Vec<_>>(), &values, installations)?)
     }
 
     /// Returns the values that a spec sets for any cluster, including those from `valuesFrom`.

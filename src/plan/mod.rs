@@ -8,6 +8,7 @@
 //! | Decision | Where it is made |
 //! | --- | --- |
 //! | Which version and preset does an Addon get? | [`addon::resolve::resolve`] |
+//! | Which Addons get a channel's new version now? | [`channel::advance`] |
 //! | Which revision does a Sync deliver? | [`sync`] |
 //! | Is this upgrade allowed, and through which versions? | [`addon::upgrade_path::steps`] |
 //! | Must an operation wait for `dependsOn`? | [`addon::dependencies::blocker`] |
@@ -36,6 +37,7 @@ pub mod addon;
 pub mod appliance;
 pub mod application;
 pub mod apply;
+pub mod channel;
 pub mod cluster;
 pub mod installation;
 pub mod masking;

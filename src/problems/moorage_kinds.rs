@@ -14,13 +14,11 @@ use super::{
 use crate::{
     api::{
         Cluster, Installation, InstallationOwner, Offering, Operation, Phase, Reason, Report, Reported,
-        Tenant, unreadable,
+        Tenant,
     },
     clusters::Kind,
     engine::supervisor::{ComponentState, ComponentStatus},
-    plan::{
-        addon::dependencies, outcome::Outcome, rollout::installations::is_own, stored::decode, tenant::budget,
-    },
+    plan::{addon::dependencies, outcome::Outcome, rollout::installations::is_own, tenant::budget},
     text::truncated_list,
     time,
 };
@@ -62,19 +60,10 @@ pub fn of_throttled(tenant: &Tenant, since: Timestamp, now: Timestamp) -> Option
     })
 }
 
-/// Returns a problem if the Offering cannot be read. An Offering has no status, so it can have no other
-/// problem.
+/// Returns the problem of an Offering that is unreadable or has an unfinished rollout. An Offering is usable
+/// before its first reconcile, so waiting for that is no problem.
 pub fn of_offering(offering: &Offering) -> Option<Problem> {
-    let Outcome { phase, reason, message, next_step, .. } = decode::outcome(unreadable(offering)?);
-    Some(Problem {
-        kind: "Offering".into(),
-        name: offering.name_any(),
-        phase,
-        reason: reason.into(),
-        message,
-        next_step,
-        ..Problem::default()
-    })
+    offering.current_report().and_then(|_| of(offering))
 }
 
 /// Returns the problems of all Clusters and Installations. An Installation that is only waiting for a failed

@@ -8,6 +8,7 @@ mod api;
 mod applications;
 mod applying;
 mod backup;
+mod channels;
 mod chaos;
 mod chart_sources;
 mod clusters;

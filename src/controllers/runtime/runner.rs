@@ -26,7 +26,7 @@ use tracing::{Instrument, debug, info_span, warn};
 
 use super::{in_flight::InFlightGuard, informer::Informer};
 use crate::{
-    api::{self, Addon, Application, Cluster, Installation, Reported, SyncObject, Tenant},
+    api::{self, Addon, Application, Cluster, Installation, Offering, Reported, SyncObject, Tenant},
     clusters::{Error, Kind},
     concurrency::keyed_semaphore::KeyedSemaphore,
     controllers::{Context, journal_subject},
@@ -89,17 +89,28 @@ impl Runner {
 
 /// A kind that has a controller.
 pub trait Reconciled: Kind + Reported {
+    /// Returns the namespace whose work the object's reconcile counts as.
+    fn charged_namespace(&self) -> Option<String> {
+        self.namespace()
+    }
+
     /// Returns whether the object's reconcile will only release or delete it.
     fn will_only_release(&self, _: &Context) -> bool {
         self.is_leaving()
     }
 }
 
+impl Reconciled for Offering {}
 impl Reconciled for Addon {}
 impl Reconciled for SyncObject {}
 impl Reconciled for Application {}
 impl Reconciled for Cluster {}
-impl Reconciled for Tenant {}
+
+impl Reconciled for Tenant {
+    fn charged_namespace(&self) -> Option<String> {
+        Some(self.name_any())
+    }
+}
 
 impl Reconciled for Installation {
     fn will_only_release(&self, context: &Context) -> bool {
@@ -167,14 +178,13 @@ impl<K: Reconciled, Fut: Future<Output = Result<Action, Error>> + Send + 'static
     /// Waits for a permit, and then reconciles the object within its tenant's CPU and memory limits.
     /// `is_first` is true for the first reconcile of an object that existed at the start.
     async fn reconcile_with_limits(&self, cached: &K, is_first: bool) -> Result<Action, Failure> {
-        // The reconcile of a Tenant counts as work for the tenant's namespace.
         let key = ObjectRef::from_obj(cached);
-        let namespace = cached.namespace().unwrap_or_else(|| cached.name_any());
+        let namespace = cached.charged_namespace();
         let informer = (self.informer)(&self.context);
         let superseded = self.stop.child_token();
         let entry = informer.in_flight.register(cached, superseded.clone());
         informer.cache.get(&key).iter().for_each(|latest| informer.in_flight.cancel_if_outdated(latest));
-        let tenant = Some(&*namespace).filter(|name| self.context.delivery.clusters.is_restricted(name));
+        let tenant = namespace.as_deref().filter(|name| self.context.delivery.clusters.is_restricted(name));
         // The reconcile of a Tenant itself is not throttled. It is what suspends the tenant, so it must not
         // queue behind the tenant's other work.
         let cpu_throttle =
@@ -194,7 +204,7 @@ impl<K: Reconciled, Fut: Future<Output = Result<Action, Error>> + Send + 'static
             None => (self.concurrency_group)(cached),
         };
         let permit =
-            async { Some(self.permits.acquire((namespace.clone(), concurrency_group?.into())).await) };
+            async { Some(self.permits.acquire((namespace.clone()?, concurrency_group?.into())).await) };
         let permit = work::run(None, superseded.clone(), work::interruptible(permit)).await?;
         // The reconcile of a Tenant also has its own memory share, for the same reason.
         let share =

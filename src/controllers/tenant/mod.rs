@@ -128,7 +128,8 @@ async fn converge(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>,
         ));
     }
     setup::add_local(appliance, &name).await?;
-    let catalog: Vec<_> = context.offerings.state().iter().map(|offering| offering.name_any()).collect();
+    let catalog: Vec<_> =
+        context.offerings.cache.state().iter().map(|offering| offering.name_any()).collect();
     Ok(Some(tenant::invalid_entry(tenant, &catalog).unwrap_or_else(|| ready_outcome(tenant))))
 }
 
@@ -211,7 +212,7 @@ async fn seed_quota(appliance: &Connection, tenant: &Tenant) -> Result<(), clust
 /// Returns the served kinds that the tenant's `spec.grants` give access to.
 async fn granted_kinds(tenant: &Tenant, context: &Context) -> Result<Vec<ServedKind>, clusters::Error> {
     let offerings =
-        context.offerings.state_filter(|offering| tenant.spec.grants.contains(&offering.name_any()));
+        context.offerings.cache.state_filter(|offering| tenant.spec.grants.contains(&offering.name_any()));
     let protected_kinds: Vec<_> =
         offerings.iter().flat_map(|offering| &offering.spec.rules.precious).collect();
     let mut kinds = if protected_kinds.is_empty() {

@@ -86,17 +86,17 @@ pub(super) async fn copy_into_spec(
     // Keep following a channel only if, with these values, it resolves to the running version. Otherwise
     // adoption would be an upgrade.
     let values = layered([&from.tree, &secret, &spec.user_values.values.parse()]);
-    let resolved = plan::addon::resolve::resolve(
-        spec,
+    let resolved = plan::addon::resolve::resolve_now(
+        addon,
         &catalog.iter().collect::<Vec<_>>(),
         &values.into(),
-        plan::addon::resolve::installed(&installations),
+        &installations,
     );
     if addon.metadata.uid.is_none()
         || resolved.ok().is_none_or(|resolved| resolved.package.version != version)
     {
-        spec.version = Some(version);
-        spec.channel = None;
+        addon.spec.version = Some(version);
+        addon.spec.channel = None;
     }
     Ok(secret)
 }

@@ -11,11 +11,12 @@ use crate::{api::FIELD_MANAGER, manifest::Fields};
 /// of old and new could name an entry that does not exist.
 const KEPT_TOGETHER: [[&str; 2]; 2] = [["versions", "channels"], ["presets", "defaultPreset"]];
 
-/// Copies into `bundled` each field of the live spec that a field manager other than Moorage has written.
+/// Copies into `bundled` each field of the live spec that the appliance owner has written.
 /// Returns the names of the fields that differed.
 pub fn keep_edits(bundled: &mut Value, live: &Value) -> Vec<String> {
-    let by_others =
-        live.items("/metadata/managedFields").iter().filter(|entry| entry["manager"] != FIELD_MANAGER);
+    // The bundled catalog is applied, whereas the owner's commands update.
+    let is_an_edit = |entry: &&Value| entry["manager"] != FIELD_MANAGER || entry["operation"] == "Update";
+    let by_others = live.items("/metadata/managedFields").iter().filter(is_an_edit);
     let written = by_others.filter_map(|entry| entry["fieldsV1"]["f:spec"].as_object()).flatten();
     let mut edited: BTreeSet<_> = written.filter_map(|(field, _)| field.strip_prefix("f:")).collect();
     for pair in KEPT_TOGETHER {
@@ -43,12 +44,14 @@ mod tests {
     #[test]
     fn only_what_someone_else_wrote_is_kept_with_the_fields_that_it_refers_to() {
         let spec = |age: &str| json!({"description": age, "versions": [age], "channels": {"stable": age}});
-        for (manager, field, expected) in [
-            ("moorage", "f:description", &[][..]),
-            ("kubectl-edit", "f:description", &["description"]),
-            ("kubectl", "f:channels", &["channels", "versions"]),
+        for (manager, operation, field, expected) in [
+            ("moorage", "Apply", "f:description", &[][..]),
+            ("moorage", "Update", "f:channels", &["channels", "versions"]),
+            ("kubectl-edit", "Update", "f:description", &["description"]),
+            ("kubectl", "Apply", "f:channels", &["channels", "versions"]),
         ] {
-            let entry = json!({"manager": manager, "fieldsV1": {"f:spec": {field: {}}}});
+            let entry =
+                json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": {field: {}}}});
             let live = json!({"metadata": {"managedFields": [entry]}, "spec": spec("old")});
             let mut bundled = json!({"spec": spec("new")});
             assert_eq!(keep_edits(&mut bundled, &live), expected);

@@ -2,11 +2,14 @@
 //! the Addon's values are allowed, and whether the Addon is Supported or Customized. The Addon controller
 //! passes the package on to [`rollout`](crate::plan::rollout).
 
-use super::dependencies;
+use super::{
+    channel_version::{self, Hold},
+    dependencies,
+};
 use crate::{
     api::{
-        AddonSpec, CustomValues, Goal, Installation, Manifests, Offering, OfferingSpec, Package, Reason,
-        Rules, Support, unreadable,
+        Addon, AddonSpec, CustomValues, DEFAULT_CHANNEL, Deprecation, Goal, Installation, Manifests,
+        Offering, OfferingSpec, Package, Reason, Rules, Support, Version, unreadable,
     },
     plan::{
         outcome::Outcome,
@@ -15,8 +18,6 @@ use crate::{
     },
     text::{suggest, truncated_list},
 };
-
-const DEFAULT_CHANNEL: &str = "stable";
 
 /// Why an Addon cannot be resolved.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -56,6 +57,9 @@ pub struct Resolution {
     pub available: Option<String>,
     /// Why the catalog no longer provides the package, if `package` is the installed one for that reason.
     pub withdrawn: Option<Error>,
+    /// Why the package is not of the channel's version, if the channel's rollout is the cause.
+    pub hold: Option<Hold>,
+    pub deprecation: Option<Deprecation>,
 }
 
 impl Resolution {
@@ -63,8 +67,8 @@ impl Resolution {
         if self.custom.is_empty() { Support::Supported } else { Support::Customized }
     }
 
-    /// Returns the notices for the Addon's status: a withdrawn package, a waiting version, and likely typos
-    /// in values.
+    /// Returns the notices for the Addon's status: a deprecated or withdrawn package, a waiting version, and
+    /// likely typos in values.
     pub fn notices(&self, addon: &str) -> Vec<String> {
         let withdrawn = self.withdrawn.iter().map(|error| format!("It stays as installed, since {error}"));
         let withheld = self.available.iter().map(|version| {
@@ -74,20 +78,46 @@ impl Resolution {
             let meant = nearest_parameter(path, &self.package.rules)?;
             Some(format!("`{path}` is not a parameter; did you mean `{meant}`?"))
         });
-        withdrawn.chain(withheld).chain(typos).collect()
+        let deprecated = self.deprecation.iter().map(|deprecation| deprecation.notice(&self.package.version));
+        let held = self.hold.iter().map(Hold::notice);
+        deprecated.chain(withdrawn).chain(held).chain(withheld).chain(typos).collect()
     }
 }
 
-/// Resolves an Addon to a package. `installed` is what the Addon resolved to last time, and is kept if the
-/// catalog no longer offers it.
+/// Resolves an Addon to the package that it is to have now. `installations` are its own.
+pub fn resolve_now<'a>(
+    addon: &Addon,
+    catalog: &[&Offering],
+    tenant_values: &OwnValues,
+    installations: impl IntoIterator<Item = &'a Installation>,
+) -> Result<Resolution, Error> {
+    let installations: Vec<_> = installations.into_iter().collect();
+    let offering = find(catalog, &addon.spec.offering).ok();
+    let hold = offering.and_then(|offering| channel_version::hold(addon, offering, &installations));
+    resolve_with(&addon.spec, catalog, tenant_values, installed(installations), hold)
+}
+
+/// Resolves a spec to the package that it has once its channel's rollout has reached it. `installed` is what
+/// the Addon resolved to last time, and is kept if the catalog no longer offers it.
 pub fn resolve(
     addon: &AddonSpec,
     catalog: &[&Offering],
     tenant_values: &OwnValues,
     installed: Option<&Package>,
 ) -> Result<Resolution, Error> {
+    resolve_with(addon, catalog, tenant_values, installed, None)
+}
+
+fn resolve_with(
+    addon: &AddonSpec,
+    catalog: &[&Offering],
+    tenant_values: &OwnValues,
+    installed: Option<&Package>,
+    hold: Option<Hold>,
+) -> Result<Resolution, Error> {
     let installed = installed.filter(|installed| installed.offering == addon.offering);
-    let (package, available, withdrawn) = match choose_package(addon, catalog, tenant_values, installed) {
+    let chosen = choose_package(addon, catalog, tenant_values, installed, hold.as_ref());
+    let (package, available, withdrawn) = match chosen {
         Ok((package, available)) => (package, available, None),
         Err(error) => match installed.filter(|installed| still_matches(addon, installed)) {
             Some(installed) => (installed.clone(), None, Some(error)),
@@ -107,7 +137,10 @@ pub fn resolve(
     if let Some(path) = dependencies::find_cycle(&dependencies::dependencies_in(catalog), &addon.offering) {
         return Err(Error::Cycle(path));
     }
+    let offering = find(catalog, &addon.offering).ok();
     Ok(Resolution {
+        deprecation: offering.and_then(|offering| offering.spec.deprecation(&package.version)).cloned(),
+        hold,
         custom: check_custom_values(&package.rules, tenant_values)?,
         package,
         available,
@@ -162,6 +195,17 @@ pub fn find<'a>(catalog: &[&'a Offering], name: &str) -> Result<&'a Offering, Er
     found.copied().ok_or_else(|| unknown("offering", name, catalog.iter().map(name_of)))
 }
 
+pub fn find_version<'a>(offering: &'a OfferingSpec, version: &str) -> Result<&'a Version, Error> {
+    let known = offering.versions.iter().map(|one| one.version.as_str());
+    offering.version(version).ok_or_else(|| unknown("version", version, known))
+}
+
+/// Returns the version that the channel has.
+pub fn find_channel<'a>(offering: &'a OfferingSpec, channel: &str) -> Result<&'a str, Error> {
+    let known = offering.channels.keys().map(String::as_str);
+    offering.channels.get(channel).map(String::as_str).ok_or_else(|| unknown("channel", channel, known))
+}
+
 fn unknown<'a>(what: &'static str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     Error::Unknown { what, name: name.into(), hint: suggest::hint(name, known) }
 }
@@ -173,6 +217,7 @@ fn choose_package(
     catalog: &[&Offering],
     tenant_values: &OwnValues,
     installed: Option<&Package>,
+    hold: Option<&Hold>,
 ) -> Result<(Package, Option<String>), Error> {
     let offering = find(catalog, &addon.offering)?;
     if let Some(problem) = unreadable(offering) {
@@ -192,7 +237,7 @@ fn choose_package(
     let channel = addon.channel.as_deref().unwrap_or(DEFAULT_CHANNEL);
     let Some(head) = offering.channels.get(channel) else {
         if addon.channel.is_some() {
-            return Err(unknown("channel", channel, offering.channels.keys().map(String::as_str)));
+            find_channel(offering, channel)?;
         }
         let newest = offering.versions.iter().map(|one| &one.version).max_by_key(|version| {
             let parsed = versions::parse(version);
@@ -204,12 +249,14 @@ fn choose_package(
         ));
     };
 
+    let head = hold.map_or(head, |hold| &hold.version);
     let is_customized = !tenant_values.outside_parameters(&offering.rules.parameters).is_empty();
     let withheld = installed.filter(|old| {
         let same_channel = old.channel.as_deref() == Some(channel);
         is_customized && same_channel && old.version != *head && addon.accepted_version.as_ref() != Some(head)
     });
-    let package = match withheld {
+    // The catalog may have dropped the version at which the Addon waits.
+    let package = match withheld.or(installed.filter(|old| hold.is_some() && old.version == *head)) {
         Some(old) if preset == old.preset.as_ref() => build(&old.version).unwrap_or_else(|_| old.clone()),
         Some(old) => build(&old.version)?,
         None => build(head)?,
@@ -224,9 +271,7 @@ pub fn package(
     version: &str,
     preset: Option<&str>,
 ) -> Result<Package, Error> {
-    let Some(chosen) = offering.versions.iter().find(|one| one.version == version) else {
-        return Err(unknown("version", version, offering.versions.iter().map(|one| one.version.as_str())));
-    };
+    let chosen = find_version(offering, version)?;
     let find_preset = |preset| {
         offering
             .presets

@@ -4,7 +4,10 @@
 use jiff::Timestamp;
 
 use super::labels::LabelUse;
-use crate::api::{Application, Cluster, Installation, OfferingSpec};
+use crate::{
+    api::{Application, Cluster, Installation, OfferingSpec},
+    plan::outcome::Outcome,
+};
 
 /// The objects around one Addon or Sync, as they are at one moment.
 #[derive(Default)]
@@ -19,6 +22,8 @@ pub struct OwnerContext<'a> {
     pub restricted: bool,
     /// An Addon's offering, which has the versions on the upgrade path.
     pub offering: Option<&'a OfferingSpec>,
+    /// Why no further cluster may get an Addon's version, if the rollout of its channel has stopped.
+    pub channel_halt: Option<Outcome>,
     /// A digest of what `valuesFrom` provides, if changes to that are rolled out in waves.
     pub values_digest: Option<String>,
     /// A digest of the wanted package's local chart or mirrored objects, if changes to those are rolled out

@@ -33,13 +33,14 @@ pub fn roll_back_addon(
     let present = (spec.version.clone(), spec.channel.clone());
     let earlier_channel = good.channel.clone().map(|channel| (None, Some(channel)));
     let leads_back = |(version, channel): &(Option<String>, Option<String>)| {
-        let mut spec = spec.clone();
-        spec.version = version.clone();
-        spec.channel = channel.clone();
-        resolve::resolve(&spec, catalog, values, installed)
+        let mut candidate = addon.clone();
+        candidate.spec.version = version.clone();
+        candidate.spec.channel = channel.clone();
+        resolve::resolve_now(&candidate, catalog, values, installations)
             .is_ok_and(|found| found.package.version == good.version)
     };
     let choice = [present].into_iter().chain(earlier_channel).find(leads_back);
+    let spec = &mut addon.spec;
     (spec.version, spec.channel) = choice.unwrap_or((Some(good.version.clone()), None));
     let tracking = if spec.version.is_some() { Tracking::Pinned } else { Tracking::Follows };
 

@@ -31,7 +31,7 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 pub mod trace;
-mod waves;
+pub(super) mod waves;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -170,9 +170,10 @@ pub fn advance(
         },
     );
     let members: Vec<_> = members.collect();
-    let application_wait =
-        application::wait_for_before_checks(owner, &rollout.id, context.applications.iter().copied());
-    let decision = waves::advance(owner, &mut rollout, &members, application_wait, context.now)?;
+    let outside_wait = context.channel_halt.clone().or_else(|| {
+        application::wait_for_before_checks(owner, &rollout.id, context.applications.iter().copied())
+    });
+    let decision = waves::advance(owner, &mut rollout, &members, outside_wait, context.now)?;
     if rollout.state == RolloutState::Succeeded {
         rollout.inputs.clear();
     }

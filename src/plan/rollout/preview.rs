@@ -87,7 +87,7 @@ impl Preview {
             let clusters = context
                 .clusters
                 .iter()
-                .filter(|one| is_wanted(&one.name_any()) && schedule.wave_of(one) == number);
+                .filter(|one| is_wanted(&one.name_any()) && schedule.wave_of(one.labels()) == number);
             WavePreview {
                 number,
                 wave: wave.clone(),

@@ -2,7 +2,7 @@
 //! windows, `maxParallel` and `maxFailures`. Both rollouts and removals call [`advance`].
 //! `WaveEvaluator::evaluate_wave` is where a rollout halts.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::{Timestamp, tz::TimeZone};
 use kube::{
@@ -92,15 +92,14 @@ impl Schedule {
         })
     }
 
-    /// Returns the number of the first wave that selects the cluster, counting from 1.
-    pub fn wave_of(&self, cluster: &Cluster) -> u16 {
-        let matching =
-            (1..).zip(&self.waves).find(|(_, (_, selector, _))| selector.matches(cluster.labels()));
+    /// Returns the number of the first wave that selects these labels, counting from 1.
+    pub fn wave_of(&self, labels: &BTreeMap<String, String>) -> u16 {
+        let matching = (1..).zip(&self.waves).find(|(_, (_, selector, _))| selector.matches(labels));
         matching.map_or(1, |(number, _)| number)
     }
 
     /// Returns when the next window opens, or `None` if a window is open or there are no windows.
-    fn next_opening(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+    pub fn next_opening(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
         if self.windows.iter().any(|window| window.is_open_in(zone, now)) {
             return None;
         }
@@ -167,8 +166,9 @@ struct WaveEvaluator<'a> {
     /// The last wave that has been approved with `--now`.
     approved_now: u16,
     approve_command: String,
-    /// The wait for an Application's `before` checks. No cluster may begin while there is one.
-    application_wait: Option<Outcome>,
+    /// The wait for an Application's `before` checks, or for a halted channel. No cluster may begin while
+    /// there is one.
+    outside_wait: Option<Outcome>,
     /// How many more clusters may begin to change.
     free_slots: usize,
     failed: Vec<String>,
@@ -183,7 +183,7 @@ pub fn advance(
     owner: &impl InstallationOwner,
     rollout: &mut Rollout,
     members: &[Member<'_>],
-    application_wait: Option<Outcome>,
+    outside_wait: Option<Outcome>,
     now: Timestamp,
 ) -> Result<WaveDecision, Outcome> {
     let policy = &owner.delivery_spec().rollout;
@@ -196,7 +196,7 @@ pub fn advance(
         return Ok(WaveDecision::default());
     }
     let groups = (1..).zip(&schedule.waves).map(|(number, (wave, _, zone))| {
-        let members = members.iter().filter(|one| schedule.wave_of(one.cluster) == number).collect();
+        let members = members.iter().filter(|one| schedule.wave_of(one.cluster.labels()) == number).collect();
         WaveGroup { number, wave, zone, members }
     });
     let groups: Vec<_> = groups.filter(|group| !group.members.is_empty()).collect();
@@ -209,7 +209,7 @@ pub fn advance(
         approved: last_wave_in(APPROVE_ANNOTATION, owner, rollout),
         approved_now: last_wave_in(HURRY_ANNOTATION, owner, rollout),
         approve_command: approve_command(owner),
-        application_wait,
+        outside_wait,
         free_slots: policy.max_parallel.map_or(usize::MAX, usize::from).saturating_sub(changing),
         failed: Vec::new(),
         is_proven: false,
@@ -239,6 +239,10 @@ pub fn advance(
 pub fn last_wave_in(annotation: &str, owner: &impl InstallationOwner, rollout: &Rollout) -> u16 {
     let named = owner.annotations().get(annotation).and_then(|text| text.split_once('/'));
     named.filter(|(id, _)| *id == rollout.id).and_then(|(_, wave)| wave.parse().ok()).unwrap_or(0)
+}
+
+pub fn approval_timeout(policy: &RolloutPolicy) -> Duration {
+    policy.approval_timeout.as_ref().map_or(APPROVAL_TIMEOUT, DurationString::duration)
 }
 
 fn approve_command<P: InstallationOwner>(owner: &P) -> String {
@@ -310,7 +314,7 @@ impl WaveEvaluator<'_> {
     }
 
     /// Admits as many of the wave's clusters as `maxParallel` allows, unless the wave waits for approval, a
-    /// window or an Application.
+    /// window, an Application or a channel.
     fn admit(&mut self, group: &WaveGroup<'_>) -> WaveState {
         let wave = group.describe();
         let command = &self.approve_command;
@@ -320,8 +324,7 @@ impl WaveEvaluator<'_> {
             .next_opening(group.zone, self.now)
             .filter(|_| may_wait && self.approved_now < group.number);
         let (state, wait) = if may_wait && group.wave.approval && self.approved < group.number {
-            let timeout =
-                self.policy.approval_timeout.as_ref().map_or(APPROVAL_TIMEOUT, DurationString::duration);
+            let timeout = approval_timeout(self.policy);
             let wait =
                 Outcome::pending(Reason::WaitingForApproval, format!("{wave} waits for approval"), timeout);
             (WaveState::AwaitingApproval, wait.with_next_step(format!("Run `{command}`.")))
@@ -338,8 +341,8 @@ impl WaveEvaluator<'_> {
                 WaveState::AwaitingWindow,
                 wait.with_next_step(format!("Let it wait, or run `{command} --now`.")),
             )
-        } else if let Some(application_wait) = self.application_wait.take().filter(|_| may_wait) {
-            (WaveState::Queued, application_wait)
+        } else if let Some(outside_wait) = self.outside_wait.take().filter(|_| may_wait) {
+            (WaveState::Queued, outside_wait)
         } else {
             let behind =
                 group.members.iter().copied().filter(|one| one.progress == ClusterProgress::NotStarted);

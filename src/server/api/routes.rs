@@ -25,6 +25,7 @@ use crate::{
     operations::{
         AdoptAddon, AdoptSync, Approval, Removal, RemovalConfirmation, RollbackPlan, RunAction,
         SupportsRollback,
+        channels::{ChannelApproval, DeprecationChange, OnChannel, Promotion},
         clusters::{self, Address},
         diff::Resolvable,
         release::ReleaseOptions,
@@ -116,12 +117,70 @@ pub(super) fn all() -> Vec<Route> {
         .requiring(Permission::to::<Cluster>("create"))
         .audited(false),
     ];
+    routes.extend(channel_routes());
     routes.extend(read_routes::<Installation>());
     routes.extend(crud_routes::<Cluster>());
     routes.extend(crud_routes::<Application>());
     routes.extend(owner_routes::<Addon>());
     routes.extend(owner_routes::<SyncObject>());
     routes
+}
+
+/// Returns the routes for releasing an offering's versions. Their responses name tenants, so they are for the
+/// appliance owner.
+fn channel_routes() -> Vec<Route> {
+    fn change<B: DeserializeOwned + JsonSchema + 'static, T: Serialize + JsonSchema>(
+        verb: &str,
+        summary: &str,
+        handler: impl AsyncFn(&Call, B) -> ApiResult<T> + Copy + Send + Sync + 'static,
+    ) -> Route {
+        Route::new(Method::POST, format!("/catalog/{{name}}/{verb}"), summary, handler).reviewable()
+    }
+    let routes = [
+        Route::get(
+            "/catalog/{name}/rollouts",
+            "List the latest rollout of each of the offering's channels, with the Addons that it affects",
+            async |call: &Call| call.options.page(call.operator().channel_rollouts(&call.name).await?),
+        )
+        .paged(),
+        change(
+            "promote",
+            "Point a channel at a version, and return the rollout that this begins",
+            async |call: &Call, request: Promotion| Ok(call.operator().promote(&call.name, request).await?),
+        ),
+        change(
+            "approve",
+            "Approve the next wave of a channel's rollout",
+            async |call: &Call, request: ChannelApproval| {
+                Ok(call.operator().approve_channel(&call.name, request).await?)
+            },
+        ),
+        change("halt", "Halt a channel's rollout", async |call: &Call, request: OnChannel| {
+            Ok(call.operator().halt_channel(&call.name, request).await?)
+        }),
+        change(
+            "resume",
+            "Resume a channel's halted rollout, and ignore its failures so far",
+            async |call: &Call, request: OnChannel| {
+                Ok(call.operator().resume_channel(&call.name, request).await?)
+            },
+        ),
+        change(
+            "rollback",
+            "Point a channel at its previous version, and downgrade the Addons that have left that version",
+            async |call: &Call, request: OnChannel| {
+                Ok(call.operator().roll_back_channel(&call.name, request).await?)
+            },
+        ),
+        change(
+            "deprecate",
+            "Mark a version as deprecated, or remove that mark",
+            async |call: &Call, request: DeprecationChange| {
+                Ok(call.operator().deprecate(&call.name, request).await?)
+            },
+        ),
+    ];
+    routes.map(|route| route.requiring(Permission::of_owner())).into()
 }
 
 fn collection<K: Kind>() -> String {

@@ -56,6 +56,7 @@ fn extreme(schema: &Value, random: &mut Rng) -> Value {
             let pattern = Regex::new(schema.text("/pattern")).unwrap();
             json!(random.choice(TIMES.into_iter().filter(|time| pattern.is_match(time)).collect::<Vec<_>>()))
         }
+        "string" if schema["format"] == "date" => json!(random.choice(["0000-01-01", "9999-12-31"])),
         "string" => random.choice(schema.items("/enum")).cloned().unwrap_or("\0é".into()),
         other => panic!("the generator does not know the type `{other}`"),
     }

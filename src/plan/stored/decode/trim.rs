@@ -1,7 +1,7 @@
 //! Removes from one of Moorage's objects the parts that its Rust type cannot hold, guided by the CRD's
 //! schema. The parent module calls [`to_fit`] when an object fails to parse.
 
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::Date};
 use serde_json::{Map, Value, json, value::RawValue};
 
 use super::RawFields;
@@ -98,6 +98,8 @@ fn text(text: String, schema: &Value) -> Result<Value, String> {
     let choices = schema.items("/enum");
     if schema["format"] == "date-time" && text.parse::<Timestamp>().is_err() {
         Err("it must be a time before the year 9999".into())
+    } else if schema["format"] == "date" && text.parse::<Date>().is_err() {
+        Err("it must be a date such as 2027-06-30".into())
     } else if !choices.is_empty() && !choices.contains(&text.as_str().into()) {
         Err(format!("it must be one of {}", json!(choices)))
     } else {
@@ -126,6 +128,7 @@ fn blank(schema: &Value) -> Value {
         "boolean" => false.into(),
         "integer" => 0.into(),
         _ if schema["format"] == "date-time" => json!(Timestamp::UNIX_EPOCH),
+        _ if schema["format"] == "date" => json!(Date::ZERO),
         _ => schema.items("/enum").first().cloned().unwrap_or("".into()),
     }
 }

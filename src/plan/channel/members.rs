@@ -1,0 +1,214 @@
+//! Decides which Addons take part in a channel's rollout, and how far each of them is. [`super::advance`]
+//! passes the result to `waves`.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{
+        self, Addon, Admission, ChannelRollout, Installation, InstallationOwner, Management, OfferingSpec,
+        Phase, Reason, Report, Reported, RolloutPolicy, Support, Tenant,
+    },
+    crypto::digest::Digest,
+    plan::addon::channel_version::{delivered, is_lower, is_managed},
+};
+
+/// The reasons for which an Addon cannot try a version, and which say nothing about that version.
+const BLOCKING_REASONS: [Reason; 20] = [
+    Reason::AnotherCluster,
+    Reason::AnotherMaster,
+    Reason::BadCredentials,
+    Reason::ClusterUnreachable,
+    Reason::DependencyCycle,
+    Reason::DowngradeRefused,
+    Reason::InvalidRollout,
+    Reason::InvalidSelector,
+    Reason::NoSuchCluster,
+    Reason::NotAllowed,
+    Reason::NotInCatalog,
+    Reason::OverBudget,
+    Reason::Restricted,
+    Reason::Suspended,
+    Reason::UnsupportedKubernetes,
+    Reason::ValuesDenied,
+    Reason::WaitingForApproval,
+    Reason::WaitingForCluster,
+    Reason::WaitingForConfirmation,
+    Reason::WaitingForValues,
+];
+
+/// An Addon of the offering, with the objects around it.
+pub struct Follower<'a> {
+    pub addon: &'a Addon,
+    pub installations: Vec<&'a Installation>,
+    pub audience: Audience<'a>,
+}
+
+/// Whose namespace an Addon is in.
+#[derive(Clone, Copy)]
+pub enum Audience<'a> {
+    /// A tenant, with the labels of its Tenant.
+    Tenant(&'a BTreeMap<String, String>),
+    /// A restricted namespace that has no Tenant.
+    Other,
+    Owner,
+}
+
+impl<'a> Audience<'a> {
+    pub fn of(is_restricted: bool, tenant: Option<&'a Tenant>) -> Self {
+        match tenant {
+            _ if !is_restricted => Self::Owner,
+            Some(tenant) => Self::Tenant(tenant.labels()),
+            None => Self::Other,
+        }
+    }
+}
+
+/// How far one Addon is in a channel's rollout.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum AddonProgress {
+    /// The rollout has not reached the Addon.
+    Queued,
+    Changing,
+    /// The Addon waits for one of its own windows.
+    AwaitingWindow,
+    /// The Addon is Customized, so its tenant must accept the version.
+    AwaitingAcceptance,
+    /// The Addon cannot change now. For example, it is paused, it waits for its own approval, or its cluster is
+    /// unreachable.
+    Blocked,
+    /// The Addon runs a later version than the channel has, and is not downgraded.
+    Staying,
+    Ready,
+    Failed,
+}
+
+impl fmt::Display for AddonProgress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// What the rollout's version means for one Addon.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    Upgrade,
+    /// The Addon abandons an upgrade that has succeeded on none of its clusters.
+    Cancel,
+    Downgrade,
+}
+
+/// An Addon whose version the rollout changes.
+pub struct Member<'a> {
+    pub addon: &'a Addon,
+    pub audience: Audience<'a>,
+    /// The highest version among the Addon's Installations.
+    pub version: &'a str,
+    pub direction: Direction,
+    pub admission: Option<Admission>,
+    pub progress: AddonProgress,
+}
+
+impl<'a> Member<'a> {
+    /// Returns the Addon's part in the rollout, unless it does not follow the channel or needs no change.
+    pub fn of(
+        follower: &Follower<'a>,
+        offering: &OfferingSpec,
+        channel: &str,
+        rollout: &ChannelRollout,
+    ) -> Option<Self> {
+        let Follower { addon, installations, audience } = follower;
+        if addon.spec.followed_channel() != Some(channel) || addon.is_leaving() {
+            return None;
+        }
+        let package = delivered(channel, installations)?;
+        let target = &rollout.version;
+        let admission = Admission::to(rollout, *addon);
+        if (admission.is_none() && package.version == *target) || api::unreadable(*addon).is_some() {
+            return None;
+        }
+        let has_moved_on = |one: &&&Installation| {
+            let last_good = one.status.as_ref().and_then(|status| status.last_good.as_ref());
+            last_good.is_some_and(|good| is_lower(target, good))
+        };
+        let managed = || installations.iter().filter(|one| is_managed(one));
+        let direction = match is_lower(target, &package.version) {
+            false => Direction::Upgrade,
+            true if managed().any(|one| has_moved_on(&one)) => Direction::Downgrade,
+            true => Direction::Cancel,
+        };
+        // An upgrade that has reached only some clusters is always called off, to protect the others.
+        let is_complete = managed().all(|one| has_moved_on(&one));
+        let stays = direction != Direction::Upgrade
+            && (package.no_rollback.is_some() || (is_complete && !rollout.requests.downgrade));
+        let has_lost_preset =
+            package.preset.as_ref().is_some_and(|name| !offering.presets.contains_key(name));
+        let progress = match &admission {
+            None if stays => AddonProgress::Staying,
+            _ if has_lost_preset => AddonProgress::Blocked,
+            admission => progress(addon, target, admission.as_ref()),
+        };
+        Some(Self { addon, audience: *audience, version: &package.version, direction, admission, progress })
+    }
+
+    /// Returns whether the rollout has yet to admit the Addon.
+    pub fn is_waiting(&self) -> bool {
+        self.admission.is_none() && self.progress != AddonProgress::Staying
+    }
+
+    pub fn is_representative(&self) -> bool {
+        let is_healthy = || self.addon.current_phase() == Phase::Ready && !is_customized(self.addon);
+        self.admission.as_ref().map_or_else(is_healthy, |admission| admission.is_representative)
+    }
+
+    /// Returns the key by which Addons are admitted. Those that show soonest whether a version works go first.
+    pub fn admission_order(&self) -> impl Ord + use<> {
+        let has_own_schedule = self.addon.delivery_spec().rollout != RolloutPolicy::default();
+        (!self.is_representative(), has_own_schedule, self.addon.namespace(), self.addon.name_any())
+    }
+
+    /// Returns an ID for the Addon that tells other tenants nothing about it.
+    pub fn opaque_id(&self) -> String {
+        format!("{:.12}", Digest::of(self.addon.original_uid()).short())
+    }
+
+    pub fn report(&self) -> Option<&'a Report> {
+        self.addon.current_report()
+    }
+
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        self.report().filter(|_| self.progress == AddonProgress::Ready)?.since
+    }
+}
+
+fn is_customized(addon: &Addon) -> bool {
+    addon.status.as_ref().is_some_and(|status| status.support == Some(Support::Customized))
+}
+
+fn progress(addon: &Addon, target: &str, admission: Option<&Admission>) -> AddonProgress {
+    let (phase, reason) = addon
+        .current_report()
+        .map_or((Phase::Pending, Reason::Starting), |report| (report.phase(), report.reason()));
+    // An admission does not change the generation, so a current status may still be about the old version.
+    let is_about_target =
+        addon.status.as_ref().is_some_and(|status| status.version.as_deref() == Some(target));
+    let is_blocked = addon.delivery_spec().management == Management::Paused
+        || matches!(phase, Phase::Paused | Phase::Unmanaged)
+        || BLOCKING_REASONS.contains(&reason)
+        || (!is_about_target && reason == Reason::InvalidValues);
+    match (phase, reason) {
+        _ if !is_about_target && is_customized(addon) => AddonProgress::AwaitingAcceptance,
+        _ if is_blocked => AddonProgress::Blocked,
+        _ if admission.is_none() => AddonProgress::Queued,
+        _ if !is_about_target => AddonProgress::Changing,
+        (_, Reason::WaitingForWindow) => AddonProgress::AwaitingWindow,
+        (_, Reason::ChannelHalted) => AddonProgress::Changing,
+        (Phase::Failed, _) | (_, Reason::RollingBack) => AddonProgress::Failed,
+        (Phase::Ready, _) => AddonProgress::Ready,
+        _ => AddonProgress::Changing,
+    }
+}

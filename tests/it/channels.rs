@@ -1,0 +1,72 @@
+//! Tests the staged release of a channel's new version across tenants.
+
+use crate::harness::{Chart, Host, assert_contains, dedicated_appliance};
+
+const POLICY: &str = "rollout: {waves: [{selector: {matchLabels: {ring: canary}}}, {approval: true}]}";
+
+/// Returns the version that runs for the canary, for the other tenant, and for the owner.
+fn versions(host: &Host) -> String {
+    host.run("echo $(for n in early late staged; do kubectl -n $n get configmap staged -o 'jsonpath={.data.version} '; done)")
+}
+
+#[test]
+fn a_channel_reaches_tenants_in_waves_halts_on_a_failure_and_can_be_taken_back() {
+    let host = dedicated_appliance("channels", "--no-node");
+    Chart::new(&host, "staged", "1.0.0");
+    Chart::new(&host, "staged", "1.1.0").with("templates/bad.yaml", "{{ fail \"broken\" }}");
+    Chart::new(&host, "staged", "1.2.0").offer(&format!("channels: {{stable: 1.0.0}}, {POLICY}"));
+    host.run(
+        "for t in early late; do
+           moorage tenant create $t --local-offerings staged && moorage -n $t addon install staged --wait || exit
+         done
+         kubectl label tenant early ring=canary && moorage addon install staged --wait
+         moorage tenant kubeconfig late >late.kubeconfig && XDG_CONFIG_HOME=$PWD/laptop moorage login late.kubeconfig",
+    );
+    let tenant = "XDG_CONFIG_HOME=$PWD/laptop moorage";
+
+    let preview = host.run("moorage offering promote staged 1.1.0 --dry-run");
+    assert_contains(
+        &preview,
+        &["from 1.0.0 to 1.1.0", "Wave 1 (ring=canary)", "late", "Wave 4 (owner namespaces"],
+    );
+    assert_eq!(host.json("kubectl get offering staged")["spec"]["channels"]["stable"], "1.0.0");
+    assert_contains(&host.fails("moorage offering promote staged 1.1"), &["there is no version `1.1`"]);
+
+    assert_contains(
+        &host.fails("moorage offering promote staged 1.1.0 --wait"),
+        &["halted, because 1 Addon failed"],
+    );
+    assert_contains(&host.run("moorage offering status staged"), &["Halted", "early", "broken"]);
+    host.until("moorage problems --kind offering", "ChannelHalted");
+    assert_contains(
+        &host.run(&format!("{tenant} addon show staged")),
+        &["Ready", "has not reached this add-on"],
+    );
+    assert!(!host.run("kubectl --kubeconfig late.kubeconfig get offering staged -o yaml").contains("early"));
+    for command in ["status staged", "resume staged", "promote staged 1.2.0"] {
+        assert_contains(&host.fails(&format!("{tenant} offering {command}")), &["appliance's owner"]);
+    }
+    host.run("moorage offering rollback staged --wait");
+    host.until_ready("staged -n early");
+    assert_eq!(versions(&host), "1.0.0 1.0.0 1.0.0");
+
+    host.run("moorage offering promote staged 1.2.0");
+    host.until("moorage offering status staged", "wave 2 waits for approval");
+    host.run("moorage offering halt staged");
+    host.until("kubectl get offering staged", "halted by the appliance owner");
+    host.stop("KILL");
+    host.up("--no-node");
+    assert_contains(&host.fails("moorage offering approve staged"), &["is halted"]);
+    host.run("moorage offering resume staged");
+    host.until("kubectl get offering staged", "wave 2 waits for approval");
+    assert_eq!(versions(&host), "1.2.0 1.0.0 1.0.0");
+    host.run("moorage offering approve staged --wait");
+    assert_eq!(versions(&host), "1.2.0 1.2.0 1.2.0");
+
+    host.run("moorage offering deprecate staged 1.2.0 --date 2031-06-30 --message 'Move to 2.'");
+    host.until(&format!("{tenant} addon show staged"), "its last day of support is 2031-06-30. Move to 2.");
+
+    host.run("moorage offering rollback staged --wait");
+    assert_eq!(versions(&host), "1.0.0 1.0.0 1.0.0");
+    assert_eq!(host.run("kubectl get addons -A -o 'jsonpath={..forceVersion}'"), "");
+}
