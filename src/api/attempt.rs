@@ -51,6 +51,10 @@ pub struct AttemptSummary {
     /// Why the attempt failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+    /// The pods that were failing when the attempt was rolled back. Only the latest attempt that had such pods
+    /// keeps them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_pods: Vec<FailedPod>,
     /// When the attempt began.
     pub began: Timestamp,
     /// When the attempt reached its state. Absent while the state is `Running` or `RollingBack`.
@@ -58,6 +62,21 @@ pub struct AttemptSummary {
     pub ended: Option<Timestamp>,
     /// The ID of the OpenTelemetry trace that the attempt belongs to.
     pub trace_id: String,
+}
+
+/// What a failing pod showed just before a rollback deleted it. Secret values are masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FailedPod {
+    /// The pod's namespace and name.
+    pub name: String,
+    /// The container that kept the pod from being ready.
+    pub container: String,
+    /// The last lines of that container's log.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<String>,
+    /// The pod's last events, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -138,6 +157,14 @@ impl Attempt {
 }
 
 impl Attempts {
+    /// Stores the pods with the latest attempt. Earlier attempts lose theirs, to keep the status small.
+    pub fn keep_failed_pods(&mut self, pods: Vec<FailedPod>) {
+        if let Some(latest) = self.attempt.as_mut().filter(|_| !pods.is_empty()) {
+            self.history.iter_mut().for_each(|earlier| earlier.failed_pods.clear());
+            latest.summary.failed_pods = pods;
+        }
+    }
+
     /// Returns the summaries of the attempts that changed something, oldest first, including the latest
     /// attempt.
     pub fn summaries(&self) -> impl Iterator<Item = &AttemptSummary> {

@@ -2,6 +2,7 @@
 //! how to roll out, [`UserValues`] is copied to each Installation, and [`FleetStatus`] reports the result on
 //! each cluster. The [`InstallationOwner`] trait lets planners and controllers treat both kinds alike.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use schemars::JsonSchema;
@@ -298,10 +299,28 @@ pub struct FleetStatus {
     /// Up to 10 earlier rollouts, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Rollout>,
+    /// Who changed what, for the last 20 changes, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<ChangeRecord>,
     /// The progress of the uninstall from clusters that are no longer selected. This field is kept for an
     /// hour after the uninstall ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<ClusterRemoval>,
+}
+
+/// One edit of the spec, or one rollout that began without an edit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChangeRecord {
+    /// When the change was made.
+    pub time: Timestamp,
+    /// Who made the change: a user, a Sync with its revision, or a channel.
+    pub by: String,
+    /// The fields that changed. Values that could be secret are left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed: Vec<String>,
+    /// The number of the rollout that the change began, if it began one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<i64>,
 }
 
 impl FleetStatus {

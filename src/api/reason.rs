@@ -75,6 +75,9 @@ reasons! {
     ChartUnavailable,
     /// A check has failed.
     CheckFailed,
+    /// An Addon, Sync or other object of Moorage's own kinds that this Sync delivers has failed. The Sync is not
+    /// rolled back for that.
+    ChildFailed,
     /// The cluster's API server does not respond.
     ClusterUnreachable,
     /// The Helm release or one of the objects belongs to another owner, or was installed from a different
@@ -263,6 +266,8 @@ reasons! {
     WaitingForBaseline,
     /// A `before` check has not passed yet, so Moorage has changed nothing.
     WaitingForCheck,
+    /// An Addon, Sync or other object of Moorage's own kinds that this Sync delivers is still changing.
+    WaitingForChildren,
     /// The cluster is not enrolled yet.
     WaitingForCluster,
     /// An uninstall from clusters that are no longer selected is waiting for your confirmation.

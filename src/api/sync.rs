@@ -13,6 +13,9 @@ use super::{
 
 /// An annotation on a Sync. Any change of its value makes Moorage poll the source at once.
 pub const REFRESH_ANNOTATION: &str = "moorage.dev/refresh";
+/// An annotation that a Sync puts on the objects of Moorage's own kinds that it delivers. Its value is the path
+/// of the object's file in the source.
+pub const SOURCE_FILE_ANNOTATION: &str = "moorage.dev/source-file";
 
 /// The source of the manifests, and the clusters to apply them on.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]

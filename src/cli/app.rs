@@ -143,7 +143,9 @@ impl Command {
                 follow(session, &name, last, wait).await?;
             }
             Self::Delete { name, wait } => {
-                session.api().remove(&session.get::<Application>(&name).await?).await?;
+                let application = session.get::<Application>(&name).await?;
+                session.require_not_held(&application).await?;
+                session.api().remove(&application).await?;
                 if wait.wait {
                     let is_gone = async || {
                         Ok(session

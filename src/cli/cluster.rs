@@ -304,6 +304,7 @@ impl Remove {
             bail!("`local` is the appliance itself, and cannot be removed; release its add-ons instead");
         }
         let cluster = session.get::<Cluster>(name).await?;
+        session.require_not_held(&cluster).await?;
         if self.abandon {
             session
                 .edit(name, async |cluster: &mut Cluster| {

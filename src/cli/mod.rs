@@ -17,6 +17,7 @@ mod app;
 mod appliance;
 mod apply;
 mod arguments;
+mod bootstrap;
 mod catalog;
 mod client;
 mod cluster;
@@ -119,6 +120,8 @@ enum Command {
     /// Keep manifests from Git, an OCI registry or the appliance applied to clusters
     #[command(subcommand)]
     Sync(sync::Command),
+    /// Run the appliance from a Git repository, and print the Sync to commit to it
+    Bootstrap(bootstrap::Bootstrap),
     /// Group add-ons, Syncs and workloads into Applications, and run checks on each group
     #[command(subcommand)]
     App(app::Command),
@@ -246,6 +249,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Offering(command) => command.run(&session()?).await,
         Command::Addon(command) => command.run(&session()?).await,
         Command::Sync(command) => command.run(&session()?).await,
+        Command::Bootstrap(bootstrap) => bootstrap.run(&session()?).await,
         Command::App(command) => command.run(&session()?).await,
         Command::Tenant(command) => command.run(&local()?).await,
         Command::Apply(apply) => apply.run(&session()?).await,

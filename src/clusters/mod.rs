@@ -18,6 +18,7 @@ mod discovery;
 pub mod egress_policy;
 pub mod egress_proxy;
 pub mod enrolment;
+pub mod failed_pods;
 mod import;
 mod lists;
 pub mod object_watch;

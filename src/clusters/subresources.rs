@@ -9,7 +9,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Connection, Error, connection::path, request::Request};
-use crate::{api::CheckService, work::json_size::Limit};
+use crate::{api::CheckService, manifest::Fields, work::json_size::Limit};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
@@ -45,18 +45,21 @@ impl Connection {
         self.exchange(request).await
     }
 
+    /// Returns the end of a container's log. `is_previous` selects the run before its last restart.
     pub(super) async fn last_log_lines(
         &self,
-        namespace: &str,
-        pod: &str,
+        pod: &Value,
         container: &str,
         lines: usize,
+        is_previous: bool,
     ) -> Result<String, Error> {
-        let request = Request::new(Method::GET, path("v1", Some(namespace), &["pods", pod, "log"]));
+        let route = ["pods", pod.text("/metadata/name"), "log"];
+        let request = Request::new(Method::GET, path("v1", Some(pod.text("/metadata/namespace")), &route));
         let (_, log) = self
             .exchange(
                 request
                     .query("container", container)
+                    .query("previous", &is_previous.to_string())
                     .query("tailLines", &lines.to_string())
                     .accept("*/*")
                     .build()?,
@@ -65,7 +68,7 @@ impl Connection {
         Ok(String::from_utf8_lossy(&log).into())
     }
 
-    async fn exchange(&self, request: http::Request<Bytes>) -> Result<(u16, Vec<u8>), Error> {
+    pub(super) async fn exchange(&self, request: http::Request<Bytes>) -> Result<(u16, Vec<u8>), Error> {
         self.retry_after_startup(|| self.exchange_once(request.clone())).await
     }
 

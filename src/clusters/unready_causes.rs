@@ -57,9 +57,7 @@ pub async fn log_tail(cluster: &Connection, pod: &Value, secrets: &Secrets) -> S
     let failed =
         statuses.find(|status| status.number("/state/terminated/exitCode").is_some_and(|code| code != 0));
     let container = failed.map_or(pod.text("/spec/containers/0/name"), |status| status.text("/name"));
-    let log = cluster
-        .last_log_lines(pod.text("/metadata/namespace"), pod.text("/metadata/name"), container, LOG_LINES)
-        .await;
+    let log = cluster.last_log_lines(pod, container, LOG_LINES, false).await;
     // Mask before truncating, because masking would not recognise half of a secret.
     let log = secrets.mask(&log.unwrap_or_default()).lines().collect::<Vec<_>>().join(" | ");
     let tail: String = log.chars().skip(log.chars().count().saturating_sub(LOG_CHARACTERS)).collect();

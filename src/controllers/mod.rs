@@ -106,6 +106,7 @@ pub struct Context {
     mirror_watches: Watches<ObjectRef<Installation>>,
     expectations: owned_installations::Expectations,
     budgets: admission::Budgets,
+    edits: admission::Edits,
     secrets: SecretsCache,
     credentials: credentials::CredentialsCache,
     backoffs: Backoffs,

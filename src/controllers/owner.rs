@@ -128,10 +128,11 @@ pub(super) async fn reconcile_installations<P: InstallationOwner + Kind>(
         return Ok(OwnerResult::without_status(Action::requeue(RESYNC_INTERVAL)));
     }
     let interval = plan.requeue_after().map_or(interval, |due| due.min(interval));
-    let (outcome, fleet_status) = plan.summarise(owner, source_failure.or(refusal), &installations);
+    let (outcome, mut fleet_status) = plan.summarise(owner, source_failure.or(refusal), &installations);
     if outcome.phase == Phase::Ready && permissions::revoke_after_ready(&mut revised) {
         return update_and_requeue(appliance, owner, &revised).await;
     }
+    fleet_status.changes = context.change_history(owner, fleet_status.rollout.as_ref(), package.ok());
     let report = outcome.report_for(owner, time::now());
     let interval = if is_refused { interval.min(FAILURE_BACKOFF.since(report.since)) } else { interval };
     context.publish_rollout(owner, fleet_status.rollout.as_ref(), &report).await;

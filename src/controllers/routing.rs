@@ -84,6 +84,7 @@ pub(super) async fn start(
         heartbeats: Default::default(),
         changes: Default::default(),
         budgets: Default::default(),
+        edits: Default::default(),
         secrets: Default::default(),
         credentials: Default::default(),
         expectations: Default::default(),

@@ -10,6 +10,7 @@ use crate::{
         unready_causes::cause_suffix,
     },
     manifest::{ObjectKey, readiness::Readiness},
+    plan::installation::children::is_child,
 };
 
 /// The combined health of an Installation's objects.
@@ -19,6 +20,15 @@ pub enum Health {
     /// An object is not ready yet, for the given cause.
     Progressing(String),
     Failed(String),
+}
+
+/// Returns the tracker's children that exist and are not ready. [`of`] leaves these out.
+pub fn unready_children(tracker: &Tracker) -> Vec<(ObjectKey, Readiness)> {
+    let unready = |(key, state)| match state {
+        State::Unready(readiness) if is_child(&key) => Some((key, *readiness)),
+        _ => None,
+    };
+    tracker.unhealthy_objects().into_iter().filter_map(unready).collect()
 }
 
 /// Returns the health of the tracker's objects. Call this right after [`Tracker::check`].
@@ -39,6 +49,7 @@ pub async fn of(
             }
             State::Missing if !key.is_job() => (true, "it is missing".into()),
             State::OwnedByAnother(owner) => (true, format!("it now belongs to {owner}")),
+            State::Unready(_) if is_child(&key) => continue,
             State::Unready(readiness) => match *readiness {
                 Readiness::Failed(cause) => (true, cause.message),
                 Readiness::InProgress(cause) => (false, cause.message),

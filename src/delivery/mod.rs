@@ -21,6 +21,7 @@
 
 pub mod adoption;
 mod apply;
+mod children;
 mod crds;
 mod desired_state;
 pub mod diff;

@@ -119,10 +119,11 @@ impl Target<'_> {
         }
         let spec = &self.installation.spec;
         let adopts_objects = spec.adopt.is_some() && self.release.is_none();
-        update.to_take_over = self
-            .tracker
-            .check_ownership(&self.applier, |key| adopts_objects || update.previously_owned.contains(key))
-            .await?;
+        let bootstrapped = self.itself_and_holders(update.desired_keys()).await?;
+        let may_take = |key: &ObjectKey| {
+            adopts_objects || update.previously_owned.contains(key) || bootstrapped.contains(key)
+        };
+        update.to_take_over = self.tracker.check_ownership(&self.applier, may_take).await?;
         let unapplied: HashSet<_> = self.tracker.unapplied().into_iter().collect();
         let crds =
             update.record.listed_where(|key| key.group_kind() == ObjectKey::CRD && unapplied.contains(key));

@@ -82,12 +82,13 @@ impl PrunePlan {
     /// ones. The change is refused if users still have objects of a kind in `affected_crds`, or of a removed
     /// CRD.
     pub(super) async fn build(
-        Target { delivery, applier, .. }: &Target<'_>,
+        target: &Target<'_>,
         spec: &InstallationSpec,
         own: &[ObjectKey],
         removed: &[ManifestObject],
         mut affected_crds: Vec<CrdSummary>,
     ) -> Result<Self, Error> {
+        let Target { delivery, applier, .. } = target;
         let cluster = &applier.cluster;
         let allowed = AllowDeleting(&spec.user_values.allow_deleting);
         let live =
@@ -133,7 +134,8 @@ impl PrunePlan {
                     .iter()
                     .any(|rule| rule.covers(key.group_kind(), &categories));
             let allowed = is_disposable || allowed.covers(key.group_kind(), &resource.name);
-            let reason = prune_protection::reason_to_keep(key, &live, &applier.owner, protected, allowed);
+            let reason = prune_protection::reason_to_keep(key, &live, &applier.owner, protected, allowed)
+                .or_else(|| target.is_needed_to_sync(key).then(|| "the Sync itself needs it".into()));
             match reason.or_else(|| {
                 prune_protection::has_keep_policy(&listed.object)
                     .then(|| prune_protection::KEEP_POLICY_REASON.into())

@@ -13,6 +13,7 @@ mod adopt;
 pub mod channels;
 pub mod clusters;
 pub mod diff;
+mod held;
 pub mod kit;
 mod plan_id;
 pub mod release;
@@ -130,6 +131,9 @@ impl OperationContext<'_> {
         let reviewed = async |object: &mut K| {
             let before = object.clone();
             let facts = change(object).await?;
+            if self.is_dry_run {
+                self.require_editable(&before, object).await?;
+            }
             self.review.check(plan_of_edit(&before, object, &facts))?;
             *outcome.lock() = Some(facts);
             if self.is_dry_run {

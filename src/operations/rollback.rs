@@ -8,11 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, OperationContext, Owner, require_managed};
 use crate::{
-    api::{Addon, Installation, InstallationSpec, Package, Phase, Reported, RolloutState, SyncObject},
+    api::{
+        Addon, Installation, InstallationSpec, OwnerKind, Package, Phase, Reported, RolloutState, SyncObject,
+    },
     delivery::{recipe, record::Record},
     plan::{
         addon::permissions,
-        installation::attempt::{self, GoodRevision},
+        installation::{
+            attempt::{self, GoodRevision},
+            children,
+        },
         rollout::manual_rollback::{self, Tracking},
     },
 };
@@ -71,6 +76,7 @@ impl OperationContext<'_> {
     ) -> Result<Done> {
         let rewind = async |owner: &mut P| {
             require_managed(self, owner)?;
+            self.refuse_if_held(owner, "Revert the change in").await?;
             let mut installations = self.installations(owner).await?;
             installations.retain(|one| !one.is_finished());
             let good = self.last_good(owner, &installations).await?.with_context(|| {
@@ -158,6 +164,13 @@ fn objection(installation: &Installation, good: &str) -> Option<String> {
     let has_changed_since =
         status.attempts.has_way_back || status.version.as_ref().is_some_and(|version| version != good);
     let own = spec.package.no_rollback.as_ref().filter(|_| spec.package.version != good);
-    let why = status.attempts.no_way_back.as_ref().or(own).filter(|_| has_changed_since)?;
+    let would_revert_children = spec.owner.kind == OwnerKind::Sync
+        && spec.package.version != good
+        && status.inventory.iter().any(children::is_child);
+    let for_children = would_revert_children.then_some(
+        "that would also revert the Addons and other Moorage objects in its source, so correct the source",
+    );
+    let why = status.attempts.no_way_back.as_ref().or(own).map(String::as_str).or(for_children);
+    let why = why.filter(|_| has_changed_since)?;
     Some(format!("from {} on {}: {}", spec.package.version, spec.cluster, why.trim_end_matches('.')))
 }

@@ -81,7 +81,7 @@ impl Scope {
     }
 
     /// Applies `change` to the object and writes it, starting again if someone else writes it first. Returns
-    /// whether anything changed.
+    /// whether anything changed. It refuses an edit that belongs in the source of a Sync that holds the object.
     pub async fn edit<K: Kind + PartialEq>(
         &self,
         name: &str,
@@ -104,6 +104,7 @@ impl Scope {
             if after == before {
                 return Ok(false);
             }
+            self.require_editable(&before, &after).await?;
             match self.api().update(&before, &after).await {
                 Err(error) if error.is_conflict() => {}
                 written => return Ok(written.map(|_| true)?),

@@ -25,6 +25,7 @@ mod files;
 mod fixtures;
 mod fleet;
 mod garbage_collection;
+mod gitops;
 mod harness;
 mod health;
 mod hooks;

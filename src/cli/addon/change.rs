@@ -106,6 +106,7 @@ impl Upgrade {
             // values.
             let proposed = addon.clone();
             secrets.add_references(addon);
+            session.require_editable(&stored, addon).await?;
             let validated = session.validate_addon(addon, secrets.pending()).await?;
             let plan =
                 session.plan_of_change(&stored, &proposed, Some(&validated.resolution.package)).await?;

@@ -1,5 +1,5 @@
-//! `addon history` and `sync history`. The rollouts come from the status of the Addon or Sync, and the
-//! attempts from the statuses of its Installations.
+//! `addon history` and `sync history`. The changes and rollouts come from the status of the Addon or Sync,
+//! and the attempts from the statuses of its Installations.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Owner;
 use crate::{
-    api::{AttemptSummary, Installation, Rollout},
+    api::{AttemptSummary, ChangeRecord, FailedPod, Installation, Rollout},
     cli::{
         output::{self, Format},
         session::Session,
@@ -25,9 +25,10 @@ pub(in crate::cli) struct History {
     format: Format,
 }
 
-/// The rollouts of an Addon or Sync, and its attempts on all clusters, oldest first.
+/// The changes and rollouts of an Addon or Sync, and its attempts on all clusters, oldest first.
 #[derive(Serialize, JsonSchema)]
 pub(in crate::cli) struct HistoryOutput {
+    changes: Vec<ChangeRecord>,
     rollouts: Vec<Rollout>,
     attempts: Vec<OnCluster>,
 }
@@ -54,12 +55,21 @@ impl History {
             .flat_map(|fleet| fleet.history.iter().rev().chain(&fleet.rollout))
             .cloned()
             .collect();
-        self.format.show(&HistoryOutput { rollouts, attempts }, describe);
+        let changes =
+            owner.fleet_status().iter().flat_map(|fleet| fleet.changes.iter().rev()).cloned().collect();
+        self.format.show(&HistoryOutput { changes, rollouts, attempts }, describe);
         Ok(())
     }
 }
 
-fn describe(HistoryOutput { rollouts, attempts }: &HistoryOutput) {
+fn describe(HistoryOutput { changes, rollouts, attempts }: &HistoryOutput) {
+    if !changes.is_empty() {
+        let rows = changes.iter().map(|one| {
+            [output::age(Some(one.time)), one.by.clone(), output::text(one.rollout), one.changed.join("; ")]
+        });
+        output::table(["AGO", "BY", "ROLLOUT", "CHANGED"], rows);
+        say!("");
+    }
     let took = |began, ended: Option<Timestamp>| {
         output::text(ended.map(|ended| time::roughly(time::between(began, ended))))
     };
@@ -87,4 +97,18 @@ fn describe(HistoryOutput { rollouts, attempts }: &HistoryOutput) {
         ]
     });
     output::table(["CLUSTER", "FROM", "TO", "STATE", "AGO", "TOOK", "CAUSE"], rows);
+    attempts.iter().for_each(describe_failed_pods);
+}
+
+fn describe_failed_pods(OnCluster { cluster, summary }: &OnCluster) {
+    for FailedPod { name, container, log, events } in &summary.failed_pods {
+        say!(
+            "\nPod {name} on {cluster}, before the rollback {} ago:",
+            output::age(summary.ended.or(Some(summary.began)))
+        );
+        for (title, lines) in [(format!("Log of container {container}"), log), ("Events".into(), events)] {
+            say!("  {title}:{}", if lines.is_empty() { " none" } else { "" });
+            lines.iter().for_each(|line| say!("    {line}"));
+        }
+    }
 }

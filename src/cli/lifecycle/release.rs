@@ -44,6 +44,9 @@ pub(in crate::cli) struct Release {
 impl Release {
     pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         let owner: P = session.get(&self.name).await?;
+        if self.forget {
+            session.require_not_held(&owner).await?;
+        }
         self.export.as_deref().map(export::require_empty).transpose()?;
         let route = session.route::<P>(&self.name, &format!("release?{}", self.review.query()));
         let (mut all, plan) =

@@ -1,8 +1,10 @@
 //! The validating admission webhook, which refuses specs that exceed the size limits and enforces tenants'
 //! budgets. It listens on loopback, so only an API server on this machine can call it. This file is the HTTPS
-//! server, `review` evaluates one request, and `budgets` keeps each tenant's account.
+//! server, `review` evaluates one request, `budgets` keeps each tenant's account, and `edits` remembers who
+//! changed a spec.
 
 mod budgets;
+mod edits;
 mod review;
 
 use std::{
@@ -22,6 +24,7 @@ use axum::{
 use axum_server::{Handle, tls_rustls::RustlsConfig};
 use base64::prelude::*;
 pub(super) use budgets::Budgets;
+pub(super) use edits::Edits;
 use serde_json::Value;
 use tokio::{sync::Semaphore, time::timeout};
 use tracing::error;

@@ -132,6 +132,9 @@ impl Review {
                 .validation_error()
                 .map(|fault| json!({"code": 422, "reason": "Invalid", "message": fault})),
         };
+        if group == "moorage.dev" && writer != Writer::Report && refusal.is_none() && !request.dry_run {
+            context.remember_edit(kind, &body);
+        }
         Some(Self { uid: request.uid, payer, list, write, is_dry_run: request.dry_run, refusal })
     }
 

@@ -15,7 +15,7 @@ use crate::{
         record::{Record, Slot},
     },
     plan::{
-        installation::{Action, Ownership, ReconcileTarget, Step},
+        installation::{Action, Ownership, ReconcileTarget, Step, children},
         outcome::Outcome,
         values::ValuePath,
     },
@@ -44,7 +44,12 @@ impl Reconcile<'_> {
             }
             Action::BeginAttempt(_) => self.progress.has_check_jobs_to_delete |= has_checks(before),
             Action::GiveUpAttempt => self.record_end_of_attempt(before, false).await,
-            Action::Conclude(conclusion) => self.record_end_of_attempt(before, conclusion.has_changed).await,
+            Action::Conclude(conclusion) => {
+                if conclusion.state == AttemptState::RollingBack {
+                    self.keep_failed_pods().await;
+                }
+                self.record_end_of_attempt(before, conclusion.has_changed).await
+            }
             Action::DropChange(cause) => {
                 if let Some((change, cause)) = self.progress.status.change.as_ref().zip(cause.as_ref()) {
                     // The revision is already marked as failed and this only adds the cause, so an error is
@@ -225,6 +230,9 @@ impl Reconcile<'_> {
         self.progress.change_id = Some(self.change_id());
         self.record_received(&update.to_take_over).await?;
         self.progress.status.notices = update.notices();
+        if self.progress.is_rolling_back() && self.target.release.is_none() {
+            self.progress.status.notices.extend(children::rollback_notice(update.desired_keys()));
+        }
         let (reason, doing) = self.describe_change(update);
         self.report_progressing(reason, doing).await
     }

@@ -2,17 +2,25 @@
 //! running the `after` checks. `execute` calls them on each reconcile of a deployed Installation. The
 //! comparison with the live objects is done by `delivery::tracker`.
 
+use std::sync::Arc;
+
 use kube::runtime::reflector::ObjectRef;
 
 use super::{Reconcile, execute::Stop};
 use crate::{
-    api::{CheckResult, Drift, DriftMode, DriftPolicy, Phase, Reason},
+    api::{CheckResult, Drift, DriftMode, DriftPolicy, LOCAL, OwnerKind, Phase, Reason},
     controllers::events::EventType,
     delivery::{
         Error,
         health::{self, Health},
     },
-    plan::{installation::waiting_for_wave, outcome::Outcome},
+    plan::{
+        installation::{
+            children::{self, Children},
+            waiting_for_wave,
+        },
+        outcome::Outcome,
+    },
     text::{count, truncated_list},
 };
 
@@ -45,8 +53,11 @@ impl Reconcile<'_> {
         let stuck = self.replace_stuck_pods().await.map(|failure| format!("; {failure}")).unwrap_or_default();
         Ok(Some(match health {
             Health::Healthy => {
-                let objects = count(self.target.tracker.len(), "object");
-                self.observed.health = format!("{objects} healthy{}{stuck}", self.drift_suffix());
+                let children = self.children();
+                let objects = count(self.target.tracker.len() - children.rolling_out.len(), "object");
+                self.observed.health =
+                    format!("{objects} healthy{}{}{stuck}", children.suffix(), self.drift_suffix());
+                self.observed.children = children.blocker;
                 return Ok(None);
             }
             Health::Progressing(cause) => {
@@ -84,11 +95,38 @@ impl Reconcile<'_> {
         let state = match self.load_tracker().await? {
             false => "not completely installed".into(),
             true => match self.check_objects(&policy).await? {
-                Health::Healthy => format!("healthy{}", self.drift_suffix()),
+                Health::Healthy => match self.children().blocker {
+                    Some(blocker) => format!("not healthy: {}", blocker.message),
+                    None => format!("healthy{}", self.drift_suffix()),
+                },
                 Health::Progressing(cause) | Health::Failed(cause) => format!("not healthy: {cause}"),
             },
         };
         Ok(Outcome::new(Phase::Paused, Reason::Paused, format!("paused, and {state}")))
+    }
+
+    /// Returns the state of the children, apart from those that are themselves waiting for this Sync.
+    fn children(&self) -> Children {
+        let spec = &self.installation.spec;
+        let mut unready = health::unready_children(&self.target.tracker);
+        if !unready.is_empty()
+            && (spec.owner.kind, spec.cluster.as_str()) == (OwnerKind::Sync, LOCAL)
+            && let Some(own) = self
+                .context
+                .syncs
+                .cache
+                .get(&ObjectRef::new(&spec.owner.name).within(&self.progress.namespace))
+        {
+            let syncs = self.context.syncs.cache.state();
+            let applications = self.context.applications.cache.state();
+            let waiting = children::waiting_for(
+                &own,
+                &syncs.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+                &applications.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+            );
+            unready.retain(|(key, _)| !waiting.contains(key));
+        }
+        Children::of(unready)
     }
 
     fn drift_suffix(&self) -> String {

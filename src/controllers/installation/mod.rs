@@ -4,7 +4,8 @@
 //!
 //! - The loop: `observe` reads what the state machine asks for, `execute` runs its steps, and `status` stores
 //!   the result.
-//! - Individual steps: `preconditions`, `hooks`, `jobs`, `health`, `stuck_pods` and `ownership_transfer`.
+//! - Individual steps: `preconditions`, `hooks`, `jobs`, `health`, `stuck_pods`, `failed_pods` and
+//!   `ownership_transfer`.
 //! - Guards: `enrolment` (the cluster's identity), `budget` (tenants' limits) and `masking` (secrets in
 //!   messages).
 //! - State between reconciles: `backoff` and `trackers`.
@@ -13,6 +14,7 @@ mod backoff;
 mod budget;
 mod enrolment;
 mod execute;
+mod failed_pods;
 mod health;
 mod hooks;
 mod jobs;

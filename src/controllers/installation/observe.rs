@@ -6,7 +6,7 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{Progress, Reconcile, backoff::ChangeId};
 use crate::{
-    api::{self, Cluster, Goal, Installation, Reason, Reported, Source},
+    api::{self, AttemptState, Cluster, Goal, Installation, Reason, Reported, Source},
     clusters::{
         self, Connection, Query,
         shared_watches::{ObjectFilter, Subscriptions},
@@ -171,9 +171,14 @@ impl Reconcile<'_> {
     /// state. A rollback therefore has all the safeguards of an upgrade.
     async fn last_good(&mut self) -> Result<Option<DesiredState>, Error> {
         let delivery = &self.context.delivery;
-        let Some(good) = Record::last_good(&delivery.appliance, self.installation).await? else {
+        let Some(mut good) = Record::last_good(&delivery.appliance, self.installation).await? else {
             return Ok(None);
         };
+        if let Some(latest) =
+            self.progress.attempt().filter(|one| one.summary.state == AttemptState::RollingBack)
+        {
+            self.target.keep_children(&mut good, latest.summary.number).await?;
+        }
         let spec = attempt::rollback_spec(&self.installation.spec, &good.spec);
         self.installation =
             self.rollback_installation.get_or_init(|| Installation { spec, ..self.installation.clone() });

@@ -83,6 +83,10 @@ pub struct Record {
     /// rollback does not delete them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub received: Vec<ObjectKey>,
+    /// On the last good revision, the number of the attempt whose rollback has replaced the children in
+    /// `objects` with their live state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub children_kept_for: Option<i64>,
     /// The names of the CRDs in the chart's `crds/` directories.
     pub crds: Vec<String>,
     pub released: Option<Released>,

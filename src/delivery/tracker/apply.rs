@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{LIST_THRESHOLD, Tracker, check::defer_to_others};
 use crate::{
     clusters::{self, Query, RejectionKind, in_parallel},
-    delivery::{Applier, Error, Refusal, apply::ApplyRules, crds, error::apply_error, takeover},
+    delivery::{Applier, Error, Refusal, apply::ApplyRules, children, crds, error::apply_error, takeover},
     manifest::{Fields, ObjectKey},
     plan::{
         apply::{drift, stages::Stage},
@@ -144,6 +144,8 @@ impl Tracker {
         }
         if key.group_kind() == ObjectKey::CRD {
             live = crds::wait_until_established(&applier.cluster, live).await?;
+        } else if key.group_kind() == ("moorage.dev", "Tenant") {
+            live = children::wait_until_provisioned(&applier.cluster, live).await?;
         }
         self.record_observation(applier, key, Some(&live), None);
         Ok(())

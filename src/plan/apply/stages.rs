@@ -6,7 +6,7 @@ use crate::manifest::ObjectKey;
 /// A group of kinds that are applied together. The variants are in the order in which they are applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
-    /// CRDs and namespaces, which must exist before the objects that use them.
+    /// CRDs, namespaces, Offerings and Tenants, which must exist before the objects that use them.
     Definitions,
     /// Objects that pods and claims refer to. Without them, a pod may be rejected or start with the wrong
     /// settings.
@@ -26,7 +26,7 @@ impl Stage {
 
     pub fn of(key: &ObjectKey) -> Self {
         match key.group_kind() {
-            ObjectKey::CRD | ("", "Namespace") => Self::Definitions,
+            ObjectKey::CRD | ("", "Namespace") | ("moorage.dev", "Offering" | "Tenant") => Self::Definitions,
             ("admissionregistration.k8s.io", _) | ("apiregistration.k8s.io", "APIService") => {
                 Self::Interceptors
             }

@@ -120,6 +120,7 @@ pub fn begin(installation: &Installation, status: &mut InstallationStatus, aim: 
         to: spec.package.version.clone(),
         state: AttemptState::Running,
         cause: None,
+        failed_pods: Vec::new(),
         began: now,
         ended: None,
         trace_id: spec.trace.clone().filter(|_| operation != Operation::Uninstall).unwrap_or_else(own_trace),
@@ -208,11 +209,14 @@ pub fn rollback_outcome(spec: &InstallationSpec, summary: &AttemptSummary, inner
     let to = summary.from.as_deref().filter(|from| *from != summary.to).unwrap_or("the last good revision");
     let failure = failure(summary);
     let owner = &spec.owner;
-    let next_step = format!(
+    let mut next_step = format!(
         "Correct the spec, make the rollback permanent with `{}`, or try the change again with `{}`.",
         owner.command("rollback"),
         owner.command("retry")
     );
+    if !summary.failed_pods.is_empty() {
+        next_step += &format!(" `{}` has the failed pod's log and events.", owner.command("history"));
+    }
     match (summary.state, inner.phase) {
         (_, Phase::Ready) => {
             Outcome::failed(Reason::RolledBack, format!("rolled back to {to}, since {failure}"))

@@ -15,6 +15,7 @@
 //! | Which step of a change comes next? | `Decider::change`, `Decider::continue_change` |
 //! | **Is a failed change rolled back?** | [`attempt::next_state`], called by `Decider::conclusion` |
 //! | Which spec does a rollback apply? | [`attempt::rollback_spec`] |
+//! | What does a failed Addon or Sync among the objects mean? | [`children`] |
 //! | Is the Helm release Moorage's, and may it be adopted? | [`helm_history`] |
 //! | Has a Job that no longer exists finished? | [`jobs`] |
 //! | Must a StatefulSet's pod be deleted to unblock its update? | [`stuck_pods::decide`] |
@@ -24,6 +25,7 @@
 //! change.
 
 pub mod attempt;
+pub mod children;
 pub mod helm_history;
 pub mod jobs;
 mod observed;
@@ -452,8 +454,19 @@ impl Decider<'_> {
 
     fn check_health(&self) -> Action {
         let steps: &[Step] = if self.status.checked { &[Step::Health] } else { &[Step::Health, Step::After] };
-        self.first_pending(steps)
-            .unwrap_or_else(|| Action::End(Ending::Reached(Outcome::ready(&self.observed.health))))
+        match (self.first_pending(steps), self.wait_for_children()) {
+            (Some(Action::Run(Step::After)), Some(wait)) => Action::End(Ending::Inconclusive(wait.clone())),
+            (Some(step), _) => step,
+            (None, _) => Action::End(Ending::Reached(Outcome::ready(&self.observed.health))),
+        }
+    }
+
+    /// Returns the wait for children that are still changing, if there are `after` checks. Those checks would
+    /// otherwise test what is about to be replaced.
+    fn wait_for_children(&self) -> Option<&Outcome> {
+        let spec = &self.installation.spec;
+        let has_checks = !spec.package.rules.after.is_empty() || !spec.user_values.after.is_empty();
+        self.observed.children.as_ref().filter(|blocker| has_checks && blocker.phase != Phase::Failed)
     }
 
     /// Runs a step that must change the records. If the step is needed again, someone else is writing the
@@ -518,7 +531,9 @@ impl Decider<'_> {
                     && self.status.change.is_some()
                     && matches!(ending, Ending::Reached(_))
             });
-        let outcome = previous_failure.unwrap_or(outcome).clone();
+        // The attempt has been concluded without the children, so they can only change the report.
+        let children = self.observed.children.as_ref().filter(|_| outcome.phase == Phase::Ready);
+        let outcome = previous_failure.or(children).unwrap_or(outcome).clone();
         Action::Report(match (self.observed.target, self.attempt()) {
             (Some(ReconcileTarget::Spec), Some(latest)) => match latest.summary.state {
                 AttemptState::Stopped => self.stopped(latest),

@@ -31,6 +31,8 @@ pub struct Observed {
     pub planned: Option<UnfinishedChange>,
     /// The status message about the objects, once they have been found healthy.
     pub health: String,
+    /// What to report in place of Ready, if a [child](super::children) has failed or is still changing.
+    pub children: Option<Outcome>,
     /// The steps that have been completed for the target.
     pub done: HashSet<Step>,
     pub ending: Option<Ending>,

@@ -262,3 +262,22 @@ fn an_untouched_installation_is_released_without_connecting() {
         assert_eq!(case.decide(), Action::StopManaging(UnmanagedReason::Untouched));
     }
 }
+
+#[test]
+fn a_child_changes_the_report_but_never_the_attempt() {
+    let failed = Outcome::failed(Reason::ChildFailed, "no");
+    let changing = Outcome::progressing(Reason::WaitingForChildren, "soon", Duration::ZERO);
+    for (child, checks, expected) in [
+        (&failed, "[]", "Health After Succeeded -> ChildFailed"),
+        (&failed, "[{name: a}]", "Health After Succeeded -> ChildFailed"),
+        (&changing, "[]", "Health After Succeeded -> WaitingForChildren"),
+        // This wait has already timed out, and still does not lead to a rollback.
+        (&changing, "[{name: a}]", "Commit Health -> WaitingForChildren"),
+    ] {
+        let mut case = Case::ready();
+        case.installation.spec.user_values.after = from_yaml(checks);
+        case.observed.children = Some(child.clone());
+        let actions = case.run("new", None);
+        assert!(actions.ends_with(expected), "{actions}");
+    }
+}

@@ -11,6 +11,7 @@ use super::{
     object_owner::{self, ObjectOwner},
 };
 use crate::{
+    api::SOURCE_FILE_ANNOTATION,
     manifest::{
         Fields, ObjectKey,
         fields::{self, FieldSet},
@@ -86,6 +87,9 @@ pub fn plan_handover(
         if manager != next_manager {
             metadata["labels"] =
                 object_owner::OWNERSHIP_LABELS.map(|label| (label, Value::Null)).into_iter().collect();
+            if live["metadata"]["annotations"].get(SOURCE_FILE_ANNOTATION).is_some() {
+                metadata["annotations"] = json!({SOURCE_FILE_ANNOTATION: null});
+            }
         }
         plan.patch = Some(json!({"metadata": metadata}));
     }

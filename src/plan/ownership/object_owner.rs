@@ -19,11 +19,11 @@ pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 /// The label with the owner's id. Ownership uses labels and not annotations, since a Deployment copies its
 /// annotations to its ReplicaSets, where they would never be removed.
-const HOLDER_LABEL: &str = "moorage.dev/holder";
+pub(super) const HOLDER_LABEL: &str = "moorage.dev/holder";
 /// The label that names the owner for people, as `Sync.<name>` or `Addon.<name>`.
-const HELD_BY_LABEL: &str = "moorage.dev/held-by";
+pub(super) const HELD_BY_LABEL: &str = "moorage.dev/held-by";
 /// The label with the owner's namespace on the appliance.
-const HELD_IN_LABEL: &str = "moorage.dev/held-in";
+pub(super) const HELD_IN_LABEL: &str = "moorage.dev/held-in";
 pub const OWNERSHIP_LABELS: [&str; 3] = [HOLDER_LABEL, HELD_BY_LABEL, HELD_IN_LABEL];
 /// The label on an object that its owner has given up in an ownership transfer, for another Sync or Addon to
 /// take.
@@ -49,7 +49,7 @@ impl ObjectOwner {
     pub fn of_manifests(kind: OwnerKind, claim: &OwnershipClaim) -> Self {
         let OwnershipClaim { appliance, namespace, addon: name, owner, cluster } = claim;
         Self::Installation {
-            id: format!("{appliance}.{}", Digest::of(format!("{owner}/{cluster}")).short()),
+            id: format!("{appliance}.{}", installation_digest(owner, cluster)),
             by: format!("{kind}.{name}"),
             namespace: namespace.clone(),
         }
@@ -142,6 +142,11 @@ impl ObjectOwner {
         }
         object
     }
+}
+
+/// Returns the part of an Installation's id that follows the appliance's id.
+pub(super) fn installation_digest(owner_uid: &str, cluster: &str) -> String {
+    Digest::of(format!("{owner_uid}/{cluster}")).short()
 }
 
 /// Returns whether the object's owner has given it up, so that any Sync or Addon may take it.

@@ -178,6 +178,7 @@ pub(super) async fn patch<K: Writable>(call: &Call, Patch(patch): Patch) -> ApiR
         if stored.resource_version() != proposed.resource_version() {
             continue;
         }
+        call.operator().require_editable(&stored, &proposed).await?;
         proposed.validate(&operator, Some(&stored)).await.map_err(Failure::unprocessable)?;
         if operator.needs_plan_id() {
             call.review.check(proposed.plan(&operator, &stored).await?)?;
@@ -201,10 +202,11 @@ pub(super) async fn patch<K: Writable>(call: &Call, Patch(patch): Patch) -> ApiR
 /// `deletionPolicy` decide what a deletion does.
 pub(super) async fn delete<K: Kind>(call: &Call, EmptyBody {}: EmptyBody) -> ApiResult<Done> {
     let operator = call.privileged_operator();
+    relay::<K>(call, Method::DELETE, &[("dryRun", "All")], None).await?;
+    call.operator().require_not_held(&operator.get::<K>(&call.name).await?).await?;
     if !operator.needs_plan_id() {
         return relay::<K>(call, Method::DELETE, &[], None).await.map(|_| Done::default());
     }
-    relay::<K>(call, Method::DELETE, &[("dryRun", "All")], None).await?;
     for _ in 0..EDIT_ATTEMPTS {
         let stored: K = operator.get(&call.name).await?;
         call.review.check(PlanId::of(&("delete", stored.uid(), stored.meta().generation)))?;

@@ -12,8 +12,9 @@ use serde_json::Value;
 
 use super::{Error, ManifestLimit, commands};
 use crate::{
+    api::SOURCE_FILE_ANNOTATION,
     concurrency::{blocking, check_cancelled},
-    manifest::{self, yaml},
+    manifest::{self, Fields, limits::OBJECT, yaml},
     os::{
         files::{self, IoContext},
         process::{self, Limits},
@@ -45,18 +46,31 @@ struct Found {
     objects: Vec<String>,
     left: u64,
     limit: ManifestLimit,
+    /// Whether objects of Moorage's own kinds get an annotation that names their file.
+    names_files: bool,
 }
 
 impl Tree {
     /// Returns the objects in the file or directory, as compact JSON.
     pub async fn read(&self, path: &Path) -> Result<Vec<String>, Error> {
-        self.read_within(path, ManifestLimit::GENERAL).await
+        self.read_all(path, ManifestLimit::GENERAL, false).await
     }
 
+    /// Reads a fetched source. Each object of Moorage's own kinds is annotated with its file, so that a command
+    /// can say where to change it.
     pub(super) async fn read_within(&self, path: &Path, limit: ManifestLimit) -> Result<Vec<String>, Error> {
+        self.read_all(path, limit, true).await
+    }
+
+    async fn read_all(
+        &self,
+        path: &Path,
+        limit: ManifestLimit,
+        names_files: bool,
+    ) -> Result<Vec<String>, Error> {
         let tree = self.clone();
         let path = path.to_owned();
-        let mut found = Found { objects: Vec::new(), left: limit.bytes, limit };
+        let mut found = Found { objects: Vec::new(), left: limit.bytes, limit, names_files };
         let kustomizations;
         (kustomizations, found) =
             blocking(move || tree.read_plain(path, &mut found).map(|directories| (directories, found)))
@@ -89,12 +103,23 @@ impl Tree {
     /// Adds the objects of one file or build.
     fn add(&self, origin: &Path, bytes: Vec<u8>, found: &mut Found) -> Result<(), Error> {
         let text = decode(bytes).map_err(|error| self.error_in(origin, error))?;
-        let packed = manifest::compact_objects(&text).map_err(|error| self.error_in(origin, error))?;
+        let mut packed = manifest::compact_objects(&text).map_err(|error| self.error_in(origin, error))?;
+        if let Some(file) = self.file_name(origin).filter(|_| found.names_files) {
+            packed.iter_mut().for_each(|json| annotate_with_file(json, &file));
+        }
         // Aliases can make a file's objects far larger than its text.
         let cost = size(&packed).max(text.len() as u64);
         found.left = found.left.checked_sub(cost).ok_or_else(|| self.too_large(origin, found))?;
         found.objects.extend(packed);
         Ok(())
+    }
+
+    /// Returns the path within the source of a file, or of a directory's kustomization. A path that would be
+    /// taken for a placeholder is left out.
+    fn file_name(&self, origin: &Path) -> Option<String> {
+        let kustomization = KUSTOMIZATIONS.iter().map(|name| origin.join(name)).find(|file| file.is_file());
+        let file = kustomization.as_deref().unwrap_or(origin).strip_prefix(&self.root).ok()?;
+        Some(file.to_str()?.to_owned()).filter(|name| !name.is_empty() && !name.contains("${"))
     }
 
     /// Returns an error about a file, with paths made relative to the source's root.
@@ -200,6 +225,18 @@ impl Tree {
             }
         }
         Ok(())
+    }
+}
+
+/// Adds the annotation that names an object's file, if the object is of one of Moorage's own kinds.
+fn annotate_with_file(json: &mut String, file: &str) {
+    // Most objects are of other kinds, and need not be parsed.
+    if json.contains("\"moorage.dev/v1")
+        && let Ok(mut object) = OBJECT.parse::<Value>(json.as_str())
+        && object.text("/apiVersion").starts_with("moorage.dev/")
+    {
+        object["metadata"]["annotations"][SOURCE_FILE_ANNOTATION] = file.into();
+        *json = object.to_string();
     }
 }
 
