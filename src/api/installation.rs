@@ -231,6 +231,9 @@ pub struct InstallationStatus {
     /// The version that is deployed on the cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The preset that is deployed on the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preset: Option<String>,
     /// The last version that was Ready on the cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_good: Option<String>,
@@ -248,6 +251,10 @@ pub struct InstallationStatus {
     /// Whether the deployed revision has passed its `after` checks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checked: bool,
+    /// Whether the delivered objects were unhealthy when Moorage last looked. Objects that are still starting
+    /// after a change do not count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unhealthy: bool,
     #[serde(flatten)]
     pub attempts: Attempts,
     /// Whether Moorage has begun to write to the cluster for this Installation.

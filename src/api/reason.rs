@@ -235,6 +235,8 @@ reasons! {
     TooMany,
     /// Moorage is waiting to read the source of another Sync or Addon, which may declare the same objects.
     Unanswered,
+    /// Moorage cannot deliver notifications to one of a tenant's own receivers.
+    Undelivered,
     /// An object on the cluster, or a component of the appliance, is not healthy.
     Unhealthy,
     /// Moorage has uninstalled the add-on or Sync from the cluster.

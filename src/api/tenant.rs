@@ -16,6 +16,8 @@ pub const TENANT_LABEL: &str = "moorage.dev/tenant";
 /// A label on a namespace that makes the node's firewall isolate the namespace's pods. It stays after a
 /// Tenant is deleted, because the tenant's pods stay too.
 pub const ISOLATED_LABEL: &str = "moorage.dev/isolated";
+/// An annotation on a Tenant that lists the clusters that offboarding has abandoned, separated by commas.
+pub const ABANDONED_ANNOTATION: &str = "moorage.dev/abandoned-clusters";
 /// The prefix of the user that Moorage impersonates when it acts for a tenant on the appliance. The Tenant's
 /// name follows it.
 pub const TENANT_USER: &str = "moorage:tenant:";
@@ -145,6 +147,10 @@ pub struct Credential {
     #[serde(deserialize_with = "deserialize_clamped")]
     #[schemars(with = "Timestamp", regex(pattern = TIME_IN_ANY_YEAR))]
     pub expires: Timestamp,
+    /// For how many seconds a renewal makes the credential valid, counted from the renewal. If this is not
+    /// set, the credential's holder cannot renew it.
+    #[serde(default, rename = "renewalSeconds", skip_serializing_if = "Option::is_none")]
+    pub renewal_seconds: Option<u32>,
 }
 
 /// Deserialises a timestamp, and reads any time in the year 9999 as the latest supported time. People write

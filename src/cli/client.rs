@@ -53,6 +53,14 @@ impl Client {
         read(self.request(Method::POST, route).json(body)).await
     }
 
+    pub async fn put<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
+        read(self.request(Method::PUT, route).json(body)).await
+    }
+
+    pub async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        read(self.request(Method::DELETE, route)).await
+    }
+
     /// Like [`Self::post`], but also returns the id of the plan that the response describes, if it has one.
     pub async fn post_for_plan<T: DeserializeOwned>(
         &self,

@@ -59,6 +59,8 @@ pub fn output_schemas() -> Value {
         "tenant list" => Vec<Tenant>,
         "tenant show" => Tenant,
         "tenant usage" => Vec<Usage>,
+        "tenant quota" => Vec<crate::plan::tenant::quota::QuotaUse>,
+        "tenant notify list" => Vec<crate::operations::tenants::ReceiverSummary>,
         "problems" => Vec<Problem>,
         "problems --timeline" => Vec<TimelineEntry>,
         "problems --watch" => TimelineEntry,

@@ -1,4 +1,4 @@
-//! The session of a command that runs on the appliance's own machine, such as `backup` or `tenant`. It reads
+//! The session of a command that runs on the appliance's own machine, such as `backup` or `status`. It reads
 //! the administrator's kubeconfig and the daemon's address from the data directory, and can use the daemon's
 //! internal routes.
 

@@ -115,6 +115,16 @@ impl SavedLogin {
             kubectl: "kubectl".into(),
         })
     }
+
+    /// Stores a renewed token where the login reads its token from.
+    pub fn replace_token(mut self, token: &str) -> Result<()> {
+        if let Some(file) = &self.token_file {
+            return Ok(files::write_durably(file, token)?);
+        }
+        self.kubeconfig =
+            Credentials::parse(self.kubeconfig.as_bytes())?.for_bearer(token).to_kubeconfig("moorage");
+        Ok(self.save(&login_path().context("there is no home directory to keep the login in")?)?)
+    }
 }
 
 /// The kubeconfig extension `moorage`, which has the daemon's address and CA certificate.

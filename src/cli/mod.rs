@@ -251,7 +251,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Sync(command) => command.run(&session()?).await,
         Command::Bootstrap(bootstrap) => bootstrap.run(&session()?).await,
         Command::App(command) => command.run(&session()?).await,
-        Command::Tenant(command) => command.run(&local()?).await,
+        Command::Tenant(command) => command.run(&session()?, &locations).await,
         Command::Apply(apply) => apply.run(&session()?).await,
         Command::Cluster(command) => command.run(&session()?).await,
         Command::Problems(problems) => problems.run(&session()?, namespace.as_deref()).await,

@@ -61,7 +61,7 @@ use std::{
 pub use data_dir::DataDir;
 use ipnet::Ipv4Net;
 pub use layer::SettingsLayer;
-pub use notify::{NotifyFormat, NotifySection, WebAddress};
+pub use notify::{NotifyFormat, NotifySection, Topic, WebAddress};
 pub use oidc::OidcSection;
 pub use schedule::{Period, Window};
 pub use sections::{BackupSection, K3sSection, StorageLocation, TlsSection, UpgradeSection};

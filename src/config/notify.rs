@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 
+use clap::ValueEnum;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -25,7 +26,7 @@ pub struct NotifySection {
 }
 
 /// A group of notifications. The type of each notification begins with its topic.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Topic {
     Problem,
@@ -33,20 +34,20 @@ pub enum Topic {
     Application,
 }
 
-impl NotifySection {
-    /// Returns whether this receiver subscribes to notifications of this type, such as `rollout.state`.
-    pub fn subscribes_to(&self, kind: &str) -> bool {
-        let prefix = |topic: &Topic| match topic {
-            Topic::Problem => "problem.",
-            Topic::Rollout => "rollout.",
-            Topic::Application => "application.",
-        };
-        self.topics.is_empty() || self.topics.iter().any(|topic| kind.starts_with(prefix(topic)))
+impl Topic {
+    /// Returns whether notifications of this type, such as `rollout.state`, belong to the topic.
+    pub fn includes(self, kind: &str) -> bool {
+        kind.starts_with(match self {
+            Self::Problem => "problem.",
+            Self::Rollout => "rollout.",
+            Self::Application => "application.",
+        })
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, ValueEnum)]
 #[serde(rename_all = "lowercase")]
+#[value(rename_all = "lower")]
 pub enum NotifyFormat {
     #[default]
     Json,
@@ -55,7 +56,7 @@ pub enum NotifyFormat {
 }
 
 /// An HTTP or HTTPS address. Its path may be a secret, as in a Slack webhook, so do not log it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct WebAddress(pub Url);
 

@@ -1,5 +1,6 @@
 //! The Prometheus metrics of the controllers. `runtime::runner` counts reconciles, and the Installation
-//! controller counts deployments. No label contains a user's names or the text of an error.
+//! controller counts deployments. No label here contains a user's names or the text of an error. The metrics
+//! that name tenants are in `tenant::metrics`.
 
 use std::time::Duration;
 
@@ -8,12 +9,15 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
+use super::tenant::metrics::TenantMetrics;
+
 type Labels<const N: usize> = [(&'static str, String); N];
 
 pub struct Metrics {
     reconciles: Family<Labels<2>, Counter>,
     durations: Family<Labels<1>, Histogram>,
     pub(super) deployments: Deployments,
+    pub(super) tenants: TenantMetrics,
 }
 
 impl Default for Metrics {
@@ -21,6 +25,7 @@ impl Default for Metrics {
         Self {
             reconciles: Family::default(),
             deployments: Deployments::default(),
+            tenants: TenantMetrics::default(),
             durations: Family::new_with_constructor(|| {
                 Histogram::new([0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 300.0])
             }),

@@ -151,6 +151,7 @@ impl PreparedControllers {
         };
         let mut built_ins = setup::BuiltIns::start(&delivery).await?;
         let (context, mut background) = routing::start(delivery, journal, notifier, metrics).await;
+        tenant::receivers::load_all(&context).await;
         if let Some(webhook) = webhook {
             let configuration = webhook.configuration.clone();
             background.push(AbortOnDropHandle::new(tokio::spawn(webhook.serve(context.clone()))));

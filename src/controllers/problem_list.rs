@@ -6,8 +6,9 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{Context, Informer};
 use crate::{
-    api::{Installation, OwnerKind, Tenant, unreadable},
+    api::{Installation, OwnerKind, Phase, Reason, Tenant, unreadable},
     clusters::Kind,
+    notify::ReceiverFailure,
     problems::{Problem, moorage_kinds},
     time,
 };
@@ -33,6 +34,7 @@ impl Context {
                 .iter()
                 .filter_map(|tenant| moorage_kinds::of_tenant(tenant).or_else(|| throttled(tenant))),
         );
+        problems.extend(self.notifier.tenant_failures().into_iter().map(of_receiver));
         problems.extend(
             self.offerings.cache.state().iter().filter_map(|offering| moorage_kinds::of_offering(offering)),
         );
@@ -71,5 +73,21 @@ impl Context {
             OwnerKind::Addon => is_unreadable(&self.addons, installation),
             OwnerKind::Sync => is_unreadable(&self.syncs, installation),
         }
+    }
+}
+
+fn of_receiver(ReceiverFailure { tenant, name, cause }: ReceiverFailure) -> Problem {
+    Problem {
+        kind: "Receiver".into(),
+        next_step: Some(format!(
+            "Repair the receiver, or replace it with `moorage tenant notify set {name} -n {tenant} --url-file FILE`."
+        )),
+        namespace: Some(tenant.clone()),
+        home: Some(tenant),
+        name,
+        phase: Phase::Failed,
+        reason: Reason::Undelivered.into(),
+        message: format!("cannot deliver notifications: {cause}"),
+        ..Problem::default()
     }
 }

@@ -228,8 +228,9 @@ impl DaemonHealth {
         }
     }
 
-    /// Returns the daemon's metrics in the OpenMetrics text format.
-    pub async fn metrics_text(&self) -> String {
+    /// Returns the daemon's metrics in the OpenMetrics text format. Those that name tenants are included only
+    /// `with_tenants`.
+    pub async fn metrics_text(&self, with_tenants: bool) -> String {
         let findings = Labelled::<Gauge>::default();
         let last_backup = Gauge::<i64>::default();
         let found = self.findings().await;
@@ -278,6 +279,9 @@ impl DaemonHealth {
         );
         self.register_problems(&found, &mut registry);
         self.metrics.register(&mut registry);
+        if let Some(context) = self.controllers().filter(|_| with_tenants) {
+            context.register_tenant_metrics(&mut registry);
+        }
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);

@@ -1,13 +1,16 @@
 //! Sends notifications to webhooks, Slack and CloudEvents receivers, and traces to an OpenTelemetry
 //! collector. The controllers and the problem timeline call [`Notifier`]. Each destination has an outbox in
-//! the journal, so that nothing is lost in a restart. `formats` encodes the messages, `sender` delivers one
-//! outbox, and `staged` ties a notification to the write of a status.
+//! the journal, so that nothing is lost in a restart. `receiver` chooses what a destination gets, `formats`
+//! encodes the messages, and `sender` delivers one outbox. `staged` ties a notification to the write of a
+//! status, and `tenants` has the tenants' own receivers.
 
 mod formats;
+mod receiver;
 mod sender;
 mod staged;
+mod tenants;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -16,12 +19,26 @@ use tokio::sync::broadcast;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-pub use self::staged::StatusId;
-use self::{formats::Message, sender::Sender, staged::Staging};
+use self::{
+    formats::Message,
+    receiver::{Receiver, Subscription},
+    sender::{Destination, Sender, SigningKey},
+    staged::Staging,
+    tenants::TenantReceivers,
+};
+pub use self::{
+    staged::StatusId,
+    tenants::{
+        InvalidReceiver, MAX_RECEIVER_BYTES, MAX_RECEIVERS, RECEIVERS_SECRET, ReceiverFailure, ReceiverSpec,
+    },
+};
 use crate::{config::NotifySection, journal::Journal};
 
 /// How many announcements a live subscriber may fall behind before it misses some.
 const SUBSCRIBER_CAPACITY: usize = 256;
+/// The prefix of the name in the journal of each outbox that the settings configure.
+const OUTBOX_PREFIX: &str = "outbox/";
+const MAX_MESSAGES: u64 = 10_000;
 
 /// Something that happened, before it is encoded for a receiver.
 #[derive(Clone, Debug, Serialize)]
@@ -44,18 +61,13 @@ pub struct Notifier(Arc<Shared>);
 
 struct Shared {
     appliance: String,
+    /// The appliance owner's receivers.
     receivers: Vec<Receiver>,
+    tenants: TenantReceivers,
     collector: Option<Arc<Sender>>,
     staging: Staging,
     live: broadcast::Sender<Announcement>,
     _deliveries: Vec<AbortOnDropHandle<()>>,
-}
-
-/// One destination for notifications.
-struct Receiver {
-    /// The sections of the settings file that have this destination's URL and media type.
-    sections: Vec<NotifySection>,
-    sender: Arc<Sender>,
 }
 
 impl Notifier {
@@ -67,29 +79,32 @@ impl Notifier {
         appliance: &str,
         journal: &Journal,
     ) -> Self {
+        let sender_to = |url, media_type, signing_key| {
+            let destination = Destination { url, media_type, signing_key, egress_policy: None };
+            Sender::new(journal, OUTBOX_PREFIX, MAX_MESSAGES, destination)
+        };
         let mut receivers: Vec<Receiver> = Vec::new();
-        for section in sections {
-            let url = section.url.0.clone();
-            let media_type = formats::media_type(section.format);
-            let sender = Sender::new(journal, url, media_type, section.secret_file.clone());
+        for NotifySection { url, format, secret_file, topics } in sections.iter().cloned() {
+            let sender = sender_to(url.0, formats::media_type(format), secret_file.map(SigningKey::File));
+            let subscription = Subscription { format, topics };
             // Sections with the same outbox share a sender, because two senders would deliver everything
             // twice.
             match receivers.iter().position(|other| other.sender.name == sender.name) {
-                Some(known) => receivers[known].sections.push(section.clone()),
-                None => receivers.push(Receiver { sections: vec![section.clone()], sender }),
+                Some(known) => receivers[known].subscriptions.push(subscription),
+                None => receivers.push(Receiver { subscriptions: vec![subscription], sender }),
             }
         }
-        let collector = collector
-            .map(|endpoint| Sender::new(journal, formats::traces_url(endpoint), formats::JSON, None));
+        let collector =
+            collector.map(|endpoint| sender_to(formats::traces_url(endpoint), formats::JSON, None));
         let senders: Vec<_> = receivers.iter().map(|receiver| &receiver.sender).chain(&collector).collect();
         journal.discard_logs(|name| {
-            name.starts_with(sender::OUTBOX_PREFIX) && senders.iter().all(|sender| sender.name != name)
+            name.starts_with(OUTBOX_PREFIX) && senders.iter().all(|sender| sender.name != name)
         });
-        let deliver = |sender: &Arc<Sender>| AbortOnDropHandle::new(tokio::spawn(sender.clone().run()));
         Self(Arc::new(Shared {
             appliance: appliance.into(),
-            _deliveries: senders.into_iter().map(deliver).collect(),
+            _deliveries: senders.into_iter().map(Sender::start).collect(),
             receivers,
+            tenants: TenantReceivers::new(journal),
             collector,
             staging: Staging::new(journal),
             live: broadcast::Sender::new(SUBSCRIBER_CAPACITY),
@@ -105,24 +120,30 @@ impl Notifier {
     /// Announces several things, each with the time at which it happened. Repeating an announcement with the
     /// same time gives it the same id.
     pub async fn announce_all(&self, announcements: Vec<(Timestamp, Announcement)>) {
-        for receiver in &self.0.receivers {
-            let messages =
-                announcements.iter().filter_map(|(time, one)| self.encode_for(receiver, one, *time));
-            receiver.sender.enqueue(messages.collect()).await;
+        let mut by_outbox = HashMap::<String, (Arc<Sender>, Vec<Message>)>::new();
+        for (sender, message) in announcements.iter().flat_map(|(time, one)| self.encode(one, *time)) {
+            by_outbox.entry(sender.name.clone()).or_insert((sender, Vec::new())).1.push(message);
+        }
+        for (sender, messages) in by_outbox.into_values() {
+            sender.enqueue(messages).await;
         }
         announcements.into_iter().for_each(|(_, announcement)| self.broadcast(announcement));
     }
 
-    /// Encodes an announcement for a receiver. Returns `None` if the receiver does not want this kind of
-    /// announcement.
-    fn encode_for(
-        &self,
-        receiver: &Receiver,
-        announcement: &Announcement,
-        time: Timestamp,
-    ) -> Option<Message> {
-        let section = receiver.sections.iter().find(|section| section.subscribes_to(announcement.kind))?;
-        Some(formats::encode(section.format, announcement, &self.0.appliance, time))
+    /// Encodes an announcement for each receiver that wants it. This is the only place that chooses the
+    /// receivers: the appliance owner's, and those of the tenant whose namespace the announcement is about.
+    fn encode(&self, announcement: &Announcement, time: Timestamp) -> Vec<(Arc<Sender>, Message)> {
+        let tenants = announcement.namespace.as_ref().map(|name| self.0.tenants.of(name)).unwrap_or_default();
+        let encode = |receiver: &Receiver| {
+            Some((receiver.sender.clone(), receiver.encode(announcement, &self.0.appliance, time)?))
+        };
+        self.0.receivers.iter().chain(&tenants).filter_map(encode).collect()
+    }
+
+    /// Returns the sender that has this outbox, unless its destination has been removed.
+    fn sender_of(&self, outbox: &str) -> Option<Arc<Sender>> {
+        let configured = self.senders().find(|sender| sender.name == outbox).cloned();
+        configured.or_else(|| Some(self.0.tenants.with_outbox(outbox)?.sender))
     }
 
     fn broadcast(&self, announcement: Announcement) {
@@ -147,8 +168,11 @@ impl Notifier {
         self.0.live.subscribe()
     }
 
-    /// Returns an error message for each destination to which delivery keeps failing.
+    /// Returns an error message for each destination in the settings to which delivery keeps failing.
     pub fn failures(&self) -> Vec<String> {
-        self.senders().filter_map(|sender| sender.last_error()).collect()
+        let describe = |sender: &Arc<Sender>| {
+            Some(format!("cannot deliver to {}: {}", sender.label(), sender.last_error()?))
+        };
+        self.senders().filter_map(describe).collect()
     }
 }

@@ -4,14 +4,19 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use reqwest::{Client, StatusCode, header, redirect};
+use reqwest::{Client, Proxy, StatusCode, header, redirect};
 use ring::hmac;
 use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 use url::Url;
 
 use super::formats::Message;
 use crate::{
+    clusters::{
+        egress_policy::{EgressDenied, EgressPolicy},
+        egress_proxy,
+    },
     crypto::digest::Digest,
     journal::{Journal, Log},
     os::files,
@@ -19,9 +24,6 @@ use crate::{
     time::{self, Backoff},
 };
 
-/// The prefix of the name of every outbox in the journal.
-pub(super) const OUTBOX_PREFIX: &str = "outbox/";
-const MAX_MESSAGES: u64 = 10_000;
 const MAX_SECRET_BYTES: u64 = 1 << 20;
 const DEADLINE: Duration = Duration::from_secs(15);
 const RETRY: Backoff = Backoff { initial: Duration::from_millis(500), max: Duration::from_mins(2) };
@@ -39,31 +41,84 @@ enum Failure {
     Transfer(reqwest::Error),
     #[error("it responded with {0}")]
     Refused(StatusCode),
+    #[error(transparent)]
+    EgressDenied(#[from] EgressDenied),
+    #[error(transparent)]
+    EgressProxy(#[from] egress_proxy::Error),
+    #[error("the egress proxy cannot reach it")]
+    Unreachable,
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Transfer(error.without_url())
+    }
+}
+
+/// The key that requests are signed with.
+pub(super) enum SigningKey {
+    /// A file, which is read for each message, so that the key can be changed without a restart.
+    File(PathBuf),
+    Text(String),
+}
+
+impl SigningKey {
+    fn sign(&self, content: &str) -> Result<String, Failure> {
+        let key = match self {
+            Self::File(file) => text::read(file, MAX_SECRET_BYTES)?.trim().to_owned(),
+            Self::Text(key) => key.clone(),
+        };
+        if key.is_empty() {
+            return Err(Failure::EmptySecret);
+        }
+        Ok(hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), content.as_bytes())))
+    }
+}
+
+/// Where a sender posts its messages, and how.
+pub(super) struct Destination {
+    pub url: Url,
+    pub media_type: &'static str,
+    pub signing_key: Option<SigningKey>,
+    /// The policy of the tenant that chose the URL. If it is set, requests go through the egress proxy.
+    pub egress_policy: Option<EgressPolicy>,
+}
+
+impl Destination {
+    async fn connect(&self) -> Result<Client, Failure> {
+        let mut builder = Client::builder().redirect(redirect::Policy::none()).timeout(DEADLINE);
+        if let Some(policy) = &self.egress_policy {
+            // The egress proxy would also refuse the address, but its reason would not reach the user.
+            policy.admit(&self.url).await?;
+            builder = builder.proxy(Proxy::all(egress_proxy::url(policy)?)?);
+        }
+        Ok(builder.build()?)
+    }
 }
 
 /// The sender for one destination.
 pub(super) struct Sender {
     /// The name of the sender's outbox in the journal.
     pub name: String,
-    url: Url,
-    media_type: &'static str,
-    secret_file: Option<PathBuf>,
+    destination: Destination,
     outbox: Log<Message>,
     enqueued: Notify,
     last_error: Mutex<Option<String>>,
 }
 
 impl Sender {
+    /// Creates a sender whose outbox keeps the latest `max_messages`.
     pub fn new(
         journal: &Journal,
-        url: Url,
-        media_type: &'static str,
-        secret_file: Option<PathBuf>,
+        outbox_prefix: &str,
+        max_messages: u64,
+        destination: Destination,
     ) -> Arc<Self> {
-        let name = format!("{OUTBOX_PREFIX}{}", Digest::of(format!("{url} {media_type}")).short());
-        let outbox = journal.log(&name, MAX_MESSAGES);
+        let Destination { url, media_type, .. } = &destination;
+        let name = format!("{outbox_prefix}{}", Digest::of(format!("{url} {media_type}")).short());
+        let outbox = journal.log(&name, max_messages);
         let (enqueued, last_error) = Default::default();
-        Arc::new(Self { name, url, media_type, secret_file, outbox, enqueued, last_error })
+        Arc::new(Self { name, destination, outbox, enqueued, last_error })
     }
 
     /// Adds messages to the outbox.
@@ -72,12 +127,27 @@ impl Sender {
         self.enqueued.notify_one();
     }
 
+    /// Returns why delivery keeps failing, if it does.
     pub fn last_error(&self) -> Option<String> {
         self.last_error.lock().clone()
     }
 
+    /// Returns what logs call the destination. That is at most its origin, because the rest of the URL may be
+    /// a secret. A tenant's is named by its outbox, because even its host may be.
+    pub fn label(&self) -> String {
+        match self.destination.egress_policy {
+            Some(_) => self.name.clone(),
+            None => self.destination.url.origin().ascii_serialization(),
+        }
+    }
+
+    /// Starts the task that delivers the outbox. It runs until the handle is dropped.
+    pub fn start(self: &Arc<Self>) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(self.clone().run()))
+    }
+
     /// Delivers messages as they arrive in the outbox. It never returns.
-    pub async fn run(self: Arc<Self>) {
+    async fn run(self: Arc<Self>) {
         let mut client = None;
         let mut failures = 0;
         let mut last = None;
@@ -95,13 +165,11 @@ impl Sender {
                 tokio::time::sleep(RETRY.max).await;
             } else if let Err(failure) = self.send(&mut client, message).await {
                 failures += 1;
-                // Show only the origin, because the rest of the URL may be a secret.
-                let origin = self.url.origin().ascii_serialization();
-                let last_error = format!("cannot deliver to {origin}: {}", chain(&failure));
+                let last_error = chain(&failure);
                 let is_permanent =
                     matches!(failure, Failure::Refused(status) if matches!(status.as_u16(), 400 | 413 | 422));
                 if failures >= TRIES && self.last_error.lock().replace(last_error.clone()).is_none() {
-                    warn!("{last_error}");
+                    warn!("cannot deliver to {}: {last_error}", self.label());
                 }
                 if failures < TRIES || !is_permanent {
                     tokio::time::sleep(RETRY.after(failures)).await;
@@ -117,26 +185,25 @@ impl Sender {
     }
 
     async fn send(&self, client: &mut Option<Client>, Message { id, body }: Message) -> Result<(), Failure> {
-        let transfer = |error: reqwest::Error| Failure::Transfer(error.without_url());
-        let build = || Client::builder().redirect(redirect::Policy::none()).timeout(DEADLINE).build();
-        let client = client.insert(client.clone().map_or_else(build, Ok).map_err(transfer)?);
+        let destination = &self.destination;
+        let client = match client {
+            Some(client) => client,
+            None => client.insert(destination.connect().await?),
+        };
         let now = time::now().as_second();
         let mut request = client
-            .post(self.url.clone())
-            .header(header::CONTENT_TYPE, self.media_type)
+            .post(destination.url.clone())
+            .header(header::CONTENT_TYPE, destination.media_type)
             .header("x-moorage-id", id)
             .header("x-moorage-timestamp", now);
-        // The secret is read for each message, so that it can be changed without a restart.
-        if let Some(file) = &self.secret_file {
-            let key = match text::read(file, MAX_SECRET_BYTES)?.trim() {
-                "" => return Err(Failure::EmptySecret),
-                secret => hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()),
-            };
-            let signature = hmac::sign(&key, format!("{now}.{body}").as_bytes());
-            request = request.header("x-moorage-signature", format!("sha256={}", hex::encode(signature)));
+        if let Some(key) = &destination.signing_key {
+            let signature = key.sign(&format!("{now}.{body}"))?;
+            request = request.header("x-moorage-signature", format!("sha256={signature}"));
         }
-        match request.body(body).send().await.map_err(transfer)?.status() {
+        let response = request.body(body).send().await?;
+        match response.status() {
             status if status.is_success() => Ok(()),
+            _ if response.headers().contains_key(egress_proxy::REFUSAL_HEADER) => Err(Failure::Unreachable),
             status => Err(Failure::Refused(status)),
         }
     }

@@ -74,12 +74,8 @@ impl Notifier {
     /// Stages the notifications for a status. Call this before writing the status, and call
     /// [`Self::commit_staged`] after it.
     pub async fn stage(&self, about: StatusId, announcement: Option<Announcement>, spans: Option<Value>) {
-        let mut letters = Vec::new();
-        for receiver in &self.0.receivers {
-            let message =
-                announcement.as_ref().and_then(|one| self.encode_for(receiver, one, Timestamp::now()));
-            letters.extend(message.map(|message| (receiver.sender.name.clone(), message)));
-        }
+        let messages = announcement.iter().flat_map(|one| self.encode(one, Timestamp::now()));
+        let mut letters: Vec<_> = messages.map(|(sender, message)| (sender.name.clone(), message)).collect();
         if let Some((collector, spans)) = self.0.collector.as_ref().zip(spans) {
             letters.push((collector.name.clone(), Message::of_spans(&spans)));
         }
@@ -98,7 +94,7 @@ impl Notifier {
         let Some(staged) = staging.by_object().await.lock().remove(&stored.object_uid) else { return };
         if staged.about == *stored {
             for (outbox, message) in &staged.letters {
-                if let Some(sender) = self.senders().find(|sender| sender.name == *outbox) {
+                if let Some(sender) = self.sender_of(outbox) {
                     sender.enqueue(vec![message.clone()]).await;
                 }
             }

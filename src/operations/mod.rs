@@ -7,7 +7,7 @@
 //!   and `secret_value`.
 //! - Reading: `diff` and `kit`.
 //! - Changing: `resume` (and pause), `rollback` (and retry), `rollouts` (approvals and actions), `release`,
-//!   `adopt`, `uninstall`, `clusters` and `channels` (an offering's staged releases).
+//!   `adopt`, `uninstall`, `clusters`, `tenants` and `channels` (an offering's staged releases).
 
 mod adopt;
 pub mod channels;
@@ -22,6 +22,7 @@ mod rollback;
 mod rollouts;
 mod scope;
 mod secret_value;
+pub mod tenants;
 mod uninstall;
 mod validation;
 

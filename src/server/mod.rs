@@ -33,7 +33,6 @@ use crate::{crypto::digest::Digest, daemon::DaemonHealth, engine::pki::Issued};
 
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Shared = State<Arc<DaemonHealth>>;
 
@@ -53,12 +52,7 @@ pub async fn serve(listener: TcpListener, identity: Issued, health: Arc<DaemonHe
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
-        .route(
-            "/metrics",
-            get(async |State(health): Shared| {
-                ([(header::CONTENT_TYPE, OPEN_METRICS)], health.metrics_text().await)
-            }),
-        )
+        .route("/metrics", get(api::metrics::scrape).with_state(api.clone()))
         .route("/hooks/{namespace}/{name}", post(webhook))
         .nest("/internal", internal)
         .with_state(health.clone())

@@ -109,6 +109,29 @@ async fn wait_until_none<K: Kind + Reported>(
     Ok(())
 }
 
+/// Starts releasing every Addon and Sync, and does not wait for the controllers to finish.
+pub async fn begin_release(api: &Connection, only_namespace: Option<&str>) -> Result<()> {
+    set_all_unmanaged::<Addon>(api, only_namespace).await?;
+    set_all_unmanaged::<SyncObject>(api, only_namespace).await?;
+    Ok(())
+}
+
+/// Returns the Installations that have not been released yet.
+pub async fn unreleased(api: &Connection, only_namespace: Option<&str>) -> Result<Vec<Installation>> {
+    let mut installations = api.fetch_all::<Installation>(only_namespace, "").await?;
+    installations.retain(|one| !one.is_finished());
+    Ok(installations)
+}
+
+/// Waits until every Installation has been released.
+pub async fn until_released(
+    api: &Connection,
+    only_namespace: Option<&str>,
+    on_wait: OnWait<'_>,
+) -> Result<()> {
+    wait_until_none(on_wait, async || unreleased(api, only_namespace).await).await
+}
+
 /// Releases every Addon and Sync on every cluster, and writes their kits.
 pub async fn release_all(
     delivery: &Delivery,
@@ -116,18 +139,19 @@ pub async fn release_all(
     directory: &Path,
     on_wait: OnWait<'_>,
 ) -> Result<Vec<Released>> {
-    let api = &delivery.appliance;
-    let addons = set_all_unmanaged::<Addon>(api, only_namespace).await?;
-    let syncs = set_all_unmanaged::<SyncObject>(api, only_namespace).await?;
-    let unfinished = async || {
-        Ok(api
-            .fetch_all::<Installation>(only_namespace, "")
-            .await?
-            .into_iter()
-            .filter(|one| !one.is_finished())
-            .collect())
-    };
-    wait_until_none(on_wait, unfinished).await?;
+    begin_release(&delivery.appliance, only_namespace).await?;
+    until_released(&delivery.appliance, only_namespace, on_wait).await?;
+    write_all_kits(delivery, only_namespace, directory).await
+}
+
+/// Writes the kit of every Addon and Sync on every cluster.
+pub async fn write_all_kits(
+    delivery: &Delivery,
+    only_namespace: Option<&str>,
+    directory: &Path,
+) -> Result<Vec<Released>> {
+    let addons = delivery.appliance.fetch_all::<Addon>(only_namespace, "").await?;
+    let syncs = delivery.appliance.fetch_all::<SyncObject>(only_namespace, "").await?;
     Ok([write_kits(delivery, &addons, directory).await?, write_kits(delivery, &syncs, directory).await?]
         .concat())
 }

@@ -1,29 +1,18 @@
-//! `tenant kubeconfig` and `tenant revoke`. A credential is an entry in the Tenant's spec, for which the
-//! controller keeps a ServiceAccount. These commands add or remove the entry and wait for the controller.
-//! `kubeconfig` then requests a token for the account.
+//! `tenant kubeconfig`, `tenant renew` and `tenant revoke`. `operations::tenants` does the work.
 
-use std::time::Duration;
+use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{edit, wait_until_applied};
+use super::change::{DryRun, wait_until_applied};
 use crate::{
-    api::{Credential, SYSTEM_NAMESPACE, TenantRole},
-    cli::{local_session::LocalSession, wait::Wait},
-    clusters::enrolment::{self, Lifetime},
-    config::{Name, Period},
-    crypto::random,
-    daemon,
-    manifest::yaml,
-    plan::tenant::roles,
-    text::suggest,
-    time,
+    api::TenantRole,
+    cli::{login::SavedLogin, session::Session, wait::Wait},
+    config::{Locations, Name, Period},
+    operations::tenants::{IssuedCredential, NewCredential, Revocation},
+    os::files,
 };
-
-/// The shortest lifetime that Kubernetes gives a token. A shorter credential still ends on time, because its
-/// ServiceAccount is deleted.
-const MIN_TOKEN_LIFETIME: Duration = Duration::from_mins(10);
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Issue {
@@ -36,9 +25,15 @@ pub(in crate::cli) struct Issue {
     /// The role to grant: admin or viewer
     #[arg(long, default_value = "admin", value_parser = role)]
     role: TenantRole,
-    /// How long the credential is valid, such as 12h or 90d
+    /// How long the credential is valid, such as 12h or 90d. Each renewal makes it valid for as long again
     #[arg(long, value_name = "TIME", default_value = "30d")]
     expires: Period,
+    /// Do not let the credential's holder renew it
+    #[arg(long)]
+    no_renewal: bool,
+    #[command(flatten)]
+    dry_run: DryRun,
+    // The command always waits, so only `--timeout` matters.
     #[command(flatten)]
     wait: Wait,
 }
@@ -51,56 +46,60 @@ fn role(text: &str) -> Result<TenantRole, &'static str> {
 }
 
 impl Issue {
-    pub async fn run(self, local: &LocalSession) -> Result<()> {
-        let tenant = &*self.name;
-        let now = time::now();
-        // The random suffix prevents a name from being reused, so a revoked token never becomes valid again.
-        let name = format!(
-            "{:.54}-{}",
-            self.user.as_deref().unwrap_or(self.role.noun()),
-            hex::encode(random::<4>())
-        );
-        let credential =
-            Credential { name: name.clone(), role: self.role, expires: time::later(now, self.expires.0) };
-        edit(local, tenant, |spec| {
-            if spec.suspended {
-                bail!(
-                    "{tenant} is suspended; lift the suspension with `moorage tenant update {tenant} --suspended=false`"
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let route = self.dry_run.route(&format!("tenants/{}/credentials", self.name));
+        let request = NewCredential {
+            user: self.user,
+            role: self.role,
+            expires: self.expires,
+            renewable: !self.no_renewal,
+        };
+        let issued = tokio::time::timeout(self.wait.timeout, session.daemon.post(&route, &request)).await;
+        let IssuedCredential { tenant, name, role, expires, kubeconfig, notes, .. } =
+            issued.with_context(|| format!("timed out waiting for {}", self.name))??;
+        match kubeconfig {
+            Some(kubeconfig) => {
+                say!("{kubeconfig}");
+                remark!(
+                    "The kubeconfig expires at {expires}. To revoke it sooner, run `moorage tenant revoke {tenant} {name}`."
                 );
             }
-            spec.credentials.retain(|earlier| earlier.expires > now);
-            spec.credentials.push(credential.clone());
-            Ok(())
-        })
-        .await?;
-        wait_until_applied(local, tenant, self.wait).await?;
+            None => remark!(
+                "Would issue a credential for {tenant} with the role {}, until {expires}.\nNothing was changed.",
+                role.noun()
+            ),
+        }
+        notes.iter().for_each(|note| remark!("{note}"));
+        Ok(())
+    }
+}
 
-        let account = roles::account_name(tenant, &name);
-        let lifetime = self.expires.0.max(MIN_TOKEN_LIFETIME);
-        let token = enrolment::request_token(local.api(), SYSTEM_NAMESPACE, &account, lifetime).await?;
-        let credentials = local.api().credentials().for_bearer(&token).at(local.contact.server.clone());
-        let settings = local.daemon_settings()?;
-        let daemon = json!({"server": local.contact.public_url(&settings), "ca": daemon::authority(&settings.data_dir)?});
-        let mut kubeconfig = credentials.document(&format!("moorage-{tenant}"));
-        kubeconfig["contexts"][0]["context"]["namespace"] = tenant.into();
-        kubeconfig["clusters"][0]["cluster"]["extensions"] =
-            json!([{"name": "moorage", "extension": daemon}]);
-        say!("{}", yaml::write(&kubeconfig));
+#[derive(clap::Args)]
+pub(in crate::cli) struct Renew {
+    /// Also write a kubeconfig with the renewed credential to this file, for kubectl
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
 
-        // The API server may issue a token with a shorter lifetime than was requested.
-        let expires = Lifetime::of(&credentials)
-            .map_or(credential.expires, |lifetime| lifetime.expires.min(credential.expires));
-        remark!(
-            "The kubeconfig expires at {expires}. To revoke it sooner, run `moorage tenant revoke {tenant} {name}`."
-        );
-        if settings.external_address.is_none() {
-            remark!(
-                "The appliance has no `externalAddress`, so the kubeconfig may work only on this machine."
-            );
-        } else if settings.listen.ip().is_loopback() {
-            remark!(
-                "The daemon listens on loopback, so `moorage login` works only on this machine; see `listen`."
-            );
+impl Renew {
+    pub async fn run(self, session: &Session, locations: &Locations) -> Result<()> {
+        let login = SavedLogin::current(locations)?.context(
+            "you are not logged in; run `moorage login` with the kubeconfig that you want to renew",
+        )?;
+        let renewed: IssuedCredential =
+            session.daemon.post(&self.dry_run.route("me/renew"), &json!({})).await?;
+        let IssuedCredential { name, expires, token, kubeconfig, .. } = renewed;
+        let Some((token, kubeconfig)) = token.zip(kubeconfig) else {
+            say!("Would renew {name} until {expires}.\nNothing was changed.");
+            return Ok(());
+        };
+        login.replace_token(&token)?;
+        say!("Renewed {name} until {expires}, and updated the saved login.");
+        if let Some(file) = &self.out {
+            files::write_durably(file, kubeconfig)?;
+            say!("Wrote the kubeconfig to {}.", file.display());
         }
         Ok(())
     }
@@ -117,23 +116,19 @@ pub(in crate::cli) struct Revoke {
     #[arg(long, conflicts_with = "credentials")]
     all: bool,
     #[command(flatten)]
+    dry_run: DryRun,
+    #[command(flatten)]
     wait: Wait,
 }
 
 impl Revoke {
-    pub async fn run(self, local: &LocalSession) -> Result<()> {
-        edit(local, &self.name, |spec| {
-            let issued = || spec.credentials.iter().map(|credential| credential.name.as_str());
-            if let Some(unknown) = self.credentials.iter().find(|name| !issued().any(|known| known == *name))
-            {
-                bail!("{} has no credential `{unknown}`; {}", self.name, suggest::hint(unknown, issued()));
-            }
-            spec.credentials.retain(|credential| !self.all && !self.credentials.contains(&credential.name));
-            Ok(())
-        })
-        .await?;
-        wait_until_applied(local, &self.name, self.wait).await?;
-        say!("Revoked {}.", if self.all { "every credential".into() } else { self.credentials.join(", ") });
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let revocation = Revocation { credentials: self.credentials, all: self.all };
+        let done = revocation.run(session, &self.name, self.dry_run.is_set).await?;
+        if !self.dry_run.is_set {
+            wait_until_applied(session, &self.name, self.wait).await?;
+        }
+        self.dry_run.print(&done.notes);
         Ok(())
     }
 }

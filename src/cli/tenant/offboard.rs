@@ -1,35 +1,28 @@
-//! `tenant offboard`: suspends a tenant, releases its add-ons and Syncs, writes the handover kit, and deletes
-//! the Tenant. Its workloads keep running. The releasing is shared with `moorage eject`, in
-//! `appliance::eject`.
+//! `tenant offboard`: has the daemon suspend a tenant and release its add-ons and Syncs, writes the handover
+//! folder on this machine, and deletes the Tenant. `operations::tenants` has the steps.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use kube::ResourceExt;
 
-use super::{edit, get, wait_until_applied};
 use crate::{
-    api::{Cluster, Installation, LOCAL, Phase, Reported, Tenant},
-    appliance::{
-        eject::{
-            handover,
-            release::{self, Released},
-        },
-        usage,
-    },
+    api::{Reported, Tenant},
+    appliance::eject::release,
     cli::{
         confirmation::Confirmation,
         lifecycle::export,
-        local_session::LocalSession,
         output::ProgressPrinter,
         review::{self, PlanFlags},
+        session::Session,
         wait::{Wait, WaitState},
     },
     config::Name,
-    operations::PlanId,
+    operations::{
+        PlanId, kit,
+        tenants::{Offboarding, OffboardingPlan},
+    },
     os::files,
-    plan,
-    text::{count, truncated_list},
+    text::count,
 };
 
 #[derive(clap::Args)]
@@ -52,45 +45,37 @@ pub(in crate::cli) struct Offboard {
 }
 
 impl Offboard {
-    pub async fn run(self, local: &LocalSession) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let name = &*self.name;
-        let api = local.api();
-        let tenant = get(local, name).await?;
-        if tenant.is_deleting() {
-            return self.until_gone(local).await;
-        } else if tenant.report().is_some_and(plan::tenant::is_namespace_conflict) {
-            bail!(
-                "the namespace {name} does not belong to this Tenant, so there is nothing to hand over; run `moorage kubectl delete tenant {name}`"
-            );
+        let tenant = session.tenant(name).await?;
+        if tenant.is_deleting() && self.review.dry_run {
+            say!("{name} is being deleted already.\nNothing was changed.");
+            return Ok(());
+        } else if tenant.is_deleting() {
+            return self.until_gone(session).await;
         }
         let directory = self.export.clone().unwrap_or_else(|| format!("{name}-handover").into());
         export::require_empty(&directory)?;
-        let Plan { id, description, failed } = Plan::of(local, name, &directory).await?;
+        let (plan, id) = self.request(session, "dryRun=true").await?;
         id.require(self.review.plan.as_ref())?;
+        let description = describe(name, &plan, &directory);
         if self.review.dry_run {
             say!("{description}\nNothing was changed.");
         }
-        if !failed.is_empty() && !self.abandon {
-            bail!("{} cannot be reached; repair that, or pass --abandon", truncated_list(&failed, 5));
-        } else if self.review.dry_run {
+        plan.require_feasible(&self.offboarding())?;
+        if self.review.dry_run {
             review::print_plan_id(&id);
             return Ok(());
         }
-        let current = async || Ok(Plan::of(local, name, &directory).await?.id);
-        self.confirmation.ask_about_plan(&description, &id, current).await?;
+        self.confirmation.ask(&description)?;
         files::create_private_dir(&directory)?;
 
-        let released = self.release(local, &directory).await.context(
+        self.request(session, &format!("plan={id}")).await?;
+        self.hand_over(session, &directory).await.context(
             "offboarding has not finished, and the tenant is suspended; run the command again to continue",
         )?;
-        let mut used = usage::report(api).await?;
-        used.retain(|row| row.tenant == name);
-        files::write(&directory.join("usage.csv"), plan::tenant::usage::csv(&used))?;
-        files::write(&directory.join("README.md"), readme(&tenant, &released, &failed))?;
-        // Flush the kit to disk, because it is about to be the tenant's only copy.
-        rustix::fs::sync();
-        api.remove(&tenant).await?;
-        self.until_gone(local).await?;
+        session.api().remove(&tenant).await?;
+        self.until_gone(session).await?;
         say!(
             "Its add-ons and Syncs keep running, unmanaged. Give {} to the tenant, and keep it private: it contains their secrets.",
             directory.display()
@@ -98,96 +83,47 @@ impl Offboard {
         Ok(())
     }
 
-    /// Releases everything in the tenant's namespace. The tenant is suspended first, so that its members
-    /// cannot add anything that the kit would miss.
-    async fn release(&self, local: &LocalSession, directory: &Path) -> Result<Vec<Released>> {
-        let name = &*self.name;
-        edit(local, name, |spec| {
-            spec.suspended = true;
-            Ok(())
-        })
-        .await?;
-        wait_until_applied(local, name, self.wait).await?;
-        if self.abandon {
-            release::abandon_unreachable(local.api(), Some(name)).await?;
-        }
-        let printer = ProgressPrinter::default();
-        let waiting = |message: String| printer.print(message);
-        let work = release::release_all(&local.delivery, Some(name), directory, &waiting);
-        tokio::time::timeout(self.wait.timeout, work)
-            .await
-            .unwrap_or_else(|_| bail!("timed out: {}", printer.last()))
+    fn offboarding(&self) -> Offboarding {
+        Offboarding { abandon: self.abandon }
     }
 
-    async fn until_gone(&self, local: &LocalSession) -> Result<()> {
+    async fn request(&self, session: &Session, query: &str) -> Result<(OffboardingPlan, PlanId)> {
+        let route = format!("tenants/{}/offboard?{query}", self.name);
+        let (plan, id) = session.daemon.post_for_plan(&route, &self.offboarding()).await?;
+        Ok((plan, id.context("the daemon's response has no plan id")?))
+    }
+
+    /// Waits until everything has been released, and then writes the handover folder.
+    async fn hand_over(&self, session: &Session, directory: &Path) -> Result<()> {
+        let name = &*self.name;
+        let printer = ProgressPrinter::default();
+        let waiting = |message: String| printer.print(message);
+        tokio::time::timeout(self.wait.timeout, release::until_released(session.api(), Some(name), &waiting))
+            .await
+            .unwrap_or_else(|_| bail!("timed out: {}", printer.last()))?;
+        kit::unpack(&session.daemon.download(&format!("tenants/{name}/handover")).await?, directory)?;
+        // Flush the kit to disk, because it is about to be the tenant's only copy.
+        rustix::fs::sync();
+        Ok(())
+    }
+
+    async fn until_gone(&self, session: &Session) -> Result<()> {
         let name = &*self.name;
         let check = async || {
-            Ok(local
-                .api()
-                .fetch::<Tenant>(None, name)
-                .await?
-                .map_or(WaitState::Done, |left| WaitState::of(&left, &[])))
+            let left = session.api().fetch::<Tenant>(None, name).await?;
+            Ok(left.map_or(WaitState::Done, |left| WaitState::of(&left, &[])))
         };
-        self.wait.until::<Tenant>(local, name, check).await?;
+        self.wait.until::<Tenant>(session, name, check).await?;
         say!("Offboarded {name}. Its namespace was not deleted, nor were the other objects in it.");
         Ok(())
     }
 }
 
-/// The steps that offboarding would take now.
-struct Plan {
-    id: PlanId,
-    description: String,
-    /// The clusters that cannot be reached.
-    failed: Vec<String>,
-}
-
-impl Plan {
-    async fn of(local: &LocalSession, name: &str, directory: &Path) -> Result<Self> {
-        let mut clusters: Vec<Cluster> = local.api().fetch_all(Some(name), "").await?;
-        clusters.retain(|cluster| cluster.name_any() != LOCAL);
-        let failed = clusters.iter().filter(|cluster| cluster.current_phase() == Phase::Failed);
-        let failed: Vec<_> = failed.map(Cluster::name_any).collect();
-        let description = describe(name, &local.api().fetch_all(Some(name), "").await?, &clusters, directory);
-        Ok(Self { id: PlanId::of(&(&description, &failed)), description, failed })
-    }
-}
-
-fn describe(name: &str, installations: &[Installation], clusters: &[Cluster], directory: &Path) -> String {
-    let release = |one: &Installation| {
-        format!("\n  release {} {} on {}", one.spec.owner.kind, one.spec.owner.name, one.spec.cluster)
-    };
-    let leave = |cluster: &Cluster| format!("\n  remove Moorage's credentials from {}", cluster.name_any());
-    let steps: String = installations.iter().map(release).chain(clusters.iter().map(leave)).collect();
+fn describe(name: &str, plan: &OffboardingPlan, directory: &Path) -> String {
     format!(
-        "Offboarding {name} from {} deletes no workload or cloud resource. It will:\n  end its members' access{steps}\n  write the handover kit to {}",
-        count(clusters.len(), "cluster"),
+        "Offboarding {name} from {} deletes no workload or cloud resource. It will:\n  {}\n  write the handover kit to {}",
+        count(plan.clusters.len(), "cluster"),
+        plan.steps.join("\n  "),
         directory.display()
-    )
-}
-
-fn readme(tenant: &Tenant, released: &[Released], abandoned: &[String]) -> String {
-    let name = tenant.name_any();
-    let mut left = vec![format!(
-        "The namespace `{name}` stays on the appliance, with any other objects in it. Only the appliance owner can access it."
-    )];
-    left.extend(abandoned.iter().map(|cluster| {
-        format!("{cluster} could not be reached. Moorage's labels stay there; delete its ClusterRoleBinding `moorage-{cluster}-...` to end its access.")
-    }));
-    left.extend(tenant.spec.grants.iter().map(|offering| {
-        format!("Your {offering} custom resources stay in that namespace, and the appliance owner's {offering} still reconciles them.")
-    }));
-    format!(
-        "# Handover for {name}
-
-Nothing was restarted, and nothing updates or repairs these any more. Moorage removes its credentials from your clusters.
-Each kit has its own README and contains secrets. `local` is the appliance.
-
-{}
-## Left behind
-
-{}",
-        handover::list(released),
-        left.iter().map(|line| format!("- {line}\n")).collect::<String>()
     )
 }

@@ -1,10 +1,14 @@
-//! The flags of `tenant create` and `tenant update`, and how they change a Tenant's spec. A field that no
-//! flag mentions keeps its value.
+//! The flags of `tenant create` and `tenant update`, and how they change a Tenant's labels and spec. A
+//! field that no flag mentions keeps its value.
 
 use anyhow::{Result, bail};
 use ipnet::IpNet;
+use kube::ResourceExt;
 
-use crate::api::{Member, MemberKind, Quota, TenantRole, TenantSpec};
+use crate::{
+    api::{Member, MemberKind, Quota, Tenant, TenantRole, TenantSpec},
+    cli::arguments::label,
+};
 
 // A flag that takes a list replaces the whole list. With no value, it empties the list.
 #[derive(clap::Args)]
@@ -12,6 +16,12 @@ pub(super) struct TenantFlags {
     /// A description of the tenant, which the usage report includes
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     description: Option<String>,
+    /// Label the Tenant, so that the waves of an offering's rollout can select it. Repeat the flag for more
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// Remove a label from the Tenant
+    #[arg(long = "remove-label", value_name = "KEY")]
+    removed_labels: Vec<String>,
     /// Add a member who may make changes: a user such as oidc:ann@example.com, or a group such as
     /// group:oidc:platform
     #[arg(long = "admin", value_name = "WHO")]
@@ -97,11 +107,19 @@ fn replace<T: Clone>(field: &mut T, given: &Option<T>) {
 }
 
 impl TenantFlags {
-    pub fn names_offerings(&self) -> bool {
-        self.offerings.is_some() || self.local_offerings.is_some() || self.grants.is_some()
+    pub fn apply(&self, tenant: &mut Tenant) -> Result<()> {
+        for key in &self.removed_labels {
+            if tenant.labels_mut().remove(key).is_none() {
+                bail!("there is no label `{key}`; see `moorage tenant show`");
+            }
+        }
+        for (key, value) in &self.labels {
+            tenant.labels_mut().insert(key.clone(), value.clone());
+        }
+        self.apply_to_spec(&mut tenant.spec)
     }
 
-    pub fn apply(&self, spec: &mut TenantSpec) -> Result<()> {
+    fn apply_to_spec(&self, spec: &mut TenantSpec) -> Result<()> {
         for who in &self.removed_members {
             if !remove_member(&mut spec.members, who) {
                 bail!("{who} is not a member; see `moorage tenant show`");

@@ -312,6 +312,7 @@ impl Reconcile<'_> {
         // A failed attempt that later made progress has continued under a new number.
         let was_running = earlier.summary.state == Running || earlier.summary.number != latest.summary.number;
         if has_changed && was_running {
+            self.context.record_tenant_deployment(self.installation, state == Succeeded);
             metrics
                 .record_deployment(state == Succeeded, time::between(latest.summary.began, Timestamp::now()));
         }

@@ -158,6 +158,13 @@ impl Reconcile<'_> {
             &mut self.subscriptions,
         )
         .await;
+        let status = &mut self.progress.status;
+        status.unhealthy = match health {
+            Health::Healthy => false,
+            // Objects that are starting are expected after a change, but not in a revision that was Ready.
+            Health::Progressing(_) => status.unhealthy || status.checked,
+            Health::Failed(_) => true,
+        };
         let explained = |cause| self.context.delivery.with_mirror_errors(self.installation, cause);
         Ok(match health {
             Health::Healthy => Health::Healthy,

@@ -1,6 +1,6 @@
 //! Finalizes a deleted Tenant for the Tenant controller. It releases the tenant's Addons and Syncs, removes
-//! its Applications and Clusters, and revokes its access. The namespace stays, with everything else that is
-//! in it.
+//! its Applications, Clusters and receivers, and revokes its access. The namespace stays, with everything
+//! else that is in it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,6 +15,7 @@ use crate::{
     controllers::{Context, Informer},
     delivery::Error,
     manifest::ObjectKey,
+    notify::RECEIVERS_SECRET,
     plan::{
         outcome::Outcome,
         tenant::{
@@ -45,6 +46,8 @@ pub(super) async fn finalize(tenant: &Tenant, context: &Context) -> Result<Optio
         return Ok(Some(wait));
     }
     revoke(appliance, tenant).await?;
+    // A later Tenant that adopts the namespace must not send its notifications to this one's receivers.
+    appliance.delete(&ObjectKey::core("Secret", Some(&name), RECEIVERS_SECRET), None).await?;
     // Remove the label, so that a later Tenant of the same name does not take over the namespace
     // automatically. Keep the quota, or workloads that were denied pods would get them now.
     let unlabelled = json!({"metadata": {"labels": {TENANT_LABEL: null}, "annotations": {clusters::DIGEST_ANNOTATION: null}}});
@@ -88,7 +91,7 @@ pub(super) async fn revoke(appliance: &Connection, tenant: &Tenant) -> Result<()
         }
     }
     delete_other_accounts(appliance, &tenant.name_any(), &[]).await?;
-    usage::record(appliance, tenant, Level::default()).await
+    usage::record(appliance, tenant, Level::default()).await.map(drop)
 }
 
 async fn remove_all<K: Kind + Reported>(

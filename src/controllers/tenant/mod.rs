@@ -1,8 +1,11 @@
 //! The Tenant controller. It creates a tenant's namespace, quota, roles and ServiceAccounts, as
 //! `plan::tenant` defines them, and keeps the tenant's usage record. `deletion` finalizes a deleted Tenant,
-//! and `routing` decides which changes enqueue a Tenant.
+//! and `routing` decides which changes enqueue a Tenant. `receivers` reads a tenant's own notification
+//! receivers, and `metrics` has the metrics that name tenants.
 
 mod deletion;
+pub(super) mod metrics;
+pub(super) mod receivers;
 pub(super) mod routing;
 
 use std::{collections::btree_map::Entry, sync::Arc, time::Duration};
@@ -104,17 +107,16 @@ async fn converge(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>,
     if conflict.is_some() || (tenant.is_deleting() && namespace_state != NamespaceState::Own) {
         // The tenant may have had the namespace until the appliance owner took it back, so revoke any
         // remaining access.
+        receivers::forget(&name, context);
         deletion::revoke(appliance, tenant).await?;
         return Ok(conflict.filter(|_| !tenant.is_deleting()));
     }
-    let addons =
-        context.installations.in_namespace(&name).iter().filter(|one| routing::is_metered(one)).count();
-    let level = Level { addons: addons as u64, clusters: own_clusters(context, &name) as u64 };
     let is_terminating = namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some());
     if !is_terminating {
         provision(tenant, context).await?;
     }
-    usage::record(appliance, tenant, level).await?;
+    receivers::load(tenant, context).await?;
+    record_usage(tenant, context).await?;
     if tenant.is_deleting() {
         return deletion::finalize(tenant, context).await;
     } else if is_terminating {
@@ -131,6 +133,15 @@ async fn converge(tenant: &Tenant, context: &Context) -> Result<Option<Outcome>,
     let catalog: Vec<_> =
         context.offerings.cache.state().iter().map(|offering| offering.name_any()).collect();
     Ok(Some(tenant::invalid_entry(tenant, &catalog).unwrap_or_else(|| ready_outcome(tenant))))
+}
+
+async fn record_usage(tenant: &Tenant, context: &Context) -> Result<(), Error> {
+    let name = tenant.name_any();
+    let installations = context.installations.in_namespace(&name);
+    let level = Level::of(installations.iter().map(Arc::as_ref), own_clusters(context, &name));
+    let record = usage::record(&context.delivery.appliance, tenant, level).await?;
+    context.metrics.tenants.set_usage(&name, record);
+    Ok(())
 }
 
 fn ready_outcome(tenant: &Tenant) -> Outcome {

@@ -6,28 +6,21 @@ use std::{sync::Arc, time::Duration};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::sync::Notify;
 
+use super::receivers;
 use crate::{
-    api::{Goal, Installation, OwnerKind, TENANT_LABEL, Tenant},
+    api::{Installation, TENANT_LABEL, Tenant},
     clusters::{
         Kind, Query,
         shared_watches::{ObjectFilter, Watches},
     },
     controllers::{Context, index::Key, runtime::cache::Change},
     manifest::ObjectKey,
-    plan::tenant::roles::RBAC,
+    plan::tenant::{roles::RBAC, usage::Metered},
 };
 
 /// How long to wait after a CRD changes. Discovery lags slightly behind CRDs, and hundreds of them can arrive
 /// together.
 const DISCOVERY_LAG: Duration = Duration::from_secs(1);
-
-/// Returns whether an Installation counts in its tenant's usage. An add-on counts from its first deployment
-/// until it is released or uninstalled.
-pub(super) fn is_metered(installation: &Installation) -> bool {
-    installation.spec.owner.kind == OwnerKind::Addon
-        && matches!(installation.spec.goal, Goal::Managed | Goal::Paused)
-        && installation.status.as_ref().is_some_and(|status| status.version.is_some())
-}
 
 fn enqueue_tenant(context: &Context, name: &str) {
     if let Some(tenant) = context.tenants.cache.get(&ObjectRef::new(name)) {
@@ -46,10 +39,10 @@ pub fn counted_object_changed<K: Kind>(context: &Context, change: &Change<'_, K>
     }
 }
 
-/// Enqueues the Tenant when an Installation starts or stops counting in its usage.
+/// Enqueues the Tenant when an Installation counts differently in its usage or its availability.
 pub fn installation_changed(context: &Context, change: &Change<'_, Installation>) {
     match change {
-        Change::Applied(one, before) if is_metered(one) == before.as_deref().is_some_and(is_metered) => {}
+        Change::Applied(one, before) if Metered::of(one) == before.as_deref().and_then(Metered::of) => {}
         Change::Applied(one, _) | Change::Deleted(one) => enqueue_tenant_of(context, *one),
         Change::Relisted => context.tenants.enqueue_all(),
     }
@@ -69,6 +62,8 @@ pub fn tenant_changed(context: &Context, change: Change<'_, Tenant>) {
         }
         Change::Deleted(tenant) => {
             context.budgets.forget(&tenant.name_any());
+            context.metrics.tenants.forget(&tenant.name_any());
+            receivers::forget(&tenant.name_any(), context);
             tenant.name_any()
         }
         Change::Relisted => return context.tenants.enqueue_all(),
@@ -80,7 +75,7 @@ pub fn tenant_changed(context: &Context, change: Change<'_, Tenant>) {
 }
 
 /// Watches the objects that were created for tenants, so that a deleted one is restored. Also watches CRDs,
-/// which may add granted kinds.
+/// which may add granted kinds, and the Secrets with the tenants' receivers.
 pub async fn watch_provisioned_objects(context: Arc<Context>) {
     let new_kinds = Arc::new(Notify::new());
     let watches = Watches::with_events({
@@ -88,6 +83,9 @@ pub async fn watch_provisioned_objects(context: Arc<Context>) {
         let new_kinds = new_kinds.clone();
         move |(), query, event| match event {
             _ if query.kind == ObjectKey::CRD.1 => new_kinds.notify_one(),
+            Some(event) if *query == receivers::secrets() => {
+                enqueue_tenant(&context, event.object.namespace.as_deref().unwrap_or_default())
+            }
             Some(event) if !event.is_deleted => {}
             event => match event.and_then(|event| event.object.labels.as_ref()?.get(TENANT_LABEL)) {
                 Some(name) => enqueue_tenant(&context, name),
@@ -97,7 +95,8 @@ pub async fn watch_provisioned_objects(context: Arc<Context>) {
     });
     let provisioned = [("v1", "Namespace"), ("v1", "ResourceQuota"), (RBAC, "Role"), (RBAC, "RoleBinding")];
     let queries = provisioned.map(|(api_version, kind)| Query::all(api_version, kind).labelled(TENANT_LABEL));
-    let queries = queries.into_iter().chain([Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1)]);
+    let others = [Query::all("apiextensions.k8s.io/v1", ObjectKey::CRD.1), receivers::secrets()];
+    let queries = queries.into_iter().chain(others);
     watches.subscribe(
         &(),
         &context.delivery.appliance,

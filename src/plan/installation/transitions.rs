@@ -66,6 +66,7 @@ pub fn begin(
             status.touched = true;
             status.version =
                 Some(installation.spec.package.version.clone()).filter(|version| !version.is_empty());
+            status.preset.clone_from(&installation.spec.package.preset);
             if !status.checked {
                 attempt::enter(&mut status.attempts, AttemptStage::Health, now);
             }

@@ -11,11 +11,15 @@
 //! | Which images may its pods use? | [`images`] |
 //! | Which writes does the API server ask the daemon about? | [`webhook`] |
 //! | Is a write within its storage and rate budgets? | [`budget`] |
-//! | How much has it used each month? | [`usage`] |
+//! | May a credential be renewed? | [`credentials`] |
+//! | How much of each quota does it use? | [`quota`] |
+//! | How much has it used each month, and how available were its add-ons? | [`usage`] |
 
 pub mod budget;
+pub mod credentials;
 pub mod images;
 pub mod objects;
+pub mod quota;
 pub mod roles;
 pub mod usage;
 pub mod webhook;

@@ -11,6 +11,7 @@ use crate::{
     config::Name,
     controllers::Context,
     operations::{OperationContext, Page, PlanCheck, PlanId, Scope},
+    plan::tenant::usage::parse_month,
     text::suggest,
 };
 
@@ -27,6 +28,7 @@ pub(super) enum Parameter {
     Plan,
     Namespace,
     Cluster,
+    Month,
 }
 
 impl Parameter {
@@ -39,6 +41,7 @@ impl Parameter {
             Self::Plan => "plan",
             Self::Namespace => "namespace",
             Self::Cluster => "cluster",
+            Self::Month => "month",
         }
     }
 }
@@ -53,6 +56,7 @@ pub(super) struct Options {
     plan: Option<PlanId>,
     pub namespace: Option<Name>,
     pub cluster: Option<Name>,
+    pub month: Option<String>,
 }
 
 impl Options {
@@ -86,6 +90,7 @@ impl Options {
                 Parameter::Plan => options.plan = Some(value.parse()?),
                 Parameter::Namespace => options.namespace = Some(value.parse()?),
                 Parameter::Cluster => options.cluster = Some(value.parse()?),
+                Parameter::Month => options.month = Some(parse_month(&value)?),
             }
         }
         Ok(options)

@@ -7,6 +7,7 @@
 //! - Requests: `caller` authenticates and authorises, `limits` and `token_buckets` limit the rate, and `call`
 //!   parses the path and query.
 //! - Handlers: `objects`, `views`, `secrets`, `resources`, `overview`, `appliance`, `audit` and `events`.
+//!   `tenants` has the routes about tenants, and `metrics` decides what a scrape may see.
 //! - `changes` feeds the event stream and the audit trail.
 
 mod appliance;
@@ -16,6 +17,7 @@ mod caller;
 mod changes;
 mod events;
 mod limits;
+pub(super) mod metrics;
 mod objects;
 mod openapi;
 mod overview;
@@ -23,6 +25,7 @@ mod resources;
 mod route;
 mod routes;
 mod secrets;
+mod tenants;
 mod token_buckets;
 mod views;
 

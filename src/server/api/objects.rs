@@ -17,7 +17,7 @@ use super::{
     route::{ApiResult, EmptyBody},
 };
 use crate::{
-    api::{Addon, Application, Cluster, FIELD_MANAGER, SyncObject},
+    api::{Addon, Application, Cluster, FIELD_MANAGER, SyncObject, Tenant},
     clusters::{Kind, RelayedRequest},
     manifest::{Fields, fields::remove_managed_fields},
     operations::{Done, EDIT_ATTEMPTS, OperationContext, Page, PlanId, Validate},
@@ -127,11 +127,22 @@ pub(super) trait Writable: Validate + JsonSchema {
     async fn plan(&self, _operator: &OperationContext<'_>, stored: &Self) -> anyhow::Result<PlanId> {
         Ok(PlanId::of(&(stored.uid(), stored.meta().generation, self.labels(), &json!(self)["spec"])))
     }
+
+    /// Fails if something other than the object's own content rules out creating it.
+    async fn require_creatable(&self, _operator: &OperationContext<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
 }
 
 impl Writable for Cluster {}
 
 impl Writable for Application {}
+
+impl Writable for Tenant {
+    async fn require_creatable(&self, operator: &OperationContext<'_>) -> anyhow::Result<()> {
+        operator.require_free_namespace(self).await
+    }
+}
 
 impl Writable for Addon {
     async fn plan(&self, operator: &OperationContext<'_>, stored: &Self) -> anyhow::Result<PlanId> {
@@ -162,7 +173,9 @@ pub(super) async fn create<K: Writable>(
     }
     let admitted = write::<K>(call, Method::POST, &object, true).await?;
     let operator = call.privileged_operator();
-    typed::<K>(&admitted)?.validate(&operator, None).await.map_err(Failure::unprocessable)?;
+    let proposed = typed::<K>(&admitted)?;
+    proposed.require_creatable(&operator).await?;
+    proposed.validate(&operator, None).await.map_err(Failure::unprocessable)?;
     if call.options.is_dry_run {
         return Ok(for_response(call, admitted));
     }
@@ -174,7 +187,7 @@ pub(super) async fn patch<K: Writable>(call: &Call, Patch(patch): Patch) -> ApiR
     for _ in 0..EDIT_ATTEMPTS {
         let admitted = write::<K>(call, Method::PATCH, &patch.clone().into(), true).await?;
         let proposed = typed::<K>(&admitted)?;
-        let stored: K = operator.get(&call.name).await?;
+        let stored: K = stored(call).await?;
         if stored.resource_version() != proposed.resource_version() {
             continue;
         }
@@ -208,7 +221,7 @@ pub(super) async fn delete<K: Kind>(call: &Call, EmptyBody {}: EmptyBody) -> Api
         return relay::<K>(call, Method::DELETE, &[], None).await.map(|_| Done::default());
     }
     for _ in 0..EDIT_ATTEMPTS {
-        let stored: K = operator.get(&call.name).await?;
+        let stored: K = stored(call).await?;
         call.review.check(PlanId::of(&("delete", stored.uid(), stored.meta().generation)))?;
         if call.options.is_dry_run {
             return Ok(Done::default());
@@ -221,6 +234,12 @@ pub(super) async fn delete<K: Kind>(call: &Call, EmptyBody {}: EmptyBody) -> Api
         }
     }
     Err(keeps_changing(call))
+}
+
+/// Reads the path's object with the daemon's permissions. Its kind may be cluster-scoped.
+async fn stored<K: Kind>(call: &Call) -> ApiResult<K> {
+    let found = call.context.delivery.appliance.fetch(call.namespace.as_deref(), &call.name).await?;
+    found.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, format!("{} has just been deleted", call.name)))
 }
 
 fn keeps_changing(call: &Call) -> Failure {

@@ -95,6 +95,10 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
             ),
             Parameter::Namespace => ("Limit the response to this namespace.", name.clone()),
             Parameter::Cluster => ("Limit the response to this cluster.", name.clone()),
+            Parameter::Month => (
+                "Limit the response to this month in UTC, such as `2027-01`.",
+                json!({"type": "string", "pattern": "^[0-9]{4}-(0[1-9]|1[0-2])$"}),
+            ),
         };
         json!({"name": parameter.name(), "in": "query", "description": description, "schema": schema})
     });

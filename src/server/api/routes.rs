@@ -17,7 +17,7 @@ use super::{
     objects::{self, Writable},
     overview, resources,
     route::{ApiResult, EmptyBody, Route},
-    secrets, views,
+    secrets, tenants, views,
 };
 use crate::{
     api::{Addon, Application, Cluster, Installation, Offering, SyncObject, Tenant},
@@ -118,6 +118,7 @@ pub(super) fn all() -> Vec<Route> {
         .audited(false),
     ];
     routes.extend(channel_routes());
+    routes.extend(tenants::routes());
     routes.extend(read_routes::<Installation>());
     routes.extend(crud_routes::<Cluster>());
     routes.extend(crud_routes::<Application>());

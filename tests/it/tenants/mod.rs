@@ -1,9 +1,11 @@
 //! Tests tenants' access, quotas and offboarding. `isolation` tests that a tenant cannot use the appliance's
-//! rights, `limits` tests its budget, and `network` tests its egress policy.
+//! rights, `limits` tests its budget, and `network` tests its egress policy. `service` tests its usage,
+//! availability, renewals and notifications from another machine.
 
 mod isolation;
 mod limits;
 mod network;
+mod service;
 
 use base64::prelude::*;
 use ring::{
