@@ -7,7 +7,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, bail};
 use tokio::time::{Instant, timeout};
 
-use super::{arguments, output::ProgressPrinter, problems::describe, session::Session, wait::Wait};
+use super::{arguments, files, output::ProgressPrinter, problems::describe, session::Session, wait::Wait};
 use crate::{
     api::{LOCAL, Offering, Phase},
     checks::object_health::{HealthRules, State},
@@ -36,6 +36,9 @@ pub(super) struct Apply {
     /// built with kustomize
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
+    /// Have the API server check each object, and show what would change, without changing anything
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
     #[command(flatten)]
     wait: Wait,
 }
@@ -58,6 +61,9 @@ pub(super) async fn read(session: &Session, paths: &[PathBuf]) -> Result<Vec<Str
 
 impl Apply {
     pub async fn run(self, session: &Session) -> Result<()> {
+        if self.dry_run {
+            return files::dry_run_apply(session, &self.paths).await;
+        }
         let objects = read(session, &self.paths).await?;
         let direct = DirectApply::new(session.api().clone());
         let mut rules = HealthRules::default();

@@ -14,22 +14,15 @@ use super::{
 };
 use crate::{
     api::{AddonSpec, Check, CustomValues, Offering, Source},
-    config::{Program, Settings},
+    config::Settings,
     delivery::{
-        Helm,
-        lint::{self, Finding},
+        lint::{self, Finding, Renderer},
         recipe,
     },
-    download::{Login, registry_config::Registries},
     manifest::{self, Fields},
     plan::{
         addon::resolve,
         values::{self, assignments::Assignments},
-    },
-    programs::{ProgramRequest, Verification},
-    sources::{
-        charts::Store,
-        manifests::{Requester, Sources},
     },
     text::{self, count},
 };
@@ -183,7 +176,6 @@ pub(super) struct Linted {
 
 impl Lint {
     async fn run(self, settings: &Settings) -> Result<()> {
-        let scratch = tempfile::tempdir().context("cannot create a temporary directory")?;
         let mut all = Vec::new();
         for file in self.files {
             let objects = manifest::objects(&text::read(&file, MAX_FILE_BYTES)?)
@@ -195,21 +187,7 @@ impl Lint {
                 let findings = match lint::check_spec(&object).await {
                     Err(findings) => findings,
                     Ok(_) if self.offline => Vec::new(),
-                    Ok(offering) => {
-                        let tools =
-                            ProgramRequest { programs: vec![Program::Helm, Program::Kubectl], version: None };
-                        let programs = tools.ensure_installed(settings, Verification::Sizes).await?;
-                        let helm = Helm::new(programs.path(Program::Helm).into(), scratch.path().into());
-                        let sources = Sources::with_directories(
-                            scratch.path().into(),
-                            scratch.path().into(),
-                            programs.path(Program::Kubectl).into(),
-                        );
-                        let login = Login::default().with_registries(Registries::load(settings)?);
-                        let store = Store::new(scratch.path().into());
-                        let reader = Requester { login, ..Requester::default() };
-                        lint::check_packages(&offering, &store, &sources, &reader, &helm).await
-                    }
+                    Ok(offering) => Renderer::new(settings).await?.check_offering(&offering).await,
                 };
                 all.push(Linted {
                     file: file.clone(),

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{Addon, Application, ApplicationRevision, Cluster, Offering, SyncObject, Tenant},
     appliance::{backup::Contents, doctor::Finding},
-    operations::{diff, release},
+    operations::{diff, files, release},
     plan::{channel::view::ChannelView, rollout::preview::Preview, tenant::usage::Usage},
     problems::{Problem, timeline::TimelineEntry},
 };
@@ -40,6 +40,8 @@ pub fn output_schemas() -> Value {
         "offering promote" => ChannelView,
         "offering rollback" => ChannelView,
         "offering status" => Vec<ChannelView>,
+        "lint" => Vec<files::lint::Linted>,
+        "diff" => super::files::Report,
         "addon list" => Vec<Addon>,
         "addon show" => Details<Addon>,
         "addon upgrade --dry-run" => Preview,

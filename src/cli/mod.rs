@@ -2,8 +2,9 @@
 //! reach the appliance through its Kubernetes API and the daemon's HTTP API, and share their logic with that
 //! API through `operations`.
 //!
-//! - Commands: `addon`, `sync`, `lifecycle` (what those two share), `app`, `apply`, `catalog`, `cluster`,
-//!   `offering`, `tenant`, `problems`, `console`, `login`, and `appliance` (the commands about this machine).
+//! - Commands: `addon`, `sync`, `lifecycle` (what those two share), `app`, `apply`, `files` (`lint` and `diff`),
+//!   `catalog`, `cluster`, `fleet`, `offering`, `tenant`, `problems`, `console`, `login`, and `appliance` (the commands
+//!   about this machine).
 //! - Connecting: `session` (any appliance), `local_session` (the one on this machine) and `client` (HTTP).
 //! - Shared flags: `arguments`, `confirmation` (`--yes`), `review` (`--dry-run`, `--plan`) and `wait`
 //!   (`--wait`).
@@ -23,6 +24,7 @@ mod client;
 mod cluster;
 mod confirmation;
 mod console;
+mod files;
 #[cfg(test)]
 pub mod interface;
 mod lifecycle;
@@ -127,6 +129,11 @@ enum Command {
     App(app::Command),
     /// Apply manifests to the appliance's cluster, and optionally wait until they are healthy
     Apply(apply::Apply),
+    /// Check manifests of Moorage's kinds for mistakes. This needs no appliance
+    Lint(files::Lint),
+    /// Show what applying manifests would change on the appliance and on each cluster. The exit code is 0 for no
+    /// change, 3 for changes and 1 for an error
+    Diff(files::Diff),
     /// Enrol and remove workload clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -178,6 +185,9 @@ pub fn run() -> ExitCode {
         result
     });
     let Err(error) = result else { return ExitCode::SUCCESS };
+    if error.is::<files::HasChanges>() {
+        return ExitCode::from(files::HasChanges::EXIT_CODE);
+    }
     remark!("{}", output::error_report(&error));
     if error.is::<config::Error>() { ExitCode::from(MISUSE) } else { ExitCode::FAILURE }
 }
@@ -253,6 +263,8 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::App(command) => command.run(&session()?).await,
         Command::Tenant(command) => command.run(&session()?, &locations).await,
         Command::Apply(apply) => apply.run(&session()?).await,
+        Command::Lint(lint) => lint.run(|| settings(SettingsLayer::default()), namespace.as_deref()).await,
+        Command::Diff(diff) => diff.run(&session()?).await,
         Command::Cluster(command) => command.run(&session()?).await,
         Command::Problems(problems) => problems.run(&session()?, namespace.as_deref()).await,
         Command::Kubectl(passed) => {

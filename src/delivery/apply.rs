@@ -125,7 +125,7 @@ impl Applier {
     }
 
     /// Returns the object that [`Self::apply`] would store, without storing it.
-    pub(super) async fn dry_run(&self, declared: &Value) -> Result<Value, clusters::Error> {
+    pub async fn dry_run(&self, declared: &Value) -> Result<Value, clusters::Error> {
         dry_run_as(&self.cluster, declared, self.owner.manager()).await
     }
 

@@ -1,12 +1,14 @@
 //! Checks an offering before it is published, without a cluster. [`check_spec`] checks the schema and the
-//! references within the offering. [`check_packages`] downloads each version's chart or manifests and renders
+//! references within the offering. A [`Renderer`] downloads each version's chart or manifests and renders
 //! every preset.
 
 use std::collections::BTreeSet;
 
+use anyhow::Context;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::{
     DesiredState, Helm, recipe,
@@ -16,13 +18,15 @@ use super::{
 use crate::{
     api::{Offering, OfferingSpec, Package, Recipe, Source},
     checks,
-    download::Login,
-    manifest::schema,
+    config::{Program, Settings},
+    download::{Login, registry_config::Registries},
     plan::{
         addon::{dependencies, resolve},
+        stored::own_kinds,
         values::{self, Tree, ValuePath},
         versions,
     },
+    programs::{ProgramRequest, Verification},
     sources::{
         charts::{Location, Store},
         manifests::{Requester, Sources},
@@ -39,25 +43,18 @@ pub enum Finding {
 
 /// Returns the parsed offering if its schema and references are valid, and otherwise every problem found.
 pub async fn check_spec(object: &Value) -> Result<Offering, Vec<Finding>> {
-    let definition = json!(<Offering as kube::CustomResourceExt>::crd());
-    let mut problems =
-        schema::violations(&definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"], object);
-    if (&object["apiVersion"], &object["kind"]) != (&json!("moorage.dev/v1alpha1"), &json!("Offering")) {
-        problems = vec!["it must have `apiVersion: moorage.dev/v1alpha1` and `kind: Offering`".into()];
-    }
-    if problems.is_empty() {
-        match serde_json::from_value::<Offering>(object.clone()) {
-            Ok(offering) => match reference_problems(&offering).await {
-                found if found.is_empty() => return Ok(offering),
-                found => problems = found,
-            },
-            Err(error) => problems.push(error.to_string()),
-        }
-    }
+    let problems = match own_kinds::parse::<Offering>(object) {
+        Ok(offering) => match reference_problems(&offering).await {
+            found if found.is_empty() => return Ok(offering),
+            found => found,
+        },
+        Err(problems) => problems,
+    };
     Err(problems.into_iter().map(Finding::Error).collect())
 }
 
-async fn reference_problems(offering: &Offering) -> Vec<String> {
+/// Returns the mistakes that the schema cannot find, such as a channel that names no version.
+pub async fn reference_problems(offering: &Offering) -> Vec<String> {
     let name = offering.metadata.name.as_deref().unwrap_or_default();
     let spec = &offering.spec;
     let mut problems = Vec::new();
@@ -73,9 +70,7 @@ async fn reference_problems(offering: &Offering) -> Vec<String> {
         problems.extend(version.from.as_deref().and_then(|range| versions::range(range).err()).map(about));
         let package =
             Package { version: version.version.clone(), chart: version.chart.clone(), ..Package::default() };
-        if version.chart.is_some() == version.manifests.is_some() {
-            problems.push(about("it must have either a chart or manifests".into()));
-        } else if version.chart.is_some() {
+        if version.chart.is_some() {
             let recipes = spec.presets.values().map(|preset| &preset.recipe);
             if recipes.chain([&spec.rules.recipe]).any(Recipe::changes_objects)
                 || !spec.rules.protection.guard.is_empty()
@@ -93,12 +88,6 @@ async fn reference_problems(offering: &Offering) -> Vec<String> {
                 .err()
                 .map(|error| format!("channel {channel}: {error}")),
         );
-    }
-    if let Some(preset) = spec.default_preset.as_ref().filter(|preset| !spec.presets.contains_key(*preset)) {
-        problems.push(format!(
-            "defaultPreset: there is no preset `{preset}`; {}",
-            suggest::hint(preset, spec.presets.keys().map(String::as_str))
-        ));
     }
     problems.extend(recipe::invalid_expressions(spec));
     for (index, rule) in spec.rules.kinds.iter().enumerate() {
@@ -124,39 +113,76 @@ async fn reference_problems(offering: &Offering) -> Vec<String> {
     problems
 }
 
-/// Downloads each version's chart, checks that it has every value that the offering sets, and renders each
-/// preset.
-pub async fn check_packages(
-    offering: &Offering,
-    store: &Store,
-    sources: &Sources,
-    reader: &Requester,
-    helm: &Helm,
-) -> Vec<Finding> {
-    let name = offering.metadata.name.as_deref().unwrap_or_default();
-    let spec = &offering.spec;
-    let mut findings = Vec::new();
-    for version in spec.versions.iter().map(|one| &one.version) {
-        let presets = spec
-            .presets
-            .keys()
-            .map(|preset| Some(preset.as_str()))
-            .chain(spec.default_preset.is_none().then_some(None));
-        for package in presets.filter_map(|preset| resolve::package(name, spec, version, preset).ok()) {
-            if let Some(manifests) = &package.manifests {
-                findings.extend(check_manifests(&package, &manifests.source, sources, reader).await.err());
-                continue;
-            }
-            findings.extend(
-                check_chart(spec, &package, store, &reader.login, helm)
-                    .await
-                    .unwrap_or_else(|finding| vec![finding]),
-            );
-        }
+/// Downloads and renders packages without an appliance.
+pub struct Renderer {
+    store: Store,
+    sources: Sources,
+    reader: Requester,
+    helm: Helm,
+    /// Holds the downloads, and deletes them when it is dropped.
+    _scratch: TempDir,
+}
+
+impl Renderer {
+    /// Downloads helm and kubectl first, unless they are in the cache.
+    pub async fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let scratch = tempfile::tempdir().context("cannot create a temporary directory")?;
+        let tools = ProgramRequest { programs: vec![Program::Helm, Program::Kubectl], version: None };
+        let programs = tools.ensure_installed(settings, Verification::Sizes).await?;
+        let directory = scratch.path();
+        let kubectl = programs.path(Program::Kubectl);
+        let login = Login::default().with_registries(Registries::load(settings)?);
+        Ok(Self {
+            store: Store::new(directory.into()),
+            sources: Sources::with_directories(directory.into(), directory.into(), kubectl.into()),
+            reader: Requester { login, ..Requester::default() },
+            helm: Helm::new(programs.path(Program::Helm).into(), directory.into()),
+            _scratch: scratch,
+        })
     }
-    findings.sort();
-    findings.dedup();
-    findings
+
+    /// Downloads each version's chart, checks that it has every value that the offering sets, and renders each
+    /// preset.
+    pub async fn check_offering(&self, offering: &Offering) -> Vec<Finding> {
+        let Self { store, sources, reader, helm, .. } = self;
+        let name = offering.metadata.name.as_deref().unwrap_or_default();
+        let spec = &offering.spec;
+        let mut findings = Vec::new();
+        for version in spec.versions.iter().map(|one| &one.version) {
+            let presets = spec
+                .presets
+                .keys()
+                .map(|preset| Some(preset.as_str()))
+                .chain(spec.default_preset.is_none().then_some(None));
+            for package in presets.filter_map(|preset| resolve::package(name, spec, version, preset).ok()) {
+                if let Some(manifests) = &package.manifests {
+                    findings
+                        .extend(check_manifests(&package, &manifests.source, sources, reader).await.err());
+                    continue;
+                }
+                findings.extend(
+                    check_chart(spec, &package, store, &reader.login, helm)
+                        .await
+                        .unwrap_or_else(|finding| vec![finding]),
+                );
+            }
+        }
+        findings.sort();
+        findings.dedup();
+        findings
+    }
+
+    /// Renders an Addon's chart with its values, which finds what the chart's own schema and templates refuse.
+    /// `package.values` includes the Addon's values.
+    pub async fn check_values(&self, package: &Package) -> Option<Finding> {
+        package.chart.as_ref()?;
+        let chart = match self.store.get(package, &self.reader.login).await {
+            Ok(chart) => chart,
+            Err(error) => return Some(Finding::Warning(format!("it was not rendered: {}", chain(&error)))),
+        };
+        let rendered = render(package, &chart.id(), &self.store, &self.helm).await;
+        rendered.err().map(|error| Finding::Error(chain(&error)))
+    }
 }
 
 async fn check_manifests(
@@ -302,7 +328,10 @@ mod tests {
                 format!("versions: [{version}], channels: {{stable: '2'}}"),
                 "channel stable: there is no version `2`",
             ),
-            (format!("versions: [{version}], defaultPreset: a"), "there is no preset `a`"),
+            (
+                format!("versions: [{version}], defaultPreset: a"),
+                "defaultPreset must name one of the presets",
+            ),
             (format!("versions: [{version}], dependsOn: [o]"), "depends on itself"),
             (format!("versions: [{version}], filters: ['true']"), "need manifests"),
             (

@@ -165,7 +165,8 @@ async fn read(source: &ValuesSource, object: Result<Value, Error>) -> Result<(Tr
     work::measured(reading, size_of).await.map(|(size, tree)| (tree, size))
 }
 
-fn values_in(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
+/// Returns the values that `source` takes from this Secret or ConfigMap.
+pub fn values_in(source: &ValuesSource, object: &Value) -> Result<Tree, Error> {
     let key = source.key.as_deref().unwrap_or(DEFAULT_KEY);
     let invalid = |problem: String| Error::Invalid {
         object: ObjectKey::of(object).to_string(),

@@ -18,7 +18,11 @@ pub fn violations(schema: &Value, object: &Value) -> Vec<String> {
 
 fn check(schema: &Value, value: &Value, path: &str, found: &mut Vec<String>) {
     match (schema.text("/type"), value) {
-        (_, Value::Null) | ("boolean", Value::Bool(_)) | ("integer", Value::Number(_)) | ("", _) => {}
+        (_, Value::Null) | ("boolean", Value::Bool(_)) | ("", _) => {}
+        ("integer", Value::Number(number)) if number.is_f64() => {
+            found.push(format!("{path} must be a whole number"))
+        }
+        ("integer" | "number", Value::Number(_)) => found.extend(range(schema, value, path)),
         ("object", Value::Object(_)) if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
         ("object", Value::Object(fields)) => {
             let at = |name: &str| format!("{path}.{name}").trim_start_matches('.').to_owned();
@@ -26,6 +30,8 @@ fn check(schema: &Value, value: &Value, path: &str, found: &mut Vec<String>) {
             found.extend(
                 required.filter(|name| value[name].is_null()).map(|name| format!("{} is missing", at(name))),
             );
+            found.extend(size(schema, "Properties", fields.len(), path));
+            found.extend(alternatives(schema, value, path));
             for (name, field) in fields {
                 match schema["properties"].get(name).or(schema.get("additionalProperties")) {
                     Some(inner) => check(inner, field, &at(name), found),
@@ -63,6 +69,38 @@ fn check(schema: &Value, value: &Value, path: &str, found: &mut Vec<String>) {
             found.push(format!("{path} must be text; put it in quotes"))
         }
         (wanted, _) => found.push(format!("{path} must be of type {wanted}")),
+    }
+}
+
+fn range(schema: &Value, number: &Value, path: &str) -> Option<String> {
+    let number = number.as_f64()?;
+    let too_large = schema["maximum"].as_f64().filter(|most| number > *most);
+    let too_small = schema["minimum"].as_f64().filter(|least| number < *least);
+    too_large
+        .map(|most| format!("{path} must be at most {most}"))
+        .or(too_small.map(|least| format!("{path} must be at least {least}")))
+}
+
+/// Checks an object that must have exactly one of several fields, such as a Sync's `source`.
+fn alternatives(schema: &Value, object: &Value, path: &str) -> Option<String> {
+    let fields: Vec<_> = schema.items("/oneOf").iter().map(|one| one.text("/required/0")).collect();
+    let given = fields.iter().filter(|name| !object[**name].is_null()).count();
+    (!fields.is_empty() && given != 1).then(|| format!("{path} needs exactly one of {}", fields.join(", ")))
+}
+
+/// Removes the fields that are null, such as `values:` with nothing below it, as an API server does. Nulls in
+/// free-form data stay, because they remove a chart's default.
+pub fn remove_nulls(schema: &Value, value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_nulls(&schema["items"], item)),
+        Value::Object(fields) => fields.retain(|name, field| {
+            let Some(inner) = schema["properties"].get(name).or(schema.get("additionalProperties")) else {
+                return true;
+            };
+            remove_nulls(inner, field);
+            !field.is_null() || inner == &Value::Bool(true)
+        }),
+        _ => {}
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::{OperationContext, Owner};
 use crate::{
     api::{Addon, Cluster, Goal, Installation, Management, OwnerKind, Package, Reason, Reported, SyncObject},
-    delivery::diff,
+    delivery::{self, diff},
     plan::{
         self,
         rollout::{
@@ -24,7 +24,7 @@ use crate::{
 
 /// How many clusters are compared at once. Each comparison runs helm, or keeps all of a source's objects in
 /// memory.
-const MAX_CONCURRENT_CLUSTERS: usize = 4;
+pub(super) const MAX_CONCURRENT_CLUSTERS: usize = 4;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -117,58 +117,81 @@ pub async fn run<P: Resolvable>(context: &OperationContext<'_>, mut owner: P) ->
     let package = &owner.package(context).await?;
     // For a paused or released owner, show what managing it again would change.
     owner.delivery_spec_mut().management = Management::Managed;
-    // Ignore the waves, so that the diff shows the final state of every cluster.
-    owner.delivery_spec_mut().rollout = Default::default();
+    owner.meta_mut().namespace = Some(context.namespace.clone());
     let existing = context.installations(&owner).await?;
     let clusters = context.all::<Cluster>().await?;
-    let restricted = context.is_restricted;
     let seen = OwnerContext {
         clusters: clusters.iter().collect(),
         installations: &existing,
-        restricted,
+        restricted: context.is_restricted,
         ..OwnerContext::default()
     };
-    let Plan { steps, removal, .. } = installations::decide(&owner, Ok(package), &seen);
-    let on_cluster = async |step: Step<'_>| {
-        let mut installation = match step {
-            Step::Create(spec) => Installation::new("", spec),
-            Step::Update(existing, spec) => Installation { spec, ..existing.clone() },
-            Step::Keep(existing) | Step::Delete(existing) => existing.clone(),
-        };
-        installation.metadata.namespace = Some(context.namespace.clone());
-        let is_removed = removal.waiting.contains(&installation.spec.cluster);
-        if is_removed {
-            installation.spec.goal = Goal::Uninstalled;
-        }
-        let mut on_cluster = compare(context, &installation).await?;
-        if is_removed && removal.needs_confirmation() {
-            on_cluster.diff.notices.push("the uninstall would wait for `confirm-removal`".into());
-        }
-        anyhow::Ok(on_cluster)
+    let on_cluster = async |planned: Planned<'_>| {
+        planned
+            .compare(context, async |cluster| diff::of(context.delivery, &planned.after, cluster).await)
+            .await
     };
-    let diffs: Vec<_> = steps.into_iter().map(&on_cluster).collect();
+    let diffs: Vec<_> = Planned::all(owner, package, &seen).into_iter().map(&on_cluster).collect();
     stream::iter(diffs).buffered(MAX_CONCURRENT_CLUSTERS).try_collect().await
 }
 
-async fn compare(context: &OperationContext<'_>, installation: &Installation) -> Result<ClusterDiff> {
-    let spec = &installation.spec;
-    let mut result = ClusterDiff {
-        cluster: spec.cluster.clone(),
-        goal: spec.goal,
-        diff: diff::Diff::default(),
-        error: None,
-    };
-    if spec.goal == Goal::Managed {
-        let cluster = context.cluster(&spec.cluster).await?;
-        if let Some(report) =
-            cluster.current_report().filter(|report| report.reason == Reason::ClusterUnreachable)
-        {
-            return Ok(ClusterDiff { error: Some(report.message.clone()), ..result });
-        }
-        match diff::of(context.delivery, installation, &cluster).await {
-            Ok(diff) => result.diff = diff,
-            Err(error) => result.error = Some(chain(&error)),
-        }
+/// One Installation as it is, and as it would be once a change has been rolled out.
+pub(super) struct Planned<'a> {
+    pub before: Option<&'a Installation>,
+    pub after: Installation,
+    needs_confirmation: bool,
+}
+
+impl<'a> Planned<'a> {
+    pub fn all(mut owner: impl Owner, package: &Package, seen: &OwnerContext<'a>) -> Vec<Self> {
+        // Ignore the waves, so that the diff shows the final state of every cluster.
+        owner.delivery_spec_mut().rollout = Default::default();
+        let Plan { steps, removal, .. } = installations::decide(&owner, Ok(package), seen);
+        let plan = |step: Step<'a>| {
+            let before = step.stored();
+            let mut after = match step {
+                Step::Create(spec) => Installation::new("", spec),
+                Step::Update(existing, spec) => Installation { spec, ..existing.clone() },
+                Step::Keep(existing) | Step::Delete(existing) => existing.clone(),
+            };
+            after.metadata.namespace.clone_from(&owner.meta().namespace);
+            let is_removed = removal.waiting.contains(&after.spec.cluster);
+            if is_removed {
+                after.spec.goal = Goal::Uninstalled;
+            }
+            Self { before, after, needs_confirmation: is_removed && removal.needs_confirmation() }
+        };
+        steps.into_iter().map(plan).collect()
     }
-    Ok(result)
+
+    /// Returns the cluster's diff. `compare_objects` is called only if the objects there are to be managed.
+    pub async fn compare(
+        &self,
+        context: &OperationContext<'_>,
+        compare_objects: impl AsyncFnOnce(&Cluster) -> Result<diff::Diff, delivery::Error>,
+    ) -> Result<ClusterDiff> {
+        let spec = &self.after.spec;
+        let mut result = ClusterDiff {
+            cluster: spec.cluster.clone(),
+            goal: spec.goal,
+            diff: diff::Diff::default(),
+            error: None,
+        };
+        if spec.goal == Goal::Managed {
+            let cluster = context.cluster(&spec.cluster).await?;
+            if let Some(report) =
+                cluster.current_report().filter(|report| report.reason == Reason::ClusterUnreachable)
+            {
+                return Ok(ClusterDiff { error: Some(report.message.clone()), ..result });
+            }
+            match compare_objects(&cluster).await {
+                Ok(diff) => result.diff = diff,
+                Err(error) => result.error = Some(chain(&error)),
+            }
+        }
+        if self.needs_confirmation {
+            result.diff.notices.push("the uninstall would wait for `confirm-removal`".into());
+        }
+        Ok(result)
+    }
 }

@@ -5,7 +5,7 @@
 //!
 //! - Shared parts: `scope` (reading and editing objects), `validation`, `plan_id` (`--dry-run` and `--plan`)
 //!   and `secret_value`.
-//! - Reading: `diff` and `kit`.
+//! - Reading: `diff`, `files` (linting and comparing manifest files) and `kit`.
 //! - Changing: `resume` (and pause), `rollback` (and retry), `rollouts` (approvals and actions), `release`,
 //!   `adopt`, `uninstall`, `clusters`, `tenants` and `channels` (an offering's staged releases).
 
@@ -14,6 +14,7 @@ pub mod channels;
 pub mod clusters;
 pub mod diff;
 mod held;
+pub mod files;
 pub mod kit;
 mod plan_id;
 pub mod release;

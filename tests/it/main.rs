@@ -11,6 +11,7 @@ mod backup;
 mod channels;
 mod chaos;
 mod chart_sources;
+mod ci;
 mod clusters;
 mod connector;
 mod console;

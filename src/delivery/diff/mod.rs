@@ -1,7 +1,8 @@
 //! Shows what a change would do to the live objects, with secrets masked. [`of`] runs the same render and
 //! preflight steps as a real change, but writes nothing. The `live` module compares each object with the
-//! cluster.
+//! cluster. [`isolated`] is the comparison for callers who may not make the change.
 
+pub mod isolated;
 mod live;
 
 use std::collections::HashSet;

@@ -6,7 +6,7 @@
 //!   document.
 //! - Requests: `caller` authenticates and authorises, `limits` and `token_buckets` limit the rate, and `call`
 //!   parses the path and query.
-//! - Handlers: `objects`, `views`, `secrets`, `resources`, `overview`, `appliance`, `audit` and `events`.
+//! - Handlers: `objects`, `views`, `files`, `secrets`, `resources`, `overview`, `appliance`, `audit` and `events`.
 //!   `tenants` has the routes about tenants, and `metrics` decides what a scrape may see.
 //! - `changes` feeds the event stream and the audit trail.
 
@@ -16,6 +16,7 @@ mod call;
 mod caller;
 mod changes;
 mod events;
+mod files;
 mod limits;
 pub(super) mod metrics;
 mod objects;

@@ -13,7 +13,7 @@ use super::{
         Parameter::{self, DryRun, LabelSelector},
     },
     caller::Permission,
-    events,
+    events, files,
     objects::{self, Writable},
     overview, resources,
     route::{ApiResult, EmptyBody, Route},
@@ -70,6 +70,14 @@ pub(super) fn all() -> Vec<Route> {
         .paged()
         .with(Parameter::Cluster)
         .requiring(Permission::to_view(None)),
+        Route::new(
+            Method::POST,
+            "/namespaces/{namespace}/diff",
+            "Show what changed objects would change on the clusters of the namespace's Addons and Syncs",
+            files::diff,
+        )
+        .requiring(Permission::to_view(None))
+        .audited(false),
         Route::get("/catalog", "List the offerings", objects::list::<Offering>).paged().with(LabelSelector),
         Route::get("/catalog/{name}", "Get one offering", objects::get::<Offering>),
         Route::get("/tenants", "List the Tenants", objects::list::<Tenant>).paged().with(LabelSelector),

@@ -58,6 +58,17 @@ impl Tree {
 
     /// Reads a fetched source. Each object of Moorage's own kinds is annotated with its file, so that a command
     /// can say where to change it.
+    /// Returns the manifest files and the kustomizations that [`Self::read`] would read, without reading them.
+    pub fn inputs(&self, path: &Path) -> Result<Vec<PathBuf>, Error> {
+        let is_kustomization =
+            |directory: &Path| KUSTOMIZATIONS.iter().any(|name| directory.join(name).is_file());
+        let is_wanted =
+            |entry: &Path| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let mut entries = self.walk(path, is_wanted, |directory| !is_kustomization(directory))?;
+        entries.retain(|entry| entry.is_dir() || entry == path || is_manifest(entry));
+        Ok(entries)
+    }
+
     pub(super) async fn read_within(&self, path: &Path, limit: ManifestLimit) -> Result<Vec<String>, Error> {
         self.read_all(path, limit, true).await
     }
@@ -145,15 +156,11 @@ impl Tree {
 
     /// Reads the plain manifests into `found`, and returns the directories that Kustomize must build.
     fn read_plain(&self, path: PathBuf, found: &mut Found) -> Result<Vec<PathBuf>, Error> {
-        let is_kustomization =
-            |directory: &Path| KUSTOMIZATIONS.iter().any(|name| directory.join(name).is_file());
         let mut kustomizations = Vec::new();
-        let is_wanted =
-            |entry: &Path| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        for entry in self.walk(&path, is_wanted, |directory| !is_kustomization(directory))? {
+        for entry in self.inputs(&path)? {
             if entry.is_dir() {
                 kustomizations.push(entry);
-            } else if entry == path || is_manifest(&entry) {
+            } else {
                 let bytes = self.bytes(&entry, found.left)?.ok_or_else(|| self.too_large(&entry, found))?;
                 self.add(&entry, bytes, found)?;
             }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     manifest::{Fields, LAST_APPLIED},
-    plan::{apply::drift, ownership::object_owner::OWNERSHIP_LABELS},
+    plan::{apply::drift, ownership::object_owner::OWNERSHIP_LABELS, values},
 };
 
 /// The metadata fields that the API server maintains.
@@ -96,6 +96,39 @@ pub fn remove_dropped(object: &mut Value, old: &Value, new: &Value) {
     }
 }
 
+/// Estimates a server-side apply of `declared` by `manager`, for a caller who may not ask for a dry run.
+///
+/// If `replaces_lists` is false, the items of a list keep the fields that only the live object has. That suits
+/// the built-in kinds, whose lists are full of defaults.
+pub fn applied(live: &Value, declared: &Value, manager: &str, replaces_lists: bool) -> Value {
+    let mut after = match (live.as_object(), declared.as_object()) {
+        (Some(live), Some(declared)) if replaces_lists => values::layered([live, declared]).into(),
+        _ => overlay(live.clone(), declared),
+    };
+    let entries = live.items("/metadata/managedFields");
+    if let Some(own) = entries.iter().find(|one| one["manager"] == manager && one["operation"] == "Apply") {
+        remove_dropped(&mut after, &owned_part(live, &own["fieldsV1"]), declared);
+    }
+    after
+}
+
+/// Gives `new` the old value wherever two renders of the old inputs disagree. A chart that generates passwords
+/// or certificates would otherwise seem to change them every time.
+pub fn keep_generated(new: &mut Value, old: &Value, old_again: &Value) {
+    match (new, old) {
+        _ if old == old_again => {}
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter_mut().for_each(|(name, field)| keep_generated(field, &old[name], &old_again[name]))
+        }
+        (Value::Array(items), Value::Array(_)) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                keep_generated(item, &old[index], &old_again[index]);
+            }
+        }
+        (new, _) => new.clone_from(old),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -106,6 +139,31 @@ mod tests {
         let live = from_yaml("{replicas: 1, env: [{name: a, value: x, default: y}, {name: b}]}");
         let owned = from_yaml(r#"{"f:env": {'k:{"name":"a"}': {".": {}, "f:name": {}, "f:value": {}}}}"#);
         assert_eq!(owned_part(&live, &owned), from_yaml::<Value>("{env: [{name: a, value: x}]}"));
+    }
+
+    #[test]
+    fn an_apply_removes_only_what_its_manager_declared_before() {
+        let live = from_yaml(
+            r#"{metadata: {managedFields: [{manager: kubectl, operation: Apply, fieldsV1: {"f:spec": {"f:own": {}, "f:list": {}}}}]},
+                spec: {own: 1, foreign: 2, list: [{a: 1, default: 2}]}}"#,
+        );
+        let declared = from_yaml("{spec: {list: [{a: 3}]}}");
+        for (manager, replaces_lists, expected) in [
+            ("kubectl", true, "{foreign: 2, list: [{a: 3}]}"),
+            ("kubectl", false, "{foreign: 2, list: [{a: 3, default: 2}]}"),
+            ("another", true, "{own: 1, foreign: 2, list: [{a: 3}]}"),
+        ] {
+            let after = applied(&live, &declared, manager, replaces_lists);
+            assert_eq!(after["spec"], from_yaml::<Value>(expected), "{manager}");
+        }
+    }
+
+    #[test]
+    fn generated_values_are_not_changes() {
+        let mut new = from_yaml("{key: c, size: 2, env: [{value: z}, {value: added}]}");
+        let old = from_yaml("{key: a, size: 1, env: [{value: x}]}");
+        keep_generated(&mut new, &old, &from_yaml("{key: b, size: 1, env: [{value: w}]}"));
+        assert_eq!(new, from_yaml::<Value>("{key: a, size: 2, env: [{value: x}, {value: added}]}"));
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! Formats the difference between two sets of objects as text, with secret values masked. `delivery::diff`
 //! calls [`compare`] for the `diff` commands and the management API. [`estimate`] predicts the result of an
-//! apply where a dry run cannot.
+//! apply where a dry run cannot, and [`known_sources`] decides what may be rendered for a viewer.
 
 pub mod estimate;
+pub mod known_sources;
 
 use std::collections::{HashMap, HashSet};
 

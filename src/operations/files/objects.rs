@@ -1,0 +1,333 @@
+//! Compares the objects in a user's files with those on the appliance, using only the caller's own rights. The
+//! API server's dry run gives the result of each apply. For a caller who may not write the object, the result is
+//! estimated instead.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::FileObject;
+use crate::{
+    api::SyncObject,
+    clusters::{self, Query, in_parallel},
+    delivery::Applier,
+    manifest::{Fields, ManifestObject, ObjectKey, normalise},
+    operations::Scope,
+    plan::{
+        apply::diff::{
+            self,
+            estimate::{self, comparable_content},
+        },
+        masking::Secrets,
+        ownership::object_owner::{self, ObjectOwner},
+        stored::own_kinds::{self, API_VERSION},
+    },
+    text::chain,
+};
+
+/// The most objects of one kind that are searched for those that a Sync holds.
+const MAX_LISTED: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub enum ObjectOutcome {
+    Unchanged,
+    Create,
+    Update,
+    /// The object has left the Sync's source, and would be deleted.
+    Remove,
+    /// The object has left the Sync's source, and would stay on the appliance.
+    Release,
+    /// The object is a Secret that the caller may not read.
+    NotCompared,
+    /// The object would be refused, or cannot be compared.
+    Error,
+}
+
+/// What would happen to one object on the appliance.
+#[derive(Serialize, JsonSchema)]
+pub struct ObjectDiff {
+    /// The file that has the object. It is null for an object that has left the files.
+    pub file: Option<PathBuf>,
+    pub object: ObjectKey,
+    pub outcome: ObjectOutcome,
+    /// The change as a unified diff, with secret values masked.
+    pub diff: String,
+    /// The error, or a notice about the outcome.
+    pub message: Option<String>,
+    /// The object as it would be stored, if it would change.
+    #[serde(skip)]
+    pub proposed: Option<Value>,
+}
+
+impl ObjectDiff {
+    fn new(
+        file: Option<PathBuf>,
+        object: ObjectKey,
+        outcome: ObjectOutcome,
+        message: Option<String>,
+    ) -> Self {
+        Self { file, object, outcome, diff: String::new(), message, proposed: None }
+    }
+}
+
+/// Who would apply the objects.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AppliedBy {
+    /// The caller, with `moorage apply`. An object that the caller may not write is an error.
+    Caller,
+    /// Whoever applies each object now, such as a Sync.
+    CurrentOwner,
+}
+
+/// Returns what applying each object would do. `scope.namespace` is for the objects that name none.
+pub async fn compare(
+    scope: &Scope,
+    objects: &[FileObject],
+    applied_by: AppliedBy,
+) -> Result<Vec<ObjectDiff>> {
+    let comparison = Comparison { scope, objects, applied_by };
+    let mut diffs = in_parallel(objects.iter().map(|one| comparison.of(one)).collect()).await?;
+    let mut seen = HashMap::new();
+    for (diff, one) in diffs.iter_mut().zip(objects) {
+        let first: &FileObject = seen.entry(diff.object.clone()).or_insert(one);
+        if first.object != one.object {
+            let message = format!("it is also in {}, with different content", first.file.display());
+            *diff =
+                ObjectDiff::new(diff.file.take(), diff.object.clone(), ObjectOutcome::Error, Some(message));
+        }
+    }
+    Ok(diffs)
+}
+
+/// Why an object has no diff.
+enum Failure {
+    /// The object is at fault, or the caller's rights are.
+    Refused(String),
+    UnreadableSecret,
+    /// No object can be compared.
+    Appliance(clusters::Error),
+}
+
+impl From<clusters::Error> for Failure {
+    fn from(error: clusters::Error) -> Self {
+        match error {
+            clusters::Error::Unreachable { .. } | clusters::Error::Rejected { code: 401, .. } => {
+                Self::Appliance(error)
+            }
+            _ => Self::Refused(chain(&error)),
+        }
+    }
+}
+
+struct Comparison<'a> {
+    scope: &'a Scope,
+    objects: &'a [FileObject],
+    applied_by: AppliedBy,
+}
+
+impl Comparison<'_> {
+    async fn of(&self, FileObject { file, object }: &FileObject) -> Result<ObjectDiff, clusters::Error> {
+        let key = self.scope.api().resolve_namespace(ObjectKey::of(object), &self.scope.namespace).await?;
+        let result = |outcome, message| ObjectDiff::new(Some(file.clone()), key.clone(), outcome, message);
+        let mut secrets = Secrets::default();
+        add_secrets(&mut secrets, object);
+        let (live, after) = match self.before_and_after(&key, object.clone()).await {
+            Ok(both) => both,
+            Err(Failure::Refused(message)) => {
+                return Ok(result(ObjectOutcome::Error, Some(secrets.mask(&message))));
+            }
+            Err(Failure::UnreadableSecret) => {
+                return Ok(result(ObjectOutcome::NotCompared, Some("you may not read this Secret".into())));
+            }
+            Err(Failure::Appliance(error)) => return Err(error),
+        };
+        live.iter().for_each(|live| add_secrets(&mut secrets, live));
+        let outcome = if live.is_some() { ObjectOutcome::Update } else { ObjectOutcome::Create };
+        let listed = |object| ManifestObject { key: key.clone(), object: comparable_content(object) };
+        let after = [listed(after)];
+        Ok(match diff::compare(live.map(listed).as_slice(), &after, &secrets).pop() {
+            Some(change) => {
+                let [after] = after;
+                ObjectDiff { diff: change.diff, proposed: Some(after.object), ..result(outcome, None) }
+            }
+            None => result(ObjectOutcome::Unchanged, None),
+        })
+    }
+
+    /// Returns the live object, if there is one, and the object that applying `declared` would store.
+    async fn before_and_after(
+        &self,
+        key: &ObjectKey,
+        mut declared: Value,
+    ) -> Result<(Option<Value>, Value), Failure> {
+        normalise::for_apply(&mut declared).map_err(Failure::Refused)?;
+        if let Some(metadata) = declared["metadata"].as_object_mut() {
+            metadata.remove("namespace");
+            metadata.extend(key.namespace.clone().map(|namespace| ("namespace".into(), namespace.into())));
+        }
+        let live = match self.scope.api().get(key).await {
+            Err(error) if error.code() == Some(403) && key.group_kind() == ("", "Secret") => {
+                return Err(match self.applied_by {
+                    AppliedBy::Caller => error.into(),
+                    AppliedBy::CurrentOwner => Failure::UnreadableSecret,
+                });
+            }
+            found => found?,
+        };
+        let owner = live.as_ref().and_then(ObjectOwner::read_from);
+        if let Some(live) = live.as_ref().filter(|_| owner.is_some() && self.applied_by == AppliedBy::Caller)
+        {
+            return Err(Failure::Refused(format!("it belongs to {}", object_owner::owner(live))));
+        }
+        let applier =
+            Applier { cluster: self.scope.api().clone(), owner: owner.unwrap_or(ObjectOwner::Person) };
+        let declared = applier.owner.add_ownership(key, declared);
+        let mut after = match applier.dry_run(&declared).await {
+            Ok(after) => after,
+            Err(error) if self.is_only_the_dry_run_refused(key, &error).await? => {
+                estimated(live.as_ref(), &declared, applier.owner.manager())?
+            }
+            Err(error) => return Err(error.into()),
+        };
+        live.iter().for_each(|live| keep_moorages_annotations(&mut after, live));
+        // For a new object, show what the files say instead of the API server's defaults and generated fields.
+        let is_own_kind = own_kinds::definition_of(&declared).is_some();
+        Ok(if live.is_none() && !is_own_kind { (None, declared) } else { (live, after) })
+    }
+
+    /// Returns whether the real apply could succeed although its dry run has failed: either an earlier object
+    /// provides what it needs, or someone with more rights will apply it.
+    async fn is_only_the_dry_run_refused(
+        &self,
+        key: &ObjectKey,
+        error: &clusters::Error,
+    ) -> Result<bool, Failure> {
+        let api = self.scope.api();
+        Ok(match error {
+            clusters::Error::UnknownKind { .. } => self.has_definition_of(key),
+            clusters::Error::Rejected { code: 404, .. } => self.has_namespace_of(key),
+            clusters::Error::Rejected { code: 403, .. } if self.applied_by == AppliedBy::CurrentOwner => {
+                let resource = api.resource(&key.api_version, &key.kind).await?.name;
+                let (group, _) = key.group_kind();
+                let may = async |verb| {
+                    let access = json!({"verb": verb, "group": group, "resource": resource, "namespace": key.namespace});
+                    api.is_allowed(&access).await
+                };
+                !(may("patch").await? && may("create").await?)
+            }
+            _ => false,
+        })
+    }
+
+    fn has_definition_of(&self, key: &ObjectKey) -> bool {
+        self.objects.iter().any(|FileObject { object, .. }| {
+            ObjectKey::of(object).group_kind() == ObjectKey::CRD
+                && key.group_kind() == (object.text("/spec/group"), object.text("/spec/names/kind"))
+        })
+    }
+
+    /// Returns whether the files have the object's Namespace, or a Tenant that creates it.
+    fn has_namespace_of(&self, key: &ObjectKey) -> bool {
+        self.objects.iter().map(|one| ObjectKey::of(&one.object)).any(|other| {
+            matches!(other.group_kind(), ("", "Namespace") | ("moorage.dev", "Tenant"))
+                && key.namespace.as_ref() == Some(&other.name)
+        })
+    }
+}
+
+/// Returns the result of an apply without asking the API server. Moorage's own kinds are checked as it would
+/// check them.
+fn estimated(live: Option<&Value>, declared: &Value, manager: &str) -> Result<Value, Failure> {
+    let definition = own_kinds::definition_of(declared);
+    let after = live
+        .map_or(declared.clone(), |live| estimate::applied(live, declared, manager, definition.is_some()));
+    let Some(definition) = definition else { return Ok(after) };
+    let after = comparable_content(after);
+    match definition.violations(&after, live) {
+        found if found.is_empty() => Ok(definition.as_stored(&after)),
+        found => Err(Failure::Refused(found.join("; "))),
+    }
+}
+
+/// Puts back the annotations that Moorage adds when it applies an object, and that are therefore in no file.
+fn keep_moorages_annotations(after: &mut Value, live: &Value) {
+    for (name, value) in live["metadata"]["annotations"].as_object().into_iter().flatten() {
+        if name.starts_with("moorage.dev/") && after["metadata"]["annotations"][name].is_null() {
+            after["metadata"]["annotations"][name] = value.clone();
+        }
+    }
+}
+
+/// Adds the values that look secret, and the data of each Secret, even of one that is inline in a Sync.
+fn add_secrets(secrets: &mut Secrets, object: &Value) {
+    fn add_data(secrets: &mut Secrets, value: &Value) {
+        if value["kind"] == "Secret" {
+            secrets.add(&value["data"]);
+            secrets.add(&value["stringData"]);
+        }
+        let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+        fields.chain(value.items("")).for_each(|inner| add_data(secrets, inner));
+    }
+    object.as_object().into_iter().for_each(|fields| secrets.add_from(fields, &[]));
+    add_data(secrets, object);
+}
+
+/// Returns the objects that `sync` holds on the appliance and that are not among `present`. It searches
+/// Moorage's kinds and the kinds in `present`, as far as the caller may list them.
+pub async fn departed(scope: &Scope, sync: &SyncObject, present: &[ObjectDiff]) -> Result<Vec<ObjectDiff>> {
+    let holder = format!("Sync.{}", sync.metadata.name.as_deref().unwrap_or_default());
+    let is_held = |object: &Value| {
+        matches!(ObjectOwner::read_from(object), Some(ObjectOwner::Installation { by, namespace, .. })
+            if by == holder && Some(&namespace) == sync.metadata.namespace.as_ref())
+    };
+    let wanted: HashSet<_> = present.iter().map(|one| one.object.identity()).collect();
+    let own = own_kinds::definitions().iter().map(|one| (API_VERSION, one.kind.as_str()));
+    let in_files = present.iter().map(|one| (one.object.api_version.as_str(), one.object.kind.as_str()));
+    let mut departed = Vec::new();
+    for (api_version, kind) in own.chain(in_files).collect::<BTreeSet<_>>() {
+        for object in list_readable(scope, api_version, kind).await?.iter().filter(|one| is_held(one)) {
+            let key =
+                ObjectKey { api_version: api_version.into(), kind: kind.into(), ..ObjectKey::of(object) };
+            if !wanted.contains(&key.identity()) {
+                departed.push(departure(scope, key, sync.spec.prune).await?);
+            }
+        }
+    }
+    Ok(departed)
+}
+
+/// Lists a kind's metadata in every namespace or, if the caller may not, in its own.
+async fn list_readable(scope: &Scope, api_version: &str, kind: &str) -> Result<Vec<Value>, clusters::Error> {
+    for namespace in [None, Some(scope.namespace.as_str())] {
+        let query = Query::all(api_version, kind).within(namespace);
+        match clusters::if_found(scope.api().list_metadata(&query, MAX_LISTED).await) {
+            Err(error) if error.code() == Some(403) => {}
+            listed => return Ok(listed?.unwrap_or_default()),
+        }
+    }
+    Ok(Vec::new())
+}
+
+async fn departure(scope: &Scope, key: ObjectKey, is_pruned: bool) -> Result<ObjectDiff> {
+    if !is_pruned {
+        let message = "the Sync does not prune, so the object stays".into();
+        return Ok(ObjectDiff::new(None, key, ObjectOutcome::Release, Some(message)));
+    }
+    let mut message = None;
+    if matches!(key.group_kind(), ("moorage.dev", "Addon" | "Sync")) {
+        let live = scope.api().get(&key).await?.unwrap_or_default();
+        message = Some(match live.text("/spec/deletionPolicy") {
+            "Uninstall" => {
+                "its deletionPolicy is Uninstall, so it would be uninstalled from its clusters".into()
+            }
+            _ => "what it has installed would be released, and keep running".into(),
+        });
+    }
+    Ok(ObjectDiff::new(None, key, ObjectOutcome::Remove, message))
+}
