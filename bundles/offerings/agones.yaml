@@ -49,6 +49,24 @@ spec:
     - agones.allocator.replicas
     - agones.allocator.resources
     - agones.allocator.service
+  parameterSchemas:
+    gameservers.namespaces: {type: array, description: The namespaces in which game servers may run}
+    gameservers.minPort: {type: integer, minimum: 1, maximum: 65535, description: The lowest host port for game servers}
+    gameservers.maxPort: {type: integer, minimum: 1, maximum: 65535, description: The highest host port for game servers}
+    gameservers.additionalPortRanges: {type: object, description: Further ranges of host ports by name}
+    agones.featureGates: {type: string, description: "The feature gates, as in A=true&B=false"}
+    agones.image.registry: {type: string, description: The registry of the Agones images}
+    agones.metrics.serviceMonitor: {type: object, description: The settings of the ServiceMonitor}
+    agones.controller.logLevel: {type: string, description: The log level of the controller}
+    agones.controller.resources: {type: object, description: The CPU and memory of the controller}
+    agones.controller.nodeSelector: {type: object, description: The labels of the nodes that may run the controller}
+    agones.controller.tolerations: {type: array, description: The tolerations of the controller}
+    agones.extensions.resources: {type: object, description: The CPU and memory of the extensions server}
+    agones.extensions.nodeSelector: {type: object, description: The labels of the nodes that may run the extensions server}
+    agones.extensions.tolerations: {type: array, description: The tolerations of the extensions server}
+    agones.allocator.replicas: {type: integer, minimum: 0, description: The number of pods of the allocator}
+    agones.allocator.resources: {type: object, description: The CPU and memory of the allocator}
+    agones.allocator.service: {type: object, description: The settings of the allocator's Service}
   before:
     - name: servers-in-use
       during: [Upgrade]

@@ -72,6 +72,31 @@ spec:
     - startupapicheck.enabled
     - startupapicheck.nodeSelector
     - startupapicheck.tolerations
+  parameterSchemas:
+    global.logLevel: {type: integer, description: The verbosity of every component}
+    global.imagePullSecrets: {type: array, description: The Secrets for pulling the images of every component}
+    global.priorityClassName: {type: string, description: The PriorityClass of every component}
+    global.leaderElection.namespace: {type: string, description: The namespace of the leader election Leases}
+    dns01RecursiveNameservers: {type: string, description: "The name servers for DNS-01 checks, as HOST:PORT with commas between them"}
+    dns01RecursiveNameserversOnly: {type: boolean, description: Whether DNS-01 checks use only those name servers}
+    ingressShim: {type: object, description: The default issuer for Ingresses}
+    serviceAccount.annotations: {type: object, description: Annotations for the ServiceAccount of the controller}
+    prometheus.servicemonitor.enabled: {type: boolean, description: Whether to create a ServiceMonitor}
+    replicaCount: {type: integer, minimum: 0, description: The number of pods of the controller}
+    resources: {type: object, description: The CPU and memory of the controller}
+    nodeSelector: {type: object, description: The labels of the nodes that may run the controller}
+    tolerations: {type: array, description: The tolerations of the controller}
+    webhook.replicaCount: {type: integer, minimum: 0, description: The number of pods of the webhook}
+    webhook.resources: {type: object, description: The CPU and memory of the webhook}
+    webhook.nodeSelector: {type: object, description: The labels of the nodes that may run the webhook}
+    webhook.tolerations: {type: array, description: The tolerations of the webhook}
+    cainjector.replicaCount: {type: integer, minimum: 0, description: The number of pods of the CA injector}
+    cainjector.resources: {type: object, description: The CPU and memory of the CA injector}
+    cainjector.nodeSelector: {type: object, description: The labels of the nodes that may run the CA injector}
+    cainjector.tolerations: {type: array, description: The tolerations of the CA injector}
+    startupapicheck.enabled: {type: boolean, description: Whether a Job checks the webhook after the install}
+    startupapicheck.nodeSelector: {type: object, description: The labels of the nodes that may run the start-up check}
+    startupapicheck.tolerations: {type: array, description: The tolerations of the start-up check}
   kinds:
     # A Certificate is often not Ready for harmless reasons, so only a failed issuance counts as a failure.
     # The condition's reason comes from the CertificateRequest, where an approver or an issuer can set any text.

@@ -131,6 +131,14 @@ spec:
                   volumes: [{name: gcp-service-account, $patch: delete}]
   defaultPreset: operator
   parameters: [key, serviceAccount, services, projects, folders, organizations, paused]
+  parameterSchemas:
+    key: {type: string, description: A service account's JSON key}
+    serviceAccount: {type: string, description: "Instead of a key, the address of the Google VM's attached account"}
+    services: {type: array, description: "The services to use, such as sql or storage"}
+    projects: {type: object, description: Maps each namespace to a project ID}
+    folders: {type: object, description: Maps each namespace to a folder number}
+    organizations: {type: object, description: Maps each namespace to an organization number}
+    paused: {type: boolean, description: Whether to stop all calls to Google Cloud}
   customValues: Deny
   secretValues: [key]
   valueRules:

@@ -49,6 +49,24 @@ spec:
     - rbacManager.replicas
     - rbacManager.nodeSelector
     - rbacManager.tolerations
+  parameterSchemas:
+    provider.packages: {type: array, description: The Provider packages to install}
+    provider.defaultActivations: {type: array, description: The managed resource kinds that are active by default}
+    function.packages: {type: array, description: The Function packages to install}
+    configuration.packages: {type: array, description: The Configuration packages to install}
+    imagePullSecrets: {type: array, description: The Secrets for pulling the images of Crossplane}
+    metrics.enabled: {type: boolean, description: Whether to expose Prometheus metrics}
+    packageCache.sizeLimit: {type: quantity, description: The size of the package cache}
+    functionCache.sizeLimit: {type: quantity, description: The size of the function cache}
+    priorityClassName: {type: string, description: The PriorityClass of Crossplane}
+    replicas: {type: integer, minimum: 0, description: The number of pods of Crossplane}
+    resourcesCrossplane: {type: object, description: The CPU and memory of Crossplane}
+    nodeSelector: {type: object, description: The labels of the nodes that may run Crossplane}
+    tolerations: {type: array, description: The tolerations of Crossplane}
+    resourcesRBACManager: {type: object, description: The CPU and memory of the RBAC manager}
+    rbacManager.replicas: {type: integer, minimum: 0, description: The number of pods of the RBAC manager}
+    rbacManager.nodeSelector: {type: object, description: The labels of the nodes that may run the RBAC manager}
+    rbacManager.tolerations: {type: array, description: The tolerations of the RBAC manager}
   # Deleting these objects can delete cloud resources. Uninstalling Crossplane while they exist orphans those resources.
   precious:
     - {category: managed}

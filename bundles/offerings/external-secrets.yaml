@@ -72,6 +72,29 @@ spec:
     - certController.resources
     - certController.nodeSelector
     - certController.tolerations
+  parameterSchemas:
+    global.imagePullSecrets: {type: array, description: The Secrets for pulling the images of every component}
+    global.nodeSelector: {type: object, description: The labels of the nodes that may run every component}
+    global.tolerations: {type: array, description: The tolerations of every component}
+    scopedNamespace: {type: string, description: The only namespace to reconcile}
+    concurrent: {type: integer, minimum: 1, description: How many ExternalSecrets are reconciled at once}
+    leaderElect: {type: boolean, description: Whether the pods elect one leader}
+    serviceAccount.annotations: {type: object, description: Annotations for the ServiceAccount of the controller}
+    serviceMonitor.enabled: {type: boolean, description: Whether to create a ServiceMonitor}
+    log: {type: object, description: The log settings of the controller}
+    replicaCount: {type: integer, minimum: 0, description: The number of pods of the controller}
+    resources: {type: object, description: The CPU and memory of the controller}
+    nodeSelector: {type: object, description: The labels of the nodes that may run the controller}
+    tolerations: {type: array, description: The tolerations of the controller}
+    webhook.log: {type: object, description: The log settings of the webhook}
+    webhook.replicaCount: {type: integer, minimum: 0, description: The number of pods of the webhook}
+    webhook.resources: {type: object, description: The CPU and memory of the webhook}
+    webhook.nodeSelector: {type: object, description: The labels of the nodes that may run the webhook}
+    webhook.tolerations: {type: array, description: The tolerations of the webhook}
+    certController.log: {type: object, description: The log settings of the certificate controller}
+    certController.resources: {type: object, description: The CPU and memory of the certificate controller}
+    certController.nodeSelector: {type: object, description: The labels of the nodes that may run the certificate controller}
+    certController.tolerations: {type: array, description: The tolerations of the certificate controller}
   # After a restore, these kinds would write the backup's old values to the provider.
   pauseAfterRestore:
     kinds: [{group: external-secrets.io, kind: PushSecret}, {group: external-secrets.io, kind: ClusterPushSecret}]

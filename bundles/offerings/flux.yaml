@@ -92,6 +92,40 @@ spec:
     - imageAutomationController.nodeSelector
     - imageAutomationController.tolerations
     - imageAutomationController.serviceAccount.annotations
+  parameterSchemas:
+    logLevel: {type: string, description: The log level of every controller}
+    clusterDomain: {type: string, description: The cluster's DNS domain}
+    watchAllNamespaces: {type: boolean, description: Whether Flux watches every namespace}
+    imagePullSecrets: {type: array, description: The Secrets for pulling the images of every controller}
+    prometheus.podMonitor.create: {type: boolean, description: Whether to create a PodMonitor}
+    cli.nodeSelector: {type: object, description: The labels of the nodes that may run the install Job}
+    cli.tolerations: {type: array, description: The tolerations of the install Job}
+    crds.migration.nodeSelector: {type: object, description: The labels of the nodes that may run the migration Job}
+    crds.migration.tolerations: {type: array, description: The tolerations of the migration Job}
+    sourceController.resources: {type: object, description: The CPU and memory of source-controller}
+    sourceController.nodeSelector: {type: object, description: The labels of the nodes that may run source-controller}
+    sourceController.tolerations: {type: array, description: The tolerations of source-controller}
+    sourceController.serviceAccount.annotations: {type: object, description: Annotations for the ServiceAccount of source-controller}
+    kustomizeController.resources: {type: object, description: The CPU and memory of kustomize-controller}
+    kustomizeController.nodeSelector: {type: object, description: The labels of the nodes that may run kustomize-controller}
+    kustomizeController.tolerations: {type: array, description: The tolerations of kustomize-controller}
+    kustomizeController.serviceAccount.annotations: {type: object, description: Annotations for the ServiceAccount of kustomize-controller}
+    helmController.resources: {type: object, description: The CPU and memory of helm-controller}
+    helmController.nodeSelector: {type: object, description: The labels of the nodes that may run helm-controller}
+    helmController.tolerations: {type: array, description: The tolerations of helm-controller}
+    helmController.serviceAccount.annotations: {type: object, description: Annotations for the ServiceAccount of helm-controller}
+    notificationController.resources: {type: object, description: The CPU and memory of notification-controller}
+    notificationController.nodeSelector: {type: object, description: The labels of the nodes that may run notification-controller}
+    notificationController.tolerations: {type: array, description: The tolerations of notification-controller}
+    notificationController.serviceAccount.annotations: {type: object, description: Annotations for the ServiceAccount of notification-controller}
+    imageReflectionController.resources: {type: object, description: The CPU and memory of image-reflector-controller}
+    imageReflectionController.nodeSelector: {type: object, description: The labels of the nodes that may run image-reflector-controller}
+    imageReflectionController.tolerations: {type: array, description: The tolerations of image-reflector-controller}
+    imageReflectionController.serviceAccount.annotations: {type: object, description: Annotations for the ServiceAccount of image-reflector-controller}
+    imageAutomationController.resources: {type: object, description: The CPU and memory of image-automation-controller}
+    imageAutomationController.nodeSelector: {type: object, description: The labels of the nodes that may run image-automation-controller}
+    imageAutomationController.tolerations: {type: array, description: The tolerations of image-automation-controller}
+    imageAutomationController.serviceAccount.annotations: {type: object, description: Annotations for the ServiceAccount of image-automation-controller}
   kinds:
     - group: "*.toolkit.fluxcd.io"
       # A source or artifact that does not exist yet counts as waiting. A path that the artifact lacks is a failure.

@@ -18,3 +18,7 @@ spec:
       values: {replicas: 2}
   defaultPreset: single
   parameters: [message, replicas, image]
+  parameterSchemas:
+    message: {type: string, description: The text of the page}
+    replicas: {type: integer, minimum: 0, description: The number of pods}
+    image: {type: string, description: An image that has busybox's httpd}

@@ -147,6 +147,57 @@ spec:
     - prometheus-node-exporter.resources
     - prometheus-node-exporter.nodeSelector
     - prometheus-node-exporter.tolerations
+  parameterSchemas:
+    global.imagePullSecrets: {type: array, description: The Secrets for pulling the images of every component}
+    defaultRules.disabled: {type: object, description: The default alerts to turn off}
+    kubeControllerManager.enabled: {type: boolean, description: Whether to scrape the controller manager}
+    kubeEtcd.enabled: {type: boolean, description: Whether to scrape etcd}
+    kubeProxy.enabled: {type: boolean, description: Whether to scrape kube-proxy}
+    kubeScheduler.enabled: {type: boolean, description: Whether to scrape the scheduler}
+    nodeExporter.enabled: {type: boolean, description: Whether to run the node exporter}
+    prometheus.prometheusSpec.logLevel: {type: string, description: The log level of Prometheus}
+    prometheus.prometheusSpec.replicas: {type: integer, minimum: 0, description: The number of pods of Prometheus}
+    prometheus.prometheusSpec.retention: {type: string, description: "How long metrics are kept, such as 10d"}
+    prometheus.prometheusSpec.retentionSize: {type: string, description: "How much disk space metrics may take, such as 8GB"}
+    prometheus.prometheusSpec.scrapeInterval: {type: string, description: "The time between scrapes, such as 30s"}
+    prometheus.prometheusSpec.evaluationInterval: {type: string, description: The time between evaluations of the rules}
+    prometheus.prometheusSpec.externalLabels: {type: object, description: Labels for the metrics and alerts that leave Prometheus}
+    prometheus.prometheusSpec.remoteWrite: {type: array, description: The servers that Prometheus forwards metrics to}
+    prometheus.prometheusSpec.resources: {type: object, description: The CPU and memory of Prometheus}
+    prometheus.prometheusSpec.nodeSelector: {type: object, description: The labels of the nodes that may run Prometheus}
+    prometheus.prometheusSpec.tolerations: {type: array, description: The tolerations of Prometheus}
+    prometheus.prometheusSpec.storageSpec.volumeClaimTemplate.spec.resources.requests.storage: {type: quantity, description: The size of Prometheus's volume}
+    prometheus.prometheusSpec.storageSpec.volumeClaimTemplate.spec.storageClassName: {type: string, description: The StorageClass of Prometheus's volume}
+    alertmanager.config: {description: Alertmanager's routes and receivers}
+    alertmanager.alertmanagerSpec.logLevel: {type: string, description: The log level of Alertmanager}
+    alertmanager.alertmanagerSpec.replicas: {type: integer, minimum: 0, description: The number of pods of Alertmanager}
+    alertmanager.alertmanagerSpec.retention: {type: string, description: "How long Alertmanager keeps its data, such as 120h"}
+    alertmanager.alertmanagerSpec.resources: {type: object, description: The CPU and memory of Alertmanager}
+    alertmanager.alertmanagerSpec.nodeSelector: {type: object, description: The labels of the nodes that may run Alertmanager}
+    alertmanager.alertmanagerSpec.tolerations: {type: array, description: The tolerations of Alertmanager}
+    alertmanager.alertmanagerSpec.storage.volumeClaimTemplate.spec.resources.requests.storage: {type: quantity, description: The size of Alertmanager's volume}
+    alertmanager.alertmanagerSpec.storage.volumeClaimTemplate.spec.storageClassName: {type: string, description: The StorageClass of Alertmanager's volume}
+    grafana.admin: {type: object, description: The Secret that has Grafana's administrator login}
+    grafana.ingress: {type: object, description: The settings of Grafana's Ingress}
+    grafana.resources: {type: object, description: The CPU and memory of Grafana}
+    grafana.nodeSelector: {type: object, description: The labels of the nodes that may run Grafana}
+    grafana.tolerations: {type: array, description: The tolerations of Grafana}
+    grafana.persistence.size: {type: quantity, description: The size of Grafana's volume}
+    grafana.persistence.storageClassName: {type: string, description: The StorageClass of Grafana's volume}
+    prometheusOperator.logLevel: {type: string, description: The log level of the operator}
+    prometheusOperator.resources: {type: object, description: The CPU and memory of the operator}
+    prometheusOperator.nodeSelector: {type: object, description: The labels of the nodes that may run the operator}
+    prometheusOperator.tolerations: {type: array, description: The tolerations of the operator}
+    prometheusOperator.admissionWebhooks.patch.nodeSelector: {type: object, description: The labels of the nodes that may run the webhook's certificate Jobs}
+    prometheusOperator.admissionWebhooks.patch.tolerations: {type: array, description: The tolerations of the webhook's certificate Jobs}
+    kube-state-metrics.resources: {type: object, description: The CPU and memory of kube-state-metrics}
+    kube-state-metrics.nodeSelector: {type: object, description: The labels of the nodes that may run kube-state-metrics}
+    kube-state-metrics.tolerations: {type: array, description: The tolerations of kube-state-metrics}
+    prometheus-node-exporter.hostNetwork: {type: boolean, description: Whether the node exporter uses the host's network}
+    prometheus-node-exporter.prometheus.monitor.metricRelabelings: {type: array, description: Relabelling rules for the node exporter's metrics}
+    prometheus-node-exporter.resources: {type: object, description: The CPU and memory of the node exporter}
+    prometheus-node-exporter.nodeSelector: {type: object, description: The labels of the nodes that may run the node exporter}
+    prometheus-node-exporter.tolerations: {type: array, description: The tolerations of the node exporter}
   kinds:
     # The operator creates these kinds' pods. The kinds have no Ready condition, so without a rule they would always
     # count as healthy.

@@ -7,7 +7,7 @@ import { card, field, page } from "../lib/parts.js";
 import { perform } from "./actions.js";
 
 export async function adopt({ namespace }) {
-  const [offerings, clusters] = await Promise.all([list("catalog"), list(`namespaces/${namespace}/clusters`)]);
+  const [offerings, clusters] = await Promise.all([list(`namespaces/${namespace}/catalog`), list(`namespaces/${namespace}/clusters`)]);
 
   function submit(data) {
     const name = data.get("name");

@@ -1,14 +1,12 @@
 import { list } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { chip, count, empty, page } from "../lib/parts.js";
-import { allowance } from "../lib/tenant.js";
 
 /** This number must match the style sheet. */
 const HUES = 5;
 
-export async function catalog({ me, namespace }) {
-  const [all, allows] = await Promise.all([list("catalog"), allowance(me, namespace)]);
-  const offerings = all.filter(({ metadata: { name } }) => allows(name) || allows(name, "local"));
+export async function catalog({ namespace }) {
+  const offerings = await list(`namespaces/${namespace}/catalog`);
   const content = offerings.length
     ? h("ul.offerings", offerings.map((offering) => summary(offering, namespace)))
     : h("div.card", empty("box", "Nothing is on offer", "Ask the appliance's owner to allow some offerings for your team."));

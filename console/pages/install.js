@@ -4,14 +4,14 @@ import { get, list, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { chosenClusters, clusterChoices, form, group, nameField } from "../lib/form.js";
 import { card, choice, facts, field, page, prose, toast } from "../lib/parts.js";
-import { allowance } from "../lib/tenant.js";
 
 /** If an offering has more parameters than this, they are collapsed. */
 const FEW = 8;
 
-export async function install({ me, namespace, name }) {
-  const [{ spec }, all, allows] = await Promise.all([get(`catalog/${name}`), list(`namespaces/${namespace}/clusters`), allowance(me, namespace)]);
-  const clusters = all.filter((cluster) => allows(name, cluster.metadata.name));
+export async function install({ namespace, name }) {
+  const offering = `namespaces/${namespace}/catalog/${name}`;
+  const [{ spec, allowed }, all] = await Promise.all([get(offering), list(`namespaces/${namespace}/clusters`)]);
+  const clusters = all.filter((cluster) => (cluster.metadata.name === "local" ? allowed.local : allowed.ownClusters));
   const secrets = [...new Set([spec, ...Object.values(spec.presets ?? {})].flatMap((part) => part.secretValues ?? []))];
   const paths = (spec.parameters ?? []).filter((path) => !secrets.includes(path));
 
@@ -46,8 +46,10 @@ export async function install({ me, namespace, name }) {
     Leaving: "Release it at any time. It keeps running.",
   });
   const fields = form("Install", submit, basics, presets(spec), clusterChoices(clusters), parameters(paths), secretFields(secrets));
-  fields.onchange = () => showDefaults(fields, spec, paths);
-  fields.onchange();
+  fields.onchange = ({ target }) => {
+    if (["version", "preset"].includes(target.name)) describeParameters(fields, offering, spec);
+  };
+  describeParameters(fields, offering, spec);
   return page(`Install ${name}`, spec.description, undefined, h("div.columns", fields, card("About", about)));
 }
 
@@ -67,23 +69,40 @@ function presets({ presets = {}, defaultPreset }) {
 
 function parameters(paths) {
   const hint = prose('Leave one empty for its default. Numbers, `true`, `false`, JSON lists and maps keep their type; `"quotes"` make text.');
-  const fields = h("div.fields", paths.map((path) => field(path, h("input", { name: `set:${path}`, autocomplete: "off", spellcheck: "false" }))));
+  const fields = h("div.fields", paths.map((path) => valueField(path, h("input", { name: `set:${path}`, autocomplete: "off", spellcheck: "false" }))));
   const folded = paths.length > FEW ? h("details", h("summary", `Show all ${paths.length}`), fields) : fields;
   return paths.length > 0 && group("Parameters", h("p.muted.small", hint), folded);
 }
 
-/** Returns the values of the chosen preset and version. The chart's own defaults are not known here. */
-function showDefaults({ elements }, { versions, channels, presets }, paths) {
-  const { version, channel } = JSON.parse(elements.version.value || "{}");
-  const layers = [presets?.[new FormData(elements.version.form).get("preset")], versions.find((one) => one.version === (version ?? channels?.[channel]))];
-  for (const path of paths) {
-    const value = layers.map((layer) => keysOf(path).reduce((node, key) => node?.[key], layer?.values)).find((one) => one !== undefined);
-    elements[`set:${path}`].placeholder = typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+/** Shows each parameter's type, default and description, for the chosen version and preset. */
+async function describeParameters(fields, offering, { channels }) {
+  const query = () => {
+    const { version, channel } = JSON.parse(fields.elements.version.value || "{}");
+    const chosen = { version: version ?? channels?.[channel], preset: new FormData(fields).get("preset") };
+    return new URLSearchParams(Object.entries(chosen).filter(([, value]) => value)).toString();
+  };
+  const asked = query();
+  // The form works without the descriptions, and the appliance checks the values in any case.
+  const { parameters } = await get(`${offering}/parameters?${asked}`).catch(() => ({ parameters: [] }));
+  if (asked !== query()) return;
+  for (const parameter of parameters) {
+    const input = fields.elements[`${parameter.secret ? "secret" : "set"}:${parameter.path}`];
+    if (!input) continue;
+    input.placeholder = typeof parameter.default === "string" ? parameter.default : (JSON.stringify(parameter.default) ?? "");
+    input.nextElementSibling.textContent = [accepted(parameter), parameter.description].filter(Boolean).join(" · ");
   }
 }
 
+function accepted({ type, enum: choices, minimum, maximum }) {
+  const limits = [minimum !== undefined && `at least ${minimum}`, maximum !== undefined && `at most ${maximum}`];
+  return choices ? `one of ${choices.join(", ")}` : [type, ...limits].filter(Boolean).join(", ");
+}
+
+/** The last element is for the text that `describeParameters` fills in. */
+const valueField = (path, control) => field(path, [control, h("span.muted.small")]);
+
 function secretFields(paths) {
-  const one = (path) => field(path, h("textarea", { name: `secret:${path}`, rows: 2, autocomplete: "off", spellcheck: "false" }));
+  const one = (path) => valueField(path, h("textarea", { name: `secret:${path}`, rows: 2, autocomplete: "off", spellcheck: "false" }));
   return paths.length > 0 && group("Secret values", h("p.muted.small", "Each is kept in a Secret, which viewers cannot read."), paths.map(one));
 }
 

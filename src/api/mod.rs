@@ -6,7 +6,7 @@
 //! `tenant`. The other files have the parts that those kinds are made of:
 //!
 //! - Addons and Syncs: `delivery_spec` (their shared fields), `rollout`, `drift` and `source`.
-//! - Offerings: `channel`, `recipe`, `health_rules`, `resource_protection` and `upgrades`.
+//! - Offerings: `channel`, `parameters`, `recipe`, `health_rules`, `resource_protection` and `upgrades`.
 //! - An Installation's status: `attempt` and `change`.
 //! - Several kinds: `check`, `status`, `reason`, `field_types` and `free_form`.
 //!
@@ -26,6 +26,7 @@ mod free_form;
 mod health_rules;
 mod installation;
 mod offering;
+mod parameters;
 mod ranges;
 mod reason;
 mod recipe;
@@ -53,6 +54,7 @@ pub use installation::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 pub use offering::*;
+pub use parameters::*;
 pub use reason::*;
 pub use recipe::*;
 pub use resource_protection::*;

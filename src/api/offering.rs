@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChannelRollout, Check, DNS_LABEL, Deprecation, Ignore, KindRule, OfferingAction, OfferingStatus, Recipe,
+    ChannelRollout, Check, DNS_LABEL, Deprecation, Ignore, KindRule, OfferingAction, OfferingStatus, ParameterSchema, Recipe,
     Report, Reported, ResourceProtection, RolloutPolicy, Source, Upgrades, Values, is_default,
 };
 
@@ -65,6 +65,10 @@ pub struct OfferingSpec {
     /// Restricts which versions can be upgraded to directly. By default an upgrade may skip any versions.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrades: Upgrades,
+    /// The types and descriptions of parameters, by path. A new value that does not fit is refused before the
+    /// Addon is stored. Changing this field does not affect installed add-ons.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameter_schemas: BTreeMap<String, ParameterSchema>,
     #[serde(flatten)]
     pub rules: Rules,
 }

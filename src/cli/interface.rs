@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::{
     Cli,
     appliance::{confirm::ConfirmReport, status::Overview},
-    catalog::Linted,
+    catalog::{Linted, OfferingDetails},
     lifecycle::{history::HistoryOutput, show::Details},
 };
 use crate::{
-    api::{Addon, Application, ApplicationRevision, Cluster, Offering, SyncObject, Tenant},
+    api::{Addon, Application, ApplicationRevision, Cluster, SyncObject, Tenant},
     appliance::{backup::Contents, doctor::Finding},
-    operations::{diff, files, release},
+    operations::{catalog::CatalogEntry, diff, files, release},
     plan::{channel::view::ChannelView, rollout::preview::Preview, tenant::usage::Usage},
     problems::{Problem, timeline::TimelineEntry},
 };
@@ -34,8 +34,8 @@ pub fn output_schemas() -> Value {
         "doctor" => Vec<Finding>,
         "backup" => Contents,
         "confirm" => Vec<ConfirmReport>,
-        "catalog" => Vec<Offering>,
-        "catalog NAME" => Offering,
+        "catalog" => Vec<CatalogEntry>,
+        "catalog NAME" => OfferingDetails,
         "catalog lint" => Vec<Linted>,
         "offering promote" => ChannelView,
         "offering rollback" => ChannelView,

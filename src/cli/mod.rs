@@ -111,7 +111,7 @@ enum Command {
     Logout,
     /// Print a one-time link that signs in to the web console
     Console,
-    /// List the offerings that you can install, describe one, or validate offering files
+    /// List the offerings that you can install, describe one, or write and validate offering files
     Catalog(catalog::Catalog),
     /// Release an offering's new version to its users in stages, and deprecate old versions
     #[command(subcommand)]

@@ -23,6 +23,7 @@ use crate::{
     plan::{
         addon::{dependencies, resolve},
         stored::own_kinds,
+        catalog::parameters,
         values::{self, Tree, ValuePath},
         versions,
     },
@@ -90,6 +91,7 @@ pub async fn reference_problems(offering: &Offering) -> Vec<String> {
         );
     }
     problems.extend(recipe::invalid_expressions(spec));
+    problems.extend(parameters::mistakes(spec));
     for (index, rule) in spec.rules.kinds.iter().enumerate() {
         problems.extend(
             checks::object_health::validate_rule(rule).iter().map(|fault| format!("kinds[{index}]: {fault}")),
@@ -139,6 +141,13 @@ impl Renderer {
             helm: Helm::new(programs.path(Program::Helm).into(), directory.into()),
             _scratch: scratch,
         })
+    }
+
+    /// Downloads with `login` in place of this machine's registry credentials alone.
+    #[must_use]
+    pub fn with_login(mut self, login: Login) -> Self {
+        self.reader.login = login;
+        self
     }
 
     /// Downloads each version's chart, checks that it has every value that the offering sets, and renders each

@@ -16,12 +16,13 @@
 //!
 //! - After a change: `tracker` (drift), `health`, `stuck_pods` and `image_pull_errors`.
 //! - Starting and ending management: `adoption`, `handover`, `field_handover` and `kit`.
-//! - For commands: `diff`, `lint`, `direct_apply` and `wait`.
+//! - For commands: `diff`, `lint`, `chart_values`, `direct_apply` and `wait`.
 //! - For the controllers: `fencing`, `masking`, `rollout_inputs` and `referenced_files`.
 
 pub mod adoption;
 mod apply;
 mod children;
+mod chart_values;
 mod crds;
 mod desired_state;
 pub mod diff;

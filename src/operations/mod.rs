@@ -5,12 +5,13 @@
 //!
 //! - Shared parts: `scope` (reading and editing objects), `validation`, `plan_id` (`--dry-run` and `--plan`)
 //!   and `secret_value`.
-//! - Reading: `diff`, `files` (linting and comparing manifest files) and `kit`.
+//! - Reading: `catalog`, `diff`, `files` (linting and comparing manifest files), `inspect` and `kit`.
 //! - Changing: `resume` (and pause), `rollback` (and retry), `rollouts` (approvals and actions), `release`,
 //!   `adopt`, `uninstall`, `clusters`, `tenants` and `channels` (an offering's staged releases).
 
 mod adopt;
 pub mod channels;
+pub mod catalog;
 pub mod clusters;
 pub mod diff;
 mod held;
@@ -41,7 +42,7 @@ pub use secret_value::SecretBackedValue;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 pub use uninstall::Removal;
-pub use validation::Validate;
+pub use validation::{ProposedValues, Validate, ValuesVerdict};
 
 use crate::{
     api::InstallationOwner, clusters::Kind, config::Name, delivery::Delivery,

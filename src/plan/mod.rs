@@ -9,6 +9,7 @@
 //! | --- | --- |
 //! | Which version and preset does an Addon get? | [`addon::resolve::resolve`] |
 //! | Which Addons get a channel's new version now? | [`channel::advance`] |
+//! | Is an Addon refused before it is stored, and what are its parameters? | [`catalog`] |
 //! | Which revision does a Sync deliver? | [`sync`] |
 //! | Is this upgrade allowed, and through which versions? | [`addon::upgrade_path::steps`] |
 //! | Must an operation wait for `dependsOn`? | [`addon::dependencies::blocker`] |
@@ -38,6 +39,7 @@ pub mod appliance;
 pub mod application;
 pub mod apply;
 pub mod channel;
+pub mod catalog;
 pub mod cluster;
 pub mod installation;
 pub mod masking;

@@ -61,6 +61,7 @@ fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Br
         "description: Colours things, channels: {stable: 1.0.0}, parameters: [settings.colour, settings.coats, settings.recipe],
          presets: {matt: {}, gloss: {values: {settings: {finish: gloss}}}}, defaultPreset: matt,
          secretValues: [settings.recipe],
+         parameterSchemas: {settings.coats: {type: integer, minimum: 1, description: How many layers}},
          after: [{name: has-settings, resources: {apiVersion: v1, kind: ConfigMap, namespace: paint}, expect: size(items) > 0}]",
     );
     browser.click("Install an add-on");
@@ -68,6 +69,7 @@ fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Br
     browser.screenshot("catalog");
     browser.click("Install\npaint");
     browser.click("gloss");
+    browser.wait_for_text(&["integer, at least 1 · How many layers"]);
     browser.fill("settings.colour", "teal");
     browser.fill("settings.recipe", "linseed");
     browser.fill("settings.coats", &format!("[2{ENTER}"));
@@ -293,7 +295,7 @@ fn a_viewer_sees_only_their_own_and_changes_nothing(host: &Host, browser: &Brows
         "moorage tenant create team --offerings paint --wait
          moorage tenant kubeconfig team --role viewer --for vera > team.kubeconfig",
     );
-    host.apply("{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: theirs, namespace: team}, spec: {offering: paint}}");
+    host.apply("{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {name: theirs, namespace: team}, spec: {offering: paint, clusters: {names: [eu]}}}");
     browser.fill("Token", &format!("wrong{ENTER}"));
     browser.wait_for_text(&["This token is not valid"]);
     host.run("XDG_CONFIG_HOME=$PWD moorage login team.kubeconfig");

@@ -9,6 +9,7 @@ mod applications;
 mod applying;
 mod backup;
 mod channels;
+mod catalog;
 mod chaos;
 mod chart_sources;
 mod ci;

@@ -52,6 +52,7 @@ impl Install {
         secrets.add_references(&mut addon);
         session.require_clusters(&addon.spec.delivery_spec.clusters, None).await?;
         let resolution = session.validate_addon(&addon, secrets.pending()).await?.resolution;
+        session.require_values_fit_chart(&addon).await?;
         match session.find::<Addon>(&name).await? {
             None => {
                 secrets.store(session, &addon, &[]).await?;
@@ -108,6 +109,7 @@ impl Upgrade {
             secrets.add_references(addon);
             session.require_editable(&stored, addon).await?;
             let validated = session.validate_addon(addon, secrets.pending()).await?;
+            session.require_values_fit_chart(addon).await?;
             let plan =
                 session.plan_of_change(&stored, &proposed, Some(&validated.resolution.package)).await?;
             anyhow::Ok((validated, plan))

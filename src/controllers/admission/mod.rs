@@ -1,8 +1,9 @@
 //! The validating admission webhook, which refuses specs that exceed the size limits and enforces tenants'
 //! budgets. It listens on loopback, so only an API server on this machine can call it. This file is the HTTPS
-//! server, `review` evaluates one request, `budgets` keeps each tenant's account, and `edits` remembers who
-//! changed a spec.
+//! server, `review` evaluates one request, `addons` judges an Addon against the catalog, `budgets` keeps each
+//! tenant's account, and `edits` remembers who changed a spec.
 
+mod addons;
 mod budgets;
 mod edits;
 mod review;

@@ -1,6 +1,6 @@
 //! Evaluates one AdmissionReview for the webhook's server. It first checks the tenant's write rate and the
-//! size and shape of the spec, which need no API call. It then charges the write to the tenant's storage
-//! budget in `budgets`, and builds the response.
+//! size and shape of the spec, which need no API call. It then has `addons` judge an Addon, charges the write
+//! to the tenant's storage budget in `budgets`, and builds the response.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::sync::SemaphorePermit;
 
-use super::budgets;
+use super::{addons::AddonWrite, budgets};
 use crate::{
     api::{
         self, Addon, Application, Cluster, Offering, RECORD_NAMESPACE_LABEL, SYSTEM_NAMESPACE, SyncObject,
@@ -82,6 +82,7 @@ pub(super) struct Review {
     is_dry_run: bool,
     /// The `Status` to respond with, if one of those checks has already refused the request.
     refusal: Option<Value>,
+    addon: Option<AddonWrite>,
 }
 
 impl Review {
@@ -135,12 +136,22 @@ impl Review {
         if group == "moorage.dev" && writer != Writer::Report && refusal.is_none() && !request.dry_run {
             context.remember_edit(kind, &body);
         }
-        Some(Self { uid: request.uid, payer, list, write, is_dry_run: request.dry_run, refusal })
+        let is_addon = group == "moorage.dev" && kind == "Addon" && writer != Writer::Report;
+        let addon = if is_addon && refusal.is_none() {
+            AddonWrite::parse(&request.namespace, request.object.get(), request.old_object.map(RawValue::get))
+        } else {
+            None
+        };
+        Some(Self { uid: request.uid, payer, list, write, is_dry_run: request.dry_run, refusal, addon })
     }
 
     /// Charges the write, unless it has been refused already, and returns the AdmissionReview response.
     pub async fn respond(self, context: &Context) -> Value {
-        let status = match self.refusal {
+        let refusal = match &self.addon {
+            Some(addon) => addon.refusal(context).await,
+            None => self.refusal,
+        };
+        let status = match refusal {
             Some(status) => Some(status),
             None => {
                 let verdict =

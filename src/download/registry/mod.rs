@@ -24,8 +24,9 @@ use oci_client::{
         OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest, OciManifest,
     },
 };
-use reqwest::Response;
+use reqwest::{Response, header::LINK};
 use ring::digest::{Context, SHA256, SHA384, SHA512};
+use serde::Deserialize;
 use url::Url;
 
 use super::{Login, http};
@@ -39,6 +40,8 @@ const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 /// A tenant's limit is lower, because parsing a manifest can use thirty times its size. It still allows over
 /// a thousand layers.
 const MAX_TENANT_MANIFEST_BYTES: u64 = 512 << 10;
+const TAGS_PER_PAGE: &str = "100";
+const MAX_TAG_PAGES: usize = 200;
 const MANIFEST_TYPES: [&str; 4] = [
     OCI_IMAGE_INDEX_MEDIA_TYPE,
     IMAGE_MANIFEST_LIST_MEDIA_TYPE,
@@ -70,6 +73,11 @@ pub struct Resolved {
     pub digest: String,
     /// The media type and exact bytes of the index, if there is one, and then of the manifest.
     pub documents: Vec<(String, Vec<u8>)>,
+}
+
+#[derive(Deserialize)]
+struct TagPage {
+    tags: Option<Vec<String>>,
 }
 
 impl Artifact {
@@ -152,6 +160,29 @@ impl Artifact {
             return Err(self.error(format!("its manifest does not have the digest {digest}")));
         }
         Ok((raw, digest))
+    }
+
+    /// Lists the tags of the artifact's repository.
+    pub async fn tags(&self) -> Result<Vec<String>, Error> {
+        let mut tags = Vec::<String>::new();
+        for _ in 0..MAX_TAG_PAGES {
+            let query = url::form_urlencoded::Serializer::new(String::new())
+                .append_pair("n", TAGS_PER_PAGE)
+                .extend_pairs(tags.last().map(|last| ("last", last)))
+                .finish();
+            let (response, url) = self.get(&format!("tags/list?{query}"), "application/json").await?;
+            let has_more = response.headers().contains_key(LINK);
+            let raw = http::body(response, &url, self.max_manifest_bytes)
+                .await
+                .map_err(|error| self.failure(error))?;
+            let page: TagPage =
+                serde_json::from_slice(&raw).map_err(|_| self.error("its list of tags is not valid"))?;
+            tags.extend(page.tags.unwrap_or_default());
+            if !has_more {
+                return Ok(tags);
+            }
+        }
+        Err(self.error(format!("its list of tags has over {MAX_TAG_PAGES} pages")))
     }
 
     pub async fn layer(&self, layer: &OciDescriptor, limit: u64) -> Result<Vec<u8>, Error> {

@@ -29,6 +29,8 @@ pub(super) enum Parameter {
     Namespace,
     Cluster,
     Month,
+    Version,
+    Preset,
 }
 
 impl Parameter {
@@ -42,6 +44,8 @@ impl Parameter {
             Self::Namespace => "namespace",
             Self::Cluster => "cluster",
             Self::Month => "month",
+            Self::Version => "version",
+            Self::Preset => "preset",
         }
     }
 }
@@ -57,6 +61,8 @@ pub(super) struct Options {
     pub namespace: Option<Name>,
     pub cluster: Option<Name>,
     pub month: Option<String>,
+    pub version: Option<String>,
+    pub preset: Option<String>,
 }
 
 impl Options {
@@ -91,6 +97,8 @@ impl Options {
                 Parameter::Namespace => options.namespace = Some(value.parse()?),
                 Parameter::Cluster => options.cluster = Some(value.parse()?),
                 Parameter::Month => options.month = Some(parse_month(&value)?),
+                Parameter::Version => options.version = Some(value.into()),
+                Parameter::Preset => options.preset = Some(value.into()),
             }
         }
         Ok(options)

@@ -6,7 +6,7 @@
 //!   document.
 //! - Requests: `caller` authenticates and authorises, `limits` and `token_buckets` limit the rate, and `call`
 //!   parses the path and query.
-//! - Handlers: `objects`, `views`, `files`, `secrets`, `resources`, `overview`, `appliance`, `audit` and `events`.
+//! - Handlers: `objects`, `catalog`, `views`, `files`, `secrets`, `resources`, `overview`, `appliance`, `audit` and `events`.
 //!   `tenants` has the routes about tenants, and `metrics` decides what a scrape may see.
 //! - `changes` feeds the event stream and the audit trail.
 
@@ -14,6 +14,7 @@ mod appliance;
 mod audit;
 mod call;
 mod caller;
+mod catalog;
 mod changes;
 mod events;
 mod files;

@@ -175,7 +175,7 @@ pub(super) async fn create<K: Writable>(
     let operator = call.privileged_operator();
     let proposed = typed::<K>(&admitted)?;
     proposed.require_creatable(&operator).await?;
-    proposed.validate(&operator, None).await.map_err(Failure::unprocessable)?;
+    proposed.validate_in_daemon(&operator, None).await.map_err(Failure::unprocessable)?;
     if call.options.is_dry_run {
         return Ok(for_response(call, admitted));
     }
@@ -192,7 +192,7 @@ pub(super) async fn patch<K: Writable>(call: &Call, Patch(patch): Patch) -> ApiR
             continue;
         }
         call.operator().require_editable(&stored, &proposed).await?;
-        proposed.validate(&operator, Some(&stored)).await.map_err(Failure::unprocessable)?;
+        proposed.validate_in_daemon(&operator, Some(&stored)).await.map_err(Failure::unprocessable)?;
         if operator.needs_plan_id() {
             call.review.check(proposed.plan(&operator, &stored).await?)?;
         }

@@ -13,14 +13,14 @@ use super::{
         Parameter::{self, DryRun, LabelSelector},
     },
     caller::Permission,
-    events, files,
+    catalog, events, files,
     objects::{self, Writable},
     overview, resources,
     route::{ApiResult, EmptyBody, Route},
     secrets, tenants, views,
 };
 use crate::{
-    api::{Addon, Application, Cluster, Installation, Offering, SyncObject, Tenant},
+    api::{Addon, Application, Cluster, Installation, SyncObject, Tenant},
     clusters::Kind,
     operations::{
         AdoptAddon, AdoptSync, Approval, Removal, RemovalConfirmation, RollbackPlan, RunAction,
@@ -78,8 +78,6 @@ pub(super) fn all() -> Vec<Route> {
         )
         .requiring(Permission::to_view(None))
         .audited(false),
-        Route::get("/catalog", "List the offerings", objects::list::<Offering>).paged().with(LabelSelector),
-        Route::get("/catalog/{name}", "Get one offering", objects::get::<Offering>),
         Route::get("/tenants", "List the Tenants", objects::list::<Tenant>).paged().with(LabelSelector),
         Route::get("/tenants/{name}", "Get one Tenant", objects::get::<Tenant>),
         Route::new(
@@ -127,6 +125,7 @@ pub(super) fn all() -> Vec<Route> {
     ];
     routes.extend(channel_routes());
     routes.extend(tenants::routes());
+    routes.extend(catalog::routes());
     routes.extend(read_routes::<Installation>());
     routes.extend(crud_routes::<Cluster>());
     routes.extend(crud_routes::<Application>());

@@ -17,6 +17,7 @@ use crate::{
     download::archive,
     manifest::{self, Fields, limits::ANY_SIZE, yaml},
     plan::{
+        catalog::{chart_values::ChartValues, comments},
         render::reuse::RenderDependencies,
         values::{self, Tree, ValuePath},
         versions,
@@ -113,6 +114,25 @@ impl Chart {
     /// Returns the chart's default values, with each subchart's defaults under the subchart's name.
     pub fn defaults(&self) -> io::Result<Tree> {
         Ok(self.outline(0, &mut MAX_CHART_BYTES.clone())?.defaults)
+    }
+
+    /// Returns the chart's defaults, schema and comments. A schema that is not JSON is left for Helm to report.
+    pub fn values(&self) -> io::Result<ChartValues> {
+        let read = |path: &str| text::decode(self.files.get(path).map_or(&[], Vec::as_slice));
+        Ok(ChartValues {
+            defaults: self.defaults()?,
+            schema: ANY_SIZE.parse(read("values.schema.json")?).unwrap_or_default(),
+            comments: comments::descriptions(&read("values.yaml")?),
+        })
+    }
+
+    pub fn description(&self) -> &str {
+        self.metadata.text("/description")
+    }
+
+    /// Returns the range of Kubernetes versions that the chart accepts, if it names one.
+    pub fn kubernetes(&self) -> Option<&str> {
+        self.metadata["kubeVersion"].as_str()
     }
 
     /// Returns the objects in the `crds/` directories of the chart and of the subcharts that these values

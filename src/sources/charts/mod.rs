@@ -4,11 +4,13 @@
 //!
 //! - `chart`: a chart's files in memory, with its default values and CRDs.
 //! - `directory`: packs a chart from a local directory.
+//! - `discovery`: finds the newest version and the digest of a chart that no Offering has yet.
 //! - `oci`: pulls a chart from an OCI registry.
 //! - `repository`: pulls a chart from a Helm repository.
 
 mod chart;
 mod directory;
+mod discovery;
 mod oci;
 mod repository;
 
@@ -20,6 +22,7 @@ use std::{
 };
 
 pub use chart::Chart;
+pub use discovery::{Discovered, discover};
 use url::Url;
 
 use super::retention;
@@ -75,9 +78,7 @@ impl Location {
                 let tagged = oci::tagged_version(&repository).filter(|_| stated.is_none());
                 Ok(Self::Registry { repository, version: tagged.unwrap_or(version) })
             }
-            ("http" | "https", _) if [".tgz", ".tar.gz"].iter().any(|end| parsed.path().ends_with(end)) => {
-                Ok(Self::Archive(parsed))
-            }
+            ("http" | "https", _) if !repository::is_repository(&parsed) => Ok(Self::Archive(parsed)),
             ("http" | "https", Some(name)) => {
                 Ok(Self::Repository { url: parsed, name: name.clone(), version })
             }

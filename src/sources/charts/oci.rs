@@ -28,8 +28,19 @@ pub(super) fn tagged_version(address: &str) -> Option<String> {
     semver::Version::parse(version.trim_start_matches('v')).is_ok().then_some(version)
 }
 
+/// Returns whether the address has a tag or a digest of its own.
+pub(super) fn is_pinned(address: &str) -> bool {
+    !split(address).1.is_empty()
+}
+
+/// Returns the repository's tags, spelt as versions.
+pub(super) async fn versions(address: &str, plain_http: bool, login: &Login) -> Result<Vec<String>, Error> {
+    let tags = Artifact::at(address, plain_http, login)?.tags().await?;
+    Ok(tags.iter().map(|tag| tag.replace('_', "+")).collect())
+}
+
 fn reference(address: &str, version: &str) -> String {
-    let name = if split(address).1.is_empty() { format!("{address}:{version}") } else { address.into() };
+    let name = if is_pinned(address) { address.into() } else { format!("{address}:{version}") };
     name.replace('+', "_")
 }
 

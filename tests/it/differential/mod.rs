@@ -129,7 +129,7 @@ fn subcharts_crds_lookups_schemas_and_kept_objects_end_as_with_helm() {
         "values that the schema refuses",
         "helm upgrade features charts/features-1.0.0 --set settings.colour=blue",
         "moorage addon upgrade features --set settings.colour=blue --wait",
-        "settings/colour",
+        "colour",
     );
     let left = both.step("uninstall", "helm uninstall features", "moorage addon uninstall features --wait");
     assert_eq!(names(&left, "ConfigMap"), ["kept-early", "kept-to-the-end"]);

@@ -80,11 +80,16 @@ fn on_the_appliance_a_tenant_acts_with_its_own_rights() {
             FORBIDDEN,
         ),
         ("Addon", "plain", "offering: marked, values: {settings: {colour: red}}".into(), "Ready Ready"),
-        ("Addon", "custom", "offering: marked, values: {other: 1}".into(), "and not other"),
-        ("Addon", "astray", "offering: marked, targetNamespace: default".into(), "only its own namespace"),
-        ("Addon", "unmarked", "offering: hello".into(), "may not install hello on `local`"),
+        (
+            "Addon",
+            "custom",
+            "offering: marked, valuesFrom: [{kind: ConfigMap, name: custom}]".into(),
+            "and not other",
+        ),
         ("Addon", "cooked", "offering: cooked".into(), FORBIDDEN),
     ];
+    // The webhook does not read `valuesFrom`, so the controller has to refuse these values.
+    host.run(&format!("{admin} create configmap custom --from-literal values.yaml='other: 1'"));
     expect_each(host, "walled", &cases);
     host.run("! kubectl get configmap walled && ! kubectl get clusterrole walled");
     assert_contains(&host.fails(&format!("{moorage} sync diff elsewhere")), &[FORBIDDEN]);

@@ -75,15 +75,14 @@ fn members_have_fixed_rights_and_quotas_until_their_credentials_end() {
     // `remote` is enrolled in `default` only.
     host.run(&applying(&admin, &object("Addon", "one", "offering: hello, clusters: {names: [remote]}")));
     host.until_addon("one -n acme", "there is no cluster `remote`");
-    for extra in [
-        object("Addon", "two", "offering: hello"),
-        object("Sync", "one", &inline("a")),
-        object("Cluster", "one", "secretRef: {name: a}"),
-    ] {
+    let two = object("Addon", "two", "offering: hello, clusters: {names: [remote]}");
+    for extra in
+        [two.clone(), object("Sync", "one", &inline("a")), object("Cluster", "one", "secretRef: {name: a}")]
+    {
         assert_contains(&host.fails(&applying(&admin, &extra)), &["exceeded quota"]);
     }
     host.run("moorage tenant update acme --max-addons 2");
-    host.run(&applying(&admin, &object("Addon", "two", "offering: hello")));
+    host.run(&applying(&admin, &two));
     host.until("moorage tenant list", "2/2");
     host.run("kubectl -n acme delete rolebinding moorage:admin");
     host.until(&format!("{admin} get addons"), "two");
