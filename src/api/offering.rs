@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChannelRollout, Check, DNS_LABEL, Deprecation, Ignore, KindRule, OfferingAction, OfferingStatus, ParameterSchema, Recipe,
-    Report, Reported, ResourceProtection, RolloutPolicy, Source, Upgrades, Values, is_default,
+    ChannelRollout, Check, DNS_LABEL, Deprecation, Ignore, KindRule, OfferingAction, OfferingStatus,
+    ParameterSchema, Recipe, Report, Reported, ResourceProtection, RolloutPolicy, Source, Upgrades, Values,
+    is_default,
 };
 
 /// The versions, presets and operating rules of one add-on.

@@ -76,6 +76,16 @@ pub fn refuse_if_moved(state: &State) -> Result<()> {
     }
 }
 
+/// Fails if the daemon is running. Commands that need the data directory to themselves call this.
+pub fn require_stopped(data_dir: &DataDir) -> Result<()> {
+    if is_in_use(data_dir) {
+        bail!(
+            "the daemon is running; stop it first, for example with `systemctl stop moorage`. Pods keep running"
+        );
+    }
+    Ok(())
+}
+
 /// Returns whether another process, normally the daemon, holds the lock.
 pub fn is_in_use(data_dir: &DataDir) -> bool {
     File::open(data_dir.lock()).is_ok_and(|file| file.try_lock_shared().is_err())

@@ -29,7 +29,7 @@ pub mod upgrade;
 pub mod usage;
 pub mod write_freeze;
 
-pub use reset::reset;
+pub use reset::{paths_to_remove, reset};
 use state::State;
 
 use crate::{

@@ -12,19 +12,17 @@ use super::{
     arguments::{label, selector},
     output::{self, Format},
     session::Session,
+    values_file,
     wait::{Wait, WaitState},
 };
 use crate::{
     api::{Application, ApplicationRevision, ApplicationSpec, Phase, RERUN_ANNOTATION, Reported, Resources},
     config::Name,
     crypto::random,
-    delivery::values,
     manifest::schema::violations,
     operations::{Validate, without_managed_fields},
-    text,
+    text::count,
 };
-
-const MAX_SPEC_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -53,19 +51,21 @@ pub(super) enum Command {
         format: Format,
     },
     /// Run an Application's checks and promotion again, as a new revision
-    Retry {
-        /// The Application's name
-        name: Name,
-        #[command(flatten)]
-        wait: Wait,
-    },
+    Retry(Action),
     /// Delete an Application. Its members are not changed
-    Delete {
-        /// The Application's name
-        name: Name,
-        #[command(flatten)]
-        wait: Wait,
-    },
+    Delete(Action),
+}
+
+/// The arguments of `retry` and `delete`.
+#[derive(clap::Args)]
+pub(super) struct Action {
+    /// The Application's name
+    name: Name,
+    /// Check the request and say what it would do, without changing anything
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    wait: Wait,
 }
 
 #[derive(clap::Args)]
@@ -90,6 +90,9 @@ pub(super) struct Create {
     /// A YAML file with more fields of the Application's spec, such as `before`, `after` and `promote`
     #[arg(short = 'f', long, value_name = "FILE")]
     spec: Option<PathBuf>,
+    /// Validate the Application and count its members, without creating it
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     wait: Wait,
 }
@@ -132,32 +135,47 @@ impl Command {
                     history(all)
                 });
             }
-            Self::Retry { name, wait } => {
-                let last = revision_number(&session.get(&name).await?);
-                let rerun = async |application: &mut Application| {
-                    application.annotations_mut().insert(RERUN_ANNOTATION.into(), hex::encode(random::<8>()));
-                    Ok(())
-                };
-                session.edit(&name, rerun).await?;
-                say!("Checking {name} again.");
-                follow(session, &name, last, wait).await?;
-            }
-            Self::Delete { name, wait } => {
-                let application = session.get::<Application>(&name).await?;
-                session.require_not_held(&application).await?;
-                session.api().remove(&application).await?;
-                if wait.wait {
-                    let is_gone = async || {
-                        Ok(session
-                            .find::<Application>(&name)
-                            .await?
-                            .map_or(WaitState::Done, |_| WaitState::Pending(None)))
-                    };
-                    wait.until::<Application>(session, &name, is_gone).await?;
-                }
-                say!("Deleted {name}. Its members were not changed.");
-            }
+            Self::Retry(action) => action.retry(session).await?,
+            Self::Delete(action) => action.delete(session).await?,
         }
+        Ok(())
+    }
+}
+
+impl Action {
+    async fn retry(self, session: &Session) -> Result<()> {
+        let name = &*self.name;
+        let last = revision_number(&session.get(name).await?);
+        let rerun = async |application: &mut Application| {
+            application.annotations_mut().insert(RERUN_ANNOTATION.into(), hex::encode(random::<8>()));
+            Ok(())
+        };
+        session.dry_run_if(self.dry_run).edit(name, rerun).await?;
+        if self.dry_run {
+            say!("Would run the checks and the promotion of {name} again. Nothing was changed.");
+            return Ok(());
+        }
+        say!("Checking {name} again.");
+        follow(session, name, last, self.wait).await
+    }
+
+    async fn delete(self, session: &Session) -> Result<()> {
+        let name = &*self.name;
+        let application = session.get::<Application>(name).await?;
+        session.require_not_held(&application).await?;
+        session.dry_run_if(self.dry_run).api().remove(&application).await?;
+        if self.dry_run {
+            say!("Would delete {name}, and leave its members as they are. Nothing was changed.");
+            return Ok(());
+        }
+        if self.wait.wait {
+            let is_gone = async || {
+                let found = session.find::<Application>(name).await?;
+                Ok(found.map_or(WaitState::Done, |_| WaitState::Pending(None)))
+            };
+            self.wait.until::<Application>(session, name, is_gone).await?;
+        }
+        say!("Deleted {name}. Its members were not changed.");
         Ok(())
     }
 }
@@ -177,7 +195,18 @@ impl Create {
         let mut application = Application::new(name, spec);
         application.metadata.namespace = Some(session.namespace.clone());
         application.validate(session, None).await?;
-        session.api().create(&application).await?;
+        session.dry_run_if(self.dry_run).api().create(&application).await?;
+        if self.dry_run {
+            let spec = &application.spec;
+            say!(
+                "Would create {name} on {}, with {}, {} and {}. Nothing was changed.",
+                spec.cluster(),
+                count(spec.addons.len(), "add-on"),
+                count(spec.syncs.len(), "Sync"),
+                count(spec.workloads.len(), "workload selector")
+            );
+            return Ok(());
+        }
         say!("Created {name}.");
         follow(session, name, None, self.wait).await
     }
@@ -187,10 +216,7 @@ impl Create {
 /// checks.
 fn read_spec(path: &Path) -> Result<ApplicationSpec> {
     let in_file = || path.display().to_string();
-    let tree = values::parse(&text::read(path, MAX_SPEC_BYTES)?)
-        .map_err(anyhow::Error::msg)
-        .with_context(in_file)?;
-    let written = Value::Object(tree);
+    let written = Value::Object(values_file::read(path, "the fields below `spec`")?);
     let schema = json!(Application::crd());
     let schema = &schema["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
     if let Some(violation) = violations(schema, &written).first() {

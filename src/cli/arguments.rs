@@ -20,6 +20,21 @@ pub(super) fn label(text: &str) -> Result<(String, String), String> {
     }
 }
 
+/// Parses the flag `-l`. The API server checks the syntax. An empty selector, which usually comes from an unset
+/// shell variable, would match every object.
+pub(super) fn label_selector(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() {
+        return Err("write a label selector, such as env=prod or 'ring in (canary,early)'");
+    }
+    Ok(text.into())
+}
+
+/// Returns the query string for a route of the daemon, without the parameters that have no value.
+pub(super) fn query<const N: usize>(parameters: [(&str, Option<String>); N]) -> String {
+    let given = parameters.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish()
+}
+
 pub(super) fn selector(labels: BTreeMap<String, String>) -> LabelSelector {
     LabelSelector { match_labels: Some(labels), match_expressions: None }
 }

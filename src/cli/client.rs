@@ -19,6 +19,7 @@ use crate::{
 /// what took so long.
 const DEADLINE: Duration = api::DEADLINE.saturating_add(Duration::from_secs(10));
 
+#[derive(Clone)]
 pub(super) struct Client {
     http: reqwest::Client,
     base: String,

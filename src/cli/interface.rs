@@ -7,15 +7,19 @@ use serde_json::{Value, json};
 
 use super::{
     Cli,
+    addon::by_label::UpgradeReport,
     appliance::{confirm::ConfirmReport, status::Overview},
     catalog::{Linted, OfferingDetails},
+    cluster::show::ClusterDetails,
+    fleet::VersionSummary,
     lifecycle::{history::HistoryOutput, show::Details},
 };
 use crate::{
     api::{Addon, Application, ApplicationRevision, Cluster, SyncObject, Tenant},
     appliance::{backup::Contents, doctor::Finding},
-    operations::{catalog::CatalogEntry, diff, files, release},
-    plan::{channel::view::ChannelView, rollout::preview::Preview, tenant::usage::Usage},
+    delivery::value_origins::EffectiveValues,
+    operations::{catalog::CatalogEntry, diff, files, inspect::AddonLogs, release},
+    plan::{channel::view::ChannelView, fleet::FleetEntry, rollout::preview::Preview, tenant::usage::Usage},
     problems::{Problem, timeline::TimelineEntry},
 };
 
@@ -45,6 +49,9 @@ pub fn output_schemas() -> Value {
         "addon list" => Vec<Addon>,
         "addon show" => Details<Addon>,
         "addon upgrade --dry-run" => Preview,
+        "addon upgrade -l" => Vec<UpgradeReport>,
+        "addon values" => EffectiveValues,
+        "addon logs" => AddonLogs,
         "addon diff" => Vec<diff::ClusterDiff>,
         "addon history" => HistoryOutput,
         "addon release" => Vec<release::ClusterRelease>,
@@ -58,6 +65,9 @@ pub fn output_schemas() -> Value {
         "app show" => Application,
         "app history" => Vec<ApplicationRevision>,
         "cluster list" => Vec<Cluster>,
+        "cluster show" => ClusterDetails,
+        "fleet" => Vec<FleetEntry>,
+        "fleet --summary" => Vec<VersionSummary>,
         "tenant list" => Vec<Tenant>,
         "tenant show" => Tenant,
         "tenant usage" => Vec<Usage>,

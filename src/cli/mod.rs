@@ -6,7 +6,7 @@
 //!   `catalog`, `cluster`, `fleet`, `offering`, `tenant`, `problems`, `console`, `login`, and `appliance` (the commands
 //!   about this machine).
 //! - Connecting: `session` (any appliance), `local_session` (the one on this machine) and `client` (HTTP).
-//! - Shared flags: `arguments`, `confirmation` (`--yes`), `review` (`--dry-run`, `--plan`) and `wait`
+//! - Shared flags: `arguments`, `values_file` (`-f`), `confirmation` (`--yes`), `review` (`--dry-run`, `--plan`) and `wait`
 //!   (`--wait`).
 //! - Printing: `output`, and `interface`, which describes the commands to the contract tests.
 
@@ -25,6 +25,7 @@ mod cluster;
 mod confirmation;
 mod console;
 mod files;
+mod fleet;
 #[cfg(test)]
 pub mod interface;
 mod lifecycle;
@@ -36,6 +37,7 @@ mod review;
 mod session;
 mod sync;
 mod tenant;
+mod values_file;
 mod wait;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -43,7 +45,7 @@ use std::{ffi::OsString, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::{confirmation::Confirmation, local_session::LocalSession, output::Format, session::Session};
+use self::{local_session::LocalSession, output::Format, session::Session};
 use crate::{
     appliance::{backup::restore, data_dir_lock},
     config::{self, Locations, Name, Program, Settings, SettingsLayer},
@@ -72,7 +74,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the daemon in the foreground
-    Up(SettingsLayer),
+    Up(appliance::up::Up),
     /// Download and verify the engine's programs, so that `up` needs no network
     Fetch(SettingsLayer),
     /// Show the health of the appliance and its components
@@ -80,7 +82,7 @@ enum Command {
     /// Print the administrator's kubeconfig
     Kubeconfig,
     /// Remove the appliance with its pods and data, and undo its changes to this machine
-    Reset(Confirmation),
+    Reset(appliance::reset::Reset),
     /// Check this machine for problems, before the first start or at any time
     Doctor(appliance::doctor::Doctor),
     /// Back up the appliance to one file
@@ -94,7 +96,7 @@ enum Command {
     /// Upgrade the engine (the appliance's Kubernetes), and roll it back if that fails
     Upgrade(appliance::upgrade::Upgrade),
     /// Shrink the datastore while the daemon is stopped
-    Compact,
+    Compact(appliance::backup::Compact),
     /// Leave Moorage: release every add-on and Sync, and keep the cluster running under plain systemd units
     Eject(appliance::eject::Eject),
     /// Move the appliance's objects to an external, highly available cluster, for daemons that run with
@@ -140,6 +142,8 @@ enum Command {
     /// Give teams their own namespaces, with access control and quotas, and offboard them
     #[command(subcommand)]
     Tenant(tenant::Command),
+    /// Show which version of each add-on runs where and what is outdated, in every namespace unless -n is given
+    Fleet(fleet::Fleet),
     /// List everything that has failed or is waiting, in every namespace unless -n is given
     Problems(problems::Problems),
     /// Run the bundled kubectl as the appliance's administrator
@@ -223,7 +227,8 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
     let session = || open_session(&locations, namespace.as_deref());
     let local = || LocalSession::open(settings(SettingsLayer::default())?, namespace.as_deref());
     match command {
-        Command::Up(layer) => {
+        Command::Up(up) if up.dry_run => appliance::up::dry_run(&settings(up.layer)?).await,
+        Command::Up(appliance::up::Up { layer, .. }) => {
             let data_dir = settings(layer.clone())?.data_dir;
             let _lock = data_dir_lock::lock(&data_dir)?;
             // Finish an interrupted restore first, and load the settings again, because the backup includes
@@ -236,9 +241,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Fetch(layer) => appliance::fetch(&settings(layer)?).await,
         Command::Status(format) => appliance::status::run(&local()?, format).await,
         Command::Kubeconfig => appliance::kubeconfig(&local()?),
-        Command::Reset(confirmation) => {
-            appliance::reset(&settings(SettingsLayer::default())?, confirmation).await
-        }
+        Command::Reset(reset) => reset.run(&settings(SettingsLayer::default())?).await,
         Command::Doctor(doctor) => doctor.run(&settings(doctor.layer.clone())?).await,
         Command::Backup(backup) => backup.run(&local()?).await,
         Command::BackupKey(key) => key.run(&settings(SettingsLayer::default())?),
@@ -246,9 +249,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Confirm(confirm) => confirm.run(&local()?).await,
         Command::Upgrade(upgrade) => upgrade.run(&local()?).await,
         Command::Move(relocation) => relocation.run(&local()?).await,
-        Command::Compact => {
-            appliance::backup::compact(&settings(SettingsLayer::default())?.or_last_run()?).await
-        }
+        Command::Compact(compact) => compact.run(&settings(SettingsLayer::default())?.or_last_run()?).await,
         Command::Eject(eject) => eject.run(&settings(SettingsLayer::default())?.or_last_run()?).await,
         Command::SupportBundle(bundle) => bundle.run(&settings(SettingsLayer::default())?).await,
         Command::Bundle(bundle) => bundle.run(&settings(bundle.layer.clone())?).await,
@@ -266,6 +267,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Lint(lint) => lint.run(|| settings(SettingsLayer::default()), namespace.as_deref()).await,
         Command::Diff(diff) => diff.run(&session()?).await,
         Command::Cluster(command) => command.run(&session()?).await,
+        Command::Fleet(fleet) => fleet.run(&session()?, namespace.as_deref()).await,
         Command::Problems(problems) => problems.run(&session()?, namespace.as_deref()).await,
         Command::Kubectl(passed) => {
             appliance::exec_bundled(Program::Kubectl, &local()?, namespace.as_deref(), &passed.arguments)

@@ -14,6 +14,7 @@ use crate::{
 };
 
 /// The clients for an appliance's Kubernetes API (in `scope`) and for its daemon's HTTP API.
+#[derive(Clone)]
 pub(super) struct Session {
     pub scope: Scope,
     pub daemon: Client,
@@ -30,6 +31,17 @@ impl Deref for Session {
 }
 
 impl Session {
+    /// Returns the session to write with. For a dry run, its writes to the Kubernetes API are server-side
+    /// dry runs, so they meet the same RBAC, quotas and admission as real ones. This does not affect requests
+    /// to the daemon, which take the parameter `dryRun`.
+    pub fn dry_run_if(&self, is_dry_run: bool) -> Self {
+        let mut session = self.clone();
+        if is_dry_run {
+            session.scope.api = self.api().dry_run();
+        }
+        session
+    }
+
     /// Asks the daemon to run an action on one object, and prints the notes in its response.
     pub async fn run_action<K: Kind>(
         &self,

@@ -47,6 +47,7 @@ pub(super) const METADATA_LIST: &str =
 pub struct Connection {
     shared: Arc<Shared>,
     guard: Option<Arc<dyn WriteGuard>>,
+    pub(super) is_dry_run: bool,
 }
 
 /// A check that runs before each request that would change the cluster. It is a trait because fencing, which
@@ -145,7 +146,13 @@ impl Connection {
             kinds_since: Instant::now().into(),
             shapes: Mutex::default(),
         });
-        Ok(Self { shared, guard: None })
+        Ok(Self { shared, guard: None, is_dry_run: false })
+    }
+
+    /// Returns a connection on which every write is a server-side dry run. The API server authorises,
+    /// validates and admits the write, and responds as usual, but stores nothing.
+    pub fn dry_run(&self) -> Self {
+        Self { is_dry_run: true, ..self.clone() }
     }
 
     pub(super) fn client(&self) -> &kube::Client {

@@ -111,6 +111,11 @@ pub fn account_name(appliance: &str, namespace: &str, cluster: &str) -> String {
     format!("moorage-{cluster}-{:.10}", Digest::of(format!("{appliance}/{namespace}/{cluster}")).short())
 }
 
+/// Fails unless the caller could create the ServiceAccount as [`enrol`] does. It creates nothing.
+pub async fn dry_run(caller: &Connection, account: &str) -> Result<(), Error> {
+    create_admin_account(&caller.dry_run(), NAMESPACE, account, &[]).await
+}
+
 /// Creates the ServiceAccount and returns its credentials. It is a cluster administrator, because add-ons
 /// install CRDs and roles.
 pub async fn enrol(caller: &Connection, account: &str) -> Result<Credentials, Error> {

@@ -4,8 +4,8 @@
 //!
 //! - Connecting: `connection_pool` turns a Cluster into a `connection`, using `credentials`. `enrolment` creates
 //!   Moorage's ServiceAccount on a cluster.
-//! - Reading and writing: `typed`, `untyped`, `lists`, `discovery`, `subresources`, `relay` and `import` add
-//!   methods to `Connection`.
+//! - Reading and writing: `typed`, `untyped`, `lists`, `discovery`, `subresources`, `pod_logs`, `relay` and
+//!   `import` add methods to `Connection`.
 //! - HTTP: `request`, `response`, `pagination`, `rejection` and `startup_denial`.
 //! - Watching: `watcher` is one watch. `object_watch` and `shared_watches` build on it.
 //! - Restricted namespaces: `egress_policy` says where they may connect, and `egress_proxy` enforces that.
@@ -23,6 +23,7 @@ mod import;
 mod lists;
 pub mod object_watch;
 mod pagination;
+pub mod pod_logs;
 mod rejection;
 mod relay;
 mod request;

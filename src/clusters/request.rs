@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use axum::body::Bytes;
 use http::{Method, header};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 use url::Url;
 
@@ -85,6 +86,18 @@ impl Request {
         self.method != Method::GET && !is_dry_run && !is_review
     }
 
+    /// Turns a write into a server-side dry run.
+    fn into_dry_run(self) -> Self {
+        let request = self.query("dryRun", "All");
+        if request.method != Method::DELETE {
+            return request;
+        }
+        // The API server ignores the query of a DELETE that has options in its body.
+        let mut options: Map<String, Value> = serde_json::from_slice(&request.body).unwrap_or_default();
+        options.insert("dryRun".into(), json!(["All"]));
+        request.json(&options)
+    }
+
     pub fn path(&self) -> &str {
         self.url.path()
     }
@@ -110,8 +123,10 @@ impl Request {
     }
 
     /// Sends the request, and returns the whole response body.
-    pub async fn text(self, to: &Connection) -> Result<String, Error> {
-        if self.is_write() {
+    pub async fn text(mut self, to: &Connection) -> Result<String, Error> {
+        if self.is_write() && to.is_dry_run {
+            self = self.into_dry_run();
+        } else if self.is_write() {
             to.before_write().await?;
         }
         let attempt = || async {

@@ -1,7 +1,9 @@
 //! Tests of the repository as a whole. `interface` and `breaks` keep the released interface from breaking, `reference`
-//! and `manual` keep the docs true, and `layers` checks the imports between modules.
+//! and `manual` keep the docs true, `layers` checks the imports between modules, and `dry_run` checks that every change
+//! can be previewed.
 
 mod breaks;
+mod dry_run;
 mod interface;
 mod layers;
 mod manual;

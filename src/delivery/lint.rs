@@ -22,8 +22,8 @@ use crate::{
     download::{Login, registry_config::Registries},
     plan::{
         addon::{dependencies, resolve},
-        stored::own_kinds,
         catalog::parameters,
+        stored::own_kinds,
         values::{self, Tree, ValuePath},
         versions,
     },

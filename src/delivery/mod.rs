@@ -16,13 +16,13 @@
 //!
 //! - After a change: `tracker` (drift), `health`, `stuck_pods` and `image_pull_errors`.
 //! - Starting and ending management: `adoption`, `handover`, `field_handover` and `kit`.
-//! - For commands: `diff`, `lint`, `chart_values`, `direct_apply` and `wait`.
+//! - For commands: `diff`, `lint`, `logs`, `chart_values`, `value_origins`, `direct_apply` and `wait`.
 //! - For the controllers: `fencing`, `masking`, `rollout_inputs` and `referenced_files`.
 
 pub mod adoption;
 mod apply;
-mod children;
 mod chart_values;
+mod children;
 mod crds;
 mod desired_state;
 pub mod diff;
@@ -38,6 +38,7 @@ mod image_pull_errors;
 mod jobs;
 pub mod kit;
 pub mod lint;
+pub mod logs;
 pub mod masking;
 mod preflight;
 mod protected_kinds;
@@ -53,6 +54,7 @@ pub mod stuck_pods;
 pub mod takeover;
 pub mod tracker;
 mod update;
+pub mod value_origins;
 pub mod values;
 pub mod wait;
 

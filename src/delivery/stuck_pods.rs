@@ -114,9 +114,9 @@ async fn replace_in(applier: &Applier, set: &Value, replacements: &mut Replaceme
     Ok(())
 }
 
-/// Returns whether the Installation owns the StatefulSet, directly or through owner references. The search
+/// Returns whether the Installation owns the object, directly or through owner references. The search
 /// stops at an object that has another owner.
-async fn is_owned(applier: &Applier, set: &Value) -> Result<bool, Error> {
+pub(super) async fn is_owned(applier: &Applier, set: &Value) -> Result<bool, Error> {
     let namespace = Some(set.text("/metadata/namespace"));
     let mut objects = vec![set.clone()];
     let mut owners_read = 0;

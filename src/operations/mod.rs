@@ -5,17 +5,19 @@
 //!
 //! - Shared parts: `scope` (reading and editing objects), `validation`, `plan_id` (`--dry-run` and `--plan`)
 //!   and `secret_value`.
-//! - Reading: `catalog`, `diff`, `files` (linting and comparing manifest files), `inspect` and `kit`.
+//! - Reading: `catalog`, `diff`, `files` (linting and comparing manifest files), `inspect` (values and logs) and
+//!   `kit`.
 //! - Changing: `resume` (and pause), `rollback` (and retry), `rollouts` (approvals and actions), `release`,
 //!   `adopt`, `uninstall`, `clusters`, `tenants` and `channels` (an offering's staged releases).
 
 mod adopt;
-pub mod channels;
 pub mod catalog;
+pub mod channels;
 pub mod clusters;
 pub mod diff;
-mod held;
 pub mod files;
+mod held;
+pub mod inspect;
 pub mod kit;
 mod plan_id;
 pub mod release;
@@ -42,7 +44,7 @@ pub use secret_value::SecretBackedValue;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 pub use uninstall::Removal;
-pub use validation::{ProposedValues, Validate, ValuesVerdict};
+pub use validation::{ProposedValues, Validate, ValidatedAddon, ValuesVerdict};
 
 use crate::{
     api::InstallationOwner, clusters::Kind, config::Name, delivery::Delivery,

@@ -52,7 +52,9 @@ impl Removal {
     pub async fn run<P: Owner>(self, context: &OperationContext<'_>, name: &str) -> Result<Done> {
         let owner: P = context.get(name).await?;
         if self.clusters.is_empty() && !owner.is_deleting() {
-            context.refuse_if_held(&owner, "Commit `deletionPolicy: Uninstall`, and then remove it from").await?;
+            context
+                .refuse_if_held(&owner, "Commit `deletionPolicy: Uninstall`, and then remove it from")
+                .await?;
         }
         // An owner that is already being deleted is not refused, so that the request can be repeated with
         // more permissions.

@@ -28,6 +28,7 @@
 //! | When does an Application get a new revision? | [`application::update_revision`] |
 //! | May the engine be upgraded, or a stored chart deleted? | [`appliance`] |
 //! | When does a wait become a failure? | [`outcome::Outcome::into_report`] |
+//! | Is an add-on outdated, and why? | [`fleet`] |
 //! | What is hidden in messages and diffs? | [`masking`] |
 //!
 //! The other modules are helpers for data: [`values`] merges Helm values, [`render`] patches manifests and
@@ -38,9 +39,10 @@ pub mod addon;
 pub mod appliance;
 pub mod application;
 pub mod apply;
-pub mod channel;
 pub mod catalog;
+pub mod channel;
 pub mod cluster;
+pub mod fleet;
 pub mod installation;
 pub mod masking;
 pub mod outcome;

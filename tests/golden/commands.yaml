@@ -1954,13 +1954,7 @@ moorage tenant create:
       type: boolean
     --description:
       type: string
-    --dry-run:
-      default: "false"
-      type: boolean
     --grants:
-      repeats: true
-      type: string
-    --label:
       repeats: true
       type: string
     --local-offerings:
@@ -1983,9 +1977,6 @@ moorage tenant create:
     --max-write-mib-per-minute:
       type: string
     --offerings:
-      repeats: true
-      type: string
-    --remove-label:
       repeats: true
       type: string
     --remove-member:
@@ -2012,17 +2003,11 @@ moorage tenant create:
   - "1"
 moorage tenant kubeconfig:
   properties:
-    --dry-run:
-      default: "false"
-      type: boolean
     --expires:
       default: 30d
       type: string
     --for:
       type: string
-    --no-renewal:
-      default: "false"
-      type: boolean
     --role:
       default: admin
       type: string
@@ -2047,56 +2032,6 @@ moorage tenant list:
       short: o
       type: string
   required: []
-moorage tenant notify list:
-  properties:
-    --output:
-      default: table
-      enum:
-      - table
-      - json
-      short: o
-      type: string
-  required: []
-moorage tenant notify remove:
-  properties:
-    --dry-run:
-      default: "false"
-      type: boolean
-    "1":
-      required: true
-      type: string
-  required:
-  - "1"
-moorage tenant notify set:
-  properties:
-    --dry-run:
-      default: "false"
-      type: boolean
-    --format:
-      default: json
-      enum:
-      - json
-      - slack
-      - cloudevents
-      type: string
-    --secret-file:
-      type: string
-    --topics:
-      enum:
-      - problem
-      - rollout
-      - application
-      repeats: true
-      type: string
-    --url-file:
-      required: true
-      type: string
-    "1":
-      required: true
-      type: string
-  required:
-  - "1"
-  - --url-file
 moorage tenant offboard:
   properties:
     --abandon:
@@ -2124,32 +2059,9 @@ moorage tenant offboard:
       type: string
   required:
   - "1"
-moorage tenant quota:
-  properties:
-    --output:
-      default: table
-      enum:
-      - table
-      - json
-      short: o
-      type: string
-    "1":
-      type: string
-  required: []
-moorage tenant renew:
-  properties:
-    --dry-run:
-      default: "false"
-      type: boolean
-    --out:
-      type: string
-  required: []
 moorage tenant revoke:
   properties:
     --all:
-      default: "false"
-      type: boolean
-    --dry-run:
       default: "false"
       type: boolean
     --timeout:
@@ -2176,8 +2088,10 @@ moorage tenant show:
       short: o
       type: string
     "1":
+      required: true
       type: string
-  required: []
+  required:
+  - "1"
 moorage tenant update:
   properties:
     --accept-shared-identity:
@@ -2203,13 +2117,7 @@ moorage tenant update:
       type: boolean
     --description:
       type: string
-    --dry-run:
-      default: "false"
-      type: boolean
     --grants:
-      repeats: true
-      type: string
-    --label:
       repeats: true
       type: string
     --local-offerings:
@@ -2232,9 +2140,6 @@ moorage tenant update:
     --max-write-mib-per-minute:
       type: string
     --offerings:
-      repeats: true
-      type: string
-    --remove-label:
       repeats: true
       type: string
     --remove-member:
@@ -2261,9 +2166,6 @@ moorage tenant update:
   - "1"
 moorage tenant usage:
   properties:
-    --by-offering:
-      default: "false"
-      type: boolean
     --month:
       type: string
     --output:

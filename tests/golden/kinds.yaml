@@ -3089,10 +3089,6 @@
                     "nullable": true,
                     "type": "string"
                   },
-                  "preset": {
-                    "nullable": true,
-                    "type": "string"
-                  },
                   "reason": {
                     "type": "string"
                   },
@@ -3121,9 +3117,6 @@
                       "$ref": "#/Installation/versions/0/schema/openAPIV3Schema/properties/spec/properties/package/properties/leftovers/items"
                     },
                     "type": "array"
-                  },
-                  "unhealthy": {
-                    "type": "boolean"
                   },
                   "version": {
                     "nullable": true,
@@ -3998,13 +3991,6 @@
                           "maxLength": 63,
                           "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$",
                           "type": "string"
-                        },
-                        "renewalSeconds": {
-                          "format": "uint32",
-                          "maximum": 4294967295.0,
-                          "minimum": 0.0,
-                          "nullable": true,
-                          "type": "integer"
                         },
                         "role": {
                           "enum": [

@@ -1178,7 +1178,6 @@ components:
       - cluster
       type: object
     Credential:
-      additionalProperties: false
       properties:
         expires:
           format: date-time
@@ -1189,12 +1188,6 @@ components:
           maxLength: 63
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
-        renewalSeconds:
-          format: uint32
-          minimum: 0
-          type:
-          - integer
-          - "null"
         role:
           $ref: "#/components/schemas/TenantRole"
       required:
@@ -1724,10 +1717,6 @@ components:
           anyOf:
           - $ref: "#/components/schemas/Phase"
           - type: "null"
-        preset:
-          type:
-          - string
-          - "null"
         reason:
           type: string
         revision:
@@ -1750,42 +1739,10 @@ components:
           items:
             $ref: "#/components/schemas/ObjectKey"
           type: array
-        unhealthy:
-          type: boolean
         version:
           type:
           - string
           - "null"
-      type: object
-    IssuedCredential:
-      properties:
-        expires:
-          format: date-time
-          type: string
-        kubeconfig:
-          type:
-          - string
-          - "null"
-        name:
-          type: string
-        notes:
-          items:
-            type: string
-          type: array
-        role:
-          $ref: "#/components/schemas/TenantRole"
-        tenant:
-          type: string
-        token:
-          type:
-          - string
-          - "null"
-      required:
-      - tenant
-      - name
-      - role
-      - expires
-      - notes
       type: object
     JobCheck:
       additionalProperties: false
@@ -1938,7 +1895,6 @@ components:
       - source
       type: object
     Member:
-      additionalProperties: false
       properties:
         kind:
           $ref: "#/components/schemas/MemberKind"
@@ -1983,30 +1939,6 @@ components:
       type: object
     Name:
       pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
-      type: string
-    NewCredential:
-      additionalProperties: false
-      properties:
-        expires:
-          default: 2592000s
-          type: string
-        for:
-          anyOf:
-          - $ref: "#/components/schemas/Name"
-          - type: "null"
-          default: null
-        renewable:
-          default: true
-          type: boolean
-        role:
-          $ref: "#/components/schemas/TenantRole"
-          default: Admin
-      type: object
-    NotifyFormat:
-      enum:
-      - json
-      - slack
-      - cloudevents
       type: string
     ObjectChange:
       properties:
@@ -2097,32 +2029,6 @@ components:
           type: string
       required:
       - url
-      type: object
-    Offboarding:
-      additionalProperties: false
-      properties:
-        abandon:
-          default: false
-          type: boolean
-      type: object
-    OffboardingPlan:
-      properties:
-        clusters:
-          items:
-            type: string
-          type: array
-        steps:
-          items:
-            type: string
-          type: array
-        unreachable:
-          items:
-            type: string
-          type: array
-      required:
-      - steps
-      - clusters
-      - unreachable
       type: object
     Offering:
       properties:
@@ -2276,35 +2182,6 @@ components:
       type: object
       x-kubernetes-validations:
       - rule: "!has(self.defaultPreset) || (has(self.presets) && self.defaultPreset in self.presets)"
-    OfferingUsage:
-      properties:
-        addonHours:
-          format: double
-          type: number
-        availability:
-          format: double
-          type:
-          - number
-          - "null"
-        availableHours:
-          format: double
-          type: number
-        offering:
-          type:
-          - string
-          - "null"
-        preset:
-          type:
-          - string
-          - "null"
-        unavailableHours:
-          format: double
-          type: number
-      required:
-      - addonHours
-      - availableHours
-      - unavailableHours
-      type: object
     OnFailure:
       enum:
       - RollBack
@@ -2589,19 +2466,6 @@ components:
       required:
       - items
       type: object
-    PageOfReceiverSummary:
-      properties:
-        continue:
-          type:
-          - string
-          - "null"
-        items:
-          items:
-            $ref: "#/components/schemas/ReceiverSummary"
-          type: array
-      required:
-      - items
-      type: object
     PageOfResource:
       properties:
         continue:
@@ -2650,19 +2514,6 @@ components:
         items:
           items:
             $ref: "#/components/schemas/TimelineEntry"
-          type: array
-      required:
-      - items
-      type: object
-    PageOfUsage:
-      properties:
-        continue:
-          type:
-          - string
-          - "null"
-        items:
-          items:
-            $ref: "#/components/schemas/Usage"
           type: array
       required:
       - items
@@ -2851,7 +2702,6 @@ components:
           - "null"
       type: object
     Quota:
-      additionalProperties: false
       properties:
         addons:
           format: uint16
@@ -2909,70 +2759,6 @@ components:
           type:
           - integer
           - "null"
-      type: object
-    QuotaUse:
-      properties:
-        limit:
-          format: uint64
-          minimum: 0
-          type: integer
-        resource:
-          type: string
-        used:
-          format: uint64
-          minimum: 0
-          type:
-          - integer
-          - "null"
-      required:
-      - resource
-      - limit
-      type: object
-    ReceiverSpec:
-      additionalProperties: false
-      properties:
-        format:
-          $ref: "#/components/schemas/NotifyFormat"
-          default: json
-        signingKey:
-          type:
-          - string
-          - "null"
-        topics:
-          items:
-            $ref: "#/components/schemas/Topic"
-          type: array
-        url:
-          type: string
-      required:
-      - url
-      type: object
-    ReceiverSummary:
-      properties:
-        error:
-          type:
-          - string
-          - "null"
-        format:
-          anyOf:
-          - $ref: "#/components/schemas/NotifyFormat"
-          - type: "null"
-        name:
-          type: string
-        origin:
-          type:
-          - string
-          - "null"
-        signed:
-          type: boolean
-        topics:
-          items:
-            $ref: "#/components/schemas/Topic"
-          type: array
-      required:
-      - name
-      - topics
-      - signed
       type: object
     ReleaseOptions:
       additionalProperties: false
@@ -3112,18 +2898,6 @@ components:
       - Failed
       - Superseded
       type: string
-    Revocation:
-      additionalProperties: false
-      properties:
-        all:
-          default: false
-          type: boolean
-        credentials:
-          default: []
-          items:
-            type: string
-          type: array
-      type: object
     RollbackPlan:
       additionalProperties: false
       properties:
@@ -3516,7 +3290,6 @@ components:
           - "null"
       type: object
     Tenant:
-      additionalProperties: false
       properties:
         apiVersion:
           const: moorage.dev/v1alpha1
@@ -3525,7 +3298,6 @@ components:
         metadata:
           $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
-          additionalProperties: false
           properties:
             acceptSharedIdentity:
               type: boolean
@@ -3669,12 +3441,6 @@ components:
       - change
       - problem
       type: object
-    Topic:
-      enum:
-      - problem
-      - rollout
-      - application
-      type: string
     UnfinishedChange:
       properties:
         hooks:
@@ -3703,50 +3469,6 @@ components:
           anyOf:
           - $ref: "#/components/schemas/VersionStep"
           - type: "null"
-      type: object
-    Usage:
-      properties:
-        addonHours:
-          format: double
-          type: number
-        availability:
-          format: double
-          type:
-          - number
-          - "null"
-        availableHours:
-          format: double
-          type: number
-        clusterHours:
-          format: double
-          type: number
-        clusters:
-          format: uint64
-          minimum: 0
-          type: integer
-        description:
-          type: string
-        month:
-          type: string
-        offerings:
-          items:
-            $ref: "#/components/schemas/OfferingUsage"
-          type: array
-        tenant:
-          type: string
-        unavailableHours:
-          format: double
-          type: number
-      required:
-      - tenant
-      - description
-      - month
-      - addonHours
-      - clusterHours
-      - clusters
-      - availableHours
-      - unavailableHours
-      - offerings
       type: object
     ValueRule:
       properties:
@@ -4237,30 +3959,6 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/CallerInfo"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  /me/renew:
-    post:
-      operationId: post_me_renew
-      parameters:
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/IssuedCredential"
         4XX:
           content:
             application/json:
@@ -5680,119 +5378,6 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
-  "/namespaces/{namespace}/receivers":
-    get:
-      operationId: get_namespaces_receivers
-      parameters:
-      - in: path
-        name: namespace
-        required: true
-        schema:
-          $ref: "#/components/schemas/Name"
-      - in: query
-        name: limit
-        schema:
-          default: 100
-          maximum: 500
-          minimum: 1
-          type: integer
-      - in: query
-        name: continue
-        schema:
-          type: string
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/PageOfReceiverSummary"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  "/namespaces/{namespace}/receivers/{name}":
-    delete:
-      operationId: delete_namespaces_receivers_one
-      parameters:
-      - in: path
-        name: namespace
-        required: true
-        schema:
-          $ref: "#/components/schemas/Name"
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Done"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-    put:
-      operationId: put_namespaces_receivers_one
-      parameters:
-      - in: path
-        name: namespace
-        required: true
-        schema:
-          $ref: "#/components/schemas/Name"
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: "#/components/schemas/ReceiverSpec"
-        required: true
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Done"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
   "/namespaces/{namespace}/resources":
     get:
       operationId: get_namespaces_resources
@@ -6749,71 +6334,7 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
-    post:
-      operationId: post_tenants
-      parameters:
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: "#/components/schemas/Tenant"
-        required: true
-      responses:
-        "201":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Tenant"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
   "/tenants/{name}":
-    delete:
-      operationId: delete_tenants_one
-      parameters:
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      - in: query
-        name: plan
-        schema:
-          pattern: ^[0-9a-f]{16}$
-          type: string
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Done"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
     get:
       operationId: get_tenants_one
       parameters:
@@ -6830,260 +6351,6 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Tenant"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-    patch:
-      operationId: patch_tenants_one
-      parameters:
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      - in: query
-        name: plan
-        schema:
-          pattern: ^[0-9a-f]{16}$
-          type: string
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: "#/components/schemas/MergePatch"
-        required: false
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Tenant"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  "/tenants/{name}/credentials":
-    post:
-      operationId: post_tenants_one_credentials
-      parameters:
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: "#/components/schemas/NewCredential"
-        required: false
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/IssuedCredential"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  "/tenants/{name}/handover":
-    get:
-      operationId: get_tenants_one_handover
-      parameters:
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      responses:
-        "200":
-          content:
-            application/gzip: {}
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  "/tenants/{name}/offboard":
-    post:
-      operationId: post_tenants_one_offboard
-      parameters:
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      - in: query
-        name: plan
-        schema:
-          pattern: ^[0-9a-f]{16}$
-          type: string
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: "#/components/schemas/Offboarding"
-        required: false
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/OffboardingPlan"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  "/tenants/{name}/quota":
-    get:
-      operationId: get_tenants_one_quota
-      parameters:
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                items:
-                  $ref: "#/components/schemas/QuotaUse"
-                type: array
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  "/tenants/{name}/revoke":
-    post:
-      operationId: post_tenants_one_revoke
-      parameters:
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      - in: query
-        name: dryRun
-        schema:
-          type: boolean
-      requestBody:
-        content:
-          application/json:
-            schema:
-              $ref: "#/components/schemas/Revocation"
-        required: false
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Done"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  "/tenants/{name}/usage":
-    get:
-      operationId: get_tenants_one_usage
-      parameters:
-      - in: path
-        name: name
-        required: true
-        schema:
-          maxLength: 253
-          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
-          type: string
-      - in: query
-        name: limit
-        schema:
-          default: 100
-          maximum: 500
-          minimum: 1
-          type: integer
-      - in: query
-        name: continue
-        schema:
-          type: string
-      - in: query
-        name: month
-        schema:
-          pattern: ^[0-9]{4}-(0[1-9]|1[0-2])$
-          type: string
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/PageOfUsage"
         4XX:
           content:
             application/json:
@@ -7119,42 +6386,6 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/PageOfTimelineEntry"
-        4XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-        5XX:
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/Failure"
-  /usage:
-    get:
-      operationId: get_usage
-      parameters:
-      - in: query
-        name: limit
-        schema:
-          default: 100
-          maximum: 500
-          minimum: 1
-          type: integer
-      - in: query
-        name: continue
-        schema:
-          type: string
-      - in: query
-        name: month
-        schema:
-          pattern: ^[0-9]{4}-(0[1-9]|1[0-2])$
-          type: string
-      responses:
-        "200":
-          content:
-            application/json:
-              schema:
-                $ref: "#/components/schemas/PageOfUsage"
         4XX:
           content:
             application/json:

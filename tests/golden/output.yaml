@@ -925,12 +925,6 @@ $defs:
         maxLength: 63
         pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
         type: string
-      renewalSeconds:
-        format: uint32
-        minimum: 0
-        type:
-        - integer
-        - "null"
       role:
         $ref: "#/$defs/TenantRole"
     required:
@@ -1781,10 +1775,6 @@ $defs:
         anyOf:
         - $ref: "#/$defs/Phase"
         - type: "null"
-      preset:
-        type:
-        - string
-        - "null"
       reason:
         type: string
       revision:
@@ -1807,8 +1797,6 @@ $defs:
         items:
           $ref: "#/$defs/ObjectKey"
         type: array
-      unhealthy:
-        type: boolean
       version:
         type:
         - string
@@ -2011,12 +1999,6 @@ $defs:
     - pods
     - services
     type: object
-  NotifyFormat:
-    enum:
-    - json
-    - slack
-    - cloudevents
-    type: string
   ObjectChange:
     properties:
       action:
@@ -2250,38 +2232,6 @@ $defs:
     type: object
     x-kubernetes-validations:
     - rule: "!has(self.defaultPreset) || (has(self.presets) && self.defaultPreset in self.presets)"
-  OfferingUsage:
-    properties:
-      addonHours:
-        format: double
-        type: number
-      availability:
-        format: double
-        type:
-        - number
-        - "null"
-      availableHours:
-        format: double
-        type: number
-      offering:
-        type:
-        - string
-        - "null"
-      preset:
-        type:
-        - string
-        - "null"
-      unavailableHours:
-        format: double
-        type: number
-    required:
-    - offering
-    - preset
-    - addonHours
-    - availability
-    - availableHours
-    - unavailableHours
-    type: object
   OnCluster:
     properties:
       began:
@@ -2813,55 +2763,6 @@ $defs:
         - integer
         - "null"
     type: object
-  QuotaUse:
-    properties:
-      limit:
-        format: uint64
-        minimum: 0
-        type: integer
-      resource:
-        type: string
-      used:
-        format: uint64
-        minimum: 0
-        type:
-        - integer
-        - "null"
-    required:
-    - resource
-    - limit
-    - used
-    type: object
-  ReceiverSummary:
-    properties:
-      error:
-        type:
-        - string
-        - "null"
-      format:
-        anyOf:
-        - $ref: "#/$defs/NotifyFormat"
-        - type: "null"
-      name:
-        type: string
-      origin:
-        type:
-        - string
-        - "null"
-      signed:
-        type: boolean
-      topics:
-        items:
-          $ref: "#/$defs/Topic"
-        type: array
-    required:
-    - name
-    - origin
-    - format
-    - topics
-    - signed
-    - error
-    type: object
   ReleaseState:
     enum:
     - Planned
@@ -3230,12 +3131,6 @@ $defs:
     - change
     - problem
     type: object
-  Topic:
-    enum:
-    - problem
-    - rollout
-    - application
-    type: string
   UnfinishedChange:
     properties:
       hooks:
@@ -3270,14 +3165,6 @@ $defs:
       addonHours:
         format: double
         type: number
-      availability:
-        format: double
-        type:
-        - number
-        - "null"
-      availableHours:
-        format: double
-        type: number
       clusterHours:
         format: double
         type: number
@@ -3289,15 +3176,8 @@ $defs:
         type: string
       month:
         type: string
-      offerings:
-        items:
-          $ref: "#/$defs/OfferingUsage"
-        type: array
       tenant:
         type: string
-      unavailableHours:
-        format: double
-        type: number
     required:
     - tenant
     - description
@@ -3305,10 +3185,6 @@ $defs:
     - addonHours
     - clusterHours
     - clusters
-    - availability
-    - availableHours
-    - unavailableHours
-    - offerings
     type: object
   ValueRule:
     properties:
@@ -3762,14 +3638,6 @@ tenant list:
     type: object
     x-kubernetes-validations:
     - rule: self.metadata.name.matches('^[-a-z0-9]{1,63}$')
-  type: array
-tenant notify list:
-  items:
-    $ref: "#/$defs/ReceiverSummary"
-  type: array
-tenant quota:
-  items:
-    $ref: "#/$defs/QuotaUse"
   type: array
 tenant show:
   $ref: "#/tenant list/items"

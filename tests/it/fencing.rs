@@ -66,6 +66,11 @@ fn a_rolled_back_snapshot_needs_confirmation(appliance: &Host, cluster: &Host) {
     appliance.until_addon("steady", "Paused InSync");
     appliance.until_addon("newer", "Paused AnotherMaster");
     appliance.until_sync("plain", "Paused AnotherMaster");
+    assert_contains(
+        &appliance.run("moorage cluster claim --all --dry-run"),
+        &["Addon newer differs from the cluster, and would be paused", "Would claim eu"],
+    );
+    appliance.until_addon("newer", "Paused AnotherMaster");
     assert_eq!(cluster.resource_versions(), before);
 
     let claimed = appliance.run("moorage cluster claim --all --wait 2>&1");

@@ -115,6 +115,11 @@ impl Key {
         Ok(Self { directory, identity })
     }
 
+    /// Loads the key if there is one. Unlike [`Self::open`], this writes nothing.
+    pub fn find(data_dir: &DataDir) -> Result<Option<Self>> {
+        path(data_dir).exists().then(|| Self::open(data_dir)).transpose()
+    }
+
     /// Writes the key, or returns false if one already exists. The daemon and a CLI command may call this
     /// concurrently.
     fn store(&self, path: &Path) -> Result<bool> {
@@ -153,18 +158,27 @@ impl Key {
         self.identity.to_public().to_string()
     }
 
-    /// Saves a copy of the key outside the data directory. Refuses to overwrite a different file, which may
-    /// be the only copy of another key.
+    /// Saves a copy of the key outside the data directory.
     pub fn save_to(&self, file: &Path, data_dir: &DataDir) -> Result<()> {
+        Self::check_destination(Some(self), file, data_dir)?;
+        if !file.exists() {
+            self.write_new(file)?;
+        }
+        Ok(self.mark_copied()?)
+    }
+
+    /// Fails if `key` may not be saved to the file. It is `None` if it has not been generated yet. A different
+    /// file is never overwritten, because it may be the only copy of another key.
+    pub fn check_destination(key: Option<&Self>, file: &Path, data_dir: &DataDir) -> Result<()> {
         if !is_outside(&StorageLocation::Local(file.into()), data_dir) {
             bail!("{} would be lost together with the data directory; choose another place", file.display());
         }
         match files::if_present(text::read(file, MAX_FILE_BYTES))? {
-            None => self.write_new(file)?,
-            Some(text) if text.trim_end() == self.file_text() => {}
-            Some(_) => bail!("{} exists, and is not this key; choose another name", file.display()),
+            Some(text) if key.is_none_or(|key| text.trim_end() != key.file_text()) => {
+                bail!("{} exists, and is not this key; choose another name", file.display())
+            }
+            _ => Ok(()),
         }
-        Ok(self.mark_copied()?)
     }
 
     pub fn mark_copied(&self) -> files::Result<()> {

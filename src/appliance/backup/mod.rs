@@ -145,6 +145,31 @@ fn copied_files(data_dir: &DataDir, identity: &Identity) -> Vec<(&'static str, P
     all
 }
 
+/// Fails unless there is room to assemble a backup. Returns its estimated size before compression.
+async fn require_scratch_space(datastore: &Datastore, data_dir: &DataDir) -> Result<u64> {
+    let estimate = datastore.usage().await.bytes + files::size(&data_dir.charts());
+    disk::require_free_space("the backup", 2 * estimate, &data_dir.scratch())?;
+    Ok(estimate)
+}
+
+/// Makes the checks that [`take`] begins with, and writes nothing. Returns the backup's estimated size before
+/// compression.
+pub async fn check(
+    appliance: RunningAppliance<'_>,
+    place: &StorageLocation,
+    encryption: &Encryption,
+) -> Result<u64> {
+    let data_dir = &appliance.settings.data_dir;
+    match encryption {
+        Encryption::OwnKey => drop(Key::find(data_dir)?),
+        Encryption::PublicKeys(keys) => drop(Recipients::parse(keys)?),
+        Encryption::None => {}
+    }
+    let estimate = require_scratch_space(appliance.datastore, data_dir).await?;
+    storage::check(place, &data_dir.scratch(), estimate)?;
+    Ok(estimate)
+}
+
 /// Takes a backup of the running appliance and writes it to `place`.
 pub async fn take(
     appliance: RunningAppliance<'_>,
@@ -155,8 +180,7 @@ pub async fn take(
     let RunningAppliance { settings, identity, state, datastore, api } = appliance;
     let recipients = recipients(encryption, place, &settings.data_dir)?;
     let scratch = settings.data_dir.scratch();
-    let estimate = datastore.usage().await.bytes + files::size(&settings.data_dir.charts());
-    disk::require_free_space("the backup", 2 * estimate, &scratch)?;
+    let estimate = require_scratch_space(datastore, &settings.data_dir).await?;
     files::create_private_dir(&scratch)?;
     let mut staged = storage::stage(place, &scratch, estimate)?;
     let staging_dir = tempfile::tempdir_in(&scratch)?;

@@ -53,15 +53,30 @@ fn bucket(name: &str) -> Result<Arc<dyn ObjectStore>> {
 /// Creates a private temporary file for a backup of up to `bytes` bytes. Pass the file to `put` once it is
 /// written.
 pub(super) fn stage(place: &StorageLocation, scratch: &Path, bytes: u64) -> Result<NamedTempFile> {
-    let directory = match place {
-        StorageLocation::Local(path) => files::parent_of(path),
-        StorageLocation::S3 { bucket: name, .. } => bucket(name).map(|_| scratch)?,
-    };
+    let directory = staging_dir(place, scratch)?;
     remove_abandoned_files(directory);
     disk::require_free_space("the backup", bytes, directory)?;
     files::create_private_dir(directory)?;
     NamedTempFile::with_prefix_in(STAGING_PREFIX, directory)
         .with_context(|| format!("cannot write in {}", directory.display()))
+}
+
+/// Fails if [`stage`] would, but writes nothing. A bucket is not contacted.
+pub(super) fn check(place: &StorageLocation, scratch: &Path, bytes: u64) -> Result<()> {
+    let directory = staging_dir(place, scratch)?;
+    disk::require_free_space("the backup", bytes, directory)?;
+    let existing = directory.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
+    // The trailing dot makes the check fail if the path is not a directory.
+    rustix::fs::access(existing.join("."), rustix::fs::Access::WRITE_OK)
+        .with_context(|| format!("cannot write in {}", directory.display()))
+}
+
+/// Returns the directory in which a backup for `place` is written first.
+fn staging_dir<'a>(place: &'a StorageLocation, scratch: &'a Path) -> Result<&'a Path> {
+    match place {
+        StorageLocation::Local(path) => Ok(files::parent_of(path)),
+        StorageLocation::S3 { bucket: name, .. } => bucket(name).map(|_| scratch),
+    }
 }
 
 /// Removes the temporary files that killed processes left in a directory.

@@ -1,12 +1,17 @@
 //! `moorage addon`: the subcommands that only Addons have. Those shared with Syncs are in `cli::lifecycle`.
 //!
 //! - `change`: `install`, `upgrade` and `diff`.
+//! - `edit`, `by_label`: the change that `upgrade` makes, and making it to many Addons.
+//! - `inspect`: `values` and `logs`.
 //! - `offering_flags`: the flags that choose a version, a channel and a preset.
 //! - `secret_files`: `--secret-file`, which stores a value in a Secret.
 //! - `preview`: the output of `upgrade --dry-run`.
 //! - `show`: the Addon's columns in `list` and its lines in `show`.
 
+pub(super) mod by_label;
 mod change;
+mod edit;
+mod inspect;
 mod offering_flags;
 mod preview;
 mod secret_files;
@@ -34,9 +39,13 @@ pub(super) enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Show an add-on's values on a cluster, and where each comes from. Secret values are masked
+    Values(inspect::Values),
+    /// Print the logs of an add-on's pods on a cluster. Secret values are masked
+    Logs(inspect::Logs),
     /// Show what `addon upgrade` with the same flags would change on each cluster
     Diff(change::Diff),
-    /// Change an add-on's version, preset, values or clusters
+    /// Change an add-on's version, preset, values or clusters, or those of every add-on that -l selects
     Upgrade(change::Upgrade),
     /// Run an action that the add-on's offering defines, such as replacing servers after an upgrade
     Run {
@@ -68,6 +77,8 @@ impl Command {
             Self::Install(install) => install.run(session).await,
             Self::List(list) => list.run(session, show::HEADER, show::row).await,
             Self::Show { name, format } => lifecycle::show::show(session, &name, format, show::lines).await,
+            Self::Values(values) => values.run(session).await,
+            Self::Logs(logs) => logs.run(session).await,
             Self::Diff(diff) => diff.run(session).await,
             Self::Upgrade(upgrade) => upgrade.run(session).await,
             Self::Run { name, action, review } => {

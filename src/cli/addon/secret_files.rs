@@ -30,6 +30,7 @@ fn assignment(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 /// The values that `--secret-file` gave to one command.
+#[derive(Default)]
 pub(super) struct SecretValues {
     wanted: Vec<SecretBackedValue>,
     /// The Secrets that earlier commands created for this add-on.

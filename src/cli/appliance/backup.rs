@@ -17,7 +17,7 @@ use crate::{
         state::State,
     },
     cli::{confirmation::Confirmation, local_session::LocalSession, output::Format},
-    config::{Settings, SettingsLayer, StorageLocation},
+    config::{DataDir, Settings, SettingsLayer, StorageLocation},
     engine::{
         self, EngineContext,
         datastore::Datastore,
@@ -26,6 +26,7 @@ use crate::{
     journal::Journal,
     os::disk,
     programs::Verification,
+    text::count,
 };
 
 #[derive(clap::Args)]
@@ -40,6 +41,9 @@ pub(in crate::cli) struct Backup {
     /// Do not encrypt the backup. Anyone who can read it then has full access to every enrolled cluster
     #[arg(long, conflicts_with = "encrypt_to")]
     unencrypted: bool,
+    /// Check the destination, the keys and the free space, without writing a backup
+    #[arg(long, conflicts_with = "output")]
+    dry_run: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -61,6 +65,17 @@ impl Backup {
         };
         let name = backup::file_name(&format!("moorage-{}", local.identity.id), &encryption);
         let place = if is_directory { self.out.join(&name) } else { self.out };
+        if self.dry_run {
+            let size = HumanBytes(backup::check(local.live(&settings), &place, &encryption).await?);
+            let form = match encryption {
+                Encryption::OwnKey => "encrypted to this appliance's key".into(),
+                Encryption::PublicKeys(keys) => format!("encrypted to {}", count(keys.len(), "public key")),
+                Encryption::None => "unencrypted".into(),
+            };
+            say!("Would back up appliance {} to {place}, {form}.", local.identity.id);
+            say!("It has about {size} before compression. Nothing was changed.");
+            return Ok(());
+        }
         let contents =
             backup::take(local.live(&settings), local.history().await?, &place, &encryption).await?;
         self.format.show(&contents, |contents| {
@@ -84,6 +99,9 @@ pub(in crate::cli) struct BackupKey {
     /// Write the key to this new file [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Check the destination, without generating, writing or printing a key
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl BackupKey {
@@ -96,6 +114,9 @@ impl BackupKey {
                 "Back that cluster up with its own tools",
             )?;
         }
+        if self.dry_run {
+            return self.describe(data_dir);
+        }
         let key = Key::open(data_dir)?;
         if let Some(file) = &self.out {
             key.save_to(file, data_dir)?;
@@ -106,6 +127,20 @@ impl BackupKey {
         } else {
             writeln!(std::io::stdout(), "{}", key.file_text())?;
             key.mark_copied()?;
+        }
+        Ok(())
+    }
+
+    /// Prints what the command would do.
+    fn describe(&self, data_dir: &DataDir) -> Result<()> {
+        let key = Key::find(data_dir)?;
+        let which = if key.is_some() { "the key" } else { "a new key" };
+        match &self.out {
+            Some(file) => {
+                Key::check_destination(key.as_ref(), file, data_dir)?;
+                say!("Would save {which} to {}. Nothing was changed.", file.display());
+            }
+            None => say!("Would print {which}, and record that it has a copy. Nothing was changed."),
         }
         Ok(())
     }
@@ -152,6 +187,7 @@ impl Restore {
         );
         print_omissions(&opened.contents);
         if self.dry_run {
+            describe_restore(data_dir);
             return Ok(());
         } else if data_dir_lock::is_in_use(data_dir) {
             bail!("the daemon is running; stop it first, for example with `systemctl stop moorage`");
@@ -174,36 +210,71 @@ impl Restore {
     }
 }
 
-/// Shrinks the datastore's files. The daemon must be stopped.
-pub(in crate::cli) async fn compact(settings: &Settings) -> Result<()> {
-    let data_dir = &settings.data_dir;
-    let identity = &data_dir_lock::existing_identity(&settings.data_dir)?;
-    data_dir_lock::require_own_engine(identity, "Compact that cluster with its own tools")?;
-    data_dir_lock::refuse_if_ejected(data_dir)?;
-    if data_dir_lock::is_in_use(data_dir) {
-        bail!(
-            "the daemon is running; stop it first, for example with `systemctl stop moorage`. Pods keep running"
+/// Prints what a restore would do here. A running daemon is not an error, because the dry run is also how a
+/// backup is verified.
+fn describe_restore(data_dir: &DataDir) {
+    let place = data_dir.root().display();
+    if data_dir.identity().exists() {
+        say!(
+            "A restore would stop the pods of the appliance in {place}, and move its data to another directory."
         );
+    } else {
+        say!("A restore would create that appliance in {place}.");
     }
-    let _lock = data_dir_lock::lock(data_dir)?;
-    let version = State::of(data_dir)?.version;
-    supervisor::stop_orphans(data_dir).await?;
-    let programs =
-        &engine::required_programs(settings, version).ensure_installed(settings, Verification::Sizes).await?;
-    let context = EngineContext { settings, identity, version, programs };
-    let datastore = context.datastore();
-    if matches!(datastore, Datastore::External) {
-        bail!("the datastore is external; compact it with its own tools");
+    if let Err(obstacle) =
+        data_dir_lock::refuse_if_ejected(data_dir).and_then(|()| data_dir_lock::require_stopped(data_dir))
+    {
+        say!("It would be refused now: {obstacle}.");
     }
-    let before = datastore.usage().await.bytes;
-    disk::require_free_space("the compaction", 2 * before, &identity.engine_state_dir(data_dir))?;
-    datastore.check().await?;
-    let supervisor = Supervisor::new(data_dir.clone(), Journal::open(&data_dir.journal())?);
-    engine::compact(context, &supervisor).await?;
-    say!(
-        "Compacted the datastore from {} to {}.",
-        HumanBytes(before),
-        HumanBytes(datastore.usage().await.bytes)
-    );
-    Ok(())
+    say!("Nothing was changed.");
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Compact {
+    /// Show the datastore's size and check the free space, without changing anything
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Compact {
+    /// Shrinks the datastore's files. The daemon must be stopped.
+    pub async fn run(self, settings: &Settings) -> Result<()> {
+        let data_dir = &settings.data_dir;
+        let identity = &data_dir_lock::existing_identity(&settings.data_dir)?;
+        data_dir_lock::require_own_engine(identity, "Compact that cluster with its own tools")?;
+        data_dir_lock::refuse_if_ejected(data_dir)?;
+        let _lock = if self.dry_run {
+            None
+        } else {
+            data_dir_lock::require_stopped(data_dir)?;
+            let lock = data_dir_lock::lock(data_dir)?;
+            supervisor::stop_orphans(data_dir).await?;
+            Some(lock)
+        };
+        let version = State::of(data_dir)?.version;
+        let programs = &engine::required_programs(settings, version)
+            .ensure_installed(settings, Verification::Sizes)
+            .await?;
+        let context = EngineContext { settings, identity, version, programs };
+        let datastore = context.datastore();
+        if matches!(datastore, Datastore::External) {
+            bail!("the datastore is external; compact it with its own tools");
+        }
+        let before = datastore.usage().await.bytes;
+        disk::require_free_space("the compaction", 2 * before, &identity.engine_state_dir(data_dir))?;
+        datastore.check().await?;
+        if self.dry_run {
+            say!("Would compact the datastore, which takes {} now. Nothing was changed.", HumanBytes(before));
+            // This comes last, so that the other checks can be made before the daemon is stopped.
+            return data_dir_lock::require_stopped(data_dir);
+        }
+        let supervisor = Supervisor::new(data_dir.clone(), Journal::open(&data_dir.journal())?);
+        engine::compact(context, &supervisor).await?;
+        say!(
+            "Compacted the datastore from {} to {}.",
+            HumanBytes(before),
+            HumanBytes(datastore.usage().await.bytes)
+        );
+        Ok(())
+    }
 }

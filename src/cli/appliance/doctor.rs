@@ -35,7 +35,7 @@ pub(in crate::cli) struct Doctor {
 
 /// Runs every check. A running appliance is checked against the settings that it runs with, and the daemon's
 /// own findings are added.
-async fn run_checks(settings: &Settings) -> Result<Vec<Finding>> {
+pub(super) async fn run_checks(settings: &Settings) -> Result<Vec<Finding>> {
     let data_dir = &settings.data_dir;
     let is_running = data_dir_lock::is_in_use(&settings.data_dir);
     let settings = &if is_running { settings.clone().or_last_run()? } else { settings.clone() };
@@ -95,17 +95,23 @@ async fn check_clients(
 impl Doctor {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
         let findings = run_checks(settings).await?;
-        self.format.show(&findings, |findings| {
-            let row = |one: &Finding| [one.check.clone(), format!("{:?}", one.severity), one.message.clone()];
-            output::table(["CHECK", "RESULT", "FOUND"], findings.iter().map(row));
-            for Finding { check, remedy, .. } in findings {
-                remedy.iter().for_each(|remedy| say!("\n{check}: {remedy}"));
-            }
-        });
-        match findings.iter().filter(|finding| finding.severity == Severity::Failure).count() {
-            0 => Ok(()),
-            failures => bail!("{} failed", count(failures, "check")),
-        }
+        self.format.show(&findings, |findings| describe(findings));
+        require_no_failure(&findings)
+    }
+}
+
+pub(super) fn describe(findings: &[Finding]) {
+    let row = |one: &Finding| [one.check.clone(), format!("{:?}", one.severity), one.message.clone()];
+    output::table(["CHECK", "RESULT", "FOUND"], findings.iter().map(row));
+    for Finding { check, remedy, .. } in findings {
+        remedy.iter().for_each(|remedy| say!("\n{check}: {remedy}"));
+    }
+}
+
+pub(super) fn require_no_failure(findings: &[Finding]) -> Result<()> {
+    match findings.iter().filter(|finding| finding.severity == Severity::Failure).count() {
+        0 => Ok(()),
+        failures => bail!("{} failed", count(failures, "check")),
     }
 }
 

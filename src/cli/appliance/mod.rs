@@ -1,6 +1,7 @@
 //! The commands about the appliance itself, which run on its machine. This file has the small ones: `fetch`,
-//! `kubeconfig`, `kubectl`, `helm` and `reset`. Most of the work is done by `crate::appliance`.
+//! `kubeconfig`, `kubectl` and `helm`. Most of the work is done by `crate::appliance`.
 //!
+//! - `up`, `reset`: running the daemon, and removing the appliance.
 //! - `status`, `doctor`: health, diagnosis and support bundles.
 //! - `backup`, `confirm`: backing up, restoring, compacting, and ending read-only mode after a restore.
 //! - `upgrade`: upgrading the engine.
@@ -14,16 +15,18 @@ pub(super) mod confirm;
 pub(super) mod doctor;
 pub(super) mod eject;
 pub(super) mod relocate;
+pub(super) mod reset;
 pub(super) mod status;
+pub(super) mod up;
 pub(super) mod upgrade;
 
 use std::{ffi::OsString, os::unix::process::CommandExt};
 
 use anyhow::{Context, Result};
 
-use super::{confirmation::Confirmation, local_session::LocalSession};
+use super::local_session::LocalSession;
 use crate::{
-    appliance::{self, data_dir_lock, first_start, state::State},
+    appliance::{data_dir_lock, first_start, state::State},
     config::{Program, Settings},
     engine::{self, EngineKind},
     programs::Verification,
@@ -71,19 +74,4 @@ pub(super) fn exec_bundled(
     command.env("KUBECONFIG", local.settings.data_dir.admin_kubeconfig());
     command.args(namespace.map(|namespace| format!("--namespace={namespace}"))).args(arguments);
     Err(command.exec()).with_context(|| format!("cannot run {}", path.display()))
-}
-
-pub(super) async fn reset(settings: &Settings, confirmation: Confirmation) -> Result<()> {
-    let identity = data_dir_lock::existing_identity(&settings.data_dir)?;
-    let place = settings.data_dir.root().display();
-    confirmation.ask(&format!(
-        "This removes appliance {} in {place}, with all of its pods, volumes and data.\nWhat it installed on other clusters keeps running.",
-        identity.id
-    ))?;
-    appliance::reset(settings).await?;
-    say!(
-        "Removed the appliance in {place}. Any backups and their key are still in that directory.\nDownloaded programs are still in {}.",
-        settings.cache_dir.display()
-    );
-    Ok(())
 }

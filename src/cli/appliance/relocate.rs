@@ -34,7 +34,7 @@ pub(in crate::cli) struct Move {
     #[arg(long, value_name = "ID", conflicts_with_all = ["dry_run", "back"])]
     plan: Option<PlanId>,
     /// Undo a move: restart this appliance as it was at the move, in read-only mode until `moorage confirm`
-    #[arg(long, conflicts_with_all = ["to", "context", "dry_run"])]
+    #[arg(long, conflicts_with_all = ["to", "context"])]
     back: bool,
     #[command(flatten)]
     confirmation: Confirmation,
@@ -43,7 +43,7 @@ pub(in crate::cli) struct Move {
 impl Move {
     pub async fn run(self, local: &LocalSession) -> Result<()> {
         data_dir_lock::require_own_engine(&local.identity, "Move it with that cluster's own tools")?;
-        let Some(file) = &self.to else { return back(local).await };
+        let Some(file) = &self.to else { return back(local, self.dry_run).await };
         if let Some(obstacle) = upgrade::blocker(&local.state, &local.settings.data_dir) {
             bail!("cannot move: {obstacle}");
         }
@@ -134,7 +134,16 @@ fn print_next_steps(local: &LocalSession, file: &Path) -> Result<()> {
     Ok(())
 }
 
-async fn back(local: &LocalSession) -> Result<()> {
+async fn back(local: &LocalSession, is_dry_run: bool) -> Result<()> {
+    if is_dry_run {
+        let moved = local.state.moved.as_ref().context("this appliance has not moved")?;
+        say!(
+            "Would restart this appliance in read-only mode, as it was when it moved to {} at {}. Nothing was changed.",
+            moved.to,
+            moved.time
+        );
+        return Ok(());
+    }
     local.request(&Request::MoveBack).await?;
     local.until_restarted().await?;
     say!(

@@ -19,7 +19,7 @@ use crate::{
     api::{ChartSource, SYSTEM_NAMESPACE, SecretRef},
     cli::arguments,
     config::{Name, Settings},
-    delivery::lint::check_spec,
+    delivery::lint::{Renderer, check_spec},
     download::{Login, registry_config::Registries},
     manifest::{self, yaml},
     plan::{
@@ -245,9 +245,12 @@ fn indented(text: &str) -> String {
 async fn require_no_errors(settings: &Settings, text: &str, login: Login) -> Result<()> {
     let object = manifest::objects(text)?.pop().unwrap_or_default();
     let findings = match check_spec(&object).await {
-        Ok(offering) => lint::check_packages(settings, &offering, login)
-            .await
-            .context("the Offering was written, but could not be checked")?,
+        Ok(offering) => {
+            let renderer = Renderer::new(settings)
+                .await
+                .context("the Offering was written, but could not be checked")?;
+            renderer.with_login(login).check_offering(&offering).await
+        }
         Err(findings) => findings,
     };
     findings.iter().for_each(|finding| remark!("{}", lint::line(finding)));

@@ -16,13 +16,19 @@ pub(in crate::cli) struct Pause {
     /// The name of the add-on or Sync
     name: Name,
     #[command(flatten)]
+    review: PlanFlags,
+    #[command(flatten)]
     wait: Wait,
 }
 
 impl Pause {
     pub(super) async fn run<P: Owner>(self, session: &Session) -> Result<()> {
         let name = &*self.name;
-        session.run_action::<P>(name, "pause", &json!({})).await?;
+        session.run_planned_action::<P>(name, "pause", &json!({}), &self.review).await?;
+        if self.review.dry_run {
+            say!("Would pause {name}, and stop changing its clusters. Nothing was changed.");
+            return Ok(());
+        }
         if self.wait.wait {
             self.wait.until_in::<P>(session, name, &[Phase::Paused]).await?;
         }

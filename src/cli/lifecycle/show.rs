@@ -2,6 +2,7 @@
 //! its kind. `show` masks values that look secret.
 
 use anyhow::Result;
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -9,6 +10,7 @@ use super::Owner;
 use crate::{
     api::{Installation, Reported},
     cli::{
+        arguments,
         output::{self, Format},
         session::Session,
     },
@@ -28,6 +30,9 @@ pub(in crate::cli) struct List {
     /// List across all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// List only those whose labels match, such as team=shop
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = arguments::label_selector)]
+    label_selector: Option<String>,
     #[command(flatten)]
     format: Format,
 }
@@ -46,16 +51,19 @@ impl List {
             row[0] = output::name_of(owner, self.all_namespaces);
             row
         };
-        self.format.show(&without_managed_fields(session.api().fetch_all(namespace, "").await?), |owners| {
-            match owners.as_slice() {
+        let labels = self.label_selector.as_deref().unwrap_or_default();
+        self.format.show(
+            &without_managed_fields(session.api().fetch_all(namespace, labels).await?),
+            |owners| match owners.as_slice() {
+                [] if !labels.is_empty() => say!("No {} matches {labels}.", P::KIND),
                 [] => say!(
                     "There are no {}s here. `moorage {} --help` shows how to create one.",
                     P::KIND,
                     P::KIND.noun()
                 ),
                 _ => output::table(header, owners.iter().map(named_row)),
-            }
-        });
+            },
+        );
         Ok(())
     }
 }
@@ -109,6 +117,7 @@ fn summary<P: Owner>(owner: &P, own_lines: Vec<(&str, String)>) {
         (kind.as_str(), output::name_of(owner, true)),
         ("Phase", format!("{}: {}", report.phase(), report.message)),
         ("Next", output::text(report.distinct_next_step())),
+        ("Labels", labels_of(owner)),
     ]);
     output::fields(own_lines);
     output::fields(super::waves::fields("Rollout", owner.rollout()));
@@ -125,6 +134,12 @@ fn summary<P: Owner>(owner: &P, own_lines: Vec<(&str, String)>) {
     if !shown.is_empty() {
         say!("Values:\n  {}", yaml::write(&shown).trim_end().replace('\n', "\n  "));
     }
+}
+
+/// Returns an object's labels in the form that `-l` takes.
+pub(in crate::cli) fn labels_of(object: &impl ResourceExt) -> String {
+    let labels: Vec<_> = object.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
+    labels.join(",")
 }
 
 fn clusters(installations: &[Installation]) {

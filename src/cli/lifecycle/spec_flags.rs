@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 use super::Owner;
 use crate::{
@@ -11,18 +11,15 @@ use crate::{
     cli::{
         arguments::{self, label},
         session::Session,
+        values_file,
     },
     config::Name,
-    delivery,
     plan::{
         addon::permissions::Permission,
         values::{self, Tree, ValuePath, assignments::Assignments},
     },
-    text::{self, suggest},
+    text::suggest,
 };
-
-/// The size limit of a values file. The object must fit in etcd, with room for its Installation's status.
-const MAX_VALUES_BYTES: u64 = 1 << 20;
 
 /// The flags for both creating and changing an Addon or Sync.
 #[derive(clap::Args)]
@@ -70,10 +67,7 @@ impl SpecFlags {
     /// Reads and merges the `--values` files. Call this only once, because standard input cannot be read
     /// again.
     pub fn read_files(&self) -> Result<Tree> {
-        let read = |file: &PathBuf| {
-            let text = text::read(arguments::input(file), MAX_VALUES_BYTES)?;
-            delivery::values::parse(&text).map_err(|problem| anyhow!("{}: {problem}", file.display()))
-        };
+        let read = |file: &PathBuf| values_file::read(file, "values");
         Ok(values::layered(&self.files.iter().map(read).collect::<Result<Vec<_>>>()?))
     }
 

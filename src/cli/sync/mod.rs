@@ -4,7 +4,7 @@
 
 mod source_flags;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -20,10 +20,11 @@ use super::{
     wait::{Wait, WaitState},
 };
 use crate::{
-    api::{REFRESH_ANNOTATION, Reported, SyncObject, SyncSpec},
+    api::{Cluster, REFRESH_ANNOTATION, Reported, SyncObject, SyncSpec},
     config::Name,
     operations::{AdoptSync, PlanId, Validate, require_managed},
-    plan,
+    plan::{self, rollout::placement},
+    text::truncated_list,
 };
 
 #[derive(clap::Subcommand)]
@@ -55,8 +56,8 @@ pub(super) enum Command {
         /// Proceed only if the plan still has this id, which `diff` or --dry-run printed
         #[arg(long, value_name = "ID")]
         plan: Option<PlanId>,
-        /// Show the same output as `sync diff`, without changing anything
-        #[arg(long, conflicts_with_all = ["plan", "wait"])]
+        /// Validate the change and show the same output as `sync diff`, without changing anything
+        #[arg(long, conflicts_with = "plan")]
         dry_run: bool,
         #[command(flatten)]
         format: Format,
@@ -103,6 +104,9 @@ pub(super) struct Create {
     /// namespace]
     #[arg(long, value_name = "NAME")]
     target_namespace: Option<Name>,
+    /// Validate the Sync and list the clusters that it selects, without creating it
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     wait: Wait,
 }
@@ -126,7 +130,7 @@ impl Command {
             }
             Self::Show { name, format } => show::show(session, &name, format, lines).await,
             Self::Diff { update, format } => update.diff(session, format).await,
-            Self::Update { update, dry_run: true, format, .. } => update.diff(session, format).await,
+            Self::Update { update, dry_run: true, format, .. } => update.dry_run(session, format).await,
             Self::Update { update, plan, wait, .. } => update.run(session, plan, wait).await,
             Self::Adopt { name, adopt, review, wait } => {
                 lifecycle::adopt::<SyncObject>(session, &name, &adopt, &review, wait).await
@@ -187,17 +191,36 @@ impl Create {
         flags.spec_flags.apply(session, &flags.spec_flags.read_files()?, &mut sync).await?;
         sync.validate(session, None).await?;
         match session.find::<SyncObject>(name).await? {
-            None => drop(session.api().create(&sync).await?),
+            None => drop(session.dry_run_if(self.dry_run).api().create(&sync).await?),
             // An identical Sync is not an error, so that a script can be run twice.
-            Some(existing) if existing.spec == sync.spec && !existing.is_deleting() => {}
+            Some(existing) if existing.spec == sync.spec && !existing.is_deleting() => {
+                if self.dry_run {
+                    say!("The Sync {name} exists as specified already. Nothing was changed.");
+                    return Ok(());
+                }
+            }
             Some(_) => bail!(
                 "the Sync {name} already exists; change it with `{}`",
                 session.command::<SyncObject>("update", name)
             ),
         }
+        if self.dry_run {
+            let source = sync.spec.source.describe();
+            let clusters = selected_clusters(session, &sync).await?;
+            say!("Would sync {name} from {source} to {clusters}. Nothing was changed.");
+            return Ok(());
+        }
         say!("Syncing {name} from {}.", sync.spec.source.describe());
         follow::<SyncObject>(session, name, self.wait).await
     }
+}
+
+/// Returns the names of the clusters that the Sync selects now, for a message.
+async fn selected_clusters(session: &Session, sync: &SyncObject) -> Result<String> {
+    let enrolled = session.all::<Cluster>().await?;
+    let targets = placement::targets(&sync.spec.delivery_spec.clusters, &Vec::from_iter(&enrolled));
+    let names = Vec::from_iter(targets.map_err(|mistake| anyhow!(mistake.message))?.clusters);
+    Ok(if names.is_empty() { "no cluster yet".into() } else { truncated_list(&names, 10) })
 }
 
 impl Update {
@@ -243,6 +266,22 @@ impl Update {
             wait.until::<SyncObject>(session, name, is_refreshed).await?;
         }
         follow::<SyncObject>(session, name, wait).await
+    }
+
+    /// Validates the change as `run` does, and then prints its diff.
+    async fn dry_run(self, session: &Session, format: Format) -> Result<()> {
+        let name = &*self.flags.name;
+        let apply_flags = self.prepare(session).await?;
+        let change = async |sync: &mut SyncObject| {
+            require_managed(session, sync)?;
+            let stored = sync.clone();
+            apply_flags(sync).await?;
+            sync.validate(session, Some(&stored)).await
+        };
+        session.dry_run_if(true).edit(name, change).await?;
+        let mut sync: SyncObject = session.get(name).await?;
+        apply_flags(&mut sync).await?;
+        lifecycle::diff::run(session, &sync, format).await
     }
 
     async fn diff(self, session: &Session, format: Format) -> Result<()> {

@@ -48,6 +48,11 @@ pub async fn claim(context: &OperationContext<'_>, name: &str, request: Claim) -
             if request.only_from_copy && !is_copy {
                 bail!("{name} is managed by {manager}; to take it over anyway, claim it by name");
             }
+            if context.is_dry_run {
+                let mut notes = if is_copy { list_what_differs(context, name).await? } else { Vec::new() };
+                notes.push(format!("Would claim {name} from {manager}."));
+                return Ok(Done { notes });
+            }
             let mut notes = if is_copy { pause_what_differs(context, name).await? } else { Vec::new() };
             // Pausing takes a while, and the other appliance may have changed the fencing serial since, so
             // read it again.
@@ -63,6 +68,11 @@ pub async fn claim(context: &OperationContext<'_>, name: &str, request: Claim) -
             notes.push(format!("Claimed {name} from {manager}."));
             Ok(Done { notes })
         }
+        Err(Error::ManagedByAnotherCopy { .. }) if context.is_dry_run => {
+            let mut notes = list_what_differs(context, name).await?;
+            notes.push(format!("Would claim {name} from another copy of this appliance."));
+            Ok(Done { notes })
+        }
         Err(Error::ManagedByAnotherCopy { .. }) => {
             let mut notes = pause_what_differs(context, name).await?;
             delivery.claim_serial(&cluster, &connection).await?;
@@ -76,11 +86,8 @@ pub async fn claim(context: &OperationContext<'_>, name: &str, request: Claim) -
 /// Pauses each Addon and Sync that differs from the cluster, and returns a note for each. The cluster may
 /// have newer state than this appliance, and only a person may decide to overwrite that.
 async fn pause_what_differs(context: &OperationContext<'_>, cluster: &str) -> Result<Vec<String>> {
-    let is_compared =
-        |one: &Installation| has_reason(one, Reason::InSync) || has_reason(one, Reason::AnotherMaster);
-    let active = wait_for_active_installations(context, cluster, is_compared).await?;
     let mut notes = Vec::new();
-    for installation in active.iter().filter(|one| !has_reason(one, Reason::InSync)) {
+    for installation in &differing(context, cluster).await? {
         notes.extend(pause_owner(context, installation).await?);
     }
     let is_in_sync = |one: &Installation| has_reason(one, Reason::InSync);
@@ -95,6 +102,26 @@ async fn pause_what_differs(context: &OperationContext<'_>, cluster: &str) -> Re
         );
     }
     Ok(notes)
+}
+
+/// Returns a note for each Addon and Sync that [`pause_what_differs`] would pause.
+async fn list_what_differs(context: &OperationContext<'_>, cluster: &str) -> Result<Vec<String>> {
+    let note = |one: &Installation| {
+        let owner = &one.spec.owner;
+        let fate =
+            if one.spec.goal == Goal::Uninstalled { "would not be uninstalled" } else { "would be paused" };
+        format!("{} {} differs from the cluster, and {fate}.", owner.kind, owner.name)
+    };
+    Ok(differing(context, cluster).await?.iter().map(note).collect())
+}
+
+/// Returns the active Installations that differ from the cluster, or that are not compared with it in time.
+async fn differing(context: &OperationContext<'_>, cluster: &str) -> Result<Vec<Installation>> {
+    let is_compared =
+        |one: &Installation| has_reason(one, Reason::InSync) || has_reason(one, Reason::AnotherMaster);
+    let mut active = wait_for_active_installations(context, cluster, is_compared).await?;
+    active.retain(|one| !has_reason(one, Reason::InSync));
+    Ok(active)
 }
 
 fn has_reason(installation: &Installation, reason: Reason) -> bool {

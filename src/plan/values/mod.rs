@@ -2,8 +2,10 @@
 //! module to layer an add-on's values, and [`outside_parameters`] decides which of them are custom values.
 //!
 //! [`assignments`] parses `--set`, and [`size_limits`] decides whether values and specs are too large.
+//! [`origins`] says where each value comes from.
 
 pub mod assignments;
+pub mod origins;
 pub mod size_limits;
 
 use std::{collections::BTreeSet, fmt};

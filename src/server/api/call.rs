@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use axum::{extract::RawPathParams, http::Uri};
 
-use super::{Api, Failure, caller::Caller};
+use super::{
+    Api, Failure,
+    caller::Caller,
+    own_parameters::{OwnOptions, OwnParameter},
+};
 use crate::{
     clusters::Connection,
     config::Name,
@@ -31,6 +35,7 @@ pub(super) enum Parameter {
     Month,
     Version,
     Preset,
+    Own(&'static OwnParameter),
 }
 
 impl Parameter {
@@ -46,6 +51,7 @@ impl Parameter {
             Self::Month => "month",
             Self::Version => "version",
             Self::Preset => "preset",
+            Self::Own(own) => own.name,
         }
     }
 }
@@ -63,6 +69,7 @@ pub(super) struct Options {
     pub month: Option<String>,
     pub version: Option<String>,
     pub preset: Option<String>,
+    pub own: OwnOptions,
 }
 
 impl Options {
@@ -99,6 +106,7 @@ impl Options {
                 Parameter::Month => options.month = Some(parse_month(&value)?),
                 Parameter::Version => options.version = Some(value.into()),
                 Parameter::Preset => options.preset = Some(value.into()),
+                Parameter::Own(own) => options.own.insert(own, &value)?,
             }
         }
         Ok(options)

@@ -5,9 +5,10 @@
 //! - Routing: `routes` lists every `route::Route`. That one list produces both the router and the `openapi`
 //!   document.
 //! - Requests: `caller` authenticates and authorises, `limits` and `token_buckets` limit the rate, and `call`
-//!   parses the path and query.
-//! - Handlers: `objects`, `catalog`, `views`, `files`, `secrets`, `resources`, `overview`, `appliance`, `audit` and `events`.
-//!   `tenants` has the routes about tenants, and `metrics` decides what a scrape may see.
+//!   parses the path and query, with `own_parameters`.
+//! - Handlers: `objects`, `catalog`, `views`, `files`, `fleet`, `inspect`, `secrets`, `resources`, `overview`,
+//!   `appliance`, `audit` and `events`. `tenants` has the routes about tenants, and `metrics` decides what a
+//!   scrape may see.
 //! - `changes` feeds the event stream and the audit trail.
 
 mod appliance;
@@ -18,11 +19,14 @@ mod catalog;
 mod changes;
 mod events;
 mod files;
+mod fleet;
+mod inspect;
 mod limits;
 pub(super) mod metrics;
 mod objects;
 mod openapi;
 mod overview;
+mod own_parameters;
 mod resources;
 mod route;
 mod routes;

@@ -101,6 +101,7 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
             ),
             Parameter::Version => ("Describe this version of the offering.", json!({"type": "string"})),
             Parameter::Preset => ("Describe this preset of the offering.", json!({"type": "string"})),
+            Parameter::Own(own) => (own.description, own.schema()),
         };
         json!({"name": parameter.name(), "in": "query", "description": description, "schema": schema})
     });

@@ -145,7 +145,10 @@ async fn filter_visible<T>(
 }
 
 /// Returns the subset of the namespaces that the caller may view.
-async fn visible_namespaces(call: &Call, namespaces: BTreeSet<String>) -> ApiResult<BTreeSet<String>> {
+pub(super) async fn visible_namespaces(
+    call: &Call,
+    namespaces: BTreeSet<String>,
+) -> ApiResult<BTreeSet<String>> {
     let review =
         async |namespace: String| Ok(call.caller.can_view(Some(&namespace)).await?.then_some(namespace));
     let seen: ApiResult<Vec<_>> =

@@ -13,7 +13,7 @@ use super::{
         Parameter::{self, DryRun, LabelSelector},
     },
     caller::Permission,
-    catalog, events, files,
+    catalog, events, files, fleet, inspect,
     objects::{self, Writable},
     overview, resources,
     route::{ApiResult, EmptyBody, Route},
@@ -113,6 +113,7 @@ pub(super) fn all() -> Vec<Route> {
                 Ok(clusters::claim(&call.operator(), &call.name, claim).await?)
             },
         )
+        .with(DryRun)
         .requiring(Permission::to::<Cluster>("update")),
         Route::new(
             Method::POST,
@@ -126,6 +127,8 @@ pub(super) fn all() -> Vec<Route> {
     routes.extend(channel_routes());
     routes.extend(tenants::routes());
     routes.extend(catalog::routes());
+    routes.push(fleet::route());
+    routes.extend(inspect::routes());
     routes.extend(read_routes::<Installation>());
     routes.extend(crud_routes::<Cluster>());
     routes.extend(crud_routes::<Application>());

@@ -1,6 +1,5 @@
-//! `moorage cluster`: enrolling, listing, claiming and removing workload clusters. Enrolment runs here and
-//! not in the daemon, so that the user's own kubeconfig never leaves this process. Only the token of the new
-//! ServiceAccount is stored on the appliance.
+//! `moorage cluster add`. Enrolment runs here and not in the daemon, so that the user's own kubeconfig never
+//! leaves this process. Only the token of the new ServiceAccount is stored on the appliance.
 
 use std::path::PathBuf;
 
@@ -10,14 +9,13 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{
-    arguments::label,
-    output::{self, Format},
-    session::Session,
-    wait::{Wait, WaitState},
-};
 use crate::{
-    api::{Cluster, ClusterSpec, FIELD_MANAGER, KubeconfigRef, LOCAL, Phase, Reason, Reported},
+    api::{Cluster, ClusterSpec, FIELD_MANAGER, KubeconfigRef, LOCAL, Phase, Reported},
+    cli::{
+        arguments::label,
+        session::Session,
+        wait::{Wait, WaitState},
+    },
     clusters::{
         Connection,
         enrolment::{self, ACCOUNT_ANNOTATION, CREATED_ANNOTATION, EXPIRING_ANNOTATION, Lifetime},
@@ -27,29 +25,11 @@ use crate::{
     plan::cluster::enrolment::{OLDEST_WORKLOAD_CLUSTER, require_version},
 };
 
-#[derive(clap::Subcommand)]
-pub(super) enum Command {
-    /// Enrol a workload cluster, or renew the credentials of one that is already enrolled
-    Add(Add),
-    /// List the enrolled clusters
-    List(Format),
-    /// Release every add-on on a cluster, and revoke Moorage's access to it
-    Remove(Remove),
-    /// Take over a cluster that another appliance manages. The other appliance stops managing it
-    Claim {
-        /// The cluster's name
-        #[arg(required_unless_present = "all")]
-        name: Option<Name>,
-        /// Claim every cluster in the namespace that another copy of this appliance manages
-        #[arg(long, conflicts_with = "name")]
-        all: bool,
-        #[command(flatten)]
-        wait: Wait,
-    },
-}
+const NEEDS_ADMINISTRATOR: &str =
+    "cannot create Moorage's ServiceAccount, which requires a cluster administrator's kubeconfig";
 
 #[derive(clap::Args)]
-pub(super) struct Add {
+pub(in crate::cli) struct Add {
     /// The name to give the cluster in Moorage
     name: Name,
     /// An administrator's kubeconfig for the cluster. It is used once, to create a ServiceAccount, and only
@@ -66,89 +46,11 @@ pub(super) struct Add {
     /// again
     #[arg(long)]
     replace: bool,
-    #[command(flatten)]
-    wait: Wait,
-}
-
-#[derive(clap::Args)]
-pub(super) struct Remove {
-    /// The cluster's name
-    name: Name,
-    /// Remove the cluster even if it cannot be reached. Moorage's labels and ServiceAccount then remain on it
+    /// Check the cluster, the kubeconfig's rights and the name, without changing anything
     #[arg(long)]
-    abandon: bool,
+    dry_run: bool,
     #[command(flatten)]
     wait: Wait,
-}
-
-impl Command {
-    pub async fn run(self, session: &Session) -> Result<()> {
-        match self {
-            Self::Add(add) => add.run(session).await,
-            Self::Remove(remove) => remove.run(session).await,
-            Self::Claim { name: Some(name), wait, .. } => claim(session, &name, json!({}), wait).await,
-            Self::Claim { name: None, wait, .. } => claim_all(session, wait).await,
-            Self::List(format) => list(session, format).await,
-        }
-    }
-}
-
-async fn claim(session: &Session, name: &str, request: serde_json::Value, wait: Wait) -> Result<()> {
-    session.run_action::<Cluster>(name, "claim", &request).await?;
-    if wait.wait {
-        // The Cluster still reports the other appliance until its next probe, so a failure must not end the
-        // wait.
-        let check = async || {
-            let is_ready = session.get::<Cluster>(name).await?.current_phase() == Phase::Ready;
-            Ok(if is_ready { WaitState::Done } else { WaitState::Pending(None) })
-        };
-        wait.until::<Cluster>(session, name, check).await?;
-    }
-    Ok(())
-}
-
-async fn claim_all(session: &Session, wait: Wait) -> Result<()> {
-    let mut clusters = session.all::<Cluster>().await?;
-    clusters.retain(|cluster| cluster.report().is_some_and(|report| report.reason == Reason::AnotherMaster));
-    if clusters.is_empty() {
-        say!("No cluster in the namespace {} is managed by another appliance.", session.namespace);
-    }
-    let mut unclaimed = Vec::new();
-    for name in clusters.iter().map(Cluster::name_any) {
-        if let Err(error) = claim(session, &name, json!({"onlyFromCopy": true}), wait).await {
-            remark!("{error:#}");
-            unclaimed.push(name);
-        }
-    }
-    anyhow::ensure!(unclaimed.is_empty(), "these clusters could not be claimed: {}", unclaimed.join(", "));
-    Ok(())
-}
-
-async fn list(session: &Session, format: Format) -> Result<()> {
-    let clusters: Vec<Cluster> =
-        session.daemon.all(&format!("namespaces/{}/clusters", session.namespace)).await?;
-    let header = ["NAME", "PHASE", "VERSION", "NODES", "LATENCY", "LAST SEEN", "LABELS", "MESSAGE"];
-    format.show(&clusters, |clusters| output::table(header, clusters.iter().map(row)));
-    Ok(())
-}
-
-fn row(cluster: &Cluster) -> [String; 8] {
-    let status = cluster.status.clone().unwrap_or_default();
-    let labels: Vec<_> = cluster.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let version = output::text(status.version);
-    let nodes = output::text(status.nodes);
-    let latency = output::text(status.latency_milliseconds.map(|latency| format!("{latency}ms")));
-    let seen = output::text(status.last_seen.map(|seen| format!("{} ago", output::age(Some(seen)))));
-    [
-        cluster.name_any(),
-        cluster.current_phase().to_string(),
-        version,
-        nodes,
-        latency,
-        seen,
-        labels.join(","),
-        status.report.message,
-    ]
 }
 
 /// What the checks before an enrolment found out.
@@ -160,7 +62,7 @@ struct Checked {
 }
 
 impl Add {
-    async fn run(self, session: &Session) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let name = &*self.name;
         let existing = session.find::<Cluster>(name).await?;
         let reference = existing.as_ref().and_then(|cluster| cluster.spec.secret_ref.clone());
@@ -169,11 +71,23 @@ impl Add {
         let caller = caller.with_context(|| format!("cannot use {}", self.kubeconfig.display()))?;
         let Checked { account, replacement } =
             self.check(session, &caller, existing.as_ref(), &reference).await?;
+        if self.dry_run {
+            enrolment::dry_run(&caller, &account).await.context(NEEDS_ADMINISTRATOR)?;
+            self.store(&session.dry_run_if(true), existing.is_some(), reference, replacement.as_deref())
+                .await?;
+            let would = match (&existing, &replacement) {
+                (None, _) => "enrol",
+                (Some(_), None) => "renew the credentials of",
+                (Some(_), Some(_)) => "replace",
+            };
+            say!(
+                "Would {would} {name} at {}, as the ServiceAccount kube-system/{account}. Nothing was changed.",
+                caller.server()
+            );
+            return Ok(());
+        }
 
-        let credentials = enrolment::enrol(&caller, &account).await;
-        let credentials = credentials.context(
-            "cannot create Moorage's ServiceAccount, which requires a cluster administrator's kubeconfig",
-        )?;
+        let credentials = enrolment::enrol(&caller, &account).await.context(NEEDS_ADMINISTRATOR)?;
         Connection::open(&credentials)?
             .cluster_id()
             .await
@@ -294,35 +208,5 @@ impl Add {
             Ok(())
         };
         session.edit(&self.name, update).await.map(drop)
-    }
-}
-
-impl Remove {
-    async fn run(self, session: &Session) -> Result<()> {
-        let name = &*self.name;
-        if name == LOCAL && !session.is_restricted {
-            bail!("`local` is the appliance itself, and cannot be removed; release its add-ons instead");
-        }
-        let cluster = session.get::<Cluster>(name).await?;
-        session.require_not_held(&cluster).await?;
-        if self.abandon {
-            session
-                .edit(name, async |cluster: &mut Cluster| {
-                    cluster.spec.abandon = true;
-                    Ok(())
-                })
-                .await?;
-        }
-        session.api().remove(&cluster).await?;
-        if !self.wait.wait {
-            say!(
-                "Removing {name}. Its add-ons keep running. Follow it with `moorage cluster list{}`.",
-                session.namespace_flag()
-            );
-            return Ok(());
-        }
-        self.wait.until_gone::<Cluster>(session, name).await?;
-        say!("Removed {name}. Its add-ons keep running, unmanaged.");
-        Ok(())
     }
 }
