@@ -277,7 +277,7 @@ impl ByLabel<'_> {
         };
         self.format.show(&reports, |reports| {
             output::table(["ADD-ON", "OFFERING", "FROM", "TO", "RESULT", "MESSAGE"], reports.iter().map(row));
-            for UpgradeReport { namespace, name, notes, .. } in reports {
+            for UpgradeReport { namespace, name, notes, .. } in *reports {
                 notes.iter().for_each(|note| say!("{namespace}/{name}: {note}"));
             }
         });

@@ -34,8 +34,6 @@ impl Stage {
             | ("rbac.authorization.k8s.io", _) => Self::Foundations,
             // An Application's `before` checks can delay its members only if it exists before them.
             ("moorage.dev", "Application") => Self::Foundations,
-            // An Addon is admitted according to its Offering and its Tenant.
-            ("moorage.dev", "Offering" | "Tenant") => Self::Foundations,
             (_, kind) if kind.ends_with("Class") => Self::Foundations,
             ("", "Secret" | "Service" | "PersistentVolume" | "PersistentVolumeClaim")
             | ("networking.k8s.io", "NetworkPolicy") => Self::Inputs,

@@ -33,8 +33,6 @@ pub(super) enum Parameter {
     Namespace,
     Cluster,
     Month,
-    Version,
-    Preset,
     Own(&'static OwnParameter),
 }
 
@@ -49,8 +47,6 @@ impl Parameter {
             Self::Namespace => "namespace",
             Self::Cluster => "cluster",
             Self::Month => "month",
-            Self::Version => "version",
-            Self::Preset => "preset",
             Self::Own(own) => own.name,
         }
     }
@@ -67,8 +63,6 @@ pub(super) struct Options {
     pub namespace: Option<Name>,
     pub cluster: Option<Name>,
     pub month: Option<String>,
-    pub version: Option<String>,
-    pub preset: Option<String>,
     pub own: OwnOptions,
 }
 
@@ -104,8 +98,6 @@ impl Options {
                 Parameter::Namespace => options.namespace = Some(value.parse()?),
                 Parameter::Cluster => options.cluster = Some(value.parse()?),
                 Parameter::Month => options.month = Some(parse_month(&value)?),
-                Parameter::Version => options.version = Some(value.into()),
-                Parameter::Preset => options.preset = Some(value.into()),
                 Parameter::Own(own) => options.own.insert(own, &value)?,
             }
         }

@@ -13,6 +13,7 @@ use super::{
     caller::Permission,
     objects::{self, Object},
     overview,
+    own_parameters::{Form, OwnParameter},
     route::{ApiResult, Route},
 };
 use crate::{
@@ -23,6 +24,11 @@ use crate::{
         catalog::{CatalogEntry, OfferingParameters},
     },
 };
+
+const VERSION: OwnParameter =
+    OwnParameter { name: "version", description: "Describe this version of the offering.", form: Form::Text };
+const PRESET: OwnParameter =
+    OwnParameter { name: "preset", description: "Describe this preset of the offering.", form: Form::Text };
 
 pub(super) fn routes() -> Vec<Route> {
     let in_namespace = [
@@ -42,8 +48,8 @@ pub(super) fn routes() -> Vec<Route> {
             "Get the types, defaults and descriptions of an offering's parameters",
             parameters,
         )
-        .with(Parameter::Version)
-        .with(Parameter::Preset),
+        .with(Parameter::Own(&VERSION))
+        .with(Parameter::Own(&PRESET)),
         Route::new(
             Method::POST,
             "/namespaces/{namespace}/addons/{name}/check-values",
@@ -71,7 +77,7 @@ async fn entry(call: &Call) -> ApiResult<CatalogEntry> {
 
 async fn parameters(call: &Call) -> ApiResult<OfferingParameters> {
     let options = &call.options;
-    Ok(call.operator().parameters(&call.name, options.version.clone(), options.preset.clone()).await?)
+    Ok(call.operator().parameters(&call.name, options.own.get(&VERSION), options.own.get(&PRESET)).await?)
 }
 
 async fn check_values(call: &Call, ProposedValues { spec }: ProposedValues) -> ApiResult<ValuesVerdict> {

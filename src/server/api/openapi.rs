@@ -99,8 +99,6 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
                 "Limit the response to this month in UTC, such as `2027-01`.",
                 json!({"type": "string", "pattern": "^[0-9]{4}-(0[1-9]|1[0-2])$"}),
             ),
-            Parameter::Version => ("Describe this version of the offering.", json!({"type": "string"})),
-            Parameter::Preset => ("Describe this preset of the offering.", json!({"type": "string"})),
             Parameter::Own(own) => (own.description, own.schema()),
         };
         json!({"name": parameter.name(), "in": "query", "description": description, "schema": schema})
