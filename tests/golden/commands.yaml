@@ -201,10 +201,16 @@ moorage addon install:
       - repair
       - report
       type: string
+    --dry-run:
+      default: "false"
+      type: boolean
     --guard:
       enum:
       - keep
       - remove
+      type: string
+    --label:
+      repeats: true
       type: string
     --name:
       type: string
@@ -253,6 +259,9 @@ moorage addon list:
       default: "false"
       short: A
       type: boolean
+    --label-selector:
+      short: l
+      type: string
     --output:
       default: table
       enum:
@@ -261,8 +270,43 @@ moorage addon list:
       short: o
       type: string
   required: []
+moorage addon logs:
+  properties:
+    --cluster:
+      type: string
+    --container:
+      short: c
+      type: string
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    --pod:
+      type: string
+    --previous:
+      default: "false"
+      short: p
+      type: boolean
+    --since:
+      type: string
+    --tail:
+      default: "100"
+      type: string
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
 moorage addon pause:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
+    --plan:
+      type: string
     --timeout:
       default: 10m
       type: string
@@ -443,6 +487,10 @@ moorage addon upgrade:
     --add-cluster:
       repeats: true
       type: string
+    --all-namespaces:
+      default: "false"
+      short: A
+      type: boolean
     --allow-deleting:
       repeats: true
       type: string
@@ -470,6 +518,14 @@ moorage addon upgrade:
       - keep
       - remove
       type: string
+    --label:
+      repeats: true
+      type: string
+    --label-selector:
+      short: l
+      type: string
+    --offering:
+      type: string
     --output:
       default: table
       enum:
@@ -480,6 +536,9 @@ moorage addon upgrade:
     --plan:
       type: string
     --preset:
+      type: string
+    --remove-label:
+      repeats: true
       type: string
     --reset-values:
       default: "false"
@@ -518,6 +577,24 @@ moorage addon upgrade:
       repeats: true
       type: string
     "1":
+      type: string
+  required: []
+moorage addon values:
+  properties:
+    --all:
+      default: "false"
+      short: a
+      type: boolean
+    --cluster:
+      type: string
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    "1":
       required: true
       type: string
   required:
@@ -529,6 +606,9 @@ moorage app create:
       type: string
     --cluster:
       type: string
+    --dry-run:
+      default: "false"
+      type: boolean
     --spec:
       short: f
       type: string
@@ -553,6 +633,9 @@ moorage app create:
   - "1"
 moorage app delete:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
     --timeout:
       default: 10m
       type: string
@@ -594,6 +677,9 @@ moorage app list:
   required: []
 moorage app retry:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
     --timeout:
       default: 10m
       type: string
@@ -621,6 +707,9 @@ moorage app show:
   - "1"
 moorage apply:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
     --filename:
       repeats: true
       required: true
@@ -636,6 +725,9 @@ moorage apply:
   - --filename
 moorage backup:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
     --encrypt-to:
       repeats: true
       type: string
@@ -656,9 +748,40 @@ moorage backup:
   - --out
 moorage backup-key:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
     --out:
       type: string
   required: []
+moorage bootstrap:
+  properties:
+    --dry-run:
+      default: "false"
+      type: boolean
+    --git:
+      required: true
+      type: string
+    --name:
+      default: appliance
+      type: string
+    --path:
+      type: string
+    --prune:
+      default: "false"
+      type: boolean
+    --ref:
+      type: string
+    --secret:
+      type: string
+    --timeout:
+      default: 10m
+      type: string
+    --wait:
+      default: "false"
+      type: boolean
+  required:
+  - --git
 moorage bundle:
   properties:
     --api-port:
@@ -802,9 +925,40 @@ moorage catalog:
     --set:
       repeats: true
       type: string
+    --version:
+      type: string
     "1":
       type: string
   required: []
+moorage catalog init:
+  properties:
+    --chart:
+      required: true
+      type: string
+    --chart-name:
+      type: string
+    --name:
+      type: string
+    --out:
+      type: string
+    --parameter:
+      repeats: true
+      type: string
+    --password-file:
+      type: string
+    --plain-http:
+      default: "false"
+      type: boolean
+    --set:
+      repeats: true
+      type: string
+    --username:
+      type: string
+    --version:
+      repeats: true
+      type: string
+  required:
+  - --chart
 moorage catalog lint:
   properties:
     --offline:
@@ -827,6 +981,9 @@ moorage cluster add:
   properties:
     --context:
       type: string
+    --dry-run:
+      default: "false"
+      type: boolean
     --kubeconfig:
       required: true
       type: string
@@ -853,6 +1010,9 @@ moorage cluster claim:
     --all:
       default: "false"
       type: boolean
+    --dry-run:
+      default: "false"
+      type: boolean
     --timeout:
       default: 10m
       type: string
@@ -864,6 +1024,13 @@ moorage cluster claim:
   required: []
 moorage cluster list:
   properties:
+    --all-namespaces:
+      default: "false"
+      short: A
+      type: boolean
+    --label-selector:
+      short: l
+      type: string
     --output:
       default: table
       enum:
@@ -877,6 +1044,9 @@ moorage cluster remove:
     --abandon:
       default: "false"
       type: boolean
+    --dry-run:
+      default: "false"
+      type: boolean
     --timeout:
       default: 10m
       type: string
@@ -888,8 +1058,25 @@ moorage cluster remove:
       type: string
   required:
   - "1"
+moorage cluster show:
+  properties:
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
 moorage compact:
-  properties: {}
+  properties:
+    --dry-run:
+      default: "false"
+      type: boolean
   required: []
 moorage completions:
   properties:
@@ -931,6 +1118,25 @@ moorage confirm:
 moorage console:
   properties: {}
   required: []
+moorage diff:
+  properties:
+    --filename:
+      repeats: true
+      required: true
+      short: f
+      type: string
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      - markdown
+      short: o
+      type: string
+    --sync:
+      type: string
+  required:
+  - --filename
 moorage doctor:
   properties:
     --api-port:
@@ -1202,6 +1408,35 @@ moorage fetch:
       type: string
       variable: MOORAGE_SERVICE_CIDR
   required: []
+moorage fleet:
+  properties:
+    --all-namespaces:
+      default: "false"
+      short: A
+      type: boolean
+    --cluster:
+      type: string
+    --label-selector:
+      short: l
+      type: string
+    --offering:
+      type: string
+    --outdated:
+      default: "false"
+      type: boolean
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    --summary:
+      default: "false"
+      type: boolean
+    --version:
+      type: string
+  required: []
 moorage helm:
   properties:
     "1":
@@ -1217,6 +1452,27 @@ moorage kubectl:
       repeats: true
       type: string
   required: []
+moorage lint:
+  properties:
+    --offline:
+      default: "false"
+      type: boolean
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    --strict:
+      default: "false"
+      type: boolean
+    "1":
+      repeats: true
+      required: true
+      type: string
+  required:
+  - "1"
 moorage login:
   properties:
     --ca-file:
@@ -1250,6 +1506,171 @@ moorage move:
       short: "y"
       type: boolean
   required: []
+moorage offering approve:
+  properties:
+    --channel:
+      default: stable
+      type: string
+    --dry-run:
+      default: "false"
+      type: boolean
+    --now:
+      default: "false"
+      type: boolean
+    --plan:
+      type: string
+    --timeout:
+      default: 10m
+      type: string
+    --wait:
+      default: "false"
+      type: boolean
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
+moorage offering deprecate:
+  properties:
+    --date:
+      type: string
+    --dry-run:
+      default: "false"
+      type: boolean
+    --message:
+      type: string
+    --plan:
+      type: string
+    --undo:
+      default: "false"
+      type: boolean
+    "1":
+      required: true
+      type: string
+    "2":
+      required: true
+      type: string
+  required:
+  - "1"
+  - "2"
+moorage offering halt:
+  properties:
+    --channel:
+      default: stable
+      type: string
+    --dry-run:
+      default: "false"
+      type: boolean
+    --plan:
+      type: string
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
+moorage offering promote:
+  properties:
+    --channel:
+      default: stable
+      type: string
+    --dry-run:
+      default: "false"
+      type: boolean
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    --plan:
+      type: string
+    --timeout:
+      default: 10m
+      type: string
+    --wait:
+      default: "false"
+      type: boolean
+    "1":
+      required: true
+      type: string
+    "2":
+      required: true
+      type: string
+  required:
+  - "1"
+  - "2"
+moorage offering resume:
+  properties:
+    --channel:
+      default: stable
+      type: string
+    --dry-run:
+      default: "false"
+      type: boolean
+    --plan:
+      type: string
+    --timeout:
+      default: 10m
+      type: string
+    --wait:
+      default: "false"
+      type: boolean
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
+moorage offering rollback:
+  properties:
+    --channel:
+      default: stable
+      type: string
+    --dry-run:
+      default: "false"
+      type: boolean
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    --plan:
+      type: string
+    --timeout:
+      default: 10m
+      type: string
+    --wait:
+      default: "false"
+      type: boolean
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
+moorage offering status:
+  properties:
+    --channel:
+      type: string
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    --timeout:
+      default: 10m
+      type: string
+    --wait:
+      default: "false"
+      type: boolean
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
 moorage problems:
   properties:
     --cluster:
@@ -1276,6 +1697,9 @@ moorage problems:
   required: []
 moorage reset:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
     --yes:
       default: "false"
       short: "y"
@@ -1499,6 +1923,9 @@ moorage sync create:
       - repair
       - report
       type: string
+    --dry-run:
+      default: "false"
+      type: boolean
     --git:
       type: string
     --inline:
@@ -1672,6 +2099,9 @@ moorage sync list:
       default: "false"
       short: A
       type: boolean
+    --label-selector:
+      short: l
+      type: string
     --output:
       default: table
       enum:
@@ -1682,6 +2112,11 @@ moorage sync list:
   required: []
 moorage sync pause:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
+    --plan:
+      type: string
     --timeout:
       default: 10m
       type: string
@@ -1954,7 +2389,13 @@ moorage tenant create:
       type: boolean
     --description:
       type: string
+    --dry-run:
+      default: "false"
+      type: boolean
     --grants:
+      repeats: true
+      type: string
+    --label:
       repeats: true
       type: string
     --local-offerings:
@@ -1977,6 +2418,9 @@ moorage tenant create:
     --max-write-mib-per-minute:
       type: string
     --offerings:
+      repeats: true
+      type: string
+    --remove-label:
       repeats: true
       type: string
     --remove-member:
@@ -2003,11 +2447,17 @@ moorage tenant create:
   - "1"
 moorage tenant kubeconfig:
   properties:
+    --dry-run:
+      default: "false"
+      type: boolean
     --expires:
       default: 30d
       type: string
     --for:
       type: string
+    --no-renewal:
+      default: "false"
+      type: boolean
     --role:
       default: admin
       type: string
@@ -2032,6 +2482,56 @@ moorage tenant list:
       short: o
       type: string
   required: []
+moorage tenant notify list:
+  properties:
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+  required: []
+moorage tenant notify remove:
+  properties:
+    --dry-run:
+      default: "false"
+      type: boolean
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
+moorage tenant notify set:
+  properties:
+    --dry-run:
+      default: "false"
+      type: boolean
+    --format:
+      default: json
+      enum:
+      - json
+      - slack
+      - cloudevents
+      type: string
+    --secret-file:
+      type: string
+    --topics:
+      enum:
+      - problem
+      - rollout
+      - application
+      repeats: true
+      type: string
+    --url-file:
+      required: true
+      type: string
+    "1":
+      required: true
+      type: string
+  required:
+  - "1"
+  - --url-file
 moorage tenant offboard:
   properties:
     --abandon:
@@ -2059,9 +2559,32 @@ moorage tenant offboard:
       type: string
   required:
   - "1"
+moorage tenant quota:
+  properties:
+    --output:
+      default: table
+      enum:
+      - table
+      - json
+      short: o
+      type: string
+    "1":
+      type: string
+  required: []
+moorage tenant renew:
+  properties:
+    --dry-run:
+      default: "false"
+      type: boolean
+    --out:
+      type: string
+  required: []
 moorage tenant revoke:
   properties:
     --all:
+      default: "false"
+      type: boolean
+    --dry-run:
       default: "false"
       type: boolean
     --timeout:
@@ -2088,10 +2611,8 @@ moorage tenant show:
       short: o
       type: string
     "1":
-      required: true
       type: string
-  required:
-  - "1"
+  required: []
 moorage tenant update:
   properties:
     --accept-shared-identity:
@@ -2117,7 +2638,13 @@ moorage tenant update:
       type: boolean
     --description:
       type: string
+    --dry-run:
+      default: "false"
+      type: boolean
     --grants:
+      repeats: true
+      type: string
+    --label:
       repeats: true
       type: string
     --local-offerings:
@@ -2140,6 +2667,9 @@ moorage tenant update:
     --max-write-mib-per-minute:
       type: string
     --offerings:
+      repeats: true
+      type: string
+    --remove-label:
       repeats: true
       type: string
     --remove-member:
@@ -2166,6 +2696,9 @@ moorage tenant update:
   - "1"
 moorage tenant usage:
   properties:
+    --by-offering:
+      default: "false"
+      type: boolean
     --month:
       type: string
     --output:
@@ -2190,6 +2723,9 @@ moorage up:
     --datastore-quota:
       type: string
       variable: MOORAGE_DATASTORE_QUOTA
+    --dry-run:
+      default: "false"
+      type: boolean
     --engine:
       enum:
       - auto

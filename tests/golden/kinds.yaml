@@ -763,6 +763,37 @@
                     "nullable": true,
                     "type": "string"
                   },
+                  "changes": {
+                    "items": {
+                      "properties": {
+                        "by": {
+                          "type": "string"
+                        },
+                        "changed": {
+                          "items": {
+                            "type": "string"
+                          },
+                          "type": "array"
+                        },
+                        "rollout": {
+                          "format": "int64",
+                          "nullable": true,
+                          "type": "integer"
+                        },
+                        "time": {
+                          "format": "date-time",
+                          "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                          "type": "string"
+                        }
+                      },
+                      "required": [
+                        "by",
+                        "time"
+                      ],
+                      "type": "object"
+                    },
+                    "type": "array"
+                  },
                   "clusters": {
                     "items": {
                       "properties": {
@@ -836,6 +867,23 @@
                     "nullable": true,
                     "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
                     "type": "string"
+                  },
+                  "deprecated": {
+                    "nullable": true,
+                    "properties": {
+                      "date": {
+                        "format": "date",
+                        "type": "string"
+                      },
+                      "message": {
+                        "maxLength": 512,
+                        "type": "string"
+                      }
+                    },
+                    "required": [
+                      "date"
+                    ],
+                    "type": "object"
                   },
                   "history": {
                     "items": {
@@ -2735,6 +2783,36 @@
                         "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
                         "type": "string"
                       },
+                      "failedPods": {
+                        "items": {
+                          "properties": {
+                            "container": {
+                              "type": "string"
+                            },
+                            "events": {
+                              "items": {
+                                "type": "string"
+                              },
+                              "type": "array"
+                            },
+                            "log": {
+                              "items": {
+                                "type": "string"
+                              },
+                              "type": "array"
+                            },
+                            "name": {
+                              "type": "string"
+                            }
+                          },
+                          "required": [
+                            "container",
+                            "name"
+                          ],
+                          "type": "object"
+                        },
+                        "type": "array"
+                      },
                       "from": {
                         "nullable": true,
                         "type": "string"
@@ -2987,6 +3065,12 @@
                           "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
                           "type": "string"
                         },
+                        "failedPods": {
+                          "items": {
+                            "$ref": "#/Installation/versions/0/schema/openAPIV3Schema/properties/status/properties/attempt/properties/failedPods/items"
+                          },
+                          "type": "array"
+                        },
                         "from": {
                           "nullable": true,
                           "type": "string"
@@ -3089,6 +3173,10 @@
                     "nullable": true,
                     "type": "string"
                   },
+                  "preset": {
+                    "nullable": true,
+                    "type": "string"
+                  },
                   "reason": {
                     "type": "string"
                   },
@@ -3117,6 +3205,9 @@
                       "$ref": "#/Installation/versions/0/schema/openAPIV3Schema/properties/spec/properties/package/properties/leftovers/items"
                     },
                     "type": "array"
+                  },
+                  "unhealthy": {
+                    "type": "boolean"
                   },
                   "version": {
                     "nullable": true,
@@ -3173,6 +3264,11 @@
             "jsonPath": ".metadata.creationTimestamp",
             "name": "Age",
             "type": "date"
+          },
+          {
+            "jsonPath": ".status.message",
+            "name": "Rollout",
+            "type": "string"
           }
         ],
         "name": "v1alpha1",
@@ -3291,6 +3387,55 @@
                     "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$",
                     "type": "string"
                   },
+                  "parameterSchemas": {
+                    "additionalProperties": {
+                      "properties": {
+                        "description": {
+                          "maxLength": 1024,
+                          "type": "string"
+                        },
+                        "enum": {
+                          "items": {
+                            "type": "string"
+                          },
+                          "maxItems": 256,
+                          "type": "array"
+                        },
+                        "maximum": {
+                          "format": "int64",
+                          "nullable": true,
+                          "type": "integer"
+                        },
+                        "minimum": {
+                          "format": "int64",
+                          "nullable": true,
+                          "type": "integer"
+                        },
+                        "pattern": {
+                          "maxLength": 1024,
+                          "nullable": true,
+                          "type": "string"
+                        },
+                        "type": {
+                          "enum": [
+                            "string",
+                            "integer",
+                            "number",
+                            "boolean",
+                            "array",
+                            "object",
+                            "intOrString",
+                            "quantity",
+                            null
+                          ],
+                          "nullable": true,
+                          "type": "string"
+                        }
+                      },
+                      "type": "object"
+                    },
+                    "type": "object"
+                  },
                   "parameters": {
                     "items": {
                       "type": "string"
@@ -3387,6 +3532,9 @@
                     },
                     "type": "object"
                   },
+                  "rollout": {
+                    "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/spec/properties/rollout"
+                  },
                   "secretValues": {
                     "items": {
                       "type": "string"
@@ -3424,6 +3572,9 @@
                       "properties": {
                         "chart": {
                           "$ref": "#/Installation/versions/0/schema/openAPIV3Schema/properties/spec/properties/package/properties/chart"
+                        },
+                        "deprecated": {
+                          "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/status/properties/deprecated"
                         },
                         "from": {
                           "nullable": true,
@@ -3538,6 +3689,245 @@
                     "rule": "!has(self.defaultPreset) || (has(self.presets) && self.defaultPreset in self.presets)"
                   }
                 ]
+              },
+              "status": {
+                "nullable": true,
+                "properties": {
+                  "channels": {
+                    "additionalProperties": {
+                      "properties": {
+                        "began": {
+                          "format": "date-time",
+                          "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                          "type": "string"
+                        },
+                        "conditions": {
+                          "items": {
+                            "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/status/properties/conditions/items"
+                          },
+                          "type": "array"
+                        },
+                        "deadline": {
+                          "format": "date-time",
+                          "nullable": true,
+                          "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                          "type": "string"
+                        },
+                        "failures": {
+                          "items": {
+                            "type": "string"
+                          },
+                          "type": "array"
+                        },
+                        "from": {
+                          "nullable": true,
+                          "type": "string"
+                        },
+                        "id": {
+                          "type": "string"
+                        },
+                        "isRollback": {
+                          "type": "boolean"
+                        },
+                        "message": {
+                          "type": "string"
+                        },
+                        "nextStep": {
+                          "nullable": true,
+                          "type": "string"
+                        },
+                        "number": {
+                          "format": "int64",
+                          "type": "integer"
+                        },
+                        "observedGeneration": {
+                          "format": "int64",
+                          "nullable": true,
+                          "type": "integer"
+                        },
+                        "phase": {
+                          "enum": [
+                            "Pending",
+                            "Progressing",
+                            "Ready",
+                            "Failed",
+                            "Paused",
+                            "Unmanaged",
+                            null
+                          ],
+                          "nullable": true,
+                          "type": "string"
+                        },
+                        "progressed": {
+                          "format": "date-time",
+                          "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                          "type": "string"
+                        },
+                        "reason": {
+                          "type": "string"
+                        },
+                        "requests": {
+                          "properties": {
+                            "approved": {
+                              "format": "uint16",
+                              "maximum": 65535.0,
+                              "minimum": 0.0,
+                              "type": "integer"
+                            },
+                            "approvedNow": {
+                              "format": "uint16",
+                              "maximum": 65535.0,
+                              "minimum": 0.0,
+                              "type": "integer"
+                            },
+                            "downgrade": {
+                              "type": "boolean"
+                            },
+                            "halt": {
+                              "type": "boolean"
+                            },
+                            "ignoredFailures": {
+                              "items": {
+                                "type": "string"
+                              },
+                              "type": "array"
+                            },
+                            "rollout": {
+                              "type": "string"
+                            }
+                          },
+                          "type": "object"
+                        },
+                        "since": {
+                          "format": "date-time",
+                          "nullable": true,
+                          "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                          "type": "string"
+                        },
+                        "state": {
+                          "enum": [
+                            "Progressing",
+                            "Waiting",
+                            "Halted",
+                            "Succeeded",
+                            "Superseded"
+                          ],
+                          "type": "string"
+                        },
+                        "version": {
+                          "type": "string"
+                        },
+                        "waves": {
+                          "items": {
+                            "properties": {
+                              "addons": {
+                                "format": "uint32",
+                                "maximum": 4294967295.0,
+                                "minimum": 0.0,
+                                "type": "integer"
+                              },
+                              "number": {
+                                "format": "uint16",
+                                "maximum": 65535.0,
+                                "minimum": 0.0,
+                                "type": "integer"
+                              },
+                              "ready": {
+                                "format": "uint32",
+                                "maximum": 4294967295.0,
+                                "minimum": 0.0,
+                                "type": "integer"
+                              },
+                              "settled": {
+                                "format": "date-time",
+                                "nullable": true,
+                                "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                                "type": "string"
+                              },
+                              "state": {
+                                "enum": [
+                                  "Queued",
+                                  "AwaitingApproval",
+                                  "AwaitingWindow",
+                                  "Progressing",
+                                  "Soaking",
+                                  "Passed",
+                                  "Failed"
+                                ],
+                                "type": "string"
+                              }
+                            },
+                            "required": [
+                              "addons",
+                              "number",
+                              "ready",
+                              "state"
+                            ],
+                            "type": "object"
+                          },
+                          "type": "array"
+                        }
+                      },
+                      "required": [
+                        "began",
+                        "id",
+                        "number",
+                        "progressed",
+                        "state",
+                        "version"
+                      ],
+                      "type": "object"
+                    },
+                    "type": "object"
+                  },
+                  "conditions": {
+                    "items": {
+                      "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/status/properties/conditions/items"
+                    },
+                    "type": "array"
+                  },
+                  "deadline": {
+                    "format": "date-time",
+                    "nullable": true,
+                    "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                    "type": "string"
+                  },
+                  "message": {
+                    "type": "string"
+                  },
+                  "nextStep": {
+                    "nullable": true,
+                    "type": "string"
+                  },
+                  "observedGeneration": {
+                    "format": "int64",
+                    "nullable": true,
+                    "type": "integer"
+                  },
+                  "phase": {
+                    "enum": [
+                      "Pending",
+                      "Progressing",
+                      "Ready",
+                      "Failed",
+                      "Paused",
+                      "Unmanaged",
+                      null
+                    ],
+                    "nullable": true,
+                    "type": "string"
+                  },
+                  "reason": {
+                    "type": "string"
+                  },
+                  "since": {
+                    "format": "date-time",
+                    "nullable": true,
+                    "pattern": "^([0-8][0-9]{3}|9[0-8][0-9]{2}|99[0-8][0-9]|999[0-8])-[0-9]{2}-[0-9]{2}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]{1,9})?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$",
+                    "type": "string"
+                  }
+                },
+                "type": "object"
               }
             },
             "required": [
@@ -3547,7 +3937,10 @@
           }
         },
         "served": true,
-        "storage": true
+        "storage": true,
+        "subresources": {
+          "status": {}
+        }
       }
     ]
   },
@@ -3796,6 +4189,12 @@
               "status": {
                 "nullable": true,
                 "properties": {
+                  "changes": {
+                    "items": {
+                      "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/status/properties/changes/items"
+                    },
+                    "type": "array"
+                  },
                   "clusters": {
                     "items": {
                       "$ref": "#/Addon/versions/0/schema/openAPIV3Schema/properties/status/properties/clusters/items"
@@ -3991,6 +4390,13 @@
                           "maxLength": 63,
                           "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$",
                           "type": "string"
+                        },
+                        "renewalSeconds": {
+                          "format": "uint32",
+                          "maximum": 4294967295.0,
+                          "minimum": 0.0,
+                          "nullable": true,
+                          "type": "integer"
                         },
                         "role": {
                           "enum": [

@@ -164,12 +164,60 @@ components:
       type: object
       x-kubernetes-validations:
       - rule: self.metadata.name.matches('^[-a-z0-9]{1,53}$')
+    AddonLogs:
+      properties:
+        cluster:
+          type: string
+        containers:
+          items:
+            $ref: "#/components/schemas/ContainerLog"
+          type: array
+        omittedPods:
+          items:
+            type: string
+          type: array
+      required:
+      - cluster
+      - containers
+      - omittedPods
+      type: object
+    AddonProgress:
+      oneOf:
+      - enum:
+        - Changing
+        - Ready
+        - Failed
+        type: string
+      - const: Queued
+        type: string
+      - const: AwaitingWindow
+        type: string
+      - const: AwaitingAcceptance
+        type: string
+      - const: Blocked
+        type: string
+      - const: Staying
+        type: string
+    AddonRefusal:
+      properties:
+        cause:
+          type: string
+        nextStep:
+          type: string
+      required:
+      - cause
+      - nextStep
+      type: object
     AddonStatus:
       properties:
         availableVersion:
           type:
           - string
           - "null"
+        changes:
+          items:
+            $ref: "#/components/schemas/ChangeRecord"
+          type: array
         clusters:
           items:
             $ref: "#/components/schemas/ClusterPhase"
@@ -187,6 +235,10 @@ components:
           type:
           - string
           - "null"
+        deprecated:
+          anyOf:
+          - $ref: "#/components/schemas/Deprecation"
+          - type: "null"
         history:
           items:
             $ref: "#/components/schemas/Rollout"
@@ -241,6 +293,25 @@ components:
           type:
           - string
           - "null"
+      type: object
+    AddonView:
+      properties:
+        message:
+          type: string
+        name:
+          type: string
+        namespace:
+          type: string
+        progress:
+          $ref: "#/components/schemas/AddonProgress"
+        running:
+          type: string
+      required:
+      - namespace
+      - name
+      - running
+      - progress
+      - message
       type: object
     Address:
       additionalProperties: false
@@ -318,6 +389,16 @@ components:
           - "null"
       required:
       - cluster
+      type: object
+    Allowed:
+      properties:
+        local:
+          type: boolean
+        ownClusters:
+          type: boolean
+      required:
+      - ownClusters
+      - local
       type: object
     Appliance:
       properties:
@@ -563,6 +644,10 @@ components:
           type:
           - string
           - "null"
+        failedPods:
+          items:
+            $ref: "#/components/schemas/FailedPod"
+          type: array
         from:
           type:
           - string
@@ -623,6 +708,10 @@ components:
           type:
           - string
           - "null"
+        failedPods:
+          items:
+            $ref: "#/components/schemas/FailedPod"
+          type: array
         from:
           type:
           - string
@@ -735,6 +824,20 @@ components:
       - ownerNamespaces
       - kubernetes
       type: object
+    CatalogEntry:
+      properties:
+        allowed:
+          $ref: "#/components/schemas/Allowed"
+        spec:
+          $ref: "#/components/schemas/OfferingSpec"
+        status:
+          anyOf:
+          - $ref: "#/components/schemas/OfferingStatus"
+          - type: "null"
+      required:
+      - spec
+      - allowed
+      type: object
     Certificate:
       properties:
         begins:
@@ -767,12 +870,174 @@ components:
       - Rollback
       - Uninstall
       type: string
+    ChangeRecord:
+      properties:
+        by:
+          type: string
+        changed:
+          items:
+            type: string
+          type: array
+        rollout:
+          format: int64
+          type:
+          - integer
+          - "null"
+        time:
+          format: date-time
+          type: string
+      required:
+      - time
+      - by
+      type: object
     ChangeStage:
       enum:
       - PreHooks
       - Objects
       - PostHooks
       type: string
+    ChangedObjects:
+      additionalProperties: false
+      properties:
+        objects:
+          items:
+            additionalProperties: true
+            type: object
+          type: array
+      required:
+      - objects
+      type: object
+    ChannelApproval:
+      additionalProperties: false
+      properties:
+        channel:
+          type:
+          - string
+          - "null"
+        now:
+          default: false
+          type: boolean
+      type: object
+    ChannelRollout:
+      properties:
+        began:
+          format: date-time
+          type: string
+        conditions:
+          items:
+            $ref: "#/components/schemas/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+          type: array
+        deadline:
+          format: date-time
+          type:
+          - string
+          - "null"
+        failures:
+          items:
+            type: string
+          type: array
+        from:
+          type:
+          - string
+          - "null"
+        id:
+          type: string
+        isRollback:
+          type: boolean
+        message:
+          type: string
+        nextStep:
+          type:
+          - string
+          - "null"
+        number:
+          format: int64
+          type: integer
+        observedGeneration:
+          format: int64
+          type:
+          - integer
+          - "null"
+        phase:
+          anyOf:
+          - $ref: "#/components/schemas/Phase"
+          - type: "null"
+        progressed:
+          format: date-time
+          type: string
+        reason:
+          type: string
+        requests:
+          $ref: "#/components/schemas/RolloutRequests"
+        since:
+          format: date-time
+          type:
+          - string
+          - "null"
+        state:
+          $ref: "#/components/schemas/RolloutState"
+        version:
+          type: string
+        waves:
+          items:
+            $ref: "#/components/schemas/ChannelWave"
+          type: array
+      required:
+      - id
+      - number
+      - version
+      - state
+      - began
+      - progressed
+      type: object
+    ChannelView:
+      properties:
+        channel:
+          type: string
+        pinned:
+          format: uint
+          minimum: 0
+          type: integer
+        rollout:
+          $ref: "#/components/schemas/ChannelRollout"
+        waves:
+          items:
+            $ref: "#/components/schemas/WaveView"
+          type: array
+      required:
+      - channel
+      - rollout
+      - waves
+      - pinned
+      type: object
+    ChannelWave:
+      properties:
+        addons:
+          format: uint32
+          minimum: 0
+          type: integer
+        number:
+          format: uint16
+          maximum: 65535
+          minimum: 0
+          type: integer
+        ready:
+          format: uint32
+          minimum: 0
+          type: integer
+        settled:
+          format: date-time
+          type:
+          - string
+          - "null"
+        state:
+          $ref: "#/components/schemas/WaveState"
+      required:
+      - number
+      - state
+      - addons
+      - ready
+      type: object
     ChartSource:
       properties:
         digest:
@@ -1177,7 +1442,41 @@ components:
       required:
       - cluster
       type: object
+    Comparison:
+      oneOf:
+      - const: Live
+        type: string
+      - const: Isolated
+        type: string
+      - const: None
+        type: string
+    ContainerLog:
+      properties:
+        container:
+          type: string
+        error:
+          type:
+          - string
+          - "null"
+        lines:
+          items:
+            type: string
+          type: array
+        namespace:
+          type: string
+        pod:
+          type: string
+        truncated:
+          type: boolean
+      required:
+      - namespace
+      - pod
+      - container
+      - lines
+      - truncated
+      type: object
     Credential:
+      additionalProperties: false
       properties:
         expires:
           format: date-time
@@ -1188,6 +1487,12 @@ components:
           maxLength: 63
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
+        renewalSeconds:
+          format: uint32
+          minimum: 0
+          type:
+          - integer
+          - "null"
         role:
           $ref: "#/components/schemas/TenantRole"
       required:
@@ -1223,6 +1528,30 @@ components:
       - version
       - revision
       - findings
+      type: object
+    Deprecation:
+      additionalProperties: false
+      properties:
+        date:
+          format: date
+          type: string
+        message:
+          maxLength: 512
+          type: string
+      required:
+      - date
+      type: object
+    DeprecationChange:
+      additionalProperties: false
+      properties:
+        deprecated:
+          anyOf:
+          - $ref: "#/components/schemas/Deprecation"
+          - type: "null"
+        version:
+          type: string
+      required:
+      - version
       type: object
     DiffedPlan:
       properties:
@@ -1289,6 +1618,45 @@ components:
     DurationString:
       pattern: ^([1-9][0-9]{0,4}[hms]|0[ms]){1,3}$
       type: string
+    EffectiveValue:
+      properties:
+        deployed:
+          type: boolean
+        masked:
+          type: boolean
+        origin:
+          $ref: "#/components/schemas/ValueOrigin"
+        path:
+          type: string
+        value: {}
+      required:
+      - path
+      - value
+      - masked
+      - origin
+      - deployed
+      type: object
+    EffectiveValues:
+      properties:
+        changeWaiting:
+          type: boolean
+        cluster:
+          type: string
+        deployed:
+          type: boolean
+        values:
+          items:
+            $ref: "#/components/schemas/EffectiveValue"
+          type: array
+        version:
+          type: string
+      required:
+      - cluster
+      - version
+      - deployed
+      - changeWaiting
+      - values
+      type: object
     Entry:
       properties:
         action:
@@ -1342,6 +1710,24 @@ components:
       - kinds
       - abandon
       type: object
+    FailedPod:
+      properties:
+        container:
+          type: string
+        events:
+          items:
+            type: string
+          type: array
+        log:
+          items:
+            type: string
+          type: array
+        name:
+          type: string
+      required:
+      - name
+      - container
+      type: object
     Failure:
       properties:
         error:
@@ -1352,6 +1738,53 @@ components:
           - "null"
       required:
       - error
+      type: object
+    FleetEntry:
+      properties:
+        addon:
+          type: string
+        channel:
+          type:
+          - string
+          - "null"
+        cluster:
+          type:
+          - string
+          - "null"
+        latest:
+          type:
+          - string
+          - "null"
+        message:
+          type: string
+        namespace:
+          type: string
+        offering:
+          type: string
+        outdated:
+          anyOf:
+          - $ref: "#/components/schemas/OutdatedReason"
+          - type: "null"
+        phase:
+          $ref: "#/components/schemas/Phase"
+        preset:
+          type:
+          - string
+          - "null"
+        version:
+          type:
+          - string
+          - "null"
+        wanted:
+          type:
+          - string
+          - "null"
+      required:
+      - namespace
+      - addon
+      - offering
+      - phase
+      - message
       type: object
     GitSource:
       additionalProperties: false
@@ -1717,6 +2150,10 @@ components:
           anyOf:
           - $ref: "#/components/schemas/Phase"
           - type: "null"
+        preset:
+          type:
+          - string
+          - "null"
         reason:
           type: string
         revision:
@@ -1739,10 +2176,42 @@ components:
           items:
             $ref: "#/components/schemas/ObjectKey"
           type: array
+        unhealthy:
+          type: boolean
         version:
           type:
           - string
           - "null"
+      type: object
+    IssuedCredential:
+      properties:
+        expires:
+          format: date-time
+          type: string
+        kubeconfig:
+          type:
+          - string
+          - "null"
+        name:
+          type: string
+        notes:
+          items:
+            type: string
+          type: array
+        role:
+          $ref: "#/components/schemas/TenantRole"
+        tenant:
+          type: string
+        token:
+          type:
+          - string
+          - "null"
+      required:
+      - tenant
+      - name
+      - role
+      - expires
+      - notes
       type: object
     JobCheck:
       additionalProperties: false
@@ -1895,6 +2364,7 @@ components:
       - source
       type: object
     Member:
+      additionalProperties: false
       properties:
         kind:
           $ref: "#/components/schemas/MemberKind"
@@ -1939,6 +2409,30 @@ components:
       type: object
     Name:
       pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+      type: string
+    NewCredential:
+      additionalProperties: false
+      properties:
+        expires:
+          default: 2592000s
+          type: string
+        for:
+          anyOf:
+          - $ref: "#/components/schemas/Name"
+          - type: "null"
+          default: null
+        renewable:
+          default: true
+          type: boolean
+        role:
+          $ref: "#/components/schemas/TenantRole"
+          default: Admin
+      type: object
+    NotifyFormat:
+      enum:
+      - json
+      - slack
+      - cloudevents
       type: string
     ObjectChange:
       properties:
@@ -2030,6 +2524,32 @@ components:
       required:
       - url
       type: object
+    Offboarding:
+      additionalProperties: false
+      properties:
+        abandon:
+          default: false
+          type: boolean
+      type: object
+    OffboardingPlan:
+      properties:
+        clusters:
+          items:
+            type: string
+          type: array
+        steps:
+          items:
+            type: string
+          type: array
+        unreachable:
+          items:
+            type: string
+          type: array
+      required:
+      - steps
+      - clusters
+      - unreachable
+      type: object
     Offering:
       properties:
         apiVersion:
@@ -2040,6 +2560,11 @@ components:
           $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
           $ref: "#/components/schemas/OfferingSpec"
+        status:
+          anyOf:
+          - $ref: "#/components/schemas/OfferingStatus"
+          - type: "null"
+          readOnly: true
       required:
       - metadata
       - spec
@@ -2056,6 +2581,26 @@ components:
       - description
       - resources
       - patch
+      type: object
+    OfferingParameters:
+      properties:
+        chartError:
+          type:
+          - string
+          - "null"
+        parameters:
+          items:
+            $ref: "#/components/schemas/Parameter"
+          type: array
+        preset:
+          type:
+          - string
+          - "null"
+        version:
+          type: string
+      required:
+      - version
+      - parameters
       type: object
     OfferingSpec:
       properties:
@@ -2135,6 +2680,10 @@ components:
           type:
           - string
           - "null"
+        parameterSchemas:
+          additionalProperties:
+            $ref: "#/components/schemas/ParameterSchema"
+          type: object
         parameters:
           items:
             type: string
@@ -2155,6 +2704,8 @@ components:
           additionalProperties:
             $ref: "#/components/schemas/Preset"
           type: object
+        rollout:
+          $ref: "#/components/schemas/RolloutPolicy"
         secretValues:
           items:
             type: string
@@ -2182,6 +2733,81 @@ components:
       type: object
       x-kubernetes-validations:
       - rule: "!has(self.defaultPreset) || (has(self.presets) && self.defaultPreset in self.presets)"
+    OfferingStatus:
+      properties:
+        channels:
+          additionalProperties:
+            $ref: "#/components/schemas/ChannelRollout"
+          type: object
+        conditions:
+          items:
+            $ref: "#/components/schemas/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+          type: array
+        deadline:
+          format: date-time
+          type:
+          - string
+          - "null"
+        message:
+          type: string
+        nextStep:
+          type:
+          - string
+          - "null"
+        observedGeneration:
+          format: int64
+          type:
+          - integer
+          - "null"
+        phase:
+          anyOf:
+          - $ref: "#/components/schemas/Phase"
+          - type: "null"
+        reason:
+          type: string
+        since:
+          format: date-time
+          type:
+          - string
+          - "null"
+      type: object
+    OfferingUsage:
+      properties:
+        addonHours:
+          format: double
+          type: number
+        availability:
+          format: double
+          type:
+          - number
+          - "null"
+        availableHours:
+          format: double
+          type: number
+        offering:
+          type:
+          - string
+          - "null"
+        preset:
+          type:
+          - string
+          - "null"
+        unavailableHours:
+          format: double
+          type: number
+      required:
+      - addonHours
+      - availableHours
+      - unavailableHours
+      type: object
+    OnChannel:
+      additionalProperties: false
+      properties:
+        channel:
+          type:
+          - string
+          - "null"
+      type: object
     OnFailure:
       enum:
       - RollBack
@@ -2193,6 +2819,19 @@ components:
       - Upgrade
       - Uninstall
       type: string
+    OutdatedReason:
+      oneOf:
+      - enum:
+        - Paused
+        type: string
+      - const: Pinned
+        type: string
+      - const: NotAccepted
+        type: string
+      - const: Failed
+        type: string
+      - const: Pending
+        type: string
     Override:
       additionalProperties: false
       properties:
@@ -2216,6 +2855,36 @@ components:
       - kind
       - name
       - uid
+      type: object
+    OwnerDiff:
+      properties:
+        clusters:
+          items:
+            $ref: "#/components/schemas/VersionedClusterDiff"
+          type: array
+        comparison:
+          $ref: "#/components/schemas/Comparison"
+        error:
+          type:
+          - string
+          - "null"
+        kind:
+          $ref: "#/components/schemas/OwnerKind"
+        name:
+          type: string
+        namespace:
+          type: string
+        notices:
+          items:
+            type: string
+          type: array
+      required:
+      - kind
+      - namespace
+      - name
+      - comparison
+      - notices
+      - clusters
       type: object
     OwnerKind:
       enum:
@@ -2388,6 +3057,32 @@ components:
       required:
       - items
       type: object
+    PageOfCatalogEntry:
+      properties:
+        continue:
+          type:
+          - string
+          - "null"
+        items:
+          items:
+            $ref: "#/components/schemas/CatalogEntry"
+          type: array
+      required:
+      - items
+      type: object
+    PageOfChannelView:
+      properties:
+        continue:
+          type:
+          - string
+          - "null"
+        items:
+          items:
+            $ref: "#/components/schemas/ChannelView"
+          type: array
+      required:
+      - items
+      type: object
     PageOfCluster:
       properties:
         continue:
@@ -2427,6 +3122,19 @@ components:
       required:
       - items
       type: object
+    PageOfFleetEntry:
+      properties:
+        continue:
+          type:
+          - string
+          - "null"
+        items:
+          items:
+            $ref: "#/components/schemas/FleetEntry"
+          type: array
+      required:
+      - items
+      type: object
     PageOfInstallation:
       properties:
         continue:
@@ -2462,6 +3170,19 @@ components:
         items:
           items:
             $ref: "#/components/schemas/Problem"
+          type: array
+      required:
+      - items
+      type: object
+    PageOfReceiverSummary:
+      properties:
+        continue:
+          type:
+          - string
+          - "null"
+        items:
+          items:
+            $ref: "#/components/schemas/ReceiverSummary"
           type: array
       required:
       - items
@@ -2518,6 +3239,98 @@ components:
       required:
       - items
       type: object
+    PageOfUsage:
+      properties:
+        continue:
+          type:
+          - string
+          - "null"
+        items:
+          items:
+            $ref: "#/components/schemas/Usage"
+          type: array
+      required:
+      - items
+      type: object
+    Parameter:
+      properties:
+        default: {}
+        description:
+          maxLength: 1024
+          type: string
+        enum:
+          items:
+            type: string
+          maxItems: 256
+          type: array
+        maximum:
+          format: int64
+          type:
+          - integer
+          - "null"
+        minimum:
+          format: int64
+          type:
+          - integer
+          - "null"
+        path:
+          type: string
+        pattern:
+          maxLength: 1024
+          type:
+          - string
+          - "null"
+        secret:
+          type: boolean
+        type:
+          anyOf:
+          - $ref: "#/components/schemas/ParameterType"
+          - type: "null"
+      required:
+      - path
+      - secret
+      type: object
+    ParameterSchema:
+      properties:
+        description:
+          maxLength: 1024
+          type: string
+        enum:
+          items:
+            type: string
+          maxItems: 256
+          type: array
+        maximum:
+          format: int64
+          type:
+          - integer
+          - "null"
+        minimum:
+          format: int64
+          type:
+          - integer
+          - "null"
+        pattern:
+          maxLength: 1024
+          type:
+          - string
+          - "null"
+        type:
+          anyOf:
+          - $ref: "#/components/schemas/ParameterType"
+          - type: "null"
+      type: object
+    ParameterType:
+      enum:
+      - string
+      - integer
+      - number
+      - boolean
+      - array
+      - object
+      - intOrString
+      - quantity
+      type: string
     PauseAfterRestore:
       properties:
         except:
@@ -2692,6 +3505,18 @@ components:
           - integer
           - "null"
       type: object
+    Promotion:
+      additionalProperties: false
+      properties:
+        channel:
+          type:
+          - string
+          - "null"
+        version:
+          type: string
+      required:
+      - version
+      type: object
     Proposal:
       additionalProperties: false
       properties:
@@ -2701,7 +3526,16 @@ components:
           - object
           - "null"
       type: object
+    ProposedValues:
+      additionalProperties: false
+      properties:
+        spec:
+          $ref: "#/components/schemas/Addon/properties/spec"
+      required:
+      - spec
+      type: object
     Quota:
+      additionalProperties: false
       properties:
         addons:
           format: uint16
@@ -2759,6 +3593,70 @@ components:
           type:
           - integer
           - "null"
+      type: object
+    QuotaUse:
+      properties:
+        limit:
+          format: uint64
+          minimum: 0
+          type: integer
+        resource:
+          type: string
+        used:
+          format: uint64
+          minimum: 0
+          type:
+          - integer
+          - "null"
+      required:
+      - resource
+      - limit
+      type: object
+    ReceiverSpec:
+      additionalProperties: false
+      properties:
+        format:
+          $ref: "#/components/schemas/NotifyFormat"
+          default: json
+        signingKey:
+          type:
+          - string
+          - "null"
+        topics:
+          items:
+            $ref: "#/components/schemas/Topic"
+          type: array
+        url:
+          type: string
+      required:
+      - url
+      type: object
+    ReceiverSummary:
+      properties:
+        error:
+          type:
+          - string
+          - "null"
+        format:
+          anyOf:
+          - $ref: "#/components/schemas/NotifyFormat"
+          - type: "null"
+        name:
+          type: string
+        origin:
+          type:
+          - string
+          - "null"
+        signed:
+          type: boolean
+        topics:
+          items:
+            $ref: "#/components/schemas/Topic"
+          type: array
+      required:
+      - name
+      - topics
+      - signed
       type: object
     ReleaseOptions:
       additionalProperties: false
@@ -2898,6 +3796,18 @@ components:
       - Failed
       - Superseded
       type: string
+    Revocation:
+      additionalProperties: false
+      properties:
+        all:
+          default: false
+          type: boolean
+        credentials:
+          default: []
+          items:
+            type: string
+          type: array
+      type: object
     RollbackPlan:
       additionalProperties: false
       properties:
@@ -2981,6 +3891,29 @@ components:
             type: string
           maxItems: 32
           type: array
+      type: object
+    RolloutRequests:
+      properties:
+        approved:
+          format: uint16
+          maximum: 65535
+          minimum: 0
+          type: integer
+        approvedNow:
+          format: uint16
+          maximum: 65535
+          minimum: 0
+          type: integer
+        downgrade:
+          type: boolean
+        halt:
+          type: boolean
+        ignoredFailures:
+          items:
+            type: string
+          type: array
+        rollout:
+          type: string
       type: object
     RolloutState:
       enum:
@@ -3229,6 +4162,10 @@ components:
       - rule: self.metadata.name.matches('^[-a-z0-9]{1,53}$')
     SyncStatus:
       properties:
+        changes:
+          items:
+            $ref: "#/components/schemas/ChangeRecord"
+          type: array
         clusters:
           items:
             $ref: "#/components/schemas/ClusterPhase"
@@ -3290,6 +4227,7 @@ components:
           - "null"
       type: object
     Tenant:
+      additionalProperties: false
       properties:
         apiVersion:
           const: moorage.dev/v1alpha1
@@ -3298,6 +4236,7 @@ components:
         metadata:
           $ref: "#/components/schemas/Addon/properties/metadata"
         spec:
+          additionalProperties: false
           properties:
             acceptSharedIdentity:
               type: boolean
@@ -3441,6 +4380,12 @@ components:
       - change
       - problem
       type: object
+    Topic:
+      enum:
+      - problem
+      - rollout
+      - application
+      type: string
     UnfinishedChange:
       properties:
         hooks:
@@ -3470,6 +4415,115 @@ components:
           - $ref: "#/components/schemas/VersionStep"
           - type: "null"
       type: object
+    Usage:
+      properties:
+        addonHours:
+          format: double
+          type: number
+        availability:
+          format: double
+          type:
+          - number
+          - "null"
+        availableHours:
+          format: double
+          type: number
+        clusterHours:
+          format: double
+          type: number
+        clusters:
+          format: uint64
+          minimum: 0
+          type: integer
+        description:
+          type: string
+        month:
+          type: string
+        offerings:
+          items:
+            $ref: "#/components/schemas/OfferingUsage"
+          type: array
+        tenant:
+          type: string
+        unavailableHours:
+          format: double
+          type: number
+      required:
+      - tenant
+      - description
+      - month
+      - addonHours
+      - clusterHours
+      - clusters
+      - availableHours
+      - unavailableHours
+      - offerings
+      type: object
+    ValueOrigin:
+      oneOf:
+      - properties:
+          kind:
+            const: Chart
+            type: string
+        required:
+        - kind
+        type: object
+      - properties:
+          kind:
+            const: Offering
+            type: string
+        required:
+        - kind
+        type: object
+      - properties:
+          kind:
+            const: Preset
+            type: string
+          name:
+            type: string
+        required:
+        - kind
+        - name
+        type: object
+      - properties:
+          kind:
+            const: ConfigMap
+            type: string
+          name:
+            type: string
+        required:
+        - kind
+        - name
+        type: object
+      - properties:
+          kind:
+            const: Secret
+            type: string
+          name:
+            type: string
+        required:
+        - kind
+        - name
+        type: object
+      - properties:
+          kind:
+            const: Values
+            type: string
+        required:
+        - kind
+        type: object
+      - properties:
+          index:
+            format: uint
+            minimum: 0
+            type: integer
+          kind:
+            const: Override
+            type: string
+        required:
+        - kind
+        - index
+        type: object
     ValueRule:
       properties:
         expect:
@@ -3511,11 +4565,22 @@ components:
       - kind
       - name
       type: object
+    ValuesVerdict:
+      properties:
+        refusal:
+          anyOf:
+          - $ref: "#/components/schemas/AddonRefusal"
+          - type: "null"
+      type: object
     Version:
       properties:
         chart:
           anyOf:
           - $ref: "#/components/schemas/ChartSource"
+          - type: "null"
+        deprecated:
+          anyOf:
+          - $ref: "#/components/schemas/Deprecation"
           - type: "null"
         from:
           type:
@@ -3549,6 +4614,41 @@ components:
       - Minor
       - Major
       type: string
+    VersionedClusterDiff:
+      properties:
+        changes:
+          items:
+            $ref: "#/components/schemas/ObjectChange"
+          type: array
+        cluster:
+          type: string
+        error:
+          type:
+          - string
+          - "null"
+        from:
+          type:
+          - string
+          - "null"
+        goal:
+          $ref: "#/components/schemas/Goal"
+        notices:
+          items:
+            type: string
+          type: array
+        refusal:
+          type:
+          - string
+          - "null"
+        to:
+          type: string
+      required:
+      - to
+      - cluster
+      - goal
+      - changes
+      - notices
+      type: object
     Wave:
       additionalProperties: false
       properties:
@@ -3565,6 +4665,15 @@ components:
           - string
           - "null"
       type: object
+    WaveKind:
+      oneOf:
+      - enum:
+        - OwnerNamespaces
+        type: string
+      - const: Declared
+        type: string
+      - const: RemainingTenants
+        type: string
     WaveState:
       enum:
       - Queued
@@ -3601,6 +4710,39 @@ components:
       - state
       - clusters
       - ready
+      type: object
+    WaveView:
+      properties:
+        addons:
+          items:
+            $ref: "#/components/schemas/AddonView"
+          type: array
+        approval:
+          type: boolean
+        kind:
+          $ref: "#/components/schemas/WaveKind"
+        number:
+          format: uint16
+          maximum: 65535
+          minimum: 0
+          type: integer
+        selector:
+          $ref: "#/components/schemas/io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector"
+        soak:
+          anyOf:
+          - $ref: "#/components/schemas/DurationString"
+          - type: "null"
+        state:
+          $ref: "#/components/schemas/WaveState"
+        timeZone:
+          type:
+          - string
+          - "null"
+      required:
+      - number
+      - kind
+      - state
+      - addons
       type: object
     Webhook:
       additionalProperties: false
@@ -3857,6 +4999,296 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  "/catalog/{name}/approve":
+    post:
+      operationId: post_catalog_one_approve
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ChannelApproval"
+        required: false
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/catalog/{name}/deprecate":
+    post:
+      operationId: post_catalog_one_deprecate
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/DeprecationChange"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/catalog/{name}/halt":
+    post:
+      operationId: post_catalog_one_halt
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/OnChannel"
+        required: false
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/catalog/{name}/promote":
+    post:
+      operationId: post_catalog_one_promote
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Promotion"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ChannelView"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/catalog/{name}/resume":
+    post:
+      operationId: post_catalog_one_resume
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/OnChannel"
+        required: false
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/catalog/{name}/rollback":
+    post:
+      operationId: post_catalog_one_rollback
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/OnChannel"
+        required: false
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ChannelView"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/catalog/{name}/rollouts":
+    get:
+      operationId: get_catalog_one_rollouts
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 500
+          minimum: 1
+          type: integer
+      - in: query
+        name: continue
+        schema:
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/PageOfChannelView"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /clusters:
     get:
       operationId: get_clusters
@@ -3914,6 +5346,61 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  /fleet:
+    get:
+      operationId: get_fleet
+      parameters:
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 500
+          minimum: 1
+          type: integer
+      - in: query
+        name: continue
+        schema:
+          type: string
+      - in: query
+        name: namespace
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: query
+        name: cluster
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: query
+        name: labelSelector
+        schema:
+          type: string
+      - in: query
+        name: offering
+        schema:
+          type: string
+      - in: query
+        name: version
+        schema:
+          type: string
+      - in: query
+        name: outdated
+        schema:
+          type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/PageOfFleetEntry"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   /installations:
     get:
       operationId: get_installations
@@ -3959,6 +5446,30 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/CallerInfo"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /me/renew:
+    post:
+      operationId: post_me_renew
+      parameters:
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/IssuedCredential"
         4XX:
           content:
             application/json:
@@ -4255,6 +5766,44 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/addons/{name}/check-values":
+    post:
+      operationId: post_namespaces_addons_one_check-values
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ProposedValues"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ValuesVerdict"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   "/namespaces/{namespace}/addons/{name}/confirm-removal":
     post:
       operationId: post_namespaces_addons_one_confirm-removal
@@ -4442,6 +5991,66 @@ paths:
         "200":
           content:
             application/gzip: {}
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/addons/{name}/logs":
+    get:
+      operationId: get_namespaces_addons_one_logs
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: pod
+        schema:
+          type: string
+      - in: query
+        name: container
+        schema:
+          type: string
+      - in: query
+        name: tail
+        schema:
+          maximum: 2000
+          minimum: 1
+          type: integer
+      - in: query
+        name: sinceSeconds
+        schema:
+          maximum: 4294967295
+          minimum: 1
+          type: integer
+      - in: query
+        name: previous
+        schema:
+          type: boolean
+      - in: query
+        name: cluster
+        schema:
+          $ref: "#/components/schemas/Name"
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/AddonLogs"
         4XX:
           content:
             application/json:
@@ -4846,6 +6455,42 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/addons/{name}/values":
+    get:
+      operationId: get_namespaces_addons_one_values
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: cluster
+        schema:
+          $ref: "#/components/schemas/Name"
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/EffectiveValues"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   "/namespaces/{namespace}/applications":
     get:
       operationId: get_namespaces_applications
@@ -5028,6 +6673,114 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Application"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/catalog":
+    get:
+      operationId: get_namespaces_catalog
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 500
+          minimum: 1
+          type: integer
+      - in: query
+        name: continue
+        schema:
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/PageOfCatalogEntry"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/catalog/{name}":
+    get:
+      operationId: get_namespaces_catalog_one
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/CatalogEntry"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/catalog/{name}/parameters":
+    get:
+      operationId: get_namespaces_catalog_one_parameters
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: version
+        schema:
+          type: string
+      - in: query
+        name: preset
+        schema:
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/OfferingParameters"
         4XX:
           content:
             application/json:
@@ -5284,6 +7037,10 @@ paths:
           maxLength: 253
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
           type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
       requestBody:
         content:
           application/json:
@@ -5296,6 +7053,39 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Done"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/diff":
+    post:
+      operationId: post_namespaces_diff
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ChangedObjects"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: "#/components/schemas/OwnerDiff"
+                type: array
         4XX:
           content:
             application/json:
@@ -5368,6 +7158,119 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Installation"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/receivers":
+    get:
+      operationId: get_namespaces_receivers
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 500
+          minimum: 1
+          type: integer
+      - in: query
+        name: continue
+        schema:
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/PageOfReceiverSummary"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/namespaces/{namespace}/receivers/{name}":
+    delete:
+      operationId: delete_namespaces_receivers_one
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+    put:
+      operationId: put_namespaces_receivers_one
+      parameters:
+      - in: path
+        name: namespace
+        required: true
+        schema:
+          $ref: "#/components/schemas/Name"
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ReceiverSpec"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
         4XX:
           content:
             application/json:
@@ -6334,7 +8237,71 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Failure"
+    post:
+      operationId: post_tenants
+      parameters:
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Tenant"
+        required: true
+      responses:
+        "201":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Tenant"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
   "/tenants/{name}":
+    delete:
+      operationId: delete_tenants_one
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
     get:
       operationId: get_tenants_one
       parameters:
@@ -6351,6 +8318,260 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Tenant"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+    patch:
+      operationId: patch_tenants_one
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/MergePatch"
+        required: false
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Tenant"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/tenants/{name}/credentials":
+    post:
+      operationId: post_tenants_one_credentials
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/NewCredential"
+        required: false
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/IssuedCredential"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/tenants/{name}/handover":
+    get:
+      operationId: get_tenants_one_handover
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      responses:
+        "200":
+          content:
+            application/gzip: {}
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/tenants/{name}/offboard":
+    post:
+      operationId: post_tenants_one_offboard
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      - in: query
+        name: plan
+        schema:
+          pattern: ^[0-9a-f]{16}$
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Offboarding"
+        required: false
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/OffboardingPlan"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/tenants/{name}/quota":
+    get:
+      operationId: get_tenants_one_quota
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: "#/components/schemas/QuotaUse"
+                type: array
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/tenants/{name}/revoke":
+    post:
+      operationId: post_tenants_one_revoke
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: dryRun
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Revocation"
+        required: false
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Done"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  "/tenants/{name}/usage":
+    get:
+      operationId: get_tenants_one_usage
+      parameters:
+      - in: path
+        name: name
+        required: true
+        schema:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 500
+          minimum: 1
+          type: integer
+      - in: query
+        name: continue
+        schema:
+          type: string
+      - in: query
+        name: month
+        schema:
+          pattern: ^[0-9]{4}-(0[1-9]|1[0-2])$
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/PageOfUsage"
         4XX:
           content:
             application/json:
@@ -6386,6 +8607,42 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/PageOfTimelineEntry"
+        4XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+        5XX:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Failure"
+  /usage:
+    get:
+      operationId: get_usage
+      parameters:
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 500
+          minimum: 1
+          type: integer
+      - in: query
+        name: continue
+        schema:
+          type: string
+      - in: query
+        name: month
+        schema:
+          pattern: ^[0-9]{4}-(0[1-9]|1[0-2])$
+          type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/PageOfUsage"
         4XX:
           content:
             application/json:

@@ -8,12 +8,50 @@ $defs:
       type: string
     - const: Release
       type: string
+  AddonLogs:
+    properties:
+      cluster:
+        type: string
+      containers:
+        items:
+          $ref: "#/$defs/ContainerLog"
+        type: array
+      omittedPods:
+        items:
+          type: string
+        type: array
+    required:
+    - cluster
+    - containers
+    - omittedPods
+    type: object
+  AddonProgress:
+    oneOf:
+    - enum:
+      - Changing
+      - Ready
+      - Failed
+      type: string
+    - const: Queued
+      type: string
+    - const: AwaitingWindow
+      type: string
+    - const: AwaitingAcceptance
+      type: string
+    - const: Blocked
+      type: string
+    - const: Staying
+      type: string
   AddonStatus:
     properties:
       availableVersion:
         type:
         - string
         - "null"
+      changes:
+        items:
+          $ref: "#/$defs/ChangeRecord"
+        type: array
       clusters:
         items:
           $ref: "#/$defs/ClusterPhase"
@@ -31,6 +69,10 @@ $defs:
         type:
         - string
         - "null"
+      deprecated:
+        anyOf:
+        - $ref: "#/$defs/Deprecation"
+        - type: "null"
       history:
         items:
           $ref: "#/$defs/Rollout"
@@ -86,6 +128,25 @@ $defs:
         - string
         - "null"
     type: object
+  AddonView:
+    properties:
+      message:
+        type: string
+      name:
+        type: string
+      namespace:
+        type: string
+      progress:
+        $ref: "#/$defs/AddonProgress"
+      running:
+        type: string
+    required:
+    - namespace
+    - name
+    - running
+    - progress
+    - message
+    type: object
   Adoption:
     properties:
       cluster:
@@ -101,6 +162,16 @@ $defs:
         - "null"
     required:
     - cluster
+    type: object
+  Allowed:
+    properties:
+      local:
+        type: boolean
+      ownClusters:
+        type: boolean
+    required:
+    - ownClusters
+    - local
     type: object
   Application:
     properties:
@@ -313,6 +384,10 @@ $defs:
         type:
         - string
         - "null"
+      failedPods:
+        items:
+          $ref: "#/$defs/FailedPod"
+        type: array
       from:
         type:
         - string
@@ -373,6 +448,10 @@ $defs:
         type:
         - string
         - "null"
+      failedPods:
+        items:
+          $ref: "#/$defs/FailedPod"
+        type: array
       from:
         type:
         - string
@@ -407,6 +486,20 @@ $defs:
     - time
     - place
     type: object
+  CatalogEntry:
+    properties:
+      allowed:
+        $ref: "#/$defs/Allowed"
+      spec:
+        $ref: "#/$defs/OfferingSpec"
+      status:
+        anyOf:
+        - $ref: "#/$defs/OfferingStatus"
+        - type: "null"
+    required:
+    - spec
+    - allowed
+    type: object
   Change:
     enum:
     - Opened
@@ -419,12 +512,152 @@ $defs:
     - Rollback
     - Uninstall
     type: string
+  ChangeRecord:
+    properties:
+      by:
+        type: string
+      changed:
+        items:
+          type: string
+        type: array
+      rollout:
+        format: int64
+        type:
+        - integer
+        - "null"
+      time:
+        format: date-time
+        type: string
+    required:
+    - time
+    - by
+    type: object
   ChangeStage:
     enum:
     - PreHooks
     - Objects
     - PostHooks
     type: string
+  ChannelRollout:
+    properties:
+      began:
+        format: date-time
+        type: string
+      conditions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+        type: array
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      failures:
+        items:
+          type: string
+        type: array
+      from:
+        type:
+        - string
+        - "null"
+      id:
+        type: string
+      isRollback:
+        type: boolean
+      message:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      number:
+        format: int64
+        type: integer
+      observedGeneration:
+        format: int64
+        type:
+        - integer
+        - "null"
+      phase:
+        anyOf:
+        - $ref: "#/$defs/Phase"
+        - type: "null"
+      progressed:
+        format: date-time
+        type: string
+      reason:
+        type: string
+      requests:
+        $ref: "#/$defs/RolloutRequests"
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+      state:
+        $ref: "#/$defs/RolloutState"
+      version:
+        type: string
+      waves:
+        items:
+          $ref: "#/$defs/ChannelWave"
+        type: array
+    required:
+    - id
+    - number
+    - version
+    - state
+    - began
+    - progressed
+    type: object
+  ChannelView:
+    properties:
+      channel:
+        type: string
+      pinned:
+        format: uint
+        minimum: 0
+        type: integer
+      rollout:
+        $ref: "#/$defs/ChannelRollout"
+      waves:
+        items:
+          $ref: "#/$defs/WaveView"
+        type: array
+    required:
+    - channel
+    - rollout
+    - waves
+    - pinned
+    type: object
+  ChannelWave:
+    properties:
+      addons:
+        format: uint32
+        minimum: 0
+        type: integer
+      number:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type: integer
+      ready:
+        format: uint32
+        minimum: 0
+        type: integer
+      settled:
+        format: date-time
+        type:
+        - string
+        - "null"
+      state:
+        $ref: "#/$defs/WaveState"
+    required:
+    - number
+    - state
+    - addons
+    - ready
+    type: object
   ChartSource:
     properties:
       digest:
@@ -588,6 +821,54 @@ $defs:
     - Warned
     - Failed
     type: string
+  ClusterDetails:
+    properties:
+      installations:
+        items:
+          $ref: "#/$defs/Installation"
+        type: array
+      spec:
+        properties:
+          abandon:
+            type: boolean
+          before:
+            items:
+              $ref: "#/$defs/Check"
+            maxItems: 32
+            type: array
+          replaceWith:
+            type:
+            - string
+            - "null"
+          secretRef:
+            properties:
+              key:
+                type:
+                - string
+                - "null"
+              name:
+                maxLength: 253
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - rule: self == oldSelf
+            required:
+            - name
+            type:
+            - object
+            - "null"
+        type: object
+      status:
+        anyOf:
+        - $ref: "#/$defs/ClusterStatus"
+        - type: "null"
+    required:
+    - spec
+    - installations
+    type: object
+    x-kubernetes-validations:
+    - rule: self.metadata.name.matches('^[-a-z0-9]{1,63}$')
+    - rule: (self.metadata.name == 'local') != has(self.spec.secretRef)
   ClusterDiff:
     properties:
       changes:
@@ -814,6 +1095,14 @@ $defs:
     required:
     - cluster
     type: object
+  Comparison:
+    oneOf:
+    - const: Live
+      type: string
+    - const: Isolated
+      type: string
+    - const: None
+      type: string
   ComponentState:
     oneOf:
     - enum:
@@ -870,6 +1159,32 @@ $defs:
     - inSync
     - message
     type: object
+  ContainerLog:
+    properties:
+      container:
+        type: string
+      error:
+        type:
+        - string
+        - "null"
+      lines:
+        items:
+          type: string
+        type: array
+      namespace:
+        type: string
+      pod:
+        type: string
+      truncated:
+        type: boolean
+    required:
+    - namespace
+    - pod
+    - container
+    - lines
+    - truncated
+    - error
+    type: object
   Contents:
     properties:
       appliance:
@@ -925,6 +1240,12 @@ $defs:
         maxLength: 63
         pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
         type: string
+      renewalSeconds:
+        format: uint32
+        minimum: 0
+        type:
+        - integer
+        - "null"
       role:
         $ref: "#/$defs/TenantRole"
     required:
@@ -942,6 +1263,17 @@ $defs:
     - Release
     - Uninstall
     type: string
+  Deprecation:
+    properties:
+      date:
+        format: date
+        type: string
+      message:
+        maxLength: 512
+        type: string
+    required:
+    - date
+    type: object
   DeselectedCluster:
     properties:
       goal:
@@ -1286,6 +1618,45 @@ $defs:
   DurationString:
     pattern: ^([1-9][0-9]{0,4}[hms]|0[ms]){1,3}$
     type: string
+  EffectiveValue:
+    properties:
+      deployed:
+        type: boolean
+      masked:
+        type: boolean
+      origin:
+        $ref: "#/$defs/ValueOrigin"
+      path:
+        type: string
+      value: {}
+    required:
+    - path
+    - value
+    - masked
+    - origin
+    - deployed
+    type: object
+  EffectiveValues:
+    properties:
+      changeWaiting:
+        type: boolean
+      cluster:
+        type: string
+      deployed:
+        type: boolean
+      values:
+        items:
+          $ref: "#/$defs/EffectiveValue"
+        type: array
+      version:
+        type: string
+    required:
+    - cluster
+    - version
+    - deployed
+    - changeWaiting
+    - values
+    type: object
   EngineKind:
     oneOf:
     - enum:
@@ -1349,6 +1720,38 @@ $defs:
     - kinds
     - abandon
     type: object
+  FailedPod:
+    properties:
+      container:
+        type: string
+      events:
+        items:
+          type: string
+        type: array
+      log:
+        items:
+          type: string
+        type: array
+      name:
+        type: string
+    required:
+    - name
+    - container
+    type: object
+  FilesDiff:
+    properties:
+      objects:
+        items:
+          $ref: "#/$defs/ObjectDiff"
+        type: array
+      owners:
+        items:
+          $ref: "#/$defs/OwnerDiff"
+        type: array
+    required:
+    - objects
+    - owners
+    type: object
   Finding:
     properties:
       check:
@@ -1389,6 +1792,60 @@ $defs:
       - severity
       - message
       type: object
+  FleetEntry:
+    properties:
+      addon:
+        type: string
+      channel:
+        type:
+        - string
+        - "null"
+      cluster:
+        type:
+        - string
+        - "null"
+      latest:
+        type:
+        - string
+        - "null"
+      message:
+        type: string
+      namespace:
+        type: string
+      offering:
+        type: string
+      outdated:
+        anyOf:
+        - $ref: "#/$defs/OutdatedReason"
+        - type: "null"
+      phase:
+        $ref: "#/$defs/Phase"
+      preset:
+        type:
+        - string
+        - "null"
+      version:
+        type:
+        - string
+        - "null"
+      wanted:
+        type:
+        - string
+        - "null"
+    required:
+    - namespace
+    - addon
+    - cluster
+    - offering
+    - preset
+    - channel
+    - version
+    - wanted
+    - latest
+    - outdated
+    - phase
+    - message
+    type: object
   GitSource:
     properties:
       path:
@@ -1427,11 +1884,16 @@ $defs:
         items:
           $ref: "#/$defs/OnCluster"
         type: array
+      changes:
+        items:
+          $ref: "#/$defs/ChangeRecord"
+        type: array
       rollouts:
         items:
           $ref: "#/$defs/Rollout"
         type: array
     required:
+    - changes
     - rollouts
     - attempts
     type: object
@@ -1775,6 +2237,10 @@ $defs:
         anyOf:
         - $ref: "#/$defs/Phase"
         - type: "null"
+      preset:
+        type:
+        - string
+        - "null"
       reason:
         type: string
       revision:
@@ -1797,6 +2263,8 @@ $defs:
         items:
           $ref: "#/$defs/ObjectKey"
         type: array
+      unhealthy:
+        type: boolean
       version:
         type:
         - string
@@ -1934,6 +2402,23 @@ $defs:
     - offering
     - findings
     type: object
+  LintedObject:
+    properties:
+      file:
+        type: string
+      findings:
+        items:
+          $ref: "#/$defs/Finding2"
+        type: array
+      object:
+        anyOf:
+        - $ref: "#/$defs/ObjectKey"
+        - type: "null"
+    required:
+    - file
+    - object
+    - findings
+    type: object
   Management:
     enum:
     - Managed
@@ -1999,6 +2484,12 @@ $defs:
     - pods
     - services
     type: object
+  NotifyFormat:
+    enum:
+    - json
+    - slack
+    - cloudevents
+    type: string
   ObjectChange:
     properties:
       action:
@@ -2011,6 +2502,29 @@ $defs:
     - object
     - action
     - diff
+    type: object
+  ObjectDiff:
+    properties:
+      diff:
+        type: string
+      file:
+        type:
+        - string
+        - "null"
+      message:
+        type:
+        - string
+        - "null"
+      object:
+        $ref: "#/$defs/ObjectKey"
+      outcome:
+        $ref: "#/$defs/ObjectOutcome"
+    required:
+    - file
+    - object
+    - outcome
+    - diff
+    - message
     type: object
   ObjectKey:
     properties:
@@ -2029,6 +2543,21 @@ $defs:
     - kind
     - name
     type: object
+  ObjectOutcome:
+    oneOf:
+    - enum:
+      - Unchanged
+      - Create
+      - Update
+      type: string
+    - const: Remove
+      type: string
+    - const: Release
+      type: string
+    - const: NotCompared
+      type: string
+    - const: Error
+      type: string
   ObjectPatch:
     properties:
       merge:
@@ -2087,13 +2616,6 @@ $defs:
     required:
     - url
     type: object
-  Offering:
-    properties:
-      spec:
-        $ref: "#/$defs/OfferingSpec"
-    required:
-    - spec
-    type: object
   OfferingAction:
     properties:
       description:
@@ -2106,6 +2628,38 @@ $defs:
     - description
     - resources
     - patch
+    type: object
+  OfferingDetails:
+    properties:
+      allowed:
+        $ref: "#/$defs/Allowed"
+      chartError:
+        type:
+        - string
+        - "null"
+      parameters:
+        items:
+          $ref: "#/$defs/Parameter"
+        type: array
+      preset:
+        type:
+        - string
+        - "null"
+      spec:
+        $ref: "#/$defs/OfferingSpec"
+      status:
+        anyOf:
+        - $ref: "#/$defs/OfferingStatus"
+        - type: "null"
+      version:
+        type: string
+    required:
+    - spec
+    - allowed
+    - version
+    - preset
+    - parameters
+    - chartError
     type: object
   OfferingSpec:
     properties:
@@ -2185,6 +2739,10 @@ $defs:
         type:
         - string
         - "null"
+      parameterSchemas:
+        additionalProperties:
+          $ref: "#/$defs/ParameterSchema"
+        type: object
       parameters:
         items:
           type: string
@@ -2205,6 +2763,8 @@ $defs:
         additionalProperties:
           $ref: "#/$defs/Preset"
         type: object
+      rollout:
+        $ref: "#/$defs/RolloutPolicy"
       secretValues:
         items:
           type: string
@@ -2232,6 +2792,76 @@ $defs:
     type: object
     x-kubernetes-validations:
     - rule: "!has(self.defaultPreset) || (has(self.presets) && self.defaultPreset in self.presets)"
+  OfferingStatus:
+    properties:
+      channels:
+        additionalProperties:
+          $ref: "#/$defs/ChannelRollout"
+        type: object
+      conditions:
+        items:
+          $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.Condition"
+        type: array
+      deadline:
+        format: date-time
+        type:
+        - string
+        - "null"
+      message:
+        type: string
+      nextStep:
+        type:
+        - string
+        - "null"
+      observedGeneration:
+        format: int64
+        type:
+        - integer
+        - "null"
+      phase:
+        anyOf:
+        - $ref: "#/$defs/Phase"
+        - type: "null"
+      reason:
+        type: string
+      since:
+        format: date-time
+        type:
+        - string
+        - "null"
+    type: object
+  OfferingUsage:
+    properties:
+      addonHours:
+        format: double
+        type: number
+      availability:
+        format: double
+        type:
+        - number
+        - "null"
+      availableHours:
+        format: double
+        type: number
+      offering:
+        type:
+        - string
+        - "null"
+      preset:
+        type:
+        - string
+        - "null"
+      unavailableHours:
+        format: double
+        type: number
+    required:
+    - offering
+    - preset
+    - addonHours
+    - availability
+    - availableHours
+    - unavailableHours
+    type: object
   OnCluster:
     properties:
       began:
@@ -2248,6 +2878,10 @@ $defs:
         type:
         - string
         - "null"
+      failedPods:
+        items:
+          $ref: "#/$defs/FailedPod"
+        type: array
       from:
         type:
         - string
@@ -2283,6 +2917,19 @@ $defs:
     - Upgrade
     - Uninstall
     type: string
+  OutdatedReason:
+    oneOf:
+    - enum:
+      - Paused
+      type: string
+    - const: Pinned
+      type: string
+    - const: NotAccepted
+      type: string
+    - const: Failed
+      type: string
+    - const: Pending
+      type: string
   Override:
     properties:
       selector:
@@ -2371,6 +3018,37 @@ $defs:
     - kind
     - name
     - uid
+    type: object
+  OwnerDiff:
+    properties:
+      clusters:
+        items:
+          $ref: "#/$defs/VersionedClusterDiff"
+        type: array
+      comparison:
+        $ref: "#/$defs/Comparison"
+      error:
+        type:
+        - string
+        - "null"
+      kind:
+        $ref: "#/$defs/OwnerKind"
+      name:
+        type: string
+      namespace:
+        type: string
+      notices:
+        items:
+          type: string
+        type: array
+    required:
+    - kind
+    - namespace
+    - name
+    - comparison
+    - notices
+    - error
+    - clusters
     type: object
   OwnerKind:
     enum:
@@ -2504,6 +3182,85 @@ $defs:
     - version
     - namespace
     type: object
+  Parameter:
+    properties:
+      default: {}
+      description:
+        maxLength: 1024
+        type: string
+      enum:
+        items:
+          type: string
+        maxItems: 256
+        type: array
+      maximum:
+        format: int64
+        type:
+        - integer
+        - "null"
+      minimum:
+        format: int64
+        type:
+        - integer
+        - "null"
+      path:
+        type: string
+      pattern:
+        maxLength: 1024
+        type:
+        - string
+        - "null"
+      secret:
+        type: boolean
+      type:
+        anyOf:
+        - $ref: "#/$defs/ParameterType"
+        - type: "null"
+    required:
+    - path
+    - secret
+    type: object
+  ParameterSchema:
+    properties:
+      description:
+        maxLength: 1024
+        type: string
+      enum:
+        items:
+          type: string
+        maxItems: 256
+        type: array
+      maximum:
+        format: int64
+        type:
+        - integer
+        - "null"
+      minimum:
+        format: int64
+        type:
+        - integer
+        - "null"
+      pattern:
+        maxLength: 1024
+        type:
+        - string
+        - "null"
+      type:
+        anyOf:
+        - $ref: "#/$defs/ParameterType"
+        - type: "null"
+    type: object
+  ParameterType:
+    enum:
+    - string
+    - integer
+    - number
+    - boolean
+    - array
+    - object
+    - intOrString
+    - quantity
+    type: string
   PauseAfterRestore:
     properties:
       except:
@@ -2763,6 +3520,55 @@ $defs:
         - integer
         - "null"
     type: object
+  QuotaUse:
+    properties:
+      limit:
+        format: uint64
+        minimum: 0
+        type: integer
+      resource:
+        type: string
+      used:
+        format: uint64
+        minimum: 0
+        type:
+        - integer
+        - "null"
+    required:
+    - resource
+    - limit
+    - used
+    type: object
+  ReceiverSummary:
+    properties:
+      error:
+        type:
+        - string
+        - "null"
+      format:
+        anyOf:
+        - $ref: "#/$defs/NotifyFormat"
+        - type: "null"
+      name:
+        type: string
+      origin:
+        type:
+        - string
+        - "null"
+      signed:
+        type: boolean
+      topics:
+        items:
+          $ref: "#/$defs/Topic"
+        type: array
+    required:
+    - name
+    - origin
+    - format
+    - topics
+    - signed
+    - error
+    type: object
   ReleaseState:
     enum:
     - Planned
@@ -2899,6 +3705,29 @@ $defs:
         maxItems: 32
         type: array
     type: object
+  RolloutRequests:
+    properties:
+      approved:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type: integer
+      approvedNow:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type: integer
+      downgrade:
+        type: boolean
+      halt:
+        type: boolean
+      ignoredFailures:
+        items:
+          type: string
+        type: array
+      rollout:
+        type: string
+    type: object
   RolloutState:
     enum:
     - Progressing
@@ -2993,6 +3822,10 @@ $defs:
     type: string
   SyncStatus:
     properties:
+      changes:
+        items:
+          $ref: "#/$defs/ChangeRecord"
+        type: array
       clusters:
         items:
           $ref: "#/$defs/ClusterPhase"
@@ -3131,6 +3964,12 @@ $defs:
     - change
     - problem
     type: object
+  Topic:
+    enum:
+    - problem
+    - rollout
+    - application
+    type: string
   UnfinishedChange:
     properties:
       hooks:
@@ -3153,6 +3992,55 @@ $defs:
     - revision
     - stage
     type: object
+  UpgradeReport:
+    properties:
+      from:
+        type: string
+      message:
+        type: string
+      name:
+        type: string
+      namespace:
+        type: string
+      notes:
+        items:
+          type: string
+        type: array
+      offering:
+        type: string
+      result:
+        $ref: "#/$defs/UpgradeResult"
+      to:
+        type:
+        - string
+        - "null"
+    required:
+    - namespace
+    - name
+    - offering
+    - from
+    - to
+    - result
+    - message
+    - notes
+    type: object
+  UpgradeResult:
+    oneOf:
+    - enum:
+      - Unchanged
+      - Ready
+      - Failed
+      type: string
+    - const: WouldUpdate
+      type: string
+    - const: Updated
+      type: string
+    - const: Refused
+      type: string
+    - const: Paused
+      type: string
+    - const: Unfinished
+      type: string
   Upgrades:
     properties:
       stepBy:
@@ -3163,6 +4051,14 @@ $defs:
   Usage:
     properties:
       addonHours:
+        format: double
+        type: number
+      availability:
+        format: double
+        type:
+        - number
+        - "null"
+      availableHours:
         format: double
         type: number
       clusterHours:
@@ -3176,8 +4072,15 @@ $defs:
         type: string
       month:
         type: string
+      offerings:
+        items:
+          $ref: "#/$defs/OfferingUsage"
+        type: array
       tenant:
         type: string
+      unavailableHours:
+        format: double
+        type: number
     required:
     - tenant
     - description
@@ -3185,7 +4088,76 @@ $defs:
     - addonHours
     - clusterHours
     - clusters
+    - availability
+    - availableHours
+    - unavailableHours
+    - offerings
     type: object
+  ValueOrigin:
+    oneOf:
+    - properties:
+        kind:
+          const: Chart
+          type: string
+      required:
+      - kind
+      type: object
+    - properties:
+        kind:
+          const: Offering
+          type: string
+      required:
+      - kind
+      type: object
+    - properties:
+        kind:
+          const: Preset
+          type: string
+        name:
+          type: string
+      required:
+      - kind
+      - name
+      type: object
+    - properties:
+        kind:
+          const: ConfigMap
+          type: string
+        name:
+          type: string
+      required:
+      - kind
+      - name
+      type: object
+    - properties:
+        kind:
+          const: Secret
+          type: string
+        name:
+          type: string
+      required:
+      - kind
+      - name
+      type: object
+    - properties:
+        kind:
+          const: Values
+          type: string
+      required:
+      - kind
+      type: object
+    - properties:
+        index:
+          format: uint
+          minimum: 0
+          type: integer
+        kind:
+          const: Override
+          type: string
+      required:
+      - kind
+      - index
+      type: object
   ValueRule:
     properties:
       expect:
@@ -3232,6 +4204,10 @@ $defs:
         anyOf:
         - $ref: "#/$defs/ChartSource"
         - type: "null"
+      deprecated:
+        anyOf:
+        - $ref: "#/$defs/Deprecation"
+        - type: "null"
       from:
         type:
         - string
@@ -3264,6 +4240,76 @@ $defs:
     - Minor
     - Major
     type: string
+  VersionSummary:
+    properties:
+      installations:
+        format: uint
+        minimum: 0
+        type: integer
+      namespaces:
+        format: uint
+        minimum: 0
+        type: integer
+      offering:
+        type: string
+      outdated:
+        format: uint
+        minimum: 0
+        type: integer
+      ready:
+        format: uint
+        minimum: 0
+        type: integer
+      version:
+        type:
+        - string
+        - "null"
+    required:
+    - offering
+    - version
+    - namespaces
+    - installations
+    - ready
+    - outdated
+    type: object
+  VersionedClusterDiff:
+    properties:
+      changes:
+        items:
+          $ref: "#/$defs/ObjectChange"
+        type: array
+      cluster:
+        type: string
+      error:
+        type:
+        - string
+        - "null"
+      from:
+        type:
+        - string
+        - "null"
+      goal:
+        $ref: "#/$defs/Goal"
+      notices:
+        items:
+          type: string
+        type: array
+      refusal:
+        type:
+        - string
+        - "null"
+      to:
+        type: string
+    required:
+    - from
+    - to
+    - cluster
+    - goal
+    - changes
+    - notices
+    - refusal
+    - error
+    type: object
   Volume:
     properties:
       capacity:
@@ -3299,6 +4345,15 @@ $defs:
         - string
         - "null"
     type: object
+  WaveKind:
+    oneOf:
+    - enum:
+      - OwnerNamespaces
+      type: string
+    - const: Declared
+      type: string
+    - const: RemainingTenants
+      type: string
   WavePreview:
     properties:
       approval:
@@ -3362,6 +4417,39 @@ $defs:
     - state
     - clusters
     - ready
+    type: object
+  WaveView:
+    properties:
+      addons:
+        items:
+          $ref: "#/$defs/AddonView"
+        type: array
+      approval:
+        type: boolean
+      kind:
+        $ref: "#/$defs/WaveKind"
+      number:
+        format: uint16
+        maximum: 65535
+        minimum: 0
+        type: integer
+      selector:
+        $ref: "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector"
+      soak:
+        anyOf:
+        - $ref: "#/$defs/DurationString"
+        - type: "null"
+      state:
+        $ref: "#/$defs/WaveState"
+      timeZone:
+        type:
+        - string
+        - "null"
+    required:
+    - number
+    - kind
+    - state
+    - addons
     type: object
   Webhook:
     properties:
@@ -3443,6 +4531,8 @@ addon list:
     x-kubernetes-validations:
     - rule: self.metadata.name.matches('^[-a-z0-9]{1,53}$')
   type: array
+addon logs:
+  $ref: "#/$defs/AddonLogs"
 addon release:
   items:
     $ref: "#/$defs/ClusterRelease"
@@ -3451,6 +4541,12 @@ addon show:
   $ref: "#/$defs/Details"
 addon upgrade --dry-run:
   $ref: "#/$defs/Preview"
+addon upgrade -l:
+  items:
+    $ref: "#/$defs/UpgradeReport"
+  type: array
+addon values:
+  $ref: "#/$defs/EffectiveValues"
 app history:
   items:
     $ref: "#/$defs/ApplicationRevision"
@@ -3465,10 +4561,10 @@ backup:
   $ref: "#/$defs/Contents"
 catalog:
   items:
-    $ref: "#/$defs/Offering"
+    $ref: "#/$defs/CatalogEntry"
   type: array
 catalog NAME:
-  $ref: "#/$defs/Offering"
+  $ref: "#/$defs/OfferingDetails"
 catalog lint:
   items:
     $ref: "#/$defs/Linted"
@@ -3477,36 +4573,7 @@ cluster list:
   items:
     properties:
       spec:
-        properties:
-          abandon:
-            type: boolean
-          before:
-            items:
-              $ref: "#/$defs/Check"
-            maxItems: 32
-            type: array
-          replaceWith:
-            type:
-            - string
-            - "null"
-          secretRef:
-            properties:
-              key:
-                type:
-                - string
-                - "null"
-              name:
-                maxLength: 253
-                minLength: 1
-                type: string
-                x-kubernetes-validations:
-                - rule: self == oldSelf
-            required:
-            - name
-            type:
-            - object
-            - "null"
-        type: object
+        $ref: "#/$defs/ClusterDetails/properties/spec"
       status:
         anyOf:
         - $ref: "#/$defs/ClusterStatus"
@@ -3518,13 +4585,37 @@ cluster list:
     - rule: self.metadata.name.matches('^[-a-z0-9]{1,63}$')
     - rule: (self.metadata.name == 'local') != has(self.spec.secretRef)
   type: array
+cluster show:
+  $ref: "#/$defs/ClusterDetails"
 confirm:
   items:
     $ref: "#/$defs/ConfirmReport"
   type: array
+diff:
+  $ref: "#/$defs/FilesDiff"
 doctor:
   items:
     $ref: "#/$defs/Finding"
+  type: array
+fleet:
+  items:
+    $ref: "#/$defs/FleetEntry"
+  type: array
+fleet --summary:
+  items:
+    $ref: "#/$defs/VersionSummary"
+  type: array
+lint:
+  items:
+    $ref: "#/$defs/LintedObject"
+  type: array
+offering promote:
+  $ref: "#/$defs/ChannelView"
+offering rollback:
+  $ref: "#/$defs/ChannelView"
+offering status:
+  items:
+    $ref: "#/$defs/ChannelView"
   type: array
 problems:
   items:
@@ -3638,6 +4729,14 @@ tenant list:
     type: object
     x-kubernetes-validations:
     - rule: self.metadata.name.matches('^[-a-z0-9]{1,63}$')
+  type: array
+tenant notify list:
+  items:
+    $ref: "#/$defs/ReceiverSummary"
+  type: array
+tenant quota:
+  items:
+    $ref: "#/$defs/QuotaUse"
   type: array
 tenant show:
   $ref: "#/tenant list/items"
