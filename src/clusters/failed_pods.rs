@@ -3,15 +3,19 @@
 
 use serde_json::Value;
 
-use super::{Connection, Error, unready_causes::pods_of};
+use super::{
+    Connection, Error,
+    pod_logs::{LogRange, secrets_used_by},
+    unready_causes::pods_of,
+};
 use crate::{
     api::FailedPod,
     manifest::{Fields, ObjectKey},
     plan::masking::Secrets,
-    text::one_line,
+    text::{chain, one_line},
 };
 
-const MAX_LOG_LINES: usize = 20;
+const MAX_LOG_LINES: u32 = 20;
 const MAX_EVENTS: usize = 8;
 const MAX_LINE_CHARACTERS: usize = 240;
 /// The most Secrets that are read to mask one pod's log. The log of a pod with more is left out.
@@ -45,7 +49,7 @@ pub async fn of(
     Ok(Some(FailedPod {
         name: one_line(&format!("{namespace}/{name}")),
         container: one_line(container.text("/name")),
-        log: last_lines(&log, MAX_LOG_LINES, &secrets),
+        log: last_lines(&log, MAX_LOG_LINES as usize, &secrets),
         events: last_lines(&events.join("\n"), MAX_EVENTS, &secrets),
     }))
 }
@@ -65,48 +69,34 @@ fn failing_container(pod: &Value) -> Option<&Value> {
         .or(pod.items("/spec/containers").first())
 }
 
-/// Returns the end of a container's log, which is empty if it has none. For a container that has crashed and
+/// Returns the end of a container's log, or why it cannot be read. For a container that has crashed and
 /// started again, that is the log of the run that crashed.
 async fn log_of(cluster: &Connection, pod: &Value, container: &Value) -> String {
     let has_restarted =
         container["state"].get("running").is_some() && container.number("/restartCount") > Some(0);
-    let read = async |is_previous| {
-        let log = cluster.last_log_lines(pod, container.text("/name"), MAX_LOG_LINES, is_previous).await;
-        log.ok().filter(|log| !log.is_empty())
+    let read = async |previous| {
+        let range = LogRange { previous, ..LogRange::last(MAX_LOG_LINES) };
+        cluster.pod_log(pod, container.text("/name"), range).await.map(|log| log.text)
     };
     match read(has_restarted).await {
-        Some(log) => log,
-        None => read(!has_restarted).await.unwrap_or_default(),
+        Ok(log) if !log.is_empty() => log,
+        first => match read(!has_restarted).await.or(first) {
+            Ok(log) => log,
+            Err(error) => format!("(The log cannot be read: {})", chain(&error)),
+        },
     }
 }
 
 /// Adds the content of the pod's Secrets to the values to mask, and returns whether all could be read.
 async fn add_secrets_of(cluster: &Connection, pod: &Value, secrets: &mut Secrets) -> bool {
-    let names = secret_names(pod);
-    for name in names.iter().take(MAX_SECRETS) {
-        match cluster.get(&ObjectKey::core("Secret", Some(pod.text("/metadata/namespace")), name)).await {
+    let used = secrets_used_by(pod);
+    for key in used.iter().take(MAX_SECRETS) {
+        match cluster.get(key).await {
             Ok(secret) => secret.iter().for_each(|secret| secrets.add_data_of(secret)),
             Err(_) => return false,
         }
     }
-    names.len() <= MAX_SECRETS
-}
-
-/// Returns the names of the Secrets in a pod's environment and volumes.
-fn secret_names(pod: &Value) -> Vec<&str> {
-    let mut names = Vec::new();
-    for container in pod.items("/spec/initContainers").iter().chain(pod.items("/spec/containers")) {
-        names.extend(container.items("/env").iter().map(|one| one.text("/valueFrom/secretKeyRef/name")));
-        names.extend(container.items("/envFrom").iter().map(|one| one.text("/secretRef/name")));
-    }
-    for volume in pod.items("/spec/volumes") {
-        names.push(volume.text("/secret/secretName"));
-        names.extend(volume.items("/projected/sources").iter().map(|one| one.text("/secret/name")));
-    }
-    names.retain(|name| !name.is_empty());
-    names.sort_unstable();
-    names.dedup();
-    names
+    used.len() <= MAX_SECRETS
 }
 
 /// Returns the last lines of a text. It is masked first, because half of a secret would not be recognised.

@@ -1,8 +1,13 @@
-//! Reads a bounded part of a container's log, for `moorage addon logs`. The text is not masked.
+//! Reads a bounded part of a container's log, and finds the Secrets whose content it may have. The text is not
+//! masked.
+
+use std::collections::BTreeSet;
 
 use http::Method;
+use serde_json::Value;
 
 use super::{Connection, Error, connection::path, request::Request};
+use crate::manifest::{Fields, ObjectKey};
 
 /// The most bytes that are read from one container's log.
 pub const MAX_LOG_BYTES: usize = 256 << 10;
@@ -18,6 +23,13 @@ pub struct LogRange {
     pub previous: bool,
 }
 
+impl LogRange {
+    /// Returns the last lines of the container's current run.
+    pub fn last(lines: u32) -> Self {
+        Self { tail: lines, since_seconds: None, previous: false }
+    }
+}
+
 /// The whole lines that were read from a log.
 pub struct LogText {
     pub text: String,
@@ -26,14 +38,9 @@ pub struct LogText {
 }
 
 impl Connection {
-    pub async fn pod_log(
-        &self,
-        namespace: &str,
-        pod: &str,
-        container: &str,
-        range: LogRange,
-    ) -> Result<LogText, Error> {
-        let request = Request::new(Method::GET, path("v1", Some(namespace), &["pods", pod, "log"]))
+    pub async fn pod_log(&self, pod: &Value, container: &str, range: LogRange) -> Result<LogText, Error> {
+        let route = ["pods", pod.text("/metadata/name"), "log"];
+        let request = Request::new(Method::GET, path("v1", Some(pod.text("/metadata/namespace")), &route))
             .query("container", container)
             .query("tailLines", &range.tail.to_string())
             .query(
@@ -49,6 +56,26 @@ impl Connection {
     }
 }
 
+/// Returns the pod's init containers, followed by its other containers.
+pub fn containers_of(pod: &Value) -> impl Iterator<Item = &Value> {
+    pod.items("/spec/initContainers").iter().chain(pod.items("/spec/containers"))
+}
+
+/// Returns the Secrets that a pod has in its environment or its volumes.
+pub fn secrets_used_by(pod: &Value) -> BTreeSet<ObjectKey> {
+    let mut names = Vec::new();
+    for container in containers_of(pod) {
+        names.extend(container.items("/env").iter().map(|one| one.text("/valueFrom/secretKeyRef/name")));
+        names.extend(container.items("/envFrom").iter().map(|one| one.text("/secretRef/name")));
+    }
+    for volume in pod.items("/spec/volumes") {
+        names.push(volume.text("/secret/secretName"));
+        names.extend(volume.items("/projected/sources").iter().map(|one| one.text("/secret/name")));
+    }
+    let key = |name| ObjectKey::core("Secret", Some(pod.text("/metadata/namespace")), name);
+    names.into_iter().filter(|name| !name.is_empty()).map(key).collect()
+}
+
 /// Applies the size limit, which a server may not keep to. A line that the limit cuts is dropped, because
 /// masking would not recognise half of a secret.
 fn whole_lines(log: &[u8]) -> LogText {
@@ -62,6 +89,21 @@ fn whole_lines(log: &[u8]) -> LogText {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn every_way_of_using_a_secret_is_found() {
+        let pod = from_yaml(
+            "{metadata: {namespace: shop}, spec: {
+                initContainers: [{env: [{name: A, value: plain}, {name: B, valueFrom: {secretKeyRef: {name: a}}}]}],
+                containers: [{envFrom: [{configMapRef: {name: plain}}, {secretRef: {name: b}}]}],
+                volumes: [{secret: {secretName: c}}, {projected: {sources: [{secret: {name: d}}]}}, {emptyDir: {}}]}}",
+        );
+        assert_eq!(
+            secrets_used_by(&pod),
+            ["a", "b", "c", "d"].map(|name| ObjectKey::core("Secret", Some("shop"), name)).into()
+        );
+    }
 
     #[test]
     fn a_line_that_the_limit_cuts_is_dropped() {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Connection, Error, connection::path, request::Request};
-use crate::{api::CheckService, manifest::Fields, work::json_size::Limit};
+use crate::{api::CheckService, work::json_size::Limit};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
@@ -43,29 +43,6 @@ impl Connection {
                 .insert(*name, HeaderValue::from_str(value).map_err(|error| Error::Client(error.into()))?);
         }
         self.exchange(request).await
-    }
-
-    /// Returns the end of a container's log. `is_previous` selects the run before its last restart.
-    pub(super) async fn last_log_lines(
-        &self,
-        pod: &Value,
-        container: &str,
-        lines: usize,
-        is_previous: bool,
-    ) -> Result<String, Error> {
-        let route = ["pods", pod.text("/metadata/name"), "log"];
-        let request = Request::new(Method::GET, path("v1", Some(pod.text("/metadata/namespace")), &route));
-        let (_, log) = self
-            .exchange(
-                request
-                    .query("container", container)
-                    .query("previous", &is_previous.to_string())
-                    .query("tailLines", &lines.to_string())
-                    .accept("*/*")
-                    .build()?,
-            )
-            .await?;
-        Ok(String::from_utf8_lossy(&log).into())
     }
 
     pub(super) async fn exchange(&self, request: http::Request<Bytes>) -> Result<(u16, Vec<u8>), Error> {

@@ -5,14 +5,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde_json::Value;
 
-use super::{Connection, Error, Query};
+use super::{Connection, Error, Query, pod_logs::LogRange};
 use crate::{
     manifest::{Fields, ObjectKey, readiness},
     plan::masking::Secrets,
 };
 
 const MAX_PODS: usize = 500;
-const LOG_LINES: usize = 10;
+const LOG_LINES: u32 = 10;
 const LOG_CHARACTERS: usize = 1000;
 
 /// Returns `: CAUSE` to append to a message about the object. The cause is optional, so errors give an empty
@@ -57,7 +57,7 @@ pub async fn log_tail(cluster: &Connection, pod: &Value, secrets: &Secrets) -> S
     let failed =
         statuses.find(|status| status.number("/state/terminated/exitCode").is_some_and(|code| code != 0));
     let container = failed.map_or(pod.text("/spec/containers/0/name"), |status| status.text("/name"));
-    let log = cluster.last_log_lines(pod, container, LOG_LINES, false).await;
+    let log = cluster.pod_log(pod, container, LogRange::last(LOG_LINES)).await.map(|log| log.text);
     // Mask before truncating, because masking would not recognise half of a secret.
     let log = secrets.mask(&log.unwrap_or_default()).lines().collect::<Vec<_>>().join(" | ");
     let tail: String = log.chars().skip(log.chars().count().saturating_sub(LOG_CHARACTERS)).collect();

@@ -19,9 +19,12 @@ const READING: &[&str] = &[
     "cluster list",
     "cluster show",
     "completions",
+    "diff",
     "doctor",
     "fleet",
     "kubeconfig",
+    "lint",
+    "offering status",
     "problems",
     "status",
     "sync diff",
@@ -29,13 +32,24 @@ const READING: &[&str] = &[
     "sync list",
     "sync show",
     "tenant list",
+    "tenant notify list",
+    "tenant quota",
     "tenant show",
     "tenant usage",
 ];
 
 /// The commands that write only the user's own files, a download cache or a sign-in.
-const WRITING_ELSEWHERE: &[&str] =
-    &["addon export", "bundle", "console", "fetch", "login", "logout", "support-bundle", "sync export"];
+const WRITING_ELSEWHERE: &[&str] = &[
+    "addon export",
+    "bundle",
+    "catalog init",
+    "console",
+    "fetch",
+    "login",
+    "logout",
+    "support-bundle",
+    "sync export",
+];
 
 /// The commands that pass all their arguments to a program with its own `--dry-run`.
 const PASSING_THROUGH: &[&str] = &["helm", "kubectl"];

@@ -22,7 +22,8 @@ use crate::{
     download::{Login, registry_config::Registries},
     plan::{
         addon::{dependencies, resolve},
-        catalog::parameters,
+        catalog::{chart_values::ChartValues, parameters},
+        rollout::waves::Schedule,
         stored::own_kinds,
         values::{self, Tree, ValuePath},
         versions,
@@ -92,6 +93,7 @@ pub async fn reference_problems(offering: &Offering) -> Vec<String> {
     }
     problems.extend(recipe::invalid_expressions(spec));
     problems.extend(parameters::mistakes(spec));
+    problems.extend(Schedule::of(&spec.rollout).err().map(|outcome| outcome.message));
     for (index, rule) in spec.rules.kinds.iter().enumerate() {
         problems.extend(
             checks::object_health::validate_rule(rule).iter().map(|fault| format!("kinds[{index}]: {fault}")),
@@ -179,6 +181,12 @@ impl Renderer {
         findings.sort();
         findings.dedup();
         findings
+    }
+
+    /// Returns what the package's chart says about its values, which is nothing if it cannot be read.
+    pub async fn chart_values(&self, package: &Package) -> ChartValues {
+        let chart = self.store.get(package, &self.reader.login).await.ok();
+        chart.and_then(|chart| chart.values().ok()).unwrap_or_default()
     }
 
     /// Renders an Addon's chart with its values, which finds what the chart's own schema and templates refuse.

@@ -18,8 +18,11 @@ use super::{
     stuck_pods::is_owned,
 };
 use crate::{
-    clusters::{Connection, Error, Query, pod_logs::LogRange},
-    manifest::{Fields, ObjectKey},
+    clusters::{
+        Connection, Error, Query,
+        pod_logs::{LogRange, secrets_used_by},
+    },
+    manifest::Fields,
     plan::{
         masking::Secrets,
         values::{self, Tree},
@@ -122,7 +125,7 @@ pub async fn read(
         truncated: false,
         error: None,
     };
-    match reader.pod_log(&log.namespace, &log.pod, container, range).await {
+    match reader.pod_log(pod, container, range).await {
         Ok(read) => {
             log.truncated = read.is_truncated;
             let secrets = secrets.clone();
@@ -135,26 +138,6 @@ pub async fn read(
         Err(error) => log.error = Some(secrets.mask(&chain(&error))),
     }
     Ok(log)
-}
-
-/// Returns the pod's init containers, followed by its other containers.
-pub fn containers_of(pod: &Value) -> impl Iterator<Item = &Value> {
-    pod.items("/spec/initContainers").iter().chain(pod.items("/spec/containers"))
-}
-
-/// Returns the Secrets that a pod has in its environment or its volumes.
-fn secrets_used_by(pod: &Value) -> Vec<ObjectKey> {
-    let mut names = Vec::new();
-    for container in containers_of(pod) {
-        names.extend(container.items("/env").iter().map(|one| one.text("/valueFrom/secretKeyRef/name")));
-        names.extend(container.items("/envFrom").iter().map(|one| one.text("/secretRef/name")));
-    }
-    for volume in pod.items("/spec/volumes") {
-        names.push(volume.text("/secret/secretName"));
-        names.extend(volume.items("/projected/sources").iter().map(|one| one.text("/secret/name")));
-    }
-    let key = |name| ObjectKey::core("Secret", Some(pod.text("/metadata/namespace")), name);
-    names.into_iter().filter(|name| !name.is_empty()).map(key).collect()
 }
 
 /// Returns the entries of a Secret that look like credentials, such as a password that a chart generated. The
@@ -174,21 +157,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::plan::fixtures::from_yaml;
-
-    #[test]
-    fn every_way_of_using_a_secret_is_found() {
-        let pod = from_yaml(
-            "{metadata: {namespace: shop}, spec: {
-                initContainers: [{env: [{name: A, value: plain}, {name: B, valueFrom: {secretKeyRef: {name: a}}}]}],
-                containers: [{envFrom: [{configMapRef: {name: plain}}, {secretRef: {name: b}}]}],
-                volumes: [{secret: {secretName: c}}, {projected: {sources: [{secret: {name: d}}]}}, {emptyDir: {}}]}}",
-        );
-        assert_eq!(
-            secrets_used_by(&pod),
-            ["a", "b", "c", "d"].map(|name| ObjectKey::core("Secret", Some("shop"), name))
-        );
-    }
 
     #[test]
     fn a_secrets_credentials_are_masked_and_its_settings_are_not() {

@@ -2,9 +2,9 @@
 //! version. They edit the Offering as `plan::channel::requests` decides, and the Offering controller does the
 //! rest.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -136,6 +136,12 @@ impl OperationContext<'_> {
 
     pub async fn roll_back_channel(&self, name: &str, request: OnChannel) -> Result<ChannelView> {
         let channel = or_default(request.channel.as_ref());
+        let stored = self.offering(name).await?;
+        let mut moved = stored.clone();
+        let version = requests::roll_back(&mut moved, channel)?;
+        self.require_editable(&stored, &moved).await.map_err(|refusal| {
+            anyhow!("{refusal:#} Once the channel is back at {version}, run this command again to downgrade its Addons.")
+        })?;
         self.move_channel(name, channel, |offering| requests::roll_back(offering, channel).map(drop)).await
     }
 
@@ -158,13 +164,13 @@ impl OperationContext<'_> {
                 let members = view.waves.iter().flat_map(|wave| {
                     wave.addons.iter().map(|addon| (wave.number, addon.namespace.clone(), addon.name.clone()))
                 });
-                let members: std::collections::BTreeSet<_> = members.collect();
+                let members: BTreeSet<_> = members.collect();
                 *edited.lock() = Some(view);
                 Ok(members)
             },
         )
         .await?;
-        edited.into_inner().ok_or_else(|| anyhow::anyhow!("the edit was not tried"))
+        edited.into_inner().context("the edit was not tried")
     }
 
     /// Applies a request for a rollout. `edit` returns the note for the user.

@@ -59,13 +59,22 @@ impl Scope {
         if sync.spec.delivery_spec.management == Management::Paused {
             return Ok(());
         }
+        let instead = format!("{action} {} instead.", location(&sync.spec.source, file.as_deref()));
+        if !can_be_paused(&sync) {
+            bail!("{refusal}\n{instead}");
+        }
         let pause =
             Self { namespace: namespace.clone(), ..self.clone() }.command::<SyncObject>("pause", name);
-        bail!(
-            "{refusal}\n{action} {} instead. In an emergency, run `{pause}` first.",
-            location(&sync.spec.source, file.as_deref())
-        )
+        bail!("{refusal}\n{instead} In an emergency, run `{pause}` first.")
     }
+}
+
+/// Returns whether a command may pause the Sync, which it may not if a held Sync's manifest sets `management`.
+fn can_be_paused(sync: &SyncObject) -> bool {
+    let mut paused = sync.clone();
+    paused.spec.delivery_spec.management = Management::Paused;
+    Holder::of(&sync.metadata).is_none()
+        || holder::fields_for_the_source(&json!(sync), &json!(paused)).is_empty()
 }
 
 /// Says where in a source an object's manifest is.

@@ -14,7 +14,7 @@ use crate::{
     api::{Addon, Cluster, Installation, LOCAL},
     clusters::{
         Connection, in_parallel,
-        pod_logs::{LogRange, MAX_LOG_BYTES},
+        pod_logs::{LogRange, MAX_LOG_BYTES, containers_of},
     },
     delivery::{
         Target,
@@ -131,8 +131,7 @@ async fn read_in_full(cluster: &Connection, metadata: &[Value]) -> Result<Vec<Va
 
 /// Returns each pod with each of its containers, or only with the one of the wanted name.
 fn chosen_containers<'a>(pods: &'a [Value], wanted: Option<&str>) -> Result<Vec<(&'a Value, &'a str)>> {
-    let of_pod =
-        |pod: &'a Value| logs::containers_of(pod).map(move |container| (pod, container.text("/name")));
+    let of_pod = |pod: &'a Value| containers_of(pod).map(move |container| (pod, container.text("/name")));
     let mut all: Vec<_> = pods.iter().flat_map(of_pod).collect();
     if let Some(wanted) = wanted.filter(|_| !all.is_empty()) {
         require_among("container", wanted, all.iter().map(|(_, container)| *container))?;

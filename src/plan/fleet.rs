@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::versions;
-use crate::api::DEFAULT_CHANNEL;
 use crate::api::{
-    Addon, Goal, Installation, InstallationOwner, Management, Offering, OfferingSpec, Phase, Reported,
+    Addon, DEFAULT_CHANNEL, Goal, Installation, InstallationOwner, Management, Offering, OfferingSpec, Phase,
+    Reported,
 };
 
 /// One add-on on one cluster.

@@ -83,7 +83,10 @@ fn a_pull_request_is_linted_and_previewed_with_a_viewers_credential() {
 
     offering("2.0.0");
     let moved = exits_with(host, 3, diff);
-    assert_contains(&moved, &["Update Offering kiosk", "on remote: 1.0.0 -> 2.0.0", "+  version: 2.0.0"]);
+    assert_contains(
+        &moved,
+        &["Update Offering kiosk", "on remote: 1.0.0 -> 2.0.0", r#"+  version: "2.0.0""#],
+    );
     assert!(!moved.contains("ConfigMap kiosk/note"), "a generated key is no change:\n{moved}");
     host.write("repository/.ci/moorage-diff", from_guide("# .ci/moorage-diff"));
     host.run(&format!(

@@ -171,12 +171,3 @@ fn values_and_logs_are_masked_and_logs_need_the_right_to_read_them() {
     );
     host.run(&format!("{admin} addon resume talker && {admin} addon uninstall talker --wait && {admin} cluster remove far --wait"));
 }
-
-#[test]
-fn scratch_docs() {
-    let host = appliance();
-    for line in std::fs::read_to_string("/tmp/w/priv/fleet/script").unwrap().split("\n\n") {
-        let out = host.output(&format!("exec 2>&1; {line}"));
-        println!("$ {line}\n{}[{:?}]", String::from_utf8_lossy(&out.stdout), out.status.code());
-    }
-}

@@ -71,10 +71,11 @@ impl Add {
         let caller = caller.with_context(|| format!("cannot use {}", self.kubeconfig.display()))?;
         let Checked { account, replacement } =
             self.check(session, &caller, existing.as_ref(), &reference).await?;
+        // If the appliance would refuse the Cluster, nothing is to be left on the cluster.
+        self.store(&session.dry_run_if(true), existing.is_some(), reference.clone(), replacement.as_deref())
+            .await?;
         if self.dry_run {
             enrolment::dry_run(&caller, &account).await.context(NEEDS_ADMINISTRATOR)?;
-            self.store(&session.dry_run_if(true), existing.is_some(), reference, replacement.as_deref())
-                .await?;
             let would = match (&existing, &replacement) {
                 (None, _) => "enrol",
                 (Some(_), None) => "renew the credentials of",

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 
 use super::{Contents, markdown, report::Report};
 use crate::{
-    api::{Addon, SyncObject},
+    api::{Addon, LOCAL, SyncObject},
     cli::session::Session,
     config::Name,
     operations::{
@@ -48,7 +48,8 @@ pub(in crate::cli) struct Diff {
     /// built with kustomize
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// Treat the files as the whole source of this Sync, and also show the objects that have left it
+    /// Treat the files as the whole source of this Sync, which must deliver to the appliance, and also show the
+    /// objects that have left it
     #[arg(long, value_name = "NAME")]
     sync: Option<Name>,
     /// The output format. `markdown` fits in a comment on a pull request
@@ -80,15 +81,31 @@ impl Diff {
         let mut sync = None;
         if let Some(name) = &self.sync {
             let found: SyncObject = session.get(name).await?;
+            require_only_local(session, &found).await?;
             scope = Scope { namespace: default_namespace_of(&found, &scope), ..scope };
             sync = Some(found);
         }
-        let mut objects = objects::compare(&scope, &files, AppliedBy::CurrentOwner).await?;
+        let mut objects =
+            objects::compare(&scope, &files, AppliedBy::CurrentOwner { of_new: sync.as_ref() }).await?;
         if let Some(sync) = &sync {
             objects.extend(objects::departed(session, sync, &objects).await?);
         }
         let owners = affected_owners(session, &objects).await?;
         Ok(Report { objects, owners })
+    }
+}
+
+/// Fails if the Sync delivers to a workload cluster, because the files are compared with the appliance.
+async fn require_only_local(session: &Session, sync: &SyncObject) -> Result<()> {
+    let installations = session.installations(sync).await?;
+    match installations.iter().find(|one| one.spec.cluster != LOCAL && !one.is_finished()) {
+        Some(one) => bail!(
+            "--sync is for a Sync that delivers to the appliance, but {name} delivers to {}\n\
+             To preview a branch on its clusters, change `ref` in the Sync's own manifest, and pass that file to -f.",
+            one.spec.cluster,
+            name = sync.name_any()
+        ),
+        None => Ok(()),
     }
 }
 
@@ -121,7 +138,11 @@ async fn affected_owners(session: &Session, objects: &[ObjectDiff]) -> Result<Ve
             && RELEVANT_KINDS.iter().any(|&(group, kind, _)| one.object.group_kind() == (group, kind))
     };
     let changed: Vec<_> = objects.iter().filter(is_relevant).collect();
-    let mut namespaces: BTreeSet<_> = changed.iter().filter_map(|one| one.object.namespace.clone()).collect();
+    let namespace_of = |ObjectDiff { object, .. }: &ObjectDiff| match object.kind.as_str() {
+        "Tenant" => Some(object.name.clone()),
+        _ => object.namespace.clone(),
+    };
+    let mut namespaces: BTreeSet<_> = changed.iter().copied().filter_map(namespace_of).collect();
     let offerings: Vec<_> =
         changed.iter().filter(|one| one.object.kind == "Offering").map(|one| &one.object.name).collect();
     if !offerings.is_empty() {
@@ -130,10 +151,7 @@ async fn affected_owners(session: &Session, objects: &[ObjectDiff]) -> Result<Ve
         namespaces.extend(users.filter_map(ResourceExt::namespace));
     }
     let in_namespace = async |namespace: &String| {
-        let is_needed = |one: &&&ObjectDiff| match &one.object.namespace {
-            Some(own) => own == namespace,
-            None => one.object.kind == "Offering" || one.object.name == *namespace,
-        };
+        let is_needed = |one: &&&ObjectDiff| namespace_of(one).is_none_or(|own| own == *namespace);
         let objects =
             changed.iter().filter(is_needed).filter_map(|one| one.proposed.as_ref()?.as_object().cloned());
         let request = ChangedObjects { objects: objects.collect() };

@@ -11,8 +11,8 @@ use serde_json::{json, value::RawValue};
 
 use crate::{
     api::{
-        Addon, ChangeRecord, FIELD_MANAGER, InstallationOwner, LOCAL, Package, Rollout, SyncObject,
-        TENANT_USER,
+        Addon, ChangeRecord, FIELD_MANAGER, InstallationOwner, LOCAL, Management, Package, Rollout,
+        SyncObject, TENANT_USER,
     },
     clusters::Kind,
     controllers::Context,
@@ -134,6 +134,10 @@ impl Context {
             || !self.delivery.clusters.is_restricted(&holder.namespace);
         let reference = ObjectRef::new(&format!("sync.{}.{LOCAL}", holder.name)).within(&holder.namespace);
         let sync = self.syncs.cache.get(&ObjectRef::new(&holder.name).within(&holder.namespace));
+        // A paused Sync applies nothing, so the write is a command's, which has the same user and field manager.
+        if sync.as_ref().is_some_and(|sync| sync.spec.delivery_spec.management == Management::Paused) {
+            return None;
+        }
         let installation = self
             .installations
             .cache

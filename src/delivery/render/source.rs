@@ -170,7 +170,8 @@ impl Delivery {
             return Ok(Requester { login, ..Requester::default() });
         }
         login.egress_policy = self.clusters.egress_policy(namespace).await?;
-        Ok(Requester { namespace: namespace.into(), login, quota: self.quota(namespace).await? })
+        let quota = self.quota(namespace).await?;
+        Ok(Requester { namespace: namespace.into(), login, quota, ..Requester::default() })
     }
 
     /// Returns a source's objects. An empty source is refused unless `allowEmpty` is set, because it is

@@ -24,6 +24,10 @@ use crate::{
     plan::{
         self,
         addon::resolve,
+        catalog::{
+            admission::{self, Candidate, Write},
+            chart_values::ChartValues,
+        },
         rollout::{context::OwnerContext, preview::Preview},
         stored::own_kinds,
         tenant::{self, NamespaceState},
@@ -120,7 +124,7 @@ impl Linter<'_> {
             }
             Declared::Sync(sync) => errors(self.sync_problems(sync).await),
             Declared::Cluster(cluster) => errors(check_problems(&cluster.spec.before).await),
-            Declared::Tenant(tenant) => errors(tenant_problems(tenant)),
+            Declared::Tenant(tenant) => tenant_findings(tenant),
             Declared::Application(application) => {
                 errors(checks::validate_application(&application.spec).await.err())
             }
@@ -134,10 +138,8 @@ impl Linter<'_> {
     async fn check_addon(&self, addon: &Addon) -> Result<Vec<Finding>, Finding> {
         let error = |error: &dyn std::error::Error| Finding::Error(error.to_string());
         let catalog = self.references.catalog();
-        if resolve::find(&catalog, &addon.spec.offering).is_err() {
-            // `references` reports that.
-            return Ok(Vec::new());
-        }
+        // `references` reports an offering that is missing.
+        let Ok(offering) = resolve::find(&catalog, &addon.spec.offering) else { return Ok(Vec::new()) };
         let KnownValues { own, is_complete } =
             self.references.values_of(addon).map_err(|cause| error(&cause))?;
         let resolution =
@@ -149,6 +151,13 @@ impl Linter<'_> {
         recipe::require_secret_sources(recipe, &own.tree, &own.secret_paths)
             .map_err(|cause| error(&cause))?;
         self.references.require_allowed(addon, &package, &own).map_err(Finding::Error)?;
+        let mut chart = ChartValues::default();
+        if let Some(renderer) = self.renderer {
+            chart = renderer.chart_values(&package).await;
+        }
+        let write = Write { proposed: Candidate::from_spec(addon), stored: None };
+        admission::check_values(offering, &chart, &write.changed_values())
+            .map_err(|refusal| Finding::Error(refusal.cause))?;
         if is_complete {
             let values = values::layered([&package.values.parse(), &own.tree]);
             recipe::require_valid(recipe, &values).await.map_err(|cause| error(&cause))?;
@@ -202,12 +211,17 @@ async fn check_problems(all: impl IntoIterator<Item = &Check>) -> Vec<String> {
     problems
 }
 
-fn tenant_problems(tenant: &Tenant) -> Vec<String> {
+fn tenant_findings(tenant: &Tenant) -> Vec<Finding> {
     let reserved = tenant::namespace_conflict(tenant, NamespaceState::Absent);
     // The appliance may have offerings that the files lack, so `references` checks those names instead.
     let offerings: Vec<_> = offerings_named_by(tenant).cloned().collect();
     let invalid = tenant::invalid_entry(tenant, &offerings);
-    reserved.into_iter().chain(invalid).map(|outcome| outcome.message).collect()
+    let mut findings = errors(reserved.into_iter().chain(invalid).map(|outcome| outcome.message));
+    if !tenant.spec.credentials.is_empty() {
+        let warning = "leave out spec.credentials, or no command can issue, renew or revoke one while a Sync holds the Tenant";
+        findings.push(Finding::Warning(warning.into()));
+    }
+    findings
 }
 
 #[cfg(test)]
@@ -265,6 +279,21 @@ mod tests {
             (vec![addon("offering: shop, verison: '1'")], "error: spec.verison is not a field"),
             (vec![addon("offering: shop, version: '2'")], "error: there is no version `2`"),
             (vec![addon("offering: shpo")], "error: there is no offering `shpo`; did you mean `shop`?"),
+            (
+                vec![addon("offering: hello2")],
+                "warning: the offering `hello2` is neither in these files nor bundled, so nothing was checked against it; did you mean `hello`?",
+            ),
+            (
+                vec![addon("offering: hello, values: {replicas: banana}")],
+                "error: `replicas` must be an integer",
+            ),
+            (
+                vec![
+                    SHOP.replace("name: shop", "name: other")
+                        .replace("parameters", "rollout: {windows: [never]}, parameters"),
+                ],
+                "error: spec.rollout",
+            ),
             (vec![addon("offering: elsewhere")], "warning: the offering `elsewhere` is neither"),
             (vec![addon("offering: hello, preset: nothing")], "error: there is no preset `nothing`"),
             (vec![addon("offering: shop, values: {replica: 2}")], "error: the offering allows only"),

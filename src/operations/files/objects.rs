@@ -8,16 +8,20 @@ use std::{
 };
 
 use anyhow::Result;
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::FileObject;
 use crate::{
-    api::SyncObject,
-    clusters::{self, Query, in_parallel},
-    delivery::Applier,
-    manifest::{Fields, ManifestObject, ObjectKey, normalise},
+    api::{Cluster, LOCAL, SyncObject, ValuesKind},
+    clusters::{self, Query, RejectionKind, in_parallel},
+    delivery::{
+        Applier,
+        values::{self, Variables},
+    },
+    manifest::{Fields, ManifestObject, ObjectKey, limits::OBJECT, normalise},
     operations::Scope,
     plan::{
         apply::diff::{
@@ -43,7 +47,7 @@ pub enum ObjectOutcome {
     Remove,
     /// The object has left the Sync's source, and would stay on the appliance.
     Release,
-    /// The object is a Secret that the caller may not read.
+    /// The object is a Secret that the caller may not read, or its placeholders need one.
     NotCompared,
     /// The object would be refused, or cannot be compared.
     Error,
@@ -77,19 +81,25 @@ impl ObjectDiff {
 }
 
 /// Who would apply the objects.
-#[derive(Clone, Copy, PartialEq)]
-pub enum AppliedBy {
+#[derive(Clone, Copy)]
+pub enum AppliedBy<'a> {
     /// The caller, with `moorage apply`. An object that the caller may not write is an error.
     Caller,
-    /// Whoever applies each object now, such as a Sync.
-    CurrentOwner,
+    /// Whoever applies each object now, such as a Sync. `of_new` is the Sync that would apply the others.
+    CurrentOwner { of_new: Option<&'a SyncObject> },
+}
+
+impl AppliedBy<'_> {
+    fn is_caller(self) -> bool {
+        matches!(self, Self::Caller)
+    }
 }
 
 /// Returns what applying each object would do. `scope.namespace` is for the objects that name none.
 pub async fn compare(
     scope: &Scope,
     objects: &[FileObject],
-    applied_by: AppliedBy,
+    applied_by: AppliedBy<'_>,
 ) -> Result<Vec<ObjectDiff>> {
     let comparison = Comparison { scope, objects, applied_by };
     let mut diffs = in_parallel(objects.iter().map(|one| comparison.of(one)).collect()).await?;
@@ -109,7 +119,8 @@ pub async fn compare(
 enum Failure {
     /// The object is at fault, or the caller's rights are.
     Refused(String),
-    UnreadableSecret,
+    /// The result depends on a Secret, for this reason.
+    NotCompared(&'static str),
     /// No object can be compared.
     Appliance(clusters::Error),
 }
@@ -128,7 +139,7 @@ impl From<clusters::Error> for Failure {
 struct Comparison<'a> {
     scope: &'a Scope,
     objects: &'a [FileObject],
-    applied_by: AppliedBy,
+    applied_by: AppliedBy<'a>,
 }
 
 impl Comparison<'_> {
@@ -142,8 +153,8 @@ impl Comparison<'_> {
             Err(Failure::Refused(message)) => {
                 return Ok(result(ObjectOutcome::Error, Some(secrets.mask(&message))));
             }
-            Err(Failure::UnreadableSecret) => {
-                return Ok(result(ObjectOutcome::NotCompared, Some("you may not read this Secret".into())));
+            Err(Failure::NotCompared(why)) => {
+                return Ok(result(ObjectOutcome::NotCompared, Some(why.into())));
             }
             Err(Failure::Appliance(error)) => return Err(error),
         };
@@ -166,31 +177,35 @@ impl Comparison<'_> {
         key: &ObjectKey,
         mut declared: Value,
     ) -> Result<(Option<Value>, Value), Failure> {
-        normalise::for_apply(&mut declared).map_err(Failure::Refused)?;
-        if let Some(metadata) = declared["metadata"].as_object_mut() {
-            metadata.remove("namespace");
-            metadata.extend(key.namespace.clone().map(|namespace| ("namespace".into(), namespace.into())));
-        }
         let live = match self.scope.api().get(key).await {
             Err(error) if error.code() == Some(403) && key.group_kind() == ("", "Secret") => {
                 return Err(match self.applied_by {
                     AppliedBy::Caller => error.into(),
-                    AppliedBy::CurrentOwner => Failure::UnreadableSecret,
+                    AppliedBy::CurrentOwner { .. } => Failure::NotCompared("you may not read this Secret"),
                 });
             }
             found => found?,
         };
         let owner = live.as_ref().and_then(ObjectOwner::read_from);
-        if let Some(live) = live.as_ref().filter(|_| owner.is_some() && self.applied_by == AppliedBy::Caller)
-        {
+        if let Some(live) = live.as_ref().filter(|_| owner.is_some() && self.applied_by.is_caller()) {
             return Err(Failure::Refused(format!("it belongs to {}", object_owner::owner(live))));
+        }
+        if declared.to_string().contains("${")
+            && let Some(sync) = self.sync_that_applies(owner.as_ref()).await?
+        {
+            self.fill_placeholders(&mut declared, &sync).await?;
+        }
+        normalise::for_apply(&mut declared).map_err(Failure::Refused)?;
+        if let Some(metadata) = declared["metadata"].as_object_mut() {
+            metadata.remove("namespace");
+            metadata.extend(key.namespace.clone().map(|namespace| ("namespace".into(), namespace.into())));
         }
         let applier =
             Applier { cluster: self.scope.api().clone(), owner: owner.unwrap_or(ObjectOwner::Person) };
         let declared = applier.owner.add_ownership(key, declared);
         let mut after = match applier.dry_run(&declared).await {
             Ok(after) => after,
-            Err(error) if self.is_only_the_dry_run_refused(key, &error).await? => {
+            Err(error) if self.is_only_the_dry_run_refused(key, &declared, &error).await? => {
                 estimated(live.as_ref(), &declared, applier.owner.manager())?
             }
             Err(error) => return Err(error.into()),
@@ -201,18 +216,66 @@ impl Comparison<'_> {
         Ok(if live.is_none() && !is_own_kind { (None, declared) } else { (live, after) })
     }
 
+    async fn sync_that_applies(&self, owner: Option<&ObjectOwner>) -> Result<Option<SyncObject>, Failure> {
+        let AppliedBy::CurrentOwner { of_new } = self.applied_by else { return Ok(None) };
+        let Some(ObjectOwner::Installation { by, namespace, .. }) = owner else { return Ok(of_new.cloned()) };
+        let Some(name) = by.strip_prefix("Sync.") else { return Ok(None) };
+        match self.scope.api().fetch(Some(namespace), name).await {
+            Err(error) if error.code() == Some(403) => {
+                Err(Failure::NotCompared("you may not read the Sync that fills in its placeholders"))
+            }
+            fetched => Ok(fetched?),
+        }
+    }
+
+    /// Fills in the object's placeholders as the Sync would, but without the values that it takes from Secrets.
+    async fn fill_placeholders(&self, object: &mut Value, sync: &SyncObject) -> Result<(), Failure> {
+        let api = self.scope.api();
+        let namespace = sync.namespace().unwrap_or_default();
+        let local: Cluster = api
+            .fetch(Some(&namespace), LOCAL)
+            .await?
+            .unwrap_or_else(|| Cluster::new(LOCAL, Default::default()));
+        let mut user_values = sync.spec.user_values.clone();
+        user_values.values_from.retain(|source| source.kind != ValuesKind::Secret);
+        let own = values::gather(api, &namespace, &user_values, Some(&local)).await;
+        let own = own.map_err(|error| Failure::Refused(chain(&error)))?;
+        let filled = Variables::of(&local).with_values(&own.tree).into_filler(OBJECT).fill(object);
+        filled.map_err(|problem| match user_values == sync.spec.user_values {
+            true => Failure::Refused(problem.to_string()),
+            false => Failure::NotCompared("its placeholders may take values from a Secret"),
+        })
+    }
+
+    /// Returns whether the object is an Addon, and the files have its Tenant or its Offering. The admission webhook
+    /// has judged it by the stored ones.
+    fn has_rules_for(&self, key: &ObjectKey, declared: &Value) -> bool {
+        let rules =
+            [("Tenant", key.namespace.as_deref()), ("Offering", Some(declared.text("/spec/offering")))];
+        key.kind == "Addon"
+            && self.objects.iter().map(|one| ObjectKey::of(&one.object)).any(|other| {
+                other.api_version == API_VERSION && rules.contains(&(&other.kind, Some(&other.name)))
+            })
+    }
+
     /// Returns whether the real apply could succeed although its dry run has failed: either an earlier object
     /// provides what it needs, or someone with more rights will apply it.
     async fn is_only_the_dry_run_refused(
         &self,
         key: &ObjectKey,
+        declared: &Value,
         error: &clusters::Error,
     ) -> Result<bool, Failure> {
         let api = self.scope.api();
         Ok(match error {
             clusters::Error::UnknownKind { .. } => self.has_definition_of(key),
             clusters::Error::Rejected { code: 404, .. } => self.has_namespace_of(key),
-            clusters::Error::Rejected { code: 403, .. } if self.applied_by == AppliedBy::CurrentOwner => {
+            _ if error.kind() == Some(&RejectionKind::DeniedByAdmission)
+                && self.has_rules_for(key, declared) =>
+            {
+                true
+            }
+            clusters::Error::Rejected { code: 403, .. } if !self.applied_by.is_caller() => {
                 let resource = api.resource(&key.api_version, &key.kind).await?.name;
                 let (group, _) = key.group_kind();
                 let may = async |verb| {

@@ -1,10 +1,10 @@
 //! Shows what changed objects would do on the clusters of one namespace's Addons and Syncs. An Addon or a Sync
-//! is affected by a change to itself, to its Offering, to a Cluster's labels, or to a ConfigMap of its values.
+//! is affected by a change to itself, to its Offering or Tenant, to a Cluster's labels, or to a ConfigMap of its values.
 //!
 //! Moorage's objects are read with the caller's own rights. What is rendered, and how, depends on whether the
 //! caller could make the change: see [`Access`].
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use schemars::JsonSchema;
@@ -24,16 +24,25 @@ use crate::{
     manifest::ObjectKey,
     operations::{
         OperationContext, Owner,
+        catalog::CHART_DEADLINE,
         diff::{ClusterDiff, MAX_CONCURRENT_CLUSTERS, Planned},
     },
     plan::{
         self,
-        addon::resolve,
-        apply::diff::known_sources::unknown_source,
+        addon::{channel_version::is_managed, resolve},
+        apply::diff::known_sources::{fetched_sources, unknown_source},
+        catalog::{
+            admission::{self, Candidate, Write},
+            chart_values::ChartValues,
+        },
+        channel::members,
         rollout::{context::OwnerContext, placement, preview::Preview, summary},
-        values::size_limits,
+        tenant,
+        values::{OwnValues, size_limits},
     },
+    sources::manifests::Requester,
     text::chain,
+    work,
 };
 
 /// The kinds whose changes can affect a cluster, as their group, kind and resource.
@@ -161,7 +170,7 @@ struct State<'a> {
     catalog: Vec<Offering>,
     /// The enrolled Clusters, with their new labels.
     clusters: Vec<Cluster>,
-    tenant: Option<Tenant>,
+    stored_tenant: Option<Tenant>,
 }
 
 impl<'a> State<'a> {
@@ -182,16 +191,23 @@ impl<'a> State<'a> {
                 cluster.metadata.labels.clone_from(&declared.metadata.labels);
             }
         }
-        let stored_tenant = context.delivery.clusters.tenant(&context.namespace).await?;
+        // What a channel's rollout has reached is not in the files.
+        for offering in &mut changed.offerings {
+            offering.status = named(&stored_catalog, &offering.name_any()).and_then(|one| one.status.clone());
+        }
         Ok(Self {
             context,
             access,
             catalog: overridden(&stored_catalog, &changed.offerings),
             stored_catalog,
             clusters,
-            tenant: changed.tenants.first().cloned().or(stored_tenant),
+            stored_tenant: context.delivery.clusters.tenant(&context.namespace).await?,
             changed,
         })
+    }
+
+    fn tenant(&self) -> Option<&Tenant> {
+        self.changed.tenants.first().or(self.stored_tenant.as_ref())
     }
 
     /// Returns the Addon or Sync as it would be, unless nothing that it depends on has changed.
@@ -207,7 +223,8 @@ impl<'a> State<'a> {
             source.kind == ValuesKind::ConfigMap
                 && config_maps.any(|one| one["metadata"]["name"] == source.name)
         });
-        if !is_declared && !is_offering_changed && !has_new_values && self.changed.clusters.is_empty() {
+        let has_new_surroundings = !self.changed.clusters.is_empty() || !self.changed.tenants.is_empty();
+        if !is_declared && !is_offering_changed && !has_new_values && !has_new_surroundings {
             return None;
         }
         let stored = named(all_stored, &proposed.name_any());
@@ -261,24 +278,59 @@ impl Affected<'_, Addon> {
             Comparison::Live => state.context.privileged().own_values(&spec.user_values).await?,
             _ => self.values_reader().gather(&spec.user_values, None).await?,
         };
-        let resolve_in = |catalog: &[Offering]| {
-            resolve::resolve(spec, &catalog.iter().collect::<Vec<_>>(), &own, resolve::installed(&existing))
+        self.require_still_allowed(&existing, &own)?;
+        let resolve_now =
+            |catalog| resolve::resolve_now(&self.owner, &Vec::from_iter(catalog), &own, &existing);
+        let resolved = if self.is_moved_by_channel(&existing) {
+            resolve::resolve(spec, &Vec::from_iter(&state.catalog), &own, resolve::installed(&existing))
+        } else {
+            resolve_now(&state.catalog)
         };
-        let resolved = resolve_in(&state.catalog);
         // An Addon that fails already is not the fault of a Cluster's new label.
         let is_as_before =
-            !self.is_declared && !self.has_new_values && resolved == resolve_in(&state.stored_catalog);
+            !self.is_declared && !self.has_new_values && resolved == resolve_now(&state.stored_catalog);
         if is_as_before && (resolved.is_err() || state.changed.clusters.is_empty()) {
             return Ok(Vec::new());
         }
         let resolution = resolved?;
-        let offering = named(&state.catalog, &spec.offering).map(|one| &one.spec);
+        let offering = named(&state.catalog, &spec.offering);
         let known = named(&state.stored_catalog, &spec.offering).map(packages_of).unwrap_or_default();
         if !is_as_before {
             self.notices = resolution.notices(&self.owner.name_any());
         }
         self.require_known_sources(&resolution.package, known, &existing);
-        self.compare_clusters(&resolution.package, offering, &existing).await
+        if let Some(offering) = offering.filter(|_| self.is_declared) {
+            self.check_value_types(offering, &resolution.package).await?;
+        }
+        self.compare_clusters(&resolution.package, offering.map(|one| &one.spec), &existing).await
+    }
+
+    /// Returns whether the change moves the Addon's channel, and the Addon would end up at that version.
+    fn is_moved_by_channel(&self, existing: &[Installation]) -> bool {
+        let spec = &self.owner.spec;
+        let Some(channel) = spec.followed_channel() else { return false };
+        let [before, after] = [&self.state.stored_catalog, &self.state.catalog]
+            .map(|catalog| named(catalog, &spec.offering)?.spec.channels.get(channel));
+        let existing = Vec::from_iter(existing);
+        let stays = |head: &str| members::stays_ahead(channel, head, &existing, false);
+        after.is_some_and(|head| before != after && !stays(head))
+    }
+
+    /// Fails if the admission webhook would refuse one of the Addon's new values.
+    async fn check_value_types(&self, offering: &Offering, package: &Package) -> Result<()> {
+        let write = Write {
+            proposed: Candidate::from_spec(&self.owner),
+            stored: self.stored.map(Candidate::from_spec),
+        };
+        let layers = write.changed_values();
+        let mut chart = ChartValues::default();
+        if !layers.is_empty() && self.comparison != Comparison::None {
+            chart =
+                self.state.context.delivery.chart_values(package, CHART_DEADLINE).await.unwrap_or_default();
+        }
+        let offering = offering.clone();
+        let checked = work::compute(move || admission::check_values(&offering, &chart, &layers)).await;
+        checked.map_err(|refusal| anyhow!(refusal.cause))
     }
 }
 
@@ -302,6 +354,7 @@ impl Affected<'_, SyncObject> {
         let source = &sync.spec.source;
         size_limits::check_spec(&sync.spec, Some(&sync.spec.user_values), Some(source))?;
         let existing = context.installations(&sync).await?;
+        self.require_still_allowed(&existing, &OwnValues::default())?;
         let siblings: Vec<_> = proposed.iter().collect();
         let package_at = |revision| {
             plan::sync::package(&sync, revision, &siblings).map_err(|outcome| anyhow!(outcome.message))
@@ -348,6 +401,38 @@ impl<P: Owner> Affected<'_, P> {
         }
     }
 
+    /// Fetches the sources before the render does. Whoever can push a branch chooses what its kustomization
+    /// refers to, so for a viewer it may refer to nothing outside the source.
+    async fn fetch_for_viewer(&self, package: &Package, existing: &[Installation]) -> Result<()> {
+        let context = self.state.context;
+        if self.state.access == Access::Writer || self.comparison == Comparison::None {
+            return Ok(());
+        }
+        let installed: Vec<_> = existing.iter().flat_map(|one| fetched_sources(&one.spec.package)).collect();
+        for (source, revision) in fetched_sources(package).filter(|one| !installed.contains(one)) {
+            let reader = context.delivery.reader(P::KIND, &context.namespace, source).await?;
+            let reader = Requester { is_for_viewer: true, ..reader };
+            let fetched = context.delivery.sources.objects(source, revision, &reader).await;
+            fetched.with_context(|| format!("cannot read {} for a viewer", source.describe()))?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the changed Tenant would refuse one of the Installations that it allows now.
+    fn require_still_allowed(&self, existing: &[Installation], own: &OwnValues) -> Result<()> {
+        let state = self.state;
+        let Some((before, after)) = state.stored_tenant.as_ref().zip(state.changed.tenants.first()) else {
+            return Ok(());
+        };
+        // An Addon or a Sync that changes too is judged by what it would become.
+        for one in existing.iter().filter(|one| !self.is_declared && is_managed(one)) {
+            if tenant::admit(before, &one.spec, own).is_ok() {
+                tenant::admit(after, &one.spec, own)?;
+            }
+        }
+        Ok(())
+    }
+
     async fn compare_clusters(
         &mut self,
         package: &Package,
@@ -367,6 +452,7 @@ impl<P: Owner> Affected<'_, P> {
         let preview =
             Preview::of(&self.owner, package, &seen(offering)).map_err(|mistake| anyhow!(mistake.message))?;
         self.check_named_clusters()?;
+        self.fetch_for_viewer(package, existing).await?;
         let mut diffs = Vec::new();
         for one in preview.clusters() {
             if let Some(refusal) = &one.refusal {
@@ -419,7 +505,7 @@ impl<P: Owner> Affected<'_, P> {
         let compare_objects = async |cluster: &Cluster| match self.comparison {
             Comparison::Live => diff::of(state.context.delivery, after, cluster).await,
             Comparison::Isolated => {
-                isolated::of(self.values_reader(), before, after, cluster, state.tenant.as_ref()).await
+                isolated::of(self.values_reader(), before, after, cluster, state.tenant()).await
             }
             Comparison::None => Ok(Diff::default()),
         };

@@ -135,16 +135,19 @@ impl<'a> References<'a> {
 
     fn offering(&self, name: &str) -> Option<Finding> {
         let in_catalog = self.catalog.iter().filter_map(|one| one.metadata.name.as_deref());
-        let known: Vec<_> = in_catalog.chain(self.names("Offering", None)).collect();
+        let in_files = self.names("Offering", None);
+        let known: Vec<_> = in_catalog.chain(in_files.iter().copied()).collect();
         if known.contains(&name) {
             return None;
         }
         Some(match suggest::nearest(name, known) {
-            Some(meant) => Finding::Error(format!(
+            Some(meant) if in_files.contains(&meant) => Finding::Error(format!(
                 "there is no offering `{name}`; did you mean `{meant}`? If not, lint its file too"
             )),
-            None => Finding::Warning(format!(
-                "the offering `{name}` is neither in these files nor bundled, so nothing was checked against it"
+            // A provider's own offering may have a name that is close to a bundled one.
+            meant => Finding::Warning(format!(
+                "the offering `{name}` is neither in these files nor bundled, so nothing was checked against it{}",
+                meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default()
             )),
         })
     }

@@ -16,7 +16,10 @@ use crate::{
     crypto::random,
     manifest::yaml,
     operations::{Done, OperationContext, Scope},
-    plan::tenant::{credentials, roles},
+    plan::{
+        ownership::holder::{self, Holder},
+        tenant::{credentials, roles},
+    },
     text::suggest,
     time,
 };
@@ -137,7 +140,14 @@ impl OperationContext<'_> {
         self.callers_tenant(tenant).await?;
         let renewed = self
             .edit_tenant(tenant, self.is_dry_run, async |stored| {
-                Ok(credentials::renew(stored, name, time::now())?)
+                let before = json!(stored);
+                let renewed = credentials::renew(stored, name, time::now())?;
+                // The usual refusal would tell the tenant where the appliance owner's repository is.
+                let is_declared = !holder::fields_for_the_source(&before, &json!(stored)).is_empty();
+                if is_declared && Holder::of(&stored.metadata).is_some() {
+                    bail!("the Tenant's manifest lists its credentials, so they cannot be renewed\nAsk the appliance owner.");
+                }
+                Ok(renewed)
             })
             .await?;
         self.hand_out(tenant, renewed, endpoints).await

@@ -14,7 +14,6 @@ use std::time::Duration;
 
 pub use access::{Endpoints, IssuedCredential, NewCredential, Revocation};
 use anyhow::{Context, Result, bail};
-use http::Method;
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::ResourceExt;
 pub use offboard::{Offboarding, OffboardingPlan};
@@ -25,7 +24,6 @@ use super::{NotFound, OperationContext, Scope, validation::Validate};
 use crate::{
     api::{Phase, Reported, Tenant},
     appliance::{tenancy, usage},
-    clusters::RelayedRequest,
     plan::{
         self,
         outcome::Outcome,
@@ -103,37 +101,16 @@ impl Scope {
         is_dry_run: bool,
         change: impl AsyncFn(&mut Tenant) -> Result<T>,
     ) -> Result<T> {
-        if is_dry_run {
-            let mut tenant = self.tenant(name).await?;
-            let result = change(&mut tenant).await?;
-            self.check_replacement(&tenant).await?;
-            return Ok(result);
-        }
+        let scope =
+            Self { api: if is_dry_run { self.api.dry_run() } else { self.api.clone() }, ..self.clone() };
         let result = parking_lot::Mutex::new(None);
         let keeping_result = async |tenant: &mut Tenant| {
             let latest = change(tenant).await?;
             *result.lock() = Some(latest);
             Ok(())
         };
-        self.edit_from(name, async || self.tenant(name).await, keeping_result).await?;
+        scope.edit_from(name, async || self.tenant(name).await, keeping_result).await?;
         result.into_inner().context("the edit was not tried")
-    }
-
-    /// Asks the API server whether it would accept these labels and this spec from the caller.
-    async fn check_replacement(&self, tenant: &Tenant) -> Result<()> {
-        let patch = json!([
-            {"op": "add", "path": "/metadata/labels", "value": tenant.labels()},
-            {"op": "add", "path": "/spec", "value": tenant.spec},
-        ]);
-        let name = tenant.name_any();
-        let request = RelayedRequest {
-            method: Method::PATCH,
-            namespace: None,
-            name: Some(&name),
-            query: &[("dryRun", "All")],
-            body: Some(&patch),
-        };
-        Ok(self.api().relay::<Tenant>(request).await.map(drop)?)
     }
 }
 

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{ABANDONED_ANNOTATION, Cluster, Installation, LOCAL, Phase, Reported, Tenant},
+    api::{ABANDONED_ANNOTATION, Addon, Cluster, Installation, LOCAL, Phase, Reported, SyncObject, Tenant},
     appliance::{
         eject::{
             handover,
@@ -21,10 +21,13 @@ use crate::{
         },
         usage,
     },
-    clusters::Connection,
+    clusters::{Connection, Kind},
     operations::{OperationContext, PlanId},
     os::files,
-    plan::tenant::usage::{csv, csv_by_offering},
+    plan::{
+        ownership::holder::Holder,
+        tenant::usage::{csv, csv_by_offering},
+    },
     text::truncated_list,
 };
 
@@ -84,6 +87,10 @@ impl Offboarding {
     pub async fn begin(self, operator: &OperationContext<'_>, name: &str) -> Result<OffboardingPlan> {
         let api = operator.api();
         let tenant = operator.tenant_to_offboard(name).await?;
+        operator.require_not_held(&tenant).await?;
+        require_not_held_from_outside::<Addon>(operator, name).await?;
+        require_not_held_from_outside::<SyncObject>(operator, name).await?;
+        require_not_held_from_outside::<Cluster>(operator, name).await?;
         let plan = OffboardingPlan::of(api, name).await?;
         operator.review.check(PlanId::of(&(tenant.uid(), &plan)))?;
         if operator.is_dry_run {
@@ -104,6 +111,17 @@ impl Offboarding {
         release::begin_release(api, Some(name)).await?;
         Ok(plan)
     }
+}
+
+/// Fails if a Sync of another namespace holds one of the tenant's objects, because it would undo the release.
+/// The tenant's own Syncs are released with the rest.
+async fn require_not_held_from_outside<K: Kind>(operator: &OperationContext<'_>, tenant: &str) -> Result<()> {
+    for object in operator.api().fetch_all::<K>(Some(tenant), "").await? {
+        if Holder::of(object.meta()).is_some_and(|holder| holder.namespace != tenant) {
+            operator.require_not_held(&object).await?;
+        }
+    }
+    Ok(())
 }
 
 fn abandoned(tenant: &Tenant) -> BTreeSet<&str> {

@@ -35,7 +35,7 @@ impl ChartValues {
     }
 
     /// Returns whether the schema says which types the value may have.
-    fn is_typed(&self, path: &ValuePath) -> bool {
+    pub(super) fn is_typed(&self, path: &ValuePath) -> bool {
         const KEYWORDS: [&str; 6] = ["type", "enum", "$ref", "anyOf", "oneOf", "allOf"];
         json_schema::at(&self.schema, path)
             .is_some_and(|schema| KEYWORDS.iter().any(|one| schema.get(one).is_some()))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{chart_values::ChartValues, types};
 use crate::{
-    api::ParameterSchema,
+    api::{ParameterSchema, ParameterType},
     plan::{
         masking,
         values::{Tree, ValuePath},
@@ -79,9 +79,12 @@ fn is_good_parameter(path: &ValuePath, default: &Value) -> bool {
 }
 
 /// Returns the schema to write into the Offering. It has only a type and a description, because the limits
-/// in the chart's schema apply anyway, and may differ in the chart's next version.
+/// in the chart's schema apply anyway, and may differ in the chart's next version. A guessed type is left out,
+/// because in the Offering it would refuse values.
 pub fn schema(chart: &ChartValues, path: &ValuePath) -> ParameterSchema {
     let ParameterSchema { value_type, description, .. } = chart.describe(path);
+    let is_count = types::is_replica_count(path) && value_type == Some(ParameterType::Integer);
+    let value_type = value_type.filter(|_| is_count || chart.is_typed(path));
     let description = description.chars().take(MAX_DESCRIPTION_CHARACTERS).collect();
     ParameterSchema { value_type, description, ..ParameterSchema::default() }
 }
@@ -90,6 +93,18 @@ pub fn schema(chart: &ChartValues, path: &ValuePath) -> ParameterSchema {
 mod tests {
     use super::*;
     use crate::plan::fixtures::from_yaml;
+
+    #[test]
+    fn only_a_certain_type_is_written() {
+        let chart = ChartValues {
+            defaults: from_yaml("{replicas: 1, timeout: 30, tls: false}"),
+            schema: from_yaml("properties: {tls: {type: boolean}}"),
+            ..ChartValues::default()
+        };
+        let types =
+            ["replicas", "timeout", "tls"].map(|path| schema(&chart, &ValuePath::parse(path)).value_type);
+        assert_eq!(types, [Some(ParameterType::Integer), None, Some(ParameterType::Boolean)]);
+    }
 
     #[test]
     fn sizes_and_simple_settings_are_chosen_and_what_runs_is_not() {

@@ -3,6 +3,7 @@
 //!
 //! The check is looser than JSON Schema, because the way a value is passed decides its JSON type. `--set`
 //! makes `1.5` text and `42` a number, and a value from a Secret is always text. Templates print both alike.
+//! A boolean is the exception, because a template takes the text "false" for true.
 
 use regex::Regex;
 use serde_json::Value;
@@ -68,7 +69,7 @@ pub(super) fn has_type(value: &Value, wanted: ParameterType) -> bool {
         ParameterType::String => word.is_some(),
         ParameterType::Integer => is_integer,
         ParameterType::Number => number.is_some(),
-        ParameterType::Boolean => matches!(word, Some("true" | "false")),
+        ParameterType::Boolean => value.is_boolean(),
         ParameterType::Array => value.is_array(),
         ParameterType::Object => value.is_object(),
         ParameterType::IntOrString => is_integer || value.is_string(),
@@ -126,7 +127,7 @@ mod tests {
             ),
             ("type: number", "[1, 0.5, '0.5']", "[banana, 'NaN', 'inf', {}]", "a number"),
             ("type: string", "[a, 42, true, '']", "[[a], {a: b}]", "text"),
-            ("type: boolean", "[true, 'false']", "[maybe, 1]", "true or false"),
+            ("type: boolean", "[true, false]", "[maybe, 1, 'false']", "true or false"),
             ("type: intOrString", "[1, 25%]", "[1.5, true, []]", "an integer or text"),
             ("type: quantity", "[1, 0.5, 500m, 2Gi]", "[2GB, lots]", "a quantity"),
             ("type: array", "[[], [1]]", "[a, {}]", "a list"),

@@ -131,20 +131,13 @@ impl<'a> Member<'a> {
         if (admission.is_none() && package.version == *target) || api::unreadable(*addon).is_some() {
             return None;
         }
-        let has_moved_on = |one: &&&Installation| {
-            let last_good = one.status.as_ref().and_then(|status| status.last_good.as_ref());
-            last_good.is_some_and(|good| is_lower(target, good))
-        };
-        let managed = || installations.iter().filter(|one| is_managed(one));
+        let is_ahead = installations.iter().any(|one| is_managed(one) && has_moved_past(one, target));
         let direction = match is_lower(target, &package.version) {
             false => Direction::Upgrade,
-            true if managed().any(|one| has_moved_on(&one)) => Direction::Downgrade,
+            true if is_ahead => Direction::Downgrade,
             true => Direction::Cancel,
         };
-        // An upgrade that has reached only some clusters is always called off, to protect the others.
-        let is_complete = managed().all(|one| has_moved_on(&one));
-        let stays = direction != Direction::Upgrade
-            && (package.no_rollback.is_some() || (is_complete && !rollout.requests.downgrade));
+        let stays = stays_ahead(channel, target, installations, rollout.requests.downgrade);
         let has_lost_preset =
             package.preset.as_ref().is_some_and(|name| !offering.presets.contains_key(name));
         let progress = match &admission {
@@ -183,6 +176,21 @@ impl<'a> Member<'a> {
     pub fn ready_since(&self) -> Option<Timestamp> {
         self.report().filter(|_| self.progress == AddonProgress::Ready)?.since
     }
+}
+
+/// Returns whether an Addon keeps a later version although its channel goes back to `target`.
+pub fn stays_ahead(channel: &str, target: &str, installations: &[&Installation], downgrades: bool) -> bool {
+    // An upgrade that has reached only some clusters is always called off, to protect the others.
+    let is_complete =
+        installations.iter().filter(|one| is_managed(one)).all(|one| has_moved_past(one, target));
+    delivered(channel, installations).is_some_and(|package| {
+        is_lower(target, &package.version) && (package.no_rollback.is_some() || (is_complete && !downgrades))
+    })
+}
+
+fn has_moved_past(installation: &Installation, version: &str) -> bool {
+    let last_good = installation.status.as_ref().and_then(|status| status.last_good.as_ref());
+    last_good.is_some_and(|good| is_lower(version, good))
 }
 
 fn is_customized(addon: &Addon) -> bool {

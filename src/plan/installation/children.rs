@@ -22,7 +22,8 @@ use crate::{
 /// is running for it.
 const TIMEOUT: Duration = Duration::from_hours(24);
 /// The waits that a rollout policy asks for. They can last for days, and say nothing about health.
-const PLANNED_WAITS: [Reason; 7] = [
+const PLANNED_WAITS: [Reason; 8] = [
+    Reason::ChannelHalted,
     Reason::RemovalPending,
     Reason::Soaking,
     Reason::WaitingForApplication,

@@ -62,7 +62,7 @@ impl Holder {
 /// The holder would revert an edit of a declared field. It would leave any other field alone, but the source
 /// would then no longer say what is running.
 pub fn fields_for_the_source(before: &Value, after: &Value) -> Vec<ValuePath> {
-    let roots: [&[&str]; 3] = [&["spec"], &["metadata", "labels"], &["metadata", "annotations"]];
+    let roots: [&[&str]; 4] = [&["spec"], &["data"], &["metadata", "labels"], &["metadata", "annotations"]];
     let changes = roots.into_iter().flat_map(|root| field_changes::between(before, after, root));
     changes
         .filter(|change| field_changes::is_declared(before, &change.path) || configures(change))

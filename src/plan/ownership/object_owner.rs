@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::release_labels::OwnershipClaim;
 use crate::{
-    api::{FIELD_MANAGER, OwnerKind},
+    api::{FIELD_MANAGER, OwnerKind, SOURCE_FILE_ANNOTATION},
     crypto::digest::Digest,
     manifest::{Fields, ObjectKey},
     plan::values,
+    text::one_line,
 };
 
 pub const HELM: &str = "helm";
@@ -164,7 +165,9 @@ pub fn owner(object: &Value) -> String {
         }
         (Some(ObjectOwner::Installation { id, by, namespace }), _) => {
             let appliance = id.split('.').next().unwrap_or_default();
-            format!("{} of appliance {appliance}", by.replacen('.', &format!(" {namespace}/"), 1))
+            let file = object["metadata"]["annotations"][SOURCE_FILE_ANNOTATION].as_str();
+            let file = file.map(|file| format!(", which has it in {}", one_line(file))).unwrap_or_default();
+            format!("{} of appliance {appliance}{file}", by.replacen('.', &format!(" {namespace}/"), 1))
         }
         (_, Some(entry)) => format!("whoever made it with `{}`", entry.text("/manager")),
         _ => "someone else".into(),

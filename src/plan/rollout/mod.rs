@@ -31,7 +31,7 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 pub mod trace;
-pub(super) mod waves;
+pub mod waves;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -216,7 +216,7 @@ pub(super) async fn patch<K: Writable>(call: &Call, Patch(patch): Patch) -> ApiR
 pub(super) async fn delete<K: Kind>(call: &Call, EmptyBody {}: EmptyBody) -> ApiResult<Done> {
     let operator = call.privileged_operator();
     relay::<K>(call, Method::DELETE, &[("dryRun", "All")], None).await?;
-    call.operator().require_not_held(&operator.get::<K>(&call.name).await?).await?;
+    call.operator().require_not_held(&stored::<K>(call).await?).await?;
     if !operator.needs_plan_id() {
         return relay::<K>(call, Method::DELETE, &[], None).await.map(|_| Done::default());
     }

@@ -92,6 +92,8 @@ pub struct Requester {
     pub login: Login,
     /// The tenant's quota, or `None` for the appliance owner.
     pub quota: Option<Quota>,
+    /// Whether a viewer has chosen the revision. Kustomize then runs as it does for a tenant.
+    pub is_for_viewer: bool,
 }
 
 impl Requester {
@@ -371,7 +373,7 @@ impl Sources {
         let tree = tree::Tree {
             root: root.clone(),
             kubectl: self.kubectl.clone(),
-            is_restricted: fetch.requester.is_restricted(),
+            is_restricted: fetch.requester.is_restricted() || fetch.requester.is_for_viewer,
         };
         let objects = tree.read_within(&root.join(inside), fetch.requester.manifest_limit()).await;
         objects.map_err(|error| explain_broken_link(error, &broken))

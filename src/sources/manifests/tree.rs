@@ -56,8 +56,6 @@ impl Tree {
         self.read_all(path, ManifestLimit::GENERAL, false).await
     }
 
-    /// Reads a fetched source. Each object of Moorage's own kinds is annotated with its file, so that a command
-    /// can say where to change it.
     /// Returns the manifest files and the kustomizations that [`Self::read`] would read, without reading them.
     pub fn inputs(&self, path: &Path) -> Result<Vec<PathBuf>, Error> {
         let is_kustomization =
@@ -69,6 +67,8 @@ impl Tree {
         Ok(entries)
     }
 
+    /// Reads a fetched source. Each object of Moorage's own kinds is annotated with its file, so that a command
+    /// can say where to change it.
     pub(super) async fn read_within(&self, path: &Path, limit: ManifestLimit) -> Result<Vec<String>, Error> {
         self.read_all(path, limit, true).await
     }

@@ -30,6 +30,13 @@ pub fn unknown_source(package: &Package, known: &[Package]) -> Option<String> {
         .or_else(|| sources(package).find(|one| !is_known(one)).map(Source::describe))
 }
 
+/// Returns the sources that Moorage would fetch for the package, each with its revision if it has one.
+pub fn fetched_sources(package: &Package) -> impl Iterator<Item = (&Source, Option<&str>)> {
+    let main = package.manifests.iter().map(|manifests| (&manifests.source, manifests.revision.as_deref()));
+    let all = main.chain(package.rules.recipe.sources.iter().map(|source| (source, None)));
+    all.filter(|(source, _)| !matches!(source, Source::Inline(_) | Source::Objects(_)))
+}
+
 fn sources(package: &Package) -> impl Iterator<Item = &Source> {
     package.manifests.iter().map(|manifests| &manifests.source).chain(&package.rules.recipe.sources)
 }
