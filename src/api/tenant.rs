@@ -10,6 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{DNS_LABEL, Report, Reported, is_default, ranges::TIME_IN_ANY_YEAR};
 use crate::time;
 
+/// The name of the Secret with a tenant's receivers. Each key is a receiver's name, and its value is that
+/// receiver in YAML.
+pub const RECEIVERS_SECRET: &str = "moorage-notifications";
 /// The label that has the Tenant's name, on the tenant's namespace and on every other object created for the
 /// tenant.
 pub const TENANT_LABEL: &str = "moorage.dev/tenant";

@@ -1,17 +1,16 @@
 //! Stores each tenant's usage record in a ConfigMap, so that backups include it and it outlives the Tenant.
 //! The Tenant controller updates the records, and `plan::tenant::usage` does the arithmetic.
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde_json::json;
 
 use crate::{
-    api::{FIELD_MANAGER, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant},
+    api::{FIELD_MANAGER, SYSTEM_NAMESPACE, TENANT_LABEL, Tenant, original_uid},
     clusters::Connection,
     delivery::Error,
     os::files::VersionedJson,
-    plan::tenant::usage::{Level, Usage, UsageRecord},
+    plan::tenant::usage::{Customer, Level, Usage, UsageRecord},
     time,
 };
 
@@ -30,8 +29,11 @@ fn record_name(tenant: &str) -> String {
     format!("usage.{tenant}")
 }
 
-fn created(tenant: &Tenant) -> Timestamp {
-    tenant.creation_timestamp().map(|created| created.0).unwrap_or_default()
+fn customer(tenant: &Tenant) -> Customer<'_> {
+    let uid = original_uid(&tenant.metadata);
+    // `moorage move` gives a Tenant a new creation time, which says nothing about when it began.
+    let created = tenant.creation_timestamp().filter(|_| tenant.metadata.uid.as_deref() == Some(uid));
+    Customer { uid, created: created.map(|created| created.0).unwrap_or_default() }
 }
 
 /// Returns the record for a tenant's name, which is empty if none is stored.
@@ -44,7 +46,7 @@ async fn fetch(api: &Connection, tenant: &str) -> Result<UsageRecord, Error> {
 pub async fn record(api: &Connection, tenant: &Tenant, level: Level) -> Result<UsageRecord, Error> {
     let name = tenant.name_any();
     let mut usage_record = fetch(api, &name).await?;
-    if usage_record.update(&tenant.spec.description, created(tenant), level, time::now()) {
+    if usage_record.update(&tenant.spec.description, customer(tenant), level, time::now()) {
         let metadata = json!({"name": record_name(&name), "namespace": SYSTEM_NAMESPACE, "labels": {TENANT_LABEL: name}});
         let data = json!({KEY: String::from_utf8_lossy(&usage_record.to_json().map_err(unreadable)?)});
         let stored = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
@@ -71,5 +73,5 @@ pub async fn of_name(api: &Connection, name: &str) -> Result<Vec<Usage>, Error> 
 /// Returns the usage that a tenant may see, which leaves out that of earlier Tenants with its name.
 pub async fn of_tenant(api: &Connection, tenant: &Tenant) -> Result<Vec<Usage>, Error> {
     let name = tenant.name_any();
-    Ok(fetch(api, &name).await?.since_creation(created(tenant)).usage(&name, time::now()))
+    Ok(fetch(api, &name).await?.only_of(customer(tenant)).usage(&name, time::now()))
 }

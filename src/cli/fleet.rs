@@ -95,6 +95,10 @@ fn describe(entries: &[FleetEntry]) {
     };
     let header = ["OFFERING", "ADD-ON", "CLUSTER", "VERSION", "LATEST", "CHANNEL", "PHASE", "OUTDATED"];
     output::table(header, entries.iter().map(row));
+    let notice = |one: &FleetEntry| {
+        Some(format!("{}: {}", one.offering, one.deprecated.as_ref()?.notice(one.version.as_ref()?)))
+    };
+    entries.iter().filter_map(notice).collect::<BTreeSet<_>>().iter().for_each(|notice| say!("{notice}"));
     let addons: BTreeSet<_> = entries.iter().map(|one| (&one.namespace, &one.addon)).collect();
     let installed = entries.iter().filter(|one| one.cluster.is_some()).count();
     let outdated = entries.iter().filter(|one| one.outdated.is_some()).count();

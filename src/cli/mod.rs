@@ -262,7 +262,7 @@ async fn execute(Cli { command, namespace, locations }: Cli) -> Result<()> {
         Command::Sync(command) => command.run(&session()?).await,
         Command::Bootstrap(bootstrap) => bootstrap.run(&session()?).await,
         Command::App(command) => command.run(&session()?).await,
-        Command::Tenant(command) => command.run(&session()?, &locations).await,
+        Command::Tenant(command) => command.run(&session()?, &locations, local).await,
         Command::Apply(apply) => apply.run(&session()?).await,
         Command::Lint(lint) => lint.run(|| settings(SettingsLayer::default()), namespace.as_deref()).await,
         Command::Diff(diff) => diff.run(&session()?).await,

@@ -1,7 +1,9 @@
 //! `moorage offering`: the appliance owner's commands for releasing a version to a channel's Addons in stages.
 //! They call `operations::channels` through the daemon's HTTP API.
 
-use anyhow::Result;
+use std::cell::OnceCell;
+
+use anyhow::{Context, Result, bail};
 use jiff::civil::Date;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
@@ -262,10 +264,19 @@ impl Target {
     }
 
     async fn until_succeeded(&self, session: &Session, wait: Wait) -> Result<()> {
+        let awaited = OnceCell::new();
         let check = async || {
             let offering = session.api().fetch::<Offering>(None, &self.name).await?;
             let offering =
-                offering.ok_or_else(|| anyhow::anyhow!("the offering {} has been deleted", self.name))?;
+                offering.with_context(|| format!("the offering {} has been deleted", self.name))?;
+            let version = resolve::find_channel(&offering.spec, &self.channel)?;
+            let awaited = awaited.get_or_init(|| version.to_owned());
+            if awaited != version {
+                bail!(
+                    "the channel {} has been moved to {version}, which ends the rollout of {awaited}",
+                    self.channel
+                );
+            }
             Ok(match requests::observed(&offering, &self.channel) {
                 Some(rollout) if rollout.state == RolloutState::Succeeded => WaitState::Done,
                 rollout => WaitState::Pending(rollout.map(|rollout| rollout.report.clone())),

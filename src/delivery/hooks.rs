@@ -3,8 +3,6 @@
 //!
 //! Nothing here waits for a hook. A watch triggers the next reconcile when the hook's Job or Pod changes.
 
-use serde_json::Value;
-
 use super::{
     Error, Refusal, Target,
     apply::apply_as,
@@ -17,6 +15,7 @@ use crate::{
     api::KindSelector,
     clusters::{
         in_parallel,
+        pod_logs::secrets_used_by,
         unready_causes::{cause_suffix, log_tail, pods_of},
     },
     manifest::{Fields, ManifestObject, ObjectKey, readiness},
@@ -121,10 +120,7 @@ impl Target<'_> {
         let pod = pods.iter().max_by_key(|pod| {
             (readiness::pod_problem(pod).is_some(), pod.text("/metadata/creationTimestamp"))
         })?;
-        let mut names = Vec::new();
-        secrets_named_in(&pod["spec"], &mut names);
-        for name in names {
-            let key = ObjectKey::core("Secret", Some(pod.text("/metadata/namespace")), name);
+        for key in secrets_used_by(pod) {
             cluster.get(&key).await.ok()?.iter().for_each(|secret| secrets.add_data_of(secret));
         }
         Some(log_tail(cluster, pod, &secrets).await)
@@ -177,15 +173,4 @@ impl Target<'_> {
 
 fn is_custom(key: &ObjectKey) -> bool {
     key.group_kind().0.contains('.')
-}
-
-/// Collects the names of the Secrets that a pod can read through its variables and volumes.
-fn secrets_named_in<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
-    value.items("").iter().for_each(|item| secrets_named_in(item, names));
-    for (field, inner) in value.as_object().into_iter().flatten() {
-        if matches!(field.as_str(), "secretKeyRef" | "secretRef" | "secret") {
-            names.extend(inner["name"].as_str().or(inner["secretName"].as_str()));
-        }
-        secrets_named_in(inner, names);
-    }
 }

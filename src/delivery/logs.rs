@@ -6,7 +6,6 @@ use std::{
     sync::Arc,
 };
 
-use base64::prelude::*;
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,10 +22,7 @@ use crate::{
         pod_logs::{LogRange, secrets_used_by},
     },
     manifest::Fields,
-    plan::{
-        masking::Secrets,
-        values::{self, Tree},
-    },
+    plan::masking::Secrets,
     text::chain,
     work,
 };
@@ -86,7 +82,7 @@ impl Target<'_> {
     }
 
     /// Returns what to mask in the logs of these pods: the Installation's secret values, the credentials that
-    /// others have delivered to the cluster, and those in the Secrets that the pods use.
+    /// others have delivered to the cluster, and the content of the Secrets that the pods use.
     pub async fn secrets_in_logs(&self, pods: &[Value]) -> Result<Secrets, Error> {
         let appliance = &self.delivery.appliance;
         let namespace = self.installation.namespace().unwrap_or_default();
@@ -100,7 +96,10 @@ impl Target<'_> {
         }
         for key in &used {
             if let Some(secret) = self.applier.cluster.get(key).await? {
-                credentials.extend_within_limit(&credentials_in(&secret));
+                // Any entry may be a password, whatever its name and however plain it looks.
+                let mut entries = Secrets::default();
+                entries.add_data_of(&secret);
+                credentials.extend_within_limit(&entries);
             }
         }
         secrets.extend(&credentials);
@@ -138,31 +137,4 @@ pub async fn read(
         Err(error) => log.error = Some(secrets.mask(&chain(&error))),
     }
     Ok(log)
-}
-
-/// Returns the entries of a Secret that look like credentials, such as a password that a chart generated. The
-/// others, such as a user name or a port, would garble the log.
-fn credentials_in(secret: &Value) -> Secrets {
-    let decode = |(key, data): (&String, &Value)| {
-        let text = String::from_utf8(BASE64_STANDARD.decode(data.as_str()?).ok()?).ok()?;
-        Some((key.clone(), text.into()))
-    };
-    let entries: Tree = secret["data"].as_object().into_iter().flatten().filter_map(decode).collect();
-    let paths: Vec<_> = values::leaves(&entries).into_iter().map(|(path, _)| path).collect();
-    Secrets::credentials(&entries, &[], &paths)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_secrets_credentials_are_masked_and_its_settings_are_not() {
-        let [password, user, key] =
-            ["letmein", "postgres", "x7Kq92Lm"].map(|text| BASE64_STANDARD.encode(text));
-        let secret = json!({"data": {"POSTGRES_PASSWORD": password, "user": user, "licence.txt": key}});
-        assert_eq!(credentials_in(&secret).mask("postgres letmein x7Kq92Lm"), "postgres *** ***");
-    }
 }

@@ -60,12 +60,19 @@ impl Delivery {
         let deployed = record
             .as_ref()
             .is_some_and(|one| one.spec.package.version == package.version && one.values == tree);
+        let deployed_values = record.map(|record| {
+            match record.spec.package.chart == package.chart && record.spec.package.version == package.version
+            {
+                true => trees::layered([&defaults, &record.values]),
+                false => record.values,
+            }
+        });
         let inputs = Inputs {
             confidential: confidential_paths(trees::layered([&defaults, &tree]), package),
             defaults,
             layers,
             merged: OwnValues { tree, ..own },
-            deployed: record.map(|record| record.values),
+            deployed: deployed_values,
         };
         let values = work::compute(move || inputs.explain()).await;
         Ok(EffectiveValues {

@@ -28,9 +28,7 @@ use self::{
 };
 pub use self::{
     staged::StatusId,
-    tenants::{
-        InvalidReceiver, MAX_RECEIVER_BYTES, MAX_RECEIVERS, RECEIVERS_SECRET, ReceiverFailure, ReceiverSpec,
-    },
+    tenants::{InvalidReceiver, MAX_RECEIVER_BYTES, MAX_RECEIVERS, ReceiverFailure, ReceiverSpec},
 };
 use crate::{config::NotifySection, journal::Journal};
 

@@ -24,9 +24,6 @@ use crate::{
     manifest::yaml,
 };
 
-/// The name of the Secret with a tenant's receivers. Each key is a receiver's name, and its value is a
-/// [`ReceiverSpec`] in YAML.
-pub const RECEIVERS_SECRET: &str = "moorage-notifications";
 pub const MAX_RECEIVERS: usize = 5;
 pub const MAX_RECEIVER_BYTES: usize = 4096;
 const MAX_MESSAGES: u64 = 1000;

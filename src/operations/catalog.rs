@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{NotFound, OperationContext, Scope};
 use crate::{
-    api::{AddonSpec, Offering, Package, Tenant},
+    api::{Addon, AddonSpec, Offering, Package, Tenant},
     plan::{
         addon::resolve,
         catalog::{
@@ -66,7 +66,7 @@ pub fn package_for_new_addon(
     preset: Option<String>,
 ) -> Result<Package, NotFound> {
     let spec = AddonSpec { offering: offering.name_any(), version, preset, ..AddonSpec::default() };
-    let resolved = resolve::resolve(&spec, &[offering], &OwnValues::default(), None);
+    let resolved = resolve::resolve_now(&Addon::new("", spec), &[offering], &OwnValues::default(), []);
     resolved.map(|resolution| resolution.package).map_err(|error| NotFound(error.to_string()))
 }
 

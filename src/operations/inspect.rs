@@ -29,6 +29,8 @@ use crate::{
 pub const DEFAULT_LOG_LINES: u32 = 100;
 pub const MAX_LOG_LINES: u32 = 2000;
 const MAX_PODS: usize = 10;
+/// The most pods that are passed over in the search for a container.
+const MAX_SEARCHED_PODS: usize = 200;
 const MAX_CONTAINERS: usize = 30;
 const PARALLEL_READS: usize = 6;
 
@@ -89,18 +91,14 @@ impl OperationContext<'_> {
             found.retain(|pod| pod_name(pod) == wanted);
         }
         found.sort_by(|a, b| newest_first(a).cmp(&newest_first(b)));
-        let too_old = found.split_off(found.len().min(MAX_PODS));
-        let pods = read_in_full(&target.applier.cluster, &found).await?;
+        let (pods, too_old) =
+            newest_pods(&target.applier.cluster, &found, request.container.as_deref()).await?;
 
         let mut containers = chosen_containers(&pods, request.container.as_deref())?;
         let too_many = containers.split_off(containers.len().min(MAX_CONTAINERS));
         containers.sort_by_key(|(pod, _)| Reverse(newest_first(pod)));
-        let mut omitted_pods: Vec<_> = too_many
-            .iter()
-            .map(|(pod, _)| *pod)
-            .chain(&too_old)
-            .map(|pod| pod_name(pod).to_owned())
-            .collect();
+        let mut omitted_pods: Vec<_> =
+            too_many.iter().map(|(pod, _)| *pod).chain(too_old).map(|pod| pod_name(pod).to_owned()).collect();
         omitted_pods.dedup();
 
         let secrets = Arc::new(target.secrets_in_logs(&pods).await?);
@@ -121,6 +119,27 @@ fn pod_name(pod: &Value) -> &str {
 
 fn newest_first(pod: &Value) -> Reverse<(&str, &str)> {
     Reverse((pod.text("/metadata/creationTimestamp"), pod_name(pod)))
+}
+
+/// Reads the first pods that have the container, and returns them with the pods that were not read. If none has
+/// it, all that were read are returned, so that the error can suggest their containers.
+async fn newest_pods<'a>(
+    cluster: &Connection,
+    mut unread: &'a [Value],
+    container: Option<&str>,
+) -> Result<(Vec<Value>, &'a [Value])> {
+    let is_wanted =
+        |pod: &Value| container.is_none_or(|name| containers_of(pod).any(|one| one["name"] == name));
+    let mut wanted = Vec::new();
+    let mut others = Vec::new();
+    while !unread.is_empty() && wanted.len() < MAX_PODS && others.len() < MAX_SEARCHED_PODS {
+        let next;
+        (next, unread) = unread.split_at(unread.len().min(MAX_PODS - wanted.len()));
+        for pod in read_in_full(cluster, next).await? {
+            if is_wanted(&pod) { wanted.push(pod) } else { others.push(pod) }
+        }
+    }
+    Ok((if wanted.is_empty() { others } else { wanted }, unread))
 }
 
 /// Reads the pods of which only the metadata is known. A pod that has been deleted since is left out.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::versions;
 use crate::api::{
-    Addon, DEFAULT_CHANNEL, Goal, Installation, InstallationOwner, Management, Offering, OfferingSpec, Phase,
-    Reported,
+    Addon, DEFAULT_CHANNEL, Deprecation, Goal, Installation, InstallationOwner, Management, Offering,
+    OfferingSpec, Phase, Reported,
 };
 
 /// One add-on on one cluster.
@@ -35,6 +35,8 @@ pub struct FleetEntry {
     pub latest: Option<String>,
     /// Why `version` is behind `latest`. It is null if the add-on is up to date, or is not deployed.
     pub outdated: Option<OutdatedReason>,
+    /// The end of support for `version`, if it is deprecated.
+    pub deprecated: Option<Deprecation>,
     pub phase: Phase,
     pub message: String,
 }
@@ -122,6 +124,10 @@ fn entry(addon: &Addon, installation: Option<&Installation>, offering: Option<&O
         wanted: wanted.map(Into::into),
         latest: latest.map(Into::into),
         outdated: installation.filter(|_| is_outdated).map(reason),
+        deprecated: offering
+            .zip(version)
+            .and_then(|(offering, version)| offering.deprecation(version))
+            .cloned(),
         phase: report.phase(),
         message: report.message,
     }

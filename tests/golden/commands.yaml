@@ -2455,7 +2455,7 @@ moorage tenant kubeconfig:
       type: string
     --for:
       type: string
-    --no-renewal:
+    --renewable:
       default: "false"
       type: boolean
     --role:

@@ -190,7 +190,7 @@ components:
         type: string
       - const: Queued
         type: string
-      - const: AwaitingWindow
+      - const: Delayed
         type: string
       - const: AwaitingAcceptance
         type: string
@@ -1751,6 +1751,10 @@ components:
           type:
           - string
           - "null"
+        deprecated:
+          anyOf:
+          - $ref: "#/components/schemas/Deprecation"
+          - type: "null"
         latest:
           type:
           - string
@@ -2422,7 +2426,7 @@ components:
           - type: "null"
           default: null
         renewable:
-          default: true
+          default: false
           type: boolean
         role:
           $ref: "#/components/schemas/TenantRole"

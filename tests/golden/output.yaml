@@ -34,7 +34,7 @@ $defs:
       type: string
     - const: Queued
       type: string
-    - const: AwaitingWindow
+    - const: Delayed
       type: string
     - const: AwaitingAcceptance
       type: string
@@ -1804,6 +1804,10 @@ $defs:
         type:
         - string
         - "null"
+      deprecated:
+        anyOf:
+        - $ref: "#/$defs/Deprecation"
+        - type: "null"
       latest:
         type:
         - string
@@ -1843,6 +1847,7 @@ $defs:
     - wanted
     - latest
     - outdated
+    - deprecated
     - phase
     - message
     type: object

@@ -1,8 +1,20 @@
 //! Tests `moorage lint`, `moorage diff` and `moorage apply --dry-run`, and the script in the CI guide.
 
-use crate::harness::{Chart, Host, appliance, assert_contains, config_map};
+use crate::harness::{Chart, Host, Repository, appliance, assert_contains, config_map};
 
 const GUIDE: &str = include_str!("../../docs/guides/ci.md");
+const DAEMON: &str = "https://127.0.0.1:8443";
+
+/// Logs in with the guide's role in the directory `name`, and returns the command that uses this login.
+fn sign_in_as_viewer(host: &Host, name: &str) -> String {
+    host.write(&format!("{name}.yaml"), from_guide("# ci-viewer.yaml"));
+    let moorage = format!("XDG_CONFIG_HOME=$PWD/{name} moorage");
+    host.run(&format!(
+        "kubectl apply --server-side -f {name}.yaml && kubectl -n moorage-system create token ci-viewer > {name}.token
+         {moorage} login --server {DAEMON} --ca-file /var/lib/moorage/pki/ca.crt --token-file {name}.token"
+    ));
+    moorage
+}
 
 /// Returns the code block of the guide that has this line.
 fn from_guide(line: &str) -> &'static str {
@@ -71,13 +83,7 @@ fn a_pull_request_is_linted_and_previewed_with_a_viewers_credential() {
     );
     host.run("moorage apply -f repository/appliance --wait");
 
-    host.apply(from_guide("# ci-viewer.yaml"));
-    host.run("kubectl -n moorage-system create token ci-viewer > ci-viewer.token");
-    let viewer = "XDG_CONFIG_HOME=$PWD/ci-viewer moorage";
-    let daemon = "https://127.0.0.1:8443";
-    host.run(&format!(
-        "{viewer} login --server {daemon} --ca-file /var/lib/moorage/pki/ca.crt --token-file ci-viewer.token"
-    ));
+    sign_in_as_viewer(host, "ci-viewer");
     let diff = "export XDG_CONFIG_HOME=$PWD/ci-viewer; cd repository && moorage diff -f appliance";
     assert_contains(&exits_with(host, 0, diff), &["No change."]);
 
@@ -90,7 +96,7 @@ fn a_pull_request_is_linted_and_previewed_with_a_viewers_credential() {
     assert!(!moved.contains("ConfigMap kiosk/note"), "a generated key is no change:\n{moved}");
     host.write("repository/.ci/moorage-diff", from_guide("# .ci/moorage-diff"));
     host.run(&format!(
-        "export APPLIANCE_URL={daemon} APPLIANCE_TOKEN=$(cat ci-viewer.token) APPLIANCE_CA=$(cat /var/lib/moorage/pki/ca.crt)
+        "export APPLIANCE_URL={DAEMON} APPLIANCE_TOKEN=$(cat ci-viewer.token) APPLIANCE_CA=$(cat /var/lib/moorage/pki/ca.crt)
          cd repository && sh .ci/moorage-diff"
     ));
     assert_contains(&host.run("cat repository/diff.md"), &["### Moorage diff", "```diff", "1.0.0 -> 2.0.0"]);
@@ -123,6 +129,41 @@ fn a_pull_request_is_linted_and_previewed_with_a_viewers_credential() {
     let as_owner = exits_with(host, 3, "moorage diff -f repository/appliance");
     assert_contains(&as_owner, &["colour: grey", "Update Secret default/kiosk"]);
     assert!(!as_owner.contains("hunter2") && !as_owner.contains("guessed"), "{as_owner}");
+}
+
+#[test]
+fn a_preview_agrees_with_what_the_sync_and_the_webhook_would_do() {
+    let host = appliance();
+    Chart::new(host, "agreed", "1.0.0").offer("parameterSchemas: {settings.size: {type: integer}}");
+    let repository = Repository::new(host, "agreed");
+    let tenant =
+        |offerings: &str| object("Tenant", "name: agreed", &format!("localOfferings: [{offerings}]"));
+    let addon = |size: &str| {
+        let values = format!("values: {{settings: {{size: {size}, colour: '$${{cluster.name}}'}}}}");
+        object("Addon", "name: agreed, namespace: agreed", &format!("offering: agreed, {values}"))
+    };
+    repository.commit(&[("all.yaml", &tenant(""))]);
+    host.run(&format!("moorage sync create agreed --git {} --wait", repository.url()));
+    let diff = format!("moorage diff -f {} --sync agreed", repository.path);
+    let propose = |text: String| host.write(&format!("{}/all.yaml", repository.path), &text);
+
+    propose(tenant("agreed") + &addon("1"));
+    assert_contains(&exits_with(host, 3, &diff), &["Create Addon agreed/agreed"]);
+    propose(tenant("agreed") + &addon("banana"));
+    assert_contains(&exits_with(host, 1, &diff), &["`settings.size` must be an integer"]);
+    repository.commit(&[("all.yaml", &(tenant("agreed") + &addon("1")))]);
+    host.run("moorage sync refresh agreed --wait");
+    exits_with(host, 0, &diff);
+    propose(tenant("") + &addon("1"));
+    assert_contains(&exits_with(host, 1, &diff), &["Addon agreed/agreed", "may not install agreed"]);
+
+    // A viewer's branch cannot make Kustomize fetch anything.
+    repository.git("checkout -qf -b outside");
+    repository.commit(&[("kustomization.yaml", "resources: ['http://127.0.0.1:1/private.yaml']")]);
+    let source = format!("source: {{git: {{url: '{}', ref: outside}}}}", repository.url());
+    host.write("agreed.yaml", &object("Sync", "name: agreed", &source));
+    let viewer = sign_in_as_viewer(host, "agreed-viewer");
+    assert_contains(&exits_with(host, 1, &format!("{viewer} diff -f agreed.yaml")), &["may reach outside"]);
 }
 
 #[test]

@@ -131,12 +131,18 @@ fn a_bootstrapped_sync_holds_itself_and_commands_name_the_file_to_change() {
         ("addon uninstall booted", &addon_file),
         ("sync update booted --path later", "Change spec.source.git.path in live/booted.yaml"),
         ("tenant update booted-team --max-addons 3", "live/tenant.yaml"),
+        ("tenant update booted-team --max-addons 3 --dry-run", "live/tenant.yaml"),
+        ("tenant offboard booted-team --yes", "live/tenant.yaml"),
     ] {
         assert_contains(
             &host.fails(&format!("moorage {command}")),
             &["the Sync default/booted holds", expected],
         );
     }
+    assert_contains(
+        &host.fails(&format!("moorage apply -f {}/live/addon.yaml", repository.path)),
+        &["in live/addon.yaml"],
+    );
     host.run("moorage addon retry booted --wait && moorage sync pause booted --wait");
     host.run(
         "moorage addon upgrade booted --set settings.dsn=hunter2 --wait && moorage sync resume booted --wait",

@@ -1,7 +1,7 @@
 //! `moorage addon upgrade -l`: makes the same change to every Addon that a label selector matches. Each Addon is
 //! validated and written on its own, so a refusal or a failure does not stop the others.
 
-use std::{cell::RefCell, collections::HashMap, time::Duration};
+use std::{cell::RefCell, time::Duration};
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
@@ -18,6 +18,7 @@ use crate::{
         session::Session,
         wait::{Wait, WaitState},
     },
+    clusters::in_parallel,
     operations::PlanId,
     server::api::CallerInfo,
     text::{chain, count},
@@ -236,17 +237,20 @@ impl ByLabel<'_> {
         }
         let reports = RefCell::new(reports);
         let check = async || {
-            // The selector is not used here, because the change may have removed the labels that it matches.
-            let addons: Vec<Addon> = session.api().fetch_all(self.namespace(session), "").await?;
-            let addons: HashMap<_, _> = addons
+            let unfinished = |one: &UpgradeReport| one.result == UpgradeResult::Unfinished;
+            let names: Vec<_> = reports
+                .borrow()
                 .iter()
-                .map(|one| ((one.namespace().unwrap_or_default(), one.name_any()), one))
+                .filter(|one| unfinished(one))
+                .map(|one| (one.namespace.clone(), one.name.clone()))
                 .collect();
+            let reads =
+                names.iter().map(|(namespace, name)| session.api().fetch::<Addon>(Some(namespace), name));
+            let addons = in_parallel(reads.collect()).await?;
             let mut state = WaitState::Done;
-            for report in
-                reports.borrow_mut().iter_mut().filter(|one| one.result == UpgradeResult::Unfinished)
+            for (report, addon) in reports.borrow_mut().iter_mut().filter(|one| unfinished(one)).zip(&addons)
             {
-                report.observe(addons.get(&(report.namespace.clone(), report.name.clone())).copied());
+                report.observe(addon.as_ref());
                 if report.result == UpgradeResult::Unfinished {
                     state = WaitState::Pending(None);
                 }

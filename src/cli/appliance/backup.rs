@@ -189,9 +189,9 @@ impl Restore {
         if self.dry_run {
             describe_restore(data_dir);
             return Ok(());
-        } else if data_dir_lock::is_in_use(data_dir) {
-            bail!("the daemon is running; stop it first, for example with `systemctl stop moorage`");
-        } else if data_dir.identity().exists() {
+        }
+        data_dir_lock::require_stopped(data_dir)?;
+        if data_dir.identity().exists() {
             self.confirmation.ask(&format!(
                 "This stops the pods of the appliance in {}, and moves its data to another directory.",
                 data_dir.root().display()

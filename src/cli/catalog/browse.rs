@@ -9,7 +9,7 @@ use serde_json::Value;
 use url::form_urlencoded;
 
 use crate::{
-    api::{AddonSpec, Check, CustomValues, Offering, OfferingSpec, ParameterSchema, Source},
+    api::{Addon, AddonSpec, Check, CustomValues, Offering, OfferingSpec, ParameterSchema, Source},
     cli::{
         output::{self, Format},
         session::Session,
@@ -102,9 +102,10 @@ impl Browse {
             ..AddonSpec::default()
         };
         addon.user_values.values.edit(|own| self.set.iter().for_each(|assignments| assignments.apply(own)));
+        let own = addon.user_values.values.parse();
         let package =
-            resolve::resolve(&addon, &[offering], &addon.user_values.values.parse().into(), None)?.package;
-        let values = values::layered([&package.values.parse(), &addon.user_values.values.parse()]);
+            resolve::resolve_now(&Addon::new("", addon), &[offering], &own.clone().into(), [])?.package;
+        let values = values::layered([&package.values.parse(), &own]);
         recipe::instructions(&package.rules.recipe, &values)
             .map_err(|problem| anyhow!("these values are not valid for the offering: {problem}"))
     }
@@ -194,6 +195,9 @@ fn show_versions(spec: &OfferingSpec) {
         ]
     });
     output::table(["VERSION", "CHANNELS", "KUBERNETES", "FROM"], versions);
+    for one in &spec.versions {
+        one.deprecated.iter().for_each(|deprecation| say!("{}", deprecation.notice(&one.version)));
+    }
 }
 
 fn show_presets(spec: &OfferingSpec) {

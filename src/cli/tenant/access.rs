@@ -25,12 +25,12 @@ pub(in crate::cli) struct Issue {
     /// The role to grant: admin or viewer
     #[arg(long, default_value = "admin", value_parser = role)]
     role: TenantRole,
-    /// How long the credential is valid, such as 12h or 90d. Each renewal makes it valid for as long again
+    /// How long the credential is valid, such as 12h or 90d
     #[arg(long, value_name = "TIME", default_value = "30d")]
     expires: Period,
-    /// Do not let the credential's holder renew it
+    /// Let the credential's holder renew it, each time for as long again, until you revoke it
     #[arg(long)]
-    no_renewal: bool,
+    renewable: bool,
     #[command(flatten)]
     dry_run: DryRun,
     // The command always waits, so only `--timeout` matters.
@@ -52,7 +52,7 @@ impl Issue {
             user: self.user,
             role: self.role,
             expires: self.expires,
-            renewable: !self.no_renewal,
+            renewable: self.renewable,
         };
         let issued = tokio::time::timeout(self.wait.timeout, session.daemon.post(&route, &request)).await;
         let IssuedCredential { tenant, name, role, expires, kubeconfig, notes, .. } =

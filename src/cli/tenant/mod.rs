@@ -17,7 +17,7 @@ mod usage;
 
 use anyhow::Result;
 
-use super::{output::Format, session::Session};
+use super::{local_session::LocalSession, login::SavedLogin, output::Format, session::Session};
 use crate::config::Locations;
 
 #[derive(clap::Subcommand)]
@@ -50,7 +50,12 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub async fn run(self, session: &Session, locations: &Locations) -> Result<()> {
+    pub async fn run(
+        self,
+        session: &Session,
+        locations: &Locations,
+        local: impl FnOnce() -> Result<LocalSession>,
+    ) -> Result<()> {
         match self {
             Self::Create(change) => change.create(session).await,
             Self::Update(change) => change.update(session).await,
@@ -61,7 +66,10 @@ impl Command {
             Self::Renew(renew) => renew.run(session, locations).await,
             Self::Revoke(revoke) => revoke.run(session).await,
             Self::Notify(command) => command.run(session).await,
-            Self::Offboard(offboard) => offboard.run(session).await,
+            Self::Offboard(offboard) => {
+                let local = SavedLogin::current(locations)?.is_none().then(local).transpose()?;
+                offboard.run(session, local.as_ref()).await
+            }
             Self::Usage(report) => report.run(session).await,
         }
     }

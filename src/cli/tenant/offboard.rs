@@ -11,6 +11,7 @@ use crate::{
     cli::{
         confirmation::Confirmation,
         lifecycle::export,
+        local_session::LocalSession,
         output::ProgressPrinter,
         review::{self, PlanFlags},
         session::Session,
@@ -18,7 +19,7 @@ use crate::{
     },
     config::Name,
     operations::{
-        PlanId, kit,
+        OperationContext, PlanCheck, PlanId, kit,
         tenants::{Offboarding, OffboardingPlan},
     },
     os::files,
@@ -45,7 +46,8 @@ pub(in crate::cli) struct Offboard {
 }
 
 impl Offboard {
-    pub async fn run(self, session: &Session) -> Result<()> {
+    /// `local` is the session on the appliance's own machine, if the command runs there.
+    pub async fn run(self, session: &Session, local: Option<&LocalSession>) -> Result<()> {
         let name = &*self.name;
         let tenant = session.tenant(name).await?;
         if tenant.is_deleting() && self.review.dry_run {
@@ -71,7 +73,7 @@ impl Offboard {
         files::create_private_dir(&directory)?;
 
         self.request(session, &format!("plan={id}")).await?;
-        self.hand_over(session, &directory).await.context(
+        self.hand_over(session, local, &directory).await.context(
             "offboarding has not finished, and the tenant is suspended; run the command again to continue",
         )?;
         session.api().remove(&tenant).await?;
@@ -94,14 +96,30 @@ impl Offboard {
     }
 
     /// Waits until everything has been released, and then writes the handover folder.
-    async fn hand_over(&self, session: &Session, directory: &Path) -> Result<()> {
+    async fn hand_over(
+        &self,
+        session: &Session,
+        local: Option<&LocalSession>,
+        directory: &Path,
+    ) -> Result<()> {
         let name = &*self.name;
         let printer = ProgressPrinter::default();
         let waiting = |message: String| printer.print(message);
         tokio::time::timeout(self.wait.timeout, release::until_released(session.api(), Some(name), &waiting))
             .await
             .unwrap_or_else(|_| bail!("timed out: {}", printer.last()))?;
-        kit::unpack(&session.daemon.download(&format!("tenants/{name}/handover")).await?, directory)?;
+        match local {
+            // The daemon limits the time and the memory that one request takes, and this process need not.
+            Some(LocalSession { delivery, .. }) => {
+                let scope = session.scope.clone();
+                let operator =
+                    OperationContext { scope, delivery, is_dry_run: false, review: &PlanCheck::default() };
+                operator.write_handover(name, directory).await?;
+            }
+            None => {
+                kit::unpack(&session.daemon.download(&format!("tenants/{name}/handover")).await?, directory)?
+            }
+        }
         // Flush the kit to disk, because it is about to be the tenant's only copy.
         rustix::fs::sync();
         Ok(())

@@ -9,13 +9,12 @@ use serde_json::json;
 
 use super::{MANAGER, delete_other_accounts};
 use crate::{
-    api::{InstallationOwner, Management, Phase, Reason, Reported, TENANT_LABEL, Tenant},
+    api::{InstallationOwner, Management, Phase, RECEIVERS_SECRET, Reason, Reported, TENANT_LABEL, Tenant},
     appliance::{eject::release::set_unmanaged, usage},
     clusters::{self, Connection, Kind, if_found},
     controllers::{Context, Informer},
     delivery::Error,
     manifest::ObjectKey,
-    notify::RECEIVERS_SECRET,
     plan::{
         outcome::Outcome,
         tenant::{

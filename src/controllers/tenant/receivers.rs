@@ -7,11 +7,11 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tracing::warn;
 
 use crate::{
-    api::{Reported, Tenant},
+    api::{RECEIVERS_SECRET, Reported, Tenant},
     clusters::{self, Query, egress_policy::EgressPolicy},
     controllers::Context,
     manifest::Fields,
-    notify::{RECEIVERS_SECRET, ReceiverSpec},
+    notify::ReceiverSpec,
     plan,
     text::chain,
 };

@@ -67,14 +67,14 @@ pub struct NewCredential {
     /// How long the credential is valid, such as `12h` or `90d`. Defaults to 30 days.
     #[schemars(with = "String")]
     pub expires: Period,
-    /// Whether its holder may renew it, each time for as long again. Defaults to true.
+    /// Whether its holder may renew it, each time for as long again.
     pub renewable: bool,
 }
 
 impl Default for NewCredential {
     fn default() -> Self {
         let expires = Period(Duration::from_hours(30 * 24));
-        Self { user: None, role: TenantRole::Admin, expires, renewable: true }
+        Self { user: None, role: TenantRole::Admin, expires, renewable: false }
     }
 }
 

@@ -150,26 +150,29 @@ impl OperationContext<'_> {
         Ok(tenant)
     }
 
-    /// Returns the handover folder as a gzipped tar archive. Fails unless the tenant is suspended and
-    /// everything of its has been released.
+    /// Returns the handover folder as a gzipped tar archive.
     pub async fn handover(&self, name: &str, scratch: &Path) -> Result<Vec<u8>> {
+        files::create_private_dir(scratch)?;
+        let staged = tempfile::tempdir_in(scratch).context("cannot create a temporary directory")?;
+        self.write_handover(name, staged.path()).await?;
+        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        archive.append_dir_all("", staged.path())?;
+        Ok(archive.into_inner()?.finish()?)
+    }
+
+    /// Writes the handover folder. Fails unless the tenant is suspended and everything of its has been released.
+    pub async fn write_handover(&self, name: &str, folder: &Path) -> Result<()> {
         let tenant = self.tenant_to_offboard(name).await?;
         if !tenant.spec.suspended || !release::unreleased(self.api(), Some(name)).await?.is_empty() {
             bail!(
                 "{name} has not been released yet\nStart offboarding it, and wait until its Installations are Unmanaged."
             );
         }
-        files::create_private_dir(scratch)?;
-        let staged = tempfile::tempdir_in(scratch).context("cannot create a temporary directory")?;
-        let folder = staged.path();
         let released = release::write_all_kits(self.delivery, Some(name), folder).await?;
         let used = usage::of_tenant(self.api(), &tenant).await?;
         files::write(&folder.join("usage.csv"), csv(&used))?;
         files::write(&folder.join("usage-by-offering.csv"), csv_by_offering(&used))?;
-        files::write(&folder.join("README.md"), readme(&tenant, &released))?;
-        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        archive.append_dir_all("", folder)?;
-        Ok(archive.into_inner()?.finish()?)
+        Ok(files::write(&folder.join("README.md"), readme(&tenant, &released))?)
     }
 }
 

@@ -10,9 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    api::RECEIVERS_SECRET,
     config::{NotifyFormat, Topic},
     manifest::yaml,
-    notify::{InvalidReceiver, MAX_RECEIVERS, RECEIVERS_SECRET, ReceiverFailure, ReceiverSpec},
+    notify::{InvalidReceiver, MAX_RECEIVERS, ReceiverFailure, ReceiverSpec},
     operations::{Done, NotFound, OperationContext},
     text::suggest,
 };

@@ -96,7 +96,7 @@ pub fn halt(
     installations: &[&Installation],
 ) -> Option<Outcome> {
     let channel = addon.spec.followed_channel()?;
-    let rollout = offering.rollout(channel).filter(|rollout| rollout.state != RolloutState::Succeeded)?;
+    let rollout = offering.rollout(channel)?;
     let is_stopped = rollout.state == RolloutState::Halted || rollout.version != version;
     let is_behind = |one: &&Installation| is_managed(one) && is_lower(&one.spec.package.version, version);
     // The tenant must stay free to repair a cluster on which the version has failed.

@@ -243,17 +243,18 @@ fn choose_package(
             let parsed = versions::parse(version);
             (parsed.as_ref().is_some_and(|parsed| parsed.pre.is_empty()), parsed)
         });
-        return Ok((
-            build(installed.map(|old| &old.version).or(newest).map_or("latest", String::as_str))?,
-            None,
-        ));
+        let package = build(installed.map(|old| &old.version).or(newest).map_or("latest", String::as_str))?;
+        // If the channel is created later, its first rollout must find the Addon.
+        return Ok((Package { channel: Some(channel.into()), ..package }, None));
     };
 
     let head = hold.map_or(head, |hold| &hold.version);
     let is_customized = !tenant_values.outside_parameters(&offering.rules.parameters).is_empty();
     let withheld = installed.filter(|old| {
         let same_channel = old.channel.as_deref() == Some(channel);
-        is_customized && same_channel && old.version != *head && addon.accepted_version.as_ref() != Some(head)
+        // Going back needs no acceptance, because it happens only in a rollback that has reached the Addon.
+        let is_new = old.version != *head && !channel_version::is_lower(head, &old.version);
+        is_customized && same_channel && is_new && addon.accepted_version.as_ref() != Some(head)
     });
     // The catalog may have dropped the version at which the Addon waits.
     let package = match withheld.or(installed.filter(|old| hold.is_some() && old.version == *head)) {

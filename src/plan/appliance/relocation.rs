@@ -36,7 +36,7 @@ pub fn namespaces(objects: &[Value]) -> BTreeSet<&str> {
 }
 
 /// Returns the objects on the appliance that one of Moorage's objects refers to: Secrets with credentials,
-/// `valuesFrom` sources and mirrored objects.
+/// `valuesFrom` sources, mirrored objects and a tenant's receivers.
 pub fn referenced_objects(object: &Value) -> Vec<ObjectKey> {
     fn search(field: &str, value: &Value, own_namespace: Option<&str>, found: &mut Vec<ObjectKey>) {
         match (value, value["name"].as_str()) {
@@ -62,6 +62,9 @@ pub fn referenced_objects(object: &Value) -> Vec<ObjectKey> {
     }
     let mut found = Vec::new();
     search("spec", &object["spec"], object["metadata"]["namespace"].as_str(), &mut found);
+    if object["kind"] == "Tenant" {
+        found.push(ObjectKey::core("Secret", Some(object.text("/metadata/name")), api::RECEIVERS_SECRET));
+    }
     found
 }
 
@@ -141,6 +144,12 @@ mod tests {
             let original = json!({"metadata": {"generation": 7}, "status": reporting(observed)});
             assert_eq!(status(&original, &copy), Some(reporting(expected)));
         }
+    }
+
+    #[test]
+    fn a_tenants_receivers_move_with_it() {
+        let found = referenced_objects(&json!({"kind": "Tenant", "metadata": {"name": "acme"}}));
+        assert_eq!(found, [ObjectKey::core("Secret", Some("acme"), "moorage-notifications")]);
     }
 
     #[test]

@@ -211,7 +211,9 @@ impl Write<'_> {
         {
             spec.version = old.status.as_ref().and_then(|status| status.version.clone());
         }
-        Some(resolve::resolve(&spec, &[offering], &OwnValues::default(), None).ok()?.package)
+        Some(
+            resolve::resolve_now(&Addon::new("", spec), &[offering], &OwnValues::default(), []).ok()?.package,
+        )
     }
 }
 

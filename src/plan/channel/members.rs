@@ -41,6 +41,10 @@ const BLOCKING_REASONS: [Reason; 20] = [
     Reason::WaitingForValues,
 ];
 
+/// The waits whose length a tenant chooses, and which the appliance owner may therefore skip.
+const DELAYING_REASONS: [Reason; 4] =
+    [Reason::Soaking, Reason::WaitingForApplication, Reason::WaitingForDependency, Reason::WaitingForWindow];
+
 /// An Addon of the offering, with the objects around it.
 pub struct Follower<'a> {
     pub addon: &'a Addon,
@@ -74,8 +78,8 @@ pub enum AddonProgress {
     /// The rollout has not reached the Addon.
     Queued,
     Changing,
-    /// The Addon waits for one of its own windows.
-    AwaitingWindow,
+    /// The Addon waits for one of its own windows or soaks, for a dependency or for an Application.
+    Delayed,
     /// The Addon is Customized, so its tenant must accept the version.
     AwaitingAcceptance,
     /// The Addon cannot change now. For example, it is paused, it waits for its own approval, or its cluster is
@@ -143,7 +147,7 @@ impl<'a> Member<'a> {
         let progress = match &admission {
             None if stays => AddonProgress::Staying,
             _ if has_lost_preset => AddonProgress::Blocked,
-            admission => progress(addon, target, admission.as_ref()),
+            admission => progress(addon, target, direction, admission.as_ref()),
         };
         Some(Self { addon, audience: *audience, version: &package.version, direction, admission, progress })
     }
@@ -151,6 +155,14 @@ impl<'a> Member<'a> {
     /// Returns whether the rollout has yet to admit the Addon.
     pub fn is_waiting(&self) -> bool {
         self.admission.is_none() && self.progress != AddonProgress::Staying
+    }
+
+    /// Returns whether the Addon has been given the version in vain. A cluster that the version does not support
+    /// is usually the tenant's problem, but it may also be a mistake in the version's `kubernetes`.
+    pub fn has_tried_in_vain(&self) -> bool {
+        let is_unsupported =
+            self.report().is_some_and(|report| report.reason() == Reason::UnsupportedKubernetes);
+        self.progress == AddonProgress::Failed || (self.admission.is_some() && is_unsupported)
     }
 
     pub fn is_representative(&self) -> bool {
@@ -197,7 +209,12 @@ fn is_customized(addon: &Addon) -> bool {
     addon.status.as_ref().is_some_and(|status| status.support == Some(Support::Customized))
 }
 
-fn progress(addon: &Addon, target: &str, admission: Option<&Admission>) -> AddonProgress {
+fn progress(
+    addon: &Addon,
+    target: &str,
+    direction: Direction,
+    admission: Option<&Admission>,
+) -> AddonProgress {
     let (phase, reason) = addon
         .current_report()
         .map_or((Phase::Pending, Reason::Starting), |report| (report.phase(), report.reason()));
@@ -209,13 +226,14 @@ fn progress(addon: &Addon, target: &str, admission: Option<&Admission>) -> Addon
         || BLOCKING_REASONS.contains(&reason)
         || (!is_about_target && reason == Reason::InvalidValues);
     match (phase, reason) {
-        _ if !is_about_target && is_customized(addon) => AddonProgress::AwaitingAcceptance,
+        _ if !is_about_target && direction == Direction::Upgrade && is_customized(addon) => {
+            AddonProgress::AwaitingAcceptance
+        }
         _ if is_blocked => AddonProgress::Blocked,
         _ if admission.is_none() => AddonProgress::Queued,
-        _ if !is_about_target => AddonProgress::Changing,
-        (_, Reason::WaitingForWindow) => AddonProgress::AwaitingWindow,
-        (_, Reason::ChannelHalted) => AddonProgress::Changing,
+        _ if !is_about_target || reason == Reason::ChannelHalted => AddonProgress::Changing,
         (Phase::Failed, _) | (_, Reason::RollingBack) => AddonProgress::Failed,
+        _ if DELAYING_REASONS.contains(&reason) => AddonProgress::Delayed,
         (Phase::Ready, _) => AddonProgress::Ready,
         _ => AddonProgress::Changing,
     }

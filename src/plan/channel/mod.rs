@@ -128,14 +128,16 @@ fn current_rollout(
             (Some(last.version.clone()), true)
         }
         Some(last) => (Some(last.trusted_version().into()), false),
-        None => (most_common_version(channel, followers).filter(|common| common != version), false),
+        None => (most_common_version(channel, followers), false),
     };
-    ChannelRollout {
+    // An Offering that has no status yet may have been at this version for a long time.
+    let is_established = offering.rollout(channel).is_none() && from.as_deref() == Some(version);
+    let rollout = ChannelRollout {
         requests: requests_for(&id),
         id,
         number,
         version: version.into(),
-        from,
+        from: from.filter(|_| !is_established),
         is_rollback,
         state: RolloutState::Progressing,
         report: Report::default(),
@@ -143,6 +145,15 @@ fn current_rollout(
         progressed: now,
         failures: Vec::new(),
         waves: Vec::new(),
+    };
+    if !is_established {
+        return rollout;
+    }
+    let outcome = Channel { offering: &offering.name_any(), name: channel }.succeeded(&rollout, 0);
+    ChannelRollout {
+        state: RolloutState::Succeeded,
+        report: report_of(outcome, None, offering, now),
+        ..rollout
     }
 }
 

@@ -105,8 +105,7 @@ impl Channel<'_> {
             Wait::Addons => {
                 let ready = group.at(AddonProgress::Ready).count();
                 let message = format!("{wave} has {ready} of {} ready", count(group.members.len(), "Addon"));
-                let changing =
-                    group.at(AddonProgress::Changing).chain(group.at(AddonProgress::AwaitingWindow));
+                let changing = group.at(AddonProgress::Changing).chain(group.at(AddonProgress::Delayed));
                 let deadlines = changing.filter_map(|one| Some(time::later(one.report()?.deadline?, MARGIN)));
                 let deadline = deadlines.fold(time::later(rollout.progressed, PROGRESS_TIMEOUT), Ord::max);
                 until(deadline, Outcome::progressing(Reason::RollingOut, message, PROGRESS_TIMEOUT))

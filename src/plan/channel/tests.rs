@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{members::Audience, *};
 use crate::{
-    api::{Installation, InstallationSpec, Management, Reason, Tenant},
+    api::{Installation, InstallationSpec, Management, Reason, Tenant, WaveState},
     plan::{addon::channel_version, fixtures::from_yaml},
     time,
 };
@@ -41,6 +41,11 @@ impl Service {
     }
 
     fn install(&mut self, name: char) -> String {
+        self.add(name);
+        self.settle()
+    }
+
+    fn add(&mut self, name: char) {
         let ring = if "ab".contains(name) { "canary" } else { "main" };
         let tenant =
             from_yaml(&format!("{{metadata: {{name: '{name}', labels: {{ring: {ring}}}}}, spec: {{}}}}"));
@@ -51,7 +56,6 @@ impl Service {
             )),
             installation: Installation::new("db", InstallationSpec::default()),
         });
-        self.settle()
     }
 
     fn customer(&mut self, name: char) -> &mut Customer {
@@ -300,6 +304,9 @@ fn a_halt_stops_an_addon_between_its_own_clusters_but_lets_it_repair_one() {
     assert!(!is_stopped(&service));
     service.ask(requests::halt);
     assert!(is_stopped(&service));
+    service.customer('a').installation.spec.package.no_rollback = Some("why".into());
+    assert_eq!(service.ask(requests::roll_back), "21 Ready Ready");
+    assert!(is_stopped(&service), "a version that was taken back spreads no further");
     service.customer('a').installation.status.as_mut().unwrap().report.phase = Some(Phase::Failed);
     assert!(!is_stopped(&service));
 }
@@ -352,6 +359,83 @@ fn a_fix_replaces_a_halted_version_and_new_addons_skip_both() {
     assert_eq!(service.promote(3), "31 Progressing RollingOut");
     assert_eq!(service.install('d'), "311 Progressing RollingOut");
     assert_eq!(service.fail("a"), "311 Failed ChannelHalted", "no Addon has succeeded");
+}
+
+#[test]
+fn a_new_stable_channel_is_staged_too() {
+    let mut service = Service::new("", "");
+    service.offering.status = None;
+    let versions = service.offering.spec.versions.split_off(1);
+    service.offering.spec.channels.clear();
+    "abc".chars().for_each(|name| service.add(name));
+    service.reconcile_addons();
+    service.offering.spec.versions.extend(versions);
+    assert_eq!(service.promote(2), "211 Progressing RollingOut");
+    assert_eq!(service.ask(requests::roll_back), "111 Progressing RollingOut");
+}
+
+#[test]
+fn an_offering_without_a_status_begins_no_rollout_for_a_few_paused_addons() {
+    let mut service = Service::new("abcde", "waves: [{}]");
+    for name in ['a', 'b'] {
+        service.customer(name).addon.spec.delivery_spec.management = Management::Paused;
+    }
+    service.promote(2);
+    service.ready("cde");
+    service.offering.status = None;
+    assert_eq!(service.settle(), "11222 Ready Ready");
+}
+
+#[test]
+fn a_halt_is_reported_for_the_wave_that_failed_and_counts_later_failures() {
+    let mut service = Service::new("acde", &format!("waves: [{{{CANARY}}}, {{}}]"));
+    service.promote(2);
+    service.ready("a");
+    service.fail("c");
+    service.fail("d");
+    let rollout = service.offering.rollout("stable").unwrap();
+    let states: Vec<_> = rollout.waves.iter().map(|wave| wave.state).collect();
+    assert_eq!((states, rollout.failures.len()), (vec![WaveState::Passed, WaveState::Failed], 2));
+    assert_eq!(service.ask(requests::resume), "2222 Progressing RollingOut");
+}
+
+#[test]
+fn a_version_that_works_nowhere_halts_whatever_the_failure_is() {
+    for reason in [Reason::RolledBack, Reason::UnsupportedKubernetes] {
+        let mut service = Service::new("abc", "maxFailures: 5");
+        service.promote(2);
+        assert_eq!(service.report("a", Phase::Failed, reason), "211 Failed ChannelHalted");
+    }
+}
+
+#[test]
+fn a_customized_canary_proves_nothing() {
+    let mut service = Service::new("acd", &format!("waves: [{{{CANARY}}}, {{}}]"));
+    service.customer('a').addon.spec.user_values.values = from_yaml("{custom: 1}");
+    service.settle();
+    assert_eq!(service.promote(2), "111 Pending RollingOut");
+    assert_eq!(service.approve(true), "122 Progressing RollingOut");
+}
+
+#[test]
+fn a_rollback_reaches_a_customized_addon_that_accepted_the_version() {
+    let mut service = Service::new("a", "");
+    service.customer('a').addon.spec.user_values.values = from_yaml("{custom: 1}");
+    service.settle();
+    service.promote(2);
+    service.customer('a').addon.spec.accepted_version = Some("2.0.0".into());
+    service.settle();
+    assert_eq!(service.ready("a"), "2 Ready Ready");
+    assert_eq!(service.ask(requests::roll_back), "1 Progressing RollingOut");
+}
+
+#[test]
+fn the_owner_can_go_on_without_a_tenants_own_soak() {
+    let mut service = Service::new("abc", &format!("waves: [{{{CANARY}}}, {{}}]"));
+    service.promote(2);
+    service.ready("a");
+    assert_eq!(service.report("b", Phase::Progressing, Reason::Soaking), "221 Progressing RollingOut");
+    assert_eq!(service.approve(true), "222 Progressing RollingOut");
 }
 
 #[test]

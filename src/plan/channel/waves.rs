@@ -78,10 +78,10 @@ impl<'a> WaveGroup<'a> {
         self.members.iter().filter(|one| one.is_waiting())
     }
 
-    fn is_settled(&self, skips_windows: bool) -> bool {
+    fn is_settled(&self, skips_delays: bool) -> bool {
         !self.has(AddonProgress::Queued)
             && !self.has(AddonProgress::Changing)
-            && (skips_windows || !self.has(AddonProgress::AwaitingWindow))
+            && (skips_delays || !self.has(AddonProgress::Delayed))
     }
 
     fn status(&self, state: WaveState, settled: Option<Timestamp>) -> ChannelWave {
@@ -164,6 +164,8 @@ pub fn evaluate<'g, 'a>(
     }
     let result = Evaluation { failures, ..Evaluation::default() };
     let mut evaluator = Evaluator { policy, schedule, rollout, groups, now, successes: Vec::new(), result };
+    let failed = groups.iter().flat_map(|group| group.at(AddonProgress::Failed));
+    evaluator.record_failures(failed.filter(|one| one.is_representative()));
     for (index, group) in groups.iter().enumerate() {
         let status = evaluator.status_of(group, &groups[index + 1..]);
         evaluator.result.waves.push(status);
@@ -180,10 +182,12 @@ impl<'g, 'a> Evaluator<'g, 'a> {
     fn status_of(&mut self, group: &'g WaveGroup<'a>, later: &[WaveGroup<'a>]) -> ChannelWave {
         let earlier = self.rollout.waves.iter().find(|wave| wave.number == group.number);
         let since = earlier.and_then(|wave| wave.settled);
+        let has_passed = || self.is_done(group);
         if self.result.wait.is_some() {
-            let is_done = group.is_settled(false) && group.waiting().next().is_none();
-            let has_passed = is_done && !group.has(AddonProgress::Failed);
-            return group.status(if has_passed { WaveState::Passed } else { WaveState::Queued }, since);
+            return group.status(if has_passed() { WaveState::Passed } else { WaveState::Queued }, since);
+        } else if self.halt().is_some() && !later.is_empty() && has_passed() {
+            // The halt is reported for the wave that it has stopped.
+            return group.status(WaveState::Passed, since);
         }
         // Once a later wave has begun, an Addon that becomes unready again delays it, but needs no second
         // soak.
@@ -200,14 +204,28 @@ impl<'g, 'a> Evaluator<'g, 'a> {
         status
     }
 
+    /// Returns whether the wave has no Addon left to change, and no failure that counts.
+    fn is_done(&self, group: &WaveGroup<'_>) -> bool {
+        let counts = |one: &Member<'_>| self.result.failures.contains(&one.opaque_id());
+        group.is_settled(false)
+            && group.waiting().next().is_none()
+            && !group.at(AddonProgress::Failed).any(counts)
+    }
+
+    fn halt(&self) -> Option<Wait> {
+        let failures = self.result.failures.len();
+        match is_over_budget(self.policy, failures) {
+            true => Some(Wait::Failures(failures)),
+            false => self.rollout.requests.halt.then_some(Wait::HaltedByOwner),
+        }
+    }
+
     /// Admits what it can of a wave whose earlier waves have passed. Succeeds if only the soak is left.
     fn evaluate_wave(&mut self, group: &'g WaveGroup<'a>, later: &[WaveGroup<'a>]) -> Result<(), Wait> {
         self.successes.extend(group.members.iter().filter_map(Member::ready_since));
-        self.record_failures(group.at(AddonProgress::Failed).filter(|one| one.is_representative()));
-        if is_over_budget(self.policy, self.result.failures.len()) {
-            return Err(Wait::Failures(self.result.failures.len()));
-        } else if self.rollout.requests.halt {
-            return Err(Wait::HaltedByOwner);
+        self.halt().map_or(Ok(()), Err)?;
+        if self.successes.is_empty() && !group.has(AddonProgress::Changing) {
+            self.require_no_failure(group)?;
         }
         if group.waiting().next().is_some() {
             self.require_open(group)?;
@@ -217,7 +235,7 @@ impl<'g, 'a> Evaluator<'g, 'a> {
         if !group.is_settled(self.is_skipped(group)) {
             return Err(Wait::Addons);
         } else if self.successes.is_empty() {
-            self.require_no_doubt(group, later)?;
+            self.require_no_untried_release(group, later)?;
         }
         // These Addons change when their tenants or clusters let them, which nothing needs to wait for.
         self.result.admitted.extend(group.waiting());
@@ -257,9 +275,8 @@ impl<'g, 'a> Evaluator<'g, 'a> {
     /// more at a time, so the number doubles with each round.
     fn free_slots(&mut self, group: &WaveGroup<'_>) -> usize {
         let changing = |one: &WaveGroup<'_>| {
-            let in_windows =
-                if self.is_skipped(one) { 0 } else { one.at(AddonProgress::AwaitingWindow).count() };
-            one.at(AddonProgress::Changing).count() + in_windows
+            let delayed = if self.is_skipped(one) { 0 } else { one.at(AddonProgress::Delayed).count() };
+            one.at(AddonProgress::Changing).count() + delayed
         };
         let changing: usize = self.groups.iter().filter(|one| one.number <= group.number).map(changing).sum();
         let first_soak_ends = self.successes.iter().min().map(|since| time::later(*since, FIRST_SOAK));
@@ -274,16 +291,24 @@ impl<'g, 'a> Evaluator<'g, 'a> {
         self.policy.max_parallel.map_or(limit, |most| limit.min(most.into())).saturating_sub(changing)
     }
 
-    /// Fails unless it is safe to go on from a settled wave although no Addon has succeeded so far.
-    fn require_no_doubt(&mut self, group: &'g WaveGroup<'a>, later: &[WaveGroup<'a>]) -> Result<(), Wait> {
-        // If all attempts have failed, even those count that are within `maxFailures` or not representative.
-        self.record_failures(group.at(AddonProgress::Failed));
-        if !self.result.failures.is_empty() {
-            return Err(Wait::Failures(self.result.failures.len()));
+    /// Fails if any attempt has failed. This is for when none has succeeded, so even those count that are within
+    /// `maxFailures` or not representative.
+    fn require_no_failure(&mut self, group: &'g WaveGroup<'a>) -> Result<(), Wait> {
+        self.record_failures(group.members.iter().filter(|one| one.has_tried_in_vain()));
+        match self.result.failures.len() {
+            0 => Ok(()),
+            failures => Err(Wait::Failures(failures)),
         }
+    }
+
+    /// Fails if going on from a settled wave would give several Addons a version that none has tried.
+    fn require_no_untried_release(&self, group: &WaveGroup<'_>, later: &[WaveGroup<'_>]) -> Result<(), Wait> {
         let blocked = group.at(AddonProgress::Blocked).count();
         let after_them = later.iter().flat_map(WaveGroup::waiting).count();
-        let would_release_many = blocked > 0 && blocked + after_them > 1;
+        // Customized Addons do not change when they are admitted, and a wave that widens tries the version itself.
+        let is_next_declared = later.first().is_some_and(|next| next.kind == WaveKind::Declared);
+        let is_untried = blocked > 0 || (group.has(AddonProgress::AwaitingAcceptance) && is_next_declared);
+        let would_release_many = is_untried && blocked + after_them > 1;
         if would_release_many && !self.is_skipped(group) { Err(Wait::BlockedAddons) } else { Ok(()) }
     }
 

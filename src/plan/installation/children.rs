@@ -167,7 +167,6 @@ mod tests {
             (vec![child("Addon", "a", "WaitingForApproval")], "; still rolling out: Addon n/a"),
             (vec![child("Sync", "a", "WaitingForWindow")], "; still rolling out: Sync n/a"),
             (vec![child("Offering", "a", "NotObserved")], "; still rolling out: Offering a"),
-            (vec![child("Offering", "a", "Halted")], "ChildFailed Offering a: why"),
         ] {
             let children = Children::of(unready);
             let blocker = children.blocker.as_ref().map(|one| format!("{} {}", one.reason, one.message));
@@ -179,8 +178,8 @@ mod tests {
     fn everything_that_waits_for_a_sync_is_found_even_in_a_circle() {
         let metadata = |name: &str, holder: &str| {
             format!(
-                "metadata: {{name: {name}, namespace: n, labels: {{moorage.dev/holder: i, \
-                 moorage.dev/held-by: Sync.{holder}, moorage.dev/held-in: n}}}}"
+                "metadata: {{name: {name}, namespace: ns, labels: {{moorage.dev/holder: i, \
+                 moorage.dev/held-by: Sync.{holder}, moorage.dev/held-in: ns}}}}"
             )
         };
         let sync = |name, holder, needs: &str| -> SyncObject {

@@ -17,7 +17,9 @@ pub enum NotRenewed {
     Suspended,
     #[error("the credential has expired or has been revoked\nAsk the appliance owner for a new one.")]
     Ended,
-    #[error("the credential is not renewable\nAsk the appliance owner for a new one.")]
+    #[error(
+        "the credential is not renewable\nAsk the appliance owner for one that is issued with --renewable."
+    )]
     NotRenewable,
 }
 
@@ -39,7 +41,11 @@ pub fn renew(tenant: &mut Tenant, name: &str, now: Timestamp) -> Result<Credenti
     let credential =
         credential.filter(|found| found.expires > now && !is_deleting).ok_or(NotRenewed::Ended)?;
     let lifetime = credential.renewal_seconds.ok_or(NotRenewed::NotRenewable)?;
-    credential.expires = credential.expires.max(time::later(now, Duration::from_secs(lifetime.into())));
+    let lifetime = Duration::from_secs(lifetime.into());
+    // Each change of a Tenant's spec reconciles all of its objects, so renewing in a loop must change nothing.
+    if time::later(now, lifetime - lifetime / 10) >= credential.expires {
+        credential.expires = time::later(now, lifetime);
+    }
     Ok(credential.clone())
 }
 
@@ -57,6 +63,8 @@ mod tests {
                             {name: ci, role: Admin, expires: '1970-01-01T00:01:00Z'}]";
         for (name, second, suspended, expected) in [
             ("ann", 0, false, Ok(60)),
+            ("ann", 5, false, Ok(60)),
+            ("ann", 6, false, Ok(66)),
             ("ann", 59, false, Ok(119)),
             ("ann", 60, false, Err(Ended)),
             ("ann", 1, true, Err(Suspended)),

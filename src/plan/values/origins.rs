@@ -74,7 +74,8 @@ pub struct Inputs {
     pub merged: OwnValues,
     /// The paths of further values to mask.
     pub confidential: Vec<ValuePath>,
-    /// The merged values of the deployed revision, if there is one.
+    /// The merged values of the deployed revision, if there is one. They include the chart's defaults only if
+    /// that revision has this chart.
     pub deployed: Option<Tree>,
 }
 
@@ -82,7 +83,6 @@ impl Inputs {
     /// Returns every value that the templates see, sorted by path.
     pub fn explain(&self) -> Vec<EffectiveValue> {
         let all = layered([&self.defaults, &self.merged.tree]);
-        let deployed = self.deployed.as_ref().map(|deployed| layered([&self.defaults, deployed]));
         let from_secrets: BTreeSet<_> = self.merged.secret_paths.iter().collect();
         let confidential: BTreeSet<_> = self.confidential.iter().collect();
         let describe = |(path, value): (ValuePath, &Value)| {
@@ -90,7 +90,7 @@ impl Inputs {
             let is_from_secret = from_secrets.contains(&path) || matches!(origin, ValueOrigin::Secret { .. });
             let masked = is_from_secret || confidential.contains(&path);
             EffectiveValue {
-                deployed: deployed.as_ref().is_some_and(|deployed| path.get(deployed) == Some(value)),
+                deployed: self.deployed.as_ref().is_some_and(|deployed| path.get(deployed) == Some(value)),
                 path: if is_from_secret { self.without_secret_keys(path) } else { path }.to_string(),
                 value: if masked { MASK.into() } else { value.clone() },
                 masked,
@@ -205,6 +205,6 @@ mod tests {
         let deployed = |inputs: &Inputs| inputs.explain().iter().map(|one| one.deployed).collect::<Vec<_>>();
         assert_eq!(deployed(&inputs), [false; 3]);
         inputs.deployed = Some(from_yaml("{b: 1, c: 1}"));
-        assert_eq!(deployed(&inputs), [true, true, false]);
+        assert_eq!(deployed(&inputs), [false, true, false], "another chart's defaults are not this one's");
     }
 }

@@ -8,6 +8,7 @@ use axum::{
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     call::{
@@ -28,6 +29,7 @@ use crate::{
         tenants::{Endpoints, IssuedCredential, NewCredential, Offboarding, Revocation},
     },
     plan::tenant::usage::Usage,
+    work,
 };
 
 const PARALLEL_REVIEWS: usize = 16;
@@ -162,7 +164,11 @@ async fn renew(call: &Call, EmptyBody {}: EmptyBody) -> ApiResult<IssuedCredenti
 
 async fn handover(call: &Call) -> ApiResult<Response> {
     let scratch = call.api.health.settings().data_dir.scratch();
-    let archive = call.privileged_operator().handover(&call.name, &scratch).await?;
+    let operator = call.privileged_operator();
+    // The tenant's clusters decide how much is read, so the tenant's limits apply.
+    let packing =
+        work::run(Some(&call.name), CancellationToken::new(), operator.handover(&call.name, &scratch));
+    let archive = packing.await??;
     let disposition = format!("attachment; filename=\"{}-handover.tar.gz\"", call.name);
     Ok(([(header::CONTENT_DISPOSITION, disposition)], archive).into_response())
 }

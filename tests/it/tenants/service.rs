@@ -129,8 +129,8 @@ fn a_renewal_keeps_the_role_and_lifetime_and_ends_with_the_credential() {
     let host = appliance();
     host.run(
         "moorage tenant create renewer
-         moorage tenant kubeconfig renewer --role viewer --expires 1h >renewer.kubeconfig
-         moorage tenant kubeconfig renewer --no-renewal >renewer-guest.kubeconfig",
+         moorage tenant kubeconfig renewer --role viewer --expires 1h --renewable >renewer.kubeconfig
+         moorage tenant kubeconfig renewer >renewer-guest.kubeconfig",
     );
     let moorage = sign_in(host, "renewer");
     let credential = || host.json("kubectl get tenant renewer")["spec"]["credentials"][0].take();

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, iter::Sum};
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Goal, Installation, InstallationStatus, OwnerKind, Reason};
+use crate::api::{AttemptState, Goal, Installation, InstallationStatus, OwnerKind, Phase, Reason};
 
 /// The reasons for which Moorage does not look at an Installation's objects, so that its last known health
 /// says nothing about the present.
@@ -31,10 +31,15 @@ enum Availability {
 impl Availability {
     fn of(goal: Goal, status: &InstallationStatus) -> Self {
         let has_never_been_ready = status.last_good.is_none();
+        // Moorage does not check the objects' health while a change waits or is refused.
+        let is_change_blocked = matches!(status.report.phase(), Phase::Pending | Phase::Failed)
+            && !matches!(status.report.reason(), Reason::RolledBack | Reason::WaitingForWave);
         if goal == Goal::Paused || has_never_been_ready || UNOBSERVED.contains(&status.report.reason()) {
             Self::Unmeasured
         } else if status.unhealthy || status.attempts.broken_since.is_some() {
             Self::Unavailable
+        } else if is_change_blocked {
+            Self::Unmeasured
         } else {
             Self::Available
         }
@@ -56,10 +61,14 @@ impl<'a> Metered<'a> {
         let spec = &installation.spec;
         let status = installation.status.as_ref().filter(|status| status.version.is_some())?;
         let counts = spec.owner.kind == OwnerKind::Addon && matches!(spec.goal, Goal::Managed | Goal::Paused);
+        // The spec's preset may be waiting for a check, or may have been rolled back. But a status from before
+        // `preset` existed gets it only with its next health check, which a paused add-on does not have.
+        let has_succeeded =
+            status.attempts.attempt.as_ref().is_some_and(|one| one.summary.state == AttemptState::Succeeded);
+        let preset = status.preset.as_ref().or(spec.package.preset.as_ref().filter(|_| has_succeeded));
         counts.then(|| Self {
             offering: &spec.package.offering,
-            // The spec's preset may be waiting for a check, or may have been rolled back.
-            preset: status.preset.as_deref().unwrap_or_default(),
+            preset: preset.map_or("", String::as_str),
             availability: Availability::of(spec.goal, status),
         })
     }
@@ -156,10 +165,11 @@ mod tests {
     fn an_add_on_is_unavailable_only_if_it_is_known_to_be_broken() {
         let broken = "brokenSince: '2027-01-01T00:00:00Z'";
         for (goal, status, expected) in [
-            (Goal::Managed, "lastGood: a, reason: Ready", Available),
-            (Goal::Managed, "lastGood: a, reason: WaitingForHealth", Available),
+            (Goal::Managed, "lastGood: a, phase: Ready, reason: Ready", Available),
+            (Goal::Managed, "lastGood: a, phase: Progressing, reason: WaitingForHealth", Available),
             (Goal::Managed, "lastGood: a, reason: WaitingForWave", Available),
-            (Goal::Managed, "lastGood: a, reason: ChartUnavailable", Available),
+            (Goal::Managed, "lastGood: a, phase: Failed, reason: ChartUnavailable", Unmeasured),
+            (Goal::Managed, "lastGood: a, phase: Pending, reason: WaitingForCheck", Unmeasured),
             (Goal::Managed, "lastGood: a, reason: RolledBack", Available),
             (Goal::Managed, "lastGood: a, reason: RolledBack, unhealthy: true", Unavailable),
             (Goal::Managed, "lastGood: a, reason: WaitingForHealth, unhealthy: true", Unavailable),
@@ -184,8 +194,8 @@ mod tests {
             one.status = Some(from_yaml(status));
             one
         };
-        let ready = "{version: a, lastGood: a}";
-        let with_preset = "{version: a, lastGood: a, preset: ha}";
+        let ready = "{version: a, lastGood: a, phase: Ready}";
+        let with_preset = "{version: a, lastGood: a, phase: Ready, preset: ha}";
         let all = [
             installation(OwnerKind::Addon, Goal::Managed, ready),
             installation(OwnerKind::Addon, Goal::Managed, with_preset),

@@ -8,5 +8,5 @@ mod record;
 mod report;
 
 pub use level::{Level, Metered};
-pub use record::{UsageRecord, month_of};
+pub use record::{Customer, UsageRecord, month_of};
 pub use report::{OfferingUsage, Usage, csv, csv_by_offering, parse_month};

@@ -32,9 +32,19 @@ impl VersionedJson for UsageRecord {
 /// The totals of one Tenant.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Account {
+    /// The Tenant's original UID. It is empty in a record of format 1, which several Tenants may have shared.
+    #[serde(default)]
+    uid: String,
     description: String,
     /// The totals by `YYYY-MM`, in UTC.
     months: BTreeMap<String, Month>,
+}
+
+/// Tells a Tenant from earlier ones of the same name.
+#[derive(Clone, Copy)]
+pub struct Customer<'a> {
+    pub uid: &'a str,
+    pub created: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,11 +109,16 @@ impl UsageRecord {
         &self.level
     }
 
-    /// Brings the record up to date for the Tenant that was `created` at that time. Returns whether it has
-    /// changed and must be stored.
-    pub fn update(&mut self, description: &str, created: Timestamp, level: Level, now: Timestamp) -> bool {
-        let was_inherited = self.close_inherited_account(created);
-        if !was_inherited && self.level == level && self.current.description == description {
+    /// Brings the record up to date for this Tenant. Returns whether it has changed and must be stored.
+    pub fn update(
+        &mut self,
+        description: &str,
+        customer: Customer<'_>,
+        level: Level,
+        now: Timestamp,
+    ) -> bool {
+        let has_new_account = self.open_account(customer);
+        if !has_new_account && self.level == level && self.current.description == description {
             return false;
         }
         self.current.description = description.into();
@@ -111,15 +126,22 @@ impl UsageRecord {
         true
     }
 
-    /// Sets the totals aside if they ended before this Tenant was created, since they are another
-    /// customer's. Returns whether it did.
-    fn close_inherited_account(&mut self, created: Timestamp) -> bool {
-        let has_ended = self.level == Level::default() && self.since < created;
-        let is_inherited = has_ended && !self.current.months.is_empty();
-        if is_inherited {
-            self.earlier.push(mem::take(&mut self.current));
+    /// Makes the current account this Tenant's, and sets aside the totals of earlier Tenants. Returns whether
+    /// there were any totals without its UID.
+    fn open_account(&mut self, Customer { uid, created }: Customer<'_>) -> bool {
+        if self.current.uid == uid {
+            return false;
         }
-        is_inherited
+        let mut before = mem::take(&mut self.current);
+        let had_totals = !before.months.is_empty();
+        self.current.uid = uid.into();
+        let has_ended = self.level == Level::default() && self.since < created;
+        if before.uid.is_empty() && !has_ended {
+            self.current.months = before.months.split_off(&month_of(created));
+            self.current.description.clone_from(&before.description);
+        }
+        self.earlier.extend(Some(before).filter(|account| !account.months.is_empty()));
+        had_totals
     }
 
     /// Adds the time up to `now` to the totals, and continues at a new level. No time is counted twice if the
@@ -149,9 +171,9 @@ impl UsageRecord {
         self.earlier.iter().chain([&self.current]).flat_map(|account| account.rows(tenant)).collect()
     }
 
-    /// Returns the record without the usage of any Tenant before the one that was `created` at that time.
-    pub fn since_creation(mut self, created: Timestamp) -> Self {
-        self.close_inherited_account(created);
+    /// Returns the record without the usage of any earlier Tenant.
+    pub fn only_of(mut self, customer: Customer<'_>) -> Self {
+        self.open_account(customer);
         Self { earlier: Vec::new(), ..self }
     }
 
@@ -210,7 +232,12 @@ mod tests {
               "2027-01": {"addonSeconds": 3600, "clusterSeconds": 3600, "mostClusters": 1}}}"#;
         let mut record = UsageRecord::from_json(stored.as_bytes()).unwrap();
         let both = level(&[("db", "", true), ("db", "", true)], 1);
-        assert!(record.update("Acme", at("2026-12-01T00:00Z"), both, at("2027-01-01T02:00Z")));
+        assert!(record.update(
+            "Acme",
+            Customer { uid: "a", created: at("2026-12-01T00:00Z") },
+            both,
+            at("2027-01-01T02:00Z")
+        ));
 
         let record = UsageRecord::from_json(&record.to_json().unwrap()).unwrap();
         let rows = record.usage("a", at("2027-01-01T03:00Z"));
@@ -226,16 +253,36 @@ mod tests {
         let first = at("2027-01-01T00:00Z");
         let second = at("2027-01-02T00:00Z");
         let now = at("2027-01-02T02:00Z");
+        let old = Customer { uid: "old", created: first };
+        let new = Customer { uid: "new", created: second };
         let mut record = UsageRecord::default();
-        record.update("Old", first, level(&[], 1), first);
-        record.update("Old", first, Level::default(), at("2027-01-01T01:00Z"));
-        assert!(!record.update("Old", first, Level::default(), second));
-        assert_eq!(record.clone().since_creation(second).usage("a", now), []);
+        record.update("Old", old, level(&[], 1), first);
+        record.update("Old", old, Level::default(), at("2027-01-01T01:00Z"));
+        let moved = Customer { created: second, ..old };
+        assert!(!record.update("Old", moved, Level::default(), second));
+        assert_eq!(record.clone().only_of(new).usage("a", now), []);
 
-        record.update("New", second, level(&[], 1), second);
+        record.update("New", new, level(&[], 1), second);
         let both = ["a,Old,2027-01,0,1,1,,0", "a,New,2027-01,0,2,1,,0"];
         assert_eq!(lines(csv(&record.clone().usage("a", now))), both);
-        assert_eq!(lines(csv(&record.since_creation(second).usage("a", now))), both[1..]);
+        assert_eq!(lines(csv(&record.only_of(new).usage("a", now))), both[1..]);
+    }
+
+    #[test]
+    fn a_tenant_sees_no_month_of_format_1_from_before_it_was_created() {
+        let month = r#"{"addonSeconds": 3600, "clusterSeconds": 0, "mostClusters": 0}"#;
+        let stored = format!(
+            r#"{{"format": 1, "description": "", "level": {{"addons": 1, "clusters": 0}},
+                "since": "2027-01-05T00:00:00Z", "months": {{"2026-11": {month}, "2027-01": {month}}}}}"#
+        );
+        let mut record = UsageRecord::from_json(stored.as_bytes()).unwrap();
+        let customer = Customer { uid: "new", created: at("2027-01-02T00:00Z") };
+        let now = at("2027-01-05T00:00Z");
+        assert!(record.update("", customer, record.level().clone(), now));
+        let months =
+            |record: UsageRecord| Vec::from_iter(record.usage("a", now).into_iter().map(|row| row.month));
+        assert_eq!(months(record.clone()), ["2026-11", "2027-01"]);
+        assert_eq!(months(record.only_of(customer)), ["2027-01"]);
     }
 
     #[test]
