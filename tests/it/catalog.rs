@@ -185,7 +185,7 @@ fn init_writes_an_offering_that_lints_and_installs_from_every_kind_of_source() {
     assert_eq!(
         spec["parameterSchemas"],
         json!({
-            "greeting": {"type": "string", "description": "The greeting on the front page."},
+            "greeting": {"description": "The greeting on the front page."},
             "replicaCount": {"type": "integer", "description": "The number of pods."},
         })
     );

@@ -134,7 +134,8 @@ fn a_pull_request_is_linted_and_previewed_with_a_viewers_credential() {
 #[test]
 fn a_preview_agrees_with_what_the_sync_and_the_webhook_would_do() {
     let host = appliance();
-    Chart::new(host, "agreed", "1.0.0").offer("parameterSchemas: {settings.size: {type: integer}}");
+    Chart::new(host, "agreed", "1.0.0")
+        .offer("parameters: [settings], parameterSchemas: {settings.size: {type: integer}}");
     let repository = Repository::new(host, "agreed");
     let tenant =
         |offerings: &str| object("Tenant", "name: agreed", &format!("localOfferings: [{offerings}]"));

@@ -162,7 +162,7 @@ impl Init {
             (
                 "parameterSchemas",
                 json!(schemas.collect::<BTreeMap<_, _>>()),
-                "# A value of another type is refused. Types that the chart does not state are guessed from its defaults.\n",
+                "# A value of another type is refused. Add a type where the chart states none.\n",
             ),
         ];
         let mut text = "apiVersion: moorage.dev/v1alpha1\nkind: Offering\nmetadata:\n".to_owned();

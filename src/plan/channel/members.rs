@@ -18,13 +18,12 @@ use crate::{
 };
 
 /// The reasons for which an Addon cannot try a version, and which say nothing about that version.
-const BLOCKING_REASONS: [Reason; 20] = [
+const BLOCKING_REASONS: [Reason; 18] = [
     Reason::AnotherCluster,
     Reason::AnotherMaster,
     Reason::BadCredentials,
     Reason::ClusterUnreachable,
     Reason::DependencyCycle,
-    Reason::DowngradeRefused,
     Reason::InvalidRollout,
     Reason::InvalidSelector,
     Reason::NoSuchCluster,
@@ -33,7 +32,6 @@ const BLOCKING_REASONS: [Reason; 20] = [
     Reason::OverBudget,
     Reason::Restricted,
     Reason::Suspended,
-    Reason::UnsupportedKubernetes,
     Reason::ValuesDenied,
     Reason::WaitingForApproval,
     Reason::WaitingForCluster,
@@ -200,9 +198,11 @@ pub fn stays_ahead(channel: &str, target: &str, installations: &[&Installation],
     })
 }
 
+/// Returns whether going back to `version` is a downgrade. It is none if that was the last good version.
 fn has_moved_past(installation: &Installation, version: &str) -> bool {
-    let last_good = installation.status.as_ref().and_then(|status| status.last_good.as_ref());
-    last_good.is_some_and(|good| is_lower(version, good))
+    let Some(status) = &installation.status else { return false };
+    status.last_good.as_deref() != Some(version)
+        && status.last_good.iter().chain(&status.version).any(|reached| is_lower(version, reached))
 }
 
 fn is_customized(addon: &Addon) -> bool {
@@ -224,7 +224,8 @@ fn progress(
     let is_blocked = addon.delivery_spec().management == Management::Paused
         || matches!(phase, Phase::Paused | Phase::Unmanaged)
         || BLOCKING_REASONS.contains(&reason)
-        || (!is_about_target && reason == Reason::InvalidValues);
+        || (!is_about_target && reason == Reason::InvalidValues)
+        || (is_about_target && matches!(reason, Reason::DowngradeRefused | Reason::UnsupportedKubernetes));
     match (phase, reason) {
         _ if !is_about_target && direction == Direction::Upgrade && is_customized(addon) => {
             AddonProgress::AwaitingAcceptance

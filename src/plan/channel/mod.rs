@@ -235,14 +235,14 @@ impl<'a> Decision<'a> {
         };
 
         let channel = Channel { offering: &offering.name_any(), name: channel };
-        let staying = all.members().filter(|one| one.progress == AddonProgress::Staying).count();
+        let left_out = all.members().filter(|one| one.progress != AddonProgress::Ready).count();
         Ok(match (wait, all.groups.last()) {
             (Some((group, wait)), _) => channel.waiting(&self.rollout, &all.policy, group, &wait),
             _ if has_failed_without_waves => channel.failed(&self.rollout, self.rollout.failures.len()),
             (None, Some(last)) if state != RolloutState::Succeeded => {
                 channel.waiting(&self.rollout, &all.policy, last, &Wait::Addons)
             }
-            _ => channel.succeeded(&self.rollout, staying),
+            _ => channel.succeeded(&self.rollout, left_out),
         })
     }
 }

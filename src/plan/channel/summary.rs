@@ -40,11 +40,15 @@ impl Channel<'_> {
         format!("{} to {}", self.name, rollout.version)
     }
 
-    pub(super) fn succeeded(&self, rollout: &ChannelRollout, staying: usize) -> Outcome {
+    pub(super) fn succeeded(&self, rollout: &ChannelRollout, left_out: usize) -> Outcome {
         let at = format!("{} is at {}", self.name, rollout.version);
-        Outcome::ready(match staying {
+        Outcome::ready(match left_out {
             0 => at,
-            _ => format!("{at}, and has left {} at a later version", count(staying, "Addon")),
+            _ => format!(
+                "{at}, and its rollout ended without {}; see `{}`",
+                count(left_out, "Addon"),
+                self.command("status")
+            ),
         })
     }
 

@@ -352,6 +352,16 @@ fn a_rollback_widens_and_never_leaves_a_version_that_forbids_it() {
 }
 
 #[test]
+fn a_rollback_downgrades_an_addon_that_has_never_been_ready() {
+    let mut service = Service::new("a", "");
+    service.promote(2);
+    service.customer('a').installation.status = Some(from_yaml("{version: 2.0.0}"));
+    service.fail("a");
+    assert_eq!(service.ask(requests::roll_back), "1 Progressing RollingOut");
+    assert!(service.is_forced('a'));
+}
+
+#[test]
 fn a_fix_replaces_a_halted_version_and_new_addons_skip_both() {
     let mut service = Service::new("ac", &format!("waves: [{{{CANARY}}}]"));
     service.promote(2);
