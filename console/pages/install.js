@@ -55,9 +55,17 @@ export async function install({ namespace, name }) {
 
 function versions({ channels = {}, versions }) {
   const option = (pick, label, selected) => h("option", { value: JSON.stringify(pick), selected }, label);
+  const deprecation = (version) => {
+    const date = versions.find((one) => one.version === version)?.deprecated?.date;
+    return date ? `, deprecated: supported until ${date}` : "";
+  };
   const options = [
-    Object.entries(channels).map(([channel, now]) => option({ channel }, `Follow ${channel} (now ${now})`, channel === "stable")),
-    versions.map(({ version, kubernetes }) => option({ version }, version + (kubernetes ? ` (Kubernetes ${kubernetes})` : ""))),
+    Object.entries(channels).map(([channel, now]) =>
+      option({ channel }, `Follow ${channel} (now ${now}${deprecation(now)})`, channel === "stable"),
+    ),
+    versions.map(({ version, kubernetes }) =>
+      option({ version }, version + (kubernetes ? ` (Kubernetes ${kubernetes})` : "") + deprecation(version)),
+    ),
   ];
   return field("Version", h("select", { name: "version" }, options), "A channel upgrades by itself.");
 }

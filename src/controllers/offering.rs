@@ -104,7 +104,7 @@ async fn announce(context: &Context, offering: &Offering, channel: &str, rollout
     let message = &rollout.report.message;
     context.journal.record(Entry::new(subject.clone(), &format!("Rollout{}", rollout.state), message)).await;
     let announcement = Announcement {
-        kind: "channel.state",
+        kind: "rollout.channel",
         subject,
         text: format!(
             "Offering {}: rollout {} is {}: {message}",

@@ -1,6 +1,11 @@
 //! Tests the staged release of a channel's new version across tenants.
 
-use crate::harness::{Chart, Host, assert_contains, dedicated_appliance};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::harness::{Chart, Host, assert_contains, http};
 
 const POLICY: &str = "rollout: {waves: [{selector: {matchLabels: {ring: canary}}}, {approval: true}]}";
 
@@ -11,7 +16,15 @@ fn versions(host: &Host) -> String {
 
 #[test]
 fn a_channel_reaches_tenants_in_waves_halts_on_a_failure_and_can_be_taken_back() {
-    let host = dedicated_appliance("channels", "--no-node");
+    let host = Host::new("channels");
+    let received = Arc::new(Mutex::new(Vec::<Value>::new()));
+    let inbox = received.clone();
+    http::serve(host.listen("127.0.0.1:8061"), move |request| {
+        inbox.lock().push(serde_json::from_slice(&request.body).unwrap());
+        Vec::new()
+    });
+    host.configure("[[notify]]\nurl = 'http://127.0.0.1:8061'\ntopics = ['rollout']");
+    host.up("--no-node");
     Chart::new(&host, "staged", "1.0.0");
     Chart::new(&host, "staged", "1.1.0").with("templates/bad.yaml", "{{ fail \"broken\" }}");
     Chart::new(&host, "staged", "1.2.0").offer(&format!("channels: {{stable: 1.0.0}}, {POLICY}"));
@@ -38,6 +51,9 @@ fn a_channel_reaches_tenants_in_waves_halts_on_a_failure_and_can_be_taken_back()
     );
     assert_contains(&host.run("moorage offering status staged"), &["Halted", "early", "broken"]);
     host.until("moorage problems --kind offering", "ChannelHalted");
+    host.until_true("a notification of the halt", || {
+        received.lock().iter().any(|event| event["data"]["rollout"]["state"] == "Halted")
+    });
     assert_contains(
         &host.run(&format!("{tenant} addon show staged")),
         &["Ready", "has not reached this add-on"],

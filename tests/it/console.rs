@@ -64,12 +64,15 @@ fn an_add_on_is_installed_changed_released_and_adopted(host: &Host, browser: &Br
          parameterSchemas: {settings.coats: {type: integer, minimum: 1, description: How many layers}},
          after: [{name: has-settings, resources: {apiVersion: v1, kind: ConfigMap, namespace: paint}, expect: size(items) > 0}]",
     );
+    host.run("moorage offering deprecate paint 2.0.0 --date 2031-06-30");
     browser.click("Install an add-on");
     browser.wait_for_text(&["Colours things", "flux"]);
     browser.screenshot("catalog");
     browser.click("Install\npaint");
     browser.click("gloss");
     browser.wait_for_text(&["integer, at least 1 · How many layers"]);
+    let choices = browser.evaluate("document.querySelector('select[name=version]').textContent");
+    assert!(choices.as_str().unwrap().contains("2.0.0, deprecated: supported until 2031-06-30"), "{choices}");
     browser.fill("settings.colour", "teal");
     browser.fill("settings.recipe", "linseed");
     browser.fill("settings.coats", &format!("[2{ENTER}"));

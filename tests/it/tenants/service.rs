@@ -122,6 +122,20 @@ fn a_provider_onboards_bills_and_offboards_from_a_laptop() {
     onboard(laptop, "acme", "--adopt-namespace");
     assert_eq!(laptop.json(&format!("{} tenant usage", sign_in(laptop, "acme"))), json!([]));
     assert_eq!(laptop.json("moorage tenant usage acme")[0]["offerings"][0]["offering"], "db");
+
+    let delete_rival = |token: &str, query: &str| {
+        laptop.run(&format!(
+            "curl -s -o /dev/null -w '%{{http_code}}' --cacert ca.crt -X DELETE -H \"Authorization: Bearer $({token})\" \
+             https://{APPLIANCE_ADDRESS}:8443/api/v1/tenants/rival{query}"
+        ))
+    };
+    let objects = host.object_uids("rival", "deployments");
+    assert_eq!(delete_rival("awk '/token:/ {print $2}' rival.kubeconfig", ""), "403");
+    assert_eq!(delete_rival("cat owner.token", "?dryRun=true"), "200");
+    assert_eq!(host.run("kubectl get tenant rival -o 'jsonpath={.metadata.deletionTimestamp}'"), "");
+    assert_eq!(delete_rival("cat owner.token", ""), "200");
+    host.run("kubectl wait --for delete tenant/rival --timeout 2m");
+    assert_eq!(host.object_uids("rival", "deployments"), objects);
 }
 
 #[test]
