@@ -21,16 +21,34 @@ fn assert_carries_on(host: &Host) {
     assert_eq!(host.revisions("freed"), ["deployed"]);
 }
 
+/// Asserts that the appliance kept a tenant's usage by offering, and a channel's halted rollout.
+fn assert_service_carries_on(host: &Host) {
+    assert_contains(&host.run("moorage tenant usage blue --by-offering"), &["staged"]);
+    host.until("moorage offering status staged", "halted by the appliance owner");
+    assert_eq!(host.json("kubectl -n blue get addon staged")["status"]["version"], "1.0.0");
+    host.run("moorage offering resume staged");
+    host.until("moorage offering status staged", "waits for approval");
+    host.run("moorage offering approve staged --wait");
+    assert_eq!(host.json("kubectl -n blue get configmap staged")["data"]["colour"], "amber");
+}
+
 #[test]
 fn the_data_directory_and_the_backup_of_every_generation_open() {
     let entries = std::fs::read_dir(FIXTURES).unwrap().map(|entry| entry.unwrap().path());
     let generations: Vec<_> = entries.filter(|path| path.is_dir()).collect();
     assert!(!generations.is_empty());
-    for folder in generations.iter().map(|folder| folder.display()) {
+    for path in &generations {
+        let folder = path.display();
+        let assert_is_whole = |host: &Host| {
+            assert_carries_on(host);
+            if !path.ends_with("1") {
+                assert_service_carries_on(host);
+            }
+        };
         let host = Host::new("fixture");
         host.run(&format!("tar -C /var/lib -xf {folder}/data.tar.zst && {FORGET_AUTHORITIES}"));
         host.up("--engine upstream --no-node");
-        assert_carries_on(&host);
+        assert_is_whole(&host);
         let timeline = host.run("moorage problems --timeline");
         assert_eq!(timeline.matches("shpo").count(), 1, "an open problem does not open again:\n{timeline}");
         host.run("test ! -e /var/lib/moorage/journal/damaged");
@@ -41,6 +59,6 @@ fn the_data_directory_and_the_backup_of_every_generation_open() {
         ));
         host.up("--engine upstream");
         host.run("moorage confirm");
-        assert_carries_on(&host);
+        assert_is_whole(&host);
     }
 }
