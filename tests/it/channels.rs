@@ -14,6 +14,13 @@ fn versions(host: &Host) -> String {
     host.run("echo $(for n in early late staged; do kubectl -n $n get configmap staged -o 'jsonpath={.data.version} '; done)")
 }
 
+fn assert_dry_run_changes_nothing(host: &Host, command: &str) {
+    let stored = "kubectl get offering staged -o 'jsonpath={.spec} {.metadata.annotations}'";
+    let before = host.run(stored);
+    assert_contains(&host.run(&format!("moorage offering {command} --dry-run 2>&1")), &["--plan"]);
+    assert_eq!(host.run(stored), before);
+}
+
 #[test]
 fn a_channel_reaches_tenants_in_waves_halts_on_a_failure_and_can_be_taken_back() {
     let host = Host::new("channels");
@@ -68,20 +75,31 @@ fn a_channel_reaches_tenants_in_waves_halts_on_a_failure_and_can_be_taken_back()
 
     host.run("moorage offering promote staged 1.2.0");
     host.until("moorage offering status staged", "wave 2 waits for approval");
+    assert_dry_run_changes_nothing(&host, "approve staged");
+    assert_dry_run_changes_nothing(&host, "halt staged");
     host.run("moorage offering halt staged");
     host.until("kubectl get offering staged", "halted by the appliance owner");
     host.stop("KILL");
     host.up("--no-node");
     assert_contains(&host.fails("moorage offering approve staged"), &["is halted"]);
+    assert_dry_run_changes_nothing(&host, "resume staged");
     host.run("moorage offering resume staged");
     host.until("kubectl get offering staged", "wave 2 waits for approval");
     assert_eq!(versions(&host), "1.2.0 1.0.0 1.0.0");
     host.run("moorage offering approve staged --wait");
     assert_eq!(versions(&host), "1.2.0 1.2.0 1.2.0");
 
-    host.run("moorage offering deprecate staged 1.2.0 --date 2031-06-30 --message 'Move to 2.'");
-    host.until(&format!("{tenant} addon show staged"), "its last day of support is 2031-06-30. Move to 2.");
+    let deprecate = "deprecate staged 1.2.0 --date 2031-06-30 --message 'Move to 2.'";
+    assert_dry_run_changes_nothing(&host, deprecate);
+    host.run(&format!("moorage offering {deprecate}"));
+    let views = ["addon show staged", "catalog staged", "fleet"].map(|view| format!("{tenant} {view}"));
+    for view in &views {
+        host.until(view, "its last day of support is 2031-06-30. Move to 2.");
+    }
+    host.run("moorage offering deprecate staged 1.2.0 --undo");
+    host.until_true("no notice", || views.iter().all(|view| !host.run(view).contains("2031-06-30")));
 
+    assert_dry_run_changes_nothing(&host, "rollback staged");
     host.run("moorage offering rollback staged --wait");
     assert_eq!(versions(&host), "1.0.0 1.0.0 1.0.0");
     assert_eq!(host.run("kubectl get addons -A -o 'jsonpath={..forceVersion}'"), "");

@@ -134,37 +134,71 @@ fn a_pull_request_is_linted_and_previewed_with_a_viewers_credential() {
 #[test]
 fn a_preview_agrees_with_what_the_sync_and_the_webhook_would_do() {
     let host = appliance();
-    Chart::new(host, "agreed", "1.0.0")
+    Chart::new(host, "foreseen", "1.0.0")
         .offer("parameters: [settings], parameterSchemas: {settings.size: {type: integer}}");
-    let repository = Repository::new(host, "agreed");
+    let repository = Repository::new(host, "foreseen");
     let tenant =
-        |offerings: &str| object("Tenant", "name: agreed", &format!("localOfferings: [{offerings}]"));
+        |offerings: &str| object("Tenant", "name: foreseen", &format!("localOfferings: [{offerings}]"));
     let addon = |size: &str| {
         let values = format!("values: {{settings: {{size: {size}, colour: '$${{cluster.name}}'}}}}");
-        object("Addon", "name: agreed, namespace: agreed", &format!("offering: agreed, {values}"))
+        object("Addon", "name: foreseen, namespace: foreseen", &format!("offering: foreseen, {values}"))
     };
     repository.commit(&[("all.yaml", &tenant(""))]);
-    host.run(&format!("moorage sync create agreed --git {} --wait", repository.url()));
-    let diff = format!("moorage diff -f {} --sync agreed", repository.path);
+    host.run(&format!("moorage sync create foreseen --git {} --wait", repository.url()));
+    let diff = format!("moorage diff -f {} --sync foreseen", repository.path);
     let propose = |text: String| host.write(&format!("{}/all.yaml", repository.path), &text);
 
-    propose(tenant("agreed") + &addon("1"));
-    assert_contains(&exits_with(host, 3, &diff), &["Create Addon agreed/agreed"]);
-    propose(tenant("agreed") + &addon("banana"));
+    propose(tenant("foreseen") + &addon("1"));
+    assert_contains(&exits_with(host, 3, &diff), &["Create Addon foreseen/foreseen"]);
+    propose(tenant("foreseen") + &addon("banana"));
     assert_contains(&exits_with(host, 1, &diff), &["`settings.size` must be an integer"]);
-    repository.commit(&[("all.yaml", &(tenant("agreed") + &addon("1")))]);
-    host.run("moorage sync refresh agreed --wait");
+    repository.commit(&[("all.yaml", &(tenant("foreseen") + &addon("1")))]);
+    host.run("moorage sync refresh foreseen --wait");
     exits_with(host, 0, &diff);
     propose(tenant("") + &addon("1"));
-    assert_contains(&exits_with(host, 1, &diff), &["Addon agreed/agreed", "may not install agreed"]);
+    assert_contains(&exits_with(host, 1, &diff), &["Addon foreseen/foreseen", "may not install foreseen"]);
+
+    // Placeholders are filled in from the Sync and the ConfigMap as the files have them.
+    let source = format!("source: {{git: {{url: '{}'}}}}", repository.url());
+    let sizes =
+        "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: sizes}, data: {values.yaml: 'size: 7'}}\n";
+    let sync = object(
+        "Sync",
+        "name: foreseen",
+        &format!("{source}, valuesFrom: [{{kind: ConfigMap, name: sizes}}]"),
+    );
+    propose(tenant("foreseen") + &addon("'${values.size}'") + &sync + sizes);
+    assert_contains(&exits_with(host, 3, &diff), &["Update Addon foreseen/foreseen", "size: 7"]);
 
     // A viewer's branch cannot make Kustomize fetch anything.
     repository.git("checkout -qf -b outside");
     repository.commit(&[("kustomization.yaml", "resources: ['http://127.0.0.1:1/private.yaml']")]);
     let source = format!("source: {{git: {{url: '{}', ref: outside}}}}", repository.url());
-    host.write("agreed.yaml", &object("Sync", "name: agreed", &source));
-    let viewer = sign_in_as_viewer(host, "agreed-viewer");
-    assert_contains(&exits_with(host, 1, &format!("{viewer} diff -f agreed.yaml")), &["may reach outside"]);
+    host.write("foreseen.yaml", &object("Sync", "name: foreseen", &source));
+    let viewer = sign_in_as_viewer(host, "foreseen-viewer");
+    assert_contains(&exits_with(host, 1, &format!("{viewer} diff -f foreseen.yaml")), &["may reach outside"]);
+}
+
+#[test]
+fn a_dry_run_of_apply_judges_an_addon_by_the_offering_in_the_same_files() {
+    let host = appliance();
+    let chart = format!("file://{}/{}", host.folder.display(), Chart::new(host, "judged", "1.0.0").path);
+    let write = |kind: &str, size: &str| {
+        let spec = format!(
+            "versions: [{{version: 1.0.0, chart: {{url: '{chart}'}}}}], parameters: [settings], \
+             parameterSchemas: {{settings.size: {{type: {kind}}}}}"
+        );
+        let addon = format!("offering: judged, values: {{settings: {{size: {size}}}}}");
+        let both = object("Offering", "name: judged", &spec) + &object("Addon", "name: judged", &addon);
+        host.write("judged.yaml", &both);
+    };
+    write("integer", "1");
+    host.run("moorage apply -f judged.yaml --wait");
+    for (kind, code) in [("integer", 1), ("boolean", 1), ("string", 0)] {
+        write(kind, "banana");
+        let said = exits_with(host, code, "moorage apply -f judged.yaml --dry-run");
+        assert_eq!(said.contains("`settings.size` must be"), code == 1, "{said}");
+    }
 }
 
 #[test]

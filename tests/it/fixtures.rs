@@ -39,15 +39,20 @@ fn the_data_directory_and_the_backup_of_every_generation_open() {
     assert!(!generations.is_empty());
     for path in &generations {
         let folder = path.display();
+        let is_first = path.ends_with("1");
         let assert_is_whole = |host: &Host| {
             assert_carries_on(host);
-            if !path.ends_with("1") {
+            if !is_first {
                 assert_service_carries_on(host);
             }
         };
         let host = Host::new("fixture");
         host.run(&format!("tar -C /var/lib -xf {folder}/data.tar.zst && {FORGET_AUTHORITIES}"));
         host.up("--engine upstream --no-node");
+        // Later generations record which disk they were on, so an unpacked one counts as a copy.
+        if !is_first {
+            host.run("moorage confirm");
+        }
         assert_is_whole(&host);
         let timeline = host.run("moorage problems --timeline");
         assert_eq!(timeline.matches("shpo").count(), 1, "an open problem does not open again:\n{timeline}");

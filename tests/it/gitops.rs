@@ -100,6 +100,50 @@ fn a_sync_never_rolls_back_the_addons_that_it_holds() {
 }
 
 #[test]
+fn a_channel_in_git_is_moved_by_commits_and_steered_by_commands() {
+    let host = appliance();
+    let versions = ["1.0.0", "2.0.0"].map(|version| {
+        let path = Chart::new(host, "steered", version).path;
+        format!("{{version: {version}, chart: {{url: 'file://{}/{path}'}}}}", host.folder.display())
+    });
+    let repository = Repository::new(host, "steered");
+    let commit = |stable: &str| {
+        let spec = format!(
+            "versions: [{}], channels: {{stable: {stable}}}, rollout: {{waves: [{{approval: true}}]}}",
+            versions.join(", ")
+        );
+        repository.commit(&[("offering.yaml", &object("Offering", "name: steered", &spec))]);
+    };
+    commit("1.0.0");
+    host.run(&format!(
+        "moorage sync create steered --git {} --wait
+         moorage tenant create steered --local-offerings steered --wait && moorage -n steered addon install steered --wait",
+        repository.url()
+    ));
+    for command in ["promote steered 2.0.0", "deprecate steered 1.0.0 --date 2031-06-30"] {
+        assert_contains(&host.fails(&format!("moorage offering {command}")), &["in offering.yaml of"]);
+    }
+
+    commit("2.0.0");
+    host.run("moorage sync refresh steered --wait");
+    host.until("moorage offering status steered", "waits for approval");
+    host.run("moorage offering halt steered && moorage sync refresh steered --wait");
+    host.until("moorage offering status steered", "halted by the appliance owner");
+    host.run("moorage offering resume steered");
+    host.until("moorage offering status steered", "waits for approval");
+    assert_eq!(host.setting("steered", "version"), "1.0.0");
+    host.run("moorage offering approve steered --wait");
+    assert_eq!(host.setting("steered", "version"), "2.0.0");
+
+    assert_contains(&host.fails("moorage offering rollback steered"), &["run this command again"]);
+    commit("1.0.0");
+    host.run("moorage sync refresh steered --wait && moorage offering status steered --wait");
+    assert_eq!(host.setting("steered", "version"), "2.0.0");
+    host.run("moorage offering rollback steered --wait");
+    assert_eq!(host.setting("steered", "version"), "1.0.0");
+}
+
+#[test]
 fn a_bootstrapped_sync_holds_itself_and_commands_name_the_file_to_change() {
     let host = appliance();
     Chart::new(host, "booted", "1.0.0");

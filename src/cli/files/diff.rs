@@ -10,7 +10,7 @@ use kube::ResourceExt;
 
 use super::{Contents, markdown, report::Report};
 use crate::{
-    api::{Addon, LOCAL, SyncObject},
+    api::{Addon, LOCAL, OwnerKind, SyncObject},
     cli::session::Session,
     config::Name,
     operations::{
@@ -118,11 +118,27 @@ fn default_namespace_of(sync: &SyncObject, scope: &Scope) -> String {
 /// Shows what `moorage apply` would change on the appliance. As for any dry run, changes are not a failure.
 pub(in crate::cli) async fn dry_run_apply(session: &Session, paths: &[PathBuf]) -> Result<()> {
     let files = Contents::read(paths, &session.kubectl).await?.complete()?;
-    let report =
-        Report { objects: objects::compare(session, &files, AppliedBy::Caller).await?, owners: Vec::new() };
+    let objects = objects::compare(session, &files, AppliedBy::Caller).await?;
+    let report = Report { owners: refused_by_changed_rules(session, &objects).await?, objects };
     report.print();
     remark!("Nothing was changed. To see the effect on each cluster too, run `moorage diff -f PATH`.");
     require_no_errors(&report)
+}
+
+/// Returns the Addons that the stored Offerings or Tenants refuse, and that would fail with the changed ones too.
+async fn refused_by_changed_rules(session: &Session, objects: &[ObjectDiff]) -> Result<Vec<OwnerDiff>> {
+    let undecided: Vec<_> = objects.iter().filter(|one| one.depends_on_changed_rules).collect();
+    if undecided.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_undecided = |owner: &OwnerDiff| {
+        undecided.iter().any(|ObjectDiff { object, .. }| {
+            object.name == owner.name && object.namespace.as_ref() == Some(&owner.namespace)
+        })
+    };
+    let mut owners = affected_owners(session, objects).await?;
+    owners.retain(|owner| owner.kind == OwnerKind::Addon && owner.has_error() && is_undecided(owner));
+    Ok(owners)
 }
 
 fn require_no_errors(report: &Report) -> Result<()> {

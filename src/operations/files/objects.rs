@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 
 use super::FileObject;
 use crate::{
-    api::{Cluster, LOCAL, SyncObject, ValuesKind},
+    api::{Cluster, LOCAL, SyncObject, UserValues, ValuesKind},
     clusters::{self, Query, RejectionKind, in_parallel},
     delivery::{
-        Applier,
+        self, Applier,
         values::{self, Variables},
     },
     manifest::{Fields, ManifestObject, ObjectKey, limits::OBJECT, normalise},
@@ -31,6 +31,7 @@ use crate::{
         masking::Secrets,
         ownership::object_owner::{self, ObjectOwner},
         stored::own_kinds::{self, API_VERSION},
+        values::{self as trees, Tree},
     },
     text::chain,
 };
@@ -67,6 +68,9 @@ pub struct ObjectDiff {
     /// The object as it would be stored, if it would change.
     #[serde(skip)]
     pub proposed: Option<Value>,
+    /// Whether this is an Addon that the stored Offering or Tenant refuses, and the files change that one.
+    #[serde(skip)]
+    pub depends_on_changed_rules: bool,
 }
 
 impl ObjectDiff {
@@ -76,7 +80,15 @@ impl ObjectDiff {
         outcome: ObjectOutcome,
         message: Option<String>,
     ) -> Self {
-        Self { file, object, outcome, diff: String::new(), message, proposed: None }
+        Self {
+            file,
+            object,
+            outcome,
+            diff: String::new(),
+            message,
+            proposed: None,
+            depends_on_changed_rules: false,
+        }
     }
 }
 
@@ -136,6 +148,15 @@ impl From<clusters::Error> for Failure {
     }
 }
 
+/// The result of an apply that has not happened.
+struct Applied {
+    live: Option<Value>,
+    /// The object that would be stored.
+    after: Value,
+    /// Whether admission has denied the dry run, by rules that the files change.
+    was_denied: bool,
+}
+
 struct Comparison<'a> {
     scope: &'a Scope,
     objects: &'a [FileObject],
@@ -148,8 +169,8 @@ impl Comparison<'_> {
         let result = |outcome, message| ObjectDiff::new(Some(file.clone()), key.clone(), outcome, message);
         let mut secrets = Secrets::default();
         add_secrets(&mut secrets, object);
-        let (live, after) = match self.before_and_after(&key, object.clone()).await {
-            Ok(both) => both,
+        let Applied { live, after, was_denied } = match self.try_apply(&key, object.clone()).await {
+            Ok(applied) => applied,
             Err(Failure::Refused(message)) => {
                 return Ok(result(ObjectOutcome::Error, Some(secrets.mask(&message))));
             }
@@ -165,18 +186,18 @@ impl Comparison<'_> {
         Ok(match diff::compare(live.map(listed).as_slice(), &after, &secrets).pop() {
             Some(change) => {
                 let [after] = after;
-                ObjectDiff { diff: change.diff, proposed: Some(after.object), ..result(outcome, None) }
+                ObjectDiff {
+                    diff: change.diff,
+                    proposed: Some(after.object),
+                    depends_on_changed_rules: was_denied,
+                    ..result(outcome, None)
+                }
             }
             None => result(ObjectOutcome::Unchanged, None),
         })
     }
 
-    /// Returns the live object, if there is one, and the object that applying `declared` would store.
-    async fn before_and_after(
-        &self,
-        key: &ObjectKey,
-        mut declared: Value,
-    ) -> Result<(Option<Value>, Value), Failure> {
+    async fn try_apply(&self, key: &ObjectKey, mut declared: Value) -> Result<Applied, Failure> {
         let live = match self.scope.api().get(key).await {
             Err(error) if error.code() == Some(403) && key.group_kind() == ("", "Secret") => {
                 return Err(match self.applied_by {
@@ -203,7 +224,9 @@ impl Comparison<'_> {
         let applier =
             Applier { cluster: self.scope.api().clone(), owner: owner.unwrap_or(ObjectOwner::Person) };
         let declared = applier.owner.add_ownership(key, declared);
-        let mut after = match applier.dry_run(&declared).await {
+        let dry_run = applier.dry_run(&declared).await;
+        let was_denied = dry_run.as_ref().is_err_and(is_denial);
+        let mut after = match dry_run {
             Ok(after) => after,
             Err(error) if self.is_only_the_dry_run_refused(key, &declared, &error).await? => {
                 estimated(live.as_ref(), &declared, applier.owner.manager())?
@@ -213,22 +236,42 @@ impl Comparison<'_> {
         live.iter().for_each(|live| keep_moorages_annotations(&mut after, live));
         // For a new object, show what the files say instead of the API server's defaults and generated fields.
         let is_own_kind = own_kinds::definition_of(&declared).is_some();
-        Ok(if live.is_none() && !is_own_kind { (None, declared) } else { (live, after) })
+        Ok(Applied { after: if live.is_none() && !is_own_kind { declared } else { after }, live, was_denied })
     }
 
     async fn sync_that_applies(&self, owner: Option<&ObjectOwner>) -> Result<Option<SyncObject>, Failure> {
         let AppliedBy::CurrentOwner { of_new } = self.applied_by else { return Ok(None) };
-        let Some(ObjectOwner::Installation { by, namespace, .. }) = owner else { return Ok(of_new.cloned()) };
-        let Some(name) = by.strip_prefix("Sync.") else { return Ok(None) };
-        match self.scope.api().fetch(Some(namespace), name).await {
-            Err(error) if error.code() == Some(403) => {
-                Err(Failure::NotCompared("you may not read the Sync that fills in its placeholders"))
+        let stored = match owner {
+            Some(ObjectOwner::Installation { by, namespace, .. }) => {
+                let Some(name) = by.strip_prefix("Sync.") else { return Ok(None) };
+                match self.scope.api().fetch(Some(namespace), name).await {
+                    Err(error) if error.code() == Some(403) => {
+                        return Err(Failure::NotCompared(
+                            "you may not read the Sync that fills in its placeholders",
+                        ));
+                    }
+                    fetched => fetched?,
+                }
             }
-            fetched => Ok(fetched?),
-        }
+            _ => of_new.cloned(),
+        };
+        Ok(stored.map(|stored: SyncObject| {
+            let declared = self.in_files("Sync", &stored.namespace().unwrap_or_default(), &stored.name_any());
+            let spec = declared.and_then(|sync| serde_json::from_value(sync["spec"].clone()).ok());
+            SyncObject { spec: spec.unwrap_or(stored.spec), ..stored }
+        }))
     }
 
-    /// Fills in the object's placeholders as the Sync would, but without the values that it takes from Secrets.
+    fn in_files(&self, kind: &str, namespace: &str, name: &str) -> Option<&Value> {
+        self.objects.iter().map(|one| &one.object).find(|object| {
+            let key = ObjectKey::of(object);
+            let own_namespace = key.namespace.as_ref().unwrap_or(&self.scope.namespace);
+            key.kind == kind && key.name == name && own_namespace == namespace
+        })
+    }
+
+    /// Fills in the object's placeholders as the Sync would once the files are applied, but without the values that
+    /// it takes from Secrets.
     async fn fill_placeholders(&self, object: &mut Value, sync: &SyncObject) -> Result<(), Failure> {
         let api = self.scope.api();
         let namespace = sync.namespace().unwrap_or_default();
@@ -236,26 +279,62 @@ impl Comparison<'_> {
             .fetch(Some(&namespace), LOCAL)
             .await?
             .unwrap_or_else(|| Cluster::new(LOCAL, Default::default()));
-        let mut user_values = sync.spec.user_values.clone();
-        user_values.values_from.retain(|source| source.kind != ValuesKind::Secret);
-        let own = values::gather(api, &namespace, &user_values, Some(&local)).await;
-        let own = own.map_err(|error| Failure::Refused(chain(&error)))?;
-        let filled = Variables::of(&local).with_values(&own.tree).into_filler(OBJECT).fill(object);
-        filled.map_err(|problem| match user_values == sync.spec.user_values {
-            true => Failure::Refused(problem.to_string()),
-            false => Failure::NotCompared("its placeholders may take values from a Secret"),
+        let user_values = &sync.spec.user_values;
+        let tree = self.values_without_secrets(&namespace, user_values, &local).await;
+        let tree = tree.map_err(|error| Failure::Refused(chain(&error)))?;
+        let filled = Variables::of(&local).with_values(&tree).into_filler(OBJECT).fill(object);
+        let has_secrets = user_values.values_from.iter().any(|source| source.kind == ValuesKind::Secret);
+        filled.map_err(|problem| match has_secrets {
+            true => Failure::NotCompared("its placeholders may take values from a Secret"),
+            false => Failure::Refused(problem.to_string()),
         })
     }
 
-    /// Returns whether the object is an Addon, and the files have its Tenant or its Offering. The admission webhook
-    /// has judged it by the stored ones.
-    fn has_rules_for(&self, key: &ObjectKey, declared: &Value) -> bool {
+    /// Merges a Sync's values. A ConfigMap in the files takes the place of the stored one.
+    async fn values_without_secrets(
+        &self,
+        namespace: &str,
+        user_values: &UserValues,
+        cluster: &Cluster,
+    ) -> Result<Tree, delivery::Error> {
+        let gather = async |part: UserValues| {
+            values::gather(self.scope.api(), namespace, &part, Some(cluster)).await.map(|own| own.tree)
+        };
+        let mut merged = Tree::new();
+        for source in user_values.values_from.iter().filter(|source| source.kind == ValuesKind::ConfigMap) {
+            let tree = match self.in_files("ConfigMap", namespace, &source.name) {
+                Some(declared) => match values::values_in(source, declared) {
+                    Err(values::Error::NoKey { .. }) if source.optional => continue,
+                    read => read?,
+                },
+                None => {
+                    gather(UserValues { values_from: vec![source.clone()], ..Default::default() }).await?
+                }
+            };
+            trees::merge(&mut merged, &tree);
+        }
+        trees::merge(
+            &mut merged,
+            &gather(UserValues { values_from: Vec::new(), ..user_values.clone() }).await?,
+        );
+        Ok(merged)
+    }
+
+    /// Returns whether the object is an Addon, and the files change its Tenant or its Offering. The admission
+    /// webhook has judged it by the stored ones.
+    async fn has_changed_rules(&self, key: &ObjectKey, declared: &Value) -> Result<bool, Failure> {
         let rules =
             [("Tenant", key.namespace.as_deref()), ("Offering", Some(declared.text("/spec/offering")))];
-        key.kind == "Addon"
-            && self.objects.iter().map(|one| ObjectKey::of(&one.object)).any(|other| {
-                other.api_version == API_VERSION && rules.contains(&(&other.kind, Some(&other.name)))
-            })
+        let is_rule = |one: &&FileObject| {
+            let other = ObjectKey::of(&one.object);
+            other.api_version == API_VERSION && rules.contains(&(&other.kind, Some(&other.name)))
+        };
+        for rule in self.objects.iter().filter(|_| key.kind == "Addon").filter(is_rule) {
+            if Box::pin(self.of(rule)).await?.proposed.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Returns whether the real apply could succeed although its dry run has failed: either an earlier object
@@ -270,11 +349,7 @@ impl Comparison<'_> {
         Ok(match error {
             clusters::Error::UnknownKind { .. } => self.has_definition_of(key),
             clusters::Error::Rejected { code: 404, .. } => self.has_namespace_of(key),
-            _ if error.kind() == Some(&RejectionKind::DeniedByAdmission)
-                && self.has_rules_for(key, declared) =>
-            {
-                true
-            }
+            _ if is_denial(error) && self.has_changed_rules(key, declared).await? => true,
             clusters::Error::Rejected { code: 403, .. } if !self.applied_by.is_caller() => {
                 let resource = api.resource(&key.api_version, &key.kind).await?.name;
                 let (group, _) = key.group_kind();
@@ -302,6 +377,10 @@ impl Comparison<'_> {
                 && key.namespace.as_ref() == Some(&other.name)
         })
     }
+}
+
+fn is_denial(error: &clusters::Error) -> bool {
+    error.kind() == Some(&RejectionKind::DeniedByAdmission)
 }
 
 /// Returns the result of an apply without asking the API server. Moorage's own kinds are checked as it would

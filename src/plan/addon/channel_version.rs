@@ -66,8 +66,7 @@ pub fn hold(addon: &Addon, offering: &Offering, installations: &[&Installation])
     let channel = addon.spec.followed_channel()?;
     let head = offering.spec.channels.get(channel)?;
     let rollout = current_rollout(offering, channel);
-    let is_admitted = rollout.is_some_and(|rollout| Admission::to(rollout, addon).is_some());
-    if is_admitted || addon.spec.accepted_version.as_ref() == Some(head) {
+    if rollout.is_some_and(|rollout| Admission::to(rollout, addon).is_some()) {
         return None;
     }
     let version = match delivered(channel, installations) {

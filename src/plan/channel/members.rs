@@ -50,6 +50,16 @@ pub struct Follower<'a> {
     pub audience: Audience<'a>,
 }
 
+impl Follower<'_> {
+    /// Returns whether the Addon would take this version of its channel now, if no rollout held it back.
+    pub fn would_upgrade(&self, channel: &str, version: &str) -> bool {
+        self.addon.spec.followed_channel() == Some(channel)
+            && self.addon.delivery_spec().management == Management::Managed
+            && !needs_acceptance(self.addon, version)
+            && delivered(channel, &self.installations).is_some_and(|old| is_lower(&old.version, version))
+    }
+}
+
 /// Whose namespace an Addon is in.
 #[derive(Clone, Copy)]
 pub enum Audience<'a> {
@@ -209,6 +219,10 @@ fn is_customized(addon: &Addon) -> bool {
     addon.status.as_ref().is_some_and(|status| status.support == Some(Support::Customized))
 }
 
+fn needs_acceptance(addon: &Addon, version: &str) -> bool {
+    is_customized(addon) && addon.spec.accepted_version.as_deref() != Some(version)
+}
+
 fn progress(
     addon: &Addon,
     target: &str,
@@ -227,7 +241,7 @@ fn progress(
         || (!is_about_target && reason == Reason::InvalidValues)
         || (is_about_target && matches!(reason, Reason::DowngradeRefused | Reason::UnsupportedKubernetes));
     match (phase, reason) {
-        _ if !is_about_target && direction == Direction::Upgrade && is_customized(addon) => {
+        _ if !is_about_target && direction == Direction::Upgrade && needs_acceptance(addon, target) => {
             AddonProgress::AwaitingAcceptance
         }
         _ if is_blocked => AddonProgress::Blocked,

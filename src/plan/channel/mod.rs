@@ -20,7 +20,7 @@ mod tests;
 pub mod view;
 mod waves;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -128,7 +128,7 @@ fn current_rollout(
             (Some(last.version.clone()), true)
         }
         Some(last) => (Some(last.trusted_version().into()), false),
-        None => (most_common_version(channel, followers), false),
+        None => (version_before(channel, version, followers), false),
     };
     // An Offering that has no status yet may have been at this version for a long time.
     let is_established = offering.rollout(channel).is_none() && from.as_deref() == Some(version);
@@ -157,9 +157,19 @@ fn current_rollout(
     }
 }
 
-fn most_common_version(channel: &str, followers: &[Follower<'_>]) -> Option<String> {
+/// Returns the version that a channel without a stored rollout is leaving. Addons that would upgrade at once
+/// decide that, however few they are, because they need a rollout.
+fn version_before(channel: &str, version: &str, followers: &[Follower<'_>]) -> Option<String> {
+    let upgrading = followers.iter().filter(|one| one.would_upgrade(channel, version));
+    most_common_version(channel, upgrading).or_else(|| most_common_version(channel, followers.iter()))
+}
+
+fn most_common_version<'a>(
+    channel: &str,
+    followers: impl Iterator<Item = &'a Follower<'a>>,
+) -> Option<String> {
     let mut counts = BTreeMap::<_, usize>::new();
-    for package in followers.iter().filter_map(|one| delivered(channel, &one.installations)) {
+    for package in followers.filter_map(|one| delivered(channel, &one.installations)) {
         *counts.entry(&package.version).or_default() += 1;
     }
     counts.into_iter().max_by_key(|(_, count)| *count).map(|(version, _)| version.clone())
@@ -216,7 +226,7 @@ impl<'a> Decision<'a> {
             None if has_failed_without_waves => RolloutState::Halted,
             None => RolloutState::Succeeded,
         };
-        self.edits = edits(&all, admitted, &stored, state);
+        self.edits = edits(&all, admitted, &failures, &stored, state);
         self.due = due;
         // An Addon that stays behind takes the version of a rollout that has succeeded, but an Addon that goes
         // back does so only when it is admitted. So success waits until all admissions are stored.
@@ -251,6 +261,7 @@ impl<'a> Decision<'a> {
 fn edits<'a>(
     waves: &Waves<'a>,
     mut admitted: Vec<&Member<'a>>,
+    failures: &BTreeSet<String>,
     rollout: &ChannelRollout,
     state: RolloutState,
 ) -> Vec<(&'a Addon, Addon)> {
@@ -272,12 +283,14 @@ fn edits<'a>(
         }
         (member.addon, addon)
     });
-    // An Addon that is still waiting for its own window or approval must not begin after a halt.
+    // An Addon that is still waiting for its own window or approval must not begin after a halt. One that has
+    // failed keeps its turn, so that it can clear its failure.
     let has_not_begun = |one: &&Member<'_>| {
         one.admission.is_some()
             && one.direction == Direction::Upgrade
             && one.version != rollout.version
             && one.progress != AddonProgress::Failed
+            && !failures.contains(&one.opaque_id())
     };
     let withdrawn =
         waves.members().filter(|_| state == RolloutState::Halted).filter(has_not_begun).map(|member| {

@@ -397,6 +397,41 @@ fn an_offering_without_a_status_begins_no_rollout_for_a_few_paused_addons() {
 }
 
 #[test]
+fn an_offering_without_a_status_stages_the_version_for_a_minority_that_is_behind() {
+    let mut service = Service::new("abcde", "maxParallel: 3, waves: [{}]");
+    service.promote(2);
+    service.offering.status = None;
+    service.offering.spec.rollout = RolloutPolicy::default();
+    assert_eq!(service.ready("abc"), "22221 Progressing RollingOut");
+}
+
+#[test]
+fn correcting_an_unsupported_version_clears_the_halt() {
+    let mut service = Service::new("ab", "");
+    // The windows keep the version off the cluster, as the refusal does.
+    for name in ['a', 'b'] {
+        service.customer(name).addon.spec.delivery_spec.rollout.windows = vec!["Sun 02:00-04:00".into()];
+    }
+    service.promote(2);
+    assert_eq!(service.report("a", Phase::Failed, Reason::UnsupportedKubernetes), "11 Failed ChannelHalted");
+    service.customer('a').addon.spec.delivery_spec.rollout.windows.clear();
+    assert_eq!(service.settle(), "21 Failed ChannelHalted");
+    assert_eq!(service.ready("a"), "21 Progressing RollingOut");
+}
+
+#[test]
+fn addons_that_accept_a_version_in_advance_still_wait_for_their_turn() {
+    let mut service = Service::new("abc", "");
+    for Customer { addon, .. } in &mut service.customers {
+        addon.spec.user_values.values = from_yaml("{custom: 1}");
+        addon.spec.accepted_version = Some("2.0.0".into());
+    }
+    service.settle();
+    assert_eq!(service.promote(2), "211 Progressing RollingOut");
+    assert_eq!(service.fail("a"), "211 Failed ChannelHalted");
+}
+
+#[test]
 fn a_halt_is_reported_for_the_wave_that_failed_and_counts_later_failures() {
     let mut service = Service::new("acde", &format!("waves: [{{{CANARY}}}, {{}}]"));
     service.promote(2);

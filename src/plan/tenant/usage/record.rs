@@ -132,6 +132,10 @@ impl UsageRecord {
         if self.current.uid == uid {
             return false;
         }
+        // The earlier Tenant may have vanished without its level being set to zero.
+        if !self.current.uid.is_empty() {
+            self.advance(Level::default(), created);
+        }
         let mut before = mem::take(&mut self.current);
         let had_totals = !before.months.is_empty();
         self.current.uid = uid.into();
@@ -266,6 +270,17 @@ mod tests {
         let both = ["a,Old,2027-01,0,1,1,,0", "a,New,2027-01,0,2,1,,0"];
         assert_eq!(lines(csv(&record.clone().usage("a", now))), both);
         assert_eq!(lines(csv(&record.only_of(new).usage("a", now))), both[1..]);
+    }
+
+    #[test]
+    fn a_later_tenant_is_not_billed_for_one_that_vanished() {
+        let [first, second] = ["2027-01-01T00:00Z", "2027-01-02T00:00Z"].map(at);
+        let new = Customer { uid: "new", created: second };
+        let mut record = UsageRecord::default();
+        record.update("Old", Customer { uid: "old", created: first }, level(&[], 3), first);
+        record.update("New", new, level(&[], 1), second);
+        let rows = record.only_of(new).usage("a", at("2027-01-02T02:00Z"));
+        assert_eq!(lines(csv(&rows)), ["a,New,2027-01,0,2,1,,0"]);
     }
 
     #[test]
