@@ -140,28 +140,28 @@ fn init_writes_an_offering_that_lints_and_installs_from_every_kind_of_source() {
     host.write("seedbed.conf", "/:me:hunter2\n");
     host.write(
         "seedbed.yaml",
-        "{version: 0.1, storage: {filesystem: {rootdirectory: /run/seedbed}}, http: {addr: '127.0.0.1:5010'}}",
+        "{version: 0.1, storage: {filesystem: {rootdirectory: /run/seedbed}}, http: {addr: '127.0.0.1:5141'}}",
     );
     host.run("helm repo index seedbed && echo hunter2 >seedbed.password");
-    host.spawn("seedbed", "exec busybox httpd -f -p 127.0.0.1:5011 -h seedbed -c $PWD/seedbed.conf");
+    host.spawn("seedbed", "exec busybox httpd -f -p 127.0.0.1:5142 -h seedbed -c $PWD/seedbed.conf");
     host.spawn("seedbed-registry", "exec docker-registry serve seedbed.yaml");
     host.until(
-        "for one in seedbed/*.tgz; do helm push $one oci://127.0.0.1:5010/charts --plain-http || exit; done",
+        "for one in seedbed/*.tgz; do helm push $one oci://127.0.0.1:5141/charts --plain-http || exit; done",
         "",
     );
-    host.until("curl -sf -u me:hunter2 http://127.0.0.1:5011/index.yaml", "seed");
+    host.until("curl -sf -u me:hunter2 http://127.0.0.1:5142/index.yaml", "seed");
 
     let moorage = "moorage --data-dir /run/no-appliance";
     let login = "--username me --password-file seedbed.password";
     let digest = host.run("sha256sum seedbed/seed-1.10.0.tgz | cut -c-64");
     for (source, expected) in [
-        ("oci://127.0.0.1:5010/charts/seed:1.10.0 --plain-http".into(), digest.as_str()),
-        (format!("http://127.0.0.1:5011 {login}"), &digest),
+        ("oci://127.0.0.1:5141/charts/seed:1.10.0 --plain-http".into(), digest.as_str()),
+        (format!("http://127.0.0.1:5142 {login}"), &digest),
         (
-            format!("http://127.0.0.1:5011 {login} --chart-name seed --version 1.9.0 --version 1.10.0"),
+            format!("http://127.0.0.1:5142 {login} --chart-name seed --version 1.9.0 --version 1.10.0"),
             "1.9.0",
         ),
-        (format!("http://127.0.0.1:5011/seed-1.10.0.tgz {login}"), &digest),
+        (format!("http://127.0.0.1:5142/seed-1.10.0.tgz {login}"), &digest),
         ("seedbed/seed-1.10.0.tgz".into(), &digest),
         ("charts/seed-1.10.0".into(), "file://"),
         ("bundle://hello".into(), "What it answers with."),
@@ -174,7 +174,7 @@ fn init_writes_an_offering_that_lints_and_installs_from_every_kind_of_source() {
     }
 
     let init = format!(
-        "{moorage} catalog init --chart oci://127.0.0.1:5010/charts/seed --plain-http --out sown/offering.yaml"
+        "{moorage} catalog init --chart oci://127.0.0.1:5141/charts/seed --plain-http --out sown/offering.yaml"
     );
     host.write("sown/addon.yaml", &addon("seed", "offering: seed, values: {replicaCount: 2}"));
     host.run(&format!("{init} && cat sown/offering.yaml && moorage apply -f sown --wait"));

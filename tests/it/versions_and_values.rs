@@ -105,7 +105,9 @@ fn an_update_of_a_bundled_offering_keeps_the_owners_edits() {
     let host = appliance();
     // Recreate the offering as an earlier version of Moorage left it, with one edit by the appliance owner.
     host.run(
-        "kubectl patch offering crossplane --type merge --field-manager moorage -p 'spec: {namespace: earlier}'
+        "kubectl get offering crossplane -o yaml | sed '/resourceVersion:/d; s/^  namespace: .*/  namespace: earlier/' |
+           kubectl apply --server-side --field-manager moorage -f -
+         test $(kubectl get offering crossplane -o 'jsonpath={.spec.namespace}') = earlier
          kubectl patch offering crossplane --type merge -p 'spec: {description: Mine}'
          kubectl annotate crd offerings.moorage.dev --overwrite bundled.moorage.dev/crossplane=earlier",
     );

@@ -32,6 +32,13 @@ fn appliance_and_laptop() -> (Host, Host) {
     (host, laptop)
 }
 
+/// Returns the command that prints the token from [`onboard`].
+fn token_of(tenant: &str) -> String {
+    format!(
+        "kubectl --kubeconfig {tenant}.kubeconfig config view --raw -o 'jsonpath={{.users[0].user.token}}'"
+    )
+}
+
 #[test]
 fn a_provider_onboards_bills_and_offboards_from_a_laptop() {
     let (host, laptop) = &appliance_and_laptop();
@@ -100,8 +107,8 @@ fn a_provider_onboards_bills_and_offboards_from_a_laptop() {
             r#"moorage_tenant_deployments_total{tenant="rival",offering="db",result="succeeded"} 1"#,
         ],
     );
-    let anns_token = "-H \"Authorization: Bearer $(awk '/token:/ {print $2}' acme.kubeconfig)\"";
-    for header in ["", anns_token] {
+    let anns_token = format!("-H \"Authorization: Bearer $({})\"", token_of("acme"));
+    for header in ["", &anns_token] {
         let metrics = laptop.run(&format!("{scrape} {header}"));
         assert!(metrics.contains("moorage_objects") && !metrics.contains("rival"), "{metrics}");
     }
@@ -130,7 +137,7 @@ fn a_provider_onboards_bills_and_offboards_from_a_laptop() {
         ))
     };
     let objects = host.object_uids("rival", "deployments");
-    assert_eq!(delete_rival("awk '/token:/ {print $2}' rival.kubeconfig", ""), "403");
+    assert_eq!(delete_rival(&token_of("rival"), ""), "403");
     assert_eq!(delete_rival("cat owner.token", "?dryRun=true"), "200");
     assert_eq!(host.run("kubectl get tenant rival -o 'jsonpath={.metadata.deletionTimestamp}'"), "");
     assert_eq!(delete_rival("cat owner.token", ""), "200");
