@@ -173,10 +173,13 @@ fn a_preview_agrees_with_what_the_sync_and_the_webhook_would_do() {
     // A viewer's branch cannot make Kustomize fetch anything.
     repository.git("checkout -qf -b outside");
     repository.commit(&[("kustomization.yaml", "resources: ['http://127.0.0.1:1/private.yaml']")]);
+    // The Sync follows HEAD, and while it cannot read its source, no other Sync of the namespace prunes.
+    repository.git("checkout -q main");
     let source = format!("source: {{git: {{url: '{}', ref: outside}}}}", repository.url());
     host.write("foreseen.yaml", &object("Sync", "name: foreseen", &source));
     let viewer = sign_in_as_viewer(host, "foreseen-viewer");
     assert_contains(&exits_with(host, 1, &format!("{viewer} diff -f foreseen.yaml")), &["may reach outside"]);
+    host.run("kubectl delete sync foreseen");
 }
 
 #[test]
