@@ -184,7 +184,8 @@ fn where_going_back_is_unsafe_it_stops_and_explains() {
     Chart::new(host, "one-way", "2.0.0");
     Chart::new(host, "one-way", "2.0.1").offer(&format!("after: [{}]", is_not("one-way", "colour", "black")));
     host.run(
-        r#"kubectl get offering one-way -o json | sed 's/"version": "2.0.0"/&, "noRollback": "It migrates the schema."/' | kubectl replace -f -"#,
+        r#"kubectl get offering one-way -o json | sed '/"resourceVersion"/d; s/"version": "2.0.0"/&, "noRollback": "It migrates the schema."/' |
+           kubectl apply --server-side --force-conflicts -f -"#,
     );
     host.run("moorage addon install one-way --version 1.0.0 --wait");
     let failure =

@@ -113,6 +113,10 @@ fn an_update_of_a_bundled_offering_keeps_the_owners_edits() {
     );
     let shown = "kubectl get offering crossplane -o 'jsonpath={.spec.namespace} {.spec.description}'";
     assert_eq!(host.until(shown, "crossplane-system"), "crossplane-system Mine");
+    // The daemon records the update after it has made it, which would undo the removal of the annotation below.
+    host.until_true("the update to be recorded", || {
+        host.json("kubectl get crd offerings.moorage.dev")["metadata"]["annotations"]["bundled.moorage.dev/crossplane"] != "earlier"
+    });
 
     host.run("kubectl delete offering crossplane && kubectl annotate crd offerings.moorage.dev bundled.moorage.dev/crossplane-");
     assert!(!host.until(shown, "crossplane-system").contains("Mine"));
