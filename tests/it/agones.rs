@@ -38,8 +38,11 @@ fn offer_stand_in(host: &Host) {
             .with("templates/certificate.yaml", CERTIFICATE);
         version["chart"] = json!({"url": format!("file://{}/{}", host.folder.display(), chart.path)});
     }
-    host.write("offering.json", &offering.to_string());
-    host.run("kubectl replace -f offering.json");
+    host.write(
+        "offering.json",
+        &json!([{"op": "replace", "path": "/spec", "value": offering["spec"]}]).to_string(),
+    );
+    host.run("kubectl patch offering agones --type json --patch-file offering.json");
 }
 
 fn set_state(host: &Host, server: &str, state: &str) {
