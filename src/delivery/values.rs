@@ -35,6 +35,17 @@ pub async fn gather(
     user_values: &UserValues,
     cluster: Option<&Cluster>,
 ) -> Result<OwnValues, super::Error> {
+    gather_with_proposed(appliance, namespace, user_values, cluster, |_| None).await
+}
+
+/// Like [`gather`], but an object that `proposed` returns for a source takes the place of the stored one.
+pub async fn gather_with_proposed(
+    appliance: &Connection,
+    namespace: &str,
+    user_values: &UserValues,
+    cluster: Option<&Cluster>,
+    proposed: impl Fn(&ValuesSource) -> Option<Value>,
+) -> Result<OwnValues, super::Error> {
     let mut gathered = OwnValues::default();
     let in_spec = size_limits::size_of_values(user_values);
     VALUES.check(in_spec).map_err(Error::from)?;
@@ -43,11 +54,14 @@ pub async fn gather(
     work::reserve(COPIES * size).await;
     for source in &user_values.values_from {
         let key = ObjectKey::core(source.kind.name(), Some(namespace), &source.name);
-        let (tree, tree_size) =
-            match read(source, appliance.get(&key).await?.ok_or(Error::NoObject(key))).await {
-                Err(Error::NoObject(_) | Error::NoKey { .. }) if source.optional => continue,
-                read => read?,
-            };
+        let object = match proposed(source) {
+            None => appliance.get(&key).await?,
+            proposed => proposed,
+        };
+        let (tree, tree_size) = match read(source, object.ok_or(Error::NoObject(key))).await {
+            Err(Error::NoObject(_) | Error::NoKey { .. }) if source.optional => continue,
+            read => read?,
+        };
         size += tree_size;
         VALUES.check_size(size).map_err(Error::from)?;
         work::reserve(COPIES * size).await;

@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 
 use super::FileObject;
 use crate::{
-    api::{Cluster, LOCAL, SyncObject, UserValues, ValuesKind},
+    api::{Cluster, LOCAL, SyncObject, ValuesKind, ValuesSource},
     clusters::{self, Query, RejectionKind, in_parallel},
     delivery::{
-        self, Applier,
+        Applier,
         values::{self, Variables},
     },
     manifest::{Fields, ManifestObject, ObjectKey, limits::OBJECT, normalise},
@@ -31,7 +31,6 @@ use crate::{
         masking::Secrets,
         ownership::object_owner::{self, ObjectOwner},
         stored::own_kinds::{self, API_VERSION},
-        values::{self as trees, Tree},
     },
     text::chain,
 };
@@ -279,45 +278,16 @@ impl Comparison<'_> {
             .fetch(Some(&namespace), LOCAL)
             .await?
             .unwrap_or_else(|| Cluster::new(LOCAL, Default::default()));
-        let user_values = &sync.spec.user_values;
-        let tree = self.values_without_secrets(&namespace, user_values, &local).await;
-        let tree = tree.map_err(|error| Failure::Refused(chain(&error)))?;
-        let filled = Variables::of(&local).with_values(&tree).into_filler(OBJECT).fill(object);
-        let has_secrets = user_values.values_from.iter().any(|source| source.kind == ValuesKind::Secret);
-        filled.map_err(|problem| match has_secrets {
-            true => Failure::NotCompared("its placeholders may take values from a Secret"),
-            false => Failure::Refused(problem.to_string()),
+        let mut user_values = sync.spec.user_values.clone();
+        user_values.values_from.retain(|source| source.kind != ValuesKind::Secret);
+        let in_files = |source: &ValuesSource| self.in_files("ConfigMap", &namespace, &source.name).cloned();
+        let own = values::gather_with_proposed(api, &namespace, &user_values, Some(&local), in_files).await;
+        let own = own.map_err(|error| Failure::Refused(chain(&error)))?;
+        let filled = Variables::of(&local).with_values(&own.tree).into_filler(OBJECT).fill(object);
+        filled.map_err(|problem| match user_values == sync.spec.user_values {
+            true => Failure::Refused(problem.to_string()),
+            false => Failure::NotCompared("its placeholders may take values from a Secret"),
         })
-    }
-
-    /// Merges a Sync's values. A ConfigMap in the files takes the place of the stored one.
-    async fn values_without_secrets(
-        &self,
-        namespace: &str,
-        user_values: &UserValues,
-        cluster: &Cluster,
-    ) -> Result<Tree, delivery::Error> {
-        let gather = async |part: UserValues| {
-            values::gather(self.scope.api(), namespace, &part, Some(cluster)).await.map(|own| own.tree)
-        };
-        let mut merged = Tree::new();
-        for source in user_values.values_from.iter().filter(|source| source.kind == ValuesKind::ConfigMap) {
-            let tree = match self.in_files("ConfigMap", namespace, &source.name) {
-                Some(declared) => match values::values_in(source, declared) {
-                    Err(values::Error::NoKey { .. }) if source.optional => continue,
-                    read => read?,
-                },
-                None => {
-                    gather(UserValues { values_from: vec![source.clone()], ..Default::default() }).await?
-                }
-            };
-            trees::merge(&mut merged, &tree);
-        }
-        trees::merge(
-            &mut merged,
-            &gather(UserValues { values_from: Vec::new(), ..user_values.clone() }).await?,
-        );
-        Ok(merged)
     }
 
     /// Returns whether the object is an Addon, and the files change its Tenant or its Offering. The admission
