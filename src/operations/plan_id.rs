@@ -4,7 +4,7 @@
 //! The real run computes it again from the object that it is about to write, and stops if the caller
 //! confirmed a different id.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use anyhow::Result;
 use kube::ResourceExt;
@@ -14,9 +14,10 @@ use serde_json::json;
 
 use super::{Owner, Scope};
 use crate::{
-    api::{Cluster, Package},
+    api::{Cluster, Package, Placement},
     crypto::digest::Digest,
     manifest::ObjectKey,
+    plan::rollout::placement,
 };
 
 /// A short digest of what an action would do.
@@ -116,19 +117,31 @@ impl Scope {
             let object = self.api().get_metadata(&key).await?.unwrap_or_default();
             source_versions.push(object["metadata"]["resourceVersion"].clone());
         }
-        // The clusters' labels decide which clusters get the change, in which wave, and with which values.
-        let clusters = self.all::<Cluster>().await?;
-        let clusters: Vec<_> =
-            clusters.iter().map(|cluster| (cluster.name_any(), cluster.labels())).collect();
+        let enrolled = self.all::<Cluster>().await?;
+        let placements = [stored, proposed].map(|owner| &owner.delivery_spec().clusters);
         Ok(PlanId::of(&json!({
             "uid": stored.uid(),
             "generation": stored.meta().generation,
             "spec": json!(proposed)["spec"],
             "package": package,
             "valuesFrom": source_versions,
-            "clusters": clusters,
+            "clusters": affected_clusters(placements, &enrolled),
         })))
     }
+}
+
+/// Returns the clusters that are selected before or after a change, with the labels that decide their waves and
+/// values. Other clusters are left out, because in a large fleet one of them is always being enrolled or
+/// labelled, and no plan would stay valid for long enough to be reviewed.
+fn affected_clusters<'a>(
+    placements: [&Placement; 2],
+    enrolled: &'a [Cluster],
+) -> BTreeMap<String, &'a BTreeMap<String, String>> {
+    let enrolled = Vec::from_iter(enrolled);
+    // An invalid selector delivers to no cluster.
+    let targets = placements.map(|placement| placement::targets(placement, &enrolled).unwrap_or_default());
+    let labelled = enrolled.into_iter().map(|cluster| (cluster.name_any(), cluster.labels()));
+    labelled.filter(|(name, _)| targets.iter().any(|targets| targets.clusters.contains(name))).collect()
 }
 
 #[cfg(test)]
@@ -143,6 +156,22 @@ mod tests {
         assert!(confirming.check(shown).is_ok());
         assert!(confirming.check(other.clone()).is_err());
         assert!(PlanCheck::default().check(other).is_ok());
+    }
+
+    #[test]
+    fn a_plan_depends_on_the_clusters_that_lose_or_get_the_change_and_on_no_other() {
+        let enrolled = [("leaving", "old"), ("joining", "new"), ("apart", "other")].map(|(name, ring)| {
+            let mut cluster = Cluster::new(name, Default::default());
+            cluster.labels_mut().insert("ring".into(), ring.into());
+            cluster
+        });
+        let [before, after] = ["old", "new"].map(|ring| {
+            serde_json::from_value(json!({"selector": {"matchLabels": {"ring": ring}}})).unwrap()
+        });
+        assert_eq!(
+            json!(affected_clusters([&before, &after], &enrolled)),
+            json!({"joining": {"ring": "new"}, "leaving": {"ring": "old"}})
+        );
     }
 
     #[test]

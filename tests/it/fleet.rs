@@ -10,57 +10,77 @@ use crate::harness::{Chart, appliance, assert_contains, config_map, dedicated_ap
 fn values_differ_by_cluster_and_stay_data() {
     let host = appliance();
     let remote = remote();
-    host.run("kubectl label cluster remote region=yes");
+    host.enrol_remote_in("regions");
+    host.run("kubectl -n regions label cluster eu env=test region=yes");
     Chart::new(host, "regional", "1.0.0").offer("");
-    let placed = "clusters: {names: [local, remote]}, values: {settings: {colour: 'on ${cluster.name}'}},
+    let placed = "clusters: {names: [local, eu]}, values: {settings: {colour: 'on ${cluster.name}'}},
                   overrides: [{selector: {matchLabels: {env: test}}, values: {settings: {colour: '${cluster.labels.region}'}}}]";
-    host.apply(&format!("{{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {{name: regional}}, spec: {{offering: regional, {placed}}}}}"));
     let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: zonal}, data: {colour: '${values.settings.colour}', script: '${HOME}'}}";
-    host.sync("zonal", &format!("source: {{inline: [{map}]}}, {placed}"));
-    host.until_ready("regional");
-    host.until_sync("zonal", "Ready Ready");
+    host.apply(&format!(
+        "{{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {{name: regional, namespace: regions}},
+          spec: {{offering: regional, {placed}}}}}"
+    ));
+    host.apply(&format!(
+        "{{apiVersion: moorage.dev/v1alpha1, kind: Sync, metadata: {{name: zonal, namespace: regions}},
+          spec: {{targetNamespace: zonal, source: {{inline: [{map}]}}, {placed}}}}}"
+    ));
+    host.until_addon("regional -n regions", "ready on 2 clusters");
+    host.until_sync("zonal -n regions", "ready on 2 clusters");
     for name in ["regional", "zonal"] {
         assert_eq!([host.setting(name, "colour"), remote.setting(name, "colour")], ["on local", "yes"]);
     }
     assert_eq!(host.setting("zonal", "script"), "${HOME}");
 
-    host.run("kubectl label cluster remote region=north --overwrite");
+    // Only a cluster that the change reaches can make its plan stale.
+    let upgrade = "moorage -n regions addon upgrade regional --set settings.size=large";
+    let plan = || host.run(&format!("{upgrade} --dry-run 2>&1 | grep -oP -- '--plan \\K\\w+'"));
+    let shown = plan();
+    host.run("kubectl -n regions label cluster eu region=north --overwrite");
+    assert_ne!(plan(), shown);
     ["regional", "zonal"].iter().for_each(|name| remote.until_setting(name, "colour", "north"));
     assert_eq!(host.revisions("regional").len(), 1);
+    let relabelled = plan();
+    host.apply(
+        "{apiVersion: moorage.dev/v1alpha1, kind: Cluster, metadata: {name: apart, namespace: regions},
+          spec: {secretRef: {name: apart}}}",
+    );
+    assert_eq!(plan(), relabelled);
+    host.run("kubectl -n regions delete cluster apart");
 }
 
 #[test]
 fn losing_every_cluster_uninstalls_only_after_confirmation() {
     let host = appliance();
     let remote = remote();
-    let source = "source: {inline: [{apiVersion: v1, kind: ConfigMap, metadata: {name: roaming}, data: {colour: '${cluster.labels.roaming}'}}]}";
-    host.sync(
-        "roaming",
-        &format!(
-            "{source}, deletionPolicy: Uninstall, clusters: {{selector: {{matchLabels: {{roaming: here}}}}}}"
-        ),
+    host.enrol_remote_in("roamer");
+    host.apply(
+        "{apiVersion: moorage.dev/v1alpha1, kind: Sync, metadata: {name: roaming, namespace: roamer},
+          spec: {targetNamespace: roaming, deletionPolicy: Uninstall, clusters: {selector: {matchLabels: {roaming: here}}},
+                 source: {inline: [{apiVersion: v1, kind: ConfigMap, metadata: {name: roaming},
+                                    data: {colour: '${cluster.labels.roaming}'}}]}}}",
     );
-    host.run("kubectl label cluster remote roaming=here");
-    host.until_sync("roaming", "Ready Ready");
+    let label = |label: &str| host.run(&format!("kubectl -n roamer label cluster eu {label} --overwrite"));
+    label("roaming=here");
+    host.until_sync("roaming -n roamer", "Ready Ready");
     let version = "kubectl -n roaming get configmap roaming -o jsonpath={.metadata.resourceVersion}";
     let before = remote.run(version);
     assert_contains(
-        &host.run("moorage sync diff roaming --selector roaming=hree"),
-        &["remote: it would be uninstalled", "confirm-removal"],
+        &host.run("moorage -n roamer sync diff roaming --selector roaming=hree"),
+        &["eu: it would be uninstalled", "confirm-removal"],
     );
     let suggested = || {
-        let status = host.until_sync("roaming", "WaitingForConfirmation");
+        let status = host.until_sync("roaming -n roamer", "WaitingForConfirmation");
         status.split('`').nth(1).unwrap().to_owned()
     };
-    host.run("kubectl label cluster remote roaming=hree --overwrite");
+    label("roaming=hree");
     let stale = suggested();
-    host.until("moorage problems", &stale);
-    host.run("kubectl label cluster remote roaming=here --overwrite");
-    host.until_sync("roaming", "Ready Ready");
+    host.until("moorage -n roamer problems", &stale);
+    label("roaming=here");
+    host.until_sync("roaming -n roamer", "Ready Ready");
     assert_eq!(remote.run(version), before);
     assert_contains(&host.fails(&stale), &["no removal"]);
 
-    host.run("kubectl label cluster remote roaming-");
+    label("roaming-");
     host.run(&suggested());
     remote.until("! kubectl -n roaming get configmap roaming", "");
 }

@@ -101,10 +101,9 @@ fn the_fleet_shows_what_is_outdated_and_is_upgraded_by_label() {
     assert_eq!(fleet("moorage fleet -l armada"), outdated);
     let plan = &preview.split_once("--plan ").unwrap().1[..16];
     assert_contains(&host.fails(&format!("{upgrade} --set settings.a=b --plan {plan}")), &["out of date"]);
-    let upgraded = host.output(&format!("{upgrade} --plan {plan} --wait -o json"));
-    assert_eq!(upgraded.status.code(), Some(1));
+    let upgraded = host.failing_json(&format!("{upgrade} --plan {plan} --wait"));
     assert_eq!(
-        columns(&serde_json::from_slice(&upgraded.stdout).unwrap(), &["name", "to", "result"]),
+        columns(&upgraded, &["name", "to", "result"]),
         ["armada-t 2.0.0 Ready", "armada-a 2.0.0 Ready", "armada-gone null Refused"]
     );
     host.until("moorage fleet --offering armada --outdated", "No add-on matches");

@@ -27,10 +27,12 @@ fn tenant_with_sync(host: &Host, name: &str, repository: &Repository, spec: &str
 
 /// Expires every file's grace period and triggers garbage collection, repeatedly until `condition` succeeds.
 fn age_until(host: &Host, condition: &str) {
+    // An expired file is not touched again, because a collection spares a file whose time changes while it runs.
+    // Only a change to an Offering's spec triggers a collection.
     host.until(
         &format!(
-            "cd {DATA}; find charts sources -type f -exec touch -c -d '2 hours ago' {{}} +
-             kubectl annotate --overwrite offering hello example.com/changed=$RANDOM; {condition}"
+            "cd {DATA}; find charts sources -ignore_readdir_race -type f -mmin -90 -exec touch -c -d '2 hours ago' {{}} +
+             kubectl patch offering hello --type merge -p \"spec: {{description: Changed at $(date +%s%N)}}\"; {condition}"
         ),
         "",
     );

@@ -215,6 +215,16 @@ impl Host {
         serde_json::from_str(&self.run(&format!("{script} -o json"))).unwrap()
     }
 
+    /// Like [`Self::json`], for a command that prints its report and then exits with status 1.
+    #[track_caller]
+    pub fn failing_json(&self, script: &str) -> Value {
+        let output = self.output(&format!("{script} -o json"));
+        match serde_json::from_slice(&output.stdout) {
+            Ok(report) if output.status.code() == Some(1) => report,
+            _ => panic!("{}", self.describe(script, &output)),
+        }
+    }
+
     /// Repeats a script until it succeeds and its standard output contains `expected`. Returns that output.
     #[track_caller]
     pub fn until(&self, script: &str, expected: &str) -> String {

@@ -8,6 +8,7 @@
 //! and `takeover` sets up a leader failover.
 //!
 //! On a shared appliance, give the test's offering, Addon and namespace one name that no other test uses.
+//! Leave the Clusters in `default` as they are. To label a cluster, enrol it with [`Host::enrol_remote_in`].
 
 pub mod browser;
 mod chart;
@@ -35,7 +36,8 @@ pub const REMOTE_ADDRESS: &str = "192.0.2.2";
 
 /// The shared appliance and workload cluster. Each runs until its pipe from the test process closes.
 static SHARED: LazyLock<(Host, Host)> = LazyLock::new(|| {
-    let (appliance, remote) = connected_pair("appliance", "--owner-namespaces default,doomed", "remote");
+    let (appliance, remote) =
+        connected_pair("appliance", "--owner-namespaces default,doomed,regions", "remote");
     appliance.write("remote.kubeconfig", &remote.run("moorage kubeconfig"));
     appliance.run("moorage cluster add remote --kubeconfig remote.kubeconfig --label env=test --wait");
     (appliance, remote)
