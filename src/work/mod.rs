@@ -6,19 +6,21 @@
 //! to parse or compute calls [`reserve`] or [`compute`], and need not know which tenant it runs for. Outside
 //! a scope there are no limits.
 //!
+//! - `cpu`: runs computations within the current tenant's CPU limits.
 //! - `cpu_throttle`: a tenant's CPU budget over time.
+//! - `memory`: makes the current work wait until its tenant has the memory that it needs.
 //! - `memory_reservations`: decides which work may reserve memory.
 //! - [`json_size`]: estimates and limits the memory that JSON needs, before it is parsed.
 //! - [`gzip`]: decompresses after reserving the memory.
 
+mod cpu;
 mod cpu_throttle;
 pub mod gzip;
 pub mod json_size;
+mod memory;
 mod memory_reservations;
 
 use std::{
-    cell::RefCell,
-    pin::pin,
     sync::{
         Arc, LazyLock,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -30,36 +32,28 @@ use parking_lot::Mutex;
 use tokio::{
     select,
     sync::{Notify, Semaphore, SetOnce},
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::cpu_throttle::{CpuThrottle, Step};
 use self::memory_reservations::{Reservations, TaskPath};
-use crate::concurrency::{blocking, check_cancelled, per_key::PerKey};
+pub use self::{
+    cpu::{
+        begin_step, begin_step_if_large, charge, compute, pause_if_throttled, time_throttled,
+        wait_for_throttle, without_waiting,
+    },
+    cpu_throttle::{CpuThrottle, Step},
+    memory::{SMALL, measured, reserve},
+};
+use crate::concurrency::per_key::PerKey;
 
-/// A reservation of up to this many bytes never waits.
-pub const SMALL: usize = 256 << 10;
 /// Superseded work still runs to completion, unless it has spent this long in [`interruptible`] steps.
 const GRACE: Duration = Duration::from_secs(1);
-/// A waiter gives up if the oldest reservation has belonged to the same work for this long, because that work
-/// may be waiting for a lock that the waiter holds.
-const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Work in [`measured`] that takes longer than this is assumed to be waiting for a server, and lets the next
-/// one start.
-const MEASURING_TIMEOUT: Duration = Duration::from_secs(10);
 
 static TENANT_RESOURCES: LazyLock<PerKey<String, TenantResources>> = LazyLock::new(PerKey::default);
 
 tokio::task_local! {
     static CURRENT: Arc<Subtask>;
-    /// Set while the task is inside [`without_waiting`].
-    static IS_URGENT: ();
-}
-
-thread_local! {
-    /// The step of the [`compute`] call that this thread is running.
-    static STEP: RefCell<Option<Step>> = const { RefCell::new(None) };
 }
 
 /// The reason why work was dropped at an `await`. This leaves the same state behind as killing the daemon
@@ -188,27 +182,6 @@ pub async fn under_lock<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
-/// Runs a future whose steps are charged to the CPU budget but start at once. Use it for work that has a
-/// deadline, or that holds something for which other tenants wait. Call [`wait_for_throttle`] first, or the
-/// tenant could overspend without limit.
-pub async fn without_waiting<T>(future: impl Future<Output = T>) -> T {
-    IS_URGENT.scope((), future).await
-}
-
-fn is_urgent() -> bool {
-    IS_URGENT.try_with(|()| ()).is_ok()
-}
-
-/// Returns how long the current work has waited for the CPU throttle so far.
-pub fn time_throttled() -> Duration {
-    current().map_or(Duration::ZERO, |subtask| *subtask.work.waited.lock())
-}
-
-/// Waits until the tenant's CPU budget is no longer negative.
-pub async fn wait_for_throttle() {
-    drop(begin_step().await);
-}
-
 /// Runs one of several concurrent futures as a subtask. The subtasks' reservations add up, and each is freed
 /// when its future ends.
 pub async fn subtask<T>(future: impl Future<Output = T>) -> T {
@@ -217,124 +190,6 @@ pub async fn subtask<T>(future: impl Future<Output = T>) -> T {
     };
     let task_path = [&parent.task_path[..], &[new_id()]].concat();
     CURRENT.scope(Arc::new(Subtask { work: parent.work.clone(), task_path }), future).await
-}
-
-/// Call this before allocating this much memory. It waits until the tenant's budget has room. The reservation
-/// lasts until the work or subtask ends.
-pub async fn reserve(bytes: usize) {
-    if let Some(subtask) = current().filter(|_| bytes > SMALL) {
-        subtask.work.is_large.store(true, Ordering::Relaxed);
-        subtask.wait_until(|all| all.try_reserve(&subtask.task_path, bytes)).await;
-    }
-}
-
-/// Runs a future whose memory use is known only afterwards, and then reserves what `size_of` returns. A
-/// tenant runs one such future at a time, plus one for the work with its oldest reservation.
-pub async fn measured<T>(future: impl Future<Output = T>, size_of: impl FnOnce(&T) -> usize) -> T {
-    let Some((subtask, resources)) =
-        current().and_then(|subtask| Some((subtask.clone(), subtask.work.resources.clone()?)))
-    else {
-        return future.await;
-    };
-    subtask.wait_until(|all| all.try_begin_measuring(&subtask.task_path)).await;
-    let mut future = pin!(future);
-    let mut permit = Some(Measuring(&resources));
-    let done = loop {
-        match timeout(MEASURING_TIMEOUT, &mut future).await {
-            Ok(done) => break done,
-            Err(_) if subtask.work.may_be_throttled() => {}
-            Err(_) => drop(permit.take()),
-        }
-    };
-    if let size @ SMALL.. = size_of(&done) {
-        subtask.work.is_large.store(true, Ordering::Relaxed);
-        resources.reservations.lock().raise(&subtask.task_path, size);
-    }
-    done
-}
-
-struct Measuring<'a>(&'a TenantResources);
-
-impl Drop for Measuring<'_> {
-    fn drop(&mut self) {
-        self.0.release(Reservations::end_measuring);
-    }
-}
-
-/// Call this before a CPU-heavy step, and drop the result after the step. Returns `None` for work that has no
-/// CPU throttle.
-pub async fn begin_step() -> Option<Step> {
-    let work = current()?.work.clone();
-    let throttle = work.throttle.clone()?;
-    if is_urgent() {
-        return Some(throttle.begin_urgent_step());
-    }
-    let began = Instant::now();
-    let step = interruptible(throttle.begin_step()).await;
-    *work.waited.lock() += began.elapsed();
-    Some(step)
-}
-
-/// Like [`begin_step`], for a step whose cost is not known in advance. It applies only to work that has
-/// already reserved a large amount of memory.
-pub async fn begin_step_if_large() -> Option<Step> {
-    if current()?.work.is_large.load(Ordering::Relaxed) { begin_step().await } else { None }
-}
-
-/// Charges CPU time that was spent outside a [`Step`], such as in a child process.
-pub fn charge(spent: Duration) {
-    if let Some(throttle) = current().and_then(|subtask| subtask.work.throttle.clone()) {
-        throttle.charge(spent);
-    }
-}
-
-/// Like [`blocking`], but within the tenant's CPU limits, and [`interruptible`]. Use it for large data and
-/// users' expressions, which may take seconds.
-pub async fn compute<T: Send + 'static>(computation: impl FnOnce() -> T + Send + 'static) -> T {
-    // A throttled computation may sleep while it holds its permit, so work that must not wait uses a separate
-    // permit.
-    let cpu = current().and_then(|subtask| {
-        let resources = subtask.work.resources.as_ref()?;
-        let is_throttled = subtask.work.throttle.is_some() && !is_urgent();
-        Some(if is_throttled { &resources.throttled_cpu } else { &resources.cpu }.clone())
-    });
-    let mut step = begin_step().await;
-    interruptible(async {
-        let permit = match cpu {
-            Some(cpu) => cpu.acquire_owned().await.ok(),
-            None => None,
-        };
-        step.iter_mut().for_each(Step::restart);
-        // The thread holds the permit, because it keeps running briefly after it is cancelled.
-        blocking(move || {
-            let _held = (permit, ThreadStepGuard::set(step));
-            computation()
-        })
-        .await
-    })
-    .await
-}
-
-/// Call this regularly during a long computation in [`compute`]. It blocks the thread while the tenant's CPU
-/// budget is negative.
-pub fn pause_if_throttled() {
-    STEP.with_borrow_mut(|step| step.iter_mut().for_each(|step| step.pause(|| check_cancelled().is_ok())));
-}
-
-/// A guard that ends the thread's step, even after a panic, because the thread is reused for other work.
-struct ThreadStepGuard;
-
-impl ThreadStepGuard {
-    fn set(step: Option<Step>) -> Self {
-        STEP.set(step);
-        Self
-    }
-}
-
-impl Drop for ThreadStepGuard {
-    fn drop(&mut self) {
-        STEP.take();
-    }
 }
 
 /// Runs a slow step that changes nothing. If the work is superseded, the whole work may be abandoned during
@@ -376,12 +231,6 @@ impl TenantResources {
 }
 
 impl Work {
-    /// Returns whether the tenant's CPU throttle is busy. If so, a long wait does not mean that anything is
-    /// stuck.
-    fn may_be_throttled(&self) -> bool {
-        self.throttle.as_ref().is_some_and(|throttle| throttle.is_busy())
-    }
-
     /// Abandons the work. This never returns, because [`Scope::run`] drops the calling future.
     async fn abandon<T>(&self, why: Abandoned) -> T {
         let _ = self.abandoned.set(why);
@@ -389,111 +238,9 @@ impl Work {
     }
 }
 
-impl Subtask {
-    async fn wait_until(&self, is_granted: impl Fn(&mut Reservations) -> bool) {
-        let Some(resources) = &self.work.resources else { return };
-        let mut oldest = None;
-        let mut deadline = Instant::now() + STALL_TIMEOUT;
-        loop {
-            let released = resources.released.notified();
-            let oldest_now = {
-                let mut all = resources.reservations.lock();
-                if is_granted(&mut all) {
-                    return;
-                }
-                all.oldest_work()
-            };
-            if std::mem::replace(&mut oldest, oldest_now) != oldest_now {
-                deadline = Instant::now() + STALL_TIMEOUT;
-            }
-            match interruptible(timeout_at(deadline, released)).await {
-                Ok(()) => {}
-                Err(_) if self.work.may_be_throttled() => deadline += STALL_TIMEOUT,
-                Err(_) => return self.work.abandon(Abandoned::OutOfMemory).await,
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::future::pending;
-
-    use futures::{
-        FutureExt,
-        future::{BoxFuture, join_all},
-        poll,
-    };
-
-    use super::{memory_reservations::CAPACITY, *};
-
-    /// Reserves the memory, increments the counter, and then waits for ever.
-    async fn hold(bytes: usize, holders: &AtomicU64) {
-        reserve(bytes).await;
-        holders.fetch_add(1, Ordering::Relaxed);
-        pending().await
-    }
-
-    fn of<'a>(tenant: &'a str, future: impl Future<Output = ()> + Send + 'a) -> BoxFuture<'a, ()> {
-        run(Some(tenant), CancellationToken::new(), future).map(Result::unwrap).boxed()
-    }
-
-    #[tokio::test]
-    async fn large_work_queues_behind_its_own_tenant_only() {
-        let holders = AtomicU64::new(0);
-        let mut all = [("greedy", CAPACITY), ("greedy", CAPACITY), ("greedy", SMALL), ("modest", CAPACITY)]
-            .map(|(tenant, bytes)| of(tenant, hold(bytes, &holders)));
-        let mut counts = Vec::new();
-        for work in &mut all {
-            let _ = poll!(work);
-            counts.push(holders.load(Ordering::Relaxed));
-        }
-        assert_eq!(counts, [1, 1, 2, 3]);
-        let [first, mut second, ..] = all;
-        drop(first);
-        let _ = poll!(&mut second);
-        assert_eq!(holders.load(Ordering::Relaxed), 4);
-    }
-
-    #[tokio::test]
-    async fn only_the_oldest_subtask_of_the_oldest_work_exceeds_the_capacity() {
-        let holders = AtomicU64::new(0);
-        let mut work = of("parts", async {
-            reserve(CAPACITY).await;
-            join_all((0..3).map(|_| subtask(hold(CAPACITY, &holders)))).await;
-        });
-        let _ = poll!(&mut work);
-        assert_eq!(holders.load(Ordering::Relaxed), 1);
-    }
-
-    #[tokio::test]
-    async fn work_under_a_lock_does_not_wait_for_the_memory_of_those_who_wait_for_the_lock() {
-        let holders = AtomicU64::new(0);
-        let mut oldest = of("locking", hold(CAPACITY, &holders));
-        let mut locking = of("locking", under_lock(hold(CAPACITY, &holders)));
-        let _ = (poll!(&mut oldest), poll!(&mut locking));
-        assert_eq!(holders.load(Ordering::Relaxed), 2);
-    }
-
-    #[tokio::test]
-    async fn a_throttled_tenant_waits_only_with_large_work_and_can_be_superseded() {
-        let throttle = Arc::new(CpuThrottle::default());
-        throttle.set_share(1);
-        throttle.charge(Duration::from_secs(10));
-        let superseded = CancellationToken::new();
-        superseded.cancel();
-        for (bytes, outcome) in [(SMALL, Ok(())), (SMALL + 1, Err(Abandoned::Superseded))] {
-            let scope = Scope::throttled(Some("indebted"), Some(throttle.clone()), superseded.clone());
-            let request = async {
-                reserve(bytes).await;
-                drop(begin_step_if_large().await);
-            };
-            assert_eq!(scope.run(request).await, outcome);
-        }
-        let scope = Scope::throttled(Some("indebted"), Some(throttle), CancellationToken::new());
-        assert_eq!(scope.run(without_waiting(compute(|| 7))).await, Ok(7));
-        assert_eq!(scope.run(under_lock(compute(|| 7))).await, Ok(7));
-    }
+    use super::*;
 
     #[tokio::test]
     async fn superseded_work_is_abandoned_only_in_a_slow_step_that_changes_nothing() {
