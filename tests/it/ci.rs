@@ -162,13 +162,23 @@ fn a_preview_agrees_with_what_the_sync_and_the_webhook_would_do() {
     let source = format!("source: {{git: {{url: '{}'}}}}", repository.url());
     let sizes =
         "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: sizes}, data: {values.yaml: 'size: 7'}}\n";
-    let sync = object(
-        "Sync",
-        "name: foreseen",
-        &format!("{source}, valuesFrom: [{{kind: ConfigMap, name: sizes}}]"),
-    );
-    propose(tenant("foreseen") + &addon("'${values.size}'") + &sync + sizes);
-    assert_contains(&exits_with(host, 3, &diff), &["Update Addon foreseen/foreseen", "size: 7"]);
+    let from_map = "{kind: ConfigMap, name: sizes}";
+    let secret = |rest: &str| format!("{{kind: Secret, name: hidden, {rest}}}");
+    for (sources, is_known) in [
+        (from_map.to_owned(), true),
+        (format!("{}, {from_map}", secret("")), true),
+        (format!("{from_map}, {}", secret("targetPath: password")), true),
+        (format!("{from_map}, {}", secret("targetPath: size")), false),
+        (format!("{from_map}, {}", secret("")), false),
+    ] {
+        let sync = object("Sync", "name: foreseen", &format!("{source}, valuesFrom: [{sources}]"));
+        propose(tenant("foreseen") + &addon("'${values.size}'") + &sync + sizes);
+        let expected = match is_known {
+            true => ["Update Addon foreseen/foreseen", "size: 7"],
+            false => ["Not compared", "may take values from a Secret"],
+        };
+        assert_contains(&exits_with(host, 3, &diff), &expected);
+    }
 
     // A viewer's branch cannot make Kustomize fetch anything.
     repository.git("checkout -qf -b outside");
