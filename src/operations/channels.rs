@@ -2,7 +2,10 @@
 //! version. They edit the Offering as `plan::channel::requests` decides, and the Offering controller does the
 //! rest.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow};
 use kube::ResourceExt;
@@ -22,8 +25,12 @@ use crate::{
         },
     },
     text::count,
-    time,
+    time::{self, Backoff},
 };
+
+/// How a request waits for the Offering's status to catch up. The tries take about ten seconds in all.
+const STATUS_POLL: Backoff = Backoff { initial: Duration::from_millis(100), max: Duration::from_secs(2) };
+const STATUS_TRIES: u32 = 9;
 
 /// Names one channel of an offering.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -136,6 +143,7 @@ impl OperationContext<'_> {
 
     pub async fn roll_back_channel(&self, name: &str, request: OnChannel) -> Result<ChannelView> {
         let channel = or_default(request.channel.as_ref());
+        self.wait_until_possible(name, channel, |offering| requests::roll_back(offering, channel)).await?;
         let stored = self.offering(name).await?;
         let mut moved = stored.clone();
         let version = requests::roll_back(&mut moved, channel)?;
@@ -173,8 +181,40 @@ impl OperationContext<'_> {
         edited.into_inner().context("the edit was not tried")
     }
 
-    /// Applies a request for a rollout. `edit` returns the note for the user.
+    /// Waits until the stored status allows the request, and fails at once if the rollout's real state does not.
+    /// `offering status` shows that state a moment before the controller has stored it, and a script may act on
+    /// what it shows.
+    async fn wait_until_possible<T>(
+        &self,
+        name: &str,
+        channel: &str,
+        request: impl Fn(&mut Offering) -> Result<T, Refusal>,
+    ) -> Result<()> {
+        for tries in 1..=STATUS_TRIES {
+            let mut offering = self.offering(name).await?;
+            if request(&mut offering.clone()).is_ok() {
+                return Ok(());
+            }
+            let current = Followers::read(self, name).await?.view(self, &offering, channel)?.rollout;
+            offering.status.get_or_insert_default().channels.insert(channel.into(), current);
+            request(&mut offering)?;
+            tokio::time::sleep(STATUS_POLL.after(tries)).await;
+        }
+        Err(Refusal::Unseen.into())
+    }
+
+    /// Applies a request for a channel's rollout. `request` returns the note for the user.
     async fn steer(
+        &self,
+        name: &str,
+        channel: &str,
+        request: impl Fn(&mut Offering) -> Result<String, Refusal>,
+    ) -> Result<Done> {
+        self.wait_until_possible(name, channel, &request).await?;
+        self.edit_offering(name, request).await
+    }
+
+    async fn edit_offering(
         &self,
         name: &str,
         edit: impl Fn(&mut Offering) -> Result<String, Refusal>,
@@ -186,7 +226,7 @@ impl OperationContext<'_> {
     pub async fn approve_channel(&self, name: &str, approval: ChannelApproval) -> Result<Done> {
         let channel = or_default(approval.channel.as_ref());
         let verb = if self.is_dry_run { "Would approve" } else { "Approved" };
-        self.steer(name, |offering| {
+        self.steer(name, channel, |offering| {
             let wave = requests::approve(offering, channel, approval.now)?;
             Ok(format!("{verb} wave {wave} of {}.", describe(offering, channel)))
         })
@@ -198,7 +238,7 @@ impl OperationContext<'_> {
         let verb = if self.is_dry_run { "Would halt" } else { "Halted" };
         let [resume, rollback] =
             ["resume", "rollback"].map(|verb| Channel { offering: name, name: channel }.command(verb));
-        self.steer(name, |offering| {
+        self.steer(name, channel, |offering| {
             requests::halt(offering, channel)?;
             Ok(format!(
                 "{verb} {}. Changes that have begun on a cluster finish there.\nNext, run `{resume}` or `{rollback}`.",
@@ -211,7 +251,7 @@ impl OperationContext<'_> {
     pub async fn resume_channel(&self, name: &str, request: OnChannel) -> Result<Done> {
         let channel = or_default(request.channel.as_ref());
         let verb = if self.is_dry_run { "Would resume" } else { "Resumed" };
-        self.steer(name, |offering| {
+        self.steer(name, channel, |offering| {
             let despite = match requests::resume(offering, channel)? {
                 0 => String::new(),
                 failures => format!(", ignoring {}", count(failures, "failure")),
@@ -230,7 +270,7 @@ impl OperationContext<'_> {
                 && running.into_iter().any(|one| one == version)
         };
         let users = self.api().fetch_all::<Addon>(None, "").await?.iter().filter(runs_version).count();
-        self.steer(name, |offering| {
+        self.edit_offering(name, |offering| {
             resolve::find_version(&offering.spec, version)?;
             let listed = offering.spec.versions.iter_mut().filter(|one| one.version == *version);
             listed.for_each(|one| one.deprecated.clone_from(deprecated));

@@ -26,6 +26,8 @@ fn assert_service_carries_on(host: &Host) {
     assert_contains(&host.run("moorage tenant usage blue --by-offering"), &["staged"]);
     host.until("moorage offering status staged", "halted by the appliance owner");
     assert_eq!(host.json("kubectl -n blue get addon staged")["status"]["version"], "1.0.0");
+    // A wave would not wait for an Addon that is still paused after the restore.
+    host.until_ready("staged -n blue");
     host.run("moorage offering resume staged");
     host.until("moorage offering status staged", "waits for approval");
     host.run("moorage offering approve staged --wait");

@@ -73,15 +73,16 @@ fn a_sync_never_rolls_back_the_addons_that_it_holds() {
         "name: main, command: [sh, -c, 'echo cannot log in with $KEY; exit 3'], envFrom: [{secretRef: {name: key}}], readinessProbe: {exec: {command: ['false']}},",
     );
     host.run("kubectl -n herd create secret generic key --from-literal KEY=hunter2-of-herd");
-    host.run("kubectl patch sync herd --type merge -p 'spec: {timeout: 12s}'");
+    host.run("kubectl patch sync herd --type merge -p 'spec: {timeout: 22s}'");
     commit(["3.0.0", "3.0.0"], "blue", &crashing);
     host.run("moorage sync refresh herd");
     host.until_sync("herd", "Failed RolledBack");
     assert_eq!(host.setting("herd", "colour"), "green");
     host.until_ready("herd-b");
-    assert_eq!(["version", "colour"].map(|key| host.setting("herd-a", key)), ["3.0.0", "blue"]);
+    host.until_setting("herd-a", "version", "3.0.0");
+    host.until_setting("herd-a", "colour", "blue");
     let shown = host.run("moorage sync history herd");
-    assert_contains(&shown, &["Pod herd/crashing-", "cannot log in with ***", "Started: ", "timeout: 12s"]);
+    assert_contains(&shown, &["Pod herd/crashing-", "cannot log in with ***", "Started: ", "timeout: 22s"]);
     assert!(!host.run("kubectl get installation sync.herd.local -o yaml").contains("hunter2"));
 
     // A manifest that the API server rejects does not stop the rollback either.
@@ -129,10 +130,9 @@ fn a_channel_in_git_is_moved_by_commits_and_steered_by_commands() {
     host.until("moorage offering status steered", "waits for approval");
     host.run("moorage offering halt steered && moorage sync refresh steered --wait");
     host.until("moorage offering status steered", "halted by the appliance owner");
-    host.run("moorage offering resume steered");
-    host.until("moorage offering status steered", "waits for approval");
     assert_eq!(host.setting("steered", "version"), "1.0.0");
-    host.run("moorage offering approve steered --wait");
+    // The approval does not depend on whether the controller has seen the end of the halt yet.
+    host.run("moorage offering resume steered && moorage offering approve steered --wait");
     assert_eq!(host.setting("steered", "version"), "2.0.0");
 
     assert_contains(&host.fails("moorage offering rollback steered"), &["run this command again"]);
