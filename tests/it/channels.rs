@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::harness::{Chart, Host, assert_contains, http};
+use crate::harness::{Chart, Host, appliance, assert_contains, http};
 
 const POLICY: &str = "rollout: {waves: [{selector: {matchLabels: {ring: canary}}}, {approval: true}]}";
 
@@ -103,4 +103,37 @@ fn a_channel_reaches_tenants_in_waves_halts_on_a_failure_and_can_be_taken_back()
     host.run("moorage offering rollback staged --wait");
     assert_eq!(versions(&host), "1.0.0 1.0.0 1.0.0");
     assert_eq!(host.run("kubectl get addons -A -o 'jsonpath={..forceVersion}'"), "");
+}
+
+#[test]
+fn a_tenants_own_window_and_waves_hold_within_its_turn() {
+    let host = appliance();
+    Chart::new(host, "curfew", "1.0.0");
+    Chart::new(host, "curfew", "2.0.0");
+    Chart::new(host, "curfew", "3.0.0")
+        .offer("channels: {stable: 1.0.0}, rollout: {waves: [{selector: {matchLabels: {curfew: early}}}]}");
+    host.run(
+        "for turn in early late; do
+           moorage tenant create curfew-$turn --local-offerings curfew --label curfew=$turn
+           moorage -n curfew-$turn addon install curfew --wait
+         done",
+    );
+    let versions = "echo $(for turn in early late; do kubectl -n curfew-$turn get configmap curfew -o 'jsonpath={.data.version} '; done)";
+    let tomorrow = jiff::Timestamp::now().in_tz("UTC").unwrap().tomorrow().unwrap().strftime("%a");
+    let window = format!("windows: [{tomorrow} 12:00-13:00]");
+    for (from, to, rollout, reason, progress) in [
+        ("1.0.0", "2.0.0", window.as_str(), "WaitingForWindow", "Delayed"),
+        ("2.0.0", "3.0.0", "windows: null, waves: [{approval: true}]", "WaitingForApproval", "Blocked"),
+    ] {
+        host.run(&format!(
+            "kubectl -n curfew-early patch addon curfew --type merge -p 'spec: {{rollout: {{{rollout}}}}}'
+             moorage offering promote curfew {to}"
+        ));
+        host.until_addon("curfew -n curfew-early", reason);
+        host.until("moorage offering status curfew", progress);
+        assert_eq!(host.run(versions), format!("{from} {from}"));
+        host.run("moorage -n curfew-early addon approve curfew --now --wait");
+        host.until(versions, &format!("{to} {to}"));
+        host.until_ready("curfew -n curfew-late");
+    }
 }
