@@ -12,8 +12,9 @@ fn an_image_that_cannot_be_pulled_is_the_cause_given() {
         &["Progressing", "Deployment pull/pull", "pod pull-"],
     );
     assert_contains(
-        &host.fails("moorage addon upgrade pull --wait --timeout 1s"),
-        &["timed out", "localhost/absent:1"],
+        // On a busy machine, the second may pass before the command has read the status.
+        &host.until("! moorage addon upgrade pull --wait --timeout 1s 2>&1", "localhost/absent:1"),
+        &["timed out"],
     );
     host.run("moorage addon upgrade pull --unset image --wait");
 

@@ -25,7 +25,8 @@ fn certificates_are_renewed_before_they_expire() {
     let first = host.run(end);
     host.until(&format!("now=$({end}) && test \"$now\" != '{first}' && kubectl get --raw /readyz"), "ok");
     host.until("moorage status", "ready");
-    let restarted = host.run("date +%s -d $(grep -m1 'due for renewal' daemon.log | cut -d' ' -f1)");
+    assert_contains(&host.run("cat daemon.log"), &["due for renewal"]);
+    let restarted = host.run("date +%s -d $(grep -m1 'stopping the engine' daemon.log | cut -d' ' -f1)");
     assert!(restarted < host.run(&format!("date +%s -d '{}'", &first["notAfter=".len()..])));
 }
 

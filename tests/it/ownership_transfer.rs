@@ -39,18 +39,20 @@ fn an_object_moves_between_syncs_and_addons_with_its_uid() {
     let template = format!("{{{{ if not .Values.without }}}}\n{}\n{{{{ end }}}}", moved("c: c"));
     Chart::new(host, "mover-c", "1.0.0").with("templates/moved.yaml", &template).offer("");
     host.apply(&sync("mover-a", &[&stays], ""));
-    host.apply(&format!(
-        "{{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {{name: mover-c}},
-          spec: {{offering: mover-c, targetNamespace: moved, before: [{gate}]}}}}"
-    ));
+    let addon = |values: &str| {
+        format!(
+            "---\n{{apiVersion: moorage.dev/v1alpha1, kind: Addon, metadata: {{name: mover-c}},
+              spec: {{offering: mover-c, targetNamespace: moved, before: [{gate}], values: {{{values}}}}}}}\n"
+        )
+    };
+    host.apply(&addon(""));
     host.run("kubectl delete sync mover-b && kubectl -n moved create configmap gate");
     host.until_ready("mover-c");
     assert_eq!(state(), (uid.clone(), r#"{"c":"c"}"#.into()));
 
     // The new owner's change fails, and its rollback must not delete the object.
     let invalid = "{apiVersion: v1, kind: Service, metadata: {name: portless}, spec: {}}";
-    host.run("moorage addon upgrade mover-c --set without=true");
-    host.apply(&sync("mover-a", &[&stays, &moved("d: d"), invalid], ""));
+    host.apply(&(addon("without: true") + &sync("mover-a", &[&stays, &moved("d: d"), invalid], "")));
     host.until_sync("mover-a", "Failed RolledBack");
     host.apply(&sync("mover-a", &[&stays, &moved("d: d")], ""));
     host.until_sync("mover-a", "Ready Ready");

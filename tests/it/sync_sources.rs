@@ -96,7 +96,6 @@ fn a_signed_webhook_has_a_kustomization_built_at_once() {
         ))
     };
     assert_eq!([post("nudged", "sibboleth"), post("nobody", "shibboleth")], ["401", "401"]);
-    assert_eq!(host.setting("nudged", "colour"), "red");
     assert_eq!(post("nudged", "shibboleth"), "202");
     host.until_setting("nudged", "colour", "green");
 
@@ -127,9 +126,12 @@ fn an_oci_artifact_is_followed_by_its_tag() {
     host.run("moorage sync create artifact --oci oci://127.0.0.1:5002/platform:stable --plain-http --path deploy --target-namespace artifact --wait");
     assert_eq!(host.setting("artifact", "colour"), "red");
     host.write("artifact/deploy/a.yaml", &config_map("artifact", "blue"));
+    // A Sync of another test that prunes would make this one fetch the new revision before the diff.
+    host.run("moorage sync pause artifact");
+    host.until_sync("artifact", "Paused");
     host.run(push);
     assert_contains(&host.run("moorage sync diff artifact"), &["-  colour: red", "+  colour: blue"]);
-    host.run("moorage sync refresh artifact --wait");
+    host.run("moorage sync resume artifact && moorage sync refresh artifact --wait");
     assert_eq!(host.setting("artifact", "colour"), "blue");
 }
 

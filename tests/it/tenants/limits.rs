@@ -157,20 +157,31 @@ fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_o
         "-n profuse profuse",
         "InvalidValues: local: the values: nesting is over the limit of 100 levels",
     );
+    host.run("kubectl delete tenant profuse");
+}
 
+#[test]
+fn deleting_a_sync_interrupts_its_throttled_placeholders() {
+    let host = appliance();
+    // A new tenant has saved up no CPU budget, so it is throttled long before the expressions reach their limit.
+    let admin = onboard(host, "spendthrift", "");
     // Without a limit, these expressions would run for the full ten seconds, and the Installation would
     // report that.
     let costly = |n| format!("${{values.l.map(a, values.l.map(b, {n}).size()).size()}}");
     let values = json!({"l": vec![0; 100]});
-    host.run(&patch(&format!(
-        r#""valuesFrom":null,"values":{values},{}"#,
-        with_text(&(0..600).map(costly).collect::<String>())
-    )));
-    host.until(&format!("{admin} get installation sync.profuse.local -o jsonpath={{.spec.values.l}}"), "0");
-    let is_throttled = || problems_in(host, "profuse").contains(&"Tenant profuse Throttled".into());
+    let text = (0..600).map(costly).collect::<String>();
+    let map =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "text"}, "data": {"a": text}});
+    let spec = format!("values: {values}, source: {{inline: [{map}]}}");
+    host.run(&applying(&admin, &object("Sync", "spendthrift", &spec)));
+    host.until(
+        &format!("{admin} get installation sync.spendthrift.local -o jsonpath={{.spec.values.l}}"),
+        "0",
+    );
+    let is_throttled = || problems_in(host, "spendthrift").contains(&"Tenant spendthrift Throttled".into());
     host.until_true("the tenant is said to be throttled", is_throttled);
     let began = Instant::now();
-    host.run(&format!("{admin} delete sync profuse"));
+    host.run(&format!("{admin} delete sync spendthrift"));
     println!("the deletion took {:.1?}", began.elapsed());
     let history = host.run("moorage problems --timeline; cat daemon.log");
     assert!(
@@ -178,7 +189,7 @@ fn what_is_over_a_limit_is_refused_by_its_name_at_admission_or_as_it_is_worked_o
         "the deletion waited for the placeholders"
     );
     host.until_true("it is throttled no more", || !is_throttled());
-    host.run("kubectl delete tenant profuse");
+    host.run("kubectl delete tenant spendthrift");
 }
 
 #[test]

@@ -68,6 +68,9 @@ fn a_provider_onboards_bills_and_offboards_from_a_laptop() {
     let ann = sign_in(laptop, "acme");
     let own_usage = || laptop.json(&format!("{ann} tenant usage"));
     host.until_true("an available second", || own_usage()[0]["availability"] == 1.0);
+    host.until_true("one for the rival", || {
+        laptop.json("moorage tenant usage rival")[0]["availability"] == 1.0
+    });
     // With no node, the pod never starts.
     host.run("kubectl -n acme scale deployment db --replicas 1");
     host.until_true("an unavailable second", || own_usage()[0]["unavailableHours"].as_f64() > Some(0.0));
@@ -99,7 +102,8 @@ fn a_provider_onboards_bills_and_offboards_from_a_laptop() {
 
     let scrape = format!("curl -sf --cacert ca.crt https://{APPLIANCE_ADDRESS}:8443/metrics");
     assert_contains(
-        &laptop.run(&format!("{scrape} -H \"Authorization: Bearer $(cat owner.token)\"")),
+        // The tenants' series are left out of a scrape if the API server is slow to review the token.
+        &laptop.until(&format!("{scrape} -H \"Authorization: Bearer $(cat owner.token)\""), "rival"),
         &[
             r#"moorage_tenant_addons{tenant="acme",offering="db",preset="large",state="unavailable"} 1"#,
             r#"moorage_tenant_availability_ratio{tenant="acme"} 0."#,
