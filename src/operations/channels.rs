@@ -181,9 +181,8 @@ impl OperationContext<'_> {
         edited.into_inner().context("the edit was not tried")
     }
 
-    /// Waits until the stored status allows the request, and fails at once if the rollout's real state does not.
-    /// `offering status` shows that state a moment before the controller has stored it, and a script may act on
-    /// what it shows.
+    /// Waits until the stored status allows the request, unless the status that the controller is about to store
+    /// refuses it too. `offering status` shows that status in advance, and a script may act on what it shows.
     async fn wait_until_possible<T>(
         &self,
         name: &str,

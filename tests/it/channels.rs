@@ -106,6 +106,28 @@ fn a_channel_reaches_tenants_in_waves_halts_on_a_failure_and_can_be_taken_back()
 }
 
 #[test]
+fn an_addon_that_joins_during_a_rollout_keeps_its_version_until_its_turn() {
+    let host = appliance();
+    Chart::new(host, "joiner", "1.0.0");
+    Chart::new(host, "joiner", "2.0.0");
+    Chart::new(host, "joiner", "3.0.0")
+        .offer("channels: {stable: 1.0.0}, rollout: {waves: [{approval: true}]}");
+    host.run(
+        "for t in joiner-old joiner-new; do moorage tenant create $t --local-offerings joiner; done
+         moorage -n joiner-old addon install joiner --wait
+         moorage -n joiner-new addon install joiner --version 2.0.0 --wait
+         moorage offering promote joiner 3.0.0",
+    );
+    host.until("kubectl get offering joiner", "waits for approval");
+    let version = || host.run("kubectl -n joiner-new get configmap joiner -o jsonpath={.data.version}");
+    host.run("moorage -n joiner-new addon upgrade joiner --channel stable --wait");
+    assert_eq!(version(), "2.0.0");
+    host.until("moorage offering status joiner", "joiner-new");
+    host.run("moorage offering approve joiner --wait");
+    assert_eq!(version(), "3.0.0");
+}
+
+#[test]
 fn a_tenants_own_window_and_waves_hold_within_its_turn() {
     let host = appliance();
     Chart::new(host, "curfew", "1.0.0");

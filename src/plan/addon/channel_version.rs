@@ -51,9 +51,12 @@ pub fn is_managed(installation: &Installation) -> bool {
 
 /// Returns the highest package that the channel has delivered to these Installations of one Addon.
 pub fn delivered<'a>(channel: &str, installations: &[&'a Installation]) -> Option<&'a Package> {
+    highest_managed(installations).filter(|package| package.channel.as_deref() == Some(channel))
+}
+
+fn highest_managed<'a>(installations: &[&'a Installation]) -> Option<&'a Package> {
     let packages = installations.iter().filter(|one| is_managed(one)).map(|one| &one.spec.package);
-    let highest = packages.max_by_key(|package| versions::parse(&package.version));
-    highest.filter(|package| package.channel.as_deref() == Some(channel))
+    packages.max_by_key(|package| versions::parse(&package.version))
 }
 
 /// Returns the rollout of the version that the channel has now, if the controller has begun it.
@@ -74,13 +77,14 @@ pub fn hold(addon: &Addon, offering: &Offering, installations: &[&Installation])
             let has_succeeded = rollout.is_some_and(|rollout| rollout.state == RolloutState::Succeeded);
             Some(version.as_str()).filter(|version| !has_succeeded || is_lower(head, version))?
         }
-        // The Addon is new to the channel. It gets the trusted version, unless it already runs a later one.
+        // The Addon is new to the channel. It gets the trusted version, or keeps a later one until its turn.
         None => {
             let trusted = rollout?.trusted_version();
-            let is_ahead =
-                |one: &&Installation| is_managed(one) && is_lower(trusted, &one.spec.package.version);
-            let is_usable = offering.spec.version(trusted).is_some() && !installations.iter().any(is_ahead);
-            is_usable.then_some(trusted)?
+            let version = match highest_managed(installations).map(|package| package.version.as_str()) {
+                Some(own) if is_lower(trusted, own) => is_lower(own, head).then_some(own)?,
+                _ => trusted,
+            };
+            offering.spec.version(version).map(|_| version)?
         }
     };
     (version != head).then(|| Hold { version: version.into(), channel: channel.into(), head: head.clone() })

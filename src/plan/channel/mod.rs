@@ -130,14 +130,16 @@ fn current_rollout(
         Some(last) => (Some(last.trusted_version().into()), false),
         None => (version_before(channel, version, followers), false),
     };
-    // An Offering that has no status yet may have been at this version for a long time.
-    let is_established = offering.rollout(channel).is_none() && from.as_deref() == Some(version);
+    // An Offering that has no status yet may have been at this version for a long time. The few Addons that are
+    // behind still need a rollout, but a rollback must not take all the others to their version.
+    let is_usual = offering.rollout(channel).is_none() && from.as_deref() == Some(version);
+    let is_established = is_usual && !followers.iter().any(|one| one.would_upgrade(channel, version));
     let rollout = ChannelRollout {
         requests: requests_for(&id),
         id,
         number,
         version: version.into(),
-        from: from.filter(|_| !is_established),
+        from: from.filter(|_| !is_usual),
         is_rollback,
         state: RolloutState::Progressing,
         report: Report::default(),
@@ -157,11 +159,14 @@ fn current_rollout(
     }
 }
 
-/// Returns the version that a channel without a stored rollout is leaving. Addons that would upgrade at once
-/// decide that, however few they are, because they need a rollout.
+/// Returns the version that a channel without a stored rollout has had. That is `version` itself if most Addons
+/// run it. Otherwise the Addons that would upgrade at once decide it, however few they are.
 fn version_before(channel: &str, version: &str, followers: &[Follower<'_>]) -> Option<String> {
     let upgrading = followers.iter().filter(|one| one.would_upgrade(channel, version));
-    most_common_version(channel, upgrading).or_else(|| most_common_version(channel, followers.iter()))
+    match most_common_version(channel, followers.iter()) {
+        Some(usual) if usual == version => Some(usual),
+        usual => most_common_version(channel, upgrading).or(usual),
+    }
 }
 
 fn most_common_version<'a>(

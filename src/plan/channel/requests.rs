@@ -37,7 +37,10 @@ pub fn promote(offering: &mut Offering, channel: &str, version: &str) -> Result<
 /// wave before it neither soaks nor waits for tenants.
 pub fn approve(offering: &mut Offering, channel: &str, now: bool) -> Result<u16, Refusal> {
     let (rollout, mut requests) = under_way(offering, channel)?;
-    if rollout.state == RolloutState::Halted {
+    // An earlier request may be about to halt the rollout, or to change which wave is next.
+    if observed(offering, channel).is_none() {
+        return Err(Refusal::Unseen);
+    } else if rollout.state == RolloutState::Halted {
         return Err(Refusal::Halted);
     }
     let mut unpassed = rollout.waves.iter().skip_while(|wave| wave.state == WaveState::Passed);

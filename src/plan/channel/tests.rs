@@ -108,6 +108,9 @@ impl Service {
             status.support = Some(resolution.support());
             status.available_version = resolution.available;
             let is_changed = resolution.package.version != installation.spec.package.version;
+            if !is_changed {
+                installation.spec.package.channel.clone_from(&resolution.package.channel);
+            }
             let (phase, reason) = if addon.spec.delivery_spec.management == Management::Paused {
                 (Phase::Paused, Reason::Paused)
             } else if is_changed && !addon.spec.delivery_spec.rollout.windows.is_empty() {
@@ -403,6 +406,32 @@ fn an_offering_without_a_status_stages_the_version_for_a_minority_that_is_behind
     service.offering.status = None;
     service.offering.spec.rollout = RolloutPolicy::default();
     assert_eq!(service.ready("abc"), "22221 Progressing RollingOut");
+    assert_eq!(service.install('f'), "222212 Progressing RollingOut", "a new Addon gets what most run");
+    assert_eq!(service.ask(requests::roll_back), r#"NoEarlierVersion("2.0.0")"#);
+}
+
+#[test]
+fn an_addon_that_joins_from_a_version_between_the_old_and_the_new_waits_for_its_turn() {
+    let mut service = Service::new("ac", &format!("waves: [{{{CANARY}}}, {{approval: true}}]"));
+    service.customer('c').addon.spec.version = Some("2.0.0".into());
+    service.settle();
+    service.ready("c");
+    service.promote(3);
+    service.customer('c').addon.spec.version = None;
+    service.settle();
+    assert_eq!(service.ready("a"), "32 Pending WaitingForApproval");
+    assert_eq!(service.approve(false), "33 Progressing RollingOut");
+    assert_eq!(service.fail("c"), "33 Failed ChannelHalted");
+}
+
+#[test]
+fn an_approval_is_refused_until_the_request_before_it_has_been_seen() {
+    let mut service = Service::new("ab", "waves: [{approval: true}]");
+    service.promote(2);
+    requests::halt(&mut service.offering, "stable").unwrap();
+    assert_eq!(service.approve(false), "Unseen");
+    service.settle();
+    assert_eq!(service.approve(false), "Halted");
 }
 
 #[test]
