@@ -42,8 +42,22 @@ impl Filler {
     }
 
     pub fn fill(&mut self, data: &mut Value) -> Result<(), String> {
-        let roots: Vec<_> = self.variables.iter().map(|(name, _)| *name).collect();
-        placeholders::fill(data, &roots, self.limit, &mut |source| self.evaluate(source))
+        placeholders::fill(data, &self.roots(), self.limit, &mut |source| self.evaluate(source))
+    }
+
+    /// Returns the expressions that [`Self::fill`] would evaluate.
+    pub fn expressions_in(&self, data: &Value) -> Vec<String> {
+        let mut expressions = Vec::new();
+        // `fill` reports a malformed placeholder.
+        let _ = placeholders::fill(&mut data.clone(), &self.roots(), self.limit, &mut |source| {
+            expressions.push(source.into());
+            Ok(Value::Null)
+        });
+        expressions
+    }
+
+    fn roots(&self) -> Vec<&'static str> {
+        self.variables.iter().map(|(name, _)| *name).collect()
     }
 
     fn evaluate(&mut self, source: &str) -> Result<Value, String> {

@@ -129,6 +129,12 @@ fn a_pull_request_is_linted_and_previewed_with_a_viewers_credential() {
     let as_owner = exits_with(host, 3, "moorage diff -f repository/appliance");
     assert_contains(&as_owner, &["colour: grey", "Update Secret default/kiosk"]);
     assert!(!as_owner.contains("hunter2") && !as_owner.contains("guessed"), "{as_owner}");
+    host.write("repository/appliance/new.yaml", secret);
+    let only_the_secret = exits_with(host, 3, diff);
+    assert!(
+        only_the_secret.contains("1 not compared") && !only_the_secret.contains("No change"),
+        "{only_the_secret}"
+    );
 }
 
 #[test]

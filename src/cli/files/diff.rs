@@ -72,7 +72,7 @@ impl Diff {
         }
         let report = report?;
         require_no_errors(&report)?;
-        if report.has_changes() { Err(HasChanges.into()) } else { Ok(()) }
+        if report.may_have_changes() { Err(HasChanges.into()) } else { Ok(()) }
     }
 
     async fn compare(&self, session: &Session) -> Result<Report> {

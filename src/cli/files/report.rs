@@ -54,9 +54,9 @@ impl Report {
         self.objects.iter().filter(|one| one.outcome == outcome).count()
     }
 
-    pub fn has_changes(&self) -> bool {
-        self.objects.len()
-            > self.count_of(ObjectOutcome::Unchanged) + self.count_of(ObjectOutcome::NotCompared)
+    /// Returns whether anything would change. An object that was not compared may have changed, so it counts.
+    pub fn may_have_changes(&self) -> bool {
+        self.objects.len() > self.count_of(ObjectOutcome::Unchanged)
     }
 
     pub fn errors(&self) -> usize {
@@ -80,7 +80,7 @@ impl Report {
             .collect();
         let installations: usize = self.owners.iter().map(|one| one.clusters.len()).sum();
         let sentences = [
-            (!self.has_changes()).then(|| "No change.".into()),
+            (!self.may_have_changes()).then(|| "No change.".into()),
             (!totals.is_empty()).then(|| format!("Objects on the appliance: {}.", totals.join(", "))),
             (installations > 0)
                 .then(|| format!("This affects {} on clusters.", count(installations, "installation"))),

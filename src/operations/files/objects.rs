@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::FileObject;
 use crate::{
-    api::{Cluster, LOCAL, SyncObject, ValuesKind, ValuesSource},
+    api::{Cluster, LOCAL, SyncObject, ValuesSource},
     clusters::{self, Query, RejectionKind, in_parallel},
     delivery::{
         Applier,
@@ -31,7 +31,7 @@ use crate::{
         masking::Secrets,
         ownership::object_owner::{self, ObjectOwner},
         stored::own_kinds::{self, API_VERSION},
-        values::ValuePath,
+        values::unread_secrets::UnreadSecrets,
     },
     text::chain,
 };
@@ -270,8 +270,8 @@ impl Comparison<'_> {
         })
     }
 
-    /// Fills in the object's placeholders as the Sync would once the files are applied, but without the values that
-    /// a Secret may supply or override.
+    /// Fills in the object's placeholders as the Sync would once the files are applied, unless that needs a
+    /// Secret's values.
     async fn fill_placeholders(&self, object: &mut Value, sync: &SyncObject) -> Result<(), Failure> {
         let api = self.scope.api();
         let namespace = sync.namespace().unwrap_or_default();
@@ -280,19 +280,15 @@ impl Comparison<'_> {
             .await?
             .unwrap_or_else(|| Cluster::new(LOCAL, Default::default()));
         let mut user_values = sync.spec.user_values.clone();
-        let secret_paths;
-        (user_values.values_from, secret_paths) = without_secrets(&user_values.values_from);
+        let secrets = UnreadSecrets::take_from(&mut user_values.values_from);
         let in_files = |source: &ValuesSource| self.in_files("ConfigMap", &namespace, &source.name).cloned();
         let own = values::gather_with_proposed(api, &namespace, &user_values, Some(&local), in_files).await;
-        let mut own = own.map_err(|error| Failure::Refused(chain(&error)))?;
-        for path in secret_paths {
-            path.take(&mut own.tree);
+        let own = own.map_err(|error| Failure::Refused(chain(&error)))?;
+        let mut filler = Variables::of(&local).with_values(&own.tree).into_filler(OBJECT);
+        if filler.expressions_in(object).iter().any(|expression| secrets.may_affect(expression, &own.tree)) {
+            return Err(Failure::NotCompared("its placeholders may take values from a Secret"));
         }
-        let filled = Variables::of(&local).with_values(&own.tree).into_filler(OBJECT).fill(object);
-        filled.map_err(|problem| match user_values == sync.spec.user_values {
-            true => Failure::Refused(problem.to_string()),
-            false => Failure::NotCompared("its placeholders may take values from a Secret"),
-        })
+        filler.fill(object).map_err(Failure::Refused)
     }
 
     /// Returns whether the object is an Addon, and the files change its Tenant or its Offering. The admission
@@ -447,19 +443,4 @@ async fn departure(scope: &Scope, key: ObjectKey, is_pruned: bool) -> Result<Obj
         });
     }
     Ok(ObjectDiff::new(None, key, ObjectOutcome::Remove, message))
-}
-
-/// Returns the sources whose values are known without reading a Secret, and the paths in them that a Secret
-/// overrides. A Secret without a `targetPath` may override anything in the sources before it.
-fn without_secrets(sources: &[ValuesSource]) -> (Vec<ValuesSource>, Vec<ValuePath>) {
-    let mut known = Vec::new();
-    let mut secret_paths = Vec::new();
-    for source in sources {
-        match (source.kind, &source.target_path) {
-            (ValuesKind::ConfigMap, _) => known.push(source.clone()),
-            (ValuesKind::Secret, Some(path)) => secret_paths.push(ValuePath::parse(path)),
-            (ValuesKind::Secret, None) => known.clear(),
-        }
-    }
-    (known, secret_paths)
 }

@@ -2,11 +2,12 @@
 //! module to layer an add-on's values, and [`outside_parameters`] decides which of them are custom values.
 //!
 //! [`assignments`] parses `--set`, and [`size_limits`] decides whether values and specs are too large.
-//! [`origins`] says where each value comes from.
+//! [`origins`] says where each value comes from, and [`unread_secrets`] which values a preview cannot know.
 
 pub mod assignments;
 pub mod origins;
 pub mod size_limits;
+pub mod unread_secrets;
 
 use std::{collections::BTreeSet, fmt};
 
