@@ -134,7 +134,7 @@ enum Command {
     /// Check manifests of Moorage's kinds for mistakes. This needs no appliance
     Lint(files::Lint),
     /// Show what applying manifests would change on the appliance and on each cluster. The exit code is 0 for no
-    /// change, 3 for changes and 1 for an error
+    /// change, 3 for changes or for an object that is not compared, and 1 for an error
     Diff(files::Diff),
     /// Enrol and remove workload clusters
     #[command(subcommand)]

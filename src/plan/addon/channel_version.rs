@@ -49,6 +49,13 @@ pub fn is_managed(installation: &Installation) -> bool {
     matches!(installation.spec.goal, Goal::Managed | Goal::Paused)
 }
 
+/// Returns whether going back to `version` is a downgrade. It is none if that was the last good version.
+pub fn has_moved_past(installation: &Installation, version: &str) -> bool {
+    let Some(status) = &installation.status else { return false };
+    status.last_good.as_deref() != Some(version)
+        && status.last_good.iter().chain(&status.version).any(|reached| is_lower(version, reached))
+}
+
 /// Returns the highest package that the channel has delivered to these Installations of one Addon.
 pub fn delivered<'a>(channel: &str, installations: &[&'a Installation]) -> Option<&'a Package> {
     highest_managed(installations).filter(|package| package.channel.as_deref() == Some(channel))
@@ -80,8 +87,14 @@ pub fn hold(addon: &Addon, offering: &Offering, installations: &[&Installation])
         // The Addon is new to the channel. It gets the trusted version, or keeps a later one until its turn.
         None => {
             let trusted = rollout?.trusted_version();
+            // An upgrade that has not succeeded is called off, unless it cannot be rolled back.
+            let is_ahead = installations.iter().filter(|one| is_managed(one)).any(|one| {
+                let package = &one.spec.package;
+                has_moved_past(one, trusted)
+                    || (package.no_rollback.is_some() && is_lower(trusted, &package.version))
+            });
             let version = match highest_managed(installations).map(|package| package.version.as_str()) {
-                Some(own) if is_lower(trusted, own) => is_lower(own, head).then_some(own)?,
+                Some(own) if is_ahead => is_lower(own, head).then_some(own)?,
                 _ => trusted,
             };
             offering.spec.version(version).map(|_| version)?
@@ -107,12 +120,22 @@ pub fn halt(
         one.spec.package.version == version
             && one.report().is_some_and(|report| report.phase() == Phase::Failed)
     };
+    // A channel's first rollout may have replaced no version, and so have none to trust.
+    let is_on_trial = is_lower(rollout.trusted_version(), version)
+        || (rollout.from.is_none() && rollout.version == version);
     let must_wait = is_stopped
-        && is_lower(rollout.trusted_version(), version)
+        && is_on_trial
         && installations.iter().any(is_behind)
         && !installations.iter().any(has_failed);
     must_wait.then(|| {
-        let message = format!("the rollout of {version} to the channel {channel} has stopped");
+        let message = if rollout.version == version {
+            format!("the rollout of {version} to the channel {channel} has stopped")
+        } else {
+            format!(
+                "{version} goes to no further cluster, because the channel {channel} has moved to {}",
+                rollout.version
+            )
+        };
         Outcome::pending(Reason::ChannelHalted, message, HALT_TIMEOUT).with_next_step(format!(
             "Wait for the appliance owner, or continue with `moorage addon upgrade {} --version {version}`.",
             addon.name_any()

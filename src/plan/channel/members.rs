@@ -14,7 +14,7 @@ use crate::{
         Phase, Reason, Report, Reported, RolloutPolicy, Support, Tenant,
     },
     crypto::digest::Digest,
-    plan::addon::channel_version::{delivered, is_lower, is_managed},
+    plan::addon::channel_version::{delivered, has_moved_past, is_lower, is_managed},
 };
 
 /// The reasons for which an Addon cannot try a version, and which say nothing about that version.
@@ -206,13 +206,6 @@ pub fn stays_ahead(channel: &str, target: &str, installations: &[&Installation],
     delivered(channel, installations).is_some_and(|package| {
         is_lower(target, &package.version) && (package.no_rollback.is_some() || (is_complete && !downgrades))
     })
-}
-
-/// Returns whether going back to `version` is a downgrade. It is none if that was the last good version.
-fn has_moved_past(installation: &Installation, version: &str) -> bool {
-    let Some(status) = &installation.status else { return false };
-    status.last_good.as_deref() != Some(version)
-        && status.last_good.iter().chain(&status.version).any(|reached| is_lower(version, reached))
 }
 
 fn is_customized(addon: &Addon) -> bool {

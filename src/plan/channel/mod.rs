@@ -159,25 +159,27 @@ fn current_rollout(
     }
 }
 
-/// Returns the version that a channel without a stored rollout has had. That is `version` itself if most Addons
-/// run it. Otherwise the Addons that would upgrade at once decide it, however few they are.
+/// Returns the version that a channel without a stored rollout has had. That is `version` itself if it is the most
+/// common one, and more Addons have it than would upgrade to it. Otherwise those that would upgrade decide it.
 fn version_before(channel: &str, version: &str, followers: &[Follower<'_>]) -> Option<String> {
     let upgrading = followers.iter().filter(|one| one.would_upgrade(channel, version));
-    match most_common_version(channel, followers.iter()) {
-        Some(usual) if usual == version => Some(usual),
-        usual => most_common_version(channel, upgrading).or(usual),
+    let (usual, count) = most_common_version(channel, followers.iter())?;
+    if usual == version && count > upgrading.clone().count() {
+        return Some(usual);
     }
+    Some(most_common_version(channel, upgrading).map_or(usual, |(old, _)| old))
 }
 
+/// Returns the version that most of these Addons have, and how many have it.
 fn most_common_version<'a>(
     channel: &str,
     followers: impl Iterator<Item = &'a Follower<'a>>,
-) -> Option<String> {
+) -> Option<(String, usize)> {
     let mut counts = BTreeMap::<_, usize>::new();
     for package in followers.filter_map(|one| delivered(channel, &one.installations)) {
         *counts.entry(&package.version).or_default() += 1;
     }
-    counts.into_iter().max_by_key(|(_, count)| *count).map(|(version, _)| version.clone())
+    counts.into_iter().max_by_key(|(_, count)| *count).map(|(version, count)| (version.clone(), count))
 }
 
 /// The policy of a rollout, and its Addons in their waves.

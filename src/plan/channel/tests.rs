@@ -408,6 +408,36 @@ fn an_offering_without_a_status_stages_the_version_for_a_minority_that_is_behind
     assert_eq!(service.ready("abc"), "22221 Progressing RollingOut");
     assert_eq!(service.install('f'), "222212 Progressing RollingOut", "a new Addon gets what most run");
     assert_eq!(service.ask(requests::roll_back), r#"NoEarlierVersion("2.0.0")"#);
+
+    let behind = service.customer('e').installation.clone();
+    service.ask(requests::halt);
+    let Customer { addon, installation, .. } = &service.customers[3];
+    assert!(channel_version::halt(addon, &service.offering, "2.0.0", &[installation, &behind]).is_some());
+}
+
+#[test]
+fn an_offering_without_a_status_does_not_trust_a_version_that_only_half_have() {
+    let mut service = Service::new("ab", "");
+    service.promote(2);
+    service.fail("a");
+    service.offering.status = None;
+    service.install('c');
+    assert_eq!(service.customer('c').installation.spec.package.version, "1.0.0");
+}
+
+#[test]
+fn an_addon_that_joins_after_its_pinned_version_was_rolled_back_leaves_that_version() {
+    let mut service = Service::new("ab", "waves: [{approval: true}]");
+    service.promote(3);
+    service.customer('b').addon.spec.version = Some("2.0.0".into());
+    service.settle();
+    assert_eq!(service.fail("b"), "12 Pending WaitingForApproval");
+    service.customer('b').addon.spec.version = None;
+    let Customer { addon, installation, .. } = &service.customers[1];
+    let mut irreversible = installation.clone();
+    irreversible.spec.package.no_rollback = Some("why".into());
+    assert_eq!(channel_version::hold(addon, &service.offering, &[&irreversible]).unwrap().version, "2.0.0");
+    assert_eq!(service.settle(), "11 Pending WaitingForApproval");
 }
 
 #[test]
