@@ -11,11 +11,12 @@ fn an_image_that_cannot_be_pulled_is_the_cause_given() {
         &host.until_addon("pull", "localhost/absent:1"),
         &["Progressing", "Deployment pull/pull", "pod pull-"],
     );
-    assert_contains(
-        // On a busy machine, the second may pass before the command has read the status.
-        &host.until("! moorage addon upgrade pull --wait --timeout 1s 2>&1", "localhost/absent:1"),
-        &["timed out"],
-    );
+    // On a busy machine, the second may pass before the command has read the status.
+    host.until_true("a timeout that names the image", || {
+        let said = host.fails("moorage addon upgrade pull --wait --timeout 1s");
+        assert_contains(&said, &["timed out"]);
+        said.contains("localhost/absent:1")
+    });
     host.run("moorage addon upgrade pull --unset image --wait");
 
     host.run("kubectl -n pull delete configmap pull");

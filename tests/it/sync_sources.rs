@@ -96,6 +96,7 @@ fn a_signed_webhook_has_a_kustomization_built_at_once() {
         ))
     };
     assert_eq!([post("nudged", "sibboleth"), post("nobody", "shibboleth")], ["401", "401"]);
+    assert_eq!(host.setting("nudged", "colour"), "red");
     assert_eq!(post("nudged", "shibboleth"), "202");
     host.until_setting("nudged", "colour", "green");
 
